@@ -1,0 +1,30 @@
+# Everything that tools/dev needs to build, test and lint fewbits.
+channels:
+  - conda-forge
+dependencies:
+  # Building
+  - cxx-compiler
+  - cmake
+  - ninja
+  - meson
+  - pkg-config
+  - xsimd=14
+  # The rewriter and its command line
+  - libonnx=1.22
+  - onnxruntime-cpp=1.24.2=*cpu
+  - cli11
+  - nlohmann_json
+  # Tests and benchmarks
+  - catch2=3
+  - benchmark
+  - python=3.11
+  - onnx=1.22
+  - onnxruntime=1.26=*cpu
+  - ml_dtypes
+  - pytest
+  - pytest-xdist
+  # Linters
+  - clang-format
+  - clang-tools
+  - ruff
+  - mypy
