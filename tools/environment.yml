@@ -24,7 +24,8 @@ dependencies:
   - pytest
   - pytest-xdist
   # Linters
-  - clang-format
-  - clang-tools
+  - clang-format=22
+  - clang-tools=22
+  - clangxx=22
   - ruff
   - mypy
