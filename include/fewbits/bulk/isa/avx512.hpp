@@ -1,0 +1,151 @@
+// AVX-512 F and BW: 32 elements a step. lanes.hpp says what each function does.
+#pragma once
+
+#include "../lanes.hpp"
+#include "avx2.hpp"
+
+#include <immintrin.h>
+
+#define FEWBITS_AVX512 __attribute__((target("avx512f,avx512bw,f16c"))) static
+
+namespace fewbits::detail {
+namespace {
+
+// Several intrinsics appear in their masked form with every lane enabled. The code is the same,
+// and the plain forms set off a false -Wuninitialized inside GCC 12's own header.
+struct avx512 {
+  static constexpr std::size_t step = 32;
+  static constexpr bool has_float16 = true;
+
+  template <class T>
+  struct vector {
+    using type __attribute__((vector_size(64))) = T;
+  };
+  template <class T>
+  using of = lanes<avx512, T>;
+  using u16 = of<std::uint16_t>;
+  using u32 = of<std::uint32_t>;
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx512>(begin, end);
+  }
+
+  template <class T>
+  FEWBITS_AVX512 __m512i raw(const of<T>& a) {
+    return __m512i(a.v);
+  }
+  template <class V, class Raw>
+  FEWBITS_AVX512 V as(Raw a) {
+    return V(typename V::vector(a));
+  }
+
+  template <class T>
+  FEWBITS_AVX512 of<T> splat(T value) {
+    return of<T>(typename of<T>::vector{} + value);
+  }
+  template <class T>
+  FEWBITS_AVX512 of<T> load(const void* source) {
+    return as<of<T>>(_mm512_loadu_si512(source));
+  }
+  template <class T>
+  FEWBITS_AVX512 void store(void* target, const of<T>& a) {
+    _mm512_storeu_si512(target, raw(a));
+  }
+  FEWBITS_AVX512 u16 load_bytes(const void* source) {
+    return as<u16>(_mm512_cvtepu8_epi16(_mm256_loadu_si256(static_cast<const __m256i*>(source))));
+  }
+  FEWBITS_AVX512 void store_bytes(void* target, const u16& a) {
+    _mm256_storeu_si256(static_cast<__m256i*>(target), _mm512_maskz_cvtepi16_epi8(~0U, raw(a)));
+  }
+
+  template <class V>
+  FEWBITS_AVX512 V minimum(const V& a, const V& b) {
+    return as<V>(V::width == 16 ? _mm512_min_epu16(raw(a), raw(b))
+                                : _mm512_maskz_min_epu32(all, raw(a), raw(b)));
+  }
+  template <class V>
+  FEWBITS_AVX512 V maximum(const V& a, const V& b) {
+    return as<V>(V::width == 16 ? _mm512_max_epu16(raw(a), raw(b))
+                                : _mm512_maskz_max_epu32(all, raw(a), raw(b)));
+  }
+  FEWBITS_AVX512 u16 floored_difference(const u16& a, const u16& b) {
+    return as<u16>(_mm512_subs_epu16(raw(a), raw(b)));
+  }
+  template <class V>
+  FEWBITS_AVX512 V if_equal(const V& a, const V& b, const V& then, const V& otherwise) {
+    return V(a.v == b.v ? then.v : otherwise.v);
+  }
+  template <class V>
+  FEWBITS_AVX512 V if_greater(const V& a, const V& b, const V& then, const V& otherwise) {
+    return V(a.v > b.v ? then.v : otherwise.v);
+  }
+
+  FEWBITS_AVX512 u16 shift_down(const u16& a, const u16& bits) {
+    return as<u16>(_mm512_srlv_epi16(raw(a), raw(bits)));
+  }
+  // A rounding multiplication by 2^(15 - bits).
+  FEWBITS_AVX512 u16 shift_nearest(const u16& a, const u16& bits) {
+    return as<u16>(_mm512_mulhrs_epi16(raw(a), _mm512_srlv_epi16(raw(u16(0x8000)), raw(bits))));
+  }
+  FEWBITS_AVX512 u32 shift_down(const u32& a, const u32& bits) {
+    return as<u32>(_mm512_maskz_srlv_epi32(all, raw(a), raw(bits)));
+  }
+
+  FEWBITS_AVX512 word_halves<avx512> halves(const floats<avx512>& x) {
+    const u16 even = lane_numbers() << 1;
+    return {as<u16>(_mm512_permutex2var_epi16(raw(x.first), raw(even), raw(x.second))),
+            as<u16>(_mm512_permutex2var_epi16(raw(x.first), raw(even + 1), raw(x.second)))};
+  }
+  FEWBITS_AVX512 u16 in_order(const u16& a) { return a; }
+  FEWBITS_AVX512 floats<avx512> as_high_halves(const u16& a) {
+    constexpr __mmask32 odd_lanes = 0xaaaa'aaaa;
+    const u16 pair = lane_numbers() >> 1;
+    return {as<u32>(_mm512_maskz_permutexvar_epi16(odd_lanes, raw(pair), raw(a))),
+            as<u32>(_mm512_maskz_permutexvar_epi16(odd_lanes, raw(pair + 16), raw(a)))};
+  }
+
+  FEWBITS_AVX512 floats<avx512> from_float16(const u16& a) {
+    return {as<u32>(_mm512_maskz_cvtph_ps(all, half<0>(a))),
+            as<u32>(_mm512_maskz_cvtph_ps(all, half<1>(a)))};
+  }
+  FEWBITS_AVX512 u16 to_float16(const floats<avx512>& x) {
+    const __m256i a = _mm512_maskz_cvtps_ph(all, __m512(x.first.v), _MM_FROUND_TO_NEAREST_INT);
+    const __m256i b = _mm512_maskz_cvtps_ph(all, __m512(x.second.v), _MM_FROUND_TO_NEAREST_INT);
+    return as<u16>(_mm512_maskz_inserti64x4(0xff, _mm512_castsi256_si512(a), b, 1));
+  }
+
+  FEWBITS_AVX512 u32 int_to_float(const u32& a) {
+    return as<u32>(_mm512_maskz_cvtepi32_ps(all, raw(a)));
+  }
+  FEWBITS_AVX512 u32 subtract(const u32& a, const u32& b) {
+    return as<u32>(__m512(a.v) - __m512(b.v));
+  }
+  FEWBITS_AVX512 u32 multiply(const u32& a, const u32& b) {
+    return as<u32>(__m512(a.v) * __m512(b.v));
+  }
+  FEWBITS_AVX512 u32 divide(const u32& a, const u32& b) {
+    return as<u32>(__m512(a.v) / __m512(b.v));
+  }
+
+  FEWBITS_AVX512 std::uint32_t largest_lane(const u32& a) {
+    return avx2::largest_lane(avx2::as<avx2::u32>(_mm256_max_epu32(half<0>(a), half<1>(a))));
+  }
+
+private:
+  static constexpr __mmask16 all = 0xffff;
+
+  template <int Which, class V>
+  FEWBITS_AVX512 __m256i half(const V& a) {
+    return _mm512_maskz_extracti64x4_epi64(0xff, raw(a), Which);
+  }
+  FEWBITS_AVX512 u16 lane_numbers() {
+    return u16(u16::vector{0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+                           16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31});
+  }
+};
+
+} // namespace
+} // namespace fewbits::detail
+
+#undef FEWBITS_AVX512

@@ -1,0 +1,115 @@
+// Vector code that writes floats in any format, by the fastest route that is exact for it.
+#pragma once
+
+#include "lanes.hpp"
+#include "round.hpp"
+#include "widen.hpp"
+
+namespace fewbits::detail {
+
+/// The ways to write a format.
+enum class writer {
+  floats,    ///< float itself.
+  bfloat16,  ///< To nearest even, on the two halves of each float.
+  float16,   ///< To nearest even, with the CPU's conversion.
+  via_short, ///< A byte format, rounded in 16-bit lanes: twice as many at a time.
+  general,
+  exponent,
+};
+
+constexpr writer writer_for(const layout& to, const policy& how) noexcept {
+  if (to.bytes == 4) return writer::floats;
+  if (!to.has_zero) return writer::exponent;
+  if (to == brain16() && how.is_nearest_even()) return writer::bfloat16;
+  if (to == binary16() && how.is_nearest_even()) return writer::float16;
+  const bool fits = to.bytes == 1 && to.mantissa_bits <= 5 && !how.stochastic;
+  return fits ? writer::via_short : writer::general;
+}
+
+/// Whether `narrow` can take `from` as it is, with no detour through float.
+constexpr bool narrows_directly(const layout& from, const layout& to, const policy& how) noexcept {
+  return (from == binary16() || from == brain16()) && writer_for(to, how) == writer::via_short &&
+         to.min_exponent >= from.min_exponent && to.max_exponent <= from.max_exponent;
+}
+
+/// Rounds to bfloat16 "to odd": the last bit is set if anything was cut off. With two bits to
+/// spare, the result is on the same side of every code and tie of the target as the float was.
+template <class Isa>
+FEWBITS_INLINE shorts<Isa> sticky_high_half(const word_halves<Isa>& x) noexcept {
+  return x.high | min(x.low, 1);
+}
+
+template <class V>
+FEWBITS_INLINE V narrow_to_float(const V& x, saturation overflow) noexcept {
+  if (overflow != saturation::finite) return x;
+  return if_equal(x & float_magnitude, float_infinity, x - 1, x);
+}
+
+template <class Isa>
+FEWBITS_INLINE shorts<Isa> narrow_to_bfloat16(const floats<Isa>& values,
+                                              saturation overflow) noexcept {
+  constexpr layout to = brain16();
+  const word_halves<Isa> x = Isa::halves(values);
+  // The low half's top bit says "a half or more". Taking 1 off first keeps an even tie down.
+  shorts<Isa> code = x.high + (floored_difference(x.low, ~x.high & 1) >> 15);
+
+  const shorts<Isa> magnitude = sticky_high_half(x) & to.magnitude_mask;
+  if (overflow == saturation::finite) {
+    code = if_equal(code & to.magnitude_mask, to.infinity_code, code - 1, code);
+  }
+  if (overflow == saturation::keep_inf) {
+    code = if_equal(x.high & to.magnitude_mask, to.max_code, x.high, code);
+  }
+  constexpr std::uint64_t quiet_bit = to.nan_code - to.infinity_code;
+  return Isa::in_order(if_greater(magnitude, to.infinity_code, x.high | quiet_bit, code));
+}
+
+template <class Isa>
+FEWBITS_INLINE shorts<Isa> narrow_to_float16(const floats<Isa>& x, saturation overflow) noexcept {
+  constexpr layout to = binary16();
+  const shorts<Isa> code = Isa::to_float16(x);
+  if (overflow == saturation::none) return code;
+  shorts<Isa> step_back = 1;
+  if (overflow == saturation::keep_inf) {
+    const shorts<Isa> high = Isa::in_order(Isa::halves(x).high);
+    step_back = if_equal(high & to.magnitude_mask, float_infinity >> 16, 0, step_back);
+  }
+  return code - if_equal(code & to.magnitude_mask, to.infinity_code, step_back, 0);
+}
+
+template <class Isa, writer Writer>
+FEWBITS_INLINE shorts<Isa> narrow_floats(const floats<Isa>& x, const layout& to, const policy& how,
+                                         const floats<Isa>& random) noexcept {
+  if constexpr (Writer == writer::bfloat16) {
+    return narrow_to_bfloat16(x, how.overflow);
+  } else if constexpr (Writer == writer::float16 && Isa::has_float16) {
+    return narrow_to_float16(x, how.overflow);
+  } else if constexpr (Writer == writer::via_short) {
+    return Isa::in_order(narrow(sticky_high_half(Isa::halves(x)), brain16(), to, how));
+  } else if constexpr (Writer == writer::exponent) {
+    return Isa::in_order(Isa::halves({narrow_to_exponent(x.first, to, how, random.first),
+                                      narrow_to_exponent(x.second, to, how, random.second)})
+                             .low);
+  } else {
+    return Isa::in_order(Isa::halves({narrow(x.first, binary32(), to, how, random.first),
+                                      narrow(x.second, binary32(), to, how, random.second)})
+                             .low);
+  }
+}
+
+/// Writes one step of elements, from `index` on.
+template <class Isa, writer Writer>
+FEWBITS_INLINE void write(void* target, std::size_t index, const floats<Isa>& x, const layout& to,
+                          const policy& how, const floats<Isa>& random = {0, 0}) noexcept {
+  if constexpr (Writer == writer::floats) {
+    auto* values = static_cast<std::uint32_t*>(target) + index;
+    narrow_to_float(x.first, how.overflow).store(values);
+    narrow_to_float(x.second, how.overflow).store(values + words<Isa>::size);
+  } else {
+    const shorts<Isa> code = narrow_floats<Isa, Writer>(x, to, how, random);
+    if (to.bytes == 1) Isa::store_bytes(static_cast<std::uint8_t*>(target) + index, code);
+    if (to.bytes == 2) code.store(static_cast<std::uint16_t*>(target) + index);
+  }
+}
+
+} // namespace fewbits::detail

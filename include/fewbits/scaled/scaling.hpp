@@ -1,0 +1,102 @@
+// Conversion with given scales.
+#pragma once
+
+#include "../bulk/dispatch.hpp"
+#include "../bulk/narrow.hpp"
+#include "../bulk/widen.hpp"
+#include "runs.hpp"
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fewbits {
+namespace detail {
+
+enum class scaling_op { divide, multiply };
+
+template <scaling_op Op, saturation S, class From, class To, class Runs>
+struct scaling {
+  static constexpr layout from = layout_of<From>();
+  static constexpr layout to = layout_of<To>();
+  static constexpr policy how{S};
+
+  const From* source;
+  To* target;
+  const float* scales;
+  Runs runs;
+
+  FEWBITS_INLINE bool may_repeat() const noexcept {
+    return runs.is_single() || std::is_same_v<Runs, unit_runs>;
+  }
+
+  FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t i = begin; i != end; ++i) {
+      const auto x = fewbits::cast<float>(source[i]);
+      const float scale = scales[runs.run_of(i)];
+      target[i] = fewbits::cast<To, S>(Op == scaling_op::divide ? x / scale : x * scale);
+    }
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t i = begin; i != end; i += Isa::step) {
+      const floats<Isa> x = read<Isa, reader_for(from)>(source, i, from);
+      const floats<Isa> scaled{apply(x.first, i), apply(x.second, i + words<Isa>::size)};
+      write<Isa, writer_for(to, how)>(target, i, scaled, to, how);
+    }
+  }
+
+private:
+  template <class Isa>
+  FEWBITS_INLINE words<Isa> apply(const words<Isa>& x, std::size_t index) const noexcept {
+    const words<Isa> scale = std::is_same_v<Runs, unit_runs>
+                                 ? words<Isa>::load(scales + index)
+                                 : words<Isa>(load<std::uint32_t>(scales, runs.run_of(index)));
+    return Op == scaling_op::divide ? Isa::divide(x, scale) : Isa::multiply(x, scale);
+  }
+};
+
+template <scaling_op Op, saturation S, class From, class To, class Runs>
+static void apply_scales(const From* source, To* target, std::size_t count, const float* scales,
+                         Runs runs) noexcept {
+  if constexpr (check_scalable<From, To>()) {
+    run(scaling<Op, S, From, To, Runs>{source, target, scales, runs}, count);
+  }
+}
+
+} // namespace detail
+
+/// Sets target[i] to `cast<To, S>(float(source[i]) / scale)`, as ONNX's QuantizeLinear does.
+template <saturation S = saturation::finite, class From, class To>
+static void convert_scaled(const From* source, To* target, std::size_t count,
+                           float scale) noexcept {
+  using namespace detail;
+  apply_scales<scaling_op::divide, S>(source, target, count, &scale, aligned_runs{});
+}
+
+/// The same, with a scale for each element.
+template <saturation S = saturation::finite, class From, class To>
+static void convert_scaled(const From* source, To* target, std::size_t count,
+                           const float* scales) noexcept {
+  using namespace detail;
+  apply_scales<scaling_op::divide, S>(source, target, count, scales, unit_runs{});
+}
+
+/// Sets target[i] to `cast<To>(float(source[i]) * scale)`, which undoes `convert_scaled`.
+template <class From, class To>
+static void convert_unscaled(const From* source, To* target, std::size_t count,
+                             float scale) noexcept {
+  using namespace detail;
+  apply_scales<scaling_op::multiply, saturation::none>(source, target, count, &scale,
+                                                       aligned_runs{});
+}
+
+/// The same, with a scale for each element.
+template <class From, class To>
+static void convert_unscaled(const From* source, To* target, std::size_t count,
+                             const float* scales) noexcept {
+  using namespace detail;
+  apply_scales<scaling_op::multiply, saturation::none>(source, target, count, scales, unit_runs{});
+}
+
+} // namespace fewbits

@@ -1,0 +1,174 @@
+// The value type, with its arithmetic and comparisons.
+#pragma once
+
+#include "cast.hpp"
+
+#include <type_traits>
+
+#if defined(__cpp_impl_three_way_comparison)
+#include <compare>
+#endif
+
+namespace fewbits {
+namespace detail {
+
+/// The type in which + - * / of two T can be done and then rounded to T, with the same result as
+/// one rounding. That takes twice T's digits and two more (Figueroa, 1995), and room for a whole
+/// product below T's least value.
+template <class Format, int Digits = Format::mantissa_bits + 1>
+using arithmetic_type =
+    std::conditional_t<2 * Digits + 2 <= 24 && 2 - Format::bias - 3 * Digits >= -149, float,
+                       double>;
+
+} // namespace detail
+
+/// A floating-point number in a `float_format`: trivial, and as large as its storage.
+///
+/// It widens to float implicitly and exactly; narrowing is explicit. `T op T` gives a correctly
+/// rounded T. With a double the result is a double, and with any other number a float.
+///
+/// Like `char`, it may alias any object, which is what makes conversion in place safe.
+template <class Format>
+class FEWBITS_MAY_ALIAS basic_float {
+  static_assert(detail::check_format<Format>());
+
+public:
+  using format_type = Format;
+  using bits_type = detail::unsigned_of<detail::layout_of<basic_float>().bytes>;
+
+  /// Leaves the value indeterminate, as for a float. `T{}` has all bits zero.
+  basic_float() = default;
+
+  /// The same as `cast<basic_float>(x)`.
+  template <class From,
+            std::enable_if_t<detail::is_float<From> || std::is_arithmetic_v<From>, int> = 0>
+  FEWBITS_HOST_DEVICE constexpr explicit basic_float(From x) noexcept
+      : bits_(fewbits::cast<basic_float>(x).bits_) {}
+
+  /// A format narrower than its storage uses the low bits, and the others are dropped.
+  [[nodiscard]] FEWBITS_INLINE static constexpr basic_float from_bits(bits_type bits) noexcept {
+    constexpr auto mask = static_cast<bits_type>((1UL << layout().width) - 1);
+    basic_float result{};
+    result.bits_ = bits & mask;
+    return result;
+  }
+
+  [[nodiscard]] FEWBITS_INLINE constexpr bits_type bits() const noexcept { return bits_; }
+
+  FEWBITS_HOST_DEVICE constexpr operator float() const noexcept {
+    return fewbits::cast<float>(*this);
+  }
+
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float x) noexcept { return x; }
+
+  /// An FNUZ zero stays as it is. A format with no sign gives NaN.
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator-(basic_float x) noexcept {
+    constexpr detail::layout f = layout();
+    if (!f.has_zero) return from_bits(static_cast<bits_type>(f.nan_code));
+    if (f.kind == encoding::fnuz && (x.bits_ & f.magnitude_mask) == 0) return x;
+    return from_bits(static_cast<bits_type>(x.bits_ ^ f.sign_bit));
+  }
+
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float a,
+                                                             basic_float b) noexcept {
+    return basic_float(a.widened() + b.widened());
+  }
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator-(basic_float a,
+                                                             basic_float b) noexcept {
+    return basic_float(a.widened() - b.widened());
+  }
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator*(basic_float a,
+                                                             basic_float b) noexcept {
+    return basic_float(a.widened() * b.widened());
+  }
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator/(basic_float a,
+                                                             basic_float b) noexcept {
+    return basic_float(a.widened() / b.widened());
+  }
+
+  template <class T>
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator+=(T x) noexcept {
+    return *this = basic_float(*this + operand(x));
+  }
+  template <class T>
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator-=(T x) noexcept {
+    return *this = basic_float(*this - operand(x));
+  }
+  template <class T>
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator*=(T x) noexcept {
+    return *this = basic_float(*this * operand(x));
+  }
+  template <class T>
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator/=(T x) noexcept {
+    return *this = basic_float(*this / operand(x));
+  }
+
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator++() noexcept { return *this += 1; }
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator--() noexcept { return *this -= 1; }
+  FEWBITS_HOST_DEVICE constexpr basic_float operator++(int) noexcept {
+    const basic_float before = *this;
+    ++*this;
+    return before;
+  }
+  FEWBITS_HOST_DEVICE constexpr basic_float operator--(int) noexcept {
+    const basic_float before = *this;
+    --*this;
+    return before;
+  }
+
+  // Comparisons work on the bits, so flush-to-zero and -ffast-math cannot change them.
+  FEWBITS_HOST_DEVICE friend constexpr bool operator==(basic_float a, basic_float b) noexcept {
+    return ordered(a, b) && a.rank() == b.rank();
+  }
+  FEWBITS_HOST_DEVICE friend constexpr bool operator!=(basic_float a, basic_float b) noexcept {
+    return !(a == b);
+  }
+  FEWBITS_HOST_DEVICE friend constexpr bool operator<(basic_float a, basic_float b) noexcept {
+    return ordered(a, b) && a.rank() < b.rank();
+  }
+  FEWBITS_HOST_DEVICE friend constexpr bool operator<=(basic_float a, basic_float b) noexcept {
+    return ordered(a, b) && a.rank() <= b.rank();
+  }
+  FEWBITS_HOST_DEVICE friend constexpr bool operator>(basic_float a, basic_float b) noexcept {
+    return b < a;
+  }
+  FEWBITS_HOST_DEVICE friend constexpr bool operator>=(basic_float a, basic_float b) noexcept {
+    return b <= a;
+  }
+#if defined(__cpp_impl_three_way_comparison)
+  friend constexpr std::partial_ordering operator<=>(basic_float a, basic_float b) noexcept {
+    return ordered(a, b) ? a.rank() <=> b.rank() : std::partial_ordering::unordered;
+  }
+#endif
+
+private:
+  FEWBITS_INLINE static constexpr detail::layout layout() noexcept {
+    return detail::layout_of<basic_float>();
+  }
+
+  FEWBITS_INLINE static constexpr bool ordered(basic_float a, basic_float b) noexcept {
+    constexpr detail::layout f = layout();
+    return !detail::is_nan_code(a.bits_, f) && !detail::is_nan_code(b.bits_, f);
+  }
+
+  /// Counts values from zero, so it sorts as they do and both zeros are equal.
+  FEWBITS_INLINE constexpr std::int32_t rank() const noexcept {
+    constexpr detail::layout f = layout();
+    const auto magnitude = static_cast<std::int32_t>(bits_ & f.magnitude_mask);
+    return (bits_ & f.sign_bit) != 0 ? -magnitude : magnitude;
+  }
+
+  FEWBITS_INLINE constexpr auto widened() const noexcept {
+    return fewbits::cast<detail::arithmetic_type<Format>>(*this);
+  }
+
+  /// Spells out the conversion of an integer to float, about which compilers would warn.
+  template <class T>
+  FEWBITS_INLINE static constexpr auto operand(T x) noexcept {
+    return static_cast<std::conditional_t<std::is_integral_v<T>, float, T>>(x);
+  }
+
+  bits_type bits_;
+};
+
+} // namespace fewbits

@@ -1,0 +1,78 @@
+// What differs between compilers.
+#pragma once
+
+#include <cstdint>
+
+#if defined(__CUDACC__)
+#define FEWBITS_HOST_DEVICE __host__ __device__
+#else
+#define FEWBITS_HOST_DEVICE
+#endif
+
+// Conversions take a format's description as an ordinary argument. Inlining them is what turns
+// it into constants, also at -Os.
+#if defined(__GNUC__) || defined(__clang__)
+#define FEWBITS_INLINE __attribute__((always_inline)) FEWBITS_HOST_DEVICE inline
+#define FEWBITS_MAY_ALIAS __attribute__((may_alias))
+#elif defined(_MSC_VER)
+#define FEWBITS_INLINE FEWBITS_HOST_DEVICE __forceinline
+#define FEWBITS_MAY_ALIAS
+#else
+#define FEWBITS_INLINE FEWBITS_HOST_DEVICE inline
+#define FEWBITS_MAY_ALIAS
+#endif
+
+// GCC 12 defines the macro on every target, but has the type in C++ only on x86.
+#if defined(__FLT16_MANT_DIG__) && !defined(__CUDACC__) &&                                         \
+    (defined(__clang__) || __GNUC__ >= 13 || defined(__SSE2__))
+#define FEWBITS_HAS_NATIVE_FLOAT16 1
+#else
+#define FEWBITS_HAS_NATIVE_FLOAT16 0
+#endif
+
+#if defined(__BFLT16_MANT_DIG__) && !defined(__CUDACC__)
+#define FEWBITS_HAS_NATIVE_BFLOAT16 1
+#else
+#define FEWBITS_HAS_NATIVE_BFLOAT16 0
+#endif
+
+namespace fewbits::detail {
+
+template <class>
+inline constexpr bool always_false = false;
+
+template <class To, class From>
+FEWBITS_INLINE constexpr To bit_cast(const From& from) noexcept {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class T>
+FEWBITS_INLINE constexpr T smaller(T a, T b) noexcept {
+  return b < a ? b : a;
+}
+template <class T>
+FEWBITS_INLINE constexpr T larger(T a, T b) noexcept {
+  return a < b ? b : a;
+}
+
+/// Counts the zeros above the highest set bit of a non-zero 32- or 64-bit word.
+template <class Word>
+FEWBITS_INLINE constexpr int leading_zeros(Word word) noexcept {
+  constexpr int width = 8 * sizeof(Word);
+  // Without the instruction, as on a Cortex-M0, the built-in would pull in a routine and a table.
+#if defined(__GNUC__) && !defined(__CUDA_ARCH__) &&                                                \
+    (defined(__x86_64__) || defined(__ARM_FEATURE_CLZ) || defined(__wasm__))
+  return width == 64 ? __builtin_clzll(word) : __builtin_clz(static_cast<unsigned>(word));
+#else
+  int zeros = 0;
+  for (int step = width / 2; step != 0; step /= 2) {
+    if (word >> (width - step) == 0) {
+      word <<= step;
+      zeros += step;
+    }
+  }
+  return zeros;
+#endif
+}
+
+} // namespace fewbits::detail
