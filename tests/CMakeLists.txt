@@ -1,3 +1,39 @@
+add_library(fewbits_oracle STATIC support/oracle.cpp)
+target_link_libraries(fewbits_oracle PUBLIC fewbits::fewbits Catch2::Catch2WithMain)
+fewbits_strict_warnings(fewbits_oracle)
+
+# fewbits_test(name SOURCES file... [FLAGS flag...] [LABELS label...])
+function(fewbits_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;FLAGS;LABELS")
+  add_executable(test_${name} ${arg_SOURCES})
+  target_link_libraries(test_${name} PRIVATE fewbits_oracle)
+  target_compile_options(test_${name} PRIVATE ${arg_FLAGS})
+  target_link_options(test_${name} PRIVATE ${arg_FLAGS})
+  fewbits_strict_warnings(test_${name})
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}")
+endfunction()
+
+fewbits_test(types SOURCES types/cast_test.cpp types/known_cases_test.cpp types/operators_test.cpp
+                           types/standard_library_test.cpp types/math_test.cpp types/text_test.cpp)
+fewbits_test(bulk SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers_test.cpp
+                          bulk/environment_test.cpp bulk/stochastic_test.cpp bulk/counting_test.cpp
+                          scaled/scaled_test.cpp)
+fewbits_test(exhaustive SOURCES bulk/exhaustive_test.cpp LABELS long)
+
+if(NOT MSVC)
+  fewbits_test(fast_math SOURCES bulk/environment_test.cpp FLAGS -ffast-math)
+  fewbits_test(sanitized SOURCES bulk/buffers_test.cpp scaled/scaled_test.cpp
+               FLAGS -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+endif()
+
+if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Without optimisation nothing is inlined away, which gives the linker the most to mix up.
+  fewbits_test(mixed_flags SOURCES bulk/mixed_flags_wide.cpp bulk/mixed_flags_test.cpp FLAGS -O0)
+  set_source_files_properties(bulk/mixed_flags_wide.cpp PROPERTIES COMPILE_OPTIONS
+                              -march=skylake-avx512)
+endif()
+
 if(TARGET fewbits::onnx AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/onnx)
   add_subdirectory(onnx)
 endif()

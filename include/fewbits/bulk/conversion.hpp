@@ -4,6 +4,7 @@
 #include "dispatch.hpp"
 #include "elements.hpp"
 #include "narrow.hpp"
+#include "translation.hpp"
 #include "widen.hpp"
 
 namespace fewbits::detail {
@@ -13,6 +14,17 @@ struct plan {
   layout to;
   policy how;
 };
+
+/// Where the target holds every finite value, most choices make no difference, and the default
+/// ones have the fastest code.
+static constexpr plan make_plan(const layout& from, const layout& to, const policy& how) noexcept {
+  const auto least_exponent = [](const layout& f) { return f.min_exponent - f.mantissa_bits; };
+  const bool is_exact = to.has_infinity && to.mantissa_bits >= from.mantissa_bits &&
+                        to.max_exponent >= from.max_exponent && least_exponent(to) <= least_exponent(from);
+  if (!is_exact) return {from, to, how};
+  const bool clamps = from.has_infinity && how.overflow == saturation::finite;
+  return {from, to, {clamps ? saturation::finite : saturation::none}};
+}
 
 /// Picks the vector code for a plan. All else in the plan is data to that code.
 template <reader Reader, writer Writer, bool Direct = false>
@@ -25,7 +37,7 @@ struct route {
 /// A plan that the compiler folds into the kernel.
 template <class From, class To, saturation S, rounding R, bool Stochastic = false>
 struct fixed_plan {
-  static constexpr plan value{layout_of<From>(), layout_of<To>(), {S, R, Stochastic}};
+  static constexpr plan value = make_plan(layout_of<From>(), layout_of<To>(), {S, R, Stochastic});
   using word = word_for<From, To>;
   using path = route<reader_for(value.from), writer_for(value.to, value.how),
                      narrows_directly(value.from, value.to, value.how)>;
@@ -51,7 +63,7 @@ struct no_noise {
 /// Each step reads all its elements before it writes any, so `target` may equal `source` if its
 /// elements are no larger.
 template <class Plan, class Noise = no_noise>
-struct conversion : Plan, Noise {
+struct conversion : wants_interleaving, Plan, Noise {
   const void* source;
   void* target;
 
@@ -76,7 +88,7 @@ struct conversion : Plan, Noise {
         const auto x = shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + i);
         Isa::store_bytes(static_cast<std::uint8_t*>(target) + i, narrow(x, p.from, p.to, p.how));
       } else {
-        write<Isa, path::writes>(target, i, read<Isa, path::reads>(source, i, p.from), p.to, p.how,
+        write<Isa, path::writes>(target, i, read<Isa, path::reads>(source, i, p.from), p.from, p.to, p.how,
                                  this->template step_at<Isa>(i));
       }
     }
@@ -87,11 +99,36 @@ struct conversion : Plan, Noise {
 template <class Plan, class Noise = no_noise>
 FEWBITS_INLINE static void run_conversion(const void* source, void* target, std::size_t count,
                                           const Plan& plan = {}, const Noise& noise = {}) noexcept {
-  const conversion<Plan, Noise> job{plan, noise, source, target};
+  const conversion<Plan, Noise> job{{}, plan, noise, source, target};
   if constexpr (sizeof(typename Plan::word) == 8) {
     job.scalars(0, count);
   } else {
     run(job, count);
+  }
+}
+
+/// A microcontroller is better off with the arithmetic than with a table in its flash.
+static constexpr bool is_by_table(const plan& p) noexcept {
+  return __STDC_HOSTED__ && p.from.bytes == 1 && p.to.bytes == 1;
+}
+
+static constexpr byte_table table_for(const plan& p) noexcept {
+  byte_table table;
+  for (std::uint32_t code = 0; code != 256; ++code) {
+    table.answers[code] = static_cast<std::uint8_t>(transcode(code, p.from, p.to, p.how));
+  }
+  table.arrange_rows();
+  return table;
+}
+
+template <class From, class To, saturation S, rounding R>
+FEWBITS_INLINE static void convert_typed(const void* source, void* target, std::size_t count) noexcept {
+  using fixed = fixed_plan<From, To, S, R>;
+  if constexpr (is_by_table(fixed::value)) {
+    static constexpr byte_table table = table_for(fixed::value);
+    translate(source, target, count, table);
+  } else {
+    run_conversion<fixed>(source, target, count);
   }
 }
 

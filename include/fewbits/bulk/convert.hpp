@@ -12,7 +12,7 @@ template <saturation S = saturation::none, rounding R = rounding::nearest_even, 
           class To>
 static void convert(const From* source, To* target, std::size_t count) noexcept {
   if constexpr (detail::check_elements<From, To>()) {
-    detail::run_conversion<detail::fixed_plan<From, To, S, R>>(source, target, count);
+    detail::convert_typed<From, To, S, R>(source, target, count);
   }
 }
 
@@ -24,7 +24,7 @@ template <class To, saturation S = saturation::none, rounding R = rounding::near
   static_assert(sizeof(To) <= sizeof(From),
                 "fewbits: the result would outgrow the buffer; call widen_in_place");
   if constexpr (detail::check_elements<From, To>()) {
-    detail::run_conversion<detail::fixed_plan<From, To, S, R>>(data, data, count);
+    detail::convert_typed<From, To, S, R>(data, data, count);
   }
   return static_cast<To*>(static_cast<void*>(data));
 }

@@ -68,7 +68,7 @@ struct fate_counting {
 
   FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
     for (std::size_t i = begin; i != end; ++i) {
-      const word x = code_of(fewbits::cast<wide>(source[i]));
+      const word x = code_of(cast_value<wide>(source[i]));
       const word magnitude = x & word(seen.magnitude_mask);
       const bool negative = magnitude != x;
       if (magnitude > seen.infinity_code || (negative && magnitude != 0 && !to.has_zero)) {

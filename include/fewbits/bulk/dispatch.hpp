@@ -9,6 +9,7 @@
 
 #include "../types/config.hpp"
 #include "isa.hpp"
+#include "isa/doubled.hpp"
 
 #if FEWBITS_X86_KERNELS
 #include "isa/avx2.hpp"
@@ -28,6 +29,7 @@
 #endif
 
 #include <cstddef>
+#include <type_traits>
 
 namespace fewbits::detail {
 
@@ -42,6 +44,12 @@ static void for_each_chunk(std::size_t count, Visit visit) noexcept {
     visit(first, smaller(chunk_size, count - first));
   }
 }
+
+/// A job derives from this to run on `doubled` x86 vectors.
+struct wants_interleaving {};
+
+template <class Isa, class Job>
+using widened_for = std::conditional_t<std::is_base_of_v<wants_interleaving, Job>, doubled<Isa>, Isa>;
 
 /// Does as much of the job as vectors can, and returns how many elements that was.
 template <class Isa, class Job>
@@ -58,8 +66,10 @@ FEWBITS_INLINE static std::size_t run_best_vectors([[maybe_unused]] const Job& j
                                                    [[maybe_unused]] std::size_t count) noexcept {
   [[maybe_unused]] const isa active = active_isa();
 #if FEWBITS_X86_KERNELS
-  if (active >= isa::avx512 && count >= avx512::step) return run_vectors<avx512>(job, count);
-  if (active >= isa::avx2 && count >= avx2::step) return run_vectors<avx2>(job, count);
+  using zmm = widened_for<avx512, Job>;
+  using ymm = widened_for<avx2, Job>;
+  if (active >= isa::avx512 && count >= zmm::step) return run_vectors<zmm>(job, count);
+  if (active >= isa::avx2 && count >= ymm::step) return run_vectors<ymm>(job, count);
 #endif
 #if FEWBITS_PORTABLE_KERNELS
   if (active >= isa::portable && count >= FEWBITS_PORTABLE_ISA::step) {

@@ -38,7 +38,7 @@ inline constexpr dtype_facts dtypes[] = {{"float32", binary32()},
 #undef FEWBITS_FACTS
 };
 
-constexpr const layout& layout_of(dtype type) noexcept {
+static constexpr const layout& layout_of(dtype type) noexcept {
   return dtypes[static_cast<int>(type)].format;
 }
 

@@ -55,6 +55,12 @@ static void convert_by_plan(const plan& p, const Void* source, Void* target,
   }
   if (p.to.bytes == 4) return to_floats(p, source, target, count);
   if (p.from.bytes == 4) return from_floats(p, source, target, count);
+  if (narrows_directly(p.from, p.to, p.how)) {
+    return run_plan<reader::general, writer::via_short, true>(p, source, target, count);
+  }
+
+  constexpr std::size_t repays_a_table = 8192;
+  if (is_by_table(p) && count >= repays_a_table) return translate(source, target, count, table_for(p));
 
   // float holds every value of the source, so the detour rounds nothing.
   const plan widening{p.from, binary32(), {}};
@@ -77,7 +83,7 @@ template <class Void = void>
 static void convert(const void* source, dtype from, void* target, dtype to, std::size_t count,
                     saturation overflow = saturation::none,
                     rounding direction = rounding::nearest_even) noexcept {
-  const detail::plan plan{detail::layout_of(from), detail::layout_of(to), {overflow, direction}};
+  const detail::plan plan = detail::make_plan(detail::layout_of(from), detail::layout_of(to), {overflow, direction});
   detail::convert_by_plan<Void>(plan, source, target, count);
 }
 

@@ -8,7 +8,9 @@
 //     halves(floats)            the low and high 16 bits of each word, in an order of its choosing
 //     in_order(shorts)          undoes that order
 //     as_high_halves(shorts)    each short << 16
-//     has_float16, from_float16, to_float16      the last rounds to nearest even
+//     to_float16(floats)        rounds to nearest even
+//     from_float16(shorts)      if has_float16
+//     look_up(table, shorts)    if has_look_up: table[b % 16] for each byte b, or 0 if b >= 128
 //     int_to_float, subtract, multiply, divide   float arithmetic on the bits in words
 //     largest_lane(words)
 #pragma once
@@ -24,6 +26,12 @@
 #define FEWBITS_KERNEL __attribute__((flatten, noinline))
 #else
 #define FEWBITS_KERNEL
+#endif
+
+#if defined(__GNUC__) && !defined(__CUDACC__)
+#define FEWBITS_UNROLL _Pragma("GCC unroll 8")
+#else
+#define FEWBITS_UNROLL
 #endif
 
 namespace fewbits::detail {

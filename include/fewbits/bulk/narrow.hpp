@@ -11,13 +11,13 @@ namespace fewbits::detail {
 enum class writer {
   floats,    ///< float itself.
   bfloat16,  ///< To nearest even, on the two halves of each float.
-  float16,   ///< To nearest even, with the CPU's conversion.
+  float16,   ///< To nearest even, with the instruction set's own conversion.
   via_short, ///< A byte format, rounded in 16-bit lanes: twice as many at a time.
   general,
   exponent,
 };
 
-constexpr writer writer_for(const layout& to, const policy& how) noexcept {
+static constexpr writer writer_for(const layout& to, const policy& how) noexcept {
   if (to.bytes == 4) return writer::floats;
   if (!to.has_zero) return writer::exponent;
   if (to == brain16() && how.is_nearest_even()) return writer::bfloat16;
@@ -26,10 +26,16 @@ constexpr writer writer_for(const layout& to, const policy& how) noexcept {
   return fits ? writer::via_short : writer::general;
 }
 
+/// Whether each value of `from`, read as a float, has only zeros in its low half, and is a quiet
+/// NaN if it is one. Then the high half is the value as a bfloat16.
+FEWBITS_INLINE constexpr bool fits_high_half(const layout& from) noexcept {
+  return from.mantissa_bits <= 7 && from.bias <= 64;
+}
+
 /// Whether `narrow` can take `from` as it is, with no detour through float.
-constexpr bool narrows_directly(const layout& from, const layout& to, const policy& how) noexcept {
+static constexpr bool narrows_directly(const layout& from, const layout& to, const policy& how) noexcept {
   return (from == binary16() || from == brain16()) && writer_for(to, how) == writer::via_short &&
-         to.min_exponent >= from.min_exponent && to.max_exponent <= from.max_exponent;
+         to.bias <= from.bias + 1 && to.max_exponent <= from.max_exponent;
 }
 
 /// Rounds to bfloat16 "to odd": the last bit is set if anything was cut off. With two bits to
@@ -64,28 +70,36 @@ FEWBITS_INLINE shorts<Isa> narrow_to_bfloat16(const floats<Isa>& values,
   return Isa::in_order(if_greater(magnitude, to.infinity_code, x.high | quiet_bit, code));
 }
 
+/// Limits the magnitude of finite floats. The offset wraps infinity and NaN around to zero.
+template <class V> FEWBITS_INLINE V clamp_finite(const V& x, std::uint32_t largest) noexcept {
+  constexpr std::uint32_t offset = 0 - float_infinity;
+  return x - floored_difference((x & float_magnitude) + offset, largest + offset);
+}
+
 template <class Isa>
 FEWBITS_INLINE shorts<Isa> narrow_to_float16(const floats<Isa>& x, saturation overflow) noexcept {
   constexpr layout to = binary16();
+  if (overflow == saturation::keep_inf) {
+    constexpr std::uint32_t largest = 0x477f'e000; // 65504
+    return Isa::to_float16({clamp_finite(x.first, largest), clamp_finite(x.second, largest)});
+  }
   const shorts<Isa> code = Isa::to_float16(x);
   if (overflow == saturation::none) return code;
-  shorts<Isa> step_back = 1;
-  if (overflow == saturation::keep_inf) {
-    const shorts<Isa> high = Isa::in_order(Isa::halves(x).high);
-    step_back = if_equal(high & to.magnitude_mask, float_infinity >> 16, 0, step_back);
-  }
-  return code - if_equal(code & to.magnitude_mask, to.infinity_code, step_back, 0);
+  return code + if_equal(code & to.magnitude_mask, to.infinity_code, 0xffff, 0);
 }
 
 template <class Isa, writer Writer>
-FEWBITS_INLINE shorts<Isa> narrow_floats(const floats<Isa>& x, const layout& to, const policy& how,
+FEWBITS_INLINE shorts<Isa> narrow_floats(const floats<Isa>& x, const layout& from, const layout& to, const policy& how,
                                          const floats<Isa>& random) noexcept {
   if constexpr (Writer == writer::bfloat16) {
+    if (fits_high_half(from) && how.overflow == saturation::none) return Isa::in_order(Isa::halves(x).high);
     return narrow_to_bfloat16(x, how.overflow);
-  } else if constexpr (Writer == writer::float16 && Isa::has_float16) {
+  } else if constexpr (Writer == writer::float16) {
     return narrow_to_float16(x, how.overflow);
   } else if constexpr (Writer == writer::via_short) {
-    return Isa::in_order(narrow(sticky_high_half(Isa::halves(x)), brain16(), to, how));
+    const word_halves<Isa> parts = Isa::halves(x);
+    const shorts<Isa> rounded_to_odd = fits_high_half(from) ? parts.high : sticky_high_half(parts);
+    return Isa::in_order(narrow(rounded_to_odd, brain16(), to, how));
   } else if constexpr (Writer == writer::exponent) {
     return Isa::in_order(Isa::halves({narrow_to_exponent(x.first, to, how, random.first),
                                       narrow_to_exponent(x.second, to, how, random.second)})
@@ -97,16 +111,15 @@ FEWBITS_INLINE shorts<Isa> narrow_floats(const floats<Isa>& x, const layout& to,
   }
 }
 
-/// Writes one step of elements, from `index` on.
+/// Writes one step of elements, from `index` on. `x` holds values of the format `from`.
 template <class Isa, writer Writer>
-FEWBITS_INLINE void write(void* target, std::size_t index, const floats<Isa>& x, const layout& to,
-                          const policy& how, const floats<Isa>& random = {0, 0}) noexcept {
+FEWBITS_INLINE void write(void* target, std::size_t index, const floats<Isa>& x, const layout& from, const layout& to, const policy& how, const floats<Isa>& random = {0, 0}) noexcept {
   if constexpr (Writer == writer::floats) {
     auto* values = static_cast<std::uint32_t*>(target) + index;
     narrow_to_float(x.first, how.overflow).store(values);
     narrow_to_float(x.second, how.overflow).store(values + words<Isa>::size);
   } else {
-    const shorts<Isa> code = narrow_floats<Isa, Writer>(x, to, how, random);
+    const shorts<Isa> code = narrow_floats<Isa, Writer>(x, from, to, how, random);
     if (to.bytes == 1) Isa::store_bytes(static_cast<std::uint8_t*>(target) + index, code);
     if (to.bytes == 2) code.store(static_cast<std::uint16_t*>(target) + index);
   }

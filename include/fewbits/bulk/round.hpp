@@ -62,27 +62,35 @@ FEWBITS_INLINE V settle_specials(V code, const V& x, const layout& from, const l
   return code;
 }
 
-/// Rounds an IEEE format that fills the lanes to a signed one with fewer mantissa bits, whose
-/// normal range lies within its own.
+/// Rounds the magnitude of `x` to a code of `to`, as if those never ran out.
 template <class V>
-FEWBITS_INLINE V narrow(const V& x, const layout& from, const layout& to, const policy& how,
-                        const V& random = 0) noexcept {
+FEWBITS_INLINE V round_magnitudes(const V& x, const layout& from, const layout& to, const policy& how,
+                                  const V& random) noexcept {
+  const V magnitude = x & from.magnitude_mask;
+  const auto extra_bits = static_cast<unsigned>(from.mantissa_bits - to.mantissa_bits);
+  if (to.bias > from.bias) {
+    // One binade more at the bottom: raise the exponent field by one, or double a subnormal.
+    const V raised = magnitude + min(magnitude, from.implicit_bit);
+    return shift_rounded(min(raised, from.magnitude_mask), V(extra_bits), x, how, random);
+  }
   // Lower the exponent field by the difference of the biases, but not below 1. For a normal
   // result that leaves the target's code, with extra mantissa bits. For a subnormal one it leaves
   // 1.mantissa, with the field's 1 as the leading bit, and each step not taken is a bit to drop.
-  const V magnitude = x & from.magnitude_mask;
-  const auto full_rebias = static_cast<unsigned>(from.bias - to.bias);
-  const V rebias = min(floored_difference(magnitude >> from.mantissa_bits, 1), full_rebias);
-  const V unrounded = magnitude - (rebias << from.mantissa_bits);
-  const V dropped_bits =
-      V(static_cast<unsigned>(from.mantissa_bits - to.mantissa_bits) + full_rebias) - rebias;
+  const auto all_steps = static_cast<unsigned>(from.bias - to.bias);
+  const V steps = min(floored_difference(magnitude >> from.mantissa_bits, 1), all_steps);
+  const V lowered = magnitude - (steps << from.mantissa_bits);
+  return shift_rounded(lowered, V(extra_bits + all_steps) - steps, x, how, random);
+}
 
-  const V code =
-      settle_specials(shift_rounded(unrounded, dropped_bits, x, how, random), x, from, to, how);
-
+/// Converts an IEEE format that fills the lanes to a signed one with fewer mantissa bits, no
+/// greater top exponent, and a bias that is at most one greater.
+template <class V>
+FEWBITS_INLINE V narrow(const V& x, const layout& from, const layout& to, const policy& how,
+                        const V& random = 0) noexcept {
+  const V code = settle_specials(round_magnitudes(x, from, to, how, random), x, from, to, how);
   V sign = (x >> (from.width - to.width)) & to.sign_bit;
   if (to.kind == encoding::fnuz) sign = if_equal(code, 0, 0, sign);
-  if (!to.has_nan) sign = if_greater(magnitude, from.infinity_code, 0, sign);
+  if (!to.has_nan) sign = if_greater(x & from.magnitude_mask, from.infinity_code, 0, sign);
   return code | sign;
 }
 

@@ -29,7 +29,7 @@ enum class reader {
   general,
 };
 
-constexpr reader reader_for(const layout& from) noexcept {
+static constexpr reader reader_for(const layout& from) noexcept {
   if (from.bytes == 4) return reader::floats;
   if (is_prefix_of(from, binary32())) return reader::float_prefix;
   // The bias bounds keep the factor that corrects it, and every product, a normal float.

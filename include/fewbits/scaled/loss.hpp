@@ -22,7 +22,7 @@ struct conversion_loss {
   double squared_magnitude = 0; ///< The sum over the finite source values.
   double squared_error = 0;     ///< The sum over the values that are finite before and after.
 
-  constexpr conversion_loss& operator+=(const conversion_loss& other) noexcept {
+  FEWBITS_INLINE constexpr conversion_loss& operator+=(const conversion_loss& other) noexcept {
     count += other.count;
     nan += other.nan;
     infinite += other.infinite;

@@ -30,7 +30,7 @@ struct magnitude_scan {
 
   FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
     for (std::size_t i = begin; i != end; ++i) {
-      const std::uint32_t bits = code_of(fewbits::cast<float>(source[i])) & float_magnitude;
+      const std::uint32_t bits = code_of(cast_value<float>(source[i])) & float_magnitude;
       if (NonFinite == non_finite::keep || bits < float_infinity) raise(i, bits);
     }
   }
@@ -97,7 +97,7 @@ static void update_max_magnitudes(const T* row, float* largest, std::size_t coun
 
 namespace detail {
 
-FEWBITS_HOST_DEVICE constexpr float scale_between(float largest, float target_largest) noexcept {
+FEWBITS_INLINE constexpr float scale_between(float largest, float target_largest) noexcept {
   constexpr std::uint32_t least_normal = exponent_step(1);
   if (!(largest > 0) || code_of(largest) >= float_infinity) return 1;
   std::uint32_t bits = code_of(largest / target_largest);
@@ -111,8 +111,9 @@ FEWBITS_HOST_DEVICE constexpr float scale_between(float largest, float target_la
 /// The scale that takes the magnitude `largest` to To's largest value. It is always a positive,
 /// normal float, and is 1 if `largest` is not positive and finite.
 template <class To>
-[[nodiscard]] FEWBITS_HOST_DEVICE constexpr float scale_for(float largest) noexcept {
-  return detail::scale_between(largest, std::numeric_limits<To>::max());
+[[nodiscard]] FEWBITS_INLINE constexpr float scale_for(float largest) noexcept {
+  constexpr float target_largest = std::numeric_limits<To>::max();
+  return detail::scale_between(largest, target_largest);
 }
 
 } // namespace fewbits

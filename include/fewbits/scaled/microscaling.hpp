@@ -102,7 +102,7 @@ static void dequantize_mxfp4(const std::uint8_t* packed, To* target, const float
 }
 
 /// NVFP4's scale for a tensor with this largest magnitude: largest / (6 * 448), or 1 for 0.
-[[nodiscard]] constexpr float nvfp4_tensor_scale(float largest) noexcept {
+[[nodiscard]] FEWBITS_INLINE constexpr float nvfp4_tensor_scale(float largest) noexcept {
   return detail::scale_between(largest, 6 * 448);
 }
 
@@ -119,8 +119,9 @@ static void quantize_nvfp4(const From* source, std::uint8_t* packed, float8_e4m3
     scan_magnitudes<non_finite::keep>(source + first, length, factors, nvfp4_runs);
     // This policy turns an infinity into the NaN that its block should get.
     convert_scaled<saturation::keep_inf>(factors, chunk_scales, blocks, 6 * tensor_scale);
+    constexpr float8_e4m3fn one(1);
     for (std::size_t b = 0; b != blocks; ++b) {
-      if (chunk_scales[b].bits() == 0) chunk_scales[b] = float8_e4m3fn(1);
+      if (chunk_scales[b].bits() == 0) chunk_scales[b] = one;
     }
     convert_unscaled(chunk_scales, factors, blocks, tensor_scale);
 

@@ -44,7 +44,7 @@ static void for_each_piece(std::size_t count, std::size_t length, Visit visit) n
   }
 }
 
-constexpr std::size_t run_count(std::size_t count, std::size_t length) noexcept {
+static constexpr std::size_t run_count(std::size_t count, std::size_t length) noexcept {
   return count / length + (count % length != 0 ? 1 : 0);
 }
 

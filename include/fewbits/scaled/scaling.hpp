@@ -15,7 +15,7 @@ namespace detail {
 enum class scaling_op { divide, multiply };
 
 template <scaling_op Op, saturation S, class From, class To, class Runs>
-struct scaling {
+struct scaling : wants_interleaving {
   static constexpr layout from = layout_of<From>();
   static constexpr layout to = layout_of<To>();
   static constexpr policy how{S};
@@ -31,9 +31,9 @@ struct scaling {
 
   FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
     for (std::size_t i = begin; i != end; ++i) {
-      const auto x = fewbits::cast<float>(source[i]);
+      const auto x = cast_value<float>(source[i]);
       const float scale = scales[runs.run_of(i)];
-      target[i] = fewbits::cast<To, S>(Op == scaling_op::divide ? x / scale : x * scale);
+      target[i] = cast_value<To, S>(Op == scaling_op::divide ? x / scale : x * scale);
     }
   }
 
@@ -42,16 +42,28 @@ struct scaling {
     for (std::size_t i = begin; i != end; i += Isa::step) {
       const floats<Isa> x = read<Isa, reader_for(from)>(source, i, from);
       const floats<Isa> scaled{apply(x.first, i), apply(x.second, i + words<Isa>::size)};
-      write<Isa, writer_for(to, how)>(target, i, scaled, to, how);
+      write<Isa, writer_for(to, how)>(target, i, scaled, binary32(), to, how);
     }
   }
 
 private:
+  template <class Isa> FEWBITS_INLINE words<Isa> scales_from(std::size_t index) const noexcept {
+    if constexpr (std::is_same_v<Runs, unit_runs>) {
+      return words<Isa>::load(scales + index);
+    } else if constexpr (is_doubled<Isa>) {
+      return Isa::template join<std::uint32_t>(scale_at(index), scale_at(index + words<Isa>::size / 2));
+    } else {
+      return scale_at(index);
+    }
+  }
+
+  FEWBITS_INLINE std::uint32_t scale_at(std::size_t index) const noexcept {
+    return load<std::uint32_t>(scales, runs.run_of(index));
+  }
+
   template <class Isa>
   FEWBITS_INLINE words<Isa> apply(const words<Isa>& x, std::size_t index) const noexcept {
-    const words<Isa> scale = std::is_same_v<Runs, unit_runs>
-                                 ? words<Isa>::load(scales + index)
-                                 : words<Isa>(load<std::uint32_t>(scales, runs.run_of(index)));
+    const words<Isa> scale = scales_from<Isa>(index);
     return Op == scaling_op::divide ? Isa::divide(x, scale) : Isa::multiply(x, scale);
   }
 };
@@ -60,7 +72,7 @@ template <scaling_op Op, saturation S, class From, class To, class Runs>
 static void apply_scales(const From* source, To* target, std::size_t count, const float* scales,
                          Runs runs) noexcept {
   if constexpr (check_scalable<From, To>()) {
-    run(scaling<Op, S, From, To, Runs>{source, target, scales, runs}, count);
+    run(scaling<Op, S, From, To, Runs>{{}, source, target, scales, runs}, count);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "../types.hpp"
 
 #include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <string_view>
 #include <system_error>
@@ -74,6 +75,9 @@ inline std::from_chars_result parse_to_odd(const char* first, const char* last, 
                                            std::chars_format format) noexcept {
   const std::from_chars_result result = std::from_chars(first, last, value, format);
   if (result.ec != std::errc{}) return result;
+
+  // libstdc++ drops the sign of "-nan" when it reads hexadecimal.
+  value = std::copysign(value, *first == '-' ? -1.0 : 1.0);
 
   const auto x = decode(code_of(value), binary64());
   const bool may_be_tie = x.kind == category::nonzero && x.significand << 17 == 0 &&

@@ -24,7 +24,7 @@ inline std::pair<double, double> read_decimal(long integer, int exponent) noexce
   return value;
 }
 
-/// The double whose own shortest text is the one for `x`: of fewest characters, and then nearest.
+/// The double whose own shortest text is the one to print for `x`.
 /// `format` is the notation, if one was asked for.
 template <class F, class... Format>
 double shortest_stand_in(basic_float<F> x, Format... format) noexcept {
@@ -41,10 +41,10 @@ double shortest_stand_in(basic_float<F> x, Format... format) noexcept {
   const auto top_exponent = static_cast<int>(std::floor(std::log10(std::fabs(exact))));
   for (int digits = 1; digits <= std::numeric_limits<T>::max_digits10; ++digits) {
     // Try the decimals on both sides: the nearer can fail where the farther reads back, because
-    // the gap below a power of two is half the gap above it.
+    // the gap below a power of two is half the gap above it. And 0.01 is shorter than 0.008.
     const int exponent = top_exponent + 1 - digits;
     const auto below = static_cast<long>(std::floor(exact / std::pow(10.0, exponent)));
-    for (const long integer : {below, below + 1}) {
+    for (const long integer : {below, below + 1, exact < 0 ? -10L : 10L}) {
       const auto [as_parsed, candidate] = read_decimal(integer, exponent);
       const bool reads_back = is_in_range(as_parsed, layout_of<T>()) && T(as_parsed) == x;
       if (reads_back && cost(candidate) < cost(best)) best = candidate;
@@ -55,8 +55,9 @@ double shortest_stand_in(basic_float<F> x, Format... format) noexcept {
 
 } // namespace detail
 
-/// Like `std::to_chars` for a float: the fewest characters that `from_chars` reads back as
-/// `value`, and among those the nearest to it. So 0.1015625 in float8_e4m3fn prints as "0.1".
+/// Like `std::to_chars` for a float: the fewest digits that `from_chars` reads back as `value`.
+/// So 0.1015625 in float8_e4m3fn prints as "0.1". Of texts that are equally long, the nearest to
+/// `value` is printed: "448", not "450".
 template <class F>
 std::to_chars_result to_chars(char* first, char* last, basic_float<F> value) noexcept {
   return std::to_chars(first, last, detail::shortest_stand_in(value));

@@ -39,7 +39,10 @@ std::string take_number(std::basic_istream<Char, Traits>& in) {
   };
 
   if (take("+-") && text == "+") text.clear();
-  if (take_word("infinity") || take_word("nan")) return text;
+  if (take_word("infinity") || take_word("nan")) {
+    take(""); // Sets eofbit at the end, as the search for another digit does.
+    return text;
+  }
   take_digits();
   if (take(".")) take_digits();
   if (take("e")) {

@@ -59,6 +59,12 @@ public:
     return fewbits::cast<float>(*this);
   }
 
+  /// To the compiler's own _Float16 or std::bfloat16_t.
+  template <class To, std::enable_if_t<detail::is_float<To> && !detail::is_basic_float<To> && sizeof(To) == 2, int> = 0>
+  constexpr explicit operator To() const noexcept {
+    return fewbits::cast<To>(*this);
+  }
+
   FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float x) noexcept { return x; }
 
   /// An FNUZ zero stays as it is. A format with no sign gives NaN.

@@ -42,8 +42,9 @@ FEWBITS_INLINE constexpr double round_to_odd(double nearest, bool above, bool be
   return from_code<double>(above != negative ? code + 1 : code - 1);
 }
 
-template <class To, saturation S, rounding R, bool Stochastic, class From>
-FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random) noexcept {
+/// `cast`, always inlined: a kernel that calls it shares no code with other source files.
+template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even, bool Stochastic = false, class From>
+FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random = 0) noexcept {
   static_assert(is_float<To>, "fewbits: cast converts to a basic_float, float or double; for an "
                               "integer, use static_cast");
   static_assert(is_float<From> || (std::is_integral_v<From> && sizeof(From) <= 8),
@@ -77,7 +78,7 @@ FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random) noexcept {
 template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even,
           class From>
 [[nodiscard]] FEWBITS_HOST_DEVICE constexpr To cast(From x) noexcept {
-  return detail::cast_value<To, S, R, false>(x, 0);
+  return detail::cast_value<To, S, R>(x);
 }
 
 /// Like `cast`, but picks one of the two neighbours of `x` by chance, each in proportion to its

@@ -15,7 +15,7 @@ FEWBITS_INLINE constexpr std::uint32_t magnitude_of(basic_float<F> x) noexcept {
 } // namespace detail
 
 template <class F>
-FEWBITS_HOST_DEVICE constexpr bool isnan(basic_float<F> x) noexcept {
+FEWBITS_INLINE constexpr bool isnan(basic_float<F> x) noexcept {
   constexpr detail::layout f = detail::layout_of<basic_float<F>>();
   return detail::is_nan_code(x.bits(), f);
 }

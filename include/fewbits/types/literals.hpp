@@ -6,12 +6,12 @@
 namespace fewbits {
 namespace detail {
 
-/// Rounds a literal, which is never negative, without rounding it to a double on the way.
-template <class T>
-constexpr T from_literal(long double x) noexcept {
+/// Rounds a literal, which is never negative, without rounding it to a double on the way. It takes
+/// the format as data so that the literals, which cannot be templates, are cheap to compile.
+constexpr std::uint64_t literal_code(long double x, const layout& to) noexcept {
   constexpr long double beyond_every_format = 0x1p200L;
   const auto nearest = static_cast<double>(x < beyond_every_format ? x : beyond_every_format);
-  return T(round_to_odd(nearest, x > nearest, x < nearest));
+  return transcode(code_of(round_to_odd(nearest, x > nearest, x < nearest)), binary64(), to, {});
 }
 
 } // namespace detail
@@ -21,9 +21,11 @@ inline namespace literals {
 
 #define FEWBITS_LITERAL(suffix, type)                                                              \
   constexpr type operator""##suffix(long double x) noexcept {                                      \
-    return detail::from_literal<type>(x);                                                          \
+    return detail::from_code<type>(detail::literal_code(x, detail::layout_of<type>()));                                                          \
   }                                                                                                \
-  constexpr type operator""##suffix(unsigned long long x) noexcept { return type(x); }
+  constexpr type operator""##suffix(unsigned long long x) noexcept { \
+ return operator""##suffix(static_cast<long double>(x)); \
+}
 
 FEWBITS_LITERAL(_f16, float16)
 FEWBITS_LITERAL(_bf16, bfloat16)

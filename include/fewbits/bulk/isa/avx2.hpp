@@ -14,6 +14,7 @@ namespace {
 struct avx2 {
   static constexpr std::size_t step = 16;
   static constexpr bool has_float16 = true;
+  static constexpr bool has_look_up = true;
 
   template <class T>
   struct vector {
@@ -24,9 +25,8 @@ struct avx2 {
   using u16 = of<std::uint16_t>;
   using u32 = of<std::uint32_t>;
 
-  template <class Job>
-  FEWBITS_KERNEL FEWBITS_AVX2 void run(Job job, std::size_t begin, std::size_t end) noexcept {
-    job.template vectors<avx2>(begin, end);
+  template <class Job, class Isa = avx2> FEWBITS_KERNEL FEWBITS_AVX2 void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<Isa>(begin, end);
   }
 
   template <class T>
@@ -57,8 +57,11 @@ struct avx2 {
     _mm_storeu_si128(static_cast<__m128i*>(target), _mm_packus_epi16(lower(a), upper(a)));
   }
 
-  template <class V>
-  FEWBITS_AVX2 V minimum(const V& a, const V& b) {
+  FEWBITS_AVX2 void store_bytes(void* target, const u16& a, const u16& b) {
+    store(target, in_order(as<u16>(_mm256_packus_epi16(raw(a), raw(b)))));
+  }
+
+  template <class V> FEWBITS_AVX2 V minimum(const V& a, const V& b) {
     return as<V>(V::width == 16 ? _mm256_min_epu16(raw(a), raw(b))
                                 : _mm256_min_epu32(raw(a), raw(b)));
   }
@@ -103,8 +106,12 @@ struct avx2 {
     return as<u16>(_mm256_permute4x64_epi64(raw(a), _MM_SHUFFLE(3, 1, 2, 0)));
   }
   FEWBITS_AVX2 floats<avx2> as_high_halves(const u16& a) {
-    return {as<u32>(_mm256_cvtepu16_epi32(lower(a))) << 16, as<u32>(_mm256_cvtepu16_epi32(upper(a)))
-                                                                << 16};
+    const __m256i zero = _mm256_setzero_si256(), quarters = raw(in_order(a));
+    return {as<u32>(_mm256_unpacklo_epi16(zero, quarters)), as<u32>(_mm256_unpackhi_epi16(zero, quarters))};
+  }
+  FEWBITS_AVX2 u16 look_up(const std::uint8_t* table, const u16& a) {
+    const __m128i row = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table));
+    return as<u16>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(row), raw(a)));
   }
 
   // These ignore the rounding mode and keep subnormal halves. Treating subnormal floats as zero,

@@ -16,6 +16,7 @@ namespace {
 struct avx512 {
   static constexpr std::size_t step = 32;
   static constexpr bool has_float16 = true;
+  static constexpr bool has_look_up = true;
 
   template <class T>
   struct vector {
@@ -26,9 +27,8 @@ struct avx512 {
   using u16 = of<std::uint16_t>;
   using u32 = of<std::uint32_t>;
 
-  template <class Job>
-  FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
-    job.template vectors<avx512>(begin, end);
+  template <class Job, class Isa = avx512> FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<Isa>(begin, end);
   }
 
   template <class T>
@@ -59,8 +59,14 @@ struct avx512 {
     _mm256_storeu_si256(static_cast<__m256i*>(target), _mm512_maskz_cvtepi16_epi8(~0U, raw(a)));
   }
 
-  template <class V>
-  FEWBITS_AVX512 V minimum(const V& a, const V& b) {
+  FEWBITS_AVX512 void store_bytes(void* target, const u16& a, const u16& b) {
+    // Packing takes eight bytes from a and b in turn.
+    const __m512i a_then_b = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
+    const __m512i packed = _mm512_packus_epi16(raw(a), raw(b));
+    _mm512_storeu_si512(target, _mm512_maskz_permutexvar_epi64(0xff, a_then_b, packed));
+  }
+
+  template <class V> FEWBITS_AVX512 V minimum(const V& a, const V& b) {
     return as<V>(V::width == 16 ? _mm512_min_epu16(raw(a), raw(b))
                                 : _mm512_maskz_min_epu32(all, raw(a), raw(b)));
   }
@@ -103,6 +109,11 @@ struct avx512 {
     const u16 pair = lane_numbers() >> 1;
     return {as<u32>(_mm512_maskz_permutexvar_epi16(odd_lanes, raw(pair), raw(a))),
             as<u32>(_mm512_maskz_permutexvar_epi16(odd_lanes, raw(pair + 16), raw(a)))};
+  }
+
+  FEWBITS_AVX512 u16 look_up(const std::uint8_t* table, const u16& a) {
+    const __m128i row = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table));
+    return as<u16>(_mm512_shuffle_epi8(_mm512_maskz_broadcast_i32x4(all, row), raw(a)));
   }
 
   FEWBITS_AVX512 floats<avx512> from_float16(const u16& a) {

@@ -10,6 +10,7 @@ namespace {
 
 struct neon : xsimd_isa<neon, xsimd::neon64> {
   static constexpr bool has_float16 = true;
+  static constexpr bool has_look_up = true;
 
   /// The float16 instructions obey the control register, so a kernel runs with its default
   /// settings. Reading it is cheap; it is written only if the caller had changed it.
@@ -40,6 +41,10 @@ struct neon : xsimd_isa<neon, xsimd::neon64> {
     const uint16x8_t a = view<std::uint16_t>(x.first);
     const uint16x8_t b = view<std::uint16_t>(x.second);
     return {shorts_of(vuzp1q_u16(a, b)), shorts_of(vuzp2q_u16(a, b))};
+  }
+
+  static u16 look_up(const std::uint8_t* table, const u16& a) {
+    return shorts_of(vreinterpretq_u16_u8(vqtbl1q_u8(vld1q_u8(table), view<std::uint8_t>(a & 0x8f8f))));
   }
 
   static floats<neon> from_float16(const u16& a) {

@@ -28,6 +28,7 @@ struct xsimd_isa {
 
   static constexpr std::size_t step = batch<std::uint16_t>::size;
   static constexpr bool has_float16 = false;
+  static constexpr bool has_look_up = false;
 
   template <class Job>
   FEWBITS_KERNEL static void run(Job job, std::size_t begin, std::size_t end) noexcept {
@@ -105,6 +106,10 @@ struct xsimd_isa {
             as<std::uint32_t>(xsimd::zip_hi(zero.v, a.v))};
   }
 
+  static u16 to_float16(const floats<Isa>& x) {
+    return Isa::halves({float16_code(x.first), float16_code(x.second)}).low;
+  }
+
   static u32 int_to_float(const u32& a) {
     return as<std::uint32_t>(xsimd::batch_cast<float>(view<std::int32_t>(a)));
   }
@@ -117,11 +122,34 @@ struct xsimd_isa {
   static u32 divide(const u32& a, const u32& b) {
     return as<std::uint32_t>(view<float>(a) / view<float>(b));
   }
+  // xsimd::reduce_max is not always inlined, so the linker could take it from another file.
   static std::uint32_t largest_lane(const u32& a) {
-    return static_cast<std::uint32_t>(xsimd::reduce_max(view<std::int32_t>(a)));
+    std::uint32_t values[u32::size];
+    a.store(values);
+    std::uint32_t largest = 0;
+    for (const std::uint32_t value : values) largest = larger(largest, value);
+    return largest;
   }
 
 private:
+  /// The shared rounding needs variable shifts, which are slow or missing in 32-bit lanes. Here a
+  /// subnormal is aligned by truncating a float instead, which no rounding mode affects.
+  static u32 float16_code(const u32& x) {
+    constexpr std::uint32_t one_half = 0x3f00'0000, least_normal = 0x3880'0000, overflow = 0x4780'0000, infinity = 0x7f80'0000;
+    const u32 magnitude = x & 0x7fff'ffff;
+    const u32 normal = (magnitude - (112U << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+
+    const u32 units = magnitude + (24U << 23); // Times 2^24, so that the least value is 1.
+    const u32 whole = as<std::uint32_t>(xsimd::batch_cast<std::int32_t>(view<float>(units)));
+    const u32 fraction = subtract(units, int_to_float(whole)) & 0x7fff'ffff;
+    const u32 subnormal = whole + ((u32(one_half) - fraction - (whole & 1)) >> 31);
+
+    const u32 nan = ((magnitude >> 13) & 0x3ff) | 0x7e00;
+    u32 code = if_greater<std::uint32_t>(least_normal, magnitude, subnormal, normal);
+    code = if_greater<std::uint32_t>(overflow, magnitude, code, 0x7c00);
+    return if_greater<std::uint32_t>(magnitude, infinity, nan, code) | ((x ^ magnitude) >> 16);
+  }
+
   /// The even and the odd lanes of a then b. A zip rotates the bits of each lane's number one
   /// place left, so one zip fewer than a full turn rotates them right.
   template <class B>

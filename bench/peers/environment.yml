@@ -1,0 +1,20 @@
+# The libraries that `tools/dev bench` measures fewbits against.
+channels:
+  - conda-forge
+dependencies:
+  - cxx-compiler
+  - cmake
+  - ninja
+  - benchmark
+  - xsimd=14
+  - eigen
+  - libhwy
+  - python=3.11
+  - pytorch=*=cpu*
+  - ml_dtypes
+  - onnx
+  - onnxruntime=*=*cpu
+  - matplotlib-base
+  - pip
+  - pip:
+      - numkong

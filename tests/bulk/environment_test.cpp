@@ -1,0 +1,83 @@
+// Results must not depend on the floating-point environment. This file is also built with
+// -ffast-math; the oracle never is.
+#include "../support/kernels.hpp"
+
+#include <cfenv>
+
+#if defined(__SSE2__)
+#include <xmmintrin.h>
+#endif
+
+using namespace test;
+
+namespace {
+
+/// While it lives, subnormals are flushed and the rounding mode is as given.
+class hostile_environment {
+public:
+  explicit hostile_environment(int rounding_mode) {
+    std::fegetenv(&saved_);
+    std::fesetround(rounding_mode);
+#if defined(__SSE2__)
+    _mm_setcsr(_mm_getcsr() | 0x8040); // Flush results, and read inputs as zero.
+#elif defined(__aarch64__)
+    std::uint64_t control = 0;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
+    control |= 1 << 19 | 1 << 24 | 1 << 25 | 1 << 26; // Flush both sizes; default NaN; other half.
+    __asm__ volatile("msr fpcr, %0" : : "r"(control));
+#endif
+  }
+  hostile_environment(const hostile_environment&) = delete;
+  hostile_environment& operator=(const hostile_environment&) = delete;
+  ~hostile_environment() { std::fesetenv(&saved_); }
+
+private:
+  std::fenv_t saved_{};
+};
+
+template <class From, class To, saturation S> void check_pair() {
+  std::fesetenv(FE_DFL_ENV); // Linking with -ffast-math switches flushing on at start-up.
+  const std::vector<From> source = critical_inputs<From, To>();
+  const std::vector<To> expected = cast_each<To, S>(source);
+  for (std::size_t i = 0; i != source.size(); ++i) {
+    if constexpr (sizeof(To) <= 2) {
+      const oracle& to = oracle::of<To>();
+      if (!to.same(expected[i].bits(), to.round(exact(source[i]), S))) FAIL("cast, at " << i);
+    } else {
+      if (bits_of(exact(expected[i])) != bits_of(exact(source[i]))) FAIL("cast, at " << i);
+    }
+  }
+
+  for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
+    const hostile_environment environment(mode);
+    CHECK(difference(cast_each<To, S>(source), expected) == "");
+    for_each_kernel([&] {
+      std::vector<To> target(source.size());
+      convert<S>(source.data(), target.data(), source.size());
+      CHECK(difference(target, expected) == "");
+      CHECK(std::fegetround() == mode);
+    });
+  }
+}
+
+using each_route = joined<main_types, std::tuple<float8_e8m0fnu, float8_e3m4>>;
+
+} // namespace
+
+TEMPLATE_LIST_TEST_CASE("conversion ignores the floating-point environment", "[bulk]", each_route) {
+  check_pair<float, TestType, saturation::none>();
+  check_pair<bfloat16, TestType, saturation::keep_inf>();
+  check_pair<TestType, float, saturation::none>();
+}
+
+TEST_CASE("classification and comparison ignore the floating-point environment", "[types]") {
+  const hostile_environment environment(FE_DOWNWARD);
+  const auto opaque = [](std::uint16_t bits) {
+    const volatile std::uint16_t hidden = bits;
+    return bfloat16::from_bits(hidden);
+  };
+  const bfloat16 zero = opaque(0), subnormal = opaque(1), infinity = opaque(0x7f80), nan = opaque(0x7fc0);
+  CHECK((subnormal > zero && subnormal != zero && -subnormal < zero && -zero == zero));
+  CHECK((isnan(nan) && nan != opaque(0x7fc0) && !(nan <= infinity) && !(nan >= infinity)));
+  CHECK((isinf(infinity) && !isfinite(infinity) && !isnormal(subnormal) && signbit(-zero)));
+}
