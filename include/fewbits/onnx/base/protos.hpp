@@ -1,0 +1,219 @@
+// Small conveniences over onnx's protobuf classes: attributes, opsets, and visiting every part.
+#pragma once
+
+#include <fewbits/onnx/base/error.hpp>
+
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+using integers = std::vector<std::int64_t>;
+
+/// Removes the messages that match, in one pass that keeps the others in order and in place.
+template <class Message, class Predicate>
+void erase_where(google::protobuf::RepeatedPtrField<Message>& list, Predicate matches) {
+  int kept = 0;
+  for (int at = 0; at < list.size(); ++at) {
+    if (!matches(list.Get(at))) list.SwapElements(kept++, at);
+  }
+  list.DeleteSubrange(kept, list.size() - kept);
+}
+
+/// The default domain has two spellings; this gives "" for both.
+inline std::string_view plain_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? std::string_view() : domain;
+}
+
+/// Whether a node is one of the listed operators of the default domain.
+inline bool is_op(const onnx::NodeProto& node, std::string_view op_types) {
+  return is_listed(node.op_type(), op_types) && plain_domain(node.domain()).empty();
+}
+
+/// Whether a node is one of the listed operators of ONNX Runtime's own domain.
+inline bool is_contrib_op(const onnx::NodeProto& node, std::string_view op_types) {
+  return node.domain() == "com.microsoft" && is_listed(node.op_type(), op_types);
+}
+
+/// Names a node for a message. Nodes may be nameless, but their outputs are not.
+inline std::string describe(const onnx::NodeProto& node) {
+  const std::string kind = node.op_type().substr(0, 200);
+  if (!node.name().empty()) return text(kind, " node ", quote(node.name()));
+  if (node.output().empty()) return text("a ", kind, " node with no name and no output");
+  return text("the ", kind, " node that makes ", quote(node.output(0)));
+}
+
+/// A list of dimensions as "[2, 3]".
+template <class Dims> std::string describe_dims(const Dims& dims) {
+  std::string list;
+  for (const auto dim : dims) list += text(list.empty() ? "" : ", ", dim);
+  return text("[", list, "]");
+}
+
+/// The version of a domain that a model or a function imports, or 0.
+template <class Owner> int opset_of(const Owner& owner, std::string_view domain = {}) {
+  constexpr std::int64_t highest = 1'000'000;
+  std::int64_t version = 0;
+  for (const auto& opset : owner.opset_import()) {
+    if (plain_domain(opset.domain()) == plain_domain(domain)) version = opset.version();
+  }
+  return static_cast<int>(std::clamp<std::int64_t>(version, 0, highest));
+}
+
+/// Makes a model or a function import this version of a domain.
+template <class Owner> void set_opset(Owner& owner, std::string_view domain, int version) {
+  bool found = false;
+  for (auto& opset : *owner.mutable_opset_import()) {
+    if (plain_domain(opset.domain()) != plain_domain(domain)) continue;
+    opset.set_version(version);
+    found = true;
+  }
+  if (found) return;
+  auto& opset = *owner.add_opset_import();
+  opset.set_domain(std::string(domain));
+  opset.set_version(version);
+}
+
+inline const onnx::AttributeProto* find_attribute(const onnx::NodeProto& node,
+                                                  std::string_view name) {
+  for (const auto& attribute : node.attribute()) {
+    if (attribute.name() == name) return &attribute;
+  }
+  return nullptr;
+}
+
+inline std::int64_t int_attribute(const onnx::NodeProto& node, std::string_view name,
+                                  std::int64_t otherwise) {
+  const auto* attribute = find_attribute(node, name);
+  return attribute != nullptr ? attribute->i() : otherwise;
+}
+
+inline float float_attribute(const onnx::NodeProto& node, std::string_view name, float otherwise) {
+  const auto* attribute = find_attribute(node, name);
+  return attribute != nullptr ? attribute->f() : otherwise;
+}
+
+inline std::string string_attribute(const onnx::NodeProto& node, std::string_view name,
+                                    const std::string& otherwise) {
+  const auto* attribute = find_attribute(node, name);
+  return attribute != nullptr ? attribute->s() : otherwise;
+}
+
+inline integers ints_attribute(const onnx::NodeProto& node, std::string_view name) {
+  const auto* attribute = find_attribute(node, name);
+  return attribute != nullptr ? integers(attribute->ints().begin(), attribute->ints().end())
+                              : integers();
+}
+
+inline std::vector<float> floats_attribute(const onnx::NodeProto& node, std::string_view name) {
+  const auto* attribute = find_attribute(node, name);
+  if (attribute == nullptr) return {};
+  return {attribute->floats().begin(), attribute->floats().end()};
+}
+
+/// Removes the listed attributes.
+inline void erase_attributes(onnx::NodeProto& node, std::string_view names) {
+  erase_where(*node.mutable_attribute(),
+              [names](const auto& attribute) { return is_listed(attribute.name(), names); });
+}
+
+/// Adds an attribute, or replaces the one of the same name.
+inline void set_attribute(onnx::NodeProto& node, onnx::AttributeProto attribute) {
+  for (auto& existing : *node.mutable_attribute()) {
+    if (existing.name() == attribute.name()) {
+      existing = std::move(attribute);
+      return;
+    }
+  }
+  *node.add_attribute() = std::move(attribute);
+}
+
+/// Calls `visit` on each graph that a node holds directly.
+template <class Visit> void for_each_body(onnx::NodeProto& node, const Visit& visit) {
+  for (auto& attribute : *node.mutable_attribute()) {
+    if (attribute.has_g()) visit(*attribute.mutable_g());
+    for (auto& graph : *attribute.mutable_graphs()) visit(graph);
+  }
+}
+
+/// Calls `visit` on each node of a graph or function, and of the graphs within.
+template <class Owner, class Visit> void for_each_node(Owner& owner, const Visit& visit) {
+  for (auto& node : *owner.mutable_node()) {
+    visit(node);
+    for_each_body(node, [&visit](onnx::GraphProto& body) { for_each_node(body, visit); });
+  }
+}
+
+/// Where a tensor sits.
+struct tensor_site {
+  const onnx::NodeProto* node = nullptr; // the node whose attribute holds it, if any
+  bool may_be_external = true;           // whether onnx.load looks for external data there
+};
+
+template <class Visit> class tensor_visitor {
+public:
+  explicit tensor_visitor(const Visit& visit) : visit_(visit) {}
+
+  void walk(onnx::ModelProto& model) const {
+    if (model.has_graph()) walk(*model.mutable_graph(), {});
+    for (auto& function : *model.mutable_functions()) {
+      for (auto& node : *function.mutable_node()) walk(node, {}, false);
+      for (auto& attribute : *function.mutable_attribute_proto()) walk(attribute, inline_only, {});
+    }
+    for (auto& training : *model.mutable_training_info()) {
+      if (training.has_initialization()) walk(*training.mutable_initialization(), inline_only, {});
+      if (training.has_algorithm()) walk(*training.mutable_algorithm(), inline_only, {});
+    }
+  }
+
+private:
+  static constexpr tensor_site inline_only{nullptr, false};
+
+  // onnx.load finds initializers only in the main graph and its subgraphs, hence `in_main`.
+  void walk(onnx::GraphProto& graph, tensor_site site, bool in_main = true) const {
+    for (auto& tensor : *graph.mutable_initializer()) visit_(tensor, tensor_site{nullptr, in_main});
+    for (auto& sparse : *graph.mutable_sparse_initializer()) walk(sparse, nullptr);
+    for (auto& node : *graph.mutable_node()) walk(node, site, in_main);
+  }
+
+  void walk(onnx::NodeProto& node, tensor_site site, bool in_main) const {
+    site.node = &node;
+    for (auto& attribute : *node.mutable_attribute()) walk(attribute, site, in_main);
+  }
+
+  void walk(onnx::AttributeProto& attribute, tensor_site site, bool in_main) const {
+    if (attribute.has_t()) visit_(*attribute.mutable_t(), site);
+    for (auto& tensor : *attribute.mutable_tensors()) visit_(tensor, site);
+    if (attribute.has_sparse_tensor()) walk(*attribute.mutable_sparse_tensor(), site.node);
+    for (auto& sparse : *attribute.mutable_sparse_tensors()) walk(sparse, site.node);
+    if (attribute.has_g()) walk(*attribute.mutable_g(), site, in_main);
+    for (auto& graph : *attribute.mutable_graphs()) walk(graph, site, in_main);
+  }
+
+  void walk(onnx::SparseTensorProto& sparse, const onnx::NodeProto* node) const {
+    if (sparse.has_values()) visit_(*sparse.mutable_values(), tensor_site{node, false});
+    if (sparse.has_indices()) visit_(*sparse.mutable_indices(), tensor_site{node, false});
+  }
+
+  const Visit& visit_;
+};
+
+/// Calls `visit(tensor, site)` on every tensor of a model, wherever it sits.
+template <class Visit> void for_each_tensor(onnx::ModelProto& model, const Visit& visit) {
+  tensor_visitor<Visit>(visit).walk(model);
+}
+
+/// A tensor's name or, for the nameless tensor of a Constant, the name of its value.
+inline const std::string& name_at(const onnx::TensorProto& tensor, tensor_site site) {
+  const bool use_output = site.node != nullptr && !site.node->output().empty() &&
+                          (tensor.name().empty() || is_op(*site.node, "Constant"));
+  return use_output ? site.node->output(0) : tensor.name();
+}
+
+} // namespace fewbits::rewriter::detail

@@ -1,0 +1,142 @@
+// What stops a valid model in ONNX Runtime's CPU build.
+#pragma once
+
+#include <fewbits/onnx/check/graph_rules.hpp>
+#include <fewbits/onnx/check/runtime_rules.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+class onnxruntime_rules {
+public:
+  /// The index must have its types.
+  onnxruntime_rules(graph_index& index, std::optional<runtime_version> version)
+      : index_(index), version_(version.value_or(onnxruntime_facts::releases.back().version)) {}
+
+  std::vector<finding> run() && {
+    check_versions();
+    for (const graph_scope* scope : index_.scopes()) check_names(*scope);
+    for (const graph_node* node : index_.nodes()) {
+      if (node->callee == nullptr) check_operator(*node);
+      if (node->is("DequantizeLinear")) check_dequantize(*node);
+    }
+    for_each_element_type(index_, [this](int type, const graph_value& value) {
+      if (!is_listed(element(type).name, onnxruntime_facts::types_without_kernel)) return;
+      found_.add(severity::error, "unsupported-type",
+                 text("value ", quote(value.name), " is ", element(type).name,
+                      ", for which ONNX Runtime has no kernel on a CPU"),
+                 "Use a float8 or a 16-bit type.");
+    });
+    return std::move(found_).take();
+  }
+
+private:
+  void check_versions() {
+    const auto& release = release_for(onnxruntime_facts::releases, version_, "ONNX Runtime");
+    const bool is_later = onnxruntime_facts::releases.back().version < version_;
+    const auto check = [&](const char* what, std::int64_t has, int limit) {
+      if (has <= limit) return;
+      found_.add(is_later ? severity::warning : severity::error, "runtime-version",
+                 text("the model has ", what, " ", has, ", and ONNX Runtime ",
+                      describe(is_later ? release.version : version_), " stops at ", limit),
+                 "Use a newer runtime, or export the model for an older version.");
+    };
+    const int opset = index_.main().opset();
+    check("IR version", index_.skeleton().ir_version(), release.ir_version);
+    check("opset", opset, release.opset);
+    check("ai.onnx.ml opset", index_.main().opset("ai.onnx.ml"), release.ml_opset);
+    if (opset != 0 && opset < onnxruntime_facts::oldest_opset) {
+      found_.add(severity::warning, "runtime-version",
+                 text("ONNX Runtime lacks many operators of opset ", opset),
+                 "`fewbits edit --opset 13` raises it.");
+    }
+  }
+
+  void check_names(const graph_scope& scope) {
+    std::set<std::string_view> names;
+    for (const graph_node* node : scope.nodes) {
+      const std::string& name = node->proto->name();
+      if (scope.graph == nullptr || name.empty() || names.insert(name).second) continue;
+      found_.reject(*node, "duplicate-name", "another node has the same name",
+                    "ONNX Runtime needs names to be distinct or empty.");
+    }
+  }
+
+  void check_operator(const graph_node& node) {
+    namespace facts = onnxruntime_facts;
+    const std::string_view domain = plain_domain(node.proto->domain());
+    const int opset = node.scope->opset();
+    if (!domain.empty() && !is_listed(domain, facts::domains)) {
+      return found_.reject(node, "unsupported-operator",
+                           text("ONNX Runtime has no operators of domain ", quote(domain)),
+                           "Register a custom-operator library for it.");
+    }
+    if (!domain.empty()) return;
+    if (node.is(facts::without_kernel) || (opset >= 22 && node.is(facts::without_kernel_from_opset_22))) {
+      return found_.reject(node, "unsupported-operator",
+                           text("ONNX Runtime has no CPU kernel for it at opset ", opset),
+                           "Export the model at another opset, or without this operator.");
+    }
+    const auto lacks = [&](const char* type, const char* advice) {
+      found_.reject(node, "unsupported-type",
+                    text("ONNX Runtime has no CPU kernel for it in ", type), advice);
+    };
+    const auto is_bfloat16 = [](int type) { return type == onnx::TensorProto::BFLOAT16; };
+    if (touches_type(node, is_bfloat16) && !node.is(facts::with_bfloat16)) {
+      lacks("bfloat16", "Run it on a GPU, compute in float16, or only store weights in bfloat16.");
+    }
+    if (touches_type(node, is_float8) && !node.is(facts::with_float8)) {
+      lacks("float8", "Cast the tensor to float32 first.");
+    }
+    if (node.is(facts::without_float64) && node.input(0) != nullptr &&
+        node.input(0)->element_type() == onnx::TensorProto::DOUBLE) {
+      lacks("float64", "Export the model in float32.");
+    }
+  }
+
+  void check_dequantize(const graph_node& node) {
+    const graph_value* const scale = node.input(1);
+    if (node.input(0) == nullptr || scale == nullptr || node.output(0) == nullptr ||
+        !is_float8(node.input(0)->element_type())) {
+      return;
+    }
+    if (is_stored_nonzero(index_, node.input(2))) {
+      found_.reject(node, "float8-rule", "a float8 zero point must be zero", "Set it to zero.");
+    }
+    const std::int64_t wanted = int_attribute(*node.proto, "output_dtype", 0);
+    if (wanted != 0 && wanted != scale->element_type()) {
+      found_.reject(node, "float8-rule", "ONNX Runtime fails when output_dtype is not the scale's type",
+                    "Leave output_dtype out, and Cast the result.");
+    }
+    if (int_attribute(*node.proto, "block_size", 0) != 0) return;
+    const auto stored = stored_tensor(*scale);
+    const bool has_one_scale = stored ? element_count(*stored) == 1 : scale->rank() == 0;
+    for (const use& reader : node.output(0)->uses) {
+      if (reader.node->is(onnxruntime_facts::moved_past) &&
+          is_spoilt_by(*reader.node, has_one_scale, node.input(2) != nullptr)) {
+        found_.reject(node, "float8-rule",
+                      text("ONNX Runtime's optimiser corrupts or refuses this float8 form when a ",
+                           reader.node->proto->op_type(), " follows"),
+                      "Use a scale per axis and a zero point, or set session.disable_quant_qdq=1.");
+      }
+    }
+  }
+
+  static bool is_spoilt_by(const graph_node& next, bool has_one_scale, bool has_zero_point) {
+    if (next.is("Transpose")) return !has_zero_point;
+    if (next.is("Reshape") && has_zero_point && next.scope->opset() >= 21) return false;
+    return has_one_scale;
+  }
+
+  graph_index& index_;
+  runtime_version version_;
+  runtime_findings found_;
+};
+
+} // namespace fewbits::rewriter::detail

@@ -1,0 +1,168 @@
+// What stops a valid model in TensorRT's ONNX parser, going by its documentation.
+#pragma once
+
+#include <fewbits/onnx/check/graph_rules.hpp>
+#include <fewbits/onnx/check/runtime_rules.hpp>
+#include <fewbits/onnx/weights/range.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+class tensorrt_rules {
+public:
+  /// The index must have its types.
+  tensorrt_rules(graph_index& index, std::optional<runtime_version> version)
+      : index_(index), version_(version.value_or(tensorrt_facts::newest)),
+        name_("TensorRT " + describe(version_)) {}
+
+  std::vector<finding> run() && {
+    check_opset();
+    for_each_element_type(index_, [this](int type, const auto& value) { check_type(type, value); });
+    for (const graph_value* input : index_.main().inputs) check_dimensions(*input);
+    for (const graph_node* node : index_.nodes()) {
+      if (node->callee == nullptr) check_operator(*node);
+      if (node->is("DequantizeLinear QuantizeLinear")) check_quantization(*node);
+    }
+    return std::move(found_).take();
+  }
+
+private:
+  void check_opset() {
+    const auto& release = release_for(tensorrt_facts::releases, version_, "TensorRT");
+    const int opset = index_.main().opset();
+    if (opset > release.opset) {
+      found_.add(opset > release.possible_opset ? severity::error : severity::warning,
+                 "runtime-version",
+                 text("the model has opset ", opset, ", and ", name_, " is known to take up to ",
+                      release.opset),
+                 "Use a newer TensorRT, or export the model at an older opset.");
+    } else if (opset != 0 && opset < release.oldest_opset) {
+      found_.add(severity::error, "runtime-version",
+                 text("the model has opset ", opset, ", and ", name_, " starts at ", release.oldest_opset),
+                 "`fewbits edit --opset 13` raises it.");
+    }
+  }
+
+  void check_type(int type, const graph_value& value) {
+    const auto& types = tensorrt_facts::types;
+    const std::string subject = text("value ", quote(value.name), " is ", element(type).name);
+    const auto known = std::find_if(types.begin(), types.end(),
+                                    [type](auto& entry) { return entry.name == element(type).name; });
+    if (known == types.end()) {
+      found_.add(severity::error, "unsupported-type", subject + ", which TensorRT does not support",
+                 is_float8(type) ? "Its only float8 type is float8_e4m3fn." : "Use another type.");
+    } else if (version_ < known->since) {
+      found_.add(severity::error, "unsupported-type", text(subject, ", which ", name_, " does not support"),
+                 text("It needs TensorRT ", describe(known->since), "."));
+    } else if (type == onnx::TensorProto::DOUBLE ||
+               (type == onnx::TensorProto::INT64 && version_ < runtime_version{9, 0})) {
+      found_.add(severity::warning, "clamped-type", text(subject, ", which ", name_, " clamps to 32 bits"),
+                 "That is harmless unless the values need more.");
+    }
+  }
+
+  void check_dimensions(const graph_value& input) {
+    if (input.has_initializer()) return;
+    const auto& dims = input.type.tensor_type().shape().dim();
+    std::string free;
+    for (int axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis].has_dim_value()) continue;
+      free += text(free.empty() ? "" : ", ",
+                   dims[axis].dim_param().empty() ? text("axis ", axis) : quote(dims[axis].dim_param()));
+    }
+    if (free.empty()) return;
+    found_.add(severity::warning, "dynamic-dimension",
+               text("input ", quote(input.name), " has dynamic dimensions (", free,
+                    "), so building needs an optimisation profile"),
+               "Give trtexec --minShapes, --optShapes and --maxShapes, or fix them with `fewbits "
+               "edit --set-dim`.");
+  }
+
+  void check_operator(const graph_node& node) {
+    const auto unsupported = [&](const std::string& problem, const char* advice) {
+      found_.reject(node, "unsupported-operator", problem, advice);
+    };
+    const std::string_view domain = plain_domain(node.proto->domain());
+    if (!domain.empty() && domain != "trt") {
+      unsupported(text("TensorRT has no operators of domain ", quote(domain)),
+                  "Provide a plugin, or export the model with standard operators.");
+    } else if (node.is(tensorrt_facts::unsupported) ||
+               (version_ < runtime_version{10, 2} && node.is(tensorrt_facts::unsupported_up_to_10_1))) {
+      unsupported(name_ + " does not support this operator", "Provide a plugin, or replace it.");
+    } else if (node.proto->op_type().rfind("Reduce", 0) == 0 && node.input(1) != nullptr &&
+               !stored_tensor(*node.input(1))) {
+      unsupported("TensorRT needs its axes to be constant", "Fold the constants first.");
+    } else if (node.is("TopK") && k_of(node) >= tensorrt_facts::top_k_limit) {
+      unsupported(text("TensorRT needs K below ", tensorrt_facts::top_k_limit), "Ask for fewer.");
+    } else if (node.is("Cast CastLike") && touches_type(node, is_float8)) {
+      found_.reject(node, "float8-rule", "TensorRT takes float8 only through DequantizeLinear",
+                    "Convert the original model with --form dequantize.");
+    }
+  }
+
+  static std::int64_t k_of(const graph_node& node) {
+    const auto k = node.input(1) != nullptr ? stored_tensor(*node.input(1)) : std::nullopt;
+    const integers values = k ? values_from<std::int64_t>(resident_bytes(*k)) : integers();
+    return values.empty() ? int_attribute(*node.proto, "k", 0) : values.front();
+  }
+
+  void check_quantization(const graph_node& node) {
+    const graph_value* const data = node.input(0);
+    const graph_value* const scale = node.input(1);
+    if (data == nullptr || scale == nullptr) return;
+    const auto reject = [&](const char* problem, const char* advice) {
+      found_.reject(node, touches_type(node, is_float8) ? "float8-rule" : "quantization-rule",
+                    problem, advice);
+    };
+    if (is_stored_nonzero(index_, node.input(2))) {
+      reject("TensorRT needs zero points of zero", "Quantise symmetrically.");
+    }
+    if (!is_positive(*scale)) {
+      reject("TensorRT needs scales above zero", "Give a channel of zeros any positive scale.");
+    }
+    const auto stored = stored_tensor(*scale);
+    if (stored && element_count(*stored) > 1 && find_attribute(*node.proto, "axis") == nullptr) {
+      reject("TensorRT reads a missing axis as 0, where ONNX says 1", "Set the axis attribute.");
+    }
+    const std::int64_t block = int_attribute(*node.proto, "block_size", 0);
+    std::int64_t axis = int_attribute(*node.proto, "axis", 1);
+    if (axis < 0) axis += data->rank();
+    if (block > 0 && axis >= 0 && axis < data->rank() &&
+        data->type.tensor_type().shape().dim(static_cast<int>(axis)).dim_value() % block != 0) {
+      reject("TensorRT needs the block size to divide the axis", "Choose another block size.");
+    }
+    const auto weights = stored_tensor(*data);
+    if (weights && is_float8(weights->data_type()) && is_in_int32_data(*weights)) {
+      reject("TensorRT misreads float8 that is stored in int32_data", "Store it in raw_data.");
+    }
+  }
+
+  [[nodiscard]] bool is_in_int32_data(const onnx::TensorProto& tensor) const {
+    const payload* values = index_.source().payloads.find(tensor);
+    return values != nullptr ? values->is_in_varints : tensor.int32_data_size() != 0;
+  }
+
+  /// False only if a stored scale has a value that is not above zero.
+  [[nodiscard]] bool is_positive(const graph_value& scale) const {
+    const auto tensor = stored_tensor(scale);
+    const payload_store& payloads = index_.source().payloads;
+    const std::optional<dtype> type = tensor ? element(tensor->data_type()).number : std::nullopt;
+    if (!tensor || !type || !payloads.has_values(*tensor)) return true;
+    const value_range range = find_ranges({{payloads.values_of(*tensor), *type}}, {}).front();
+    return !(range.lowest <= 0);
+  }
+
+  graph_index& index_;
+  runtime_version version_;
+  std::string name_;
+  runtime_findings found_;
+};
+
+} // namespace fewbits::rewriter::detail

@@ -1,0 +1,121 @@
+// A model in hand: the skeleton, and the payloads that were left where they are.
+#pragma once
+
+#include <fewbits/onnx/io/payload.hpp>
+#include <fewbits/onnx/io/tensors.hpp>
+
+#include <charconv>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter {
+namespace detail {
+
+/// A whole decimal number with nothing around it.
+inline std::optional<std::uint64_t> parse_count(std::string_view digits) {
+  std::uint64_t number = 0;
+  const char* const first = digits.data();
+  const char* const last = first + digits.size();
+  const auto [stop, problem] = std::from_chars(first, last, number);
+  return problem == std::errc() && stop == last ? std::optional(number) : std::nullopt;
+}
+
+inline void add_external_key(onnx::TensorProto& tensor, std::string key, std::string value) {
+  auto& entry = *tensor.add_external_data();
+  entry.set_key(std::move(key));
+  entry.set_value(std::move(value));
+}
+
+/// Owns a model's payloads. A tensor refers to one as external data at "#payload:N", so the
+/// reference survives any copy that the onnx library makes. Its checker leaves locations that
+/// start with '#' alone.
+class payload_store {
+public:
+  /// The payload that an external_data entry refers to, if it is such a reference.
+  [[nodiscard]] const payload* find(const onnx::StringStringEntryProto& entry) const {
+    const std::string_view location = entry.value();
+    if (location.substr(0, prefix.size()) != prefix) return nullptr;
+    const auto number = parse_count(location.substr(prefix.size()));
+    return number && *number < payloads_.size() ? &payloads_[*number] : nullptr;
+  }
+
+  [[nodiscard]] const payload* find(const onnx::TensorProto& tensor) const {
+    return tensor.external_data_size() == 1 ? find(tensor.external_data(0)) : nullptr;
+  }
+
+  /// False for external data that was never looked up, as in a ModelProto from the caller.
+  [[nodiscard]] bool has_values(const onnx::TensorProto& tensor) const {
+    return !is_external(tensor) || find(tensor) != nullptr;
+  }
+
+  /// A tensor's values, wherever they are. The result does not depend on the tensor living on.
+  [[nodiscard]] payload values_of(const onnx::TensorProto& tensor) const {
+    if (const payload* found = find(tensor)) return *found;
+    if (is_external(tensor)) {
+      fail("not-loaded", describe(tensor) + " has external data that is not loaded",
+           "Open the model with fewbits::rewriter::load.");
+    }
+    return payload_in_memory(resident_bytes(tensor));
+  }
+
+  /// Makes `values` a tensor's values. Small ones are produced now, and large ones when saved.
+  void assign(onnx::TensorProto& tensor, payload values) {
+    if (values.size < smallest_payload_bytes) {
+      std::string bytes = values.read_all();
+      clear_values(tensor);
+      tensor.set_raw_data(std::move(bytes));
+      return;
+    }
+    clear_values(tensor);
+    tensor.set_data_location(onnx::TensorProto::EXTERNAL);
+    add_external_key(tensor, "location", text(prefix, payloads_.size()));
+    payloads_.push_back(std::move(values));
+  }
+
+  /// Takes over the values that a large tensor holds itself, without copying raw_data.
+  void adopt(onnx::TensorProto& tensor) {
+    if (is_external(tensor) || resident_size(tensor) < smallest_payload_bytes) return;
+    assign(tensor, payload_in_memory(tensor.has_raw_data() ? std::move(*tensor.mutable_raw_data())
+                                                           : resident_bytes(tensor)));
+  }
+
+private:
+  static constexpr std::string_view prefix = "#payload:";
+  std::deque<payload> payloads_;
+};
+
+/// The files that a model was loaded from.
+struct model_origin {
+  fs::path path;
+  std::vector<std::shared_ptr<const input_file>> files; // the model's own, then its data files
+  std::vector<std::string> locations;                   // of the data files, as the model has them
+  std::vector<finding> warnings;
+};
+
+} // namespace detail
+
+/// An ONNX model whose large tensors are still in their files. `load` makes one, and `save`
+/// writes it. Copies are independent and share no more than read-only data. The files must stay
+/// as they are until the model has been saved.
+struct model {
+  /// All of the model but the values of tensors from 1 KiB up, which appear as external data.
+  onnx::ModelProto skeleton;
+
+  detail::payload_store payloads{}; ///< For the rewriter's own use.
+  detail::model_origin origin{};    ///< For the rewriter's own use.
+
+  /// The size of the files that the model came from, its data files included.
+  [[nodiscard]] std::uint64_t file_bytes() const {
+    std::uint64_t total = 0;
+    for (const auto& file : origin.files) total += file->size();
+    return total;
+  }
+};
+
+} // namespace fewbits::rewriter

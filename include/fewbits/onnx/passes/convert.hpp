@@ -1,0 +1,161 @@
+// Converts a model, or a lone tensor.
+#pragma once
+
+#include <fewbits/onnx/check/graph_rules.hpp>
+#include <fewbits/onnx/opset/raise.hpp>
+#include <fewbits/onnx/passes/options.hpp>
+#include <fewbits/onnx/passes/storage.hpp>
+#include <fewbits/onnx/passes/weights.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter {
+namespace detail {
+
+/// One run of `convert`.
+class conversion {
+public:
+  conversion(model& source, const convert_options& options)
+      : index_(source), options_(options), keep_(index_, options) {}
+
+  convert_report run() && {
+    report_.warnings = require_valid(index_);
+    for (const finding& warning : keep_.unmatched(index_)) report_.warnings.push_back(warning);
+    report_.opset.before = index_.main().opset();
+    report_.ir_version.before = index_.skeleton().ir_version();
+    if (options_.freeze_inputs && report_.ir_version.before >= first_ir_with_defaults) {
+      freeze_inputs(index_, index_.main());
+    }
+
+    std::vector<weight> weights = convert_storage();
+
+    index_.commit();
+    warn_of_damage(weights, options_, report_.warnings);
+    for (weight& next : weights) report_.weights.push_back(std::move(next.report));
+    report_.opset.after = index_.main().opset();
+    report_.ir_version.after = index_.skeleton().ir_version();
+    return std::move(report_);
+  }
+
+private:
+  void inline_all_functions() {
+    report_.inlined_functions = !index_.skeleton().functions().empty();
+    if (!report_.inlined_functions) return;
+    inline_functions(index_, [this](const graph_node& call, std::size_t first) {
+      keep_.note_inlined(call, first, index_.node_count());
+    });
+    infer_types(index_);
+  }
+
+  void raise_versions(int opset) {
+    raise_opset(index_, opset);
+    raise_ir_version(index_, element(onnx_type(options_.to)).ir_version);
+  }
+
+  std::vector<weight> convert_storage() {
+    std::vector<weight> weights = find_weights(index_, options_.to);
+    const weight_judge judge(index_, options_, keep_);
+    for (weight& next : weights) {
+      next.report.left = judge.obstacle(next);
+      if (!next.report.left) next.report.left = judge.not_worthwhile(next);
+    }
+    judge.measure(weights, [](const weight& next) { return next.is_narrowed(); });
+    int opset = 0;
+    for (weight& next : weights) {
+      if (next.is_narrowed()) next.report.left = judge.harm(next);
+      if (next.is_narrowed()) opset = std::max(opset, opset_to_store(options_, next.recipe->layout()));
+    }
+    if (opset == 0) return weights;
+    if (index_.main().opset() < opset && must_inline_to_raise(index_, opset)) {
+      inline_all_functions(); // which moves the weights in them
+      return convert_storage();
+    }
+    raise_versions(opset);
+    for (weight& next : weights) {
+      if (next.is_narrowed()) weight_storer(index_, next).store(options_.form);
+    }
+    return weights;
+  }
+
+  graph_index index_;
+  const convert_options& options_;
+  keep_rules keep_;
+  convert_report report_;
+};
+
+} // namespace detail
+
+/// Converts a model. The weights are read, to find their scales and what they would lose, but the
+/// narrow values are produced only by `save`. The model is checked before and after. Throws `error`
+/// if it is invalid or its opset cannot be raised, and it must then be loaded again.
+inline convert_report convert(model& source, const convert_options& options = {}) {
+  validate(options);
+  convert_report report = detail::conversion(source, options).run();
+  detail::require_valid_result(source);
+  return report;
+}
+
+/// Converts the weights of a model that is in memory, just as `convert` does. Tensors whose
+/// external data is not loaded are left, and reported. If it throws `error`, the model is as it
+/// was, though large tensors may have moved from a typed field to raw_data.
+inline convert_report convert_weights(onnx::ModelProto& proto, const convert_options& options = {}) {
+  using namespace detail;
+  for_each_tensor(proto, [](const onnx::TensorProto& tensor, tensor_site site) {
+    require_sane_shape(tensor, site);
+    if (!is_external(tensor)) require_resident_values(tensor, site);
+  });
+  model original{std::move(proto)};
+  for_each_tensor(original.skeleton, [&](auto& tensor, auto) { original.payloads.adopt(tensor); });
+  const auto fill = [&proto](model& from) {
+    for_each_tensor(from.skeleton, [&from](onnx::TensorProto& tensor, tensor_site) {
+      const payload* values = from.payloads.find(tensor);
+      if (values == nullptr) return;
+      clear_values(tensor);
+      tensor.set_raw_data(values->read_all());
+    });
+    proto = std::move(from.skeleton);
+  };
+  try {
+    model converted = original;
+    convert_report report = convert(converted, options);
+    fill(converted);
+    return report;
+  } catch (...) {
+    fill(original);
+    throw;
+  }
+}
+
+/// Converts the values of a tensor in place, between any two of float32, float64 and the
+/// `target_types`, rounding each once. They may be in raw_data or in a typed field, and end up in
+/// raw_data. Nothing is scaled, and nothing is checked for overflow beyond what `policy` says.
+/// Throws `error`, changing nothing, if the tensor has another type, or its data is external or
+/// disagrees with its shape.
+inline void convert_tensor(onnx::TensorProto& tensor, dtype to, saturation policy = saturation::none,
+                           rounding mode = rounding::nearest_even) {
+  using namespace detail;
+  require_sane_shape(tensor);
+  const std::optional<dtype> from = element(tensor.data_type()).number;
+  if (!from || onnx_type(to) == onnx::TensorProto::UNDEFINED) {
+    fail("tensor-type", text("cannot convert ", describe(tensor), " to ", name_of(to)),
+         "Both types must be among float32, float64, float16, bfloat16 and ONNX's float8 types.");
+  }
+  if (is_external(tensor)) {
+    fail("not-loaded", describe(tensor) + " has external data", "Load it into raw_data first.");
+  }
+  require_resident_values(tensor);
+  const std::string typed = tensor.has_raw_data() ? std::string() : resident_bytes(tensor);
+  const auto count = static_cast<std::size_t>(element_count(tensor));
+  std::string bytes(count * size_of(to), '\0');
+  fewbits::convert((tensor.has_raw_data() ? tensor.raw_data() : typed).data(), *from, bytes.data(),
+                   to, count, policy, mode);
+  clear_values(tensor);
+  tensor.set_raw_data(std::move(bytes));
+  tensor.set_data_type(onnx_type(to));
+}
+
+} // namespace fewbits::rewriter

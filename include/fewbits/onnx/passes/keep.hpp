@@ -1,0 +1,103 @@
+// The tensors and nodes that the user wants left as they are.
+#pragma once
+
+#include <fewbits/onnx/graph/index.hpp>
+#include <fewbits/onnx/passes/options.hpp>
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+/// A name always matches itself, even if it has brackets or backslashes.
+inline bool matches_glob(const std::string& glob, const std::string& name) {
+  return glob == name || (!name.empty() && ::fnmatch(glob.c_str(), name.c_str(), 0) == 0);
+}
+
+class keep_rules {
+public:
+  keep_rules(graph_index& index, const convert_options& options)
+      : globs_(options.keep), op_types_(options.keep_ops), first_new_node_(index.node_count()),
+        first_new_value_(index.value_count()) {}
+
+  /// A warning for each rule that matches nothing, which is probably a slip.
+  [[nodiscard]] std::vector<finding> unmatched(graph_index& index) const {
+    std::vector<finding> warnings;
+    const auto nodes = index.nodes();
+    const auto values = index.values();
+    const auto any = [](const auto& parts, auto test) {
+      return std::any_of(parts.begin(), parts.end(), test);
+    };
+    for (const std::string& glob : globs_) {
+      if (any(nodes, [&](auto* node) { return matches_glob(glob, node->proto->name()); }) ||
+          any(values, [&](auto* value) { return matches_glob(glob, value->name); })) {
+        continue;
+      }
+      warnings.push_back({severity::warning, "unmatched",
+                          text("--keep ", quote(glob), " matches no tensor or node"),
+                          "It must match a whole name; put * around a part of one."});
+    }
+    for (const std::string& op_type : op_types_) {
+      if (any(nodes, [&](auto* node) { return node->proto->op_type() == op_type; })) continue;
+      warnings.push_back({severity::warning, "unmatched",
+                          text("--keep-op ", quote(op_type), " matches no node"),
+                          "`fewbits inspect` lists the operators; letter case matters."});
+    }
+    return warnings;
+  }
+
+  /// What a kept call was inlined to is kept: the nodes from `first` on.
+  void note_inlined(const graph_node& call, std::size_t first, std::size_t end) {
+    if (!keeps(call)) return;
+    for (std::size_t id = first; id < end; ++id) inherited_.insert(id);
+  }
+
+  /// A node is kept along with all that its subgraphs hold.
+  [[nodiscard]] bool keeps(const graph_node& node) const {
+    return names(node.proto->name(), node.id >= first_new_node_) ||
+           lists(node.proto->op_type()) || inherited_.count(node.id) != 0 ||
+           (node.scope->owner != nullptr && keeps(*node.scope->owner)) ||
+           (node.scope->function != nullptr && lists(node.scope->function->name()));
+  }
+
+  [[nodiscard]] bool keeps(const graph_value& value) const {
+    return names(value.name, value.id >= first_new_value_);
+  }
+
+  /// A weight is kept by its own name, or for the sake of a kept node that reads it, perhaps
+  /// through a few nodes that only rearrange it.
+  [[nodiscard]] bool keeps_weight(const graph_value& value, int hops = 3) const {
+    if (globs_.empty() && op_types_.empty()) return false;
+    if (keeps(value) || (value.producer != nullptr && keeps(*value.producer))) return true;
+    return std::any_of(value.uses.begin(), value.uses.end(), [&](const use& reader) {
+      const graph_node& node = *reader.node;
+      return keeps(node) || (hops > 0 && node.output(0) != nullptr &&
+                             node.is("Cast Identity Reshape Squeeze Transpose Unsqueeze") &&
+                             keeps_weight(*node.output(0), hops - 1));
+    });
+  }
+
+private:
+  /// Inlining puts the name of the call and a slash before the names in a function.
+  [[nodiscard]] bool names(const std::string& name, bool may_be_inlined) const {
+    return std::any_of(globs_.begin(), globs_.end(), [&](const std::string& glob) {
+      return matches_glob(glob, name) || (may_be_inlined && matches_glob("*/" + glob, name));
+    });
+  }
+
+  [[nodiscard]] bool lists(const std::string& op_type) const {
+    return std::find(op_types_.begin(), op_types_.end(), op_type) != op_types_.end();
+  }
+
+  const std::vector<std::string>& globs_;
+  const std::vector<std::string>& op_types_;
+  std::size_t first_new_node_, first_new_value_;
+  std::set<std::size_t> inherited_;
+};
+
+} // namespace fewbits::rewriter::detail

@@ -1,0 +1,100 @@
+// What a conversion is asked to do, and what it reports.
+#pragma once
+
+#include <fewbits/onnx/base/error.hpp>
+#include <fewbits/onnx/base/work.hpp>
+#include <fewbits/onnx/weights/scan.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fewbits::rewriter {
+
+/// The types that a model can be converted to.
+inline constexpr std::array<dtype, 6> target_types{
+    dtype::float16,     dtype::bfloat16,        dtype::float8_e4m3fn,
+    dtype::float8_e5m2, dtype::float8_e4m3fnuz, dtype::float8_e5m2fnuz};
+
+/// Which elements of a weight share a scale. Scales are float32, and map the largest magnitude
+/// among those elements to the type's largest value.
+enum class scaling {
+  automatic, ///< `channel` for float8, else `none`.
+  none,
+  tensor,
+  channel, ///< Each output channel of the operator that reads the weight.
+  block,   ///< `block_size` elements along the axis that the operator sums over.
+};
+
+/// The operators that widen a weight again.
+enum class weight_form {
+  cast,       ///< Cast, and Mul for the scales. ONNX Runtime folds them when it loads the model.
+  dequantize, ///< DequantizeLinear, as TensorRT wants it. For float8 only.
+};
+
+/// How to convert a model.
+struct convert_options {
+  dtype to = dtype::float16; ///< One of `target_types`.
+  scaling scale = scaling::automatic;
+  std::uint64_t block_size = 32;
+  weight_form form = weight_form::cast;
+  /// Unset, a weight that would overflow, lose an infinity or mostly underflow is left as it is.
+  /// Set, it is converted under this policy, and a warning says what was lost.
+  std::optional<fewbits::saturation> saturation{};
+  std::uint64_t min_elements = 1024; ///< Smaller weights are not worth a Cast.
+  std::vector<std::string> keep{};   ///< Globs for the tensors and nodes to leave as they are.
+  std::vector<std::string> keep_ops{}; ///< Operator types to leave as they are.
+  /// Makes constants of the initializers that are also inputs, so that they can be converted.
+  bool freeze_inputs = false;
+  work_options work{};
+};
+
+/// One weight, and what became of it.
+struct weight_report {
+  std::string name;
+  dtype from = dtype::float32;
+  std::vector<std::int64_t> shape;
+  std::uint64_t bytes_before = 0;
+  std::uint64_t bytes_after = 0;       ///< With its scales.
+  std::optional<conversion_loss> loss; ///< If it was measured, even if it was then left.
+  std::optional<reason> left;          ///< Unset if it was converted.
+};
+
+/// A number before and after.
+struct version_change {
+  std::int64_t before = 0;
+  std::int64_t after = 0;
+};
+
+/// What a conversion did.
+struct convert_report {
+  std::vector<weight_report> weights; ///< Every floating-point constant wider than the target.
+  version_change opset;
+  version_change ir_version;
+  bool inlined_functions = false; ///< Whether the model's own functions had to be inlined.
+  std::vector<finding> warnings;
+};
+
+/// Throws `error`, with the code "usage", if the options contradict each other.
+inline void validate(const convert_options& options) {
+  const auto refuse = [](const char* message, const char* advice) {
+    detail::fail("usage", message, advice);
+  };
+  if (std::find(target_types.begin(), target_types.end(), options.to) == target_types.end()) {
+    refuse("models cannot be converted to that type", "Choose float16, bfloat16 or a float8 type.");
+  }
+  if (options.form == weight_form::dequantize && size_of(options.to) != 1) {
+    refuse("DequantizeLinear takes no 16-bit floats", "Use --form cast, or a float8 type.");
+  }
+  constexpr std::uint64_t largest_block = 1U << 30;
+  if (options.scale == scaling::block &&
+      (options.block_size < 2 || options.block_size > largest_block)) {
+    refuse("a block must have from 2 to 2^30 elements", "Try --scale block:32.");
+  }
+}
+
+} // namespace fewbits::rewriter

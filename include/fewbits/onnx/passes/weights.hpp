@@ -1,0 +1,159 @@
+// Finds a model's weights, and decides which of them are narrowed and how.
+#pragma once
+
+#include <fewbits/onnx/graph/constants.hpp>
+#include <fewbits/onnx/passes/channels.hpp>
+#include <fewbits/onnx/passes/keep.hpp>
+#include <fewbits/onnx/passes/options.hpp>
+#include <fewbits/onnx/passes/steering.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+/// A floating-point constant that is wider than the target.
+struct weight {
+  graph_value* value = nullptr;
+  onnx::TensorProto tensor;
+  std::shared_ptr<narrowing> recipe{}; // null if it is not to be read at all
+  weight_report report{};
+
+  [[nodiscard]] bool is_narrowed() const { return !report.left; }
+};
+
+inline scaling scaling_of(const convert_options& options) {
+  if (options.scale != scaling::automatic) return options.scale;
+  return size_of(options.to) == 1 ? scaling::channel : scaling::none;
+}
+
+/// Every stored float wider than `to`. Sparse ones come with the reason that they are left.
+inline std::vector<weight> find_weights(graph_index& index, dtype to) {
+  std::vector<weight> weights;
+  for (graph_value* value : index.values()) {
+    const onnx::SparseTensorProto* sparse = stored_sparse_tensor(*value);
+    auto tensor = sparse != nullptr ? std::optional(sparse->values()) : stored_tensor(*value);
+    const std::optional<dtype> from = tensor ? element(tensor->data_type()).number : std::nullopt;
+    if (!tensor || !from || size_of(*from) <= size_of(to)) continue;
+    weight_report report;
+    report.name = value->name;
+    report.from = *from;
+    report.shape.assign(tensor->dims().begin(), tensor->dims().end());
+    report.bytes_before = report.bytes_after = byte_count(*tensor);
+    if (sparse != nullptr) report.left = {"sparse", "it is sparse"};
+    weights.push_back({value, std::move(*tensor), nullptr, std::move(report)});
+  }
+  return weights;
+}
+
+/// Decides about weights in two rounds: on what the graph says, and then on what their values say.
+class weight_judge {
+public:
+  weight_judge(graph_index& index, const convert_options& options, const keep_rules& keep)
+      : index_(index), options_(options), keep_(keep), scale_(scaling_of(options)) {
+    const border_crossings borders(index);
+    steering_ = steering_values(index, borders, activations(index, borders), steers);
+    for (const auto& training : index.skeleton().training_info()) {
+      for (const auto& binding : training.initialization_binding()) trained_.insert(binding.key());
+      for (const auto& binding : training.update_binding()) trained_.insert(binding.key());
+    }
+  }
+
+  /// Why a weight must stay as it is, whatever its size and its values.
+  [[nodiscard]] std::optional<reason> obstacle(const weight& candidate) const {
+    const graph_value& value = *candidate.value;
+    if (candidate.report.left) return candidate.report.left;
+    if (keep_.keeps_weight(value)) return reason{"kept", "you asked to keep it"};
+    if (is_overridable(index_, value)) {
+      return reason{"input", "it is also an input; --freeze-inputs would make it a constant"};
+    }
+    if (trained_.count(value.name) != 0) return reason{"trained", "a training graph updates it"};
+    if (!index_.source().payloads.has_values(candidate.tensor)) {
+      return reason{"not-loaded", "its external data is not loaded"};
+    }
+    return std::nullopt;
+  }
+
+  /// Why a weight is not worth the nodes that would widen it again.
+  [[nodiscard]] std::optional<reason> not_worthwhile(const weight& candidate) const {
+    const integers& dims = candidate.report.shape;
+    const std::uint64_t fewest = std::max<std::uint64_t>(options_.min_elements, 1);
+    if (element_count(candidate.tensor) < fewest) {
+      return reason{"small", text("it has fewer than ", fewest, " elements")};
+    }
+    if (size_of(options_.to) == 1 && scale_ != scaling::none && dims.size() < 2) {
+      return reason{"one-dimensional", "it is 1-D, and such weights are few and sensitive"};
+    }
+    const auto long_axes = std::count_if(dims.begin(), dims.end(), [](auto dim) { return dim > 1; });
+    if (options_.form == weight_form::dequantize && long_axes < 2) {
+      return reason{"one-dimensional", "it is a vector, which DequantizeLinear cannot shrink safely"};
+    }
+    return std::nullopt;
+  }
+
+  /// Gives a recipe to each weight that `is_wanted`, and reads those to see what they would lose.
+  template <class IsWanted> void measure(std::vector<weight>& weights, const IsWanted& is_wanted) const {
+    narrowing_list recipes;
+    for (weight& next : weights) {
+      if (is_wanted(next)) recipes.push_back(next.recipe = recipe_for(next));
+    }
+    const std::vector<conversion_loss> losses = scan(recipes, options_.work);
+    auto loss = losses.begin();
+    for (weight& next : weights) {
+      if (next.recipe) next.report.loss = *loss++;
+    }
+  }
+
+  /// Why a weight that was measured must stay as it is.
+  [[nodiscard]] std::optional<reason> harm(const weight& measured) const {
+    const conversion_loss loss = measured.report.loss.value_or(conversion_loss{});
+    auto damage = damage_in(loss, options_.to);
+    const bool loses_infinity = loss.infinite != 0 && options_.saturation == saturation::finite;
+    if (steering_.has(measured.value) && (damage || loses_infinity || loss.max_error != 0)) {
+      return reason{"steering", "it steers an operator, and would not stay exact"};
+    }
+    return options_.saturation ? std::nullopt : damage;
+  }
+
+private:
+  [[nodiscard]] std::shared_ptr<narrowing> recipe_for(const weight& next) const {
+    std::optional<scale_layout> layout;
+    if (scale_ != scaling::none && next.report.shape.size() >= 2) {
+      layout = choose_layout(*next.value, next.report.shape, scale_, options_.block_size);
+    }
+    return std::make_shared<narrowing>(index_.source().payloads.values_of(next.tensor),
+                                       next.report.from, options_.to,
+                                       options_.saturation.value_or(saturation::keep_inf), layout);
+  }
+
+  graph_index& index_;
+  const convert_options& options_;
+  const keep_rules& keep_;
+  scaling scale_;
+  value_set steering_;
+  std::set<std::string> trained_;
+};
+
+/// A warning for each weight that was damaged because the user gave a saturation policy.
+inline void warn_of_damage(const std::vector<weight>& weights, const convert_options& options,
+                           std::vector<finding>& warnings) {
+  for (const weight& next : weights) {
+    if (!next.is_narrowed() || !next.report.loss) continue;
+    auto damage = damage_in(*next.report.loss, options.to);
+    if (!damage && next.report.loss->infinite != 0 && options.saturation == saturation::finite) {
+      damage = {"infinity", "its infinities became finite"};
+    }
+    if (!damage) continue;
+    warnings.push_back({severity::warning, damage->code,
+                        text("tensor ", quote(next.report.name), " was converted, though ", damage->text),
+                        "--keep would leave it as it is."});
+  }
+}
+
+} // namespace fewbits::rewriter::detail

@@ -1,0 +1,31 @@
+# The C++ interface, in one translation unit, since the headers take most of the compile time.
+add_executable(test_rewriter api_test.cpp)
+target_link_libraries(test_rewriter PRIVATE fewbits::onnx Catch2::Catch2WithMain)
+target_compile_definitions(test_rewriter PRIVATE FEWBITS_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/corpus")
+fewbits_strict_warnings(test_rewriter)
+set_target_properties(test_rewriter PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+if(NOT MSVC)
+  target_compile_options(test_rewriter PRIVATE -O0)
+  target_compile_definitions(test_rewriter PRIVATE _GLIBCXX_ASSERTIONS)
+endif()
+add_test(NAME rewriter.api COMMAND test_rewriter)
+
+# The command, against onnx, ONNX Runtime, ml_dtypes and NumPy.
+if(NOT TARGET fewbits_cli OR NOT Python3_FOUND)
+  return()
+endif()
+
+function(fewbits_add_pytest name file marks)
+  add_test(NAME rewriter.${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+           COMMAND Python3::Interpreter -m pytest -q -p no:cacheprovider -m ${marks} ${file})
+  set_tests_properties(rewriter.${name} PROPERTIES ENVIRONMENT "FEWBITS=$<TARGET_FILE:fewbits_cli>" ${ARGN})
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+list(REMOVE_ITEM suites test_minilm.py)
+foreach(suite IN LISTS suites)
+  string(REGEX REPLACE "^test_|\\.py$" "" name ${suite})
+  fewbits_add_pytest(${name} ${suite} "not long")
+endforeach()
+fewbits_add_pytest(long . long LABELS long TIMEOUT 3600)
+fewbits_add_pytest(minilm test_minilm.py download LABELS download)

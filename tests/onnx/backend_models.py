@@ -1,0 +1,71 @@
+"""The test models that come with the onnx package, and their inputs."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from support import run
+
+DATA = Path(onnx.__file__).parent / "backend/test/data"
+
+
+def has_float_input(folder):
+    graph = onnx.load(folder / "model.onnx").graph
+    stored = {tensor.name for tensor in graph.initializer}
+    return any(
+        port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT and port.name not in stored
+        for port in graph.input
+    )
+
+
+def cases(every):
+    """All the models with a float input. All but one in `every` are marked as long."""
+    folders = sorted(path.parent for path in DATA.glob("*/*/model.onnx"))
+    return [
+        pytest.param(folder, id=folder.name, marks=[pytest.mark.long] if number % every else [])
+        for number, folder in enumerate(filter(has_float_input, folders))
+    ]
+
+
+def read_input(path, kind):
+    data = path.read_bytes()
+    if kind.HasField("sequence_type"):
+        return numpy_helper.to_list(onnx.SequenceProto.FromString(data))
+    if kind.HasField("optional_type"):
+        return numpy_helper.to_optional(onnx.OptionalProto.FromString(data))
+    return numpy_helper.to_array(onnx.TensorProto.FromString(data))
+
+
+def load(folder):
+    """The model, and its inputs by name."""
+    model = onnx.load(folder / "model.onnx")
+    stored = {tensor.name for tensor in model.graph.initializer}
+    ports = [port for port in model.graph.input if port.name not in stored]
+    return model, {
+        port.name: read_input(folder / f"test_data_set_0/input_{number}.pb", port.type)
+        for number, port in enumerate(ports)
+    }
+
+
+def run_or_skip(model, feeds):
+    try:
+        return run(model, feeds)
+    except Exception as problem:
+        pytest.skip(f"ONNX Runtime does not run the original: {type(problem).__name__}")
+
+
+def is_random(model):
+    kinds = {node.op_type for node in model.graph.node}
+    return "training_dropout" in model.graph.name or bool(
+        kinds & {"Bernoulli", "RandomUniformLike", "RandomNormalLike"}
+    )
+
+
+def flatten(outputs):
+    for output in outputs:
+        if isinstance(output, list):
+            yield from flatten(output)
+        else:
+            yield np.asarray(output)

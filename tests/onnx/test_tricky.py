@@ -1,0 +1,46 @@
+"""Every tricky model, in every type and form."""
+
+import math
+
+import numpy as np
+import onnx
+import pytest
+from support import (
+    FLOAT8,
+    TYPES,
+    check_fully,
+    convert,
+    epsilon,
+    interface,
+    onnx_type,
+    passes_checker,
+    run,
+    tensors_in,
+)
+from tricky_models import NAMES
+
+CHOICES = [(to, "--form=cast") for to in TYPES] + [(to, "--form=dequantize") for to in FLOAT8]
+CHOICES += [
+    ("float8_e4m3fn", f"--form={form} --scale={scale}")
+    for form in ("cast", "dequantize")
+    for scale in ("none", "tensor", "block:24")
+]
+
+
+@pytest.mark.parametrize(("to", "flags"), CHOICES)
+@pytest.mark.parametrize("name", NAMES)
+def test_weights_are_narrowed_and_outputs_stay_within_the_types_error(tricky, name, to, flags):
+    original = tricky / name / "model.onnx"
+    feeds = dict(np.load(tricky / name / "inputs.npz"))
+    convert(original, to, *flags.split())
+
+    narrow = [t for t in tensors_in(onnx.load("out.onnx")) if t.data_type == onnx_type(to)]
+    assert any(math.prod(tensor.dims) >= 2048 for tensor in narrow)
+    if passes_checker(original):
+        check_fully()
+    assert interface("out.onnx") == interface(original)
+    expected = run(original, feeds)
+    for optimise in (True, False):
+        for got, want in zip(run("out.onnx", feeds, optimise), expected, strict=True):
+            largest = np.abs(want).max(initial=0)
+            np.testing.assert_allclose(got, want, rtol=0, atol=2 * epsilon(to) * largest)

@@ -1,0 +1,129 @@
+#include "arguments.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstddef>
+#include <system_error>
+
+namespace fewbits::cli {
+
+CLI::App& add_command(CLI::App& program, console& out, const std::string& name,
+                      const std::string& description, const std::string& example) {
+  CLI::App& command = *program.add_subcommand(name, description);
+  command.footer("Example:\n  fewbits " + name + " " + example);
+  command.add_flag("--json", out.as_json, "Print the result as JSON")->trigger_on_parse();
+  command.add_flag("-q,--quiet", out.quiet, "Print only errors, and the JSON if it is asked for");
+  return command;
+}
+
+std::uint64_t parse_number(const std::string& option, const std::string& digits) {
+  std::uint64_t number = 0;
+  const char* const end = digits.data() + digits.size();
+  const auto [stop, problem] = std::from_chars(digits.data(), end, number);
+  if (problem == std::errc() && stop == end) return number;
+  throw CLI::ValidationError(option, "'" + digits + "' is not a whole number from 0 up");
+}
+
+dtype parse_type(const std::string& word) {
+  const std::string name = CLI::detail::to_lower(word);
+  if (name == "fp16") return dtype::float16;
+  if (name == "bf16") return dtype::bfloat16;
+  if (name == "fp8") return dtype::float8_e4m3fn;
+  std::string names;
+  for (const dtype type : rw::target_types) {
+    if (name == name_of(type)) return type;
+    names += std::string(name_of(type)) + ", ";
+  }
+  throw CLI::ValidationError("--to", word + " is not one of " + names + "fp16, bf16, fp8");
+}
+
+void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size) {
+  const auto choose = [&scale, &block_size](const std::string& word) {
+    const std::string name = CLI::detail::to_lower(word);
+    const std::string block = "block:";
+    if (name == "none") {
+      scale = rw::scaling::none;
+    } else if (name == "tensor") {
+      scale = rw::scaling::tensor;
+    } else if (name == "channel") {
+      scale = rw::scaling::channel;
+    } else if (name.rfind(block, 0) == 0) {
+      scale = rw::scaling::block;
+      block_size = parse_number("--scale", name.substr(block.size()));
+    } else {
+      throw CLI::ValidationError("--scale", word + " is not one of none|tensor|channel|block:N");
+    }
+  };
+  command
+      .add_option_function<std::string>("--scale", choose,
+                                        "What shares a scale (channel for float8, else none)")
+      ->type_name("none|tensor|channel|block:N");
+}
+
+void add_min_elements(CLI::App& command, std::uint64_t& count, const std::string& help) {
+  const auto choose = [&count](const std::string& n) { count = parse_number("--min-elements", n); };
+  command.add_option_function<std::string>("--min-elements", choose, help)->type_name("N");
+}
+
+void add_threads(CLI::App& command, unsigned& threads) {
+  const auto choose = [&threads](const std::string& digits) {
+    constexpr std::uint64_t most = 256;
+    threads = static_cast<unsigned>(std::min(parse_number("--threads", digits), most));
+  };
+  command.add_option_function<std::string>("--threads", choose, "Threads to use (one per core, up to 8)")
+      ->type_name("N");
+}
+
+void file_arguments::add_to(CLI::App& command, console& out) {
+  command.add_option("IN", out.subject, "The model to read")->required()->type_name("");
+  command.add_option("OUT", output, "The model to write, which may be IN")->required()->type_name("");
+  add_choice(command, "--external-data", save.layout,
+             std::map<std::string, rw::external_data>{{"auto", rw::external_data::automatic},
+                                                      {"none", rw::external_data::none},
+                                                      {"single", rw::external_data::single},
+                                                      {"per-tensor", rw::external_data::per_tensor}},
+             "Where large tensors go (auto: one file stays one file while it fits)");
+  add_threads(command, threads);
+  command.add_flag("--dry-run", save.dry_run, "Report what would be done, and write nothing");
+}
+
+rw::model file_arguments::load(console& out) {
+  rw::model model = rw::load(out.subject);
+  input_bytes = model.file_bytes();
+  save.work = out.watch(threads);
+  return model;
+}
+
+void file_arguments::print(console& out) const {
+  const double share = 100 * static_cast<double>(saved.bytes) / static_cast<double>(input_bytes);
+  out.line(std::string(save.dry_run ? "Would write " : "Wrote ") + output +
+           (saved.data.empty() ? "" : " and " + saved.data.string()) + ": " + size_text(input_bytes) +
+           " -> " + size_text(saved.bytes) + formatted(" (%.1f%%)", share));
+  if (saved.left_behind.empty()) return;
+  out.line("Left the data of the model that was replaced, since another model may share it:");
+  for (const auto& path : saved.left_behind) out.line("  " + path.string());
+}
+
+json file_arguments::to_json(const console& out) const {
+  json left_behind = json::array();
+  for (const auto& path : saved.left_behind) left_behind.push_back(path.string());
+  return {{"input", out.subject},
+          {"output", output},
+          {"data", saved.data.empty() ? json() : json(saved.data.string())},
+          {"left_behind", left_behind},
+          {"dry_run", save.dry_run},
+          {"input_bytes", input_bytes},
+          {"output_bytes", saved.bytes}};
+}
+
+json to_json(const conversion_loss& loss) {
+  return {{"relative_error", rw::relative_error(loss)},
+          {"max_error", loss.max_error},
+          {"max_magnitude", loss.max_magnitude},
+          {"overflow", loss.overflow},
+          {"underflow", loss.underflow},
+          {"infinite", loss.infinite},
+          {"nan", loss.nan}};
+}
+
+} // namespace fewbits::cli

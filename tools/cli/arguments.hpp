@@ -1,0 +1,64 @@
+// The arguments, and the parts of a report, that several subcommands share.
+#pragma once
+
+#include "console.hpp"
+
+#include <fewbits/onnx.hpp>
+
+#include <CLI/CLI.hpp>
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace fewbits::cli {
+
+namespace rw = rewriter;
+
+/// Adds a subcommand with --json and --quiet, whose help ends with an example.
+CLI::App& add_command(CLI::App& program, console& out, const std::string& name,
+                      const std::string& description, const std::string& example);
+
+/// Adds an option that takes one of some words, in any letter case.
+template <class Target, class Value>
+CLI::Option* add_choice(CLI::App& command, const std::string& name, Target& target,
+                        const std::map<std::string, Value>& choices, const std::string& help) {
+  std::string words;
+  for (const auto& choice : choices) words += (words.empty() ? "" : "|") + choice.first;
+  const auto choose = [&target, choices, name, words](const std::string& word) {
+    const auto found = choices.find(CLI::detail::to_lower(word));
+    if (found == choices.end()) throw CLI::ValidationError(name, word + " is not one of " + words);
+    target = found->second;
+  };
+  return command.add_option_function<std::string>(name, choose, help)->type_name(words);
+}
+
+/// A whole number from 0 up. Throws a usage error that names `option` for anything else.
+std::uint64_t parse_number(const std::string& option, const std::string& digits);
+
+/// One of the target types, by its name or its short name.
+dtype parse_type(const std::string& word);
+
+void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size);
+void add_min_elements(CLI::App& command, std::uint64_t& count, const std::string& help);
+void add_threads(CLI::App& command, unsigned& threads);
+
+/// IN, OUT, and how OUT is written.
+struct file_arguments {
+  std::string output;
+  rw::save_options save;
+  unsigned threads = 0;
+  std::uint64_t input_bytes = 0;
+  rw::save_report saved;
+
+  void add_to(CLI::App& command, console& out);
+  rw::model load(console& out);
+
+  /// Prints the sizes and what became of the data files.
+  void print(console& out) const;
+  [[nodiscard]] json to_json(const console& out) const;
+};
+
+json to_json(const conversion_loss& loss);
+
+} // namespace fewbits::cli

@@ -1,0 +1,192 @@
+#include "console.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <cstddef>
+#include <cstdio>
+#include <iostream>
+#include <utility>
+
+namespace fewbits::cli {
+namespace {
+
+std::atomic<int> pending_signal{0};
+
+extern "C" void note_signal(int number) { pending_signal = number; }
+
+/// Pure ASCII, with U+FFFD for bytes that are not UTF-8.
+std::string dump(const json& value, int indent) {
+  return value.dump(indent, ' ', true, json::error_handler_t::replace);
+}
+
+/// Valid UTF-8 with no control characters, so that a name from a model cannot drive the terminal.
+std::string printable(const std::string& raw) {
+  const auto valid = json::parse(dump(raw, -1)).get<std::string>();
+  const auto byte = [&valid](std::size_t at) { return static_cast<unsigned char>(valid[at]); };
+  std::string shown;
+  for (std::size_t at = 0; at < valid.size(); ++at) {
+    const bool is_c1_control = byte(at) == 0xc2 && byte(at + 1) < 0xa0;
+    if (is_c1_control) ++at;
+    if (is_c1_control || byte(at) < ' ' || byte(at) == 0x7f) {
+      constexpr const char* digits = "0123456789abcdef";
+      shown += {'\\', 'x', digits[byte(at) / 16], digits[byte(at) % 16]};
+    } else {
+      shown += valid[at];
+    }
+  }
+  return shown;
+}
+
+/// The number of characters in valid UTF-8.
+std::size_t width_of(const std::string& words) {
+  const auto starts_character = [](unsigned char byte) { return (byte & 0xc0U) != 0x80U; };
+  return static_cast<std::size_t>(std::count_if(words.begin(), words.end(), starts_character));
+}
+
+} // namespace
+
+void console::line(const std::string& words) {
+  hide_progress();
+  std::cout << printable(words) << '\n';
+}
+
+void console::rows(const table& cells) {
+  constexpr std::size_t widest = 60; // one long name should not push every row aside
+  std::vector<std::size_t> widths;
+  for (const auto& row : cells) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      widths[column] = std::max(widths[column], std::min(width_of(printable(row[column])), widest));
+    }
+  }
+  for (const auto& row : cells) {
+    std::string joined;
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      const std::string cell = printable(row[column]);
+      joined += "  " + cell + std::string(widths[column] - std::min(widths[column], width_of(cell)), ' ');
+    }
+    line(joined.erase(joined.find_last_not_of(' ') + 1));
+  }
+}
+
+void console::finish(const std::vector<rewriter::finding>& findings, json result) {
+  hide_progress();
+  std::cout.flush();
+  json listed = json::array();
+  for (const rewriter::finding& found : findings) {
+    const bool is_error = found.level == rewriter::severity::error;
+    const char* const level = is_error ? "error" : "warning";
+    const std::string& file = found.file.empty() && found.code != "usage" ? subject : found.file;
+    if (is_error) status_ = found.code == "usage" ? wrong_usage : model_at_fault;
+    if (is_error || !quiet) {
+      std::cerr << std::string(level) + ": " + printable(file.empty() ? "" : file + ": ") +
+                       printable(found.message) + "\n  " + printable(found.advice) + "\n";
+    }
+    listed.push_back({{"severity", level},
+                      {"code", found.code},
+                      {"file", file},
+                      {"message", found.message},
+                      {"advice", found.advice}});
+  }
+  if (!as_json) return;
+  result["ok"] = status_ == 0;
+  result["findings"] = std::move(listed);
+  std::cout << dump(result, 2) << '\n';
+}
+
+int console::fail(const std::vector<rewriter::finding>& findings) {
+  finish(findings, json::object());
+  return status_;
+}
+
+rewriter::work_options console::watch(unsigned threads) {
+  rewriter::work_options work;
+  work.threads = threads;
+  work.on_progress = [this, is_terminal = ::isatty(STDERR_FILENO) != 0](const auto& now) {
+    if (pending_signal != 0) throw interrupted{};
+    if (is_terminal && !quiet) show(now);
+  };
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    // A signal that the parent has us ignore, as nohup does, stays ignored.
+    if (std::signal(number, note_signal) == SIG_IGN) static_cast<void>(std::signal(number, SIG_IGN));
+  }
+  // A file that outgrows its limit is then an error like a full disk.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  return work;
+}
+
+int console::end_by_signal() {
+  hide_progress();
+  std::cerr << "interrupted; nothing was written\n";
+  static_cast<void>(std::signal(pending_signal, SIG_DFL));
+  static_cast<void>(std::raise(pending_signal));
+  return model_at_fault;
+}
+
+void console::show(const rewriter::progress& now) {
+  using namespace std::chrono_literals;
+  const auto time = clock::now();
+  if (now.stage != stage_ || now.done_bytes < done_bytes_) {
+    stage_ = now.stage;
+    stage_started_ = time;
+  }
+  done_bytes_ = now.done_bytes;
+  // Short work shows no bar at all.
+  if (time - started_ < 200ms || time - drawn_ < 100ms || time - stage_started_ < 10ms) return;
+  if (now.done_bytes == 0) return;
+  drawn_ = time;
+
+  constexpr std::size_t cells = 24;
+  const auto done = static_cast<double>(now.done_bytes);
+  const double share = done / static_cast<double>(now.total_bytes);
+  const double seconds = std::chrono::duration<double>(time - stage_started_).count();
+  std::string bar(static_cast<std::size_t>(share * cells), '#');
+  bar.resize(cells, '-');
+  std::cerr << "\r" + stage_ + " [" + bar + "] " + formatted("%3.0f%%", 100 * share) + "  " +
+                   size_text(static_cast<std::uint64_t>(done / seconds)) + "/s  " +
+                   formatted("%.1f", seconds / share - seconds) + " s left\x1b[K";
+  is_bar_shown_ = true;
+}
+
+void console::hide_progress() {
+  if (std::exchange(is_bar_shown_, false)) std::cerr << "\r\x1b[K";
+}
+
+std::string formatted(const char* format, double number) {
+  std::array<char, 64> buffer{};
+  static_cast<void>(std::snprintf(buffer.data(), buffer.size(), format, number));
+  return buffer.data();
+}
+
+std::string size_text(std::uint64_t bytes) {
+  if (bytes < 1000) return std::to_string(bytes) + " B";
+  auto size = static_cast<double>(bytes) / 1000;
+  for (const char* unit : {" kB", " MB", " GB"}) {
+    if (size < 999.5) return formatted("%.3g", size) + unit;
+    size /= 1000;
+  }
+  return formatted("%.1f TB", size);
+}
+
+std::string counted(std::uint64_t count, const std::string& noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
+std::string list_text(const std::vector<std::string>& items) {
+  std::string list;
+  for (const std::string& item : items) list += (list.empty() ? "" : ", ") + item;
+  return "[" + list + "]";
+}
+
+std::string list_text(const std::vector<std::int64_t>& items) {
+  std::vector<std::string> words;
+  words.reserve(items.size());
+  for (const std::int64_t item : items) words.push_back(std::to_string(item));
+  return list_text(words);
+}
+
+} // namespace fewbits::cli

@@ -1,0 +1,81 @@
+// All that the program prints: results to stdout, and progress and findings to stderr.
+#pragma once
+
+#include <fewbits/onnx/base/error.hpp>
+#include <fewbits/onnx/base/work.hpp>
+
+#include <nlohmann/json.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace fewbits::cli {
+
+using json = nlohmann::ordered_json;
+using table = std::vector<std::vector<std::string>>;
+
+constexpr int model_at_fault = 1;
+constexpr int wrong_usage = 2;
+
+/// Thrown through long work when a signal asks the program to end.
+struct interrupted {};
+
+class console {
+public:
+  bool as_json = false;
+  bool quiet = false;
+  std::string subject; ///< The file that findings are about, unless they name another.
+
+  /// Whether results are wanted as text.
+  [[nodiscard]] bool as_text() const { return !as_json && !quiet; }
+
+  /// Prints one line of a result. Control characters are shown, not obeyed.
+  void line(const std::string& words = {});
+
+  /// Prints rows indented, with their columns lined up.
+  void rows(const table& cells);
+
+  /// Prints findings to stderr, and ends the result. With --json, `result` is printed with "ok"
+  /// and "findings" added.
+  void finish(const std::vector<rewriter::finding>& findings, json result);
+
+  /// Prints the findings that stopped the work, and returns the exit status.
+  int fail(const std::vector<rewriter::finding>& findings);
+
+  [[nodiscard]] int exit_status() const { return status_; }
+
+  /// Options for long work that show a progress bar, and let signals stop it cleanly.
+  rewriter::work_options watch(unsigned threads);
+
+  /// Ends the program by the signal that interrupted it, as shells expect.
+  int end_by_signal();
+
+private:
+  using clock = std::chrono::steady_clock;
+
+  void show(const rewriter::progress& now);
+  void hide_progress();
+
+  int status_ = 0;
+  std::string stage_;
+  std::uint64_t done_bytes_ = 0;
+  clock::time_point started_ = clock::now(), stage_started_, drawn_;
+  bool is_bar_shown_ = false;
+};
+
+/// A number with printf's rules, such as "%.3g".
+std::string formatted(const char* format, double number);
+
+/// A size such as "90.4 MB".
+std::string size_text(std::uint64_t bytes);
+
+/// A count and its noun, such as "1 tensor" or "2 tensors".
+std::string counted(std::uint64_t count, const std::string& noun);
+
+/// A list such as "[1, 3, 224]".
+std::string list_text(const std::vector<std::string>& items);
+std::string list_text(const std::vector<std::int64_t>& items);
+
+} // namespace fewbits::cli

@@ -1,0 +1,163 @@
+// fewbits convert
+#include "arguments.hpp"
+#include "commands.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::cli {
+namespace {
+
+using weight_list = std::vector<const rw::weight_report*>;
+
+double error_of(const rw::weight_report* weight) {
+  return rw::relative_error(weight->loss.value_or(conversion_loss{}));
+}
+
+void print_converted(console& out, weight_list converted, dtype to) {
+  std::uint64_t before = 0;
+  std::uint64_t after = 0;
+  for (const rw::weight_report* weight : converted) {
+    before += weight->bytes_before;
+    after += weight->bytes_after;
+  }
+  if (converted.empty()) return out.line(std::string("No tensor to convert to ") + name_of(to) + ".");
+  out.line("Converted " + counted(converted.size(), "tensor") + " to " + name_of(to) + ": " +
+           size_text(before) + " -> " + size_text(after));
+
+  constexpr std::size_t worst_shown = 5;
+  std::stable_sort(converted.begin(), converted.end(),
+                   [](auto* a, auto* b) { return error_of(a) > error_of(b); });
+  converted.resize(std::min(converted.size(), worst_shown));
+  table worst{{"Worst errors", "shape", "relative RMS", "largest", "became zero"}};
+  for (const rw::weight_report* weight : converted) {
+    const conversion_loss loss = weight->loss.value_or(conversion_loss{});
+    worst.push_back({weight->name, list_text(weight->shape), formatted("%.3g%%", 100 * error_of(weight)),
+                     formatted("%.3g", loss.max_error), std::to_string(loss.underflow)});
+  }
+  out.rows(worst);
+}
+
+/// Small tensors come in hundreds, so only the first few are named.
+void print_left(console& out, const weight_list& left) {
+  if (left.empty()) return;
+  constexpr std::size_t small_shown = 5;
+  table others;
+  table small;
+  std::uint64_t bytes = 0;
+  for (const rw::weight_report* weight : left) {
+    const rw::reason why = weight->left.value_or(rw::reason{});
+    (why.code == "small" ? small : others).push_back({weight->name, list_text(weight->shape), why.text});
+    bytes += weight->bytes_before;
+  }
+  const std::size_t shown = std::min(small.size(), small_shown);
+  others.insert(others.end(), small.begin(), small.begin() + static_cast<std::ptrdiff_t>(shown));
+  out.line("Left " + counted(left.size(), "tensor") + " alone (" + size_text(bytes) + "):");
+  out.rows(others);
+  if (shown < small.size()) {
+    out.line("  and " + std::to_string(small.size() - shown) + " more as small; --json lists them");
+  }
+}
+
+void print_conversion(console& out, const rw::convert_report& report, dtype to) {
+  weight_list converted;
+  weight_list left;
+  for (const rw::weight_report& weight : report.weights) (weight.left ? left : converted).push_back(&weight);
+  print_converted(out, converted, to);
+  print_left(out, left);
+  for (const auto& [name, change] : {std::pair("opset", report.opset), {"IR version", report.ir_version}}) {
+    if (change.before == change.after) continue;
+    out.line(std::string("Raised the ") + name + " from " + std::to_string(change.before) + " to " +
+             std::to_string(change.after) + ".");
+  }
+  if (report.inlined_functions) out.line("Inlined the model's functions.");
+}
+
+json conversion_json(const rw::convert_report& report, dtype to) {
+  json converted = json::array();
+  json left = json::array();
+  for (const rw::weight_report& weight : report.weights) {
+    json entry{{"name", weight.name},
+               {"type", name_of(weight.from)},
+               {"shape", weight.shape},
+               {"bytes_before", weight.bytes_before},
+               {"bytes_after", weight.bytes_after}};
+    if (weight.loss) entry.update(to_json(*weight.loss));
+    if (weight.left) entry.update({{"reason", weight.left->code}, {"explanation", weight.left->text}});
+    (weight.left ? left : converted).push_back(std::move(entry));
+  }
+  const auto change = [](rw::version_change number) {
+    return json{{"before", number.before}, {"after", number.after}};
+  };
+  return {{"to", name_of(to)},
+          {"opset", change(report.opset)},
+          {"ir_version", change(report.ir_version)},
+          {"inlined_functions", report.inlined_functions},
+          {"converted", std::move(converted)},
+          {"left", std::move(left)}};
+}
+
+struct convert_command {
+  file_arguments files;
+  rw::convert_options options;
+
+  void run(console& out) {
+    rw::validate(options);
+    rw::model model = files.load(out);
+    options.work = files.save.work;
+    const rw::convert_report report = rw::convert(model, options);
+    files.saved = rw::save(std::move(model), files.output, files.save);
+
+    json result = files.to_json(out);
+    if (out.as_json) result.update(conversion_json(report, options.to));
+    if (out.as_text()) {
+      print_conversion(out, report, options.to);
+      files.print(out);
+    }
+    out.finish(report.warnings, std::move(result));
+  }
+};
+
+} // namespace
+
+void add_convert(CLI::App& program, console& out) {
+  CLI::App& command = add_command(program, out, "convert", "Store a model's weights in a narrower type",
+                                  "model.onnx small.onnx --to fp8 --keep '*embed*'");
+  const auto self = std::make_shared<convert_command>();
+  rw::convert_options& options = self->options;
+  command
+      .add_option_function<std::string>(
+          "--to", [&options](const std::string& word) { options.to = parse_type(word); },
+          "float16 (fp16), bfloat16 (bf16), float8_e4m3fn (fp8), float8_e5m2, float8_e4m3fnuz or "
+          "float8_e5m2fnuz")
+      ->required()
+      ->type_name("TYPE");
+  add_scale(command, options.scale, options.block_size);
+  add_choice(command, "--form", options.form,
+             std::map<std::string, rw::weight_form>{{"cast", rw::weight_form::cast},
+                                                    {"dequantize", rw::weight_form::dequantize}},
+             "How float8 is widened: cast for ONNX Runtime (default), dequantize for TensorRT");
+  add_choice(command, "--saturation", options.saturation,
+             std::map<std::string, saturation>{{"none", saturation::none},
+                                               {"finite", saturation::finite},
+                                               {"keep_inf", saturation::keep_inf}},
+             "Convert even the tensors that overflow or underflow, under this policy");
+  add_min_elements(command, options.min_elements, "Leave smaller tensors alone (1024)");
+  command.add_option("--keep", options.keep, "Leave the tensors and nodes of this name alone")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  command.add_option("--keep-op", options.keep_ops, "Leave the nodes of this operator type alone")
+      ->type_name("TYPE")
+      ->allow_extra_args(false);
+  command.add_flag("--freeze-inputs", options.freeze_inputs,
+                   "Make constants of the initializers that are also inputs");
+  self->files.add_to(command, out);
+  command.callback([self, &out] { self->run(out); });
+}
+
+} // namespace fewbits::cli

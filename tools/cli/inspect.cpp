@@ -1,0 +1,179 @@
+// fewbits inspect
+#include "arguments.hpp"
+#include "commands.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace fewbits::cli {
+namespace {
+
+void print_ports(console& out, const char* title, const std::vector<rw::port_summary>& ports) {
+  table rows;
+  for (const rw::port_summary& port : ports) {
+    std::vector<std::string> dims;
+    for (const rw::dimension& dim : port.shape.value_or(std::vector<rw::dimension>())) {
+      const auto* name = std::get_if<std::string>(&dim);
+      dims.push_back(name == nullptr ? std::to_string(std::get<std::int64_t>(dim))
+                                     : (name->empty() ? "?" : *name));
+    }
+    rows.push_back({port.name, port.type, port.shape ? list_text(dims) : "",
+                    port.has_default ? "has a default" : ""});
+  }
+  out.line(title);
+  out.rows(rows);
+}
+
+void print_summary(console& out, const rw::model_summary& summary) {
+  std::string opsets;
+  for (const auto& [domain, version] : summary.opsets) {
+    opsets += (opsets.empty() ? "" : ", ") + domain + " " + std::to_string(version);
+  }
+  out.line(out.subject + ": " + size_text(summary.file_bytes) +
+           (summary.data_files != 0 ? ", with " + counted(summary.data_files, "data file") : ""));
+  table facts{{"IR version", std::to_string(summary.ir_version)}, {"opsets", opsets}};
+  if (!summary.producer.empty()) facts.push_back({"producer", summary.producer});
+  if (summary.functions != 0) facts.push_back({"functions", std::to_string(summary.functions)});
+  out.rows(facts);
+  print_ports(out, "Inputs", summary.inputs);
+  print_ports(out, "Outputs", summary.outputs);
+
+  std::vector<std::pair<std::string, std::size_t>> by_count(summary.operators.begin(), summary.operators.end());
+  std::stable_sort(by_count.begin(), by_count.end(), [](auto& a, auto& b) { return a.second > b.second; });
+  table operators;
+  for (const auto& [name, count] : by_count) operators.push_back({name, std::to_string(count)});
+  out.line("Operators");
+  out.rows(operators);
+
+  table types;
+  for (const auto& [name, total] : summary.types) {
+    types.push_back({name, counted(total.tensors, "tensor"), counted(total.elements, "element"),
+                     size_text(total.bytes)});
+  }
+  out.line("Tensors");
+  out.rows(types);
+}
+
+std::string effect_text(const rw::type_effect& effect) {
+  std::string words = formatted("%.2g%%", 100 * rw::relative_error(effect.loss));
+  if (effect.loss.overflow != 0) words = std::to_string(effect.loss.overflow) + " over";
+  if (effect.loss.underflow != 0) words += ", " + std::to_string(effect.loss.underflow) + " under";
+  return effect.damage ? words + " !" : words;
+}
+
+void print_weights(console& out, const std::vector<rw::weight_summary>& weights,
+                   const std::vector<dtype>& types) {
+  table rows{{"tensor", "shape", "lowest", "highest"}};
+  for (const dtype type : types) rows.front().emplace_back(name_of(type));
+  for (const rw::weight_summary& weight : weights) {
+    auto& row = rows.emplace_back(std::vector{weight.name, list_text(weight.shape),
+                                              formatted("%.3g", weight.range.lowest),
+                                              formatted("%.3g", weight.range.highest)});
+    for (const dtype type : types) {
+      const auto effect = std::find_if(weight.effects.begin(), weight.effects.end(),
+                                       [type](auto& tried) { return tried.type == type; });
+      row.push_back(effect != weight.effects.end() ? effect_text(*effect) : "-");
+    }
+  }
+  out.line("Weights: relative RMS error, and values that overflow or underflow to zero.");
+  out.line("`convert` would leave those marked ! alone.");
+  out.rows(rows);
+}
+
+json ports_json(const std::vector<rw::port_summary>& ports) {
+  json list = json::array();
+  for (const rw::port_summary& port : ports) {
+    json shape = port.shape ? json::array() : json();
+    for (const rw::dimension& dim : port.shape.value_or(std::vector<rw::dimension>())) {
+      std::visit([&shape](const auto& size) { shape.push_back(size); }, dim);
+    }
+    list.push_back({{"name", port.name}, {"type", port.type}, {"shape", shape}, {"has_default", port.has_default}});
+  }
+  return list;
+}
+
+json summary_json(const rw::model_summary& summary) {
+  json types = json::object();
+  for (const auto& [name, total] : summary.types) {
+    types[name] = {{"tensors", total.tensors}, {"elements", total.elements}, {"bytes", total.bytes}};
+  }
+  return {{"file_bytes", summary.file_bytes},
+          {"data_files", summary.data_files},
+          {"ir_version", summary.ir_version},
+          {"opsets", summary.opsets},
+          {"producer", summary.producer},
+          {"functions", summary.functions},
+          {"inputs", ports_json(summary.inputs)},
+          {"outputs", ports_json(summary.outputs)},
+          {"operators", summary.operators},
+          {"types", types}};
+}
+
+json weights_json(const std::vector<rw::weight_summary>& weights) {
+  json list = json::array();
+  for (const rw::weight_summary& weight : weights) {
+    json effects = json::object();
+    for (const rw::type_effect& effect : weight.effects) {
+      json& entry = effects[name_of(effect.type)] = to_json(effect.loss);
+      entry["scaled"] = effect.scaled;
+      entry["damage"] = effect.damage ? json(effect.damage->code) : json();
+    }
+    list.push_back({{"name", weight.name},
+                    {"type", name_of(weight.type)},
+                    {"shape", weight.shape},
+                    {"lowest", weight.range.lowest},
+                    {"highest", weight.range.highest},
+                    {"effects", std::move(effects)}});
+  }
+  return list;
+}
+
+struct inspect_command {
+  bool scans = false;
+  std::vector<std::string> type_names;
+  unsigned threads = 0;
+  rw::scan_options options;
+
+  void run(console& out) {
+    if (!type_names.empty()) options.types.clear();
+    for (const std::string& name : type_names) options.types.push_back(parse_type(name));
+    rw::model model = rw::load(out.subject);
+    const rw::model_summary summary = rw::inspect(model);
+    json result{{"model", out.subject}};
+    if (out.as_json) result.update(summary_json(summary));
+    if (out.as_text()) print_summary(out, summary);
+    if (scans) {
+      options.work = out.watch(threads);
+      const auto weights = rw::scan_weights(std::move(model), options);
+      if (out.as_json) result["weights"] = weights_json(weights);
+      if (out.as_text()) print_weights(out, weights, options.types);
+    }
+    out.finish(summary.findings, std::move(result));
+  }
+};
+
+} // namespace
+
+void add_inspect(CLI::App& program, console& out) {
+  CLI::App& command = add_command(program, out, "inspect", "Show what is in a model",
+                                  "model.onnx --weights --to fp16 --to fp8");
+  const auto self = std::make_shared<inspect_command>();
+  command.add_option("MODEL", out.subject, "The model to read")->required()->type_name("");
+  auto* scan = command.add_flag("--weights,--scan", self->scans,
+                                "Read the weights, and show what each type would do to them");
+  command.add_option("--to", self->type_names, "A type to try (all six)")
+      ->type_name("TYPE")
+      ->allow_extra_args(false);
+  add_scale(command, self->options.scale, self->options.block_size);
+  add_min_elements(command, self->options.min_elements, "Pass over smaller tensors (1)");
+  for (const char* name : {"--to", "--scale", "--min-elements"}) command.get_option(name)->needs(scan);
+  add_threads(command, self->threads);
+  command.callback([self, &out] { self->run(out); });
+}
+
+} // namespace fewbits::cli

@@ -1,0 +1,55 @@
+#include "commands.hpp"
+#include "console.hpp"
+
+#include <fewbits/version.hpp>
+
+#include <CLI/CLI.hpp>
+
+#include <exception>
+#include <iostream>
+#include <new>
+#include <string>
+
+namespace {
+
+namespace rw = fewbits::rewriter;
+
+int run(int argc, char** argv, fewbits::cli::console& out) {
+  CLI::App program("Shrinks ONNX models to 16-bit and 8-bit floats, and says why one will not load.",
+                   "fewbits");
+  program.set_version_flag("--version", "fewbits " FEWBITS_VERSION);
+  program.footer("Example:\n  fewbits convert model.onnx small.onnx --to fp16");
+  program.require_subcommand(0, 1);
+  fewbits::cli::add_convert(program, out);
+  fewbits::cli::add_inspect(program, out);
+  fewbits::cli::add_check(program, out);
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return program.exit(request);
+  } catch (const CLI::ParseError& problem) {
+    const auto chosen = program.get_subcommands();
+    const std::string name = chosen.empty() ? "" : chosen.front()->get_name() + " ";
+    return out.fail({{rw::severity::error, "usage", problem.what(), "See `fewbits " + name + "--help`."}});
+  }
+  if (!program.get_subcommands().empty()) return out.exit_status();
+  std::cerr << program.help();
+  return fewbits::cli::wrong_usage;
+}
+
+} // namespace
+
+int main(int argc, char** argv) {
+  fewbits::cli::console out;
+  try {
+    return run(argc, argv, out);
+  } catch (const fewbits::cli::interrupted&) {
+    return out.end_by_signal();
+  } catch (const rw::error& failure) {
+    return out.fail(failure.findings());
+  } catch (const std::bad_alloc&) {
+    return out.fail({{rw::severity::error, "memory", "there is not enough memory", "Free some."}});
+  } catch (const std::exception& failure) {
+    return out.fail({{rw::severity::error, "unexpected", failure.what(), "Nothing was written."}});
+  }
+}
