@@ -40,7 +40,9 @@ def test_weights_are_narrowed_and_outputs_stay_within_the_types_error(tricky, na
         check_fully()
     assert interface("out.onnx") == interface(original)
     expected = run(original, feeds)
+    # Any error before a QuantizeLinear can tip a value into the next step, of 1/32 times a weight.
+    quantisation_step = 0.25 / 32 if name == "qdq_scales" else 0
     for optimise in (True, False):
         for got, want in zip(run("out.onnx", feeds, optimise), expected, strict=True):
-            largest = np.abs(want).max(initial=0)
-            np.testing.assert_allclose(got, want, rtol=0, atol=2 * epsilon(to) * largest)
+            error = 2 * epsilon(to) * np.abs(want).max(initial=0)
+            np.testing.assert_allclose(got, want, rtol=0, atol=error + quantisation_step)

@@ -123,13 +123,16 @@ private:
         found_.reject(node, "float8-rule",
                       text("ONNX Runtime's optimiser corrupts or refuses this float8 form when a ",
                            reader.node->proto->op_type(), " follows"),
-                      "Use a scale per axis and a zero point, or set session.disable_quant_qdq=1.");
+                      "Use a scale per axis, a zero point and an explicit perm, or set "
+"session.disable_quant_qdq=1.");
       }
     }
   }
 
   static bool is_spoilt_by(const graph_node& next, bool has_one_scale, bool has_zero_point) {
-    if (next.is("Transpose")) return !has_zero_point;
+    if (next.is("Transpose")) {
+      return !has_zero_point || (!has_one_scale && find_attribute(*next.proto, "perm") == nullptr);
+    }
     if (next.is("Reshape") && has_zero_point && next.scope->opset() >= 21) return false;
     return has_one_scale;
   }

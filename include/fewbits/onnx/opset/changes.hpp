@@ -118,14 +118,14 @@ inline const std::vector<operator_change>& operator_changes() {
        }},
       {13, "Erf", erf_13},
       {13, "Hardmax LogSoftmax Softmax", softmax_13, needs_types},
+      {13, "MeanVarianceNormalization", spell_out_normalized_axes},
       {13, "ReduceSum Squeeze", [](s& step) { step.move_to_input("axes", 1); }},
       {13, "Split", [](s& step) { step.move_to_input("split", 1); }},
       {13, "Unsqueeze", [](s& step) { step.move_to_input("axes", 1, true); }},
       {14, "BatchNormalization", batch_normalization_14},
       {16, "RoiAlign",
        [](s& step) { step.set("coordinate_transformation_mode", "output_half_pixel"); }},
-      // From here its function body hands the axes to a Constant, which cannot do without them.
-      {18, "MeanVarianceNormalization", [](s& step) { step.keep_default("axes", integers{0, 2, 3}); }},
+      {18, "MeanVarianceNormalization", spell_out_normalized_axes},
       {18,
        "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
        "ReduceSumSquare",
@@ -136,6 +136,7 @@ inline const std::vector<operator_change>& operator_changes() {
          graph_index::set_inputs(step.node, {step.input(0)});
          step.set("num_outputs", step.proto.output_size());
        }},
+      {19, "AveragePool", average_pool_19},
       {20, "DFT",
        [](s& step) {
          step.set_input(2, step.scalar("axis", int_attribute(step.proto, "axis", 1)));

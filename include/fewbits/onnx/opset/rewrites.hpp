@@ -226,6 +226,36 @@ inline void batch_normalization_14(opset_step& step) {
   }
 }
 
+/// The function body of MeanVarianceNormalization hands the axes to a Constant, so onnx's checker
+/// cannot do without them.
+inline void spell_out_normalized_axes(opset_step& step) {
+  step.keep_default("axes", integers{0, 2, 3});
+}
+
+/// Where ceil_mode lets a window hang over the edge, ONNX Runtime counts the overhang as padding
+/// before version 19, and leaves it out from then on. So it is made padding in earnest, as far as
+/// the last window that starts within the input.
+inline void average_pool_19(opset_step& step) {
+  if (int_attribute(step.proto, "ceil_mode", 0) == 0 ||
+      int_attribute(step.proto, "count_include_pad", 0) == 0 ||
+      !is_listed(string_attribute(step.proto, "auto_pad", "NOTSET"), "NOTSET VALID")) {
+    return;
+  }
+  const integers kernel = ints_attribute(step.proto, "kernel_shape");
+  integers strides = ints_attribute(step.proto, "strides");
+  integers pads = ints_attribute(step.proto, "pads");
+  strides.resize(kernel.size(), 1);
+  pads.resize(2 * kernel.size());
+  for (std::size_t axis = 0; axis < kernel.size(); ++axis) {
+    std::int64_t& end = pads[kernel.size() + axis];
+    if (end >= 0 && end < kernel[axis] && strides[axis] > 0) {
+      end += std::min(strides[axis] - 1, kernel[axis] - 1 - end);
+    }
+  }
+  step.drop("auto_pad ceil_mode");
+  step.set("pads", pads);
+}
+
 inline void grid_sample_20(opset_step& step) {
   const std::string mode = string_attribute(step.proto, "mode", "");
   if (is_listed(mode, "bilinear bicubic")) step.set("mode", mode.substr(2));

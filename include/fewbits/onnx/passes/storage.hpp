@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -39,6 +40,20 @@ inline void set_constant(graph_node& constant, onnx::TensorProto tensor) {
   set_attribute(*constant.proto, attribute("value", std::move(tensor)));
 }
 
+/// ONNX Runtime fails to load a DequantizeLinear that leads to a Transpose with no `perm`.
+inline void spell_out_transposes(const graph_value& value, int hops = 4) {
+  for (const use& reader : value.uses) {
+    const graph_node& node = *reader.node;
+    if (!node.is("Identity Reshape Slice Squeeze Transpose Unsqueeze")) continue;
+    if (node.is("Transpose") && value.rank() > 0 && find_attribute(*node.proto, "perm") == nullptr) {
+      integers reversed(static_cast<std::size_t>(value.rank()));
+      std::iota(reversed.rbegin(), reversed.rend(), 0);
+      set_attribute(*node.proto, attribute("perm", reversed));
+    }
+    if (hops > 0 && node.output(0) != nullptr) spell_out_transposes(*node.output(0), hops - 1);
+  }
+}
+
 class weight_storer {
 public:
   weight_storer(graph_index& index, weight& stored)
@@ -55,6 +70,7 @@ public:
     graph_value* const narrow = move_tensor();
     if (form == weight_form::dequantize) {
       dequantize(narrow);
+      spell_out_transposes(wide_);
     } else if (layout_ != nullptr) {
       finish("Mul", {build_.cast(narrow, float32), broadcast_scales()});
     } else {

@@ -1,0 +1,62 @@
+"""A published sentence encoder, straight from the Hugging Face cache. Downloads 90 MB."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import check_fully, convert, run
+
+pytestmark = pytest.mark.download
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+SENTENCES = [
+    "The ferry leaves at noon unless the wind picks up.",
+    "Rounding twice can give another answer than rounding once.",
+    "She planted beans, leeks and a row of sunflowers along the fence behind the old barn.",
+    "Why?",
+    "Interest rates rose by a quarter of a point on Tuesday.",
+    "def add(a, b): return a + b",
+    "Der Zug nach Hamburg hat zwanzig Minuten Verspätung.",
+    "A cat sleeps for most of the day and hunts at dusk. " * 8,
+]
+
+
+@pytest.fixture(scope="module")
+def minilm():
+    """The model's path in the cache, and the sentences as its inputs."""
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    tokenizer.enable_padding()
+    encoded = tokenizer.encode_batch(SENTENCES)
+    feeds = {
+        "input_ids": np.array([sentence.ids for sentence in encoded]),
+        "attention_mask": np.array([sentence.attention_mask for sentence in encoded]),
+        "token_type_ids": np.array([sentence.type_ids for sentence in encoded]),
+    }
+    return Path(hf_hub_download(REPOSITORY, "onnx/model.onnx")), feeds
+
+
+def embeddings(tokens, feeds):
+    pooled = (tokens.astype(np.float64) * feeds["attention_mask"][..., None]).sum(1)
+    return pooled / np.linalg.norm(pooled, axis=1, keepdims=True)
+
+
+def lowest_cosine(tokens, path, feeds):
+    return (embeddings(tokens, feeds) * embeddings(run(path, feeds)[0], feeds)).sum(1).min()
+
+
+@pytest.mark.parametrize(
+    ("to", "most", "cosine"),
+    [("float16", 0.52, 0.9999), ("bfloat16", 0.52, 0.999), ("float8_e4m3fn", 0.28, 0.99)],
+)
+def test_it_shrinks_and_keeps_its_embeddings(minilm, to, most, cosine):
+    path, feeds = minilm
+    convert(path, to)
+    check_fully()
+    share = Path("out.onnx").stat().st_size / path.stat().st_size
+    lowest = lowest_cosine(run("out.onnx", feeds)[0], path, feeds)
+    print(f"{to}: {share:.1%} of the size, lowest cosine {lowest:.7f}")
+    assert share <= most
+    assert lowest >= cosine
