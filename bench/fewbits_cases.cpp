@@ -8,7 +8,8 @@ namespace {
 
 using namespace fewbits;
 
-template <class T> constexpr type type_of() {
+template <class T>
+constexpr type type_of() {
   switch (dtype_of<T>) {
   case dtype::float16: return type::f16;
   case dtype::bfloat16: return type::bf16;
@@ -28,14 +29,16 @@ void add_typed(const std::string& who, void (*run)(const From*, To*, std::size_t
   add(type_of<From>(), type_of<To>(), who, run, sizes);
 }
 
-template <class From, class To, saturation S = saturation::none, rounding R = rounding::nearest_even>
+template <class From, class To, saturation S = saturation::none,
+          rounding R = rounding::nearest_even>
 void add_convert(const std::string& who, const std::vector<std::size_t>& sizes = {cached}) {
   add_typed<From, To>(who, convert<S, R, From, To>, sizes);
 }
 
 /// Asking the CPU what it has can take microseconds in a virtual machine, so these cases switch
 /// kernels once for many calls.
-template <class From, class To> void add_on(isa kernels) {
+template <class From, class To>
+void add_on(isa kernels) {
   const isa usual = active_isa();
   if (!use_isa(kernels)) return;
   use_isa(usual);
@@ -46,11 +49,13 @@ template <class From, class To> void add_on(isa kernels) {
     }
     use_isa(usual);
   };
-  add(type_of<From>(), type_of<To>(), std::string("fewbits ") + name_of(kernels), run, {64 * cached});
+  add(type_of<From>(), type_of<To>(), std::string("fewbits ") + name_of(kernels), run,
+      {64 * cached});
 }
 
 /// The pairs that are compared with the peers.
-template <class From, class To> void add_headline() {
+template <class From, class To>
+void add_headline() {
   add_convert<From, To>("fewbits", all_sizes);
   add_on<From, To>(isa::scalar);
   add_on<From, To>(isa::portable);
@@ -59,19 +64,22 @@ template <class From, class To> void add_headline() {
     static void (*volatile const call)(const From*, To*, std::size_t) = convert;
     for (std::size_t at = 0; at != count; at += 32) call(source + at, target + at, 32);
   });
-  add_typed<From, To>("fewbits run-time form", [](const From* source, To* target, std::size_t count) {
-    convert(source, dtype_of<From>, target, dtype_of<To>, count);
-  });
-  add_in_place(type_of<From>(), type_of<To>(), "fewbits in place", [](void* data, std::size_t count) {
-    if constexpr (sizeof(To) < sizeof(From)) {
-      (void)convert_in_place<To>(static_cast<From*>(data), count);
-    } else {
-      (void)widen_in_place<To, From>(data, count * sizeof(To), count);
-    }
-  });
+  add_typed<From, To>("fewbits run-time form",
+                      [](const From* source, To* target, std::size_t count) {
+                        convert(source, dtype_of<From>, target, dtype_of<To>, count);
+                      });
+  add_in_place(type_of<From>(), type_of<To>(), "fewbits in place",
+               [](void* data, std::size_t count) {
+                 if constexpr (sizeof(To) < sizeof(From)) {
+                   (void)convert_in_place<To>(static_cast<From*>(data), count);
+                 } else {
+                   (void)widen_in_place<To, From>(data, count * sizeof(To), count);
+                 }
+               });
 }
 
-template <class From, class To> void add_policies() {
+template <class From, class To>
+void add_policies() {
   if constexpr (!std::is_same_v<From, To>) {
     add_convert<From, To>("fewbits none");
     if constexpr (!std::is_same_v<To, float>) {
@@ -81,39 +89,55 @@ template <class From, class To> void add_policies() {
   }
 }
 
-template <class From, class... To> void add_from() { (add_policies<From, To>(), ...); }
-template <class... Types> void add_every_pair() { (add_from<Types, Types...>(), ...); }
+template <class From, class... To>
+void add_from() {
+  (add_policies<From, To>(), ...);
+}
+template <class... Types>
+void add_every_pair() {
+  (add_from<Types, Types...>(), ...);
+}
 
-template <class To> void add_modes() {
+template <class To>
+void add_modes() {
   add_convert<float, To, saturation::none, rounding::upward>("fewbits upward");
-  add_typed<float, To>("fewbits stochastic", [](const float* source, To* target, std::size_t count) {
-    convert_stochastic(source, target, count, 1);
-  });
+  add_typed<float, To>("fewbits stochastic",
+                       [](const float* source, To* target, std::size_t count) {
+                         convert_stochastic(source, target, count, 1);
+                       });
 }
 
 /// The scales go after the elements, in the same buffer.
-template <class Scale> Scale* scales_after(void* elements, std::size_t count) {
+template <class Scale>
+Scale* scales_after(void* elements, std::size_t count) {
   return static_cast<Scale*>(static_cast<void*>(static_cast<char*>(elements) + count));
 }
 
 void add_recipes() {
   const std::vector<std::size_t> sizes{cached, uncached / 4};
-  const auto add_recipe = [&](type to, const char* name, void (*run)(const float*, std::uint8_t*, std::size_t)) {
+  const auto add_recipe = [&](type to, const char* name,
+                              void (*run)(const float*, std::uint8_t*, std::size_t)) {
     add(type::f32, to, std::string("fewbits ") + name, run, sizes);
   };
-  add_recipe(type::e4m3fn, "per-channel", [](const float* source, std::uint8_t* target, std::size_t count) {
-    quantize(source, reinterpret_cast<float8_e4m3fn*>(target), scales_after<float>(target, count),
-             grouping::per_channel(1, count / 1024, 1024));
-  });
-  add_recipe(type::e4m3fn, "MXFP8", [](const float* source, std::uint8_t* target, std::size_t count) {
-    quantize_mx(source, reinterpret_cast<float8_e4m3fn*>(target), scales_after<float8_e8m0fnu>(target, count), count);
-  });
-  add_recipe(type::e2m1fn, "MXFP4", [](const float* source, std::uint8_t* target, std::size_t count) {
-    quantize_mxfp4(source, target, scales_after<float8_e8m0fnu>(target, count), count);
-  });
-  add_recipe(type::e2m1fn, "NVFP4", [](const float* source, std::uint8_t* target, std::size_t count) {
-    (void)quantize_nvfp4(source, target, scales_after<float8_e4m3fn>(target, count), count);
-  });
+  add_recipe(type::e4m3fn, "per-channel",
+             [](const float* source, std::uint8_t* target, std::size_t count) {
+               quantize(source, reinterpret_cast<float8_e4m3fn*>(target),
+                        scales_after<float>(target, count),
+                        grouping::per_channel(1, count / 1024, 1024));
+             });
+  add_recipe(type::e4m3fn, "MXFP8",
+             [](const float* source, std::uint8_t* target, std::size_t count) {
+               quantize_mx(source, reinterpret_cast<float8_e4m3fn*>(target),
+                           scales_after<float8_e8m0fnu>(target, count), count);
+             });
+  add_recipe(type::e2m1fn, "MXFP4",
+             [](const float* source, std::uint8_t* target, std::size_t count) {
+               quantize_mxfp4(source, target, scales_after<float8_e8m0fnu>(target, count), count);
+             });
+  add_recipe(
+      type::e2m1fn, "NVFP4", [](const float* source, std::uint8_t* target, std::size_t count) {
+        (void)quantize_nvfp4(source, target, scales_after<float8_e4m3fn>(target, count), count);
+      });
 }
 
 } // namespace
@@ -131,7 +155,8 @@ void add_fewbits() {
   add_headline<bfloat16, float>();
   add_recipes();
 #if BENCH_PEERS // The rest takes a minute to compile, and only the full report needs it.
-  add_every_pair<float, float16, bfloat16, float8_e4m3fn, float8_e5m2, float8_e4m3fnuz, float8_e5m2fnuz>();
+  add_every_pair<float, float16, bfloat16, float8_e4m3fn, float8_e5m2, float8_e4m3fnuz,
+                 float8_e5m2fnuz>();
 #endif
   add_modes<float16>();
   add_modes<float8_e4m3fn>();

@@ -37,7 +37,9 @@ struct alignas(64) cache_line {
 };
 
 /// Room for `count` floats, with its pages touched.
-std::vector<cache_line> buffer(std::size_t count) { return std::vector<cache_line>(count / 16 + 1); }
+std::vector<cache_line> buffer(std::size_t count) {
+  return std::vector<cache_line>(count / 16 + 1);
+}
 
 /// A million seeded samples, repeated: more than a branch predictor can learn.
 void fill(void* array, type t, std::size_t count, float spread) {
@@ -50,15 +52,17 @@ void fill(void* array, type t, std::size_t count, float spread) {
   }
   const dtype element = facts(t).element;
   for (std::size_t at = 0; at < count; at += values.size()) {
-    fewbits::convert(values.data(), dtype::float32, static_cast<char*>(array) + at * size_of(element),
-                     element, std::min(values.size(), count - at));
+    fewbits::convert(values.data(), dtype::float32,
+                     static_cast<char*>(array) + at * size_of(element), element,
+                     std::min(values.size(), count - at));
   }
 }
 
-void add_case(type from, type to, const std::string& who, const kernel& run, std::size_t count, bool in_place) {
+void add_case(type from, type to, const std::string& who, const kernel& run, std::size_t count,
+              bool in_place) {
   for (const char* spread : {"1", "0.02"}) {
-    const std::string name = std::string(facts(from).name) + ">" + facts(to).name + "/" + who + "/" +
-                             std::to_string(count) + "/" + spread;
+    const std::string name = std::string(facts(from).name) + ">" + facts(to).name + "/" + who +
+                             "/" + std::to_string(count) + "/" + spread;
     benchmark::RegisterBenchmark(name, [=](benchmark::State& state) {
       static std::vector<cache_line> source = buffer(uncached), target = buffer(uncached + 1024);
       // Half a page apart, so that loads do not wait for unrelated stores.
@@ -79,12 +83,15 @@ void add_case(type from, type to, const std::string& who, const kernel& run, std
 
 } // namespace
 
-void add(type from, type to, const std::string& who, const kernel& run, const std::vector<std::size_t>& sizes) {
+void add(type from, type to, const std::string& who, const kernel& run,
+         const std::vector<std::size_t>& sizes) {
   for (const std::size_t count : sizes) add_case(from, to, who, run, count, false);
 }
 
 void add_in_place(type from, type to, const std::string& who, void (*run)(void*, std::size_t)) {
-  const auto on_source = [run](const void* source, void*, std::size_t count) { run(const_cast<void*>(source), count); };
+  const auto on_source = [run](const void* source, void*, std::size_t count) {
+    run(const_cast<void*>(source), count);
+  };
   add_case(from, to, who, on_source, uncached, true);
 }
 
@@ -92,7 +99,8 @@ void add_in_place(type from, type to, const std::string& who, void (*run)(void*,
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
-  if (argc == 2 && std::strcmp(argv[1], "avx2") == 0 && fewbits::use_isa(fewbits::isa::avx2)) --argc;
+  if (argc == 2 && std::strcmp(argv[1], "avx2") == 0 && fewbits::use_isa(fewbits::isa::avx2))
+    --argc;
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::AddCustomContext("fewbits_isa", name_of(fewbits::active_isa()));
   benchmark::AddCustomContext("compiler", BENCH_COMPILER);

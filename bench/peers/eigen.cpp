@@ -5,7 +5,8 @@
 namespace bench {
 namespace {
 
-template <class From, class To> void array_cast(const From* source, To* target, std::size_t count) {
+template <class From, class To>
+void array_cast(const From* source, To* target, std::size_t count) {
   const auto size = static_cast<Eigen::Index>(count);
   Eigen::ArrayX<To>::Map(target, size) = Eigen::ArrayX<From>::Map(source, size).template cast<To>();
 }

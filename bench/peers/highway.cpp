@@ -7,7 +7,8 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-template <class Half> void demote(const float* source, Half* target, std::size_t count) {
+template <class Half>
+void demote(const float* source, Half* target, std::size_t count) {
   const hn::ScalableTag<float> wide;
   const hn::Rebind<Half, decltype(wide)> narrow;
   for (std::size_t i = 0; i != count; i += hn::Lanes(wide)) {
@@ -26,7 +27,8 @@ void demote_pairs(const float* source, hwy::bfloat16_t* target, std::size_t coun
   }
 }
 
-template <class Half> void promote(const Half* source, float* target, std::size_t count) {
+template <class Half>
+void promote(const Half* source, float* target, std::size_t count) {
   const hn::ScalableTag<float> wide;
   const hn::Rebind<Half, decltype(wide)> narrow;
   for (std::size_t i = 0; i != count; i += hn::Lanes(wide)) {

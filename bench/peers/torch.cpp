@@ -20,7 +20,8 @@ namespace {
 
 using at::vec::Vectorized;
 
-template <class Half> void aten_narrow(const float* source, Half* target, std::size_t count) {
+template <class Half>
+void aten_narrow(const float* source, Half* target, std::size_t count) {
   constexpr std::size_t lanes = Vectorized<float>::size();
   for (std::size_t i = 0; i != count; i += 2 * lanes) {
     const auto first = Vectorized<float>::loadu(source + i);
@@ -29,7 +30,8 @@ template <class Half> void aten_narrow(const float* source, Half* target, std::s
   }
 }
 
-template <class Half> void aten_widen(const Half* source, float* target, std::size_t count) {
+template <class Half>
+void aten_widen(const Half* source, float* target, std::size_t count) {
   for (std::size_t i = 0; i != count; i += Vectorized<float>::size()) {
     Vectorized<float> values;
     at::vec::load_to_float(source + i, values);
@@ -39,7 +41,8 @@ template <class Half> void aten_widen(const Half* source, float* target, std::si
 
 // ATen has float8 kernels for AVX-512 only.
 #if defined(CPU_CAPABILITY_AVX512)
-template <auto Kernel, class From> void aten_to_float8(const From* source, std::uint8_t* target, std::size_t count) {
+template <auto Kernel, class From>
+void aten_to_float8(const From* source, std::uint8_t* target, std::size_t count) {
   for (std::size_t i = 0; i != count; i += 16) {
     Vectorized<float> values;
     if constexpr (std::is_same_v<From, float>) {
@@ -51,7 +54,8 @@ template <auto Kernel, class From> void aten_to_float8(const From* source, std::
   }
 }
 
-template <auto Kernel> void aten_from_float8(const std::uint8_t* source, float* target, std::size_t count) {
+template <auto Kernel>
+void aten_from_float8(const std::uint8_t* source, float* target, std::size_t count) {
   for (std::size_t i = 0; i != count; i += 16) {
     __m512 values;
     Kernel(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source + i)), values);

@@ -11,17 +11,19 @@ using namespace test;
 namespace {
 
 /// One pair for each way of reading and of writing.
-using routes = std::tuple<std::pair<float, float8_e4m3fn>, std::pair<float, float16>, std::pair<float, bfloat16>,
-                          std::pair<float, float8_e8m0fnu>, std::pair<float16, float8_e5m2>,
-                          std::pair<bfloat16, float16>, std::pair<float8_e4m3fn, float>,
-                          std::pair<float8_e8m0fnu, bfloat16>, std::pair<float8_e4m3fn, float8_e5m2fnuz>, std::pair<double, float16>>;
+using routes = std::tuple<std::pair<float, float8_e4m3fn>, std::pair<float, float16>,
+                          std::pair<float, bfloat16>, std::pair<float, float8_e8m0fnu>,
+                          std::pair<float16, float8_e5m2>, std::pair<bfloat16, float16>,
+                          std::pair<float8_e4m3fn, float>, std::pair<float8_e8m0fnu, bfloat16>,
+                          std::pair<float8_e4m3fn, float8_e5m2fnuz>, std::pair<double, float16>>;
 
 constexpr std::size_t longest = 3 * 64; // Three steps of the widest kernel.
 
 /// Calls run(source, target, count) at every length and alignment. It must write `expected`, and
 /// leave what lies before the target alone.
 template <class From, class To, class Run>
-void check_every_placement(const std::vector<From>& values, const std::vector<To>& expected, Run run) {
+void check_every_placement(const std::vector<From>& values, const std::vector<To>& expected,
+                           Run run) {
   const std::vector<To> filler = random_codes<To>(64, 9);
   for_each_kernel([&] {
     for (std::size_t count = 0; count <= longest; ++count) {
@@ -35,7 +37,8 @@ void check_every_placement(const std::vector<From>& values, const std::vector<To
         std::copy_n(expected.begin(), count, wanted.data() + skip);
 
         run(source.data() + source_skip, target.data() + skip, count);
-        if (!difference(target, wanted).empty()) FAIL(count << " at " << skip << ": " << difference(target, wanted));
+        if (!difference(target, wanted).empty())
+          FAIL(count << " at " << skip << ": " << difference(target, wanted));
       }
     }
     SUCCEED();
@@ -48,8 +51,9 @@ TEMPLATE_LIST_TEST_CASE("convert takes every length and alignment", "[bulk]", ro
   using From = typename TestType::first_type;
   using To = typename TestType::second_type;
   const std::vector<From> values = random_codes<From>(longest);
-  check_every_placement(values, cast_each<To>(values),
-                        [](const From* source, To* target, std::size_t count) { convert(source, target, count); });
+  check_every_placement(
+      values, cast_each<To>(values),
+      [](const From* source, To* target, std::size_t count) { convert(source, target, count); });
 }
 
 TEMPLATE_LIST_TEST_CASE("conversion in place takes every length", "[bulk]", routes) {
@@ -95,7 +99,8 @@ TEST_CASE("a buffer can be refilled after its result is read", "[bulk]") {
   const volatile std::size_t unknown_zero = 0;
   float sum = 0;
   for (int round = 2; round != 6; ++round) {
-    const bfloat16* result = convert_in_place<bfloat16>(buffer.data(), buffer.size()) + unknown_zero;
+    const bfloat16* result =
+        convert_in_place<bfloat16>(buffer.data(), buffer.size()) + unknown_zero;
     sum += result[0] + result[1];
     std::fill(buffer.begin(), buffer.end(), float(round));
   }
@@ -105,11 +110,13 @@ TEST_CASE("a buffer can be refilled after its result is read", "[bulk]") {
 TEST_CASE("scaled conversion takes every length and alignment", "[bulk]") {
   const std::vector<bfloat16> values = cast_each<bfloat16>(random_codes<float16>(longest));
   std::vector<float8_e4m3fn> expected(longest);
-  for (std::size_t i = 0; i != longest; ++i) expected[i] = cast<float8_e4m3fn, saturation::finite>(values[i] / 3.0F);
-  check_every_placement(values, expected, [](const bfloat16* source, float8_e4m3fn* target, std::size_t count) {
-    if (count % 2 == 0) return convert_scaled(source, target, count, 3.0F);
-    convert_scaled(source, target, count, std::vector<float>(count, 3).data());
-  });
+  for (std::size_t i = 0; i != longest; ++i)
+    expected[i] = cast<float8_e4m3fn, saturation::finite>(values[i] / 3.0F);
+  check_every_placement(
+      values, expected, [](const bfloat16* source, float8_e4m3fn* target, std::size_t count) {
+        if (count % 2 == 0) return convert_scaled(source, target, count, 3.0F);
+        convert_scaled(source, target, count, std::vector<float>(count, 3).data());
+      });
 }
 
 TEST_CASE("nibbles pack in ONNX's order at every length", "[bulk]") {
@@ -119,7 +126,8 @@ TEST_CASE("nibbles pack in ONNX's order at every length", "[bulk]") {
       std::vector<std::uint8_t> expected((count + 1) / 2);
       for (std::size_t i = 0; i != count; ++i) {
         values[i] = float4_e2m1fn::from_bits(values[i].bits());
-        expected[i / 2] = static_cast<std::uint8_t>(expected[i / 2] + values[i].bits() * (i % 2 == 0 ? 1 : 16));
+        expected[i / 2] =
+            static_cast<std::uint8_t>(expected[i / 2] + values[i].bits() * (i % 2 == 0 ? 1 : 16));
       }
       std::vector<std::uint8_t> packed(packed_size(count), 0xff);
       pack_nibbles(values.data(), packed.data(), count);

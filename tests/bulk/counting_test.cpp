@@ -6,7 +6,8 @@ using namespace test;
 
 namespace {
 
-template <class From, class To, rounding R> void check_counts() {
+template <class From, class To, rounding R>
+void check_counts() {
   const std::vector<From> source = critical_inputs<From, To>();
   const oracle& to = oracle::of<To>();
   conversion_counts expected;
@@ -21,7 +22,8 @@ template <class From, class To, rounding R> void check_counts() {
   }
   for_each_kernel([&] {
     std::vector<To> target(source.size());
-    const conversion_counts counts = convert_and_count<saturation::finite, R>(source.data(), target.data(), source.size());
+    const conversion_counts counts =
+        convert_and_count<saturation::finite, R>(source.data(), target.data(), source.size());
     CHECK(counts.overflow == expected.overflow);
     CHECK(counts.underflow == expected.underflow);
     CHECK(counts.nan == expected.nan);

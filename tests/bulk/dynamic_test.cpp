@@ -13,8 +13,10 @@ struct format {
   oracle values;
 
   format(int exponent_bits, int mantissa_bits, int bias, encoding kind)
-      : layout(exponent_bits, mantissa_bits, bias, kind), values(exponent_bits, mantissa_bits, bias, kind) {}
-  explicit format(const detail::layout& f) : format(f.exponent_bits, f.mantissa_bits, f.bias, f.kind) {}
+      : layout(exponent_bits, mantissa_bits, bias, kind),
+        values(exponent_bits, mantissa_bits, bias, kind) {}
+  explicit format(const detail::layout& f)
+      : format(f.exponent_bits, f.mantissa_bits, f.bias, f.kind) {}
 };
 
 /// Codes and their values. Any width is kept in 64-bit words, and packed for a call.
@@ -23,13 +25,15 @@ struct sample {
   std::vector<std::uint64_t> storage;
   std::vector<double> values;
 
-  template <class Real> explicit sample(const std::vector<Real>& reals)
+  template <class Real>
+  explicit sample(const std::vector<Real>& reals)
       : layout(detail::layout_of<Real>()), storage(reals.size()) {
     std::memcpy(storage.data(), reals.data(), reals.size() * sizeof(Real));
     for (const Real x : reals) values.push_back(exact(x));
   }
 
-  explicit sample(const format& f) : layout(f.layout), storage(std::max(f.values.code_count(), 64U)) {
+  explicit sample(const format& f)
+      : layout(f.layout), storage(std::max(f.values.code_count(), 64U)) {
     for (std::uint32_t i = 0; i != storage.size(); ++i) {
       detail::store_code(storage.data(), i, layout, i % f.values.code_count());
       values.push_back(f.values.value(i % f.values.code_count()));
@@ -38,12 +42,15 @@ struct sample {
 };
 
 /// Runs a plan on every kernel, which must agree to the bit, and returns the codes.
-std::vector<std::uint64_t> run_everywhere(const sample& source, const detail::layout& to, detail::policy how) {
+std::vector<std::uint64_t> run_everywhere(const sample& source, const detail::layout& to,
+                                          detail::policy how) {
   std::vector<std::uint64_t> scalar;
   for_each_kernel([&] {
     std::vector<std::uint64_t> packed(source.values.size()), codes(packed.size());
-    detail::convert_by_plan<void>(detail::make_plan(source.layout, to, how), source.storage.data(), packed.data(), packed.size());
-    for (std::size_t i = 0; i != codes.size(); ++i) codes[i] = detail::load_code<std::uint64_t>(packed.data(), i, to);
+    detail::convert_by_plan<void>(detail::make_plan(source.layout, to, how), source.storage.data(),
+                                  packed.data(), packed.size());
+    for (std::size_t i = 0; i != codes.size(); ++i)
+      codes[i] = detail::load_code<std::uint64_t>(packed.data(), i, to);
     if (scalar.empty()) scalar = codes;
     if (codes != scalar) FAIL(difference(codes, scalar));
   });
@@ -55,7 +62,8 @@ void check_narrowing(const sample& source, const format& to, saturation policy, 
   const std::vector<std::uint64_t> codes = run_everywhere(source, to.layout, {policy, mode});
   for (std::size_t i = 0; i != codes.size(); ++i) {
     const std::uint32_t expected = to.values.round(source.values[i], policy, mode);
-    if (!to.values.same(std::uint32_t(codes[i]), expected)) FAIL(hex(source.values[i]) << " gave " << hex(codes[i]));
+    if (!to.values.same(std::uint32_t(codes[i]), expected))
+      FAIL(hex(source.values[i]) << " gave " << hex(codes[i]));
   }
   SUCCEED();
 }
@@ -72,14 +80,16 @@ void check_widening(const format& from) {
   const std::vector<std::uint64_t> codes = run_everywhere(source, detail::binary32(), {});
   for (std::size_t i = 0; i != codes.size(); ++i) {
     const double value = value_of_float_bits(std::uint32_t(codes[i]));
-    if (bits_of(value) != bits_of(source.values[i])) FAIL(hex(source.values[i]) << " gave " << hex(value));
+    if (bits_of(value) != bits_of(source.values[i]))
+      FAIL(hex(source.values[i]) << " gave " << hex(value));
   }
   SUCCEED();
 }
 
 std::vector<format> named_formats() {
   std::vector<format> formats;
-  for_each_type<named_types>([&](auto x) { formats.emplace_back(detail::layout_of<decltype(x)>()); });
+  for_each_type<named_types>(
+      [&](auto x) { formats.emplace_back(detail::layout_of<decltype(x)>()); });
   return formats;
 }
 
@@ -88,7 +98,8 @@ std::vector<format> named_formats() {
 TEST_CASE("every format, policy and mode matches the oracle at every boundary", "[bulk]") {
   for (const format& to : named_formats()) {
     check_every_mode(sample(to.values.boundaries<float>()), to);
-    check_narrowing(sample(to.values.boundaries<double>()), to, saturation::keep_inf, rounding::nearest_even);
+    check_narrowing(sample(to.values.boundaries<double>()), to, saturation::keep_inf,
+                    rounding::nearest_even);
   }
 }
 
@@ -134,8 +145,10 @@ TEMPLATE_LIST_TEST_CASE("a dtype names its type", "[bulk]", named_types) {
 
   const std::vector<float> source = random_codes<float>(100);
   std::vector<TestType> target(source.size());
-  convert(source.data(), dtype::float32, target.data(), type, source.size(), saturation::finite, rounding::upward);
-  CHECK(difference(target, cast_each<TestType, saturation::finite, rounding::upward>(source)) == "");
+  convert(source.data(), dtype::float32, target.data(), type, source.size(), saturation::finite,
+          rounding::upward);
+  CHECK(difference(target, cast_each<TestType, saturation::finite, rounding::upward>(source)) ==
+        "");
 }
 
 TEST_CASE("bit patterns in an integer array convert in place", "[bulk]") {

@@ -35,7 +35,8 @@ private:
   std::fenv_t saved_{};
 };
 
-template <class From, class To, saturation S> void check_pair() {
+template <class From, class To, saturation S>
+void check_pair() {
   std::fesetenv(FE_DFL_ENV); // Linking with -ffast-math switches flushing on at start-up.
   const std::vector<From> source = critical_inputs<From, To>();
   const std::vector<To> expected = cast_each<To, S>(source);
@@ -76,7 +77,8 @@ TEST_CASE("classification and comparison ignore the floating-point environment",
     const volatile std::uint16_t hidden = bits;
     return bfloat16::from_bits(hidden);
   };
-  const bfloat16 zero = opaque(0), subnormal = opaque(1), infinity = opaque(0x7f80), nan = opaque(0x7fc0);
+  const bfloat16 zero = opaque(0), subnormal = opaque(1), infinity = opaque(0x7f80),
+                 nan = opaque(0x7fc0);
   CHECK((subnormal > zero && subnormal != zero && -subnormal < zero && -zero == zero));
   CHECK((isnan(nan) && nan != opaque(0x7fc0) && !(nan <= infinity) && !(nan >= infinity)));
   CHECK((isinf(infinity) && !isfinite(infinity) && !isnormal(subnormal) && signbit(-zero)));

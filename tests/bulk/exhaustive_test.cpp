@@ -10,7 +10,8 @@ namespace {
 
 /// Fills in the oracle's answers for consecutive floats of one sign. Rounding is monotonic, so
 /// where two of them give one code, so does each between them. NaNs all give one code.
-template <class T> void fill_expected(const std::uint32_t* bits, T* codes, std::size_t count, saturation policy) {
+template <class T>
+void fill_expected(const std::uint32_t* bits, T* codes, std::size_t count, saturation policy) {
   const oracle& to = oracle::of<T>();
   const std::uint32_t first = to.round(value_of_float_bits(bits[0]), policy);
   const bool spans_infinity = count > 1 && bits[0] << 1 == 0xff00'0000;
@@ -22,7 +23,8 @@ template <class T> void fill_expected(const std::uint32_t* bits, T* codes, std::
   }
 }
 
-template <class T, saturation S> void sweep() {
+template <class T, saturation S>
+void sweep() {
   constexpr std::size_t block = 1 << 16;
   std::vector<std::uint32_t> bits(block);
   std::vector<float> source(block);
@@ -35,10 +37,12 @@ template <class T, saturation S> void sweep() {
       convert<S>(source.data(), actual.data(), block);
       if (std::memcmp(actual.data(), expected.data(), block * sizeof(T)) == 0) return;
       for (std::size_t i = 0; i != block; ++i) {
-        if (!oracle::of<T>().same(actual[i].bits(), expected[i].bits())) FAIL(hex(std::uint64_t{bits[i]}));
+        if (!oracle::of<T>().same(actual[i].bits(), expected[i].bits()))
+          FAIL(hex(std::uint64_t{bits[i]}));
       }
       expected = actual; // Only NaN payloads differ. The next kernels must have these very bits.
-      if (active_isa() != isa::scalar) FAIL("a NaN differs from the scalar kernel's, from " << hex(start));
+      if (active_isa() != isa::scalar)
+        FAIL("a NaN differs from the scalar kernel's, from " << hex(start));
     });
   }
   SUCCEED();

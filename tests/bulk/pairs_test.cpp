@@ -5,10 +5,12 @@ using namespace test;
 
 namespace {
 
-template <class From, class To> using converter = void (*)(const From*, To*, std::size_t) noexcept;
+template <class From, class To>
+using converter = void (*)(const From*, To*, std::size_t) noexcept;
 
 template <class From, class To>
-void check_kernels(const std::vector<From>& source, converter<From, To> run, const std::vector<To>& expected) {
+void check_kernels(const std::vector<From>& source, converter<From, To> run,
+                   const std::vector<To>& expected) {
   for_each_kernel([&] {
     std::vector<To> target(source.size());
     run(source.data(), target.data(), source.size());
@@ -16,7 +18,8 @@ void check_kernels(const std::vector<From>& source, converter<From, To> run, con
   });
 }
 
-template <class From, class To, saturation S = saturation::none, rounding R = rounding::nearest_even>
+template <class From, class To, saturation S = saturation::none,
+          rounding R = rounding::nearest_even>
 void check_pair() {
   // Repeated, so that even the 16 codes of the smallest format fill the widest vector.
   std::vector<From> source = critical_inputs<From, To>();
@@ -43,7 +46,8 @@ TEST_CASE("the kernels that this machine can test", "[bulk]") {
 #endif
 }
 
-TEMPLATE_LIST_TEST_CASE("each main pair gives cast's bits under each policy", "[bulk]", main_types_and_float) {
+TEMPLATE_LIST_TEST_CASE("each main pair gives cast's bits under each policy", "[bulk]",
+                        main_types_and_float) {
   for_each_type<main_types_and_float>([](auto to) {
     for_each_saturation([](auto s) { check_pair<TestType, decltype(to), decltype(s)::value>(); });
   });

@@ -7,11 +7,13 @@ using namespace test;
 
 namespace {
 
-using each_route = std::tuple<float16, bfloat16, float8_e4m3fn, float8_e5m2fnuz, float8_e8m0fnu, float4_e2m1fn>;
+using each_route =
+    std::tuple<float16, bfloat16, float8_e4m3fn, float8_e5m2fnuz, float8_e8m0fnu, float4_e2m1fn>;
 
 } // namespace
 
-TEMPLATE_LIST_TEST_CASE("the share of random values that round up is the fraction", "[bulk]", all_types) {
+TEMPLATE_LIST_TEST_CASE("the share of random values that round up is the fraction", "[bulk]",
+                        all_types) {
   const oracle& format = oracle::of<TestType>();
   const std::uint32_t stride = sizeof(TestType) == 1 ? 1 : 101;
   for (std::uint32_t code = 0; format.value(code) < format.largest(); code += stride) {
@@ -29,19 +31,22 @@ TEMPLATE_LIST_TEST_CASE("the share of random values that round up is the fractio
   SUCCEED();
 }
 
-TEMPLATE_LIST_TEST_CASE("bulk stochastic rounding is the scalar one, however it is split", "[bulk]", each_route) {
+TEMPLATE_LIST_TEST_CASE("bulk stochastic rounding is the scalar one, however it is split", "[bulk]",
+                        each_route) {
   std::vector<float> source = critical_inputs<float, TestType>();
   for (const float x : random_codes<float>(20000)) source.push_back(x);
   constexpr std::uint64_t seed = 42, first = (std::uint64_t{1} << 32) - 1001;
   std::vector<TestType> expected(source.size());
   for (std::size_t i = 0; i != source.size(); ++i) {
-    expected[i] = cast_stochastic<TestType, saturation::keep_inf>(source[i], random_bits(seed, first + i));
+    expected[i] =
+        cast_stochastic<TestType, saturation::keep_inf>(source[i], random_bits(seed, first + i));
   }
   for_each_kernel([&] {
     for (const std::size_t piece : {source.size(), std::size_t{77}}) {
       std::vector<TestType> target(source.size());
       for (std::size_t at = 0; at < source.size(); at += piece) {
-        convert_stochastic<saturation::keep_inf>(&source[at], &target[at], std::min(piece, source.size() - at), seed, first + at);
+        convert_stochastic<saturation::keep_inf>(
+            &source[at], &target[at], std::min(piece, source.size() - at), seed, first + at);
       }
       CHECK(difference(target, expected) == "");
     }

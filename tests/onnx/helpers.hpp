@@ -49,7 +49,8 @@ inline onnx::ModelProto dense_layer() {
 }
 
 struct scratch_folder {
-  fs::path path = fs::temp_directory_path() / ("fewbits-test-" + std::to_string(std::random_device()()));
+  fs::path path =
+      fs::temp_directory_path() / ("fewbits-test-" + std::to_string(std::random_device()()));
 
   scratch_folder() { fs::create_directory(path); }
   scratch_folder(const scratch_folder&) = delete;

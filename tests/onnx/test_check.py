@@ -28,7 +28,7 @@ def check(model, target, status):
     return report("check", save(model), f"--target={target}", status=status)
 
 
-BRANCH = 'c = Constant<value = bool {{1}}>()  y = If(c) <then_branch = t () => (float[2, 4] r) {{ {} }}, else_branch = e () => (float[2, 4] i) {{ i = Identity(x) }}>'
+BRANCH = "c = Constant<value = bool {{1}}>()  y = If(c) <then_branch = t () => (float[2, 4] r) {{ {} }}, else_branch = e () => (float[2, 4] i) {{ i = Identity(x) }}>"
 FAULTS = {
     "cycle": (graph("[a] p = Add(x, q)  q = Relu(p)  y = Neg(p)"), "cycle", "'p'"),
     "captured cycle": (graph(BRANCH.format("r = Relu(y)")), "cycle", "'y'"),
@@ -36,14 +36,22 @@ FAULTS = {
     "undefined inside": (graph(BRANCH.format("r = Relu(ghost)")), "undefined", "'ghost'"),
     "no output": (graph("z = Relu(x)"), "undefined", "'y' is an output"),
     "twice": (graph("[a] y = Relu(x)  [b] y = Neg(x)"), "defined-twice", "'a' and by Neg node 'b'"),
-    "shadow": (graph(BRANCH.format("x = Constant<value_float = 1.0>()  r = Relu(x)")), "defined-twice", "'x'"),
+    "shadow": (
+        graph(BRANCH.format("x = Constant<value_float = 1.0>()  r = Relu(x)")),
+        "defined-twice",
+        "'x'",
+    ),
     "operands": (graph("y = Add(x, n)", n=np.ones(4, np.int64)), "type-mismatch", "tensor(int64)"),
     "output": (graph("y = Relu(x)", y="float16[2, 4]"), "type-mismatch", "output 'y'"),
     "shapes": (graph("y = MatMul(x, w)", w=normal(3, 4)), "shape-mismatch", "MatMul"),
     "attribute": (graph("y = Relu<slope = 1>(x)"), "schema", "slope"),
     "operator": (graph("y = Gelu(x)"), "unknown-operator", "Gelu"),
     "domain": (graph("y = mine.Op(x)"), "no-opset", "'mine'"),
-    "opset": (graph("w = Cast<to = 1>(q)  y = MatMul(x, w)", 18, q=CODES), "type-not-allowed", "opset 18"),
+    "opset": (
+        graph("w = Cast<to = 1>(q)  y = MatMul(x, w)", 18, q=CODES),
+        "type-not-allowed",
+        "opset 18",
+    ),
 }
 
 
@@ -60,9 +68,21 @@ def test_faults_in_the_graph(fault):
 
 
 def test_all_findings_are_listed():
-    model = graph("a = Add(x, u)  b = Add(x, n)  b = Neg(v)  p = Neg(p)  y = Relu<k = 1>(x)", n=np.ones(4, int), w=normal(4))
+    model = graph(
+        "a = Add(x, u)  b = Add(x, n)  b = Neg(v)  p = Neg(p)  y = Relu<k = 1>(x)",
+        n=np.ones(4, int),
+        w=normal(4),
+    )
     model.graph.initializer[1].dims[0] = 5
-    expected = ["cycle", "defined-twice", "payload-size", "schema", "type-mismatch", "undefined", "undefined"]
+    expected = [
+        "cycle",
+        "defined-twice",
+        "payload-size",
+        "schema",
+        "type-mismatch",
+        "undefined",
+        "undefined",
+    ]
     assert sorted(codes(check(model, "onnx", 1))) == expected
 
 
@@ -97,7 +117,10 @@ FOR_ONNX_RUNTIME = {
     "domain": (graph("y = mine.Op(x)", domains=', "mine": 1'), "unsupported-operator"),
     "dropped kernel": (graph("y = RandomNormalLike(x)", 22, 10), "unsupported-operator"),
     "names": (graph("[a] h = Relu(x)  [a] y = Neg(h)"), "duplicate-name"),
-    "bfloat16": (graph("b = Cast<to = 16>(x)  r = Relu(b)  y = Cast<to = 1>(r)"), "unsupported-type"),
+    "bfloat16": (
+        graph("b = Cast<to = 16>(x)  r = Relu(b)  y = Cast<to = 1>(r)"),
+        "unsupported-type",
+    ),
     "bfloat16 moved": (graph("b = Cast<to = 16>(x)  r = Flatten(b)  y = Cast<to = 1>(r)"), None),
     "float64": (graph("d = Cast<to = 11>(x)  r = Erf(d)  y = Cast<to = 1>(r)"), "unsupported-type"),
     "float4": (graph("b = Cast<to = 23>(x)  y = Cast<to = 1>(b)", 23, 11), "unsupported-type"),
@@ -162,7 +185,9 @@ def test_tensorrts_rules_for_float8_scales_and_storage():
 
 
 def test_tensorrts_operators_and_profiles():
-    model = parse("g (float[batch, 4, 4] x) => (float[batch] y) { a = Det(x)  b = Det(x)  y = Add(a, b) }")
+    model = parse(
+        "g (float[batch, 4, 4] x) => (float[batch] y) { a = Det(x)  b = Det(x)  y = Add(a, b) }"
+    )
     done = fewbits("check", save(model), "--target=tensorrt", status=1)
     assert "'batch'), so building needs an optimisation profile" in done.stderr
     assert "does not support this operator (and 1 more" in done.stderr

@@ -44,7 +44,9 @@ def assert_converts(path):
 
 def references(path="out.onnx"):
     tensors = onnx.load(path, load_external_data=False).graph.initializer
-    return [{entry.key: entry.value for entry in t.external_data} for t in tensors if t.external_data]
+    return [
+        {entry.key: entry.value for entry in t.external_data} for t in tensors if t.external_data
+    ]
 
 
 @pytest.mark.parametrize(
@@ -215,7 +217,9 @@ def test_a_replaced_model_keeps_its_permissions():
 
 def test_a_file_per_tensor_needs_few_descriptors():
     weights = {f"w{n}": normal(1024, seed=n) for n in range(200)}
-    onnx.save(passthrough(**weights), "in.onnx", save_as_external_data=True, all_tensors_to_one_file=False)
+    onnx.save(
+        passthrough(**weights), "in.onnx", save_as_external_data=True, all_tensors_to_one_file=False
+    )
     fewbits(
         *["convert", "in.onnx", "out.onnx", "--to=fp16", "--external-data=per-tensor"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24)),

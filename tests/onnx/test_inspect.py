@@ -21,7 +21,13 @@ def test_the_summary():
         {"name": "b", "type": "float32", "shape": [48], "has_default": True},
     ]
     assert result["outputs"][0]["shape"] == ["batch", ""]
-    assert result["operators"] == {"Add": 2, "Constant": 1, "MatMul": 1, "Reshape": 1, "com.microsoft.Gelu": 1}
+    assert result["operators"] == {
+        "Add": 2,
+        "Constant": 1,
+        "MatMul": 1,
+        "Reshape": 1,
+        "com.microsoft.Gelu": 1,
+    }
     assert result["types"] == {
         "float32": {"tensors": 2, "elements": 65 * 48, "bytes": 65 * 48 * 4},
         "int64": {"tensors": 1, "elements": 2, "bytes": 16},

@@ -41,13 +41,17 @@ def test_subgraphs_nest_as_deeply_as_onnx_runtime_takes_them():
     model = passthrough(w=normal(32, 32), c=np.array(True))
     node = helper.make_node("Neg", ["w"], ["y0"])
     for level in range(30):
-        other = helper.make_graph([helper.make_node("Abs", ["w"], [f"n{level}"])], "else", [], output(f"n{level}"))
+        other = helper.make_graph(
+            [helper.make_node("Abs", ["w"], [f"n{level}"])], "else", [], output(f"n{level}")
+        )
         then = helper.make_graph([node], "then", [], output(f"y{level}"))
         node = helper.make_node("If", ["c"], [f"y{level + 1}"], then_branch=then, else_branch=other)
     model.graph.node.append(node)
     model.graph.output.extend(output("y30"))
     convert(model, "fp16")
-    np.testing.assert_array_equal(run("out.onnx", optimise=False)[-1], -normal(32, 32).astype(np.float16))
+    np.testing.assert_array_equal(
+        run("out.onnx", optimise=False)[-1], -normal(32, 32).astype(np.float16)
+    )
 
 
 def test_a_long_chain_in_reverse_order_needs_no_deep_stack():

@@ -63,7 +63,9 @@ RENAME = "rename,renameat,renameat2"
 @pytest.mark.parametrize("external", [False, True])
 def test_a_kill_at_any_change_to_the_disk_leaves_a_whole_model(external):
     calls = ["ftruncate", "pwrite64", "fsync", RENAME] + ["unlink,unlinkat"] * external
-    states = [state_of_model() for call in calls for _ in at_every_use(call, "signal=KILL", external)]
+    states = [
+        state_of_model() for call in calls for _ in at_every_use(call, "signal=KILL", external)
+    ]
     assert set(states) == ({"old", "new"} if external else {"old"})
 
 
@@ -93,7 +95,9 @@ def test_a_file_size_limit_is_an_error_like_a_full_disk(external):
     write_model(external)
     before = files_in()
     limit = (2**20, 2**20)
-    done = fewbits(*COMMAND, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
+    done = fewbits(
+        *COMMAND, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)
+    )
     assert "Make room" in done.stderr
     assert (state_of_model(), files_in()) == ("old", before)
 
@@ -102,7 +106,9 @@ def start_on_a_huge_model(**options):
     """Starts on a sparse file that would take minutes, and waits until the work is under way."""
     model = passthrough(w=VALUES)
     externalize(model.graph.initializer[0], "m.onnx.data")
-    model.graph.initializer[0].dims[0] = model.graph.output[0].type.tensor_type.shape.dim[0].dim_value = 2**26
+    model.graph.initializer[0].dims[0] = model.graph.output[0].type.tensor_type.shape.dim[
+        0
+    ].dim_value = 2**26
     save(model, "m.onnx")
     with open("m.onnx.data", "wb") as data:
         data.truncate(2**38)
@@ -147,7 +153,18 @@ def test_an_input_that_shrinks_while_the_output_is_written(external):
     write_model(external)
     victim = "m.onnx.data" if external else "m.onnx"
     pause = "inject=ftruncate:delay_exit=1000000:when=1"
-    command = ["strace", "-o", os.devnull, "-e", pause, FEWBITS, "convert", "m.onnx", "new.onnx", "--to=fp16"]
+    command = [
+        "strace",
+        "-o",
+        os.devnull,
+        "-e",
+        pause,
+        FEWBITS,
+        "convert",
+        "m.onnx",
+        "new.onnx",
+        "--to=fp16",
+    ]
     before = files_in()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while files_in() == before and process.poll() is None:

@@ -139,17 +139,34 @@ CASES = [
         12,
         "a = local.Outer<axes = [1]>(x)  b = local.Outer(x)  y = Add(a, b)",
         functions=function(12, "Outer <axes> (v) => (r) { r = local.F<along: ints = @axes>(v) }")
-        + function(12, "F <along> (v) => (r) { s = Softmax(v)  r = ReduceMax<axes: ints = @along>(s) }"),
+        + function(
+            12, "F <along> (v) => (r) { s = Softmax(v)  r = ReduceMax<axes: ints = @along>(s) }"
+        ),
     ),
     # ONNX Runtime does not run these, so NumPy gives the values.
-    case(6, "y = Add<broadcast = 1, axis = 1>(x, b)", expected=IMAGE + normal(4, 5, 1), b=normal(4, 5)),
-    case(6, "y = PRelu(x, s)", expected=np.where(IMAGE < 0, IMAGE * normal(4, 1, 1), IMAGE), s=normal(4)),
+    case(
+        6,
+        "y = Add<broadcast = 1, axis = 1>(x, b)",
+        expected=IMAGE + normal(4, 5, 1),
+        b=normal(4, 5),
+    ),
+    case(
+        6,
+        "y = PRelu(x, s)",
+        expected=np.where(IMAGE < 0, IMAGE * normal(4, 1, 1), IMAGE),
+        s=normal(4),
+    ),
     case(1, "y = Concat(x, x)", expected=np.concatenate([IMAGE, IMAGE], 1)),
     case(1, "y = Reshape<shape = [0, -1]>(x)", expected=IMAGE.reshape(2, -1)),
     case(1, "y = Relu<consumed_inputs = [0]>(x)", expected=np.maximum(IMAGE, 0)),
     case(1, 'd = Cast<to = "DOUBLE">(x)  y = Cast<to = "FLOAT">(d)', expected=IMAGE),
     case(1, "y = Tile(x, n, a)", expected=np.tile(IMAGE, (1, 3, 1, 1)), n=floats(3), a=floats(1)),
-    case(1, "y = Pad<paddings = [1, 0, 0, 2]>(x)", normal(2, 2), np.pad(normal(2, 2), [(1, 0), (0, 2)])),
+    case(
+        1,
+        "y = Pad<paddings = [1, 0, 0, 2]>(x)",
+        normal(2, 2),
+        np.pad(normal(2, 2), [(1, 0), (0, 2)]),
+    ),
     case(
         1,
         "y = Upsample<height_scale = 2.0, width_scale = 3.0>(x)",

@@ -53,7 +53,9 @@ def test_unscaled_values_are_those_of_ml_dtypes(to):
     error = rounded(values, to).astype(np.float64) - values
     (entry,) = result["converted"]
     assert entry["max_error"] == np.abs(error).max()
-    assert entry["relative_error"] == pytest.approx(np.sqrt(np.mean(error**2) / np.mean(values**2)), 1e-4)
+    assert entry["relative_error"] == pytest.approx(
+        np.sqrt(np.mean(error**2) / np.mean(values**2)), 1e-4
+    )
 
 
 def test_a_double_is_rounded_once():
@@ -113,7 +115,9 @@ def test_scales_follow_the_axes_of_the_operator(reader, scale, form):
     widening = [node for node in graph.node if node.output[0] not in ("t", "y")]
     seen = helper.make_graph(widening, "seen", [], graph.output[1:], graph.initializer)
     graph.CopyFrom(seen)
-    np.testing.assert_array_equal(run(converted)[0], scaled_and_back(values, largest, "float8_e4m3fn"))
+    np.testing.assert_array_equal(
+        run(converted)[0], scaled_and_back(values, largest, "float8_e4m3fn")
+    )
     assert (arrays_in()["w_scale"] > 0).all()
 
 
@@ -281,7 +285,13 @@ def test_weights_in_functions_and_shadowing_subgraphs_are_converted(to, layout):
 def test_metadata_and_unknown_fields_pass_through():
     unknown = b"\xfa\x7f\x05hello"  # field 2047
     model = parse(MATMUL, w=normal(64, 48))
-    parts = [model, model.graph, model.graph.node[0], model.graph.initializer[0], model.graph.input[0]]
+    parts = [
+        model,
+        model.graph,
+        model.graph.node[0],
+        model.graph.initializer[0],
+        model.graph.input[0],
+    ]
     for number, part in enumerate(parts):
         part.doc_string = f"doc {number}"
         part.metadata_props.add(key="key", value=f"value {number}")
@@ -290,7 +300,10 @@ def test_metadata_and_unknown_fields_pass_through():
     out = onnx.load("out.onnx")
     narrow = next(t for t in out.graph.initializer if t.data_type == TensorProto.FLOAT8E4M3FN)
     for number, part in enumerate([out, out.graph, nodes_in(out)[-1], narrow, out.graph.input[0]]):
-        assert (part.doc_string, part.metadata_props[0].value) == (f"doc {number}", f"value {number}")
+        assert (part.doc_string, part.metadata_props[0].value) == (
+            f"doc {number}",
+            f"value {number}",
+        )
         assert part.SerializeToString().endswith(unknown)
 
 

@@ -18,7 +18,8 @@ float finite_magnitude(float x) { return std::isfinite(x) ? std::fabs(x) : 0; }
 
 } // namespace
 
-TEMPLATE_LIST_TEST_CASE("the scan finds the largest finite magnitude anywhere", "[scaled]", sources) {
+TEMPLATE_LIST_TEST_CASE("the scan finds the largest finite magnitude anywhere", "[scaled]",
+                        sources) {
   for_each_kernel([] {
     CHECK(max_magnitude(static_cast<const TestType*>(nullptr), 0) == 0);
     for (std::size_t count = 3; count != 100; ++count) {
@@ -42,7 +43,8 @@ TEMPLATE_LIST_TEST_CASE("column maxima build up row by row", "[scaled]", sources
   }
   for_each_kernel([&] {
     std::vector<float> largest(columns);
-    for (std::size_t at = 0; at != matrix.size(); at += columns) update_max_magnitudes(&matrix[at], largest.data(), columns);
+    for (std::size_t at = 0; at != matrix.size(); at += columns)
+      update_max_magnitudes(&matrix[at], largest.data(), columns);
     CHECK(largest == expected);
   });
 }
@@ -50,7 +52,8 @@ TEMPLATE_LIST_TEST_CASE("column maxima build up row by row", "[scaled]", sources
 TEST_CASE("a scale is positive and normal, and restores a finite value", "[scaled]") {
   using limits = std::numeric_limits<float>;
   static_assert(scale_for<float8_e4m3fn>(896) == 2);
-  for (const float unusable : {0.0F, -1.0F, infinity, limits::quiet_NaN()}) CHECK(scale_for<float8_e5m2>(unusable) == 1);
+  for (const float unusable : {0.0F, -1.0F, infinity, limits::quiet_NaN()})
+    CHECK(scale_for<float8_e5m2>(unusable) == 1);
   CHECK(scale_for<float8_e5m2>(limits::denorm_min()) == limits::min());
   for_each_type<named_types>([](auto x) {
     using T = decltype(x);
@@ -107,11 +110,20 @@ TEST_CASE("the loss matches a plain loop, and is the same on every kernel", "[sc
   conversion_loss expected;
   for (std::size_t i = 0; i != before.size(); ++i) {
     const double size = finite_magnitude(before[i]), error = finite_magnitude(before[i] - after[i]);
-    expected += {1, std::isnan(before[i]), std::isinf(before[i]), before[i] == 0, size > 448,
-                 before[i] != 0 && after[i] == 0, float(size), float(error), size * size, error * error};
+    expected += {1,
+                 std::isnan(before[i]),
+                 std::isinf(before[i]),
+                 before[i] == 0,
+                 size > 448,
+                 before[i] != 0 && after[i] == 0,
+                 float(size),
+                 float(error),
+                 size * size,
+                 error * error};
   }
   const auto exact_fields = [](const conversion_loss& x) {
-    return std::tuple(x.count, x.nan, x.infinite, x.zero, x.overflow, x.underflow, x.max_magnitude, x.max_error);
+    return std::tuple(x.count, x.nan, x.infinite, x.zero, x.overflow, x.underflow, x.max_magnitude,
+                      x.max_error);
   };
   REQUIRE(use_isa(isa::scalar));
   const conversion_loss scalar = measure_loss(before.data(), after.data(), before.size(), 448);

@@ -12,8 +12,10 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-template <class Real> Real from_bits(std::uint64_t bits) {
-  const auto word = static_cast<std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>>(bits);
+template <class Real>
+Real from_bits(std::uint64_t bits) {
+  const auto word =
+      static_cast<std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>>(bits);
   Real x;
   std::memcpy(&x, &word, sizeof x);
   return x;
@@ -57,8 +59,8 @@ oracle::oracle(int exponent_bits, int mantissa_bits, int bias, encoding kind) : 
 
 std::size_t oracle::nearby_step(double x, rounding mode) const {
   const double size = std::clamp(std::fabs(x), steps_.front(), steps_.back());
-  const auto above = static_cast<std::size_t>(
-      std::lower_bound(steps_.begin(), steps_.end(), size) - steps_.begin());
+  const auto above = static_cast<std::size_t>(std::lower_bound(steps_.begin(), steps_.end(), size) -
+                                              steps_.begin());
   if (steps_[above] == size) return above;
 
   const std::size_t below = above - 1;
@@ -100,16 +102,20 @@ std::uint32_t oracle::round(double x, saturation policy, rounding mode) const {
 
 bool oracle::same(std::uint32_t a, std::uint32_t b) const {
   if (a >= code_count() || b >= code_count()) return false;
-  return a == b || (std::isnan(value(a)) && std::isnan(value(b)) && (a & sign_bit_) == (b & sign_bit_));
+  return a == b ||
+         (std::isnan(value(a)) && std::isnan(value(b)) && (a & sign_bit_) == (b & sign_bit_));
 }
 
-template <class Real> std::vector<Real> oracle::boundaries() const {
+template <class Real>
+std::vector<Real> oracle::boundaries() const {
   using limits = std::numeric_limits<Real>;
-  std::vector<Real> points{limits::denorm_min(), limits::min(), limits::max(), limits::infinity(), 0};
+  std::vector<Real> points{limits::denorm_min(), limits::min(), limits::max(), limits::infinity(),
+                           0};
   const auto add_around = [&](double centre) {
     if (centre > limits::max()) return;
     const auto x = static_cast<Real>(centre);
-    points.insert(points.end(), {std::nextafter(x, Real(0)), x, std::nextafter(x, limits::infinity())});
+    points.insert(points.end(),
+                  {std::nextafter(x, Real(0)), x, std::nextafter(x, limits::infinity())});
     // In a small format, also try each single bit by which a number can miss a boundary.
     for (int bit = 6; code_count() <= 256 && bit < 24; ++bit) {
       points.push_back(static_cast<Real>(centre + std::ldexp(centre, -bit)));
@@ -129,7 +135,8 @@ template <class Real> std::vector<Real> oracle::boundaries() const {
     points.push_back(from_bits<Real>(all_ones >> bit << bit));
   }
 
-  for (std::size_t i = 0, positive = points.size(); i != positive; ++i) points.push_back(-points[i]);
+  for (std::size_t i = 0, positive = points.size(); i != positive; ++i)
+    points.push_back(-points[i]);
   return points;
 }
 

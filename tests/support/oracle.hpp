@@ -23,7 +23,8 @@ class oracle {
 public:
   oracle(int exponent_bits, int mantissa_bits, int bias, encoding kind);
 
-  template <class T> static const oracle& of() {
+  template <class T>
+  static const oracle& of() {
     using format = typename T::format_type;
     static const oracle instance(format::exponent_bits, format::mantissa_bits, format::bias,
                                  format::kind);
@@ -47,7 +48,8 @@ public:
 
   /// Every value and every tie, with the Real on each side of it, in both signs; and the extremes,
   /// infinities and NaNs of Real.
-  template <class Real> std::vector<Real> boundaries() const;
+  template <class Real>
+  std::vector<Real> boundaries() const;
 
 private:
   std::size_t nearby_step(double x, rounding) const;

@@ -9,9 +9,11 @@ using namespace test;
 
 namespace {
 
-template <class From> using caster = std::uint32_t (*)(From);
+template <class From>
+using caster = std::uint32_t (*)(From);
 
-template <class To, saturation S, rounding R, class From> std::uint32_t cast_to_code(From x) {
+template <class To, saturation S, rounding R, class From>
+std::uint32_t cast_to_code(From x) {
   return cast<To, S, R>(x).bits();
 }
 
@@ -28,11 +30,13 @@ std::string first_error(const std::vector<From>& inputs, caster<From> convert, c
   return "";
 }
 
-template <class To, class From> std::string errors_in_any_mode(const std::vector<From>& inputs) {
+template <class To, class From>
+std::string errors_in_any_mode(const std::vector<From>& inputs) {
   std::string errors;
   for_each_saturation([&](auto s) {
     for_each_rounding([&](auto r) {
-      constexpr caster<From> convert = cast_to_code<To, decltype(s)::value, decltype(r)::value, From>;
+      constexpr caster<From> convert =
+          cast_to_code<To, decltype(s)::value, decltype(r)::value, From>;
       errors += first_error(inputs, convert, oracle::of<To>(), s, r);
     });
   });
@@ -45,7 +49,8 @@ bool same_value(double a, double b) {
 
 } // namespace
 
-TEMPLATE_LIST_TEST_CASE("cast matches the oracle on both sides of every boundary", "[types]", all_types) {
+TEMPLATE_LIST_TEST_CASE("cast matches the oracle on both sides of every boundary", "[types]",
+                        all_types) {
   const oracle& to = oracle::of<TestType>();
   CHECK(errors_in_any_mode<TestType>(to.boundaries<float>()) == "");
   CHECK(errors_in_any_mode<TestType>(to.boundaries<double>()) == "");
@@ -56,8 +61,10 @@ TEMPLATE_LIST_TEST_CASE("every code widens exactly", "[types]", all_types) {
     const float implicit = x;
     if (!same_value(exact(implicit), exact(x))) FAIL("to float: " << hex(exact(x)));
     if (!same_value(cast<double>(x), exact(x))) FAIL("to double: " << hex(exact(x)));
-    const double clamped = std::isinf(exact(x)) ? std::copysign(0x1.fffffep127, exact(x)) : exact(x);
-    if (!same_value(exact(cast<float, saturation::finite>(x)), clamped)) FAIL("finite: " << hex(exact(x)));
+    const double clamped =
+        std::isinf(exact(x)) ? std::copysign(0x1.fffffep127, exact(x)) : exact(x);
+    if (!same_value(exact(cast<float, saturation::finite>(x)), clamped))
+      FAIL("finite: " << hex(exact(x)));
   }
   SUCCEED();
 }
@@ -66,8 +73,10 @@ TEMPLATE_LIST_TEST_CASE("every code converts to every other format", "[types]", 
   const std::vector<TestType> inputs = every_value<TestType>();
   for_each_type<named_types>([&](auto to) {
     using To = decltype(to);
-    constexpr caster<TestType> convert = cast_to_code<To, saturation::none, rounding::nearest_even, TestType>;
-    CHECK(first_error(inputs, convert, oracle::of<To>(), saturation::none, rounding::nearest_even) == "");
+    constexpr caster<TestType> convert =
+        cast_to_code<To, saturation::none, rounding::nearest_even, TestType>;
+    CHECK(first_error(inputs, convert, oracle::of<To>(), saturation::none,
+                      rounding::nearest_even) == "");
   });
 }
 
@@ -99,12 +108,14 @@ TEST_CASE("double to float matches the processor in each rounding mode", "[types
     for (int i = 0; i != 50000; ++i) {
       // Few significant bits make ties common. The exponents reach past both ends of float.
       const auto significand = static_cast<double>(random() >> (11 + random() % 40));
-      const volatile double x = std::ldexp(i % 2 != 0 ? significand : -significand, int(random() % 330) - 210);
+      const volatile double x =
+          std::ldexp(i % 2 != 0 ? significand : -significand, int(random() % 330) - 210);
       std::fesetround(native_mode);
       const volatile auto expected = static_cast<float>(x);
       std::fesetround(FE_TONEAREST);
       const auto actual = cast<float, saturation::none, decltype(mode)::value>(double{x});
-      if (bits_of(actual) != bits_of(float{expected})) FAIL(hex(double{x}) << " in mode " << native_mode);
+      if (bits_of(actual) != bits_of(float{expected}))
+        FAIL(hex(double{x}) << " in mode " << native_mode);
     }
   };
   check(constant<rounding::nearest_even>{}, FE_TONEAREST);

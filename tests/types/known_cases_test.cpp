@@ -29,7 +29,8 @@ static_assert(isinf(float8_e5m2(61440.0F)) && isinf(float8_e5m2(1e5F)));
 static_assert(std::numeric_limits<float6_e2m3fn>::lowest() == -7.5);
 static_assert(std::numeric_limits<float16>::epsilon() == 0x1p-10);
 static_assert(float4_e2m1fn(-not_a_number) == 6);
-static_assert(cast<float8_e8m0fnu, saturation::finite>(0.0F).bits() == 0 && isnan(float8_e8m0fnu(0.0F)));
+static_assert(cast<float8_e8m0fnu, saturation::finite>(0.0F).bits() == 0 &&
+              isnan(float8_e8m0fnu(0.0F)));
 static_assert(float8_e8m0fnu(3.0F) == 2 && float8_e8m0fnu(6.0F) == 8, "ties go to the even code");
 
 TEMPLATE_LIST_TEST_CASE("a tiny negative number is an FNUZ zero, not NaN", "[types]", fnuz_types) {
@@ -80,7 +81,8 @@ TEMPLATE_LIST_TEST_CASE("ONNX Runtime's float8 table", "[types]", onnx_float8_ty
     const float plain = T(input);
     const float largest = std::numeric_limits<T>::max();
     CHECK(saturated == (std::isinf(expected) ? std::copysign(largest, expected) : expected));
-    CHECK((std::isinf(expected) && !std::is_same_v<T, float8_e5m2> ? std::isnan(plain) : plain == expected));
+    CHECK((std::isinf(expected) && !std::is_same_v<T, float8_e5m2> ? std::isnan(plain)
+                                                                   : plain == expected));
   };
   for (const row& r : table) {
     const float expected = std::is_same_v<T, float8_e4m3fn>     ? r.e4m3fn

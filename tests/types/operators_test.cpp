@@ -9,7 +9,8 @@ using namespace test;
 namespace {
 
 /// Every pair of a format of up to 8 bits, and a seeded sample of a wider one's.
-template <class T, class Visit> void for_each_pair(Visit visit) {
+template <class T, class Visit>
+void for_each_pair(Visit visit) {
   const std::vector<T> values = every_value<T>();
   if (sizeof(T) == 1) {
     for (const T a : values) {
@@ -25,14 +26,17 @@ template <class T, class Visit> void for_each_pair(Visit visit) {
   }
 }
 
-template <class A, class B> using sum_type = decltype(A{} + B{});
+template <class A, class B>
+using sum_type = decltype(A{} + B{});
 
 } // namespace
 
-static_assert(std::is_trivially_copyable_v<float16> && std::is_trivially_default_constructible_v<float16>);
+static_assert(std::is_trivially_copyable_v<float16> &&
+              std::is_trivially_default_constructible_v<float16>);
 static_assert(sizeof(bfloat16) == 2 && sizeof(float8_e5m2) == 1 && sizeof(float4_e2m1fn) == 1);
 static_assert(std::is_convertible_v<float16, float> && !std::is_convertible_v<float, float16>);
-static_assert(!std::is_convertible_v<float16, bfloat16> && std::is_constructible_v<bfloat16, float16>);
+static_assert(!std::is_convertible_v<float16, bfloat16> &&
+              std::is_constructible_v<bfloat16, float16>);
 static_assert(std::is_same_v<sum_type<float16, float16>, float16>);
 static_assert(std::is_same_v<sum_type<float16, double>, double>);
 static_assert(std::is_same_v<sum_type<float, float16>, float>);
@@ -49,7 +53,8 @@ TEMPLATE_LIST_TEST_CASE("arithmetic is correctly rounded", "[types]", all_types)
     const auto check = [&](TestType actual, double result, char op) {
       // The processor chooses a NaN's sign.
       if (std::isnan(result)) result = std::copysign(result, exact(actual));
-      if (!format.same(actual.bits(), format.round(result))) FAIL(hex(exact(a)) << op << hex(exact(b)));
+      if (!format.same(actual.bits(), format.round(result)))
+        FAIL(hex(exact(a)) << op << hex(exact(b)));
     };
     check(a + b, exact(a) + exact(b), '+');
     check(a - b, exact(a) - exact(b), '-');

@@ -77,7 +77,8 @@ TEST_CASE("literals have their type and are rounded once", "[types]") {
 
 namespace {
 
-template <class Ours, class Native> void check_against_native() {
+template <class Ours, class Native>
+void check_against_native() {
   for (const Ours x : every_value<Ours>()) {
     if (isnan(x)) continue;
     const auto native = cast<Native>(x);

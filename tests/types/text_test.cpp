@@ -12,19 +12,22 @@ using namespace test;
 
 namespace {
 
-template <class T, class... Format> std::string print(T x, Format... format) {
+template <class T, class... Format>
+std::string print(T x, Format... format) {
   char text[200];
   return {text, to_chars(text, text + sizeof text, x, format...).ptr};
 }
 
 template <class T>
-std::optional<T> parse(const std::string& text, std::chars_format format = std::chars_format::general) {
+std::optional<T> parse(const std::string& text,
+                       std::chars_format format = std::chars_format::general) {
   T x{};
   const auto [end, error] = from_chars(text.data(), text.data() + text.size(), x, format);
   return error == std::errc{} && end == text.data() + text.size() ? std::optional(x) : std::nullopt;
 }
 
-template <class T> bool reads_as(const std::string& text, T x, std::chars_format format = std::chars_format::general) {
+template <class T>
+bool reads_as(const std::string& text, T x, std::chars_format format = std::chars_format::general) {
   const std::optional<T> read = parse<T>(text, format);
   return read && oracle::of<T>().same(read->bits(), x.bits());
 }
@@ -69,16 +72,19 @@ TEMPLATE_LIST_TEST_CASE("no shorter text reads back as the same value", "[text]"
   for (int exponent = -44; exponent <= 38; ++exponent) {
     for (int digits = 1; digits != 1000; ++digits) {
       const double x = std::stod(std::to_string(digits) + "e" + std::to_string(exponent));
-      if (format.overflows(x, rounding::nearest_even) || format.underflows(x, rounding::nearest_even)) continue;
+      if (format.overflows(x, rounding::nearest_even) ||
+          format.underflows(x, rounding::nearest_even))
+        continue;
       char text[40];
-      const auto length = static_cast<std::size_t>(std::to_chars(text, text + sizeof text, x).ptr - text);
+      const auto length =
+          static_cast<std::size_t>(std::to_chars(text, text + sizeof text, x).ptr - text);
       const std::pair cost(std::to_string(digits).size(), length);
       auto& best = shortest.try_emplace(format.round(x), cost).first->second;
       best = std::min(best, cost);
     }
   }
   for (const auto& [code, cost] : shortest) {
- const std::size_t length = cost.second;
+    const std::size_t length = cost.second;
     const std::string text = print(with_bits<TestType>(code));
     if (text.size() > length) FAIL(text << " has a spelling of " << length << " characters");
   }
@@ -99,15 +105,17 @@ TEST_CASE("among the shortest texts the nearest is printed", "[text]") {
   CHECK(to_chars(text, text + 2, 448_e4m3fn).ec == std::errc::value_too_large);
 }
 
-TEMPLATE_LIST_TEST_CASE("text a hair from a tie is rounded to its own side", "[text]", named_types) {
+TEMPLATE_LIST_TEST_CASE("text a hair from a tie is rounded to its own side", "[text]",
+                        named_types) {
   const oracle& format = oracle::of<TestType>();
   const std::uint32_t stride = sizeof(TestType) == 1 ? 1 : 37;
   for (std::uint32_t code = 1; format.value(code) < format.largest(); code += stride) {
     const auto low = with_bits<TestType>(code), high = with_bits<TestType>(code + 1);
     const std::string tie = all_digits((exact(low) + exact(high)) / 2);
-    const bool right = reads_as(tie, code % 2 == 0 ? low : high) && reads_as(tie + "1", high) &&
-                       reads_as(just_below(tie), low) &&
-                       (!std::numeric_limits<TestType>::is_signed || reads_as("-" + tie + "1", -high));
+    const bool right =
+        reads_as(tie, code % 2 == 0 ? low : high) && reads_as(tie + "1", high) &&
+        reads_as(just_below(tie), low) &&
+        (!std::numeric_limits<TestType>::is_signed || reads_as("-" + tie + "1", -high));
     if (!right) FAIL(tie);
   }
   SUCCEED();

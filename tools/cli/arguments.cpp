@@ -70,19 +70,24 @@ void add_threads(CLI::App& command, unsigned& threads) {
     constexpr std::uint64_t most = 256;
     threads = static_cast<unsigned>(std::min(parse_number("--threads", digits), most));
   };
-  command.add_option_function<std::string>("--threads", choose, "Threads to use (one per core, up to 8)")
+  command
+      .add_option_function<std::string>("--threads", choose,
+                                        "Threads to use (one per core, up to 8)")
       ->type_name("N");
 }
 
 void file_arguments::add_to(CLI::App& command, console& out) {
   command.add_option("IN", out.subject, "The model to read")->required()->type_name("");
-  command.add_option("OUT", output, "The model to write, which may be IN")->required()->type_name("");
-  add_choice(command, "--external-data", save.layout,
-             std::map<std::string, rw::external_data>{{"auto", rw::external_data::automatic},
-                                                      {"none", rw::external_data::none},
-                                                      {"single", rw::external_data::single},
-                                                      {"per-tensor", rw::external_data::per_tensor}},
-             "Where large tensors go (auto: one file stays one file while it fits)");
+  command.add_option("OUT", output, "The model to write, which may be IN")
+      ->required()
+      ->type_name("");
+  add_choice(
+      command, "--external-data", save.layout,
+      std::map<std::string, rw::external_data>{{"auto", rw::external_data::automatic},
+                                               {"none", rw::external_data::none},
+                                               {"single", rw::external_data::single},
+                                               {"per-tensor", rw::external_data::per_tensor}},
+      "Where large tensors go (auto: one file stays one file while it fits)");
   add_threads(command, threads);
   command.add_flag("--dry-run", save.dry_run, "Report what would be done, and write nothing");
 }
@@ -97,8 +102,9 @@ rw::model file_arguments::load(console& out) {
 void file_arguments::print(console& out) const {
   const double share = 100 * static_cast<double>(saved.bytes) / static_cast<double>(input_bytes);
   out.line(std::string(save.dry_run ? "Would write " : "Wrote ") + output +
-           (saved.data.empty() ? "" : " and " + saved.data.string()) + ": " + size_text(input_bytes) +
-           " -> " + size_text(saved.bytes) + formatted(" (%.1f%%)", share));
+           (saved.data.empty() ? "" : " and " + saved.data.string()) + ": " +
+           size_text(input_bytes) + " -> " + size_text(saved.bytes) +
+           formatted(" (%.1f%%)", share));
   if (saved.left_behind.empty()) return;
   out.line("Left the data of the model that was replaced, since another model may share it:");
   for (const auto& path : saved.left_behind) out.line("  " + path.string());

@@ -34,7 +34,8 @@ rw::check_target parse_target(const std::string& words) {
     throw CLI::ValidationError(
         "--target", words + " is not one of onnx, onnxruntime[:VERSION], tensorrt[:VERSION]");
   }
-  if (end_of_name != std::string::npos) target.version = parse_version(words.substr(end_of_name + 1));
+  if (end_of_name != std::string::npos)
+    target.version = parse_version(words.substr(end_of_name + 1));
   return target;
 }
 
@@ -55,10 +56,13 @@ void run_check(console& out, const std::string& target_name) {
   out.finish(findings, {{"model", out.subject}, {"target", target_name}, {"basis", basis}});
   if (!out.as_text()) return;
 
-  const auto errors = static_cast<std::uint64_t>(std::count_if(
-      findings.begin(), findings.end(), [](auto& found) { return found.level == rw::severity::error; }));
-  out.line(out.subject + ": " + (errors == 0 ? "OK for " : "will not load in ") + target_name + " (" +
-           counted(errors, "error") + ", " + counted(findings.size() - errors, "warning") + ")");
+  const auto errors =
+      static_cast<std::uint64_t>(std::count_if(findings.begin(), findings.end(), [](auto& found) {
+        return found.level == rw::severity::error;
+      }));
+  out.line(out.subject + ": " + (errors == 0 ? "OK for " : "will not load in ") + target_name +
+           " (" + counted(errors, "error") + ", " + counted(findings.size() - errors, "warning") +
+           ")");
   if (!basis.empty()) out.line(basis);
 }
 

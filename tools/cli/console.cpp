@@ -67,7 +67,8 @@ void console::rows(const table& cells) {
     std::string joined;
     for (std::size_t column = 0; column < row.size(); ++column) {
       const std::string cell = printable(row[column]);
-      joined += "  " + cell + std::string(widths[column] - std::min(widths[column], width_of(cell)), ' ');
+      joined +=
+          "  " + cell + std::string(widths[column] - std::min(widths[column], width_of(cell)), ' ');
     }
     line(joined.erase(joined.find_last_not_of(' ') + 1));
   }
@@ -112,7 +113,8 @@ rewriter::work_options console::watch(unsigned threads) {
   };
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     // A signal that the parent has us ignore, as nohup does, stays ignored.
-    if (std::signal(number, note_signal) == SIG_IGN) static_cast<void>(std::signal(number, SIG_IGN));
+    if (std::signal(number, note_signal) == SIG_IGN)
+      static_cast<void>(std::signal(number, SIG_IGN));
   }
   // A file that outgrows its limit is then an error like a full disk.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));

@@ -26,7 +26,8 @@ void print_converted(console& out, weight_list converted, dtype to) {
     before += weight->bytes_before;
     after += weight->bytes_after;
   }
-  if (converted.empty()) return out.line(std::string("No tensor to convert to ") + name_of(to) + ".");
+  if (converted.empty())
+    return out.line(std::string("No tensor to convert to ") + name_of(to) + ".");
   out.line("Converted " + counted(converted.size(), "tensor") + " to " + name_of(to) + ": " +
            size_text(before) + " -> " + size_text(after));
 
@@ -37,8 +38,9 @@ void print_converted(console& out, weight_list converted, dtype to) {
   table worst{{"Worst errors", "shape", "relative RMS", "largest", "became zero"}};
   for (const rw::weight_report* weight : converted) {
     const conversion_loss loss = weight->loss.value_or(conversion_loss{});
-    worst.push_back({weight->name, list_text(weight->shape), formatted("%.3g%%", 100 * error_of(weight)),
-                     formatted("%.3g", loss.max_error), std::to_string(loss.underflow)});
+    worst.push_back({weight->name, list_text(weight->shape),
+                     formatted("%.3g%%", 100 * error_of(weight)), formatted("%.3g", loss.max_error),
+                     std::to_string(loss.underflow)});
   }
   out.rows(worst);
 }
@@ -52,7 +54,8 @@ void print_left(console& out, const weight_list& left) {
   std::uint64_t bytes = 0;
   for (const rw::weight_report* weight : left) {
     const rw::reason why = weight->left.value_or(rw::reason{});
-    (why.code == "small" ? small : others).push_back({weight->name, list_text(weight->shape), why.text});
+    (why.code == "small" ? small : others)
+        .push_back({weight->name, list_text(weight->shape), why.text});
     bytes += weight->bytes_before;
   }
   const std::size_t shown = std::min(small.size(), small_shown);
@@ -67,10 +70,12 @@ void print_left(console& out, const weight_list& left) {
 void print_conversion(console& out, const rw::convert_report& report, dtype to) {
   weight_list converted;
   weight_list left;
-  for (const rw::weight_report& weight : report.weights) (weight.left ? left : converted).push_back(&weight);
+  for (const rw::weight_report& weight : report.weights)
+    (weight.left ? left : converted).push_back(&weight);
   print_converted(out, converted, to);
   print_left(out, left);
-  for (const auto& [name, change] : {std::pair("opset", report.opset), {"IR version", report.ir_version}}) {
+  for (const auto& [name, change] :
+       {std::pair("opset", report.opset), {"IR version", report.ir_version}}) {
     if (change.before == change.after) continue;
     out.line(std::string("Raised the ") + name + " from " + std::to_string(change.before) + " to " +
              std::to_string(change.after) + ".");
@@ -88,7 +93,8 @@ json conversion_json(const rw::convert_report& report, dtype to) {
                {"bytes_before", weight.bytes_before},
                {"bytes_after", weight.bytes_after}};
     if (weight.loss) entry.update(to_json(*weight.loss));
-    if (weight.left) entry.update({{"reason", weight.left->code}, {"explanation", weight.left->text}});
+    if (weight.left)
+      entry.update({{"reason", weight.left->code}, {"explanation", weight.left->text}});
     (weight.left ? left : converted).push_back(std::move(entry));
   }
   const auto change = [](rw::version_change number) {
@@ -126,8 +132,9 @@ struct convert_command {
 } // namespace
 
 void add_convert(CLI::App& program, console& out) {
-  CLI::App& command = add_command(program, out, "convert", "Store a model's weights in a narrower type",
-                                  "model.onnx small.onnx --to fp8 --keep '*embed*'");
+  CLI::App& command =
+      add_command(program, out, "convert", "Store a model's weights in a narrower type",
+                  "model.onnx small.onnx --to fp8 --keep '*embed*'");
   const auto self = std::make_shared<convert_command>();
   rw::convert_options& options = self->options;
   command

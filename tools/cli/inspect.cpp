@@ -43,8 +43,10 @@ void print_summary(console& out, const rw::model_summary& summary) {
   print_ports(out, "Inputs", summary.inputs);
   print_ports(out, "Outputs", summary.outputs);
 
-  std::vector<std::pair<std::string, std::size_t>> by_count(summary.operators.begin(), summary.operators.end());
-  std::stable_sort(by_count.begin(), by_count.end(), [](auto& a, auto& b) { return a.second > b.second; });
+  std::vector<std::pair<std::string, std::size_t>> by_count(summary.operators.begin(),
+                                                            summary.operators.end());
+  std::stable_sort(by_count.begin(), by_count.end(),
+                   [](auto& a, auto& b) { return a.second > b.second; });
   table operators;
   for (const auto& [name, count] : by_count) operators.push_back({name, std::to_string(count)});
   out.line("Operators");
@@ -92,7 +94,10 @@ json ports_json(const std::vector<rw::port_summary>& ports) {
     for (const rw::dimension& dim : port.shape.value_or(std::vector<rw::dimension>())) {
       std::visit([&shape](const auto& size) { shape.push_back(size); }, dim);
     }
-    list.push_back({{"name", port.name}, {"type", port.type}, {"shape", shape}, {"has_default", port.has_default}});
+    list.push_back({{"name", port.name},
+                    {"type", port.type},
+                    {"shape", shape},
+                    {"has_default", port.has_default}});
   }
   return list;
 }
@@ -100,18 +105,14 @@ json ports_json(const std::vector<rw::port_summary>& ports) {
 json summary_json(const rw::model_summary& summary) {
   json types = json::object();
   for (const auto& [name, total] : summary.types) {
-    types[name] = {{"tensors", total.tensors}, {"elements", total.elements}, {"bytes", total.bytes}};
+    types[name] = {
+        {"tensors", total.tensors}, {"elements", total.elements}, {"bytes", total.bytes}};
   }
-  return {{"file_bytes", summary.file_bytes},
-          {"data_files", summary.data_files},
-          {"ir_version", summary.ir_version},
-          {"opsets", summary.opsets},
-          {"producer", summary.producer},
-          {"functions", summary.functions},
-          {"inputs", ports_json(summary.inputs)},
-          {"outputs", ports_json(summary.outputs)},
-          {"operators", summary.operators},
-          {"types", types}};
+  return {{"file_bytes", summary.file_bytes},     {"data_files", summary.data_files},
+          {"ir_version", summary.ir_version},     {"opsets", summary.opsets},
+          {"producer", summary.producer},         {"functions", summary.functions},
+          {"inputs", ports_json(summary.inputs)}, {"outputs", ports_json(summary.outputs)},
+          {"operators", summary.operators},       {"types", types}};
 }
 
 json weights_json(const std::vector<rw::weight_summary>& weights) {
@@ -171,7 +172,8 @@ void add_inspect(CLI::App& program, console& out) {
       ->allow_extra_args(false);
   add_scale(command, self->options.scale, self->options.block_size);
   add_min_elements(command, self->options.min_elements, "Pass over smaller tensors (1)");
-  for (const char* name : {"--to", "--scale", "--min-elements"}) command.get_option(name)->needs(scan);
+  for (const char* name : {"--to", "--scale", "--min-elements"})
+    command.get_option(name)->needs(scan);
   add_threads(command, self->threads);
   command.callback([self, &out] { self->run(out); });
 }

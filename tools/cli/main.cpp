@@ -15,8 +15,8 @@ namespace {
 namespace rw = fewbits::rewriter;
 
 int run(int argc, char** argv, fewbits::cli::console& out) {
-  CLI::App program("Shrinks ONNX models to 16-bit and 8-bit floats, and says why one will not load.",
-                   "fewbits");
+  CLI::App program(
+      "Shrinks ONNX models to 16-bit and 8-bit floats, and says why one will not load.", "fewbits");
   program.set_version_flag("--version", "fewbits " FEWBITS_VERSION);
   program.footer("Example:\n  fewbits convert model.onnx small.onnx --to fp16");
   program.require_subcommand(0, 1);
@@ -30,7 +30,8 @@ int run(int argc, char** argv, fewbits::cli::console& out) {
   } catch (const CLI::ParseError& problem) {
     const auto chosen = program.get_subcommands();
     const std::string name = chosen.empty() ? "" : chosen.front()->get_name() + " ";
-    return out.fail({{rw::severity::error, "usage", problem.what(), "See `fewbits " + name + "--help`."}});
+    return out.fail(
+        {{rw::severity::error, "usage", problem.what(), "See `fewbits " + name + "--help`."}});
   }
   if (!program.get_subcommands().empty()) return out.exit_status();
   std::cerr << program.help();

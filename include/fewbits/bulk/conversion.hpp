@@ -20,7 +20,8 @@ struct plan {
 static constexpr plan make_plan(const layout& from, const layout& to, const policy& how) noexcept {
   const auto least_exponent = [](const layout& f) { return f.min_exponent - f.mantissa_bits; };
   const bool is_exact = to.has_infinity && to.mantissa_bits >= from.mantissa_bits &&
-                        to.max_exponent >= from.max_exponent && least_exponent(to) <= least_exponent(from);
+                        to.max_exponent >= from.max_exponent &&
+                        least_exponent(to) <= least_exponent(from);
   if (!is_exact) return {from, to, how};
   const bool clamps = from.has_infinity && how.overflow == saturation::finite;
   return {from, to, {clamps ? saturation::finite : saturation::none}};
@@ -88,8 +89,8 @@ struct conversion : wants_interleaving, Plan, Noise {
         const auto x = shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + i);
         Isa::store_bytes(static_cast<std::uint8_t*>(target) + i, narrow(x, p.from, p.to, p.how));
       } else {
-        write<Isa, path::writes>(target, i, read<Isa, path::reads>(source, i, p.from), p.from, p.to, p.how,
-                                 this->template step_at<Isa>(i));
+        write<Isa, path::writes>(target, i, read<Isa, path::reads>(source, i, p.from), p.from, p.to,
+                                 p.how, this->template step_at<Isa>(i));
       }
     }
   }
@@ -122,7 +123,8 @@ static constexpr byte_table table_for(const plan& p) noexcept {
 }
 
 template <class From, class To, saturation S, rounding R>
-FEWBITS_INLINE static void convert_typed(const void* source, void* target, std::size_t count) noexcept {
+FEWBITS_INLINE static void convert_typed(const void* source, void* target,
+                                         std::size_t count) noexcept {
   using fixed = fixed_plan<From, To, S, R>;
   if constexpr (is_by_table(fixed::value)) {
     static constexpr byte_table table = table_for(fixed::value);

@@ -49,7 +49,8 @@ static void for_each_chunk(std::size_t count, Visit visit) noexcept {
 struct wants_interleaving {};
 
 template <class Isa, class Job>
-using widened_for = std::conditional_t<std::is_base_of_v<wants_interleaving, Job>, doubled<Isa>, Isa>;
+using widened_for =
+    std::conditional_t<std::is_base_of_v<wants_interleaving, Job>, doubled<Isa>, Isa>;
 
 /// Does as much of the job as vectors can, and returns how many elements that was.
 template <class Isa, class Job>

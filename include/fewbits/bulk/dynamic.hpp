@@ -60,7 +60,8 @@ static void convert_by_plan(const plan& p, const Void* source, Void* target,
   }
 
   constexpr std::size_t repays_a_table = 8192;
-  if (is_by_table(p) && count >= repays_a_table) return translate(source, target, count, table_for(p));
+  if (is_by_table(p) && count >= repays_a_table)
+    return translate(source, target, count, table_for(p));
 
   // float holds every value of the source, so the detour rounds nothing.
   const plan widening{p.from, binary32(), {}};
@@ -83,7 +84,8 @@ template <class Void = void>
 static void convert(const void* source, dtype from, void* target, dtype to, std::size_t count,
                     saturation overflow = saturation::none,
                     rounding direction = rounding::nearest_even) noexcept {
-  const detail::plan plan = detail::make_plan(detail::layout_of(from), detail::layout_of(to), {overflow, direction});
+  const detail::plan plan =
+      detail::make_plan(detail::layout_of(from), detail::layout_of(to), {overflow, direction});
   detail::convert_by_plan<Void>(plan, source, target, count);
 }
 

@@ -33,7 +33,8 @@ FEWBITS_INLINE constexpr bool fits_high_half(const layout& from) noexcept {
 }
 
 /// Whether `narrow` can take `from` as it is, with no detour through float.
-static constexpr bool narrows_directly(const layout& from, const layout& to, const policy& how) noexcept {
+static constexpr bool narrows_directly(const layout& from, const layout& to,
+                                       const policy& how) noexcept {
   return (from == binary16() || from == brain16()) && writer_for(to, how) == writer::via_short &&
          to.bias <= from.bias + 1 && to.max_exponent <= from.max_exponent;
 }
@@ -71,7 +72,8 @@ FEWBITS_INLINE shorts<Isa> narrow_to_bfloat16(const floats<Isa>& values,
 }
 
 /// Limits the magnitude of finite floats. The offset wraps infinity and NaN around to zero.
-template <class V> FEWBITS_INLINE V clamp_finite(const V& x, std::uint32_t largest) noexcept {
+template <class V>
+FEWBITS_INLINE V clamp_finite(const V& x, std::uint32_t largest) noexcept {
   constexpr std::uint32_t offset = 0 - float_infinity;
   return x - floored_difference((x & float_magnitude) + offset, largest + offset);
 }
@@ -89,10 +91,11 @@ FEWBITS_INLINE shorts<Isa> narrow_to_float16(const floats<Isa>& x, saturation ov
 }
 
 template <class Isa, writer Writer>
-FEWBITS_INLINE shorts<Isa> narrow_floats(const floats<Isa>& x, const layout& from, const layout& to, const policy& how,
-                                         const floats<Isa>& random) noexcept {
+FEWBITS_INLINE shorts<Isa> narrow_floats(const floats<Isa>& x, const layout& from, const layout& to,
+                                         const policy& how, const floats<Isa>& random) noexcept {
   if constexpr (Writer == writer::bfloat16) {
-    if (fits_high_half(from) && how.overflow == saturation::none) return Isa::in_order(Isa::halves(x).high);
+    if (fits_high_half(from) && how.overflow == saturation::none)
+      return Isa::in_order(Isa::halves(x).high);
     return narrow_to_bfloat16(x, how.overflow);
   } else if constexpr (Writer == writer::float16) {
     return narrow_to_float16(x, how.overflow);
@@ -113,7 +116,9 @@ FEWBITS_INLINE shorts<Isa> narrow_floats(const floats<Isa>& x, const layout& fro
 
 /// Writes one step of elements, from `index` on. `x` holds values of the format `from`.
 template <class Isa, writer Writer>
-FEWBITS_INLINE void write(void* target, std::size_t index, const floats<Isa>& x, const layout& from, const layout& to, const policy& how, const floats<Isa>& random = {0, 0}) noexcept {
+FEWBITS_INLINE void write(void* target, std::size_t index, const floats<Isa>& x, const layout& from,
+                          const layout& to, const policy& how,
+                          const floats<Isa>& random = {0, 0}) noexcept {
   if constexpr (Writer == writer::floats) {
     auto* values = static_cast<std::uint32_t*>(target) + index;
     narrow_to_float(x.first, how.overflow).store(values);

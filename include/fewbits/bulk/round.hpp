@@ -64,8 +64,8 @@ FEWBITS_INLINE V settle_specials(V code, const V& x, const layout& from, const l
 
 /// Rounds the magnitude of `x` to a code of `to`, as if those never ran out.
 template <class V>
-FEWBITS_INLINE V round_magnitudes(const V& x, const layout& from, const layout& to, const policy& how,
-                                  const V& random) noexcept {
+FEWBITS_INLINE V round_magnitudes(const V& x, const layout& from, const layout& to,
+                                  const policy& how, const V& random) noexcept {
   const V magnitude = x & from.magnitude_mask;
   const auto extra_bits = static_cast<unsigned>(from.mantissa_bits - to.mantissa_bits);
   if (to.bias > from.bias) {

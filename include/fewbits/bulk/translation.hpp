@@ -48,7 +48,8 @@ struct translation {
   /// A look-up gives zero for an index with its top bit set, and each round adds 16 to the index.
   /// So an index in row r reaches rows 7 down to r, and the differences between them telescope.
   /// That finds the answer for a byte with its top bit set, and what to change if it is clear.
-  template <class Isa> FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+  template <class Isa>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
     if constexpr (!Isa::has_look_up) {
       scalars(begin, end);
     } else {
@@ -68,8 +69,10 @@ struct translation {
 };
 
 template <class Void>
-static void translate(const Void* source, Void* target, std::size_t count, const byte_table& table) noexcept {
-  const translation job{static_cast<const std::uint8_t*>(source), static_cast<std::uint8_t*>(target), &table};
+static void translate(const Void* source, Void* target, std::size_t count,
+                      const byte_table& table) noexcept {
+  const translation job{static_cast<const std::uint8_t*>(source),
+                        static_cast<std::uint8_t*>(target), &table};
   run(job, count / 2);
   if (count % 2 != 0) job.target[count - 1] = table.answers[job.source[count - 1]];
 }

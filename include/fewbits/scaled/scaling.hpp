@@ -47,11 +47,13 @@ struct scaling : wants_interleaving {
   }
 
 private:
-  template <class Isa> FEWBITS_INLINE words<Isa> scales_from(std::size_t index) const noexcept {
+  template <class Isa>
+  FEWBITS_INLINE words<Isa> scales_from(std::size_t index) const noexcept {
     if constexpr (std::is_same_v<Runs, unit_runs>) {
       return words<Isa>::load(scales + index);
     } else if constexpr (is_doubled<Isa>) {
-      return Isa::template join<std::uint32_t>(scale_at(index), scale_at(index + words<Isa>::size / 2));
+      return Isa::template join<std::uint32_t>(scale_at(index),
+                                               scale_at(index + words<Isa>::size / 2));
     } else {
       return scale_at(index);
     }

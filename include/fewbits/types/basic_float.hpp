@@ -60,7 +60,9 @@ public:
   }
 
   /// To the compiler's own _Float16 or std::bfloat16_t.
-  template <class To, std::enable_if_t<detail::is_float<To> && !detail::is_basic_float<To> && sizeof(To) == 2, int> = 0>
+  template <class To,
+            std::enable_if_t<detail::is_float<To> && !detail::is_basic_float<To> && sizeof(To) == 2,
+                             int> = 0>
   constexpr explicit operator To() const noexcept {
     return fewbits::cast<To>(*this);
   }

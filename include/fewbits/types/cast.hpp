@@ -43,7 +43,8 @@ FEWBITS_INLINE constexpr double round_to_odd(double nearest, bool above, bool be
 }
 
 /// `cast`, always inlined: a kernel that calls it shares no code with other source files.
-template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even, bool Stochastic = false, class From>
+template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even,
+          bool Stochastic = false, class From>
 FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random = 0) noexcept {
   static_assert(is_float<To>, "fewbits: cast converts to a basic_float, float or double; for an "
                               "integer, use static_cast");

@@ -21,11 +21,11 @@ inline namespace literals {
 
 #define FEWBITS_LITERAL(suffix, type)                                                              \
   constexpr type operator""##suffix(long double x) noexcept {                                      \
-    return detail::from_code<type>(detail::literal_code(x, detail::layout_of<type>()));                                                          \
+    return detail::from_code<type>(detail::literal_code(x, detail::layout_of<type>()));            \
   }                                                                                                \
-  constexpr type operator""##suffix(unsigned long long x) noexcept { \
- return operator""##suffix(static_cast<long double>(x)); \
-}
+  constexpr type operator""##suffix(unsigned long long x) noexcept {                               \
+    return operator""##suffix(static_cast<long double>(x));                                        \
+  }
 
 FEWBITS_LITERAL(_f16, float16)
 FEWBITS_LITERAL(_bf16, bfloat16)

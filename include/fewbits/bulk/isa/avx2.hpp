@@ -25,7 +25,8 @@ struct avx2 {
   using u16 = of<std::uint16_t>;
   using u32 = of<std::uint32_t>;
 
-  template <class Job, class Isa = avx2> FEWBITS_KERNEL FEWBITS_AVX2 void run(Job job, std::size_t begin, std::size_t end) noexcept {
+  template <class Job, class Isa = avx2>
+  FEWBITS_KERNEL FEWBITS_AVX2 void run(Job job, std::size_t begin, std::size_t end) noexcept {
     job.template vectors<Isa>(begin, end);
   }
 
@@ -61,7 +62,8 @@ struct avx2 {
     store(target, in_order(as<u16>(_mm256_packus_epi16(raw(a), raw(b)))));
   }
 
-  template <class V> FEWBITS_AVX2 V minimum(const V& a, const V& b) {
+  template <class V>
+  FEWBITS_AVX2 V minimum(const V& a, const V& b) {
     return as<V>(V::width == 16 ? _mm256_min_epu16(raw(a), raw(b))
                                 : _mm256_min_epu32(raw(a), raw(b)));
   }
@@ -107,7 +109,8 @@ struct avx2 {
   }
   FEWBITS_AVX2 floats<avx2> as_high_halves(const u16& a) {
     const __m256i zero = _mm256_setzero_si256(), quarters = raw(in_order(a));
-    return {as<u32>(_mm256_unpacklo_epi16(zero, quarters)), as<u32>(_mm256_unpackhi_epi16(zero, quarters))};
+    return {as<u32>(_mm256_unpacklo_epi16(zero, quarters)),
+            as<u32>(_mm256_unpackhi_epi16(zero, quarters))};
   }
   FEWBITS_AVX2 u16 look_up(const std::uint8_t* table, const u16& a) {
     const __m128i row = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table));

@@ -27,7 +27,8 @@ struct avx512 {
   using u16 = of<std::uint16_t>;
   using u32 = of<std::uint32_t>;
 
-  template <class Job, class Isa = avx512> FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
+  template <class Job, class Isa = avx512>
+  FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
     job.template vectors<Isa>(begin, end);
   }
 
@@ -66,7 +67,8 @@ struct avx512 {
     _mm512_storeu_si512(target, _mm512_maskz_permutexvar_epi64(0xff, a_then_b, packed));
   }
 
-  template <class V> FEWBITS_AVX512 V minimum(const V& a, const V& b) {
+  template <class V>
+  FEWBITS_AVX512 V minimum(const V& a, const V& b) {
     return as<V>(V::width == 16 ? _mm512_min_epu16(raw(a), raw(b))
                                 : _mm512_maskz_min_epu32(all, raw(a), raw(b)));
   }

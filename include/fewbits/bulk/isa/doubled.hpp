@@ -8,7 +8,8 @@
 
 namespace fewbits::detail {
 
-template <class V> struct register_pair {
+template <class V>
+struct register_pair {
   V a, b;
 
 #define FEWBITS_ON_BOTH(op)                                                                        \
@@ -27,40 +28,55 @@ template <class V> struct register_pair {
   FEWBITS_INLINE register_pair operator>>(int n) const noexcept { return {a >> n, b >> n}; }
 };
 
-template <class Isa> struct doubled {
+template <class Isa>
+struct doubled {
   static constexpr std::size_t step = 2 * Isa::step;
   static constexpr bool has_float16 = Isa::has_float16;
 
-  template <class T> struct vector {
+  template <class T>
+  struct vector {
     using type = register_pair<lanes<Isa, T>>;
   };
-  template <class T> using of = lanes<doubled, T>;
+  template <class T>
+  using of = lanes<doubled, T>;
   using u16 = of<std::uint16_t>;
   using u32 = of<std::uint32_t>;
 
-  template <class Job> FEWBITS_INLINE static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
+  template <class Job>
+  FEWBITS_INLINE static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
     Isa::template run<Job, doubled>(job, begin, end);
   }
 
-  template <class T> FEWBITS_INLINE static of<T> join(const lanes<Isa, T>& a, const lanes<Isa, T>& b) {
+  template <class T>
+  FEWBITS_INLINE static of<T> join(const lanes<Isa, T>& a, const lanes<Isa, T>& b) {
     return of<T>(typename of<T>::vector{a, b});
   }
 
-  template <class T> FEWBITS_INLINE static of<T> splat(T value) { return join<T>(value, value); }
-  template <class T> FEWBITS_INLINE static of<T> load(const void* source) {
-    return join(Isa::template load<T>(source), Isa::template load<T>(static_cast<const char*>(source) + step));
+  template <class T>
+  FEWBITS_INLINE static of<T> splat(T value) {
+    return join<T>(value, value);
   }
-  template <class T> FEWBITS_INLINE static void store(void* target, const of<T>& x) {
+  template <class T>
+  FEWBITS_INLINE static of<T> load(const void* source) {
+    return join(Isa::template load<T>(source),
+                Isa::template load<T>(static_cast<const char*>(source) + step));
+  }
+  template <class T>
+  FEWBITS_INLINE static void store(void* target, const of<T>& x) {
     Isa::store(target, x.v.a);
     Isa::store(static_cast<char*>(target) + step, x.v.b);
   }
   FEWBITS_INLINE static u16 load_bytes(const void* source) {
-    return join(Isa::load_bytes(source), Isa::load_bytes(static_cast<const char*>(source) + Isa::step));
+    return join(Isa::load_bytes(source),
+                Isa::load_bytes(static_cast<const char*>(source) + Isa::step));
   }
-  FEWBITS_INLINE static void store_bytes(void* target, const u16& x) { Isa::store_bytes(target, x.v.a, x.v.b); }
+  FEWBITS_INLINE static void store_bytes(void* target, const u16& x) {
+    Isa::store_bytes(target, x.v.a, x.v.b);
+  }
 
 #define FEWBITS_ON_BOTH(name)                                                                      \
-  template <class... V> FEWBITS_INLINE static auto name(const V&... x) {                           \
+  template <class... V>                                                                            \
+  FEWBITS_INLINE static auto name(const V&... x) {                                                 \
     return join(Isa::name(x.v.a...), Isa::name(x.v.b...));                                         \
   }
   FEWBITS_ON_BOTH(minimum)
@@ -96,7 +112,9 @@ private:
   FEWBITS_INLINE static u32 join(const floats<Isa>& x) { return join(x.first, x.second); }
 };
 
-template <class Isa> inline constexpr bool is_doubled = false;
-template <class Isa> inline constexpr bool is_doubled<doubled<Isa>> = true;
+template <class Isa>
+inline constexpr bool is_doubled = false;
+template <class Isa>
+inline constexpr bool is_doubled<doubled<Isa>> = true;
 
 } // namespace fewbits::detail

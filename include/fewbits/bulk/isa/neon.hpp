@@ -44,7 +44,8 @@ struct neon : xsimd_isa<neon, xsimd::neon64> {
   }
 
   static u16 look_up(const std::uint8_t* table, const u16& a) {
-    return shorts_of(vreinterpretq_u16_u8(vqtbl1q_u8(vld1q_u8(table), view<std::uint8_t>(a & 0x8f8f))));
+    return shorts_of(
+        vreinterpretq_u16_u8(vqtbl1q_u8(vld1q_u8(table), view<std::uint8_t>(a & 0x8f8f))));
   }
 
   static floats<neon> from_float16(const u16& a) {

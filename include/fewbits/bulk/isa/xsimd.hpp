@@ -135,7 +135,8 @@ private:
   /// The shared rounding needs variable shifts, which are slow or missing in 32-bit lanes. Here a
   /// subnormal is aligned by truncating a float instead, which no rounding mode affects.
   static u32 float16_code(const u32& x) {
-    constexpr std::uint32_t one_half = 0x3f00'0000, least_normal = 0x3880'0000, overflow = 0x4780'0000, infinity = 0x7f80'0000;
+    constexpr std::uint32_t one_half = 0x3f00'0000, least_normal = 0x3880'0000,
+                            overflow = 0x4780'0000, infinity = 0x7f80'0000;
     const u32 magnitude = x & 0x7fff'ffff;
     const u32 normal = (magnitude - (112U << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
 

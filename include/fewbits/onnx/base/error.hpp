@@ -57,7 +57,8 @@ private:
 namespace detail {
 
 /// Joins strings and integers.
-template <class... Parts> std::string text(const Parts&... parts) {
+template <class... Parts>
+std::string text(const Parts&... parts) {
   std::string joined;
   const auto append = [&joined](const auto& part) {
     if constexpr (std::is_arithmetic_v<std::decay_t<decltype(part)>>) {

@@ -50,14 +50,16 @@ inline std::string describe(const onnx::NodeProto& node) {
 }
 
 /// A list of dimensions as "[2, 3]".
-template <class Dims> std::string describe_dims(const Dims& dims) {
+template <class Dims>
+std::string describe_dims(const Dims& dims) {
   std::string list;
   for (const auto dim : dims) list += text(list.empty() ? "" : ", ", dim);
   return text("[", list, "]");
 }
 
 /// The version of a domain that a model or a function imports, or 0.
-template <class Owner> int opset_of(const Owner& owner, std::string_view domain = {}) {
+template <class Owner>
+int opset_of(const Owner& owner, std::string_view domain = {}) {
   constexpr std::int64_t highest = 1'000'000;
   std::int64_t version = 0;
   for (const auto& opset : owner.opset_import()) {
@@ -67,7 +69,8 @@ template <class Owner> int opset_of(const Owner& owner, std::string_view domain 
 }
 
 /// Makes a model or a function import this version of a domain.
-template <class Owner> void set_opset(Owner& owner, std::string_view domain, int version) {
+template <class Owner>
+void set_opset(Owner& owner, std::string_view domain, int version) {
   bool found = false;
   for (auto& opset : *owner.mutable_opset_import()) {
     if (plain_domain(opset.domain()) != plain_domain(domain)) continue;
@@ -135,7 +138,8 @@ inline void set_attribute(onnx::NodeProto& node, onnx::AttributeProto attribute)
 }
 
 /// Calls `visit` on each graph that a node holds directly.
-template <class Visit> void for_each_body(onnx::NodeProto& node, const Visit& visit) {
+template <class Visit>
+void for_each_body(onnx::NodeProto& node, const Visit& visit) {
   for (auto& attribute : *node.mutable_attribute()) {
     if (attribute.has_g()) visit(*attribute.mutable_g());
     for (auto& graph : *attribute.mutable_graphs()) visit(graph);
@@ -143,7 +147,8 @@ template <class Visit> void for_each_body(onnx::NodeProto& node, const Visit& vi
 }
 
 /// Calls `visit` on each node of a graph or function, and of the graphs within.
-template <class Owner, class Visit> void for_each_node(Owner& owner, const Visit& visit) {
+template <class Owner, class Visit>
+void for_each_node(Owner& owner, const Visit& visit) {
   for (auto& node : *owner.mutable_node()) {
     visit(node);
     for_each_body(node, [&visit](onnx::GraphProto& body) { for_each_node(body, visit); });
@@ -156,7 +161,8 @@ struct tensor_site {
   bool may_be_external = true;           // whether onnx.load looks for external data there
 };
 
-template <class Visit> class tensor_visitor {
+template <class Visit>
+class tensor_visitor {
 public:
   explicit tensor_visitor(const Visit& visit) : visit_(visit) {}
 
@@ -205,7 +211,8 @@ private:
 };
 
 /// Calls `visit(tensor, site)` on every tensor of a model, wherever it sits.
-template <class Visit> void for_each_tensor(onnx::ModelProto& model, const Visit& visit) {
+template <class Visit>
+void for_each_tensor(onnx::ModelProto& model, const Visit& visit) {
   tensor_visitor<Visit>(visit).walk(model);
 }
 

@@ -47,7 +47,8 @@ inline std::vector<finding> check(model subject, const check_target& target = {}
 
 /// Everything that is wrong with a model's files and its graph. A file that cannot be read at all
 /// gives a finding like any other. Throws `error` only if the target's version is too old.
-inline std::vector<finding> check(const std::filesystem::path& path, const check_target& target = {}) {
+inline std::vector<finding> check(const std::filesystem::path& path,
+                                  const check_target& target = {}) {
   std::vector<finding> findings;
   std::vector<finding> more;
   try {

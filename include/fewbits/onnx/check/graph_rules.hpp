@@ -14,7 +14,8 @@
 namespace fewbits::rewriter::detail {
 
 /// Calls `visit(code, holder)` once for each element type in the model, with a value that has it.
-template <class Visit> void for_each_element_type(graph_index& index, const Visit& visit) {
+template <class Visit>
+void for_each_element_type(graph_index& index, const Visit& visit) {
   std::set<int> seen{onnx::TensorProto::UNDEFINED};
   for (const graph_value* value : index.values()) {
     if (seen.insert(value->element_type()).second) visit(value->element_type(), *value);
@@ -133,7 +134,8 @@ private:
     for (const auto& [domain, version] : index_.main().opsets) {
       if (newest_opset(domain) == 0 || version <= newest_opset(domain)) continue;
       warn("version",
-           text("opset ", version, domain.empty() ? "" : " of ", domain, " is newer than fewbits knows"),
+           text("opset ", version, domain.empty() ? "" : " of ", domain,
+                " is newer than fewbits knows"),
            partly);
     }
   }
@@ -145,10 +147,12 @@ private:
       const int opset = node->scope->opset(domain);
       if (opset == 0 && reported.emplace(domain, "").second) {
         // ONNX Runtime assumes its newest version of the domains that it has.
-        (this->*(is_listed(domain, "ai.onnx.ml com.microsoft") ? &graph_rules::warn : &graph_rules::reject))(
-            "no-opset",
-            text(describe(*node), " is in domain ", quote(domain), ", which the model does not import"),
-            "Add the domain to opset_import.");
+        (this->*(is_listed(domain, "ai.onnx.ml com.microsoft")
+                     ? &graph_rules::warn
+                     : &graph_rules::reject))("no-opset",
+                                              text(describe(*node), " is in domain ", quote(domain),
+                                                   ", which the model does not import"),
+                                              "Add the domain to opset_import.");
       }
       if (opset == 0 || opset > newest_opset(domain) || node->callee != nullptr) continue;
       if (schema_of(*node) == nullptr && reported.emplace(domain, node->proto->op_type()).second) {
@@ -207,7 +211,8 @@ private:
     const std::string said = type_name(declared.type());
     const std::string actual = type_name(value.type);
     // A subgraph may return a plain value where an optional one is declared.
-    if (!said.empty() && !actual.empty() && said != actual && said != text("optional(", actual, ")")) {
+    if (!said.empty() && !actual.empty() && said != actual &&
+        said != text("optional(", actual, ")")) {
       reject("type-mismatch",
              text(role, " ", quote(value.name), " is declared as ", said, ", but is ", actual),
              infer_afresh);

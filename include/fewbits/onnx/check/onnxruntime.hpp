@@ -78,7 +78,8 @@ private:
                            "Register a custom-operator library for it.");
     }
     if (!domain.empty()) return;
-    if (node.is(facts::without_kernel) || (opset >= 22 && node.is(facts::without_kernel_from_opset_22))) {
+    if (node.is(facts::without_kernel) ||
+        (opset >= 22 && node.is(facts::without_kernel_from_opset_22))) {
       return found_.reject(node, "unsupported-operator",
                            text("ONNX Runtime has no CPU kernel for it at opset ", opset),
                            "Export the model at another opset, or without this operator.");
@@ -111,7 +112,8 @@ private:
     }
     const std::int64_t wanted = int_attribute(*node.proto, "output_dtype", 0);
     if (wanted != 0 && wanted != scale->element_type()) {
-      found_.reject(node, "float8-rule", "ONNX Runtime fails when output_dtype is not the scale's type",
+      found_.reject(node, "float8-rule",
+                    "ONNX Runtime fails when output_dtype is not the scale's type",
                     "Leave output_dtype out, and Cast the result.");
     }
     if (int_attribute(*node.proto, "block_size", 0) != 0) return;
@@ -124,7 +126,7 @@ private:
                       text("ONNX Runtime's optimiser corrupts or refuses this float8 form when a ",
                            reader.node->proto->op_type(), " follows"),
                       "Use a scale per axis, a zero point and an explicit perm, or set "
-"session.disable_quant_qdq=1.");
+                      "session.disable_quant_qdq=1.");
       }
     }
   }

@@ -31,7 +31,8 @@ const auto& release_for(const Releases& releases, runtime_version version, const
 inline bool is_float8(int type) { return element(type).number && element(type).bits == 8; }
 
 /// Whether a node reads or makes a tensor whose element type passes `test`.
-template <class Test> bool touches_type(const graph_node& node, const Test& test) {
+template <class Test>
+bool touches_type(const graph_node& node, const Test& test) {
   const auto has_it = [&test](const graph_value* value) {
     return value != nullptr && test(value->element_type());
   };
@@ -74,7 +75,8 @@ public:
   std::vector<finding> take() && {
     for (const auto& entry : groups_) {
       if (entry.second.others == 0) continue;
-      findings_[entry.second.position].message += text(" (and ", entry.second.others, " more like it)");
+      findings_[entry.second.position].message +=
+          text(" (and ", entry.second.others, " more like it)");
     }
     return std::move(findings_);
   }

@@ -44,26 +44,30 @@ private:
                       release.opset),
                  "Use a newer TensorRT, or export the model at an older opset.");
     } else if (opset != 0 && opset < release.oldest_opset) {
-      found_.add(severity::error, "runtime-version",
-                 text("the model has opset ", opset, ", and ", name_, " starts at ", release.oldest_opset),
-                 "`fewbits edit --opset 13` raises it.");
+      found_.add(
+          severity::error, "runtime-version",
+          text("the model has opset ", opset, ", and ", name_, " starts at ", release.oldest_opset),
+          "`fewbits edit --opset 13` raises it.");
     }
   }
 
   void check_type(int type, const graph_value& value) {
     const auto& types = tensorrt_facts::types;
     const std::string subject = text("value ", quote(value.name), " is ", element(type).name);
-    const auto known = std::find_if(types.begin(), types.end(),
-                                    [type](auto& entry) { return entry.name == element(type).name; });
+    const auto known = std::find_if(types.begin(), types.end(), [type](auto& entry) {
+      return entry.name == element(type).name;
+    });
     if (known == types.end()) {
       found_.add(severity::error, "unsupported-type", subject + ", which TensorRT does not support",
                  is_float8(type) ? "Its only float8 type is float8_e4m3fn." : "Use another type.");
     } else if (version_ < known->since) {
-      found_.add(severity::error, "unsupported-type", text(subject, ", which ", name_, " does not support"),
+      found_.add(severity::error, "unsupported-type",
+                 text(subject, ", which ", name_, " does not support"),
                  text("It needs TensorRT ", describe(known->since), "."));
     } else if (type == onnx::TensorProto::DOUBLE ||
                (type == onnx::TensorProto::INT64 && version_ < runtime_version{9, 0})) {
-      found_.add(severity::warning, "clamped-type", text(subject, ", which ", name_, " clamps to 32 bits"),
+      found_.add(severity::warning, "clamped-type",
+                 text(subject, ", which ", name_, " clamps to 32 bits"),
                  "That is harmless unless the values need more.");
     }
   }
@@ -74,8 +78,9 @@ private:
     std::string free;
     for (int axis = 0; axis < dims.size(); ++axis) {
       if (dims[axis].has_dim_value()) continue;
-      free += text(free.empty() ? "" : ", ",
-                   dims[axis].dim_param().empty() ? text("axis ", axis) : quote(dims[axis].dim_param()));
+      free += text(free.empty() ? "" : ", ", dims[axis].dim_param().empty()
+                                                 ? text("axis ", axis)
+                                                 : quote(dims[axis].dim_param()));
     }
     if (free.empty()) return;
     found_.add(severity::warning, "dynamic-dimension",
@@ -94,7 +99,8 @@ private:
       unsupported(text("TensorRT has no operators of domain ", quote(domain)),
                   "Provide a plugin, or export the model with standard operators.");
     } else if (node.is(tensorrt_facts::unsupported) ||
-               (version_ < runtime_version{10, 2} && node.is(tensorrt_facts::unsupported_up_to_10_1))) {
+               (version_ < runtime_version{10, 2} &&
+                node.is(tensorrt_facts::unsupported_up_to_10_1))) {
       unsupported(name_ + " does not support this operator", "Provide a plugin, or replace it.");
     } else if (node.proto->op_type().rfind("Reduce", 0) == 0 && node.input(1) != nullptr &&
                !stored_tensor(*node.input(1))) {

@@ -17,7 +17,8 @@ namespace fewbits::rewriter::detail {
 using value_list = std::vector<graph_value*>;
 using attribute_list = std::vector<onnx::AttributeProto>;
 
-template <class T> onnx::AttributeProto attribute(const char* name, T value) {
+template <class T>
+onnx::AttributeProto attribute(const char* name, T value) {
   return onnx::MakeAttribute(name, std::move(value));
 }
 

@@ -30,8 +30,10 @@ inline std::optional<onnx::TensorProto> tensor_from(const onnx::AttributeProto& 
   case kind::FLOAT: return tensor_of<float>(proto::FLOAT, {}, {attribute.f()});
   case kind::INT: return tensor_of<std::int64_t>(proto::INT64, {}, {attribute.i()});
   case kind::FLOATS:
-    return tensor_of(proto::FLOAT, {floats.size()}, std::vector<float>(floats.begin(), floats.end()));
-  case kind::INTS: return tensor_of(proto::INT64, {ints.size()}, integers(ints.begin(), ints.end()));
+    return tensor_of(proto::FLOAT, {floats.size()},
+                     std::vector<float>(floats.begin(), floats.end()));
+  case kind::INTS:
+    return tensor_of(proto::INT64, {ints.size()}, integers(ints.begin(), ints.end()));
   default: return std::nullopt;
   }
 }

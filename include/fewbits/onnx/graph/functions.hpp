@@ -32,7 +32,8 @@ inline const onnx::AttributeProto* resolve(const onnx::AttributeProto& attribute
 /// The attributes of a call, with the function's defaults for those that it leaves out.
 inline bound_attributes bind_attributes(const graph_node& call, const bound_attributes& outer) {
   bound_attributes bound;
-  for (const auto& preset : call.callee->function->attribute_proto()) bound[preset.name()] = &preset;
+  for (const auto& preset : call.callee->function->attribute_proto())
+    bound[preset.name()] = &preset;
   for (const auto& given : call.proto->attribute()) {
     if (const auto* actual = resolve(given, outer)) bound[given.name()] = actual;
   }
@@ -106,7 +107,8 @@ public:
 
   onnx::NodeProto copy(const graph_node& node) {
     onnx::NodeProto proto = *node.proto;
-    proto.set_name(index_.fresh_name(prefix_ + (proto.name().empty() ? proto.op_type() : proto.name())));
+    proto.set_name(
+        index_.fresh_name(prefix_ + (proto.name().empty() ? proto.op_type() : proto.name())));
     for (std::string& name : *proto.mutable_input()) translate(name, *node.scope);
     for (std::string& name : *proto.mutable_output()) translate(name, *node.scope);
     auto body = node.bodies.begin();
@@ -125,11 +127,13 @@ public:
 
 private:
   void translate(std::string& name, const graph_scope& scope) {
-    if (const graph_value* value = name.empty() ? nullptr : scope.find(name)) name = name_for(*value);
+    if (const graph_value* value = name.empty() ? nullptr : scope.find(name))
+      name = name_for(*value);
   }
 
   void translate(onnx::GraphProto& graph, const graph_scope& scope) {
-    for (auto* infos : {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {
+    for (auto* infos :
+         {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {
       for (auto& info : *infos) translate(*info.mutable_name(), scope);
     }
     for (auto& tensor : *graph.mutable_initializer()) translate(*tensor.mutable_name(), scope);
@@ -181,7 +185,8 @@ inline void inline_call(graph_index& index, graph_node& call) {
 
 /// Inlines every call, and removes the functions. `on_inlined(call, first)` hears of each call
 /// that is replaced, and the `id` of the first node that replaces it.
-template <class Listener> void inline_functions(graph_index& index, const Listener& on_inlined) {
+template <class Listener>
+void inline_functions(graph_index& index, const Listener& on_inlined) {
   call_expansion::require_bounded(index);
   graph_scope& main = index.main();
   for (bool again = !index.skeleton().functions().empty(); again;) {
@@ -189,7 +194,8 @@ template <class Listener> void inline_functions(graph_index& index, const Listen
     for (graph_node* node : index.nodes()) {
       if (node->callee == nullptr || node->removed || node->scope->root != &main) continue;
       for (const auto& [domain, version] : node->callee->opsets) {
-        if (main.opsets.emplace(domain, version).second) set_opset(index.skeleton(), domain, version);
+        if (main.opsets.emplace(domain, version).second)
+          set_opset(index.skeleton(), domain, version);
       }
       const std::size_t first = index.node_count();
       inline_call(index, *node);

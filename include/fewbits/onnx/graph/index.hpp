@@ -64,7 +64,9 @@ public:
   [[nodiscard]] std::size_t node_count() const { return nodes_.size(); }
   [[nodiscard]] std::size_t value_count() const { return values_.size(); }
 
-  [[nodiscard]] bool is_name_taken(const std::string& name) const { return names_.count(name) != 0; }
+  [[nodiscard]] bool is_name_taken(const std::string& name) const {
+    return names_.count(name) != 0;
+  }
 
   /// `stem`, or `stem` with a number, such that no node or value of the model has had the name.
   std::string fresh_name(const std::string& stem) {
@@ -157,7 +159,8 @@ public:
     for (const auto& entry : scope.values) entry.second->removed = true;
     scope.removed = true;
     if (scope.function == nullptr) return;
-    functions_.erase({scope.function->domain(), scope.function->name(), scope.function->overload()});
+    functions_.erase(
+        {scope.function->domain(), scope.function->name(), scope.function->overload()});
     dropped_.insert(scope.function);
   }
 
@@ -214,7 +217,8 @@ public:
     value.scope->values.emplace(value.name, &value);
     names_.insert(name);
     if (value.initializer != nullptr) value.initializer->set_name(name);
-    if (value.sparse_initializer != nullptr) value.sparse_initializer->mutable_values()->set_name(name);
+    if (value.sparse_initializer != nullptr)
+      value.sparse_initializer->mutable_values()->set_name(name);
     if (value.input_info != nullptr) value.input_info->set_name(name);
     if (value.annotation != nullptr) value.annotation->set_name(name);
     if (value.producer != nullptr) set_output(*value.producer, value.producer_slot, &value);
@@ -240,14 +244,16 @@ public:
       erase_where(*scope->graph->mutable_sparse_initializer(), is_dropped);
       erase_where(*scope->graph->mutable_input(), is_dropped);
       scope->inputs.clear();
-      for (const auto& input : scope->graph->input()) scope->inputs.push_back(scope->find(input.name()));
+      for (const auto& input : scope->graph->input())
+        scope->inputs.push_back(scope->find(input.name()));
     }
     erase_where(*skeleton().mutable_functions(), is_dropped);
     dropped_.clear();
   }
 
 private:
-  template <class Part> static std::vector<Part*> present(std::deque<Part>& parts) {
+  template <class Part>
+  static std::vector<Part*> present(std::deque<Part>& parts) {
     std::vector<Part*> found;
     for (Part& part : parts) {
       if (!part.removed) found.push_back(&part);
@@ -255,11 +261,13 @@ private:
     return found;
   }
 
-  template <class Proto> void drop(Proto*& proto) {
+  template <class Proto>
+  void drop(Proto*& proto) {
     if (proto != nullptr) dropped_.insert(std::exchange(proto, nullptr));
   }
 
-  template <class Owner> graph_scope& add_root(const Owner& owner) {
+  template <class Owner>
+  graph_scope& add_root(const Owner& owner) {
     constexpr std::int64_t highest = 1'000'000;
     graph_scope& scope = scopes_.emplace_back();
     scope.root = &scope;
@@ -346,7 +354,8 @@ private:
       if (!name.empty()) link(node, slot, resolve(*node.scope, name));
     }
     for_each_body(*node.proto, [&](onnx::GraphProto& graph) {
-      node.bodies.push_back(&scopes_.emplace_back(graph_scope{&graph, nullptr, &node, node.scope->root}));
+      node.bodies.push_back(
+          &scopes_.emplace_back(graph_scope{&graph, nullptr, &node, node.scope->root}));
       build(*node.bodies.back());
     });
   }

@@ -84,7 +84,8 @@ private:
   }
 
   [[nodiscard]] onnx::TypeProto type_at_entry(const graph_value& value) const {
-    if (value.input_info != nullptr && (!value.has_initializer() || is_overridable(index_, value))) {
+    if (value.input_info != nullptr &&
+        (!value.has_initializer() || is_overridable(index_, value))) {
       const onnx::TypeProto& type = value.input_info->type();
       return value.scope->is_main() ? with_free_negative_dims(type) : without_shape(type);
     }
@@ -283,7 +284,8 @@ private:
     std::string_view words = problem.what();
     const auto tag = words.find("Error] ");
     if (tag != std::string_view::npos) words.remove_prefix(tag + 7);
-    return std::string(words.substr(0, std::min<std::size_t>(words.find_last_not_of(". \n") + 1, 500)));
+    return std::string(
+        words.substr(0, std::min<std::size_t>(words.find_last_not_of(". \n") + 1, 500)));
   }
 
   graph_index& index_;

@@ -129,7 +129,8 @@ inline graph_node* ancestor_in(const graph_scope& scope, graph_node* node) {
 }
 
 /// Calls `visit` on each value that a node reads, itself or from within its subgraphs.
-template <class Visit> void for_each_operand(const graph_node& node, const Visit& visit) {
+template <class Visit>
+void for_each_operand(const graph_node& node, const Visit& visit) {
   for (graph_value* input : node.inputs) {
     if (input != nullptr) visit(*input);
   }
@@ -144,7 +145,8 @@ template <class Visit> void for_each_operand(const graph_node& node, const Visit
 /// Names a node for a message, with the function that it lies in.
 inline std::string describe(const graph_node& node) {
   const onnx::FunctionProto* function = node.scope->root->function;
-  return describe(*node.proto) + (function != nullptr ? " in function " + quote(function->name()) : "");
+  return describe(*node.proto) +
+         (function != nullptr ? " in function " + quote(function->name()) : "");
 }
 
 } // namespace fewbits::rewriter::detail

@@ -84,11 +84,12 @@ inline std::string type_name(const onnx::TypeProto& type) {
 /// which may be a 16-bit one.
 inline bool is_uniform_runtime_op(const onnx::NodeProto& node) {
   return is_op(node, "LayerNormalization SimplifiedLayerNormalization") ||
-         is_contrib_op(node, "Attention BiasAdd BiasGelu BiasSoftmax BiasSplitGelu "
-                             "EmbedLayerNormalization FastGelu FusedConv FusedGemm FusedMatMul Gelu "
-                             "GroupQueryAttention MultiHeadAttention NhwcConv QuickGelu "
-                             "RotaryEmbedding SkipLayerNormalization "
-                             "SkipSimplifiedLayerNormalization");
+         is_contrib_op(node,
+                       "Attention BiasAdd BiasGelu BiasSoftmax BiasSplitGelu "
+                       "EmbedLayerNormalization FastGelu FusedConv FusedGemm FusedMatMul Gelu "
+                       "GroupQueryAttention MultiHeadAttention NhwcConv QuickGelu "
+                       "RotaryEmbedding SkipLayerNormalization "
+                       "SkipSimplifiedLayerNormalization");
 }
 
 /// For such an operator, the type of an output that does not follow the inputs; else UNDEFINED.

@@ -77,7 +77,8 @@ public:
     const bool replaces = is_taken(path_);
     const std::set<fs::path> old_data = replaces ? old_locations() : std::set<fs::path>();
     const bool may_delete = !old_data.empty() && is_only_name_of_old_model();
-    const std::set<fs::path> needed = may_delete && !is_input() ? input_files() : decltype(needed)();
+    const std::set<fs::path> needed =
+        may_delete && !is_input() ? input_files() : decltype(needed)();
 
     if (is_taken(staged_data_)) {
       rename(staged_data_, folder_ / data_name_);

@@ -52,10 +52,9 @@ public:
       return span;
     }
     known->second.reset();
-    const std::string message =
-        text("the data file ", quote(wanted.location), " is too short: it has ", span.file->size(),
-             " bytes, but ", describe(tensor, site), " needs ", span.size, " from byte ",
-             span.offset);
+    const std::string message = text(
+        "the data file ", quote(wanted.location), " is too short: it has ", span.file->size(),
+        " bytes, but ", describe(tensor, site), " needs ", span.size, " from byte ", span.offset);
     if (is_lfs_pointer(*span.file)) {
       fail("lfs-pointer", message + "; it is a Git LFS pointer", "Run `git lfs pull`.");
     }

@@ -46,7 +46,8 @@ inline void refuse_binary_formats(std::string_view head) {
   }};
   if (head.substr(0, 4) == "PK\x03\x04") {
     if (head.find("data.pkl") != std::string_view::npos) {
-      fail("pytorch", "this is a PyTorch checkpoint (a zip archive), not an ONNX model", from_torch);
+      fail("pytorch", "this is a PyTorch checkpoint (a zip archive), not an ONNX model",
+           from_torch);
     }
     fail("zip", "this is a zip archive, not an ONNX model",
          "Unpack it first or, if it is a PyTorch checkpoint, export it with torch.onnx.export.");
@@ -77,7 +78,8 @@ inline void refuse_text_formats(std::string_view head) {
     fail("html", "this is an HTML or XML page, not an ONNX model",
          "Download it again from the direct link, and check whether the site needs a login.");
   }
-  fail("text", text("this is text, not a binary ONNX model; it starts with ", quote(head.substr(0, 60))),
+  fail("text",
+       text("this is text, not a binary ONNX model; it starts with ", quote(head.substr(0, 60))),
        "If it is a server's reply, download the model again. If it is a model in one of ONNX's "
        "text forms, write it as a .onnx file with onnx.save.");
 }

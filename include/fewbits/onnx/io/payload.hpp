@@ -44,7 +44,8 @@ struct payload {
 };
 
 /// Working memory that is not cleared first, since it is about to be filled.
-template <class T> class scratch {
+template <class T>
+class scratch {
 public:
   explicit scratch(std::size_t count) : data_(new T[count]) {}
   [[nodiscard]] T* data() const { return data_.get(); }

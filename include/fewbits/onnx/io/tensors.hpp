@@ -35,7 +35,8 @@ inline typed_field typed_field_for(int type) {
 }
 
 /// Calls `visit` on the typed field that suits a tensor's type.
-template <class Visit> auto visit_typed_field(const onnx::TensorProto& tensor, const Visit& visit) {
+template <class Visit>
+auto visit_typed_field(const onnx::TensorProto& tensor, const Visit& visit) {
   using proto = onnx::TensorProto;
   switch (typed_field_for(tensor.data_type()).number) {
   case proto::kFloatDataFieldNumber: return visit(tensor.float_data());
@@ -102,7 +103,8 @@ onnx::TensorProto tensor_of(int type, const integers& dims, const std::vector<T>
 }
 
 /// Copies raw bytes into an array of the type that they stand for.
-template <class T> std::vector<T> values_from(const std::string& bytes) {
+template <class T>
+std::vector<T> values_from(const std::string& bytes) {
   std::vector<T> values(bytes.size() / sizeof(T));
   std::copy_n(bytes.data(), values.size() * sizeof(T), reinterpret_cast<char*>(values.data()));
   return values;
@@ -153,7 +155,8 @@ inline void require_resident_values(const onnx::TensorProto& tensor, tensor_site
   if (tensor.data_type() != onnx::TensorProto::STRING) {
     require_size(tensor, site, resident_size(tensor));
   } else if (static_cast<std::uint64_t>(tensor.string_data_size()) != element_count(tensor)) {
-    fail("payload-size", text(describe(tensor, site), " has ", tensor.string_data_size(), " strings"),
+    fail("payload-size",
+         text(describe(tensor, site), " has ", tensor.string_data_size(), " strings"),
          "Export the model again.");
   }
 }

@@ -111,9 +111,9 @@ struct wire_field {
 
 /// The fields of one TensorProto that have to do with its values.
 struct tensor_fields {
-  wire_field values;             // the last raw_data or typed field
+  wire_field values;              // the last raw_data or typed field
   std::uint64_t value_fields = 0; // how many of those there are
-  wire_field external_entry;     // the last external_data entry
+  wire_field external_entry;      // the last external_data entry
 };
 
 /// Replaces the bytes from `start` to `end` with `inserted`, and then with a payload, if any.
@@ -261,12 +261,14 @@ private:
   }
 
   [[noreturn]] static void fail_zeros(const wire_field& field) {
-    fail("damaged", text("the file has zeros at byte ", field.start, ", where a field should start"),
+    fail("damaged",
+         text("the file has zeros at byte ", field.start, ", where a field should start"),
          "Download or copy it again; an unfinished download is often padded with zeros.");
   }
 
   [[noreturn]] static void fail_damaged(const wire_field& field, const char* found) {
-    fail("damaged", text("not an ONNX model, or a damaged one: byte ", field.start, " starts ", found),
+    fail("damaged",
+         text("not an ONNX model, or a damaged one: byte ", field.start, " starts ", found),
          "Check that this is the right file, and that it was copied as binary data.");
   }
 

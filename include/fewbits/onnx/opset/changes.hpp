@@ -30,7 +30,8 @@ inline const std::vector<operator_change>& operator_changes() {
       {2, "GlobalLpPool LpPool",
        [](s& step) {
          const float p = float_attribute(step.proto, "p", 2);
-         if (!(p >= 0 && p < 1e6F) || std::floor(p) != p) step.refuse("its p is not a whole number");
+         if (!(p >= 0 && p < 1e6F) || std::floor(p) != p)
+           step.refuse("its p is not a whole number");
          step.set("p", static_cast<int>(p));
        }},
       {2, "Pad",
@@ -60,7 +61,8 @@ inline const std::vector<operator_change>& operator_changes() {
       {6, "Tile", tile_6, needs_types},
       {6,
        "Abs Add BatchNormalization Ceil Clip Div Dropout Elu Exp Floor HardSigmoid "
-       "InstanceNormalization LeakyRelu Log Max Mean Min Mul Neg PRelu Reciprocal Relu Selu Sigmoid "
+       "InstanceNormalization LeakyRelu Log Max Mean Min Mul Neg PRelu Reciprocal Relu Selu "
+       "Sigmoid "
        "Sqrt Sub Sum Tanh",
        [](s& step) { step.drop("consumed_inputs"); }},
       {7, "Add And Div Equal Gemm Greater Less Mul Or Pow Sub Xor", broadcast_7, needs_types},
@@ -80,9 +82,11 @@ inline const std::vector<operator_change>& operator_changes() {
       {10, "Dropout", dropout_10, needs_types},
       {10, "DynamicSlice", [](s& step) { step.proto.set_op_type("Slice"); }},
       {10, "ImageScaler", image_scaler_10, needs_types},
-      {10, "ParametricSoftplus", [](s& step) { scaled_activation_10(step, "Softplus"); }, needs_types},
+      {10, "ParametricSoftplus", [](s& step) { scaled_activation_10(step, "Softplus"); },
+       needs_types},
       {10, "ScaledTanh", [](s& step) { scaled_activation_10(step, "Tanh"); }, needs_types},
-      {10, "Scale", [](s& step) { step.become("Mul", {step.input(0), step.like_data("scale", 1)}); },
+      {10, "Scale",
+       [](s& step) { step.become("Mul", {step.input(0), step.like_data("scale", 1)}); },
        needs_types},
       {10, "Slice",
        [](s& step) {

@@ -78,8 +78,9 @@ inline void batch_normalization_9(opset_step& step) {
   for (std::size_t slot = 1; slot < step.node.outputs.size(); ++slot) {
     graph_value* const statistic = step.node.output(slot);
     if (statistic == nullptr) continue;
-    step.emit_as(statistic, "Reshape",
-                 {step.detach_output(step.node, slot, "flat"), step.emit("Shape", {step.input(1)})});
+    step.emit_as(
+        statistic, "Reshape",
+        {step.detach_output(step.node, slot, "flat"), step.emit("Shape", {step.input(1)})});
   }
   graph_value* const flat = step.ints("flat", {-1});
   for (std::size_t slot = 1; slot < step.node.inputs.size(); ++slot) {
@@ -271,7 +272,8 @@ inline void group_normalization_21(opset_step& step) {
   graph_value* const flat = step.ints("flat", {-1});
   for (const std::size_t slot : {1U, 2U}) {
     graph_value* const per_group = step.emit("Reshape", {step.input(slot), column});
-    step.set_input(slot, step.emit("Reshape", {step.emit("Expand", {per_group, group_size}), flat}));
+    step.set_input(slot,
+                   step.emit("Reshape", {step.emit("Expand", {per_group, group_size}), flat}));
   }
   if (step.input(0)->element_type() == onnx::TensorProto::DOUBLE) {
     step.set("stash_type", int{onnx::TensorProto::DOUBLE});
@@ -305,7 +307,9 @@ inline void image_scaler_10(opset_step& step) {
 inline void crop_10(opset_step& step) {
   const integers border = ints_attribute(step.proto, "border");
   const integers size = ints_attribute(step.proto, "scale");
-  const auto is_sane = [](std::int64_t n) { return n >= 0 && n <= std::numeric_limits<int>::max(); };
+  const auto is_sane = [](std::int64_t n) {
+    return n >= 0 && n <= std::numeric_limits<int>::max();
+  };
   if (border.size() != 4 || (!size.empty() && size.size() != 2) ||
       !std::all_of(border.begin(), border.end(), is_sane) ||
       !std::all_of(size.begin(), size.end(), is_sane)) {
@@ -326,7 +330,8 @@ inline void mean_variance_normalization_9(opset_step& step) {
   const integers axes = across_channels ? integers{0, 1, 2, 3} : integers{0, 2, 3};
   step.drop("across_channels normalize_variance");
   if (normalize_variance) return step.set("axes", axes);
-  step.become("Sub", {step.input(0), step.emit("ReduceMean", {step.input(0)}, {attribute("axes", axes)})});
+  step.become("Sub",
+              {step.input(0), step.emit("ReduceMean", {step.input(0)}, {attribute("axes", axes)})});
 }
 
 } // namespace fewbits::rewriter::detail::rewrites

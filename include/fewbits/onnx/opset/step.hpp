@@ -25,12 +25,14 @@ public:
   [[nodiscard]] bool has(const char* name) const { return find_attribute(proto, name) != nullptr; }
   void drop(std::string_view names) const { erase_attributes(proto, names); }
 
-  template <class T> void set(const char* name, T value) const {
+  template <class T>
+  void set(const char* name, T value) const {
     set_attribute(proto, attribute(name, std::move(value)));
   }
 
   /// Spells out what used to be the default.
-  template <class T> void keep_default(const char* name, T value) const {
+  template <class T>
+  void keep_default(const char* name, T value) const {
     if (!has(name)) set(name, std::move(value));
   }
 

@@ -12,7 +12,8 @@
 
 namespace fewbits::rewriter::detail {
 
-/// The axis of a weight that its operator's output channels run along, and the one that it sums over.
+/// The axis of a weight that its operator's output channels run along, and the one that it sums
+/// over.
 struct weight_axes {
   int channel;
   int summed;
@@ -22,8 +23,8 @@ struct weight_axes {
 inline std::optional<weight_axes> axes_at(const use& reader, int rank) {
   const graph_node& node = *reader.node;
   const onnx::NodeProto& proto = *node.proto;
-  if (reader.slot <= 1 && (node.is("Gemm MatMul") ||
-                           is_contrib_op(proto, "Attention FusedGemm FusedMatMul"))) {
+  if (reader.slot <= 1 &&
+      (node.is("Gemm MatMul") || is_contrib_op(proto, "Attention FusedGemm FusedMatMul"))) {
     const bool transposed = int_attribute(proto, reader.slot == 0 ? "transA" : "transB", 0) != 0;
     const bool by_column = (reader.slot == 1) != transposed;
     return by_column ? weight_axes{rank - 1, rank - 2} : weight_axes{rank - 2, rank - 1};
@@ -63,11 +64,11 @@ inline std::optional<weight_axes> axes_of(const graph_value& value, int rank, in
 }
 
 /// One scale spelt as one per position of the shortest axis that has several. ONNX Runtime's
-/// optimiser corrupts or refuses a DequantizeLinear with a lone scale that a shape operator follows.
+/// optimiser corrupts or refuses a DequantizeLinear with a lone scale that a shape operator
+/// follows.
 inline int axis_for_repeated_scale(const integers& dims) {
-  const auto shortest = std::min_element(dims.begin(), dims.end(), [](auto a, auto b) {
-    return a > 1 && (b <= 1 || a < b);
-  });
+  const auto shortest = std::min_element(dims.begin(), dims.end(),
+                                         [](auto a, auto b) { return a > 1 && (b <= 1 || a < b); });
   return static_cast<int>(shortest - dims.begin());
 }
 
@@ -77,12 +78,15 @@ inline scale_layout choose_layout(const graph_value& weight, const integers& dim
                                   std::uint64_t block_size) {
   constexpr std::uint64_t fewest_per_scale = 8;
   const auto rank = static_cast<int>(dims.size());
-  const auto first_long = std::find_if(dims.begin(), dims.end() - 1, [](auto dim) { return dim > 1; });
+  const auto first_long =
+      std::find_if(dims.begin(), dims.end() - 1, [](auto dim) { return dim > 1; });
   const weight_axes axes =
-      axes_of(weight, rank).value_or(weight_axes{static_cast<int>(first_long - dims.begin()), rank - 1});
+      axes_of(weight, rank)
+          .value_or(weight_axes{static_cast<int>(first_long - dims.begin()), rank - 1});
 
   const scale_layout blocks = scale_layout::along(dims, axes.summed, block_size);
-  if (scale == scaling::block && blocks.length >= std::min(block_size, fewest_per_scale)) return blocks;
+  if (scale == scaling::block && blocks.length >= std::min(block_size, fewest_per_scale))
+    return blocks;
   const scale_layout channels = scale_layout::along(dims, axes.channel);
   const bool pays = channels.length > 1 && channels.outer * channels.inner >= fewest_per_scale;
   if (scale != scaling::tensor && pays) return channels;

@@ -67,7 +67,8 @@ private:
     int opset = 0;
     for (weight& next : weights) {
       if (next.is_narrowed()) next.report.left = judge.harm(next);
-      if (next.is_narrowed()) opset = std::max(opset, opset_to_store(options_, next.recipe->layout()));
+      if (next.is_narrowed())
+        opset = std::max(opset, opset_to_store(options_, next.recipe->layout()));
     }
     if (opset == 0) return weights;
     if (index_.main().opset() < opset && must_inline_to_raise(index_, opset)) {
@@ -102,7 +103,8 @@ inline convert_report convert(model& source, const convert_options& options = {}
 /// Converts the weights of a model that is in memory, just as `convert` does. Tensors whose
 /// external data is not loaded are left, and reported. If it throws `error`, the model is as it
 /// was, though large tensors may have moved from a typed field to raw_data.
-inline convert_report convert_weights(onnx::ModelProto& proto, const convert_options& options = {}) {
+inline convert_report convert_weights(onnx::ModelProto& proto,
+                                      const convert_options& options = {}) {
   using namespace detail;
   for_each_tensor(proto, [](const onnx::TensorProto& tensor, tensor_site site) {
     require_sane_shape(tensor, site);
@@ -135,7 +137,8 @@ inline convert_report convert_weights(onnx::ModelProto& proto, const convert_opt
 /// raw_data. Nothing is scaled, and nothing is checked for overflow beyond what `policy` says.
 /// Throws `error`, changing nothing, if the tensor has another type, or its data is external or
 /// disagrees with its shape.
-inline void convert_tensor(onnx::TensorProto& tensor, dtype to, saturation policy = saturation::none,
+inline void convert_tensor(onnx::TensorProto& tensor, dtype to,
+                           saturation policy = saturation::none,
                            rounding mode = rounding::nearest_even) {
   using namespace detail;
   require_sane_shape(tensor);

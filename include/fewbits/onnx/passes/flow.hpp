@@ -45,10 +45,12 @@ public:
     }
   }
 
-  template <class Visit> void forward(const graph_value& value, const Visit& visit) const {
+  template <class Visit>
+  void forward(const graph_value& value, const Visit& visit) const {
     for_each_of(forward_, value, visit);
   }
-  template <class Visit> void backward(const graph_value& value, const Visit& visit) const {
+  template <class Visit>
+  void backward(const graph_value& value, const Visit& visit) const {
     for_each_of(backward_, value, visit);
   }
 
@@ -103,7 +105,8 @@ public:
   }
 
   /// Calls `follow` once on each member, those that it adds included.
-  template <class Follow> void close(const Follow& follow) {
+  template <class Follow>
+  void close(const Follow& follow) {
     while (!pending_.empty()) {
       graph_value* const value = pending_.back();
       pending_.pop_back();
@@ -112,7 +115,8 @@ public:
   }
 
   /// Adds all that is computed from the members by nodes for which `passes(use)` holds.
-  template <class Passes> void spread_forward(const border_crossings& borders, const Passes& passes) {
+  template <class Passes>
+  void spread_forward(const border_crossings& borders, const Passes& passes) {
     close([&](const graph_value& value) {
       borders.forward(value, [this](graph_value* other) { add(other); });
       for (const use& reader : value.uses) {

@@ -81,7 +81,8 @@ inline port_summary summarize(const onnx::ValueInfoProto& info) {
   const onnx::TypeProto& type = info.type();
   port_summary port;
   port.name = info.name();
-  port.type = type.has_tensor_type() ? element(type.tensor_type().elem_type()).name : type_name(type);
+  port.type =
+      type.has_tensor_type() ? element(type.tensor_type().elem_type()).name : type_name(type);
   if (!type.tensor_type().has_shape()) return port;
   auto& shape = port.shape.emplace();
   for (const auto& dim : type.tensor_type().shape().dim()) {
@@ -129,7 +130,8 @@ inline model_summary inspect(model subject) {
     if (input->has_initializer() && !has_default) continue;
     summary.inputs.emplace_back(detail::summarize(*input->input_info)).has_default = has_default;
   }
-  for (const auto& output : proto.graph().output()) summary.outputs.push_back(detail::summarize(output));
+  for (const auto& output : proto.graph().output())
+    summary.outputs.push_back(detail::summarize(output));
   detail::count_contents(index, summary);
   summary.findings = detail::findings_for_rewriting(index);
   return summary;
@@ -166,8 +168,9 @@ inline std::vector<weight_summary> scan_weights(model subject, const scan_option
     });
     for (const weight& next : weights) {
       if (!next.report.loss) continue;
-      summaries[positions[next.value]].effects.push_back(
-          {type, next.recipe->layout() != nullptr, *next.report.loss, damage_in(*next.report.loss, type)});
+      summaries[positions[next.value]].effects.push_back({type, next.recipe->layout() != nullptr,
+                                                          *next.report.loss,
+                                                          damage_in(*next.report.loss, type)});
     }
   }
   return summaries;

@@ -59,8 +59,8 @@ public:
 
   /// A node is kept along with all that its subgraphs hold.
   [[nodiscard]] bool keeps(const graph_node& node) const {
-    return names(node.proto->name(), node.id >= first_new_node_) ||
-           lists(node.proto->op_type()) || inherited_.count(node.id) != 0 ||
+    return names(node.proto->name(), node.id >= first_new_node_) || lists(node.proto->op_type()) ||
+           inherited_.count(node.id) != 0 ||
            (node.scope->owner != nullptr && keeps(*node.scope->owner)) ||
            (node.scope->function != nullptr && lists(node.scope->function->name()));
   }

@@ -16,9 +16,9 @@
 namespace fewbits::rewriter {
 
 /// The types that a model can be converted to.
-inline constexpr std::array<dtype, 6> target_types{
-    dtype::float16,     dtype::bfloat16,        dtype::float8_e4m3fn,
-    dtype::float8_e5m2, dtype::float8_e4m3fnuz, dtype::float8_e5m2fnuz};
+inline constexpr std::array<dtype, 6> target_types{dtype::float16,         dtype::bfloat16,
+                                                   dtype::float8_e4m3fn,   dtype::float8_e5m2,
+                                                   dtype::float8_e4m3fnuz, dtype::float8_e5m2fnuz};
 
 /// Which elements of a weight share a scale. Scales are float32, and map the largest magnitude
 /// among those elements to the type's largest value.
@@ -45,8 +45,8 @@ struct convert_options {
   /// Unset, a weight that would overflow, lose an infinity or mostly underflow is left as it is.
   /// Set, it is converted under this policy, and a warning says what was lost.
   std::optional<fewbits::saturation> saturation{};
-  std::uint64_t min_elements = 1024; ///< Smaller weights are not worth a Cast.
-  std::vector<std::string> keep{};   ///< Globs for the tensors and nodes to leave as they are.
+  std::uint64_t min_elements = 1024;   ///< Smaller weights are not worth a Cast.
+  std::vector<std::string> keep{};     ///< Globs for the tensors and nodes to leave as they are.
   std::vector<std::string> keep_ops{}; ///< Operator types to leave as they are.
   /// Makes constants of the initializers that are also inputs, so that they can be converted.
   bool freeze_inputs = false;

@@ -19,7 +19,8 @@ inline bool is_awaiting_scale(const graph_value* value) {
   if (source->producer != nullptr && source->producer->is("ConvInteger MatMulInteger")) return true;
   const bool is_stored = source->has_initializer() || is_constant_node(source->producer);
   const int type = source->element_type();
-  return is_stored && type != onnx::TensorProto::BOOL && is_known_type(type) && element(type).bits <= 8;
+  return is_stored && type != onnx::TensorProto::BOOL && is_known_type(type) &&
+         element(type).bits <= 8;
 }
 
 inline bool is_quantized_op(const graph_node& node) {

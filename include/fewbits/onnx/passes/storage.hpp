@@ -45,7 +45,8 @@ inline void spell_out_transposes(const graph_value& value, int hops = 4) {
   for (const use& reader : value.uses) {
     const graph_node& node = *reader.node;
     if (!node.is("Identity Reshape Slice Squeeze Transpose Unsqueeze")) continue;
-    if (node.is("Transpose") && value.rank() > 0 && find_attribute(*node.proto, "perm") == nullptr) {
+    if (node.is("Transpose") && value.rank() > 0 &&
+        find_attribute(*node.proto, "perm") == nullptr) {
       integers reversed(static_cast<std::size_t>(value.rank()));
       std::iota(reversed.rbegin(), reversed.rend(), 0);
       set_attribute(*node.proto, attribute("perm", reversed));
@@ -102,12 +103,14 @@ private:
 
   /// Scaling is done in float32 whatever the weight's type: a scale may be too small for float16,
   /// and ONNX Runtime cannot multiply bfloat16.
-  void finish(const char* op_type, const value_list& inputs, const attribute_list& attributes = {}) {
+  void finish(const char* op_type, const value_list& inputs,
+              const attribute_list& attributes = {}) {
     const int type = weight_.tensor.data_type();
     if (type == float32) {
       build_.emit_as(&wide_, op_type, inputs, attributes);
     } else {
-      build_.emit_as(&wide_, "Cast", {build_.emit(op_type, inputs, attributes)}, {attribute("to", type)});
+      build_.emit_as(&wide_, "Cast", {build_.emit(op_type, inputs, attributes)},
+                     {attribute("to", type)});
     }
   }
 
@@ -135,14 +138,14 @@ private:
       return constant("scale", float32, dims, values);
     }
     // Each position along the axis picks its block's scale, which serves a short last block too.
-    graph_value* const positions =
-        build_.emit("Range", {build_.scalar("start", std::int64_t{0}), build_.scalar("length", length),
-                              build_.scalar("step", std::int64_t{1})});
+    graph_value* const positions = build_.emit("Range", {build_.scalar("start", std::int64_t{0}),
+                                                         build_.scalar("length", length),
+                                                         build_.scalar("step", std::int64_t{1})});
     graph_value* const size = build_.scalar("block", static_cast<std::int64_t>(layout_->block));
-    return build_.emit("Gather",
-                       {constant("scale", float32, block_dims(), values),
-                        build_.emit("Div", {positions, size})},
-                       {attribute("axis", layout_->axis)});
+    return build_.emit(
+        "Gather",
+        {constant("scale", float32, block_dims(), values), build_.emit("Div", {positions, size})},
+        {attribute("axis", layout_->axis)});
   }
 
   /// Always per axis or in blocks, with the axis and a zero point spelt out: the one shape that
@@ -156,7 +159,8 @@ private:
       dims = block_dims();
       attributes.push_back(attribute("block_size", static_cast<std::int64_t>(layout_->block)));
     }
-    const payload scales = has_one_scale ? repeated_scale(dims.front()) : narrowing::scales(weight_.recipe);
+    const payload scales =
+        has_one_scale ? repeated_scale(dims.front()) : narrowing::scales(weight_.recipe);
     finish("DequantizeLinear",
            {narrow, constant("scale", float32, dims, scales),
             constant("zero_point", narrow->element_type(), dims,
@@ -166,7 +170,9 @@ private:
 
   [[nodiscard]] payload repeated_scale(std::int64_t count) const {
     const float scale =
-        layout_ != nullptr ? values_from<float>(narrowing::scales(weight_.recipe).read_all()).front() : 1;
+        layout_ != nullptr
+            ? values_from<float>(narrowing::scales(weight_.recipe).read_all()).front()
+            : 1;
     const std::vector<float> scales(static_cast<std::size_t>(count), scale);
     return payload_in_memory(tensor_of(float32, {count}, scales).raw_data());
   }

@@ -90,15 +90,18 @@ public:
     if (size_of(options_.to) == 1 && scale_ != scaling::none && dims.size() < 2) {
       return reason{"one-dimensional", "it is 1-D, and such weights are few and sensitive"};
     }
-    const auto long_axes = std::count_if(dims.begin(), dims.end(), [](auto dim) { return dim > 1; });
+    const auto long_axes =
+        std::count_if(dims.begin(), dims.end(), [](auto dim) { return dim > 1; });
     if (options_.form == weight_form::dequantize && long_axes < 2) {
-      return reason{"one-dimensional", "it is a vector, which DequantizeLinear cannot shrink safely"};
+      return reason{"one-dimensional",
+                    "it is a vector, which DequantizeLinear cannot shrink safely"};
     }
     return std::nullopt;
   }
 
   /// Gives a recipe to each weight that `is_wanted`, and reads those to see what they would lose.
-  template <class IsWanted> void measure(std::vector<weight>& weights, const IsWanted& is_wanted) const {
+  template <class IsWanted>
+  void measure(std::vector<weight>& weights, const IsWanted& is_wanted) const {
     narrowing_list recipes;
     for (weight& next : weights) {
       if (is_wanted(next)) recipes.push_back(next.recipe = recipe_for(next));
@@ -150,9 +153,10 @@ inline void warn_of_damage(const std::vector<weight>& weights, const convert_opt
       damage = {"infinity", "its infinities became finite"};
     }
     if (!damage) continue;
-    warnings.push_back({severity::warning, damage->code,
-                        text("tensor ", quote(next.report.name), " was converted, though ", damage->text),
-                        "--keep would leave it as it is."});
+    warnings.push_back(
+        {severity::warning, damage->code,
+         text("tensor ", quote(next.report.name), " was converted, though ", damage->text),
+         "--keep would leave it as it is."});
   }
 }
 

@@ -20,7 +20,8 @@
 namespace fewbits::rewriter::detail {
 
 /// Calls `visit` with a null pointer to the type that `type` names, one of the six main ones.
-template <class Visit> auto with_narrow_type(dtype type, const Visit& visit) {
+template <class Visit>
+auto with_narrow_type(dtype type, const Visit& visit) {
   switch (type) {
   case dtype::float16: return visit(static_cast<float16*>(nullptr));
   case dtype::bfloat16: return visit(static_cast<bfloat16*>(nullptr));
@@ -43,7 +44,8 @@ inline float overflow_limit(dtype type) {
   return with_narrow_type(type, [](auto* tag) {
     using narrow = std::remove_pointer_t<decltype(tag)>;
     const narrow largest = std::numeric_limits<narrow>::max();
-    const narrow below = narrow::from_bits(static_cast<decltype(largest.bits())>(largest.bits() - 1));
+    const narrow below =
+        narrow::from_bits(static_cast<decltype(largest.bits())>(largest.bits() - 1));
     const float tie = float{largest} + (float{largest} - float{below}) / 2;
     return cast<narrow>(tie) == largest ? tie : std::nextafter(tie, 0.F);
   });
@@ -220,7 +222,8 @@ private:
 
   void to_scales(window& largest) const {
     with_narrow_type(to_, [&largest](auto* tag) {
-      for (float& value : largest.values) value = scale_for<std::remove_pointer_t<decltype(tag)>>(value);
+      for (float& value : largest.values)
+        value = scale_for<std::remove_pointer_t<decltype(tag)>>(value);
     });
   }
 
@@ -281,7 +284,8 @@ private:
     for (std::size_t at = 0; at < next.count; ++at) {
       if (!std::isfinite(doubles[at]) || double{next.floats[at]} == doubles[at]) continue;
       loss.max_error = std::max(loss.max_error, std::numeric_limits<float>::min());
-      if (scaled_ && std::abs(doubles[at]) > double{std::numeric_limits<float>::max()}) ++loss.overflow;
+      if (scaled_ && std::abs(doubles[at]) > double{std::numeric_limits<float>::max()})
+        ++loss.overflow;
       if (next.floats[at] != 0) continue;
       --loss.zero;
       ++loss.underflow;

@@ -46,7 +46,8 @@ inline std::vector<value_range> find_ranges(const std::vector<typed_payload>& te
     const std::scoped_lock lock(mutex);
     value_range& whole = ranges[part.stream];
     // Adding zero turns -0 into 0, which would otherwise depend on the order of the pieces.
-    whole = {std::min(whole.lowest, range.lowest) + 0.0, std::max(whole.highest, range.highest) + 0.0};
+    whole = {std::min(whole.lowest, range.lowest) + 0.0,
+             std::max(whole.highest, range.highest) + 0.0};
   });
   return ranges;
 }

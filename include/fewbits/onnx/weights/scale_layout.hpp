@@ -33,8 +33,9 @@ struct scale_layout {
     scale_layout layout{1, 1, 1, block, axis};
     int at = 0;
     for (const std::int64_t dim : dims) {
-      (at < axis ? layout.outer : at == axis ? layout.length : layout.inner) *=
-          static_cast<std::uint64_t>(dim);
+      (at < axis    ? layout.outer
+       : at == axis ? layout.length
+                    : layout.inner) *= static_cast<std::uint64_t>(dim);
       ++at;
     }
     return layout;
@@ -62,7 +63,8 @@ struct scale_layout {
       std::uint64_t size = inner - element % inner;
       if (inner == 1) size = length - position;
       if (inner == 1 && block != 0) size = std::min(size, block - position % block);
-      const scale_run run{done, static_cast<std::size_t>(std::min<std::uint64_t>(size, count - done)),
+      const scale_run run{done,
+                          static_cast<std::size_t>(std::min<std::uint64_t>(size, count - done)),
                           block != 0 ? band_of(element) * inner + element % inner : position,
                           (block != 0) == (inner != 1)};
       visit(run);

@@ -72,7 +72,9 @@ inline std::vector<conversion_loss> scan(const narrowing_list& tensors, const wo
 
 /// The harm, beyond rounding, that a loss amounts to.
 inline std::optional<reason> damage_in(const conversion_loss& loss, dtype to) {
-  const auto of_all = [&loss](std::size_t some) { return text(some, " of ", loss.count, " values"); };
+  const auto of_all = [&loss](std::size_t some) {
+    return text(some, " of ", loss.count, " values");
+  };
   if (loss.overflow != 0) return reason{"overflow", of_all(loss.overflow) + " overflow"};
   if (loss.infinite != 0 && !has_infinity(to)) {
     return reason{"infinity", text(of_all(loss.infinite), " are infinite, and ", name_of(to),
