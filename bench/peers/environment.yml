@@ -11,10 +11,15 @@ dependencies:
   - libhwy
   - python=3.11
   - pytorch=*=cpu*
+  - torchvision=*=cpu*
   - ml_dtypes
   - onnx
   - onnxruntime=*=*cpu
+  - huggingface_hub
+  - tokenizers
   - matplotlib-base
   - pip
   - pip:
       - numkong
+      - onnxconverter-common
+      - onnxslim
