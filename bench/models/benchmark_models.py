@@ -65,7 +65,7 @@ def vision(path: Path) -> Feeds:
     if norms:
         with torch.no_grad():
             net.train()(torch.randn(4, 3, 224, 224))
-    return export(path, net, net, {"image": torch.randn(1, 3, 224, 224)}, ["batch"])
+    return export(path, net.forward, net, {"image": torch.randn(1, 3, 224, 224)}, ["batch"])
 
 
 def attention(layer: Any, x: Any, mask: Any, rotate: Callable[[Any], Any] = lambda x: x) -> Any:
