@@ -12,7 +12,7 @@
 #pragma once
 
 #include <fewbits/onnx/check/check.hpp>    // check
+#include <fewbits/onnx/convert.hpp>        // convert, convert_weights, convert_tensor
 #include <fewbits/onnx/io/load.hpp>        // load
 #include <fewbits/onnx/io/save.hpp>        // save
-#include <fewbits/onnx/passes/convert.hpp> // convert, convert_weights, convert_tensor
 #include <fewbits/onnx/passes/inspect.hpp> // inspect, scan_weights

@@ -39,6 +39,8 @@ enum class weight_form {
 /// How to convert a model.
 struct convert_options {
   dtype to = dtype::float16; ///< One of `target_types`.
+  /// Runs the float32 operators in `to` as well, where that is safe. For the 16-bit types only.
+  bool compute = false;
   scaling scale = scaling::automatic;
   std::uint64_t block_size = 32;
   weight_form form = weight_form::cast;
@@ -48,6 +50,10 @@ struct convert_options {
   std::uint64_t min_elements = 1024;   ///< Smaller weights are not worth a Cast.
   std::vector<std::string> keep{};     ///< Globs for the tensors and nodes to leave as they are.
   std::vector<std::string> keep_ops{}; ///< Operator types to leave as they are.
+  /// Globs for the nodes that `compute` is to narrow though its rules advise against it.
+  std::vector<std::string> narrow{};
+  /// Globs for the float32 inputs and outputs that become `to`. For the 16-bit types only.
+  std::vector<std::string> convert_io{};
   /// Makes constants of the initializers that are also inputs, so that they can be converted.
   bool freeze_inputs = false;
   work_options work{};
@@ -64,6 +70,13 @@ struct weight_report {
   std::optional<reason> left;          ///< Unset if it was converted.
 };
 
+/// One node that worked in float32, and what became of it.
+struct node_report {
+  std::string name; ///< Its own or, if it has none, that of its first output.
+  std::string op_type;
+  std::optional<reason> left; ///< Unset if it now works in 16 bits.
+};
+
 /// A number before and after.
 struct version_change {
   std::int64_t before = 0;
@@ -72,7 +85,10 @@ struct version_change {
 
 /// What a conversion did.
 struct convert_report {
-  std::vector<weight_report> weights; ///< Every floating-point constant wider than the target.
+  std::vector<weight_report> weights;    ///< Every floating-point constant wider than the target.
+  std::vector<node_report> nodes;        ///< Empty unless `compute` was asked for.
+  std::vector<std::string> converted_io; ///< The inputs and outputs whose type changed.
+  std::uint64_t casts = 0;               ///< The Casts that were added between 16 bits and float32.
   version_change opset;
   version_change ir_version;
   bool inlined_functions = false; ///< Whether the model's own functions had to be inlined.
@@ -89,6 +105,15 @@ inline void validate(const convert_options& options) {
   }
   if (options.form == weight_form::dequantize && size_of(options.to) != 1) {
     refuse("DequantizeLinear takes no 16-bit floats", "Use --form cast, or a float8 type.");
+  }
+  if ((options.compute || !options.convert_io.empty()) && size_of(options.to) != 2) {
+    refuse("--compute and --convert-io need a 16-bit type", "Choose float16 or bfloat16.");
+  }
+  if (options.compute && options.scale != scaling::automatic && options.scale != scaling::none) {
+    refuse("operators cannot compute on scaled weights", "Leave out --scale, or --compute.");
+  }
+  if (!options.compute && !options.narrow.empty()) {
+    refuse("--narrow is about the nodes that compute in 16 bits", "Add --compute.");
   }
   constexpr std::uint64_t largest_block = 1U << 30;
   if (options.scale == scaling::block &&
