@@ -12,6 +12,7 @@ dependencies:
   # The rewriter and its command line
   - libonnx=1.22
   - onnxruntime-cpp=1.24.2=*cpu
+  - libzip
   - cli11
   - nlohmann_json
   # Tests and benchmarks

@@ -34,7 +34,7 @@ def epsilon(name):
 def fewbits(*arguments, status=0, **options):
     done = subprocess.run([FEWBITS, *map(str, arguments)], capture_output=True, **options)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
-    assert done.returncode == status, done.stderr
+    assert status is None or done.returncode == status, done.stderr
     return done
 
 

@@ -1,9 +1,21 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
-add_executable(fewbits_cli main.cpp arguments.cpp console.cpp check.cpp convert.cpp inspect.cpp)
-target_link_libraries(fewbits_cli PRIVATE fewbits::onnx CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_executable(fewbits_cli main.cpp arguments.cpp console.cpp running.cpp
+                           check.cpp compare.cpp convert.cpp inspect.cpp)
+target_link_libraries(fewbits_cli PRIVATE fewbits::onnx_run CLI11::CLI11 nlohmann_json::nlohmann_json)
 fewbits_strict_warnings(fewbits_cli)
+
+# The loader looks for ONNX Runtime along the run path: where the build found it or, once the
+# command is installed, beside it.
+find_library(FEWBITS_ONNXRUNTIME_LIBRARY onnxruntime)
+if(FEWBITS_ONNXRUNTIME_LIBRARY)
+  cmake_path(GET FEWBITS_ONNXRUNTIME_LIBRARY PARENT_PATH runtime_folder)
+  set_property(TARGET fewbits_cli APPEND PROPERTY BUILD_RPATH ${runtime_folder})
+endif()
+set_property(TARGET fewbits_cli APPEND PROPERTY INSTALL_RPATH
+             $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/../${CMAKE_INSTALL_LIBDIR})
+
 # Most of the time goes on the headers that every file includes, so they are compiled once.
 set_target_properties(fewbits_cli PROPERTIES
   OUTPUT_NAME fewbits

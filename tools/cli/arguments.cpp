@@ -24,6 +24,27 @@ std::uint64_t parse_number(const std::string& option, const std::string& digits)
   throw CLI::ValidationError(option, "'" + digits + "' is not a whole number from 0 up");
 }
 
+std::int64_t parse_size(const std::string& option, const std::string& digits) {
+  const auto size = static_cast<std::int64_t>(parse_number(option, digits));
+  if (size < 0) throw CLI::ValidationError(option, "'" + digits + "' is too large");
+  return size;
+}
+
+CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::string& form,
+                       const std::string& help,
+                       const std::function<void(const std::string&, const std::string&)>& take) {
+  const auto split = [=](const std::vector<std::string>& pairs) {
+    for (const std::string& pair : pairs) {
+      const auto sign = pair.rfind('=');
+      if (sign == std::string::npos) throw CLI::ValidationError(name, pair + " is not " + form);
+      take(pair.substr(0, sign), pair.substr(sign + 1));
+    }
+  };
+  return command.add_option_function<std::vector<std::string>>(name, split, help)
+      ->type_name(form)
+      ->allow_extra_args(false);
+}
+
 dtype parse_type(const std::string& word) {
   const std::string name = CLI::detail::to_lower(word);
   if (name == "fp16") return dtype::float16;

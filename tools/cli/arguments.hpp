@@ -8,6 +8,7 @@
 #include <CLI/CLI.hpp>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 
@@ -35,6 +36,14 @@ CLI::Option* add_choice(CLI::App& command, const std::string& name, Target& targ
 
 /// A whole number from 0 up. Throws a usage error that names `option` for anything else.
 std::uint64_t parse_number(const std::string& option, const std::string& digits);
+
+/// The same, for the size of a dimension.
+std::int64_t parse_size(const std::string& option, const std::string& digits);
+
+/// Adds an option that may be repeated, and takes LEFT=RIGHT. Only LEFT may hold a '=' itself.
+CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::string& form,
+                       const std::string& help,
+                       const std::function<void(const std::string&, const std::string&)>& take);
 
 /// One of the target types, by its name or its short name.
 dtype parse_type(const std::string& word);

@@ -8,6 +8,7 @@
 namespace fewbits::cli {
 
 void add_check(CLI::App& program, console& out);
+void add_compare(CLI::App& program, console& out);
 void add_convert(CLI::App& program, console& out);
 void add_inspect(CLI::App& program, console& out);
 

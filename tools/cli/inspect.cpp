@@ -16,13 +16,7 @@ namespace {
 void print_ports(console& out, const char* title, const std::vector<rw::port_summary>& ports) {
   table rows;
   for (const rw::port_summary& port : ports) {
-    std::vector<std::string> dims;
-    for (const rw::dimension& dim : port.shape.value_or(std::vector<rw::dimension>())) {
-      const auto* name = std::get_if<std::string>(&dim);
-      dims.push_back(name == nullptr ? std::to_string(std::get<std::int64_t>(dim))
-                                     : (name->empty() ? "?" : *name));
-    }
-    rows.push_back({port.name, port.type, port.shape ? list_text(dims) : "",
+    rows.push_back({port.name, port.type, rw::detail::describe_shape(port),
                     port.has_default ? "has a default" : ""});
   }
   out.line(title);

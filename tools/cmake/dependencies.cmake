@@ -34,6 +34,16 @@ macro(fewbits_find_onnx)
   endif()
 endmacro()
 
+# Sets fewbits_has_runtime. ONNX Runtime is loaded on first use, so only its header is needed.
+macro(fewbits_find_runtime)
+  find_package(libzip CONFIG QUIET GLOBAL)
+  find_path(FEWBITS_ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
+            PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+  if(libzip_FOUND AND FEWBITS_ONNXRUNTIME_INCLUDE_DIR)
+    set(fewbits_has_runtime ON)
+  endif()
+endmacro()
+
 macro(fewbits_require_catch2)
   find_package(Catch2 3 CONFIG QUIET)
   if(NOT Catch2_FOUND)

@@ -57,6 +57,11 @@ std::string describe_dims(const Dims& dims) {
   return text("[", list, "]");
 }
 
+/// Whether a dimension has a size. Some exporters write -1 for a free one.
+inline bool is_fixed(const onnx::TensorShapeProto::Dimension& dim) {
+  return dim.has_dim_value() && dim.dim_value() >= 0;
+}
+
 /// The version of a domain that a model or a function imports, or 0.
 template <class Owner>
 int opset_of(const Owner& owner, std::string_view domain = {}) {

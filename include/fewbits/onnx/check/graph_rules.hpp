@@ -27,7 +27,6 @@ inline bool shapes_conflict(const onnx::TypeProto& a, const onnx::TypeProto& b) 
   if (!a.tensor_type().has_shape() || !b.tensor_type().has_shape()) return false;
   const auto& left = a.tensor_type().shape().dim();
   const auto& right = b.tensor_type().shape().dim();
-  const auto is_fixed = [](const auto& dim) { return dim.has_dim_value() && dim.dim_value() >= 0; };
   return !std::equal(left.begin(), left.end(), right.begin(), right.end(), [&](auto& x, auto& y) {
     return !is_fixed(x) || !is_fixed(y) || x.dim_value() == y.dim_value();
   });

@@ -245,20 +245,28 @@ inline std::vector<finding> in_file(std::vector<finding> findings, const fs::pat
   return findings;
 }
 
+/// Does some work, and says which file its errors are about.
+template <class Work>
+auto about_file(const fs::path& path, const Work& work) {
+  try {
+    return work();
+  } catch (const error& failure) {
+    throw error(in_file(failure.findings(), path));
+  }
+}
+
 } // namespace detail
 
 /// Opens a model. Weights are not read, so this takes time in proportion to the graph alone.
 /// Throws `error` if the file is not a whole ONNX model, or if a tensor's data is missing or
 /// disagrees with its shape. The graph itself is not checked; `check` does that.
 inline model load(const std::filesystem::path& path) {
-  try {
+  return detail::about_file(path, [&path] {
     std::vector<finding> findings;
     model loaded = detail::load_tolerantly(path, findings);
     detail::throw_errors(findings);
     return loaded;
-  } catch (const error& failure) {
-    throw error(detail::in_file(failure.findings(), path));
-  }
+  });
 }
 
 } // namespace fewbits::rewriter

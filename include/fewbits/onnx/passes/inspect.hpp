@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/check/graph_rules.hpp>
+#include <fewbits/onnx/graph/ports.hpp>
 #include <fewbits/onnx/passes/weights.hpp>
 #include <fewbits/onnx/weights/range.hpp>
 
@@ -12,21 +13,9 @@
 #include <string>
 #include <unordered_map>
 #include <utility>
-#include <variant>
 #include <vector>
 
 namespace fewbits::rewriter {
-
-/// A fixed size, or the name of a free one, which may be empty.
-using dimension = std::variant<std::int64_t, std::string>;
-
-/// An input or an output of a model.
-struct port_summary {
-  std::string name;
-  std::string type;                            ///< "float32", or "seq(tensor(float))" and the like.
-  std::optional<std::vector<dimension>> shape; ///< Unset if even the rank is unknown.
-  bool has_default = false;
-};
 
 /// How much of a model has one element type.
 struct type_summary {
@@ -77,20 +66,6 @@ struct scan_options {
 
 namespace detail {
 
-inline port_summary summarize(const onnx::ValueInfoProto& info) {
-  const onnx::TypeProto& type = info.type();
-  port_summary port;
-  port.name = info.name();
-  port.type =
-      type.has_tensor_type() ? element(type.tensor_type().elem_type()).name : type_name(type);
-  if (!type.tensor_type().has_shape()) return port;
-  auto& shape = port.shape.emplace();
-  for (const auto& dim : type.tensor_type().shape().dim()) {
-    shape.push_back(dim.has_dim_value() ? dimension(dim.dim_value()) : dimension(dim.dim_param()));
-  }
-  return port;
-}
-
 inline void count_contents(graph_index& index, model_summary& summary) {
   const auto count = [&summary](const onnx::TensorProto& tensor, tensor_site) {
     type_summary& total = summary.types[element(tensor.data_type()).name];
@@ -125,10 +100,8 @@ inline model_summary inspect(model subject) {
   summary.file_bytes = subject.file_bytes();
   summary.data_files = subject.origin.files.empty() ? 0 : subject.origin.files.size() - 1;
   summary.functions = static_cast<std::size_t>(proto.functions_size());
-  for (const detail::graph_value* input : index.main().inputs) {
-    const bool has_default = detail::is_overridable(index, *input);
-    if (input->has_initializer() && !has_default) continue;
-    summary.inputs.emplace_back(detail::summarize(*input->input_info)).has_default = has_default;
+  for (const auto& [info, has_default] : detail::inputs_of(proto)) {
+    summary.inputs.emplace_back(detail::summarize(info)).has_default = has_default;
   }
   for (const auto& output : proto.graph().output())
     summary.outputs.push_back(detail::summarize(output));

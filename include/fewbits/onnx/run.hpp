@@ -1,0 +1,17 @@
+// Runs models in ONNX Runtime, and compares them. Link fewbits::onnx_run.
+//
+//     namespace rw = fewbits::rewriter;
+//     const rw::model original = rw::load("model.onnx");
+//     const rw::tensor_list sample = rw::read_sample("inputs.npz", original);
+//     const rw::compare_report report = rw::compare(original, rw::load("half.onnx"), {sample});
+//     return report.passed() ? 0 : 1;
+//
+// ONNX Runtime is loaded when the first session is made, so a program links without it. On a CPU,
+// 16-bit values are truly rounded after each operator, as a GPU would round them.
+#pragma once
+
+#include <fewbits/onnx.hpp>
+#include <fewbits/onnx/run/compare.hpp> // compare
+#include <fewbits/onnx/run/random.hpp>  // random_sample
+#include <fewbits/onnx/run/samples.hpp> // read_sample
+#include <fewbits/onnx/run/session.hpp> // session

@@ -1,0 +1,200 @@
+// A model that is loaded in ONNX Runtime just as it is.
+#pragma once
+
+#include <fewbits/onnx/io/save.hpp>
+#include <fewbits/onnx/run/values.hpp>
+
+#include <strings.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdlib>
+#include <filesystem>
+#include <future>
+#include <map>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter {
+
+/// Where models are run.
+struct runtime_options {
+  /// ONNX Runtime's shared library. If empty, it is sought as any other library is.
+  std::filesystem::path library{};
+  /// "cpu", "cuda", "tensorrt", or another of the library's execution providers, as it spells it.
+  std::string provider = "cpu";
+  std::map<std::string, std::string> provider_options{};
+  /// The runtime's threads too. The callback is polled during a run, and may throw to end it.
+  work_options work{};
+};
+
+namespace detail {
+
+inline bool has_provider(const runtime_options& options, const std::string& name) {
+  const char* const chosen = options.provider.c_str();
+  return ::strcasecmp(chosen, name.c_str()) == 0 ||
+         ::strcasecmp(chosen, (name + "ExecutionProvider").c_str()) == 0;
+}
+
+inline void add_provider(const ort_library& ort, OrtSessionOptions* settings,
+                         const runtime_options& options) {
+  if (has_provider(options, "cpu")) return;
+  const OrtApi& api = ort.api();
+  std::vector<const char*> keys;
+  std::vector<const char*> values;
+  for (const auto& [key, value] : options.provider_options) {
+    keys.push_back(key.c_str());
+    values.push_back(value.c_str());
+  }
+  const auto check = [&](OrtStatus* status) {
+    ort.check(status, "use the provider " + quote(options.provider),
+              "Name a build that has it with --runtime.");
+  };
+  // These two are older than the call that takes a name.
+  const auto add = [&](auto* own, auto create, auto update, auto append, auto release) {
+    check(create(&own));
+    const ort_owned<std::remove_pointer_t<decltype(own)>> owned(own, release);
+    check(update(own, keys.data(), values.data(), keys.size()));
+    check(append(settings, own));
+  };
+  if (has_provider(options, "cuda")) {
+    add(static_cast<OrtCUDAProviderOptionsV2*>(nullptr), api.CreateCUDAProviderOptions,
+        api.UpdateCUDAProviderOptions, api.SessionOptionsAppendExecutionProvider_CUDA_V2,
+        api.ReleaseCUDAProviderOptions);
+  } else if (has_provider(options, "tensorrt")) {
+    add(static_cast<OrtTensorRTProviderOptionsV2*>(nullptr), api.CreateTensorRTProviderOptions,
+        api.UpdateTensorRTProviderOptions, api.SessionOptionsAppendExecutionProvider_TensorRT_V2,
+        api.ReleaseTensorRTProviderOptions);
+  } else {
+    check(api.SessionOptionsAppendExecutionProvider(settings, options.provider.c_str(), keys.data(),
+                                                    values.data(), keys.size()));
+  }
+}
+
+/// A private folder under TMPDIR, which goes with its owner.
+class temporary_folder {
+public:
+  temporary_folder() {
+    std::error_code problem;
+    std::string name = (fs::temp_directory_path(problem) / "fewbits-XXXXXX").string();
+    if (problem) fail_system("find the temporary folder", "TMPDIR", problem.value());
+    if (::mkdtemp(name.data()) == nullptr) fail_system("create the folder", name, errno);
+    path_ = name;
+  }
+  temporary_folder(const temporary_folder&) = delete;
+  temporary_folder& operator=(const temporary_folder&) = delete;
+  temporary_folder(temporary_folder&&) = delete;
+  temporary_folder& operator=(temporary_folder&&) = delete;
+  ~temporary_folder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+
+private:
+  fs::path path_;
+};
+
+class ort_session {
+public:
+  /// The model goes by way of a temporary file, the one form that the runtime takes at any size.
+  ort_session(model source, const runtime_options& options, bool optimize)
+      : ort_(&ort_library::at(options.library)), work_(options.work),
+        session_(nullptr, ort_->api().ReleaseSession) {
+    const OrtApi& api = ort_->api();
+    const auto settings = ort_->make(api.ReleaseSessionOptions, api.CreateSessionOptions);
+    ort_->check(api.SetIntraOpNumThreads(settings.get(), static_cast<int>(work_.threads)));
+    // Threads that spin would take the cores from the next session, and from the caller.
+    ort_->check(api.AddSessionConfigEntry(settings.get(), "session.force_spinning_stop", "1"));
+    if (!optimize) {
+      ort_->check(api.SetSessionGraphOptimizationLevel(settings.get(), ORT_DISABLE_ALL));
+    }
+    add_provider(*ort_, settings.get(), options);
+
+    for (const auto& input : source.skeleton.graph().input()) {
+      if (contents_of(input.type()).has_sequence_type()) sequences_.push_back(input.name());
+    }
+    for (const auto& output : source.skeleton.graph().output()) outputs_.push_back(output.name());
+    const temporary_folder folder;
+    const fs::path path = folder.path() / "model.onnx";
+    source.origin.locations.clear(); // one file while it fits
+    save(std::move(source), path, {external_data::automatic, false, work_});
+    OrtSession* made = nullptr;
+    ort_->check(api.CreateSession(ort_->environment(), path.c_str(), settings.get(), &made),
+                "load the model", "`fewbits check --target onnxruntime` may say more.");
+    session_.reset(made);
+  }
+
+  [[nodiscard]] const ort_library& library() const { return *ort_; }
+
+  /// Takes inputs that already fit the model.
+  [[nodiscard]] tensor_list run(tensor_list inputs) const {
+    const ort_values carrier(*ort_);
+    std::vector<ort_owned<OrtValue>> owned;
+    std::map<std::string, std::vector<const OrtValue*>> by_name;
+    for (onnx::TensorProto& tensor : inputs) {
+      by_name[tensor.name()].push_back(owned.emplace_back(carrier.lend(tensor)).get());
+    }
+    for (const std::string& name : sequences_) {
+      const auto given = by_name.find(name);
+      if (given == by_name.end()) continue;
+      given->second = {owned.emplace_back(carrier.sequence_of(given->second)).get()};
+    }
+    std::vector<const char*> names;
+    std::vector<const OrtValue*> feeds;
+    for (const auto& [name, values] : by_name) {
+      names.push_back(name.c_str());
+      feeds.push_back(values.front());
+    }
+    std::vector<ort_owned<OrtValue>> results = run_while_polling(names, feeds);
+    tensor_list outputs;
+    for (std::size_t at = 0; at < results.size(); ++at) {
+      carrier.collect(results[at].get(), outputs_[at], outputs);
+      results[at].reset();
+    }
+    return outputs;
+  }
+
+private:
+  [[nodiscard]] std::vector<ort_owned<OrtValue>>
+  run_while_polling(const std::vector<const char*>& names,
+                    const std::vector<const OrtValue*>& feeds) const {
+    const OrtApi& api = ort_->api();
+    const auto control = ort_->make(api.ReleaseRunOptions, api.CreateRunOptions);
+    const auto run_now = [&] {
+      std::vector<const char*> wanted;
+      wanted.reserve(outputs_.size());
+      for (const std::string& name : outputs_) wanted.push_back(name.c_str());
+      std::vector<OrtValue*> results(wanted.size());
+      ort_->check(api.Run(session_.get(), control.get(), names.data(), feeds.data(), feeds.size(),
+                          wanted.data(), wanted.size(), results.data()),
+                  "run the model", "Check the inputs, or give others with --inputs or --shape.");
+      std::vector<ort_owned<OrtValue>> owned;
+      owned.reserve(results.size());
+      for (OrtValue* result : results) owned.emplace_back(result, api.ReleaseValue);
+      return owned;
+    };
+    if (!work_.on_progress) return run_now();
+    auto running = std::async(std::launch::async, run_now);
+    try {
+      do {
+        work_.on_progress({"running"});
+      } while (running.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready);
+    } catch (...) {
+      ort_->check(api.RunOptionsSetTerminate(control.get()));
+      throw;
+    }
+    return running.get();
+  }
+
+  const ort_library* ort_;
+  work_options work_;
+  ort_owned<OrtSession> session_;
+  std::vector<std::string> sequences_, outputs_;
+};
+
+} // namespace detail
+} // namespace fewbits::rewriter

@@ -1,0 +1,200 @@
+// The tensors that go into a model and come out of it, and fitting them to what it expects.
+#pragma once
+
+#include <fewbits/onnx/graph/ports.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter {
+
+/// The inputs or the outputs of one run, each under its name. A sequence is several tensors of one
+/// name, in order, a map is its keys and then its values, and an empty optional is left out.
+using tensor_list = std::vector<onnx::TensorProto>;
+
+namespace detail {
+
+/// Calls `visit` with a zero of the C++ type behind an integer type or bool, if `code` is one.
+template <class Visit>
+bool with_integer_type(int code, const Visit& visit) {
+  using proto = onnx::TensorProto;
+  switch (code) {
+  case proto::BOOL:
+  case proto::UINT8: return visit(std::uint8_t{}), true;
+  case proto::UINT16: return visit(std::uint16_t{}), true;
+  case proto::UINT32: return visit(std::uint32_t{}), true;
+  case proto::UINT64: return visit(std::uint64_t{}), true;
+  case proto::INT8: return visit(std::int8_t{}), true;
+  case proto::INT16: return visit(std::int16_t{}), true;
+  case proto::INT32: return visit(std::int32_t{}), true;
+  case proto::INT64: return visit(std::int64_t{}), true;
+  default: return false;
+  }
+}
+
+inline bool is_integer_type(int code) {
+  return code != onnx::TensorProto::BOOL && with_integer_type(code, [](auto) {});
+}
+
+/// Whether `read_doubles` and `tensor_of_doubles` take this type.
+inline bool is_numeric_type(int code) {
+  return element(code).number || with_integer_type(code, [](auto) {});
+}
+
+/// Some of the values in the raw_data of a numeric tensor.
+inline void read_doubles(const onnx::TensorProto& tensor, std::size_t first, std::size_t count,
+                         double* target) {
+  const element_type& type = element(tensor.data_type());
+  const char* const source = tensor.raw_data().data() + first * (type.bits / 8);
+  if (type.number) fewbits::convert(source, *type.number, target, dtype::float64, count);
+  with_integer_type(tensor.data_type(), [&](auto number) {
+    for (std::size_t at = 0; at < count; ++at) {
+      std::memcpy(&number, source + at * sizeof number, sizeof number);
+      target[at] = static_cast<double>(number);
+    }
+  });
+}
+
+/// A numeric tensor. For an integer type, the values must be in its range.
+inline onnx::TensorProto tensor_of_doubles(int type, const integers& dims,
+                                           const std::vector<double>& values) {
+  onnx::TensorProto tensor = empty_tensor(type, dims);
+  std::string& bytes = *tensor.mutable_raw_data();
+  bytes.resize(static_cast<std::size_t>(byte_count(tensor)));
+  if (const auto format = element(type).number) {
+    fewbits::convert(values.data(), dtype::float64, bytes.data(), *format, values.size());
+  }
+  with_integer_type(type, [&](auto number) {
+    for (std::size_t at = 0; at < values.size(); ++at) {
+      number = static_cast<decltype(number)>(values[at]);
+      std::memcpy(&bytes[at * sizeof number], &number, sizeof number);
+    }
+  });
+  return tensor;
+}
+
+/// Changes one floating-point type to another, or one integer type to another that holds every
+/// value. Returns whether the tensor now has the type.
+inline bool change_type(onnx::TensorProto& tensor, int type) {
+  if (tensor.data_type() == type) return true;
+  const bool are_integers = is_integer_type(tensor.data_type()) && is_integer_type(type);
+  if (!are_integers && !(element(tensor.data_type()).number && element(type).number)) return false;
+  std::vector<double> values(static_cast<std::size_t>(element_count(tensor)));
+  read_doubles(tensor, 0, values.size(), values.data());
+  bool fits = true;
+  with_integer_type(type, [&](auto number) {
+    using range = std::numeric_limits<decltype(number)>;
+    constexpr double exact = 0x1p53 - 1; // beyond it, a double may have rounded the value
+    fits = std::all_of(values.begin(), values.end(), [=](double value) {
+      return value >= std::max(static_cast<double>(range::min()), -exact) &&
+             value <= std::min(static_cast<double>(range::max()), exact);
+    });
+  });
+  if (!fits) return false;
+  const integers dims(tensor.dims().begin(), tensor.dims().end());
+  tensor.set_raw_data(std::move(*tensor_of_doubles(type, dims, values).mutable_raw_data()));
+  tensor.set_data_type(type);
+  return true;
+}
+
+/// A type without the optional around it, if there is one.
+inline const onnx::TypeProto& contents_of(const onnx::TypeProto& type) {
+  return type.has_optional_type() ? type.optional_type().elem_type() : type;
+}
+
+/// The type of the tensors in an input, be it a tensor, a sequence or an optional.
+inline const onnx::TypeProto::Tensor& tensors_of(const onnx::TypeProto& type) {
+  const onnx::TypeProto& inner = contents_of(type);
+  return (inner.has_sequence_type() ? inner.sequence_type().elem_type() : inner).tensor_type();
+}
+
+/// The inputs that a model expects, and the checks of a sample against them.
+class model_interface {
+public:
+  explicit model_interface(const onnx::ModelProto& proto) : inputs_(inputs_of(proto)) {}
+
+  [[nodiscard]] const std::vector<model_input>& inputs() const { return inputs_; }
+
+  [[nodiscard]] const model_input* find(const std::string& name) const {
+    const auto found = std::find_if(inputs_.begin(), inputs_.end(),
+                                    [&](const auto& input) { return input.info.name() == name; });
+    return found != inputs_.end() ? &*found : nullptr;
+  }
+
+  /// Fails, and says what the model expects.
+  [[noreturn]] void refuse(const char* code, std::string problem) const {
+    std::string expected;
+    for (const model_input& input : inputs_) {
+      if (input.has_default) continue;
+      const port_summary port = summarize(input.info);
+      expected += text(expected.empty() ? "" : "; ", quote(port.name), " as ", port.type,
+                       port.shape ? " " : "", describe_shape(port));
+    }
+    fail(code, std::move(problem),
+         text("The model expects ", expected.empty() ? "no inputs" : expected, "."));
+  }
+
+  void require_shape(const model_input& input, const onnx::TensorProto& tensor) const {
+    const auto& type = tensors_of(input.info.type());
+    const auto agrees = [](const auto& dim, std::int64_t size) {
+      return !is_fixed(dim) || dim.dim_value() == size;
+    };
+    if (!type.has_shape() || std::equal(type.shape().dim().begin(), type.shape().dim().end(),
+                                        tensor.dims().begin(), tensor.dims().end(), agrees)) {
+      return;
+    }
+    refuse("input-shape", text("input ", quote(input.info.name()), " cannot have the shape ",
+                               describe_dims(tensor.dims())));
+  }
+
+  /// The sample with the model's types, and its values in raw_data. Throws if it does not fit.
+  [[nodiscard]] tensor_list fit(tensor_list sample) const {
+    for (onnx::TensorProto& tensor : sample) fit(tensor);
+    for (const model_input& input : inputs_) {
+      const std::string& name = input.info.name();
+      const onnx::TypeProto& type = input.info.type();
+      const auto given = std::count_if(sample.begin(), sample.end(),
+                                       [&](const auto& tensor) { return tensor.name() == name; });
+      if (given == 0 && !input.has_default && !type.has_optional_type()) {
+        refuse("input-name", text("input ", quote(name), " is missing"));
+      }
+      if (given > 1 && !contents_of(type).has_sequence_type()) {
+        refuse("input-name", text("input ", quote(name), " is given ", given, " times"));
+      }
+    }
+    return sample;
+  }
+
+private:
+  void fit(onnx::TensorProto& tensor) const {
+    const model_input* input = find(tensor.name());
+    if (input == nullptr) refuse("input-name", "the model has no input " + quote(tensor.name()));
+    require_sane_shape(tensor);
+    require_resident_values(tensor);
+    if (!tensor.has_raw_data() && tensor.data_type() != onnx::TensorProto::STRING) {
+      std::string bytes = resident_bytes(tensor);
+      clear_values(tensor);
+      tensor.set_raw_data(std::move(bytes));
+    }
+    const int type = tensors_of(input->info.type()).elem_type();
+    if (!change_type(tensor, type)) {
+      const bool is_range = is_integer_type(type) && is_integer_type(tensor.data_type());
+      refuse("input-type",
+             text("input ", quote(tensor.name()), " is given as ", element(tensor.data_type()).name,
+                  is_range ? ", with values that its own type does not hold" : ""));
+    }
+    require_shape(*input, tensor);
+  }
+
+  std::vector<model_input> inputs_;
+};
+
+} // namespace detail
+} // namespace fewbits::rewriter

@@ -1,0 +1,56 @@
+// What the fuzzer does with each input, and the tests with each file of the corpus.
+#pragma once
+
+#include "../helpers.hpp"
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace fewbits::test {
+
+/// The model's version number, which the rewriter ignores, chooses the options.
+inline std::pair<rw::convert_options, rw::save_options> options_for(const rw::model& model) {
+  auto choices = static_cast<std::uint64_t>(model.skeleton.model_version());
+  const auto choose = [&choices](std::uint64_t count) {
+    return std::exchange(choices, choices / count) % count;
+  };
+  rw::convert_options convert;
+  convert.to = rw::target_types.at(choose(rw::target_types.size()));
+  convert.scale = static_cast<rw::scaling>(choose(5));
+  convert.block_size = 2 + choose(7);
+  if (size_of(convert.to) == 1) convert.form = static_cast<rw::weight_form>(choose(2));
+  if (choose(2) == 1) convert.saturation = static_cast<saturation>(choose(3));
+  convert.freeze_inputs = choose(2) == 1;
+  convert.min_elements = 1;
+  rw::save_options save;
+  save.layout = static_cast<rw::external_data>(choose(4));
+  return {convert, save};
+}
+
+/// Checks, inspects, converts and saves whatever is in `bytes`. Returns whether it got to the end.
+/// A model may be refused, but what is written must load and be valid.
+inline bool exercise(const std::string& bytes, const scratch_folder& folder) {
+  const fs::path input = folder.write("in.onnx", bytes);
+  if (!fs::exists(folder.path / "w.bin")) {
+    static_cast<void>(folder.write("w.bin", weight("w", 64, 64).raw_data()));
+  }
+  const scratch_folder output;
+  try {
+    rw::model model = rw::load(input);
+    auto [convert, save] = options_for(model);
+    rw::check(model, {static_cast<rw::runtime>(bytes.size() % 3)});
+    rw::inspect(model);
+    rw::convert(model, convert);
+    rw::save(std::move(model), output.path / "out.onnx", save);
+  } catch (const rw::error&) {
+    if (output.file_count() != 0) throw std::logic_error("a refused model left a file behind");
+    return false;
+  }
+  rw::model written = rw::load(output.path / "out.onnx");
+  rw::detail::require_valid_result(written);
+  return true;
+}
+
+} // namespace fewbits::test
