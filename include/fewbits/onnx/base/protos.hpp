@@ -53,7 +53,7 @@ inline std::string describe(const onnx::NodeProto& node) {
 template <class Dims>
 std::string describe_dims(const Dims& dims) {
   std::string list;
-  for (const auto dim : dims) list += text(list.empty() ? "" : ", ", dim);
+  for (const auto& dim : dims) list += text(list.empty() ? "" : ", ", dim);
   return text("[", list, "]");
 }
 
