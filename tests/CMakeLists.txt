@@ -34,6 +34,30 @@ if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
                               -march=skylake-avx512)
 endif()
 
-if(TARGET fewbits::onnx AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/onnx)
+# fewbits_pytest(name path marks [LABELS label...]) runs the Python tests that have these marks.
+function(fewbits_pytest name path marks)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" LABELS)
+  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+           COMMAND Python3::Interpreter -m pytest -q -rs -p no:cacheprovider -m ${marks} ${path})
+  set(variables CXX=${CMAKE_CXX_COMPILER} FEWBITS_BUILD=${PROJECT_BINARY_DIR}
+                FEWBITS=$<TARGET_FILE:fewbits_cli> FEWBITS_BINDINGS=$<TARGET_FILE:test_bindings>)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${variables}" LABELS "${arg_LABELS}" TIMEOUT 7200)
+endfunction()
+
+# These need all of tools/environment.yml.
+if(TARGET fewbits_cli AND Python3_FOUND)
+  add_library(test_bindings MODULE python/bindings.cpp)
+  target_link_libraries(test_bindings PRIVATE fewbits::fewbits)
+  fewbits_strict_warnings(test_bindings)
+  fewbits_pytest(numpy python "not long")
+
+  foreach(subject embedded examples misuse packaging platforms)
+    fewbits_pytest(builds.${subject} builds/test_${subject}.py "not long and not platforms")
+  endforeach()
+  fewbits_pytest(builds.long builds long LABELS long)
+  fewbits_pytest(builds.everywhere builds platforms LABELS platforms)
+endif()
+
+if(TARGET fewbits::onnx)
   add_subdirectory(onnx)
 endif()

@@ -8,6 +8,8 @@ dependencies:
   - ninja
   - meson
   - pkg-config
+  - make
+  - patchelf
   - xsimd=14
   # The rewriter and its command line
   - libonnx=1.22

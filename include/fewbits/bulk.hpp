@@ -1,8 +1,7 @@
 // Conversion of arrays, with SIMD kernels chosen at run time.
 //
 //     std::vector<float> weights = ...;
-//     float8_e4m3fn* small = fewbits::convert_in_place<float8_e4m3fn>(weights.data(),
-//     weights.size());
+//     auto* small = fewbits::convert_in_place<float8_e4m3fn>(weights.data(), weights.size());
 //
 // Every function takes any count, needs no alignment beyond the element's, touches nothing outside
 // its buffers, allocates nothing and may be called from any thread. Every kernel gives the same

@@ -1,7 +1,8 @@
 // Low-precision floating-point types. Needs only freestanding C++17, and works in CUDA kernels.
 //
-//     constexpr auto w = fewbits::cast<fewbits::float8_e4m3fn,
-//     fewbits::saturation::finite>(500.0f); static_assert(w == 448 && w.bits() == 0x7e);
+//     using namespace fewbits;
+//     constexpr auto w = cast<float8_e4m3fn, saturation::finite>(500.0f);
+//     static_assert(w == 448 && w.bits() == 0x7e);
 //
 // Every conversion rounds once, from the exact source value, and keeps subnormals. Conversions,
 // classification and comparisons within a type do not depend on flush-to-zero, the rounding mode,

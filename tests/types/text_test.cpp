@@ -66,9 +66,9 @@ TEMPLATE_LIST_TEST_CASE("every code survives a trip through text", "[text]", all
 }
 
 TEMPLATE_LIST_TEST_CASE("no shorter text reads back as the same value", "[text]", named_types) {
-  // Try every number of up to three digits, and note the one of fewest that gives each code.
+  // Try every number of up to three digits, and note the shortest text that gives each code.
   const oracle& format = oracle::of<TestType>();
-  std::map<std::uint32_t, std::pair<std::size_t, std::size_t>> shortest; // Digits, characters.
+  std::map<std::uint32_t, std::size_t> shortest;
   for (int exponent = -44; exponent <= 38; ++exponent) {
     for (int digits = 1; digits != 1000; ++digits) {
       const double x = std::stod(std::to_string(digits) + "e" + std::to_string(exponent));
@@ -78,13 +78,11 @@ TEMPLATE_LIST_TEST_CASE("no shorter text reads back as the same value", "[text]"
       char text[40];
       const auto length =
           static_cast<std::size_t>(std::to_chars(text, text + sizeof text, x).ptr - text);
-      const std::pair cost(std::to_string(digits).size(), length);
-      auto& best = shortest.try_emplace(format.round(x), cost).first->second;
-      best = std::min(best, cost);
+      auto& best = shortest.try_emplace(format.round(x), length).first->second;
+      best = std::min(best, length);
     }
   }
-  for (const auto& [code, cost] : shortest) {
-    const std::size_t length = cost.second;
+  for (const auto& [code, length] : shortest) {
     const std::string text = print(with_bits<TestType>(code));
     if (text.size() > length) FAIL(text << " has a spelling of " << length << " characters");
   }

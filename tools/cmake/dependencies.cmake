@@ -22,28 +22,6 @@ macro(fewbits_find_xsimd)
   endif()
 endmacro()
 
-# Sets fewbits_has_onnx.
-macro(fewbits_find_onnx)
-  find_package(Protobuf CONFIG QUIET GLOBAL)
-  if(Protobuf_FOUND)
-    find_package(ONNX 1.22 CONFIG QUIET GLOBAL)
-  endif()
-  if(ONNX_FOUND)
-    find_package(Threads REQUIRED GLOBAL)
-    set(fewbits_has_onnx ON)
-  endif()
-endmacro()
-
-# Sets fewbits_has_runtime. ONNX Runtime is loaded on first use, so only its header is needed.
-macro(fewbits_find_runtime)
-  find_package(libzip CONFIG QUIET GLOBAL)
-  find_path(FEWBITS_ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
-            PATH_SUFFIXES onnxruntime onnxruntime/core/session)
-  if(libzip_FOUND AND FEWBITS_ONNXRUNTIME_INCLUDE_DIR)
-    set(fewbits_has_runtime ON)
-  endif()
-endmacro()
-
 macro(fewbits_require_catch2)
   find_package(Catch2 3 CONFIG QUIET)
   if(NOT Catch2_FOUND)

@@ -4,6 +4,7 @@
 #include "dispatch.hpp"
 #include "elements.hpp"
 #include "narrow.hpp"
+#include "read_ahead.hpp"
 #include "translation.hpp"
 #include "widen.hpp"
 
@@ -65,6 +66,8 @@ struct no_noise {
 /// elements are no larger.
 template <class Plan, class Noise = no_noise>
 struct conversion : wants_interleaving, Plan, Noise {
+  using path = typename Plan::path;
+
   const void* source;
   void* target;
 
@@ -82,9 +85,24 @@ struct conversion : wants_interleaving, Plan, Noise {
 
   template <class Isa>
   FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
-    using path = typename Plan::path;
+    if constexpr (Isa::has_fixed_rounding && path::writes == writer::via_short && !path::direct) {
+      // No result changes, but Intel's multiply-add is 25 times slower on a subnormal.
+      const typename Isa::single::subnormals_as_zero scope;
+      steps<Isa>(begin, end);
+    } else {
+      steps<Isa>(begin, end);
+    }
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE void steps(std::size_t begin, std::size_t end) const noexcept {
     const plan& p = this->value;
+    const read_ahead ahead(end);
     for (std::size_t i = begin; i != end; i += Isa::step) {
+      if (ahead.applies_at(i)) {
+        read_ahead::fetch<Isa>(source, p.from.bytes, i);
+        read_ahead::fetch<Isa>(target, p.to.bytes, i);
+      }
       if constexpr (path::direct) {
         const auto x = shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + i);
         Isa::store_bytes(static_cast<std::uint8_t*>(target) + i, narrow(x, p.from, p.to, p.how));

@@ -16,6 +16,7 @@
 #include "isa/avx512.hpp"
 #endif
 #if FEWBITS_PORTABLE_KERNELS
+#include "isa/xsimd.hpp"
 #if XSIMD_WITH_SSE2
 #include "isa/sse2.hpp"
 #define FEWBITS_PORTABLE_ISA sse2
@@ -23,7 +24,6 @@
 #include "isa/neon.hpp"
 #define FEWBITS_PORTABLE_ISA neon
 #else
-#include "isa/xsimd.hpp"
 #define FEWBITS_PORTABLE_ISA generic_xsimd
 #endif
 #endif

@@ -33,7 +33,7 @@ enum class isa {
   scalar,
   portable, ///< xsimd, on what the program is compiled for. Needs FEWBITS_USE_XSIMD.
   avx2,     ///< With F16C.
-  avx512,   ///< F and BW.
+  avx512,   ///< F, BW and DQ.
 };
 
 namespace detail {
@@ -61,7 +61,7 @@ static inline isa best_isa_of_machine() noexcept {
       !has(b, bit_AVX2)) {
     return isa::portable;
   }
-  return has(saved_state, zmm_state) && has(b, bit_AVX512F | bit_AVX512BW) ? isa::avx512
+  return has(saved_state, zmm_state) && has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ) ? isa::avx512
                                                                            : isa::avx2;
 #else
   return isa::portable;

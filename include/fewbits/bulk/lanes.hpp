@@ -7,12 +7,20 @@
 //     load_bytes, store_bytes   `step` bytes, to and from shorts
 //     halves(floats)            the low and high 16 bits of each word, in an order of its choosing
 //     in_order(shorts)          undoes that order
+//     store_bytes_in_order      in_order, then store_bytes
 //     as_high_halves(shorts)    each short << 16
 //     to_float16(floats)        rounds to nearest even
 //     from_float16(shorts)      if has_float16
 //     look_up(table, shorts)    if has_look_up: table[b % 16] for each byte b, or 0 if b >= 128
 //     int_to_float, subtract, multiply, divide   float arithmetic on the bits in words
 //     largest_lane(words)
+//
+// and if has_fixed_rounding:
+//
+//     multiply_add(a, b, c)     rounds to nearest even, whatever the rounding mode
+//     at_least, at_most         bound a float's magnitude and keep its sign
+//     capped_sum(a, b)          of shorts, stopping at 0xffff
+//     subnormals_as_zero        a scope in which float arithmetic reads subnormals as zero
 #pragma once
 
 #include "../types/config.hpp"

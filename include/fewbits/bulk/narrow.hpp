@@ -3,6 +3,7 @@
 
 #include "lanes.hpp"
 #include "round.hpp"
+#include "round_by_adding.hpp"
 #include "widen.hpp"
 
 namespace fewbits::detail {
@@ -68,7 +69,7 @@ FEWBITS_INLINE shorts<Isa> narrow_to_bfloat16(const floats<Isa>& values,
     code = if_equal(x.high & to.magnitude_mask, to.max_code, x.high, code);
   }
   constexpr std::uint64_t quiet_bit = to.nan_code - to.infinity_code;
-  return Isa::in_order(if_greater(magnitude, to.infinity_code, x.high | quiet_bit, code));
+  return if_greater(magnitude, to.infinity_code, x.high | quiet_bit, code);
 }
 
 /// Limits the magnitude of finite floats. The offset wraps infinity and NaN around to zero.
@@ -90,27 +91,27 @@ FEWBITS_INLINE shorts<Isa> narrow_to_float16(const floats<Isa>& x, saturation ov
   return code + if_equal(code & to.magnitude_mask, to.infinity_code, 0xffff, 0);
 }
 
+/// The codes are in the order of `halves`.
 template <class Isa, writer Writer>
 FEWBITS_INLINE shorts<Isa> narrow_floats(const floats<Isa>& x, const layout& from, const layout& to,
                                          const policy& how, const floats<Isa>& random) noexcept {
   if constexpr (Writer == writer::bfloat16) {
-    if (fits_high_half(from) && how.overflow == saturation::none)
-      return Isa::in_order(Isa::halves(x).high);
+    if (fits_high_half(from) && how.overflow == saturation::none) return Isa::halves(x).high;
     return narrow_to_bfloat16(x, how.overflow);
-  } else if constexpr (Writer == writer::float16) {
-    return narrow_to_float16(x, how.overflow);
   } else if constexpr (Writer == writer::via_short) {
+    if constexpr (Isa::has_fixed_rounding) {
+      if (rounds_by_adding(to, how)) return narrow_by_adding(x, to, how);
+    }
     const word_halves<Isa> parts = Isa::halves(x);
-    const shorts<Isa> rounded_to_odd = fits_high_half(from) ? parts.high : sticky_high_half(parts);
-    return Isa::in_order(narrow(rounded_to_odd, brain16(), to, how));
+    return narrow(fits_high_half(from) ? parts.high : sticky_high_half(parts), brain16(), to, how);
   } else if constexpr (Writer == writer::exponent) {
-    return Isa::in_order(Isa::halves({narrow_to_exponent(x.first, to, how, random.first),
-                                      narrow_to_exponent(x.second, to, how, random.second)})
-                             .low);
+    const floats<Isa> codes{narrow_to_exponent(x.first, to, how, random.first),
+                            narrow_to_exponent(x.second, to, how, random.second)};
+    return Isa::halves(codes).low;
   } else {
-    return Isa::in_order(Isa::halves({narrow(x.first, binary32(), to, how, random.first),
-                                      narrow(x.second, binary32(), to, how, random.second)})
-                             .low);
+    const floats<Isa> codes{narrow(x.first, binary32(), to, how, random.first),
+                            narrow(x.second, binary32(), to, how, random.second)};
+    return Isa::halves(codes).low;
   }
 }
 
@@ -123,10 +124,12 @@ FEWBITS_INLINE void write(void* target, std::size_t index, const floats<Isa>& x,
     auto* values = static_cast<std::uint32_t*>(target) + index;
     narrow_to_float(x.first, how.overflow).store(values);
     narrow_to_float(x.second, how.overflow).store(values + words<Isa>::size);
+  } else if constexpr (Writer == writer::float16) {
+    narrow_to_float16(x, how.overflow).store(static_cast<std::uint16_t*>(target) + index);
   } else {
     const shorts<Isa> code = narrow_floats<Isa, Writer>(x, from, to, how, random);
-    if (to.bytes == 1) Isa::store_bytes(static_cast<std::uint8_t*>(target) + index, code);
-    if (to.bytes == 2) code.store(static_cast<std::uint16_t*>(target) + index);
+    if (to.bytes == 1) Isa::store_bytes_in_order(static_cast<std::uint8_t*>(target) + index, code);
+    if (to.bytes == 2) Isa::in_order(code).store(static_cast<std::uint16_t*>(target) + index);
   }
 }
 

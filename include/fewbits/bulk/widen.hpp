@@ -16,6 +16,11 @@ FEWBITS_INLINE constexpr std::uint32_t exponent_step(int exponent) noexcept {
   return static_cast<std::uint32_t>(exponent) << 23;
 }
 
+template <class Isa>
+FEWBITS_INLINE words<Isa> power_of_two(int exponent) noexcept {
+  return exponent_step(127 + exponent);
+}
+
 /// Whether `f` is `wider` with the end of its mantissa cut off.
 FEWBITS_INLINE constexpr bool is_prefix_of(const layout& f, const layout& wider) noexcept {
   return f.has_infinity && f.exponent_bits == wider.exponent_bits && f.bias == wider.bias;
@@ -62,7 +67,7 @@ FEWBITS_INLINE floats<Isa> widen_via_float16(const shorts<Isa>& code, const layo
   if (from.kind == encoding::fnuz) bits = if_equal(bits, half.sign_bit, half.nan_code, bits);
 
   const floats<Isa> x = Isa::from_float16(bits);
-  const words<Isa> factor = exponent_step(127 + exponent);
+  const words<Isa> factor = power_of_two<Isa>(exponent);
   return {Isa::multiply(x.first, factor), Isa::multiply(x.second, factor)};
 }
 

@@ -38,14 +38,18 @@ double shortest_stand_in(basic_float<F> x, Format... format) noexcept {
     return std::pair(end - text, std::fabs(candidate - exact));
   };
   double best = exact;
+  const long sign = exact < 0 ? -1 : 1;
+  long nines = 0;
   const auto top_exponent = static_cast<int>(std::floor(std::log10(std::fabs(exact))));
   for (int digits = 1; digits <= std::numeric_limits<T>::max_digits10; ++digits) {
     // Try the decimals on both sides: the nearer can fail where the farther reads back, because
-    // the gap below a power of two is half the gap above it. And 0.01 is shorter than 0.008.
+    // the gap below a power of two is half the gap above it. Try the next decades too, since 0.01
+    // is shorter than 0.008, and 99 than 104.
     const int exponent = top_exponent + 1 - digits;
     const auto below = static_cast<long>(std::floor(exact / std::pow(10.0, exponent)));
-    for (const long integer : {below, below + 1, exact < 0 ? -10L : 10L}) {
-      const auto [as_parsed, candidate] = read_decimal(integer, exponent);
+    nines = 10 * nines + 9;
+    for (const auto& [integer, power] : {std::pair(below, exponent), {below + 1, exponent}, {sign, top_exponent + 1}, {sign * nines, exponent - 1}}) {
+      const auto [as_parsed, candidate] = read_decimal(integer, power);
       const bool reads_back = is_in_range(as_parsed, layout_of<T>()) && T(as_parsed) == x;
       if (reads_back && cost(candidate) < cost(best)) best = candidate;
     }
@@ -55,7 +59,7 @@ double shortest_stand_in(basic_float<F> x, Format... format) noexcept {
 
 } // namespace detail
 
-/// Like `std::to_chars` for a float: the fewest digits that `from_chars` reads back as `value`.
+/// Like `std::to_chars` for a float: the shortest text that `from_chars` reads back as `value`.
 /// So 0.1015625 in float8_e4m3fn prints as "0.1". Of texts that are equally long, the nearest to
 /// `value` is printed: "448", not "450".
 template <class F>

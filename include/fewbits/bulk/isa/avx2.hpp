@@ -15,6 +15,7 @@ struct avx2 {
   static constexpr std::size_t step = 16;
   static constexpr bool has_float16 = true;
   static constexpr bool has_look_up = true;
+  static constexpr bool has_fixed_rounding = false;
 
   template <class T>
   struct vector {
@@ -106,6 +107,10 @@ struct avx2 {
   }
   FEWBITS_AVX2 u16 in_order(const u16& a) {
     return as<u16>(_mm256_permute4x64_epi64(raw(a), _MM_SHUFFLE(3, 1, 2, 0)));
+  }
+  FEWBITS_AVX2 void store_bytes_in_order(void* target, const u16& a, const u16& b) {
+    const __m256i fours = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    store(target, as<u16>(_mm256_permutevar8x32_epi32(_mm256_packus_epi16(raw(a), raw(b)), fours)));
   }
   FEWBITS_AVX2 floats<avx2> as_high_halves(const u16& a) {
     const __m256i zero = _mm256_setzero_si256(), quarters = raw(in_order(a));

@@ -1,4 +1,4 @@
-// AVX-512 F and BW: 32 elements a step. lanes.hpp says what each function does.
+// AVX-512 F, BW and DQ: 32 elements a step. lanes.hpp says what each function does.
 #pragma once
 
 #include "../lanes.hpp"
@@ -6,7 +6,7 @@
 
 #include <immintrin.h>
 
-#define FEWBITS_AVX512 __attribute__((target("avx512f,avx512bw,f16c"))) static
+#define FEWBITS_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,f16c"))) static
 
 namespace fewbits::detail {
 namespace {
@@ -17,6 +17,7 @@ struct avx512 {
   static constexpr std::size_t step = 32;
   static constexpr bool has_float16 = true;
   static constexpr bool has_look_up = true;
+  static constexpr bool has_fixed_rounding = true;
 
   template <class T>
   struct vector {
@@ -100,12 +101,23 @@ struct avx512 {
     return as<u32>(_mm512_maskz_srlv_epi32(all, raw(a), raw(bits)));
   }
 
+  // The two vectors' halves alternate, so that half of them need not move.
   FEWBITS_AVX512 word_halves<avx512> halves(const floats<avx512>& x) {
-    const u16 even = lane_numbers() << 1;
-    return {as<u16>(_mm512_permutex2var_epi16(raw(x.first), raw(even), raw(x.second))),
-            as<u16>(_mm512_permutex2var_epi16(raw(x.first), raw(even + 1), raw(x.second)))};
+    constexpr __mmask64 even_lanes = 0x3333'3333'3333'3333;
+    const __m512i swap = _mm512_set4_epi32(0x0d0c'0f0e, 0x0908'0b0a, 0x0504'0706, 0x0100'0302);
+    return {as<u16>(_mm512_mask_shuffle_epi8(raw(x.first), ~even_lanes, raw(x.second), swap)),
+            as<u16>(_mm512_mask_shuffle_epi8(raw(x.second), even_lanes, raw(x.first), swap))};
   }
-  FEWBITS_AVX512 u16 in_order(const u16& a) { return a; }
+  FEWBITS_AVX512 u16 in_order(const u16& a) {
+    const u16 evens_then_odds = (lane_numbers() << 1) | (lane_numbers() >> 4);
+    return as<u16>(_mm512_permutexvar_epi16(raw(evens_then_odds), raw(a)));
+  }
+  FEWBITS_AVX512 void store_bytes_in_order(void* target, const u16& a, const u16& b) {
+    const __m512i unzip = _mm512_set4_epi32(0x0f0d'0b09, 0x0e0c'0a08, 0x0705'0301, 0x0604'0200);
+    const __m512i fours = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    const __m512i bytes = _mm512_shuffle_epi8(_mm512_packus_epi16(raw(a), raw(b)), unzip);
+    _mm512_storeu_si512(target, _mm512_maskz_permutexvar_epi32(all, fours, bytes));
+  }
   FEWBITS_AVX512 floats<avx512> as_high_halves(const u16& a) {
     constexpr __mmask32 odd_lanes = 0xaaaa'aaaa;
     const u16 pair = lane_numbers() >> 1;
@@ -141,9 +153,28 @@ struct avx512 {
     return as<u32>(__m512(a.v) / __m512(b.v));
   }
 
+  FEWBITS_AVX512 u32 multiply_add(const u32& a, const u32& b, const u32& c) {
+    return as<u32>(_mm512_maskz_fmadd_round_ps(all, __m512(a.v), __m512(b.v), __m512(c.v), _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
+  }
+  FEWBITS_AVX512 u32 at_least(const u32& a, const u32& bound) {
+    return as<u32>(_mm512_maskz_range_ps(all, __m512(a.v), __m512(bound.v), 0b0011));
+  }
+  FEWBITS_AVX512 u32 at_most(const u32& a, const u32& bound) {
+    return as<u32>(_mm512_maskz_range_ps(all, __m512(a.v), __m512(bound.v), 0b0010));
+  }
+  FEWBITS_AVX512 u16 capped_sum(const u16& a, const u16& b) {
+    return as<u16>(_mm512_adds_epu16(raw(a), raw(b)));
+  }
+
   FEWBITS_AVX512 std::uint32_t largest_lane(const u32& a) {
     return avx2::largest_lane(avx2::as<avx2::u32>(_mm256_max_epu32(half<0>(a), half<1>(a))));
   }
+
+struct subnormals_as_zero {
+    unsigned callers = _mm_getcsr();
+    subnormals_as_zero() noexcept { _mm_setcsr(callers | _MM_DENORMALS_ZERO_ON); }
+    ~subnormals_as_zero() { _mm_setcsr(callers); }
+  };
 
 private:
   static constexpr __mmask16 all = 0xffff;

@@ -32,6 +32,7 @@ template <class Isa>
 struct doubled {
   static constexpr std::size_t step = 2 * Isa::step;
   static constexpr bool has_float16 = Isa::has_float16;
+  static constexpr bool has_fixed_rounding = Isa::has_fixed_rounding;
 
   template <class T>
   struct vector {
@@ -41,6 +42,8 @@ struct doubled {
   using of = lanes<doubled, T>;
   using u16 = of<std::uint16_t>;
   using u32 = of<std::uint32_t>;
+
+  using single = Isa;
 
   template <class Job>
   FEWBITS_INLINE static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
@@ -74,6 +77,10 @@ struct doubled {
     Isa::store_bytes(target, x.v.a, x.v.b);
   }
 
+FEWBITS_INLINE static void store_bytes_in_order(void* target, const u16& x) {
+    Isa::store_bytes_in_order(target, x.v.a, x.v.b);
+  }
+
 #define FEWBITS_ON_BOTH(name)                                                                      \
   template <class... V>                                                                            \
   FEWBITS_INLINE static auto name(const V&... x) {                                                 \
@@ -90,6 +97,10 @@ struct doubled {
   FEWBITS_ON_BOTH(int_to_float)
   FEWBITS_ON_BOTH(multiply)
   FEWBITS_ON_BOTH(divide)
+  FEWBITS_ON_BOTH(multiply_add)
+  FEWBITS_ON_BOTH(at_least)
+  FEWBITS_ON_BOTH(at_most)
+  FEWBITS_ON_BOTH(capped_sum)
 #undef FEWBITS_ON_BOTH
 
   // Each register of shorts goes with one pair of registers of words.

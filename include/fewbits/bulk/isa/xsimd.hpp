@@ -29,6 +29,7 @@ struct xsimd_isa {
   static constexpr std::size_t step = batch<std::uint16_t>::size;
   static constexpr bool has_float16 = false;
   static constexpr bool has_look_up = false;
+  static constexpr bool has_fixed_rounding = false;
 
   template <class Job>
   FEWBITS_KERNEL static void run(Job job, std::size_t begin, std::size_t end) noexcept {
@@ -100,6 +101,7 @@ struct xsimd_isa {
     return {u16(low), u16(high)};
   }
   static u16 in_order(const u16& a) { return a; }
+  static void store_bytes_in_order(void* target, const u16& a) { Isa::store_bytes(target, a); }
   static floats<Isa> as_high_halves(const u16& a) {
     const u16 zero = 0;
     return {as<std::uint32_t>(xsimd::zip_lo(zero.v, a.v)),

@@ -1,0 +1,38 @@
+// Asks for memory before a loop reaches it. The processor's own prefetcher stops at each page.
+#pragma once
+
+#include "lanes.hpp"
+
+#include <cstddef>
+
+namespace fewbits::detail {
+
+class read_ahead {
+public:
+  /// Arrays that may be in the cache already are better off without.
+  FEWBITS_INLINE explicit read_ahead(std::size_t count) noexcept
+      : end_(count < std::size_t{1} << 18 ? 0 : count - 2 * distance) {}
+
+  FEWBITS_INLINE bool applies_at(std::size_t index) const noexcept { return index < end_; }
+
+  /// Asks for one step's worth of elements, some way after `index`.
+  template <class Isa>
+  FEWBITS_INLINE static void fetch([[maybe_unused]] const void* array, [[maybe_unused]] int element_bytes,
+                                   [[maybe_unused]] std::size_t index) noexcept {
+#if defined(__GNUC__)
+    const auto size = static_cast<std::size_t>(element_bytes);
+    FEWBITS_UNROLL
+    for (std::size_t byte = 0; byte < Isa::step * size; byte += cache_line) {
+      __builtin_prefetch(static_cast<const char*>(array) + index * size + byte + distance);
+    }
+#endif
+  }
+
+private:
+  static constexpr std::size_t cache_line = 64;
+  static constexpr std::size_t distance = 2048; ///< In bytes.
+
+  std::size_t end_;
+};
+
+} // namespace fewbits::detail

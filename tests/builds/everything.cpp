@@ -1,0 +1,23 @@
+// Uses a little of each part of the number library, for the compilers to find fault with.
+#include <fewbits/fewbits.hpp>
+
+#if __STDC_HOSTED__
+#include <fewbits/math.hpp>
+#include <fewbits/text.hpp>
+#endif
+
+using namespace fewbits;
+
+float use_everything(float* values, float8_e4m3fn* small, std::uint8_t* packed, std::size_t count) {
+  convert<saturation::finite>(values, small, count);
+  convert_stochastic(values, small, count, 1);
+  const float scale = quantize_nvfp4(values, packed, small, count);
+  quantize(values, small, values + count, grouping::per_channel(1, 2, count / 2));
+  float16 x = *convert_in_place<float16>(values, count);
+  x *= 2;
+#if __STDC_HOSTED__
+  char text[20];
+  from_chars(text, to_chars(text, text + sizeof text, fma(x, x, sqrt(x))).ptr, x);
+#endif
+  return x < 1_f16 ? scale : float(convert_and_count(values, small, count).overflow);
+}

@@ -1,0 +1,44 @@
+"""Misuse does not compile, and the compiler's first complaint says what to do."""
+
+import pytest
+from toolbox import CXX, INCLUDE, attempt
+
+BULK = "bulk.hpp"
+TYPES = "types.hpp"
+CASES = [
+    (TYPES, "basic_float<float_format<8, 10, 127>> x;", "at most 16 bits"),
+    (TYPES, "basic_float<float_format<4, 0, 7>> x;", "use encoding::fn"),
+    (TYPES, "basic_float<float_format<4, 1, 7, encoding::exponent_only>> x;", "0 mantissa bits"),
+    (TYPES, "basic_float<float_format<1, 3, 0>> x;", "another exponent bit"),
+    (TYPES, "basic_float<float_format<9, 3, 255>> x;", "within float's"),
+    (TYPES, "(void)cast<int>(1_f16);", "use static_cast"),
+    (TYPES, "(void)cast<float16>(1.0L);", "convert to one of those first"),
+    (TYPES, "float16 x = 1.0F;", "conver"),
+    (TYPES, "float16 x = 1_bf16;", "conver"),
+    (TYPES, "nextafter(1_f16, 2_f16);", "nextafter"),
+    (BULK, "convert((unsigned short*)p, (float*)p, 1);", "void pointers and a dtype"),
+    (BULK, "convert((float*)p, (const float16*)p, 1);", "a target not const"),
+    (BULK, "(void)convert_in_place<float>((float16*)p, 1);", "call widen_in_place"),
+    (BULK, "(void)widen_in_place<float16, float>(p, 4, 1);", "call convert_in_place"),
+    (BULK, "convert_in_place<float16>((float*)p, 1);", "nodiscard"),
+    (BULK, "(void)dtype_of<basic_float<float_format<3, 3, 3>>>;", "use the typed calls"),
+    (BULK, "pack_nibbles((float8_e5m2*)p, (unsigned char*)p, 1);", "at most 4 bits"),
+    ("scaled.hpp", "convert_scaled((double*)p, (float16*)p, 1, 2.0F);", "to float first"),
+]
+
+
+def compile_statement(header, statement):
+    source = f"#include <fewbits/{header}>\nusing namespace fewbits;\nvoid f(void* p) {{{statement}}}"
+    flags = ["-std=c++17", "-Werror=unused-result", "-fsyntax-only", INCLUDE]
+    return attempt(CXX, *flags, "-xc++", "-", input=source)
+
+
+@pytest.mark.parametrize(("header", "statement", "advice"), CASES)
+def test_misuse_is_explained(header, statement, advice):
+    errors = [line for line in compile_statement(header, statement).stderr.splitlines() if "error" in line]
+    assert errors
+    assert advice in errors[0]
+
+
+def test_a_math_function_compiles_once_its_header_is_included():
+    assert compile_statement("math.hpp", "nextafter(1_f16, 2_f16);").returncode == 0

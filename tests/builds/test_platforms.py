@@ -1,0 +1,103 @@
+"""Other compilers, standards and processors. Most of this is under the label `platforms`."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from toolbox import CXX, ENVIRONMENT, FREESTANDING, INCLUDE, ROOT, STRICT, need, run, xsimd_flags
+
+HERE = Path(__file__).parent
+COMPILERS = {"system GCC": "/usr/bin/g++", "GCC": CXX, "Clang": "clang++"}
+SAMPLE = [("system GCC", 20, "-O0"), ("GCC", 23, "-O0"), ("Clang", 17, "-O2")]
+platforms = pytest.mark.platforms
+
+
+@pytest.mark.parametrize(
+    ("compiler", "standard", "level"),
+    [
+        pytest.param(*case, marks=() if case in SAMPLE else platforms)
+        for name in COMPILERS
+        for case in ((name, year, level) for year in (17, 20, 23) for level in ("-O0", "-O2"))
+    ],
+)
+def test_no_warnings(compiler, standard, level, tmp_path):
+    flags = [f"-std=c++{standard}", level, *STRICT, INCLUDE, *xsimd_flags(tmp_path)]
+    run(COMPILERS[compiler], *flags, "-c", HERE / "everything.cpp", "-o", tmp_path / "out.o")
+
+
+def test_freestanding_even_with_xsimd_switched_on(tmp_path):
+    flags = ["-std=c++17", *FREESTANDING, *STRICT, INCLUDE, *xsimd_flags(tmp_path)]
+    run(CXX, *flags, "-fsyntax-only", HERE / "everything.cpp")
+
+
+@platforms
+def test_each_header_compiles_alone(tmp_path):
+    headers = [path for path in (ROOT / "include").rglob("*.hpp") if path.name != "neon.hpp"]
+    flags = ["-std=c++17", "-fsyntax-only", "-DONNX_ML", "-DONNX_NAMESPACE=onnx", INCLUDE]
+    flags += ["-isystem", ENVIRONMENT / "include/onnxruntime/core/session"]
+    flags += ["-isystem", ENVIRONMENT / "include", "-xc++", "-"]
+    in_parallel(lambda header: run(CXX, *flags, input=f'#include "{header}"'), headers)
+
+
+def in_parallel(work, items):
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(work, items))
+
+
+def build_suites(folder, compiler, *flags):
+    """The type, bulk and scaled tests as one program, on the system's header-only Catch2 2."""
+    need(compiler)
+    (folder / "catch2").symlink_to("/usr/include/catch2")
+    (folder / "main.cpp").write_text("#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>\n")
+    sources = [folder / "main.cpp", ROOT / "tests/support/oracle.cpp"]
+    for suite in ("types", "bulk", "scaled"):
+        sources += (ROOT / "tests" / suite).glob("*_test.cpp")
+    sources = [path for path in sources if not path.name.startswith(("exhaustive", "mixed_flags"))]
+    flags = [*flags, "-O2", *STRICT, INCLUDE, *xsimd_flags(folder), "-DFEWBITS_TEST_CATCH2_V2"]
+    in_parallel(lambda source: run(compiler, *flags, "-c", source, cwd=folder), sources)
+    run(compiler, *flags, *folder.glob("*.o"), "-o", folder / "suites")
+    return folder / "suites"
+
+
+def kernels_skipped(*command):
+    report = run(*command)
+    assert "All tests passed" in report
+    return [name for name in ("portable", "avx2", "avx512") if f"skipped: {name}" in report]
+
+
+@platforms
+@pytest.mark.parametrize(("compiler", "standard"), [("GCC", 23), ("Clang", 20)])
+def test_newer_standards(compiler, standard, tmp_path):
+    program = build_suites(tmp_path, COMPILERS[compiler], f"-std=c++{standard}")
+    assert "portable" not in kernels_skipped(program)
+
+
+@platforms
+def test_older_x86(tmp_path):
+    need("qemu-x86_64")
+    program = build_suites(tmp_path, COMPILERS["system GCC"], "-std=c++17", "-static")
+    runs = [[program], *(["qemu-x86_64", "-cpu", cpu, program] for cpu in ("Haswell", "Nehalem"))]
+    assert in_parallel(lambda command: kernels_skipped(*command), runs)[1:] == [["avx512"], ["avx2", "avx512"]]
+
+
+@platforms
+@pytest.mark.parametrize(
+    ("triple", "emulator", "has_portable"),
+    [("aarch64", "aarch64", True), ("powerpc64le", "ppc64le", True), ("s390x", "s390x", False)],
+)
+def test_other_processors(triple, emulator, has_portable, tmp_path):
+    need(f"qemu-{emulator}")
+    program = build_suites(tmp_path, f"{triple}-linux-gnu-g++", "-std=c++17", "-static", "-Wno-psabi")
+    assert ("portable" not in kernels_skipped(f"qemu-{emulator}", program)) == has_portable
+
+
+@platforms
+def test_cuda(tmp_path):
+    flags = ["-std=c++17", "-O2", "-Werror", "all-warnings", "-ccbin", COMPILERS["system GCC"]]
+    run("nvcc", *flags, INCLUDE, HERE / "cuda.cu", "-o", tmp_path / "cuda")
+    report = run(tmp_path / "cuda")
+    assert "host: 0 differences" in report
+    if "no GPU" in report:
+        pytest.skip("compiled, and agrees with CUDA's host conversions; no GPU to run on")
+    assert "device: 0 differences" in report

@@ -1,0 +1,50 @@
+"""Runs compilers and build tools as a user would."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+INCLUDE = f"-I{ROOT / 'include'}"
+STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Wpedantic", "-Werror"]
+FREESTANDING = ["-ffreestanding", "-fno-exceptions", "-fno-rtti"]
+BUILD = Path(os.environ["FEWBITS_BUILD"])
+COMMAND = BUILD / "bin/fewbits"
+CXX = os.environ["CXX"]
+ENVIRONMENT = Path(sys.prefix)
+
+
+def need(*tools):
+    """Skips the test if a tool is missing, unless the run is one that must leave nothing out."""
+    for tool in tools:
+        if not shutil.which(tool):
+            give_up = pytest.fail if os.environ.get("FEWBITS_REQUIRE_TOOLS") else pytest.skip
+            give_up(f"{tool} is not installed")
+
+
+def attempt(*command, **options):
+    need(command[0])
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+
+
+def run(*command, **options):
+    done = attempt(*command, **options)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
+    return done.stdout
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def xsimd_flags(folder):
+    """xsimd without the rest of its include folder, which is not for other compilers to see."""
+    (folder / "xsimd").symlink_to(ENVIRONMENT / "include/xsimd")
+    return ["-DFEWBITS_USE_XSIMD", "-isystem", folder]
