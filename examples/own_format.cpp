@@ -13,7 +13,7 @@ int main() {
   float8_e2m5 small[3];
   fewbits::convert<fewbits::saturation::finite>(values, small, 3);
 
-  std::cout << small[1] << '\n'                                         // 3.125
-            << small[2] << '\n'                                         // 7.75
+  std::cout << small[1] << '\n'                                        // 3.125
+            << small[2] << '\n'                                        // 7.75
             << std::numeric_limits<float8_e2m5>::denorm_min() << '\n'; // 0.03125
 }

@@ -18,7 +18,7 @@ BARE_METAL = [*PLAIN, "--target=arm-none-eabi", "-ffreestanding"]
 
 def compiled_in(build: Path) -> dict[Path, Path]:
     """Maps each source of a build to the file that is compiled for it: itself, or a unity file."""
-    units = {}
+    units: dict[Path, Path] = {}
     for entry in json.loads((build / "compile_commands.json").read_text(encoding="utf-8")):
         unit = Path(entry["file"])
         members = re.findall('#include "(.*[.]cpp)"', unit.read_text(encoding="utf-8"))

@@ -6,7 +6,10 @@ namespace {
 using word = unsigned long;
 
 void ask_debugger(word operation, word argument) {
-  __asm__ volatile("mov r0, %0; mov r1, %1; bkpt 0xab" : : "r"(operation), "r"(argument) : "r0", "r1", "memory");
+  __asm__ volatile("mov r0, %0; mov r1, %1; bkpt 0xab"
+                   :
+                   : "r"(operation), "r"(argument)
+                   : "r0", "r1", "memory");
 }
 
 void reset() {

@@ -34,7 +34,9 @@ def main() -> None:
         print_array(f"fewbits::float8_e4m3fn weights{n}[]", weights.view(np.uint8), "w({})")
         print_array(f"float scales{n}[]", tensors[scales], "{:.8e}F")
         print_array(f"float biases{n}[]", tensors[gemm.input[2]], "{:.8e}F")
-        layers.append(f"{{{weights.shape[0]}, {weights.shape[1]}, weights{n}, scales{n}, biases{n}}}")
+        layers.append(
+            f"{{{weights.shape[0]}, {weights.shape[1]}, weights{n}, scales{n}, biases{n}}}"
+        )
     print_array("layer layers[]", np.array(layers), "{}")
     pixels = np.load(Path(__file__).parents[1] / "digits/test_set.npz")["pixels"][:IMAGES]
     rows = np.array([",".join(map(str, image)) for image in pixels])

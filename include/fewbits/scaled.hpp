@@ -15,5 +15,5 @@
 #include "scaled/magnitudes.hpp"   // max_magnitude, update_max_magnitudes, scale_for
 #include "scaled/microscaling.hpp" // quantize_mx, quantize_mxfp4, quantize_nvfp4 and their reverses
 #include "scaled/quantize.hpp"     // quantize, dequantize
-#include "scaled/scaling.hpp"      // convert_scaled, convert_unscaled
+#include "scaled/scaling.hpp"      // convert_scaled, restore_scaled
 #include "types.hpp"

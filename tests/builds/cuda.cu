@@ -36,16 +36,18 @@ __host__ __device__ unsigned check(unsigned top) {
     memcpy(&x, &bits, sizeof x);
     const float16 h(x);
     const double nudged = x * (1 + 0x1p-40);
-    differences +=
-        differs(h, __half_raw(__float2half_rn(x)).x) +
-        differs(cast<float16, saturation::none, rounding::upward>(x), __half_raw(__float2half_ru(x)).x) +
-        differs(bfloat16(x), __nv_bfloat16_raw(__float2bfloat16_rn(x)).x) +
-        differs(cast<bfloat16, saturation::none, rounding::toward_zero>(x), __nv_bfloat16_raw(__float2bfloat16_rz(x)).x) +
-        differs(float16(nudged), __half_raw(__double2half(nudged)).x) +
-        differs(h * h, __half_raw(__float2half_rn(float(h) * float(h))).x) +
-        differs(sqrt(abs(h)), __half_raw(__float2half_rn(sqrtf(fabsf(h)))).x) +
-        check_float8<float8_e4m3fn>(x, __NV_E4M3) + check_float8<float8_e5m2>(x, __NV_E5M2) +
-        check_float8<float8_e4m3fn>(nudged, __NV_E4M3);
+    differences += differs(h, __half_raw(__float2half_rn(x)).x) +
+                   differs(cast<float16, saturation::none, rounding::upward>(x),
+                           __half_raw(__float2half_ru(x)).x) +
+                   differs(bfloat16(x), __nv_bfloat16_raw(__float2bfloat16_rn(x)).x) +
+                   differs(cast<bfloat16, saturation::none, rounding::toward_zero>(x),
+                           __nv_bfloat16_raw(__float2bfloat16_rz(x)).x) +
+                   differs(float16(nudged), __half_raw(__double2half(nudged)).x) +
+                   differs(h * h, __half_raw(__float2half_rn(float(h) * float(h))).x) +
+                   differs(sqrt(abs(h)), __half_raw(__float2half_rn(sqrtf(fabsf(h)))).x) +
+                   check_float8<float8_e4m3fn>(x, __NV_E4M3) +
+                   check_float8<float8_e5m2>(x, __NV_E5M2) +
+                   check_float8<float8_e4m3fn>(nudged, __NV_E4M3);
   }
   return differences;
 }
@@ -53,7 +55,9 @@ __host__ __device__ unsigned check(unsigned top) {
 constexpr unsigned tops = 1 << 20;
 __device__ unsigned device_differences;
 
-__global__ void check_all() { atomicAdd(&device_differences, check(blockIdx.x * blockDim.x + threadIdx.x)); }
+__global__ void check_all() {
+  atomicAdd(&device_differences, check(blockIdx.x * blockDim.x + threadIdx.x));
+}
 
 int main() {
   unsigned differences = 0;
@@ -64,6 +68,7 @@ int main() {
   if (cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) return std::puts("no GPU") < 0;
   check_all<<<tops / 256, 256>>>();
   if (cudaGetLastError() != cudaSuccess) return 1;
-  if (cudaMemcpyFromSymbol(&differences, device_differences, sizeof differences) != cudaSuccess) return 1;
+  if (cudaMemcpyFromSymbol(&differences, device_differences, sizeof differences) != cudaSuccess)
+    return 1;
   std::printf("device: %u differences\n", differences);
 }

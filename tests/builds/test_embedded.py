@@ -15,7 +15,9 @@ void back(const fp8* source, float* target, unsigned n) { fewbits::convert(sourc
 def test_float8_and_back_is_512_bytes_of_code_and_nothing_else(tmp_path):
     run(*M0, "-c", "-xc++", "-", "-o", tmp_path / "m0.o", input=THERE_AND_BACK)
     rows = map(str.split, run("arm-none-eabi-size", "-A", tmp_path / "m0.o").splitlines())
-    sizes = {row[0]: int(row[1]) for row in rows if row and row[0].startswith(".") and row[1] != "0"}
+    sizes = {
+        row[0]: int(row[1]) for row in rows if row and row[0].startswith(".") and row[1] != "0"
+    }
     print(sizes)
     assert sizes.pop(".text") <= 512
     assert set(sizes) <= {".comment", ".ARM.attributes"}
@@ -24,12 +26,16 @@ def test_float8_and_back_is_512_bytes_of_code_and_nothing_else(tmp_path):
 
 def test_the_bare_metal_classifier_agrees_with_onnx_runtime(tmp_path):
     need("arm-none-eabi-gcc", "qemu-system-arm")
-    answers = np.array(list(run(ROOT / "examples/bare_metal/run", COMMAND, timeout=300).strip()), int)
+    answers = np.array(
+        list(run(ROOT / "examples/bare_metal/run", COMMAND, timeout=300).strip()), int
+    )
 
     digits = ROOT / "examples/digits"
     run(COMMAND, "convert", digits / "digits.onnx", tmp_path / "fp8.onnx", "--to", "fp8")
     test_set = np.load(digits / "test_set.npz")
     session = onnxruntime.InferenceSession(tmp_path / "fp8.onnx")
-    expected = session.run(None, {"pixels": test_set["pixels"][:60].astype(np.float32)})[0].argmax(1)
+    expected = session.run(None, {"pixels": test_set["pixels"][:60].astype(np.float32)})[0].argmax(
+        1
+    )
     np.testing.assert_array_equal(answers, expected)
     assert np.mean(answers == test_set["labels"][:60]) > 0.9

@@ -28,14 +28,18 @@ CASES = [
 
 
 def compile_statement(header, statement):
-    source = f"#include <fewbits/{header}>\nusing namespace fewbits;\nvoid f(void* p) {{{statement}}}"
+    source = (
+        f"#include <fewbits/{header}>\nusing namespace fewbits;\nvoid f(void* p) {{{statement}}}"
+    )
     flags = ["-std=c++17", "-Werror=unused-result", "-fsyntax-only", INCLUDE]
     return attempt(CXX, *flags, "-xc++", "-", input=source)
 
 
 @pytest.mark.parametrize(("header", "statement", "advice"), CASES)
 def test_misuse_is_explained(header, statement, advice):
-    errors = [line for line in compile_statement(header, statement).stderr.splitlines() if "error" in line]
+    errors = [
+        line for line in compile_statement(header, statement).stderr.splitlines() if "error" in line
+    ]
     assert errors
     assert advice in errors[0]
 

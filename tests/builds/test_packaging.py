@@ -5,14 +5,27 @@ import shutil
 import tarfile
 
 import pytest
-from toolbox import BUILD, COMMAND, CXX, ENVIRONMENT, ROOT, STRICT, attempt, need, run, write_files, xsimd_flags
+from toolbox import (
+    BUILD,
+    COMMAND,
+    CXX,
+    ENVIRONMENT,
+    ROOT,
+    STRICT,
+    attempt,
+    need,
+    run,
+    write_files,
+    xsimd_flags,
+)
 
 PROGRAM = """#include <fewbits/fewbits.hpp>
 #include <cstdio>
 int main() {
+  using namespace fewbits;
   float values[100] = {500};
-  auto* small = fewbits::convert_in_place<fewbits::float8_e4m3fn, fewbits::saturation::finite>(values, 100);
-  std::printf("%s %g %d", FEWBITS_VERSION, double(*small), fewbits::use_isa(fewbits::isa::portable));
+  auto* small = convert_in_place<float8_e4m3fn, saturation::finite>(values, 100);
+  std::printf("%s %g %d", FEWBITS_VERSION, double(*small), use_isa(isa::portable));
 }
 """
 ONNX_PROGRAM = """#include <fewbits/onnx.hpp>
@@ -98,7 +111,9 @@ def test_fetch_content_downloads_nothing_else(tmp_path, version, repository):
     assert [path.name for path in tmp_path.glob("build/_deps/*-src")] == ["fewbits-src"]
 
 
-@pytest.mark.parametrize(("flags", "portable"), [([], 1), ([NO_XSIMD], 0), (["-DFEWBITS_USE_XSIMD=OFF"], 0)])
+@pytest.mark.parametrize(
+    ("flags", "portable"), [([], 1), ([NO_XSIMD], 0), (["-DFEWBITS_USE_XSIMD=OFF"], 0)]
+)
 def test_find_package(tmp_path, version, prefix, flags, portable):
     getting = f"find_package(fewbits {version} REQUIRED)\nfind_package(fewbits REQUIRED)"
     run(*cmake_project(tmp_path, getting), f"-DCMAKE_PREFIX_PATH={prefix}", *flags)
@@ -113,13 +128,21 @@ def test_find_package_with_the_onnx_component(tmp_path, prefix):
 
 def test_a_missing_onnx_library_is_named(tmp_path, prefix):
     configure = cmake_project(tmp_path, "find_package(fewbits REQUIRED COMPONENTS onnx)")
-    done = attempt(*configure, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_DISABLE_FIND_PACKAGE_ONNX=ON")
+    done = attempt(
+        *configure, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_DISABLE_FIND_PACKAGE_ONNX=ON"
+    )
     assert done.returncode != 0
     assert "ONNX 1.22" in " ".join(done.stderr.split())
 
 
 def test_pkg_config(tmp_path, version, prefix):
-    write_files(tmp_path, {"main.cpp": PROGRAM, "Makefile": "a.out:\n\t$(CXX) $(shell pkg-config --cflags fewbits) main.cpp"})
+    write_files(
+        tmp_path,
+        {
+            "main.cpp": PROGRAM,
+            "Makefile": "a.out:\n\t$(CXX) $(shell pkg-config --cflags fewbits) main.cpp",
+        },
+    )
     environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "share/pkgconfig")}
     assert run("pkg-config", "--modversion", "fewbits", env=environment).strip() == version
     run("make", cwd=tmp_path, env=environment)
@@ -127,10 +150,12 @@ def test_pkg_config(tmp_path, version, prefix):
 
 
 def test_a_meson_wrap(tmp_path, version, repository):
-    wrap = f"[wrap-git]\nurl = file://{repository}\nrevision = main\n[provide]\nfewbits = fewbits_dep\n"
+    wrap = f"[wrap-git]\nurl = file://{repository}\nrevision = main\n"
     project = f"""project('user', 'cpp', default_options: ['cpp_std=c++17'])
         executable('user', 'main.cpp', dependencies: dependency('fewbits', version: '{version}'))"""
-    write_files(tmp_path, {"subprojects/fewbits.wrap": wrap, "meson.build": project, "main.cpp": PROGRAM})
+    write_files(
+        tmp_path, {"subprojects/fewbits.wrap": wrap, "meson.build": project, "main.cpp": PROGRAM}
+    )
     run("meson", "setup", "build", cwd=tmp_path)
     assert build_and_run(tmp_path) == f"{version} 448 1"
 
@@ -143,12 +168,17 @@ def test_meson_builds_and_runs_the_number_tests(tmp_path):
 
 def test_the_packaged_command_loads_nothing_from_the_checkout_or_its_environment(tmp_path, prefix):
     shutil.copy(ROOT / "examples/digits/digits.onnx", tmp_path)
-    for words in (["convert", "--to", "fp8"], ["tune", "--to", "fp16", "--rtol", "0.05", "--atol", "0.05"]):
+    for words in (
+        ["convert", "--to", "fp8"],
+        ["tune", "--to", "fp16", "--rtol", "0.05", "--atol", "0.05"],
+    ):
         command = prefix / "bin/fewbits", *words, "digits.onnx", "out.onnx"
         done = attempt(*command, cwd=tmp_path, env={"LD_DEBUG": "libs"})
         assert done.returncode == 0, done.stderr[-2000:]
         assert str(ENVIRONMENT) not in done.stderr and str(ROOT) not in done.stderr
-        assert (tmp_path / "out.onnx").stat().st_size < 0.6 * (tmp_path / "digits.onnx").stat().st_size
+        assert (tmp_path / "out.onnx").stat().st_size < 0.6 * (
+            tmp_path / "digits.onnx"
+        ).stat().st_size
     assert f"calling init: {prefix}/bin/../lib/fewbits/libonnxruntime" in done.stderr
     licensed = {path.parent.name for path in prefix.glob("share/doc/fewbits/third-party/*/LICENSE")}
     assert licensed >= {"libonnx", "libprotobuf", "onnxruntime-cpp", "libstdcxx", "cli11"}

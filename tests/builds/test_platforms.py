@@ -78,7 +78,10 @@ def test_older_x86(tmp_path):
     need("qemu-x86_64")
     program = build_suites(tmp_path, COMPILERS["system GCC"], "-std=c++17", "-static")
     runs = [[program], *(["qemu-x86_64", "-cpu", cpu, program] for cpu in ("Haswell", "Nehalem"))]
-    assert in_parallel(lambda command: kernels_skipped(*command), runs)[1:] == [["avx512"], ["avx2", "avx512"]]
+    assert in_parallel(lambda command: kernels_skipped(*command), runs)[1:] == [
+        ["avx512"],
+        ["avx2", "avx512"],
+    ]
 
 
 @platforms
@@ -88,7 +91,9 @@ def test_older_x86(tmp_path):
 )
 def test_other_processors(triple, emulator, has_portable, tmp_path):
     need(f"qemu-{emulator}")
-    program = build_suites(tmp_path, f"{triple}-linux-gnu-g++", "-std=c++17", "-static", "-Wno-psabi")
+    program = build_suites(
+        tmp_path, f"{triple}-linux-gnu-g++", "-std=c++17", "-static", "-Wno-psabi"
+    )
     assert ("portable" not in kernels_skipped(f"qemu-{emulator}", program)) == has_portable
 
 

@@ -17,7 +17,7 @@ TEMPLATE_LIST_TEST_CASE("the share of random values that round up is the fractio
   const oracle& format = oracle::of<TestType>();
   const std::uint32_t stride = sizeof(TestType) == 1 ? 1 : 101;
   for (std::uint32_t code = 0; code + 1 < format.code_count(); code += stride) {
- if (!(format.value(code) < format.largest())) break;
+    if (!(format.value(code) < format.largest())) break;
     const double low = format.value(code), gap = format.value(code + 1) - low;
     // A number that is `parts` / 2^31 of the way up must round up for exactly the top `parts` of
     // the 2^31 random values that count.

@@ -13,23 +13,27 @@ extern "C" {
 const char* type_name(dtype type) { return name_of(type); }
 bool use_kernels(isa kernels) { return use_isa(kernels); }
 
-void convert_any(const void* source, dtype from, void* target, dtype to, size_t count, saturation policy) {
+void convert_any(const void* source, dtype from, void* target, dtype to, size_t count,
+                 saturation policy) {
   convert(source, from, target, to, count, policy);
 }
 
 // Each of these quantises `values`, and then overwrites them with what comes back.
 
-void round_trip_grouped(float* values, float8_e4m3fn* elements, float* scales, const grouping* groups) {
+void round_trip_grouped(float* values, float8_e4m3fn* elements, float* scales,
+                        const grouping* groups) {
   quantize(values, elements, scales, *groups);
   dequantize(elements, values, scales, *groups);
 }
 
-void round_trip_mxfp8_e4m3(float* values, float8_e4m3fn* elements, float8_e8m0fnu* scales, size_t count) {
+void round_trip_mxfp8_e4m3(float* values, float8_e4m3fn* elements, float8_e8m0fnu* scales,
+                           size_t count) {
   quantize_mx(values, elements, scales, count);
   dequantize_mx(elements, values, scales, count);
 }
 
-void round_trip_mxfp8_e5m2(float* values, float8_e5m2* elements, float8_e8m0fnu* scales, size_t count) {
+void round_trip_mxfp8_e5m2(float* values, float8_e5m2* elements, float8_e8m0fnu* scales,
+                           size_t count) {
   quantize_mx(values, elements, scales, count);
   dequantize_mx(elements, values, scales, count);
 }
@@ -39,7 +43,8 @@ void round_trip_mxfp4(float* values, uint8_t* packed, float8_e8m0fnu* scales, si
   dequantize_mxfp4(packed, values, scales, count);
 }
 
-void round_trip_nvfp4(float* values, uint8_t* packed, float8_e4m3fn* scales, size_t count, float* tensor_scale) {
+void round_trip_nvfp4(float* values, uint8_t* packed, float8_e4m3fn* scales, size_t count,
+                      float* tensor_scale) {
   *tensor_scale = quantize_nvfp4(values, packed, scales, count);
   dequantize_nvfp4(packed, values, scales, count, *tensor_scale);
 }

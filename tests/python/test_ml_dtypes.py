@@ -10,7 +10,9 @@ SIGNED = f"{MAIN} {OTHERS}".split()
 
 
 def every_value(name):
-    return np.arange(2 ** ml_dtypes.finfo(name).bits).astype(f"u{np.dtype(name).itemsize}").view(name)
+    return (
+        np.arange(2 ** ml_dtypes.finfo(name).bits).astype(f"u{np.dtype(name).itemsize}").view(name)
+    )
 
 
 def floats_to_try(name):
@@ -46,7 +48,9 @@ def test_saturating_is_clamping_first(fewbits, name):
     largest = np.float32(ml_dtypes.finfo(name).max)
     clamped = np.clip(x, -largest, largest)
     assert_same(fewbits.convert(x, name, "finite"), clamped.astype(name))
-    assert_same(fewbits.convert(x, name, "keep_inf"), np.where(np.isinf(x), x, clamped).astype(name))
+    assert_same(
+        fewbits.convert(x, name, "keep_inf"), np.where(np.isinf(x), x, clamped).astype(name)
+    )
 
 
 @pytest.mark.parametrize("source", MAIN.split())

@@ -34,9 +34,21 @@ def unpacked(packed, count):
 @pytest.mark.parametrize("specials", [False, True])
 @pytest.mark.parametrize(
     ("shape", "block"),
-    [((1, 1, 5001), 0), ((1, 37, 128), 0), ((1, 9, 1000), 0), ((70, 131, 1), 0), ((3, 5, 7), 0)]
-    + [((1, 700, 64), 0), ((1, 3, 20000), 0), ((5, 300, 1), 32), ((1, 9000, 1), 16)]
-    + [((2, 70, 67), 32), ((4, 100, 1), 7), ((2, 3, 4), 8), ((2, 90, 1), 1)],
+    [
+        ((1, 1, 5001), 0),
+        ((1, 37, 128), 0),
+        ((1, 9, 1000), 0),
+        ((70, 131, 1), 0),
+        ((3, 5, 7), 0),
+        ((1, 700, 64), 0),
+        ((1, 3, 20000), 0),
+        ((5, 300, 1), 32),
+        ((1, 9000, 1), 16),
+        ((2, 70, 67), 32),
+        ((4, 100, 1), 7),
+        ((2, 3, 4), 8),
+        ((2, 90, 1), 1),
+    ],
 )
 def test_per_tensor_channel_and_block(fewbits, shape, block, specials):
     x = weights(np.prod(shape), specials).reshape(shape)
@@ -57,10 +69,16 @@ def test_per_tensor_channel_and_block(fewbits, shape, block, specials):
 
 
 @pytest.mark.parametrize("count", [1, 31, 32, 33, 4096, 10_001])
-@pytest.mark.parametrize(("size", "specials"), [(1, False), (1, True), (2.0**-120, False), (2.0**120, False)])
+@pytest.mark.parametrize(
+    ("size", "specials"), [(1, False), (1, True), (2.0**-120, False), (2.0**120, False)]
+)
 @pytest.mark.parametrize(
     ("recipe", "name", "top_exponent"),
-    [("mxfp8_e4m3", "float8_e4m3fn", 8), ("mxfp8_e5m2", "float8_e5m2", 15), ("mxfp4", "float4_e2m1fn", 2)],
+    [
+        ("mxfp8_e4m3", "float8_e4m3fn", 8),
+        ("mxfp8_e5m2", "float8_e5m2", 15),
+        ("mxfp4", "float4_e2m1fn", 2),
+    ],
 )
 def test_mx(fewbits, recipe, name, top_exponent, size, specials, count):
     x = weights(count, specials) * F32(size)
@@ -88,7 +106,10 @@ def test_nvfp4(fewbits, size, specials, count):
     spread = np.repeat(scales * tensor_scale, 16)[:count]
     elements = saturated(np.where(np.isnan(spread), 0, x / spread), "float4_e2m1fn")
 
-    packed, stored_scales = np.empty((count + 1) // 2, np.uint8), np.empty(scales.size, "float8_e4m3fn")
+    packed, stored_scales = (
+        np.empty((count + 1) // 2, np.uint8),
+        np.empty(scales.size, "float8_e4m3fn"),
+    )
     stored_tensor_scale = np.empty(1, F32)
     fewbits.call("round_trip_nvfp4", x, packed, stored_scales, count, stored_tensor_scale)
     assert stored_tensor_scale == tensor_scale

@@ -61,8 +61,9 @@ static inline isa best_isa_of_machine() noexcept {
       !has(b, bit_AVX2)) {
     return isa::portable;
   }
-  return has(saved_state, zmm_state) && has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ) ? isa::avx512
-                                                                           : isa::avx2;
+  return has(saved_state, zmm_state) && has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ)
+             ? isa::avx512
+             : isa::avx2;
 #else
   return isa::portable;
 #endif

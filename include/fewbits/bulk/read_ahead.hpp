@@ -17,7 +17,8 @@ public:
 
   /// Asks for one step's worth of elements, some way after `index`.
   template <class Isa>
-  FEWBITS_INLINE static void fetch([[maybe_unused]] const void* array, [[maybe_unused]] int element_bytes,
+  FEWBITS_INLINE static void fetch([[maybe_unused]] const void* array,
+                                   [[maybe_unused]] int element_bytes,
                                    [[maybe_unused]] std::size_t index) noexcept {
 #if defined(__GNUC__)
     const auto size = static_cast<std::size_t>(element_bytes);

@@ -84,7 +84,8 @@ FEWBITS_INLINE V round_magnitudes(const V& x, const layout& from, const layout& 
 
 /// Gives a code the sign of `x`, where the target has room for it.
 template <class V>
-FEWBITS_INLINE V with_sign(const V& code, const V& x, const layout& from, const layout& to) noexcept {
+FEWBITS_INLINE V with_sign(const V& code, const V& x, const layout& from,
+                           const layout& to) noexcept {
   V sign = (x >> (from.width - to.width)) & to.sign_bit;
   if (to.kind == encoding::fnuz) sign = if_equal(code, 0, 0, sign);
   if (!to.has_nan) sign = if_greater(x & from.magnitude_mask, from.infinity_code, 0, sign);
@@ -97,7 +98,7 @@ template <class V>
 FEWBITS_INLINE V narrow(const V& x, const layout& from, const layout& to, const policy& how,
                         const V& random = 0) noexcept {
   const V code = round_magnitudes(x, from, to, how, random);
-return with_sign(settle_specials(code, x, from, to, how), x, from, to);
+  return with_sign(settle_specials(code, x, from, to, how), x, from, to);
 }
 
 /// Rounds floats to a format of `encoding::exponent_only`.

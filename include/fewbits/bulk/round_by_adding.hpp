@@ -25,7 +25,8 @@ FEWBITS_INLINE constexpr bool rounds_by_adding(const layout& to, const policy& h
 template <class Isa>
 FEWBITS_INLINE words<Isa> add_rounding_power(const words<Isa>& x, const layout& to,
                                              const policy& how) noexcept {
-  words<Isa> power = Isa::at_least(x & (float_sign | float_infinity), power_of_two<Isa>(to.min_exponent));
+  words<Isa> power =
+      Isa::at_least(x & (float_sign | float_infinity), power_of_two<Isa>(to.min_exponent));
   // Only this policy minds if a huge finite value gives an infinite sum.
   if (how.overflow == saturation::keep_inf) power = Isa::at_most(power, power_of_two<Isa>(72));
   return Isa::multiply_add(power, power_of_two<Isa>(23 - to.mantissa_bits), x);
@@ -40,7 +41,8 @@ FEWBITS_INLINE shorts<Isa> narrow_by_adding(const floats<Isa>& x, const layout& 
   const word_halves<Isa> sum =
       Isa::halves({add_rounding_power(x.first, to, how), add_rounding_power(x.second, to, how)});
   const auto least_field = static_cast<unsigned>(127 + to.min_exponent + 23 - to.mantissa_bits);
-  const shorts<Isa> field = (sum.high & high.magnitude_mask) >> (high.mantissa_bits - to.mantissa_bits);
+  const shorts<Isa> field =
+      (sum.high & high.magnitude_mask) >> (high.mantissa_bits - to.mantissa_bits);
   const shorts<Isa> code = Isa::capped_sum(field - (least_field << to.mantissa_bits), sum.low);
   if (to.has_infinity && how.overflow == saturation::none) {
     // The shift has put the sum's quiet bit just where the target has its own.

@@ -123,7 +123,7 @@ static void quantize_nvfp4(const From* source, std::uint8_t* packed, float8_e4m3
     for (std::size_t b = 0; b != blocks; ++b) {
       if (chunk_scales[b].bits() == 0) chunk_scales[b] = one;
     }
-    convert_unscaled(chunk_scales, factors, blocks, tensor_scale);
+    restore_scaled(chunk_scales, factors, blocks, tensor_scale);
 
     float4_e2m1fn elements[chunk_size];
     apply_scales<scaling_op::divide, saturation::finite>(source + first, elements, length, factors,
@@ -148,8 +148,8 @@ static void dequantize_nvfp4(const std::uint8_t* packed, To* target, const float
   using namespace detail;
   for_each_chunk(count, [&](std::size_t first, std::size_t length) {
     float factors[chunk_size / nvfp4_block_size];
-    convert_unscaled(scales + first / nvfp4_block_size, factors,
-                     block_count(length, nvfp4_block_size), tensor_scale);
+    restore_scaled(scales + first / nvfp4_block_size, factors,
+                   block_count(length, nvfp4_block_size), tensor_scale);
     float4_e2m1fn elements[chunk_size];
     unpack_nibbles(packed + first / 2, elements, length);
     apply_scales<scaling_op::multiply, saturation::none>(elements, target + first, length, factors,

@@ -98,8 +98,8 @@ static void convert_scaled(const From* source, To* target, std::size_t count,
 
 /// Sets target[i] to `cast<To>(float(source[i]) * scale)`, which undoes `convert_scaled`.
 template <class From, class To>
-static void convert_unscaled(const From* source, To* target, std::size_t count,
-                             float scale) noexcept {
+static void restore_scaled(const From* source, To* target, std::size_t count,
+                           float scale) noexcept {
   using namespace detail;
   apply_scales<scaling_op::multiply, saturation::none>(source, target, count, &scale,
                                                        aligned_runs{});
@@ -107,8 +107,8 @@ static void convert_unscaled(const From* source, To* target, std::size_t count,
 
 /// The same, with a scale for each element.
 template <class From, class To>
-static void convert_unscaled(const From* source, To* target, std::size_t count,
-                             const float* scales) noexcept {
+static void restore_scaled(const From* source, To* target, std::size_t count,
+                           const float* scales) noexcept {
   using namespace detail;
   apply_scales<scaling_op::multiply, saturation::none>(source, target, count, scales, unit_runs{});
 }

@@ -48,7 +48,10 @@ double shortest_stand_in(basic_float<F> x, Format... format) noexcept {
     const int exponent = top_exponent + 1 - digits;
     const auto below = static_cast<long>(std::floor(exact / std::pow(10.0, exponent)));
     nines = 10 * nines + 9;
-    for (const auto& [integer, power] : {std::pair(below, exponent), {below + 1, exponent}, {sign, top_exponent + 1}, {sign * nines, exponent - 1}}) {
+    for (const auto& [integer, power] : {std::pair(below, exponent),
+                                         {below + 1, exponent},
+                                         {sign, top_exponent + 1},
+                                         {sign * nines, exponent - 1}}) {
       const auto [as_parsed, candidate] = read_decimal(integer, power);
       const bool reads_back = is_in_range(as_parsed, layout_of<T>()) && T(as_parsed) == x;
       if (reads_back && cost(candidate) < cost(best)) best = candidate;

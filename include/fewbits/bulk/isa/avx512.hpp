@@ -154,7 +154,8 @@ struct avx512 {
   }
 
   FEWBITS_AVX512 u32 multiply_add(const u32& a, const u32& b, const u32& c) {
-    return as<u32>(_mm512_maskz_fmadd_round_ps(all, __m512(a.v), __m512(b.v), __m512(c.v), _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
+    return as<u32>(_mm512_maskz_fmadd_round_ps(all, __m512(a.v), __m512(b.v), __m512(c.v),
+                                               _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
   }
   FEWBITS_AVX512 u32 at_least(const u32& a, const u32& bound) {
     return as<u32>(_mm512_maskz_range_ps(all, __m512(a.v), __m512(bound.v), 0b0011));
@@ -170,7 +171,7 @@ struct avx512 {
     return avx2::largest_lane(avx2::as<avx2::u32>(_mm256_max_epu32(half<0>(a), half<1>(a))));
   }
 
-struct subnormals_as_zero {
+  struct subnormals_as_zero {
     unsigned callers = _mm_getcsr();
     subnormals_as_zero() noexcept { _mm_setcsr(callers | _MM_DENORMALS_ZERO_ON); }
     ~subnormals_as_zero() { _mm_setcsr(callers); }

@@ -77,7 +77,7 @@ struct doubled {
     Isa::store_bytes(target, x.v.a, x.v.b);
   }
 
-FEWBITS_INLINE static void store_bytes_in_order(void* target, const u16& x) {
+  FEWBITS_INLINE static void store_bytes_in_order(void* target, const u16& x) {
     Isa::store_bytes_in_order(target, x.v.a, x.v.b);
   }
 

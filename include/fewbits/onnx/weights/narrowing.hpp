@@ -269,8 +269,8 @@ private:
       layout_.for_each_run(next.first, next.count, [&](const scale_run& run) {
         const auto* const source = static_cast<decltype(tag)>(narrow) + run.offset;
         const float* const scales = find(blocks, run.scale);
-        if (run.spread) return convert_unscaled(source, after + run.offset, run.count, scales);
-        convert_unscaled(source, after + run.offset, run.count, *scales);
+        if (run.spread) return restore_scaled(source, after + run.offset, run.count, scales);
+        restore_scaled(source, after + run.offset, run.count, *scales);
       });
     });
     if (size_of(from_) >= sizeof(float)) return;
