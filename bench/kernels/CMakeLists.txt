@@ -1,4 +1,4 @@
-option(FEWBITS_BENCH_PEERS "Also measure the libraries in peers/environment.yml" OFF)
+option(FEWBITS_BENCH_PEERS "Also measure the libraries in ../peers/environment.yml" OFF)
 set(FEWBITS_BENCH_PEER_FLAGS -O3 -march=native CACHE STRING "How the peers are built")
 
 fewbits_require_benchmark()

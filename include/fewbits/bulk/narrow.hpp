@@ -27,10 +27,16 @@ static constexpr writer writer_for(const layout& to, const policy& how) noexcept
   return fits ? writer::via_short : writer::general;
 }
 
+/// Whether reading `from` as float makes each NaN quiet. Only float's prefixes are read as they
+/// are.
+FEWBITS_INLINE constexpr bool reads_as_quiet(const layout& from) noexcept {
+  return from.bias <= 64;
+}
+
 /// Whether each value of `from`, read as a float, has only zeros in its low half, and is a quiet
 /// NaN if it is one. Then the high half is the value as a bfloat16.
 FEWBITS_INLINE constexpr bool fits_high_half(const layout& from) noexcept {
-  return from.mantissa_bits <= 7 && from.bias <= 64;
+  return from.mantissa_bits <= 7 && reads_as_quiet(from);
 }
 
 /// Whether `narrow` can take `from` as it is, with no detour through float.
@@ -54,22 +60,26 @@ FEWBITS_INLINE V narrow_to_float(const V& x, saturation overflow) noexcept {
 }
 
 template <class Isa>
-FEWBITS_INLINE shorts<Isa> narrow_to_bfloat16(const floats<Isa>& values,
+FEWBITS_INLINE shorts<Isa> narrow_to_bfloat16(const floats<Isa>& values, const layout& from,
                                               saturation overflow) noexcept {
   constexpr layout to = brain16();
   const word_halves<Isa> x = Isa::halves(values);
+  shorts<Isa> code = x.high;
   // The low half's top bit says "a half or more". Taking 1 off first keeps an even tie down.
-  shorts<Isa> code = x.high + (floored_difference(x.low, ~x.high & 1) >> 15);
+  if (!fits_high_half(from)) code = code + (floored_difference(x.low, ~x.high & 1) >> 15);
 
-  const shorts<Isa> magnitude = sticky_high_half(x) & to.magnitude_mask;
   if (overflow == saturation::finite) {
     code = if_equal(code & to.magnitude_mask, to.infinity_code, code - 1, code);
   }
-  if (overflow == saturation::keep_inf) {
+  if (overflow == saturation::keep_inf && from.max_exponent == to.max_exponent) {
     code = if_equal(x.high & to.magnitude_mask, to.max_code, x.high, code);
   }
+  if (fits_high_half(from)) return code;
+  if (reads_as_quiet(from))
+    return if_greater(x.high & to.magnitude_mask, to.infinity_code, x.high, code);
   constexpr std::uint64_t quiet_bit = to.nan_code - to.infinity_code;
-  return if_greater(magnitude, to.infinity_code, x.high | quiet_bit, code);
+  return if_greater(sticky_high_half(x) & to.magnitude_mask, to.infinity_code, x.high | quiet_bit,
+                    code);
 }
 
 /// Limits the magnitude of finite floats. The offset wraps infinity and NaN around to zero.
@@ -96,8 +106,7 @@ template <class Isa, writer Writer>
 FEWBITS_INLINE shorts<Isa> narrow_floats(const floats<Isa>& x, const layout& from, const layout& to,
                                          const policy& how, const floats<Isa>& random) noexcept {
   if constexpr (Writer == writer::bfloat16) {
-    if (fits_high_half(from) && how.overflow == saturation::none) return Isa::halves(x).high;
-    return narrow_to_bfloat16(x, how.overflow);
+    return narrow_to_bfloat16(x, from, how.overflow);
   } else if constexpr (Writer == writer::via_short) {
     if constexpr (Isa::has_fixed_rounding) {
       if (rounds_by_adding(to, how)) return narrow_by_adding(x, to, how);

@@ -49,6 +49,9 @@ FEWBITS_INLINE V settle_specials(V code, const V& x, const layout& from, const l
   const bool limit_varies = how.is_directed() && overflow != to.max_code;
 
   code = min(code, limit_varies ? rounds_away(x, how) + to.max_code : V(overflow));
+  if (how.infinity_code(to) == to.nan_code && (limit_varies || overflow != to.nan_code)) {
+    return if_greater(magnitude, from.max_code, to.nan_code, code);
+  }
   if (limit_varies || how.infinity_code(to) != overflow) {
     code = if_equal(magnitude, from.infinity_code, how.infinity_code(to), code);
   }
