@@ -110,7 +110,7 @@ void add_modes() {
 /// The scales go after the elements, in the same buffer.
 template <class Scale>
 Scale* scales_after(void* elements, std::size_t count) {
-  return static_cast<Scale*>(static_cast<void*>(static_cast<char*>(elements) + count));
+  return reinterpret_cast<Scale*>(static_cast<char*>(elements) + count);
 }
 
 void add_recipes() {

@@ -26,7 +26,7 @@ template <class To, saturation S = saturation::none, rounding R = rounding::near
   if constexpr (detail::check_elements<From, To>()) {
     detail::convert_typed<From, To, S, R>(data, data, count);
   }
-  return static_cast<To*>(static_cast<void*>(data));
+  return reinterpret_cast<To*>(data);
 }
 
 /// Converts the `count` values of From at the start of a buffer to a larger type, within that
