@@ -2647,7 +2647,7 @@ template <class To, saturation S = saturation::none, rounding R = rounding::near
   if constexpr (detail::check_elements<From, To>()) {
     detail::convert_typed<From, To, S, R>(data, data, count);
   }
-  return static_cast<To*>(static_cast<void*>(data));
+  return reinterpret_cast<To*>(data);
 }
 
 /// Converts the `count` values of From at the start of a buffer to a larger type, within that
@@ -3398,6 +3398,7 @@ constexpr std::uint64_t literal_code(long double x, const layout& to) noexcept {
 /// `1.5_f16`, `448_e4m3fn` and so on, after `using namespace fewbits::literals`.
 inline namespace literals {
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a suffix cannot be bracketed
 #define FEWBITS_LITERAL(suffix, type)                                                              \
   constexpr type operator""##suffix(long double x) noexcept {                                      \
     return detail::from_code<type>(detail::literal_code(x, detail::layout_of<type>()));            \
@@ -3405,6 +3406,8 @@ inline namespace literals {
   constexpr type operator""##suffix(unsigned long long x) noexcept {                               \
     return operator""##suffix(static_cast<long double>(x));                                        \
   }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 FEWBITS_LITERAL(_f16, float16)
 FEWBITS_LITERAL(_bf16, bfloat16)

@@ -40,9 +40,11 @@ std::string all_digits(double x) {
 
 /// Lowers the last place of a positive decimal by one.
 std::string just_below(std::string digits) {
-  for (auto at = digits.rbegin(); *at == '.' || (*at)-- == '0'; ++at) {
-    if (*at != '.') *at = '9';
+  auto at = digits.rbegin();
+  for (; *at == '.' || *at == '0'; ++at) {
+    if (*at == '0') *at = '9';
   }
+  --*at;
   return digits;
 }
 

@@ -32,7 +32,7 @@ public:
     if (!rest_.empty() && rest_.front() == '.') rest_.remove_prefix(1);
     if (rest_.empty()) return 0;
     unsigned digit = 0;
-    std::from_chars(rest_.data(), rest_.data() + 1, digit, 16);
+    std::from_chars(&rest_.front(), &rest_.front() + 1, digit, 16);
     rest_.remove_prefix(1);
     return digit;
   }
