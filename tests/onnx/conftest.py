@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 
 pytest.register_assert_rewrite("support")
@@ -21,3 +24,16 @@ def tricky(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tricky")
     tricky_models.write_all(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def large_model():
+    """Finds a benchmark model by name. Exporting them needs torch, so it is not done here."""
+
+    def find(name):
+        folder = Path(os.environ.get("FEWBITS_MODELS", Path(__file__).parents[2] / "build/models"))
+        if not (folder / f"{name}.npz").exists():
+            pytest.skip(f"run bench/models/benchmark_models.py {name} first")
+        return folder / f"{name}.onnx"
+
+    return find

@@ -1,4 +1,6 @@
 // fewbits convert
+#include "convert.hpp"
+
 #include "arguments.hpp"
 #include "commands.hpp"
 
@@ -67,6 +69,37 @@ void print_left(console& out, const weight_list& left) {
   }
 }
 
+/// Nodes come in hundreds too, so each reason gets one row.
+void print_nodes(console& out, const std::vector<rw::node_report>& nodes, dtype to) {
+  struct group {
+    const rw::node_report* first;
+    std::size_t count;
+  };
+  std::vector<group> groups;
+  std::map<std::string, std::size_t> by_code;
+  std::size_t narrow = 0;
+  for (const rw::node_report& node : nodes) {
+    if (!node.left) {
+      ++narrow;
+      continue;
+    }
+    const auto [entry, is_new] = by_code.try_emplace(node.left->code, groups.size());
+    if (is_new) groups.push_back({&node, 0});
+    ++groups[entry->second].count;
+  }
+  out.line(std::to_string(narrow) + " of " + counted(nodes.size(), "float32 node") + " now in " +
+           name_of(to) +
+           (groups.empty() ? "." : ". These stay in float32; --json lists them all:"));
+  table rows;
+  for (const auto& [first, count] : groups) {
+    rows.push_back({first->name + (count > 1 ? " and " + std::to_string(count - 1) + " more" : ""),
+                    first->left.value_or(rw::reason{}).text});
+  }
+  out.rows(rows);
+}
+
+} // namespace
+
 void print_conversion(console& out, const rw::convert_report& report, dtype to) {
   weight_list converted;
   weight_list left;
@@ -74,6 +107,12 @@ void print_conversion(console& out, const rw::convert_report& report, dtype to) 
     (weight.left ? left : converted).push_back(&weight);
   print_converted(out, converted, to);
   print_left(out, left);
+  if (!report.nodes.empty()) print_nodes(out, report.nodes, to);
+  if (report.casts != 0) out.line("Added " + counted(report.casts, "Cast") + ".");
+  if (!report.converted_io.empty()) {
+    out.line(std::string("Inputs and outputs now in ") + name_of(to) + ": " +
+             list_text(report.converted_io));
+  }
   for (const auto& [name, change] :
        {std::pair("opset", report.opset), {"IR version", report.ir_version}}) {
     if (change.before == change.after) continue;
@@ -97,6 +136,13 @@ json conversion_json(const rw::convert_report& report, dtype to) {
       entry.update({{"reason", weight.left->code}, {"explanation", weight.left->text}});
     (weight.left ? left : converted).push_back(std::move(entry));
   }
+  json narrow_nodes = json::array();
+  json wide_nodes = json::array();
+  for (const rw::node_report& node : report.nodes) {
+    json entry{{"name", node.name}, {"op_type", node.op_type}};
+    if (node.left) entry.update({{"reason", node.left->code}, {"explanation", node.left->text}});
+    (node.left ? wide_nodes : narrow_nodes).push_back(std::move(entry));
+  }
   const auto change = [](rw::version_change number) {
     return json{{"before", number.before}, {"after", number.after}};
   };
@@ -105,8 +151,35 @@ json conversion_json(const rw::convert_report& report, dtype to) {
           {"ir_version", change(report.ir_version)},
           {"inlined_functions", report.inlined_functions},
           {"converted", std::move(converted)},
-          {"left", std::move(left)}};
+          {"left", std::move(left)},
+          {"converted_nodes", std::move(narrow_nodes)},
+          {"left_nodes", std::move(wide_nodes)},
+          {"converted_io", report.converted_io},
+          {"casts", report.casts}};
 }
+
+void add_graph_options(CLI::App& command, rw::convert_options& options) {
+  command.add_option("--keep", options.keep, "Leave the tensors and nodes of this name alone")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  command.add_option("--keep-op", options.keep_ops, "Leave the nodes of this operator type alone")
+      ->type_name("TYPE")
+      ->allow_extra_args(false);
+  const auto add_glob = [&options](const std::string& glob) {
+    options.convert_io.push_back(glob.empty() ? "*" : glob);
+  };
+  command
+      .add_option_function<std::string>(
+          "--convert-io", add_glob,
+          "Give the float32 inputs and outputs, or those of this name, the 16-bit type")
+      ->type_name("[GLOB]")
+      ->expected(0, 1)
+      ->trigger_on_parse();
+  command.add_flag("--freeze-inputs", options.freeze_inputs,
+                   "Make constants of the initializers that are also inputs");
+}
+
+namespace {
 
 struct convert_command {
   file_arguments files;
@@ -132,9 +205,9 @@ struct convert_command {
 } // namespace
 
 void add_convert(CLI::App& program, console& out) {
-  CLI::App& command =
-      add_command(program, out, "convert", "Store a model's weights in a narrower type",
-                  "model.onnx small.onnx --to fp8 --keep '*embed*'");
+  CLI::App& command = add_command(program, out, "convert",
+                                  "Store a model's weights, or also compute, in a narrower type",
+                                  "model.onnx small.onnx --to fp8 --keep '*embed*'");
   const auto self = std::make_shared<convert_command>();
   rw::convert_options& options = self->options;
   command
@@ -144,6 +217,8 @@ void add_convert(CLI::App& program, console& out) {
           "float8_e5m2fnuz")
       ->required()
       ->type_name("TYPE");
+  command.add_flag("--compute", options.compute,
+                   "Run the operators in the 16-bit type too, where that is safe");
   add_scale(command, options.scale, options.block_size);
   add_choice(command, "--form", options.form,
              std::map<std::string, rw::weight_form>{{"cast", rw::weight_form::cast},
@@ -155,14 +230,11 @@ void add_convert(CLI::App& program, console& out) {
                                                {"keep_inf", saturation::keep_inf}},
              "Convert even the tensors that overflow or underflow, under this policy");
   add_min_elements(command, options.min_elements, "Leave smaller tensors alone (1024)");
-  command.add_option("--keep", options.keep, "Leave the tensors and nodes of this name alone")
+  add_graph_options(command, options);
+  command
+      .add_option("--narrow", options.narrow, "Compute these nodes in 16 bits, against the rules")
       ->type_name("GLOB")
       ->allow_extra_args(false);
-  command.add_option("--keep-op", options.keep_ops, "Leave the nodes of this operator type alone")
-      ->type_name("TYPE")
-      ->allow_extra_args(false);
-  command.add_flag("--freeze-inputs", options.freeze_inputs,
-                   "Make constants of the initializers that are also inputs");
   self->files.add_to(command, out);
   command.callback([self, &out] { self->run(out); });
 }

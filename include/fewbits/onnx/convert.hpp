@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/check/graph_rules.hpp>
+#include <fewbits/onnx/compute/pass.hpp>
 #include <fewbits/onnx/opset/raise.hpp>
 #include <fewbits/onnx/passes/options.hpp>
 #include <fewbits/onnx/passes/storage.hpp>
@@ -24,16 +25,23 @@ public:
 
   convert_report run() && {
     report_.warnings = require_valid(index_);
-    for (const finding& warning : keep_.unmatched(index_)) report_.warnings.push_back(warning);
+    unmatched_ = keep_.unmatched(index_);
+    const bool had_functions = !index_.skeleton().functions().empty();
     report_.opset.before = index_.main().opset();
     report_.ir_version.before = index_.skeleton().ir_version();
     if (options_.freeze_inputs && report_.ir_version.before >= first_ir_with_defaults) {
       freeze_inputs(index_, index_.main());
     }
 
-    std::vector<weight> weights = convert_storage();
+    std::vector<weight> weights = options_.compute ? convert_operators() : convert_storage();
+    if (!options_.compute && !options_.convert_io.empty()) {
+      raise_versions(element(onnx_type(options_.to)).cast_opset);
+      compute::convert_interface(index_, options_, report_);
+    }
 
     index_.commit();
+    report_.inlined_functions = had_functions && index_.skeleton().functions().empty();
+    report_.warnings.insert(report_.warnings.end(), unmatched_.begin(), unmatched_.end());
     warn_of_damage(weights, options_, report_.warnings);
     for (weight& next : weights) report_.weights.push_back(std::move(next.report));
     report_.opset.after = index_.main().opset();
@@ -42,25 +50,33 @@ public:
   }
 
 private:
-  void inline_all_functions() {
-    report_.inlined_functions = !index_.skeleton().functions().empty();
-    if (!report_.inlined_functions) return;
-    inline_functions(index_, [this](const graph_node& call, std::size_t first) {
-      keep_.note_inlined(call, first, index_.node_count());
-    });
-    infer_types(index_);
+  void raise_versions(int opset) {
+    if (index_.main().opset() < opset) {
+      if (must_inline_to_raise(index_, opset)) keep_.inline_calls(index_);
+      raise_opset(index_, opset);
+      if (!options_.convert_io.empty()) infer_types(index_);
+    }
+    raise_ir_version(index_, element(onnx_type(options_.to)).ir_version);
   }
 
-  void raise_versions(int opset) {
-    raise_opset(index_, opset);
-    raise_ir_version(index_, element(onnx_type(options_.to)).ir_version);
+  std::vector<weight> convert_operators() {
+    const compute::planner studied(index_, options_, keep_);
+    // A report names an inlined node as it is named now, so such a name must match too.
+    const std::vector<finding> now = keep_.unmatched(index_);
+    const auto matches_now = [&now](const finding& before) {
+      return std::none_of(now.begin(), now.end(),
+                          [&](const finding& still) { return still.message == before.message; });
+    };
+    unmatched_.erase(std::remove_if(unmatched_.begin(), unmatched_.end(), matches_now),
+                     unmatched_.end());
+    return compute::convert_operators(index_, studied, options_, keep_, report_);
   }
 
   std::vector<weight> convert_storage() {
     std::vector<weight> weights = find_weights(index_, options_.to);
-    const weight_judge judge(index_, options_, keep_);
+    const weight_judge judge(index_, options_);
     for (weight& next : weights) {
-      next.report.left = judge.obstacle(next);
+      next.report.left = judge.obstacle(next, keep_);
       if (!next.report.left) next.report.left = judge.not_worthwhile(next);
     }
     judge.measure(weights, [](const weight& next) { return next.is_narrowed(); });
@@ -72,7 +88,7 @@ private:
     }
     if (opset == 0) return weights;
     if (index_.main().opset() < opset && must_inline_to_raise(index_, opset)) {
-      inline_all_functions(); // which moves the weights in them
+      keep_.inline_calls(index_); // which moves the weights in them
       return convert_storage();
     }
     raise_versions(opset);
@@ -85,6 +101,7 @@ private:
   graph_index index_;
   const convert_options& options_;
   keep_rules keep_;
+  std::vector<finding> unmatched_;
   convert_report report_;
 };
 

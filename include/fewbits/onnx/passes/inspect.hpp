@@ -134,9 +134,8 @@ inline std::vector<weight_summary> scan_weights(model subject, const scan_option
     trial.block_size = options.block_size;
     trial.work = options.work;
     validate(trial);
-    const keep_rules keep(index, trial);
     std::vector<weight> weights = find_weights(index, type);
-    weight_judge(index, trial, keep).measure(weights, [&positions](const weight& next) {
+    weight_judge(index, trial).measure(weights, [&positions](const weight& next) {
       return positions.count(next.value) != 0;
     });
     for (const weight& next : weights) {

@@ -1,7 +1,7 @@
 // The tensors and nodes that the user wants left as they are.
 #pragma once
 
-#include <fewbits/onnx/graph/index.hpp>
+#include <fewbits/onnx/graph/infer.hpp>
 #include <fewbits/onnx/passes/options.hpp>
 
 #include <fnmatch.h>
@@ -17,6 +17,17 @@ namespace fewbits::rewriter::detail {
 /// A name always matches itself, even if it has brackets or backslashes.
 inline bool matches_glob(const std::string& glob, const std::string& name) {
   return glob == name || (!name.empty() && ::fnmatch(glob.c_str(), name.c_str(), 0) == 0);
+}
+
+inline bool matches_any(const std::vector<std::string>& globs, const std::string& name) {
+  return std::any_of(globs.begin(), globs.end(),
+                     [&name](const std::string& glob) { return matches_glob(glob, name); });
+}
+
+/// A warning that an option's glob matches no name.
+inline finding unmatched_glob(const char* option, const std::string& glob, const char* things) {
+  return {severity::warning, "unmatched", text(option, " ", quote(glob), " matches no ", things),
+          "It must match a whole name; put * around a part of one."};
 }
 
 class keep_rules {
@@ -38,9 +49,7 @@ public:
           any(values, [&](auto* value) { return matches_glob(glob, value->name); })) {
         continue;
       }
-      warnings.push_back({severity::warning, "unmatched",
-                          text("--keep ", quote(glob), " matches no tensor or node"),
-                          "It must match a whole name; put * around a part of one."});
+      warnings.push_back(unmatched_glob("--keep", glob, "tensor or node"));
     }
     for (const std::string& op_type : op_types_) {
       if (any(nodes, [&](auto* node) { return node->proto->op_type() == op_type; })) continue;
@@ -51,16 +60,22 @@ public:
     return warnings;
   }
 
-  /// What a kept call was inlined to is kept: the nodes from `first` on.
-  void note_inlined(const graph_node& call, std::size_t first, std::size_t end) {
-    if (!keeps(call)) return;
-    for (std::size_t id = first; id < end; ++id) inherited_.insert(id);
+  /// Inlines the model's functions, and infers the types again. What a kept call becomes is kept.
+  void inline_calls(graph_index& index) {
+    inline_functions(index, [&](const graph_node& call, std::size_t first) {
+      if (!keeps(call)) return;
+      for (std::size_t id = first; id < index.node_count(); ++id) nodes_.insert(id);
+    });
+    infer_types(index);
   }
+
+  /// Keeps one more node.
+  void add(const graph_node& node) { nodes_.insert(node.id); }
 
   /// A node is kept along with all that its subgraphs hold.
   [[nodiscard]] bool keeps(const graph_node& node) const {
     return names(node.proto->name(), node.id >= first_new_node_) || lists(node.proto->op_type()) ||
-           inherited_.count(node.id) != 0 ||
+           nodes_.count(node.id) != 0 ||
            (node.scope->owner != nullptr && keeps(*node.scope->owner)) ||
            (node.scope->function != nullptr && lists(node.scope->function->name()));
   }
@@ -69,10 +84,22 @@ public:
     return names(value.name, value.id >= first_new_value_);
   }
 
+  /// Whether a node must work as it did: it is kept, or makes a kept value, or reads a kept weight.
+  [[nodiscard]] bool keeps_work_of(const graph_node& node) const {
+    const auto is_kept = [this](const graph_value* value) {
+      return value != nullptr && keeps(*value);
+    };
+    const auto is_kept_weight = [&](const graph_value* value) {
+      return is_kept(value) && (value->has_initializer() || is_constant_node(value->producer));
+    };
+    return keeps(node) || std::any_of(node.outputs.begin(), node.outputs.end(), is_kept) ||
+           std::any_of(node.inputs.begin(), node.inputs.end(), is_kept_weight);
+  }
+
   /// A weight is kept by its own name, or for the sake of a kept node that reads it, perhaps
   /// through a few nodes that only rearrange it.
   [[nodiscard]] bool keeps_weight(const graph_value& value, int hops = 3) const {
-    if (globs_.empty() && op_types_.empty()) return false;
+    if (globs_.empty() && op_types_.empty() && nodes_.empty()) return false;
     if (keeps(value) || (value.producer != nullptr && keeps(*value.producer))) return true;
     return std::any_of(value.uses.begin(), value.uses.end(), [&](const use& reader) {
       const graph_node& node = *reader.node;
@@ -97,7 +124,7 @@ private:
   const std::vector<std::string>& globs_;
   const std::vector<std::string>& op_types_;
   std::size_t first_new_node_, first_new_value_;
-  std::set<std::size_t> inherited_;
+  std::set<std::size_t> nodes_;
 };
 
 } // namespace fewbits::rewriter::detail

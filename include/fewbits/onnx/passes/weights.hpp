@@ -55,8 +55,8 @@ inline std::vector<weight> find_weights(graph_index& index, dtype to) {
 /// Decides about weights in two rounds: on what the graph says, and then on what their values say.
 class weight_judge {
 public:
-  weight_judge(graph_index& index, const convert_options& options, const keep_rules& keep)
-      : index_(index), options_(options), keep_(keep), scale_(scaling_of(options)) {
+  weight_judge(graph_index& index, const convert_options& options)
+      : index_(index), options_(options), scale_(scaling_of(options)) {
     const border_crossings borders(index);
     steering_ = steering_values(index, borders, activations(index, borders), steers);
     for (const auto& training : index.skeleton().training_info()) {
@@ -66,10 +66,11 @@ public:
   }
 
   /// Why a weight must stay as it is, whatever its size and its values.
-  [[nodiscard]] std::optional<reason> obstacle(const weight& candidate) const {
+  [[nodiscard]] std::optional<reason> obstacle(const weight& candidate,
+                                               const keep_rules& keep) const {
     const graph_value& value = *candidate.value;
     if (candidate.report.left) return candidate.report.left;
-    if (keep_.keeps_weight(value)) return reason{"kept", "you asked to keep it"};
+    if (keep.keeps_weight(value)) return reason{"kept", "you asked to keep it"};
     if (is_overridable(index_, value)) {
       return reason{"input", "it is also an input; --freeze-inputs would make it a constant"};
     }
@@ -119,9 +120,13 @@ public:
     auto damage = damage_in(loss, options_.to);
     const bool loses_infinity = loss.infinite != 0 && options_.saturation == saturation::finite;
     if (steering_.has(measured.value) && (damage || loses_infinity || loss.max_error != 0)) {
-      return reason{"steering", "it steers an operator, and would not stay exact"};
+      return steering();
     }
     return options_.saturation ? std::nullopt : damage;
+  }
+
+  static reason steering() {
+    return {"steering", "it steers an operator, and would not stay exact"};
   }
 
 private:
@@ -137,7 +142,6 @@ private:
 
   graph_index& index_;
   const convert_options& options_;
-  const keep_rules& keep_;
   scaling scale_;
   value_set steering_;
   std::set<std::string> trained_;

@@ -1,0 +1,155 @@
+// Which of a node's float32 operands can become 16 bits, by its schema at the model's opset.
+#pragma once
+
+#include <fewbits/onnx/compute/types.hpp>
+#include <fewbits/onnx/passes/steering.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace fewbits::rewriter::detail::compute {
+
+/// What becomes of a float32 input or output when its node works in 16 bits.
+enum class role {
+  fixed,   // it stays float32
+  follows, // it becomes 16 bits
+  either,  // the node takes both types alike, whatever it makes
+};
+
+/// Operators whose result has the type that an attribute gives.
+inline bool has_type_attribute(const graph_node& node) {
+  return node.is("Cast ConstantOfShape EyeLike SequenceEmpty") ||
+         (node.is("Optional") && node.input(0) == nullptr);
+}
+
+/// Operators that put tensors in a sequence or an optional, or take them out.
+inline bool packs_or_unpacks(const graph_node& node) {
+  return node.is("ConcatFromSequence Optional OptionalGetElement SequenceAt SequenceConstruct "
+                 "SequenceErase SequenceInsert SplitToSequence");
+}
+
+/// Whether this input's values play no part in the result.
+inline bool ignores_values(const use& reader) {
+  return reads_only_shape(*reader.node) ||
+         reader.node->is("EyeLike OptionalHasElement RandomNormalLike RandomUniformLike "
+                         "SequenceLength");
+}
+
+/// Whether this input is a setting with a type of its own, such as the scales of a Resize.
+inline bool is_setting(const use& reader) {
+  return (reader.node->is("Dropout OneHot Resize Upsample") && steers(reader)) ||
+         (is_contrib_op(*reader.node->proto, "GroupQueryAttention") && reader.slot >= 12);
+}
+
+inline bool allows_narrowed(const formal_parameter* formal, const graph_value& value, int target) {
+  onnx::TypeProto type = without_shape(value.type);
+  set_element_in(type, target);
+  return formal != nullptr && allows(*formal, type_name(type));
+}
+
+/// The role of each slot. One that does not hold float32 is `fixed`.
+struct operand_roles {
+  std::vector<role> inputs, outputs;
+
+  explicit operand_roles(const graph_node& node)
+      : inputs(node.inputs.size(), role::fixed), outputs(node.outputs.size(), role::fixed) {}
+
+  [[nodiscard]] bool can_narrow() const {
+    return std::count(inputs.begin(), inputs.end(), role::follows) != 0 ||
+           std::count(outputs.begin(), outputs.end(), role::follows) != 0;
+  }
+};
+
+inline operand_roles roles_by_schema(graph_node& node, const onnx::OpSchema& schema, int target) {
+  operand_roles roles(node);
+  std::vector<std::string> following; // type parameters
+  for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
+    if (!holds_float32(node.inputs[slot]) || is_setting({&node, slot})) continue;
+    const formal_parameter* formal = parameter_at(schema.inputs(), slot);
+    const bool is_apart = node.is("Cast") || ignores_values({&node, slot});
+    if (!allows_narrowed(formal, *node.inputs[slot], target)) {
+      if (is_apart) continue;
+      return operand_roles(node);
+    }
+    roles.inputs[slot] = is_apart ? role::either : role::follows;
+    if (!is_apart) following.push_back(formal->GetTypeStr());
+  }
+  for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
+    if (!holds_float32(node.outputs[slot])) continue;
+    const formal_parameter* formal = parameter_at(schema.outputs(), slot);
+    if (formal == nullptr) continue;
+    const bool is_bound = packs_or_unpacks(node) ||
+                          std::count(following.begin(), following.end(), formal->GetTypeStr()) != 0;
+    if (!is_bound && !has_type_attribute(node)) continue;
+    if (allows_narrowed(formal, *node.outputs[slot], target)) {
+      roles.outputs[slot] = role::follows;
+    } else if (is_bound) {
+      return operand_roles(node);
+    }
+  }
+  return roles;
+}
+
+inline operand_roles roles_in_runtime_op(graph_node& node, int target) {
+  operand_roles roles(node);
+  if (target == onnx::TensorProto::BFLOAT16 &&
+      is_contrib_op(*node.proto, "BiasAdd BiasSoftmax BiasSplitGelu EmbedLayerNormalization "
+                                 "FusedConv FusedGemm NhwcConv")) {
+    return roles;
+  }
+  for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
+    if (holds_float32(node.inputs[slot]) && !is_setting({&node, slot})) {
+      roles.inputs[slot] = role::follows;
+    }
+  }
+  for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
+    if (holds_float32(node.outputs[slot]) && fixed_output_type(*node.proto, slot) == 0) {
+      roles.outputs[slot] = role::follows;
+    }
+  }
+  return roles;
+}
+
+/// Whether the operator and the type of every operand are known.
+inline bool is_understood(const graph_node& node) {
+  const auto is_typed = [](const graph_value* value) {
+    return value == nullptr || is_known(value->type);
+  };
+  return (schema_of(node) != nullptr || is_uniform_runtime_op(*node.proto)) &&
+         std::all_of(node.inputs.begin(), node.inputs.end(), is_typed) &&
+         std::all_of(node.outputs.begin(), node.outputs.end(), is_typed);
+}
+
+/// Whether a node needs float32 though its schema may allow more: its attributes or its definition
+/// have float32 tensors, it looks at bits, or ONNX Runtime takes the type and then fails.
+inline bool needs_float32(const graph_node& node) {
+  return node.is("BitCast MeanVarianceNormalization") || node.proto->domain() == "ai.onnx.ml" ||
+         is_quantized_op(node) || (node.is("Attention") && node.output(3) != nullptr) ||
+         (node.is("ScatterElements ScatterND") &&
+          string_attribute(*node.proto, "reduction", "none") != "none");
+}
+
+/// For a node that has no subgraph.
+inline operand_roles roles_of(graph_node& node, int target) {
+  if (!is_understood(node) || needs_float32(node)) return operand_roles(node);
+  const onnx::OpSchema* schema = schema_of(node);
+  return schema != nullptr ? roles_by_schema(node, *schema, target)
+                           : roles_in_runtime_op(node, target);
+}
+
+/// The first opset, from the model's on, at which a node's first input may be `target`; or 0.
+inline int opset_that_narrows(const graph_node& node, int target) {
+  if (!plain_domain(node.proto->domain()).empty() || !holds_float32(node.input(0))) return 0;
+  for (int opset = node.scope->opset(); opset <= newest_opset(); ++opset) {
+    const onnx::OpSchema* schema = schema_at(*node.proto, opset);
+    if (schema != nullptr &&
+        allows_narrowed(parameter_at(schema->inputs(), 0), *node.input(0), target)) {
+      return opset;
+    }
+  }
+  return 0;
+}
+
+} // namespace fewbits::rewriter::detail::compute

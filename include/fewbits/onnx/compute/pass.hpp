@@ -1,0 +1,109 @@
+// Moves a model's operators, or only its inputs and outputs, to 16 bits, and reports on it.
+#pragma once
+
+#include <fewbits/onnx/compute/planner.hpp>
+#include <fewbits/onnx/compute/rewrite.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fewbits::rewriter::detail::compute {
+
+/// Reports the inputs and outputs that a plan converts, and warns of those that it cannot, or that
+/// `doubt_about(value)` has a word on.
+template <class Doubt>
+void report_interface(const wiring& wires, const plan& chosen, const convert_options& options,
+                      const Doubt& doubt_about, convert_report& report) {
+  std::vector<std::string> matched;
+  for (std::size_t id = wide_site + 1; id < wires.sites().size(); ++id) {
+    const site& place = wires.sites()[id];
+    if (place.node != nullptr) continue;
+    const graph_value& value = place.results.empty()
+                                   ? *wires.readings()[place.readings.front()].value
+                                   : *place.results.front();
+    if (std::find(matched.begin(), matched.end(), value.name) != matched.end()) continue;
+    matched.push_back(value.name);
+    if (!chosen.is_narrow(id)) {
+      report.warnings.push_back(
+          {severity::warning, "interface",
+           text(quote(value.name), " stays float32: it cannot be cast, and a node needs float32"),
+           "With --compute, the report gives that node's reason."});
+      continue;
+    }
+    report.converted_io.push_back(value.name);
+    if (const std::optional<std::string> doubt = doubt_about(value)) {
+      report.warnings.push_back(
+          {severity::warning, "interface",
+           text(quote(value.name), " is now ", name_of(options.to), ", though ", *doubt),
+           "Give --convert-io a glob that leaves it out."});
+    }
+  }
+  for (const std::string& glob : options.convert_io) {
+    if (std::none_of(matched.begin(), matched.end(),
+                     [&glob](const std::string& name) { return matches_glob(glob, name); })) {
+      report.warnings.push_back(unmatched_glob("--convert-io", glob, "float32 input or output"));
+    }
+  }
+}
+
+/// The number of Casts between float32 and `to` among the nodes from `first` on.
+inline std::uint64_t count_casts(graph_index& index, std::size_t first, dtype to) {
+  const auto nodes = index.nodes();
+  return static_cast<std::uint64_t>(std::count_if(nodes.begin(), nodes.end(), [&](auto* node) {
+    return node->id >= first && node->is("Cast") &&
+           (node->input(0)->element_type() == onnx_type(to) ||
+            node->output(0)->element_type() == onnx_type(to));
+  }));
+}
+
+/// Converts the inputs and outputs that the options name, with a Cast for each. Needs the types.
+inline void convert_interface(graph_index& index, const convert_options& options,
+                              convert_report& report) {
+  const wiring wires(index, options);
+  const std::size_t sites = wires.sites().size();
+  const plan chosen(wires, std::vector<std::optional<reason>>(sites), std::vector<bool>(sites));
+  report_interface(wires, chosen, options, [](const auto&) { return std::nullopt; }, report);
+  const std::size_t first_new_node = index.node_count();
+  rewrite(index, wires, chosen, options.to).run();
+  report.casts = count_casts(index, first_new_node, options.to);
+}
+
+/// Plans and rewrites a graph that has been studied. Returns its weights.
+inline std::vector<weight> convert_operators(graph_index& index, const planner& studied,
+                                             const convert_options& options, const keep_rules& keep,
+                                             convert_report& report) {
+  const plan chosen = studied.make_plan(
+      keep, [&](const graph_node& node) { return matches_any(options.narrow, label_of(node)); });
+  for (const auto& [node, left] : studied.outcomes(chosen)) {
+    report.nodes.push_back({label_of(*node), node->proto->op_type(), left});
+  }
+  for (const std::string& glob : options.narrow) {
+    if (std::none_of(report.nodes.begin(), report.nodes.end(),
+                     [&glob](const node_report& node) { return matches_glob(glob, node.name); })) {
+      report.warnings.push_back(unmatched_glob("--narrow", glob, "node that works in float32"));
+    }
+  }
+  report_interface(
+      studied.wires(), chosen, options,
+      [&](const graph_value& value) { return studied.doubt_about(value); }, report);
+
+  std::vector<weight> weights = studied.weights_under(chosen, keep);
+  const std::size_t first_new_node = index.node_count();
+  rewrite change(index, studied.wires(), chosen, options.to);
+  for (weight& next : weights) change.place(next);
+  std::move(change).run();
+  tidy_casts(index, keep);
+  report.casts = count_casts(index, first_new_node, options.to);
+  for_each_element_type(index, [&](int code, const graph_value&) {
+    if (code == onnx_type(options.to)) raise_ir_version(index, element(code).ir_version);
+  });
+  index.commit();
+  annotate_types(index);
+  return weights;
+}
+
+} // namespace fewbits::rewriter::detail::compute

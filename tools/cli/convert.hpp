@@ -1,0 +1,18 @@
+// The parts of `fewbits convert` that `fewbits tune` shares.
+#pragma once
+
+#include "console.hpp"
+
+#include <fewbits/onnx/passes/options.hpp>
+
+#include <CLI/CLI.hpp>
+
+namespace fewbits::cli {
+
+/// Adds --keep, --keep-op, --convert-io and --freeze-inputs.
+void add_graph_options(CLI::App& command, rewriter::convert_options& options);
+
+void print_conversion(console& out, const rewriter::convert_report& report, dtype to);
+json conversion_json(const rewriter::convert_report& report, dtype to);
+
+} // namespace fewbits::cli
