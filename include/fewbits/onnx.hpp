@@ -1,4 +1,5 @@
-// The ONNX rewriter: reads, checks, converts and writes models of any size. Link fewbits::onnx.
+// The ONNX rewriter: reads, checks, edits, converts and writes models of any size. Link
+// fewbits::onnx.
 //
 //     namespace rw = fewbits::rewriter;
 //     rw::model model = rw::load("model.onnx");     // the graph alone; weights stay in their files
@@ -13,6 +14,7 @@
 
 #include <fewbits/onnx/check/check.hpp>    // check
 #include <fewbits/onnx/convert.hpp>        // convert, convert_weights, convert_tensor
+#include <fewbits/onnx/edit/edit.hpp>      // editor, make_tensor, to_vector
 #include <fewbits/onnx/io/load.hpp>        // load
 #include <fewbits/onnx/io/save.hpp>        // save
 #include <fewbits/onnx/passes/inspect.hpp> // inspect, scan_weights

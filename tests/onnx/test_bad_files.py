@@ -51,10 +51,11 @@ def as_short_float_data(tensor):
 
 
 def diagnosis(path="in.onnx"):
-    """The findings of `check`, having made sure that the others say the same and write nothing."""
+    """The first finding of `inspect`, having made sure that the others say the same and write nothing."""
     before = files_in()
-    findings = report("check", path, status=1)["findings"]
-    assert report("inspect", path, status=1)["findings"] == findings
+    findings = report("inspect", path, status=1)["findings"]
+    # After a faulty tensor, `check` alone goes on to the graph.
+    assert report("check", path, status=1)["findings"][: len(findings)] == findings
     assert report("convert", path, "out.onnx", "--to=fp16", status=1)["findings"] == findings
     assert files_in() == before
     done = fewbits("convert", path, "out.onnx", "--to=fp16", status=1)
@@ -168,7 +169,7 @@ def test_an_output_that_cannot_be_a_file(output):
 def test_names_stay_text():
     name = "w\x1b[2J\n\x9b重み??"
     contents = passthrough(**{name: normal(32, 32)}).SerializeToString()
-    Path("in.onnx").write_bytes(contents.replace(b"??", b"\xff\xfe"))
+    Path("in.onnx").write_bytes(contents.replace("み??".encode(), "み".encode() + b"\xff\xfe"))
     for arguments in (["convert", "in.onnx", "out.onnx", "--to=fp16"], ["inspect", "in.onnx"]):
         assert "w\\x1b[2J\\x0a\\x9b重み\ufffd\ufffd" in fewbits(*arguments).stdout
     converted = report("convert", "in.onnx", "out.onnx", "--to=fp16")["converted"]

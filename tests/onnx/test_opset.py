@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support import check_fully, convert, files_in, normal, parse, run
+from support import check_fully, convert, files_in, normal, parse, passes_checker, run
 
 # Storing an extra weight in these ways needs opsets 13, 19 and 21.
 TARGETS = {13: ["bf16"], 19: ["fp8"], 21: ["fp8", "--form=dequantize", "--scale=block:16"]}
@@ -204,7 +204,10 @@ def test_results_do_not_change(opset, body, x, expected, functions, initializers
             continue
         assert convert(model, *flags)["opset"] == {"before": opset, "after": target}
         # The standard has these two only from later on, and only up to earlier.
-        if not ("LayerNorm" in body and target < 17) and not ("GroupNorm" in body and target < 21):
+        is_foreign = ("LayerNorm" in body and target < 17) or ("GroupNorm" in body and target < 21)
+        # For old pools, onnx counts a last window that lies wholly in the padding, and no runtime does.
+        is_miscounted = "ceil_mode" in body and target < 19 and not passes_checker("in.onnx")
+        if not is_foreign and not is_miscounted:
             check_fully()
         for optimise in (True, False):
             got = run("out.onnx", {"x": x}, optimise)[0]

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cstddef>
 #include <system_error>
+#include <utility>
+#include <variant>
 
 namespace fewbits::cli {
 
@@ -141,6 +143,34 @@ json file_arguments::to_json(const console& out) const {
           {"dry_run", save.dry_run},
           {"input_bytes", input_bytes},
           {"output_bytes", saved.bytes}};
+}
+
+void print_ports(console& out, const rw::model_summary& summary) {
+  for (const auto& [title, ports] :
+       {std::pair("Inputs", &summary.inputs), {"Outputs", &summary.outputs}}) {
+    table rows;
+    for (const rw::port_summary& port : *ports) {
+      rows.push_back({port.name, port.type, rw::detail::describe_shape(port),
+                      port.has_default ? "has a default" : ""});
+    }
+    out.line(title);
+    out.rows(rows);
+  }
+}
+
+json to_json(const std::vector<rw::port_summary>& ports) {
+  json list = json::array();
+  for (const rw::port_summary& port : ports) {
+    json shape = port.shape ? json::array() : json();
+    for (const rw::dimension& dim : port.shape.value_or(std::vector<rw::dimension>())) {
+      std::visit([&shape](const auto& size) { shape.push_back(size); }, dim);
+    }
+    list.push_back({{"name", port.name},
+                    {"type", port.type},
+                    {"shape", shape},
+                    {"has_default", port.has_default}});
+  }
+  return list;
 }
 
 json to_json(const conversion_loss& loss) {

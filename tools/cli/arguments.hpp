@@ -11,6 +11,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace fewbits::cli {
 
@@ -68,6 +69,10 @@ struct file_arguments {
   [[nodiscard]] json to_json(const console& out) const;
 };
 
+/// Prints a model's inputs and outputs.
+void print_ports(console& out, const rw::model_summary& summary);
+
+json to_json(const std::vector<rw::port_summary>& ports);
 json to_json(const conversion_loss& loss);
 
 } // namespace fewbits::cli

@@ -10,6 +10,7 @@ namespace fewbits::cli {
 void add_check(CLI::App& program, console& out);
 void add_compare(CLI::App& program, console& out);
 void add_convert(CLI::App& program, console& out);
+void add_edit(CLI::App& program, console& out);
 void add_inspect(CLI::App& program, console& out);
 
 } // namespace fewbits::cli

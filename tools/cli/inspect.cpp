@@ -7,21 +7,10 @@
 #include <memory>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 namespace fewbits::cli {
 namespace {
-
-void print_ports(console& out, const char* title, const std::vector<rw::port_summary>& ports) {
-  table rows;
-  for (const rw::port_summary& port : ports) {
-    rows.push_back({port.name, port.type, rw::detail::describe_shape(port),
-                    port.has_default ? "has a default" : ""});
-  }
-  out.line(title);
-  out.rows(rows);
-}
 
 void print_summary(console& out, const rw::model_summary& summary) {
   std::string opsets;
@@ -34,8 +23,7 @@ void print_summary(console& out, const rw::model_summary& summary) {
   if (!summary.producer.empty()) facts.push_back({"producer", summary.producer});
   if (summary.functions != 0) facts.push_back({"functions", std::to_string(summary.functions)});
   out.rows(facts);
-  print_ports(out, "Inputs", summary.inputs);
-  print_ports(out, "Outputs", summary.outputs);
+  print_ports(out, summary);
 
   std::vector<std::pair<std::string, std::size_t>> by_count(summary.operators.begin(),
                                                             summary.operators.end());
@@ -81,32 +69,17 @@ void print_weights(console& out, const std::vector<rw::weight_summary>& weights,
   out.rows(rows);
 }
 
-json ports_json(const std::vector<rw::port_summary>& ports) {
-  json list = json::array();
-  for (const rw::port_summary& port : ports) {
-    json shape = port.shape ? json::array() : json();
-    for (const rw::dimension& dim : port.shape.value_or(std::vector<rw::dimension>())) {
-      std::visit([&shape](const auto& size) { shape.push_back(size); }, dim);
-    }
-    list.push_back({{"name", port.name},
-                    {"type", port.type},
-                    {"shape", shape},
-                    {"has_default", port.has_default}});
-  }
-  return list;
-}
-
 json summary_json(const rw::model_summary& summary) {
   json types = json::object();
   for (const auto& [name, total] : summary.types) {
     types[name] = {
         {"tensors", total.tensors}, {"elements", total.elements}, {"bytes", total.bytes}};
   }
-  return {{"file_bytes", summary.file_bytes},     {"data_files", summary.data_files},
-          {"ir_version", summary.ir_version},     {"opsets", summary.opsets},
-          {"producer", summary.producer},         {"functions", summary.functions},
-          {"inputs", ports_json(summary.inputs)}, {"outputs", ports_json(summary.outputs)},
-          {"operators", summary.operators},       {"types", types}};
+  return {{"file_bytes", summary.file_bytes},  {"data_files", summary.data_files},
+          {"ir_version", summary.ir_version},  {"opsets", summary.opsets},
+          {"producer", summary.producer},      {"functions", summary.functions},
+          {"inputs", to_json(summary.inputs)}, {"outputs", to_json(summary.outputs)},
+          {"operators", summary.operators},    {"types", types}};
 }
 
 json weights_json(const std::vector<rw::weight_summary>& weights) {

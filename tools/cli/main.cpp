@@ -23,6 +23,7 @@ int run(int argc, char** argv, fewbits::cli::console& out) {
   fewbits::cli::add_convert(program, out);
   fewbits::cli::add_inspect(program, out);
   fewbits::cli::add_check(program, out);
+  fewbits::cli::add_edit(program, out);
   fewbits::cli::add_compare(program, out);
   try {
     program.parse(argc, argv);

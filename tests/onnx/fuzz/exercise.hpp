@@ -24,13 +24,25 @@ inline std::pair<rw::convert_options, rw::save_options> options_for(const rw::mo
   if (choose(2) == 1) convert.saturation = static_cast<saturation>(choose(3));
   convert.freeze_inputs = choose(2) == 1;
   convert.min_elements = 1;
+  if (size_of(convert.to) == 2 && choose(2) == 1) {
+    convert.compute = true;
+    convert.scale = rw::scaling::automatic;
+  }
   rw::save_options save;
   save.layout = static_cast<rw::external_data>(choose(4));
   return {convert, save};
 }
 
-/// Checks, inspects, converts and saves whatever is in `bytes`. Returns whether it got to the end.
-/// A model may be refused, but what is written must load and be valid.
+inline rw::model tidied(rw::model model) {
+  rw::editor edit(std::move(model));
+  edit.prune(true);
+  edit.raise_opset(25);
+  edit.infer_shapes();
+  return edit.result();
+}
+
+/// Checks, inspects, edits, converts and saves whatever is in `bytes`. Returns whether it got to
+/// the end. A model may be refused, but what is written must load and be valid.
 inline bool exercise(const std::string& bytes, const scratch_folder& folder) {
   const fs::path input = folder.write("in.onnx", bytes);
   if (!fs::exists(folder.path / "w.bin")) {
@@ -42,6 +54,7 @@ inline bool exercise(const std::string& bytes, const scratch_folder& folder) {
     auto [convert, save] = options_for(model);
     rw::check(model, {static_cast<rw::runtime>(bytes.size() % 3)});
     rw::inspect(model);
+    if (model.skeleton.model_version() % 7 == 0) model = tidied(std::move(model));
     rw::convert(model, convert);
     rw::save(std::move(model), output.path / "out.onnx", save);
   } catch (const rw::error&) {

@@ -13,7 +13,7 @@ namespace limits {
 constexpr std::uint64_t file_bytes = (1U << 31) - 1; // protobuf's own
 constexpr std::uint64_t nesting = 100;               // protobuf's own; 31 levels of subgraph
 constexpr std::uint64_t skeleton_bytes = 512U << 20;
-constexpr std::uint64_t fields = 40'000'000;
+constexpr std::uint64_t fields = 20'000'000;
 constexpr std::uint64_t messages = 10'000'000;
 constexpr std::uint64_t nodes = 1'000'000;
 constexpr std::uint64_t tensors = 1'000'000;

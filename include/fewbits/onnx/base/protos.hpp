@@ -142,6 +142,10 @@ inline void set_attribute(onnx::NodeProto& node, onnx::AttributeProto attribute)
   *node.add_attribute() = std::move(attribute);
 }
 
+inline bool holds_graph(const onnx::AttributeProto& attribute) {
+  return attribute.has_g() || !attribute.graphs().empty();
+}
+
 /// Calls `visit` on each graph that a node holds directly.
 template <class Visit>
 void for_each_body(onnx::NodeProto& node, const Visit& visit) {
@@ -183,6 +187,8 @@ public:
     }
   }
 
+  void walk(onnx::NodeProto& node) const { walk(node, {}, true); }
+
 private:
   static constexpr tensor_site inline_only{nullptr, false};
 
@@ -215,10 +221,10 @@ private:
   const Visit& visit_;
 };
 
-/// Calls `visit(tensor, site)` on every tensor of a model, wherever it sits.
-template <class Visit>
-void for_each_tensor(onnx::ModelProto& model, const Visit& visit) {
-  tensor_visitor<Visit>(visit).walk(model);
+/// Calls `visit(tensor, site)` on every tensor of a model or a node, wherever it sits.
+template <class Owner, class Visit>
+void for_each_tensor(Owner& owner, const Visit& visit) {
+  tensor_visitor<Visit>(visit).walk(owner);
 }
 
 /// A tensor's name or, for the nameless tensor of a Constant, the name of its value.

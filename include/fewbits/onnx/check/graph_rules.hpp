@@ -22,6 +22,15 @@ void for_each_element_type(graph_index& index, const Visit& visit) {
   }
 }
 
+/// Whether a value cannot have its declared type, shapes aside.
+inline bool types_conflict(const onnx::TypeProto& declared, const onnx::TypeProto& inferred) {
+  const std::string said = type_name(declared);
+  const std::string actual = type_name(inferred);
+  // A subgraph may return a plain value where an optional one is declared.
+  return !said.empty() && !actual.empty() && said != actual &&
+         said != text("optional(", actual, ")");
+}
+
 /// Whether two tensor types have shapes that cannot both be true.
 inline bool shapes_conflict(const onnx::TypeProto& a, const onnx::TypeProto& b) {
   if (!a.tensor_type().has_shape() || !b.tensor_type().has_shape()) return false;
@@ -80,6 +89,29 @@ private:
       report_redefined(*value->scope->find(value->name), *value);
     }
     for (const graph_scope* scope : index_.scopes()) check_order(*scope);
+    for (const graph_node* node : index_.nodes()) {
+      if (!node->bodies.empty()) check_bodies(*node);
+    }
+  }
+
+  /// Passes drop and replace the attributes of operators that they know, and must not take an
+  /// indexed subgraph along.
+  void check_bodies(const graph_node& node) {
+    const onnx::OpSchema* schema = schema_at(*node.proto, newest_opset(node.proto->domain()));
+    if (schema == nullptr && !node.is(nonstandard_ops)) return;
+    for (const auto& attribute : node.proto->attribute()) {
+      if (!holds_graph(attribute)) continue;
+      if (schema != nullptr && attribute.graphs().empty()) {
+        const auto formal = schema->attributes().find(attribute.name());
+        if (formal != schema->attributes().end() &&
+            formal->second.type == onnx::AttributeProto::GRAPH)
+          continue;
+      }
+      reject(
+          "schema",
+          text(describe(node), ": attribute ", quote(attribute.name()), " cannot hold a subgraph"),
+          export_again);
+    }
   }
 
   void report_undefined(const graph_value& value) {
@@ -207,13 +239,10 @@ private:
   }
 
   void compare(const onnx::ValueInfoProto& declared, const graph_value& value, const char* role) {
-    const std::string said = type_name(declared.type());
-    const std::string actual = type_name(value.type);
-    // A subgraph may return a plain value where an optional one is declared.
-    if (!said.empty() && !actual.empty() && said != actual &&
-        said != text("optional(", actual, ")")) {
+    if (types_conflict(declared.type(), value.type)) {
       reject("type-mismatch",
-             text(role, " ", quote(value.name), " is declared as ", said, ", but is ", actual),
+             text(role, " ", quote(value.name), " is declared as ", type_name(declared.type()),
+                  ", but is ", type_name(value.type)),
              infer_afresh);
     } else if (shapes_conflict(declared.type(), value.type)) {
       warn("stale-annotation",
@@ -256,11 +285,11 @@ inline std::vector<finding> require_valid(graph_index& index) {
 }
 
 /// Checks the result of a rewrite on an index of its own, which shares no mistake with the one
-/// that was edited.
-inline void require_valid_result(model& result) {
+/// that was edited. Returns the warnings.
+inline std::vector<finding> require_valid_result(model& result) {
   try {
     graph_index index(result);
-    require_valid(index);
+    return require_valid(index);
   } catch (const error& failure) {
     std::vector<finding> findings = failure.findings();
     for (finding& found : findings) found.message = "the result would be invalid: " + found.message;

@@ -63,6 +63,13 @@ public:
   /// One more than the highest `id`.
   [[nodiscard]] std::size_t node_count() const { return nodes_.size(); }
   [[nodiscard]] std::size_t value_count() const { return values_.size(); }
+  [[nodiscard]] graph_node& node_at(std::size_t id) { return nodes_[id]; }
+
+  /// The model's own function that a node calls, or null.
+  [[nodiscard]] graph_scope* function_for(const onnx::NodeProto& call) const {
+    const auto found = functions_.find({call.domain(), call.op_type(), call.overload()});
+    return found != functions_.end() ? found->second : nullptr;
+  }
 
   [[nodiscard]] bool is_name_taken(const std::string& name) const {
     return names_.count(name) != 0;
@@ -271,6 +278,7 @@ private:
     constexpr std::int64_t highest = 1'000'000;
     graph_scope& scope = scopes_.emplace_back();
     scope.root = &scope;
+    scope.index = this;
     for (const auto& opset : owner.opset_import()) {
       scope.opsets[std::string(plain_domain(opset.domain()))] =
           static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, highest));
@@ -341,8 +349,7 @@ private:
       }
       node.outputs.push_back(value);
     }
-    const auto callee = functions_.find({proto.domain(), proto.op_type(), proto.overload()});
-    if (callee != functions_.end()) node.callee = callee->second;
+    node.callee = function_for(proto);
     return node;
   }
 
@@ -355,7 +362,7 @@ private:
     }
     for_each_body(*node.proto, [&](onnx::GraphProto& graph) {
       node.bodies.push_back(
-          &scopes_.emplace_back(graph_scope{&graph, nullptr, &node, node.scope->root}));
+          &scopes_.emplace_back(graph_scope{&graph, nullptr, &node, node.scope->root, this}));
       build(*node.bodies.back());
     });
   }

@@ -35,7 +35,8 @@ inline onnx::TypeProto without_shape(onnx::TypeProto type) {
 
 class type_inference {
 public:
-  explicit type_inference(graph_index& index) : index_(index) {}
+  type_inference(graph_index& index, bool follows_shapes)
+      : index_(index), follows_shapes_(follows_shapes) {}
 
   /// Fills in the types, and returns the nodes that break their schemas. Within a function, the
   /// types are those of its last call.
@@ -122,9 +123,9 @@ private:
   void infer(graph_node& node, const bound_attributes& bound) {
     reached_.resize(index_.node_count());
     reached_[node.id] = true;
-    node_context context(index_, node, bound, [&](graph_scope& body, const type_list& given) {
-      return infer(body, given, bound);
-    });
+    node_context context(
+        index_, node, bound, lists_,
+        [&](graph_scope& body, const type_list& given) { return infer(body, given, bound); });
     const onnx::OpSchema* schema = verified_schema(node);
     if (schema != nullptr) infer_by_schema(node, *schema, context);
     context.visit_remaining_bodies();
@@ -186,6 +187,7 @@ private:
       if (node.outputs[slot] == nullptr) continue;
       node.outputs[slot]->type = with_free_negative_dims(std::move(*context.getOutputType(slot)));
     }
+    if (follows_shapes_) shape_arithmetic::follow(index_, node, schema, context, lists_);
   }
 
   using side = const std::vector<formal_parameter>& (onnx::OpSchema::*)() const;
@@ -289,12 +291,25 @@ private:
   }
 
   graph_index& index_;
+  bool follows_shapes_;
+  known_lists lists_;
   std::vector<finding> findings_;
   std::set<const graph_node*> reported_;
   std::vector<bool> reached_;
 };
 
 /// Infers every type afresh, and returns the nodes that break their schemas.
-inline std::vector<finding> infer_types(graph_index& index) { return type_inference(index).run(); }
+inline std::vector<finding> infer_types(graph_index& index) {
+  return type_inference(index, false).run();
+}
+
+/// The same, with the shapes that the graph computes from other shapes as well.
+inline void infer_shapes(graph_index& index) { type_inference(index, true).run(); }
+
+/// Inlines a model's functions, whose types may differ from call to call, and infers the types.
+inline void inline_and_infer(graph_index& index) {
+  inline_functions(index, [](const graph_node&, std::size_t) {});
+  infer_types(index);
+}
 
 } // namespace fewbits::rewriter::detail

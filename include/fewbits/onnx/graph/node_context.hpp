@@ -5,13 +5,13 @@
 #include <fewbits/onnx/graph/constants.hpp>
 #include <fewbits/onnx/graph/functions.hpp>
 #include <fewbits/onnx/graph/schemas.hpp>
+#include <fewbits/onnx/graph/shape_arithmetic.hpp>
 
 #include <onnx/defs/shape_inference.h>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-
 #include <functional>
 #include <memory>
 #include <stdexcept>
@@ -34,9 +34,9 @@ public:
   using body_inference = std::function<type_list(graph_scope&, const type_list&)>;
 
   node_context(const graph_index& index, const graph_node& node, const bound_attributes& bound,
-               body_inference infer_body)
-      : index_(index), node_(node), bound_(bound), infer_body_(std::move(infer_body)),
-        outputs_(node.outputs.size()) {
+               const known_lists& lists, body_inference infer_body)
+      : index_(index), node_(node), bound_(bound), lists_(lists),
+        infer_body_(std::move(infer_body)), outputs_(node.outputs.size()) {
     bodies_.reserve(node.bodies.size());
     for (graph_scope* scope : node.bodies) bodies_.emplace_back(*this, *scope);
   }
@@ -99,7 +99,10 @@ public:
   }
 
   const onnx::SparseTensorProto* getInputSparseData(std::size_t) const override { return nullptr; }
-  const onnx::TensorShapeProto* getSymbolicInput(std::size_t) const override { return nullptr; }
+  const onnx::TensorShapeProto* getSymbolicInput(std::size_t slot) const override {
+    const auto found = lists_.find(node_.input(slot));
+    return found != lists_.end() ? &found->second : nullptr;
+  }
 
   onnx::GraphInferencer* getGraphAttributeInferencer(const std::string& name) override {
     const auto* found = find_attribute(*node_.proto, name);
@@ -130,6 +133,7 @@ private:
   const graph_index& index_;
   const graph_node& node_;
   const bound_attributes& bound_;
+  const known_lists& lists_;
   body_inference infer_body_;
   std::vector<onnx::TypeProto> outputs_;
   std::vector<body> bodies_;

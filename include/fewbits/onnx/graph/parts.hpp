@@ -14,6 +14,7 @@
 
 namespace fewbits::rewriter::detail {
 
+class graph_index;
 struct graph_node;
 struct graph_scope;
 
@@ -89,6 +90,7 @@ struct graph_scope {
   onnx::FunctionProto* function = nullptr;
   graph_node* owner = nullptr; // the node whose attribute a subgraph is
   graph_scope* root = nullptr; // the main graph or the function that it lies in
+  const graph_index* index = nullptr;
 
   std::vector<graph_value*> inputs{}, outputs{};
   std::vector<graph_node*> nodes{}; // removed ones too, until the index is committed

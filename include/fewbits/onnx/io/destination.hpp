@@ -76,7 +76,7 @@ public:
   std::vector<fs::path> commit() {
     const bool replaces = is_taken(path_);
     const std::set<fs::path> old_data = replaces ? old_locations() : std::set<fs::path>();
-    const bool may_delete = !old_data.empty() && is_only_name_of_old_model();
+    bool may_delete = !old_data.empty() && is_only_name_of_old_model();
     const std::set<fs::path> needed =
         may_delete && !is_input() ? input_files() : decltype(needed)();
 
@@ -89,7 +89,11 @@ public:
     staged_model_.clear();
     staged_data_.clear();
 
-    if (may_delete) output_file{folder_, folder_}.sync();
+    try {
+      if (may_delete) output_file{folder_, folder_}.sync();
+    } catch (const error&) {
+      may_delete = false; // The new model is in place, but a crash could bring the old one back.
+    }
     std::vector<fs::path> left;
     for (const fs::path& location : old_data) {
       if (!is_taken(folder_ / location) || *location.begin() == data_name_) continue;

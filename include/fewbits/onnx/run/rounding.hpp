@@ -108,10 +108,4 @@ inline void round_truly(graph_index& index) {
   }
 }
 
-/// Inlines a model's functions, whose types may differ from call to call, and infers the types.
-inline void inline_and_infer(graph_index& index) {
-  inline_functions(index, [](const graph_node&, std::size_t) {});
-  infer_types(index);
-}
-
 } // namespace fewbits::rewriter::detail
