@@ -69,7 +69,8 @@ def kernels_skipped(*command):
 @platforms
 @pytest.mark.parametrize(("compiler", "standard"), [("GCC", 23), ("Clang", 20)])
 def test_newer_standards(compiler, standard, tmp_path):
-    program = build_suites(tmp_path, COMPILERS[compiler], f"-std=c++{standard}")
+    for_catch2 = ["-Wno-c2y-extensions"] * (compiler == "Clang")
+    program = build_suites(tmp_path, COMPILERS[compiler], f"-std=c++{standard}", *for_catch2)
     assert "portable" not in kernels_skipped(program)
 
 

@@ -67,9 +67,11 @@ TEMPLATE_LIST_TEST_CASE("arithmetic is correctly rounded", "[types]", all_types)
 TEMPLATE_LIST_TEST_CASE("comparisons are IEEE's", "[types]", all_types) {
   for_each_pair<TestType>([](TestType a, TestType b) {
     const double x = exact(a), y = exact(b);
-    bool right = (a == b) == (x == y) && (a != b) == (x != y) && (a < b) == (x < y) &&
-                 (a <= b) == (x <= y) && (a > b) == (x > y) && (a >= b) == (x >= y) &&
-                 isunordered(a, b) == std::isunordered(x, y);
+    // GCC 12 miscompiles one chain of && that alternates integer and double comparisons.
+    const auto relations = [](auto p, auto q) {
+      return std::array{p == q, p != q, (p < q), p <= q, (p > q), p >= q};
+    };
+    bool right = relations(a, b) == relations(x, y) && isunordered(a, b) == std::isunordered(x, y);
 #if defined(__cpp_impl_three_way_comparison)
     right = right && (a <=> b) == (x <=> y);
 #endif

@@ -50,7 +50,10 @@ struct neon : xsimd_isa<neon, xsimd::neon64> {
 
   static floats<neon> from_float16(const u16& a) {
     const float16x8_t values = vreinterpretq_f16_u16(a.v);
-    return {words_of(vcvt_f32_f16(vget_low_f16(values))), words_of(vcvt_high_f32_f16(values))};
+    float32x4_t first = vcvt_f32_f16(vget_low_f16(values)), second = vcvt_high_f32_f16(values);
+    // Or else the compiler cancels this against `to_float16`, and a signalling NaN stays one.
+    __asm__("" : "+w"(first), "+w"(second));
+    return {words_of(first), words_of(second)};
   }
   static u16 to_float16(const floats<neon>& x) {
     const float16x4_t first = vcvt_f16_f32(view<float>(x.first));
