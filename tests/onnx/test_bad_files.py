@@ -51,7 +51,7 @@ def as_short_float_data(tensor):
 
 
 def diagnosis(path="in.onnx"):
-    """The first finding of `inspect`, having made sure that the others say the same and write nothing."""
+    """The first finding, having made sure that every subcommand gives it and writes nothing."""
     before = files_in()
     findings = report("inspect", path, status=1)["findings"]
     # After a faulty tensor, `check` alone goes on to the graph.

@@ -129,9 +129,11 @@ def test_shapes_are_inferred_afresh_through_arithmetic_on_shapes():
 
 def test_pruning_reaches_into_subgraphs_and_functions():
     model = parse(
-        """g (float[2] x, bool c, float[2] spare) => (float[2] y) <float[2] k = {1, 2}, float[1] gone> {
+        """g (float[2] x, bool c, float[2] spare) => (float[2] y)
+            <float[2] k = {1, 2}, float[1] gone> {
             captured = Neg(x)  lost = Mul(x, k)
-            y = If(c) <then_branch = t () => (float[2] u) { dead = f.Unused(lost)  u = f.F(captured) },
+            y = If(c) <then_branch = t () => (float[2] u) {
+                           dead = f.Unused(lost)  u = f.F(captured) },
                        else_branch = e () => (float[2] v) { v = Abs(x) }> }
         <domain: "f", opset_import: ["": 17]> F (a) => (b) { idle = Exp(a)  b = Sin(a) }
         <domain: "f", opset_import: ["": 17]> Unused (a) => (b) { b = Cos(a) }""",

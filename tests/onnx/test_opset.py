@@ -205,7 +205,7 @@ def test_results_do_not_change(opset, body, x, expected, functions, initializers
         assert convert(model, *flags)["opset"] == {"before": opset, "after": target}
         # The standard has these two only from later on, and only up to earlier.
         is_foreign = ("LayerNorm" in body and target < 17) or ("GroupNorm" in body and target < 21)
-        # For old pools, onnx counts a last window that lies wholly in the padding, and no runtime does.
+        # For old pools, onnx counts a last window that is all padding, and runtimes do not.
         is_miscounted = "ceil_mode" in body and target < 19 and not passes_checker("in.onnx")
         if not is_foreign and not is_miscounted:
             check_fully()

@@ -1,16 +1,13 @@
 // The libFuzzer target. Most changes to bytes stop at the loader, so most mutations here change
-// one field of the parsed model instead.
+// one field of the parsed model instead, or start afresh from a single node.
 #include "exercise.hpp"
+#include "single_node.hpp"
 
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -21,9 +18,9 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-class field_mutator {
+class field_mutator : fewbits::test::chooser {
 public:
-  field_mutator(Message& model, unsigned seed) : random_(seed) { gather(model); }
+  field_mutator(Message& model, unsigned seed) : chooser(seed) { gather(model); }
 
   void mutate() {
     Message& message = *pick(messages_);
@@ -52,13 +49,6 @@ public:
   }
 
 private:
-  int below(int count) { return static_cast<int>(random_() % static_cast<unsigned>(count)); }
-
-  template <class List>
-  typename List::value_type pick(const List& list) {
-    return list[random_() % list.size()];
-  }
-
   void gather(Message& message) {
     messages_.push_back(&message);
     const auto& reflection = *message.GetReflection();
@@ -78,16 +68,9 @@ private:
     }
   }
 
-  std::int64_t number() {
-    using limits = std::numeric_limits<std::int64_t>;
-    constexpr std::array<std::int64_t, 8> edges{
-        0, -1, 1LL << 20, 1LL << 31, 1LL << 40, -(1LL << 31), limits::min(), limits::max()};
-    return below(4) == 0 ? pick(edges) : below(below(4) == 0 ? 50'000 : 30) - 3;
-  }
-
   std::string word(const FieldDescriptor* field) {
     static const auto schemas = onnx::OpSchemaRegistry::get_all_schemas();
-    if (field->name() == "op_type") return schemas[random_() % schemas.size()].Name();
+    if (field->name() == "op_type") return pick(schemas).Name();
     return pick(words_);
   }
 
@@ -130,7 +113,6 @@ private:
     return alike.empty() ? "" : pick(alike)->SerializeAsString();
   }
 
-  std::minstd_rand random_;
   std::vector<Message*> messages_;
   std::string donor_;
   std::vector<std::string> words_{"", "w.bin", "location", "offset", "axis", "com.microsoft"};
@@ -143,6 +125,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
   onnx::ModelProto model;
   if (seed % 4 != 0 && model.ParseFromArray(data, static_cast<int>(size))) {
     field_mutator(model, seed).mutate();
+    if (seed % 4 == 1) model = fewbits::test::single_node(seed).make();
     if (model.SerializeToArray(data, static_cast<int>(room))) return model.ByteSizeLong();
   }
   return LLVMFuzzerMutate(data, size, room);

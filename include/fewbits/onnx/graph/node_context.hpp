@@ -61,12 +61,26 @@ public:
         throw std::runtime_error(text("its ", name, " must be positive"));
       }
     }
+    constexpr auto most_axes = static_cast<std::int64_t>(limits::rank);
+    require_between("axis", -most_axes, most_axes);
+    require_between("batch_dims", 0, most_axes);
+    require_between("blocksize", 1, 1 << 20);
+    if (const auto* depth = node_.is("OneHot") ? getInputData(1) : nullptr) {
+      if (element_count(*depth) != 1) throw std::runtime_error("its depth must be one number");
+    }
+    if (node_.is("SplitToSequence") && node_.input(1) != nullptr) {
+      const auto* size = getInputData(1);
+      if (size != nullptr && size->dims().empty() &&
+          resident_bytes(*size).find_first_not_of('\0') == std::string::npos) {
+        throw std::runtime_error("it cannot split into pieces of size 0");
+      }
+    }
     // These make a tensor with as many dimensions as their operand has elements.
     if (!node_.is("Reshape Expand ConstantOfShape Col2Im AffineGrid")) return;
     const graph_value* shape = node_.input(node_.is("ConstantOfShape") ? 0 : 1);
     if (shape == nullptr) return;
     for (const auto& dim : shape->type.tensor_type().shape().dim()) {
-      if (dim.dim_value() > static_cast<std::int64_t>(limits::rank)) {
+      if (dim.dim_value() > most_axes) {
         fail_limit("the rank of the output of " + describe(node_), limits::rank);
       }
     }
@@ -114,6 +128,12 @@ public:
   }
 
 private:
+  void require_between(const char* name, std::int64_t lowest, std::int64_t highest) const {
+    const auto* number = getAttribute(name);
+    if (number == nullptr || (number->i() >= lowest && number->i() <= highest)) return;
+    throw std::runtime_error(text("its ", name, " cannot be ", number->i()));
+  }
+
   struct body final : onnx::GraphInferencer {
     body(node_context& owner, graph_scope& graph) : context(owner), scope(graph) {}
 
