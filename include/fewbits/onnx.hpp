@@ -12,9 +12,10 @@
 // Different models may be worked on by different threads at once.
 #pragma once
 
-#include <fewbits/onnx/check/check.hpp>    // check
-#include <fewbits/onnx/convert.hpp>        // convert, convert_weights, convert_tensor
-#include <fewbits/onnx/edit/edit.hpp>      // editor, make_tensor, to_vector
-#include <fewbits/onnx/io/load.hpp>        // load
-#include <fewbits/onnx/io/save.hpp>        // save
-#include <fewbits/onnx/passes/inspect.hpp> // inspect, scan_weights
+#include <fewbits/onnx/check/check.hpp>     // check
+#include <fewbits/onnx/convert.hpp>         // convert, convert_weights, convert_tensor
+#include <fewbits/onnx/edit/edit.hpp>       // editor, make_tensor, to_vector
+#include <fewbits/onnx/io/load.hpp>         // load
+#include <fewbits/onnx/io/save.hpp>         // save
+#include <fewbits/onnx/passes/inspect.hpp>  // inspect, scan_weights
+#include <fewbits/onnx/report/sections.hpp> // report_page, add_conversion and the like

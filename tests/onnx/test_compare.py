@@ -174,7 +174,7 @@ def test_tricky_models_run(tricky, name):
     convert(model, "fp8")
     result = report("compare", model, "out.onnx", "--inputs", inputs, "--inside", *EXACT, status=1)
     feeds = dict(np.load(inputs))
-    pairs = zip(run(model, feeds, False), run("out.onnx", feeds, False), strict=True)
+    pairs = zip(run(model, feeds), run("out.onnx", feeds), strict=True)
     errors = [np.abs(np.float64(a) - np.float64(b)).max(initial=0) for a, b in pairs]
     assert [output["max_error"] for output in result["outputs"]] == pytest.approx(errors, abs=1e-5)
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstddef>
+#include <filesystem>
 #include <system_error>
 #include <utility>
 #include <variant>
@@ -143,6 +144,35 @@ json file_arguments::to_json(const console& out) const {
           {"dry_run", save.dry_run},
           {"input_bytes", input_bytes},
           {"output_bytes", saved.bytes}};
+}
+
+void report_argument::add_to(CLI::App& command) {
+  command.add_option("--report", path, "Also write a self-contained page about the result")
+      ->type_name("FILE.html");
+}
+
+bool report_argument::start(std::string title, const std::vector<std::string>& files,
+                            const std::vector<const rw::model*>& models) {
+  if (!path) return false;
+  page.title = std::move(title);
+  for (const rw::model* model : models) {
+    const rw::detail::destination trial(*path, model->origin);
+  }
+  const auto place_of = [](const std::string& file) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(file, ignored), ignored);
+  };
+  for (const std::string& file : files) {
+    if (place_of(file) != place_of(*path)) continue;
+    throw CLI::ValidationError("--report", "the page would overwrite " + file);
+  }
+  return true;
+}
+
+void report_argument::finish(console& out) const {
+  if (!path) return;
+  rw::save(page, *path);
+  if (out.as_text()) out.line("Wrote the report to " + *path);
 }
 
 void print_ports(console& out, const rw::model_summary& summary) {

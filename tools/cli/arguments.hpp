@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -67,6 +68,20 @@ struct file_arguments {
   /// Prints the sizes and what became of the data files.
   void print(console& out) const;
   [[nodiscard]] json to_json(const console& out) const;
+};
+
+/// --report, and the page that it asks for.
+struct report_argument {
+  std::optional<std::string> path;
+  rw::report_page page;
+
+  void add_to(CLI::App& command);
+
+  /// Whether a page is wanted. Fails, before any work is done, if it could not be written or would
+  /// take the place of one of the command's own `files`.
+  [[nodiscard]] bool start(std::string title, const std::vector<std::string>& files,
+                           const std::vector<const rw::model*>& models);
+  void finish(console& out) const;
 };
 
 /// Prints a model's inputs and outputs.

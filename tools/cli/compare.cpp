@@ -48,6 +48,7 @@ struct compare_command {
   std::string second_file;
   run_arguments running;
   rw::compare_options options;
+  report_argument html;
   bool plain = false;
   unsigned threads = 0;
 
@@ -55,6 +56,12 @@ struct compare_command {
     rw::model first = rw::load(out.subject);
     rw::model second = rw::load(second_file);
     const std::vector<rw::tensor_list> samples = running.samples(first);
+    std::vector<std::string> files = running.input_files;
+    files.insert(files.end(), {out.subject, second_file});
+    if (html.start(second_file + " against " + out.subject, files, {&first, &second})) {
+      options.inside = true;
+      rw::add_sizes(html.page, first.file_bytes(), second.file_bytes());
+    }
     options.allowed = running.allowed;
     options.session.true_rounding = !plain;
     options.session.runtime = running.runtime;
@@ -65,15 +72,25 @@ struct compare_command {
     json result{{"first", out.subject}, {"second", second_file}};
     result.update(running.to_json());
     result.update(comparison_json(report, options.inside));
+    std::vector<std::string> notes{running.describe(samples)};
+    if (report.first_rounds_truly)
+      notes.push_back(out.subject + " ran under true 16-bit rounding.");
+    if (report.second_rounds_truly)
+      notes.push_back(second_file + " ran under true 16-bit rounding.");
     if (out.as_text()) {
-      out.line(running.describe(samples));
-      if (report.first_rounds_truly) out.line(out.subject + " ran under true 16-bit rounding.");
-      if (report.second_rounds_truly) out.line(second_file + " ran under true 16-bit rounding.");
+      for (const std::string& note : notes) out.line(note);
       print_differences(out, report.outputs);
       if (options.inside) out.line(parting_text(report));
       out.line(std::string(report.passed() ? "Every output is within" : "An output is outside") +
                formatted(" rtol %g", options.allowed.rtol) +
                formatted(" and atol %g.", options.allowed.atol));
+    }
+    if (html.path) {
+      for (const std::string& note : notes) rw::add_note(html.page, note);
+      rw::add_findings(html.page, report.findings);
+      rw::add_outputs(html.page, report.outputs, options.allowed);
+      rw::add_inside(html.page, report.inside);
+      html.finish(out);
     }
     out.finish(report.findings, std::move(result));
   }
@@ -94,6 +111,7 @@ void add_compare(CLI::App& program, console& out) {
   command.add_flag("--no-true-rounding", self->plain,
                    "Run 16-bit models as the CPU provider does, which hides overflow");
   add_threads(command, self->threads);
+  self->html.add_to(command);
   command.callback([self, &out] { self->run(out); });
 }
 

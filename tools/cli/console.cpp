@@ -3,11 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstddef>
-#include <cstdio>
 #include <iostream>
 #include <utility>
 
@@ -156,26 +154,6 @@ void console::show(const rewriter::progress& now) {
 
 void console::hide_progress() {
   if (std::exchange(is_bar_shown_, false)) std::cerr << "\r\x1b[K";
-}
-
-std::string formatted(const char* format, double number) {
-  std::array<char, 64> buffer{};
-  static_cast<void>(std::snprintf(buffer.data(), buffer.size(), format, number));
-  return buffer.data();
-}
-
-std::string size_text(std::uint64_t bytes) {
-  if (bytes < 1000) return std::to_string(bytes) + " B";
-  auto size = static_cast<double>(bytes) / 1000;
-  for (const char* unit : {" kB", " MB", " GB"}) {
-    if (size < 999.5) return formatted("%.3g", size) + unit;
-    size /= 1000;
-  }
-  return formatted("%.1f TB", size);
-}
-
-std::string counted(std::uint64_t count, const std::string& noun) {
-  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
 std::string list_text(const std::vector<std::string>& items) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/base/error.hpp>
+#include <fewbits/onnx/base/wording.hpp>
 #include <fewbits/onnx/base/work.hpp>
 
 #include <nlohmann/json.hpp>
@@ -65,14 +66,9 @@ private:
   bool is_bar_shown_ = false;
 };
 
-/// A number with printf's rules, such as "%.3g".
-std::string formatted(const char* format, double number);
-
-/// A size such as "90.4 MB".
-std::string size_text(std::uint64_t bytes);
-
-/// A count and its noun, such as "1 tensor" or "2 tensors".
-std::string counted(std::uint64_t count, const std::string& noun);
+using rewriter::detail::counted;
+using rewriter::detail::formatted;
+using rewriter::detail::size_text;
 
 /// A list such as "[1, 3, 224]".
 std::string list_text(const std::vector<std::string>& items);

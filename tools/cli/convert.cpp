@@ -183,12 +183,15 @@ namespace {
 
 struct convert_command {
   file_arguments files;
+  report_argument html;
   rw::convert_options options;
 
   void run(console& out) {
     rw::validate(options);
     rw::model model = files.load(out);
     options.work = files.save.work;
+    options.find_ranges = html.start(out.subject + " converted to " + name_of(options.to),
+                                     {out.subject, files.output, files.output + ".data"}, {&model});
     const rw::convert_report report = rw::convert(model, options);
     files.saved = rw::save(std::move(model), files.output, files.save);
 
@@ -197,6 +200,12 @@ struct convert_command {
     if (out.as_text()) {
       print_conversion(out, report, options.to);
       files.print(out);
+    }
+    if (html.path) {
+      rw::add_sizes(html.page, files.input_bytes, files.saved.bytes);
+      rw::add_findings(html.page, report.warnings);
+      rw::add_conversion(html.page, report, options);
+      html.finish(out);
     }
     out.finish(report.warnings, std::move(result));
   }
@@ -236,6 +245,7 @@ void add_convert(CLI::App& program, console& out) {
       ->type_name("GLOB")
       ->allow_extra_args(false);
   self->files.add_to(command, out);
+  self->html.add_to(command);
   command.callback([self, &out] { self->run(out); });
 }
 

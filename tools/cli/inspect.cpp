@@ -106,20 +106,28 @@ struct inspect_command {
   std::vector<std::string> type_names;
   unsigned threads = 0;
   rw::scan_options options;
+  report_argument html;
 
   void run(console& out) {
     if (!type_names.empty()) options.types.clear();
     for (const std::string& name : type_names) options.types.push_back(parse_type(name));
     rw::model model = rw::load(out.subject);
+    const bool has_page = html.start(out.subject, {out.subject}, {&model});
     const rw::model_summary summary = rw::inspect(model);
     json result{{"model", out.subject}};
     if (out.as_json) result.update(summary_json(summary));
     if (out.as_text()) print_summary(out, summary);
-    if (scans) {
+    if (scans || has_page) {
       options.work = out.watch(threads);
       const auto weights = rw::scan_weights(std::move(model), options);
-      if (out.as_json) result["weights"] = weights_json(weights);
-      if (out.as_text()) print_weights(out, weights, options.types);
+      if (scans && out.as_json) result["weights"] = weights_json(weights);
+      if (scans && out.as_text()) print_weights(out, weights, options.types);
+      if (has_page) {
+        rw::add_findings(html.page, summary.findings);
+        rw::add_summary(html.page, summary);
+        rw::add_weights(html.page, weights, options);
+        html.finish(out);
+      }
     }
     out.finish(summary.findings, std::move(result));
   }
@@ -132,17 +140,23 @@ void add_inspect(CLI::App& program, console& out) {
                                   "model.onnx --weights --to fp16 --to fp8");
   const auto self = std::make_shared<inspect_command>();
   command.add_option("MODEL", out.subject, "The model to read")->required()->type_name("");
-  auto* scan = command.add_flag("--weights,--scan", self->scans,
-                                "Read the weights, and show what each type would do to them");
+  command.add_flag("--weights,--scan", self->scans,
+                   "Read the weights, and show what each type would do to them");
   command.add_option("--to", self->type_names, "A type to try (all six)")
       ->type_name("TYPE")
       ->allow_extra_args(false);
   add_scale(command, self->options.scale, self->options.block_size);
   add_min_elements(command, self->options.min_elements, "Pass over smaller tensors (1)");
-  for (const char* name : {"--to", "--scale", "--min-elements"})
-    command.get_option(name)->needs(scan);
   add_threads(command, self->threads);
-  command.callback([self, &out] { self->run(out); });
+  self->html.add_to(command);
+  command.callback([self, &out, &command] {
+    for (const char* name : {"--to", "--scale", "--min-elements"}) {
+      if (command.count(name) != 0 && !self->scans && !self->html.path) {
+        throw CLI::RequiresError(name, "--weights or --report");
+      }
+    }
+    self->run(out);
+  });
 }
 
 } // namespace fewbits::cli

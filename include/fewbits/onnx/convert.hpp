@@ -43,6 +43,7 @@ public:
     report_.inlined_functions = had_functions && index_.skeleton().functions().empty();
     report_.warnings.insert(report_.warnings.end(), unmatched_.begin(), unmatched_.end());
     warn_of_damage(weights, options_, report_.warnings);
+    if (options_.find_ranges) report_ranges(index_.source(), weights, options_.work);
     for (weight& next : weights) report_.weights.push_back(std::move(next.report));
     report_.opset.after = index_.main().opset();
     report_.ir_version.after = index_.skeleton().ir_version();

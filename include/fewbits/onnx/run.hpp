@@ -11,7 +11,8 @@
 #pragma once
 
 #include <fewbits/onnx.hpp>
-#include <fewbits/onnx/run/compare.hpp> // compare
-#include <fewbits/onnx/run/random.hpp>  // random_sample
-#include <fewbits/onnx/run/samples.hpp> // read_sample
-#include <fewbits/onnx/run/session.hpp> // session
+#include <fewbits/onnx/run/compare.hpp>  // compare
+#include <fewbits/onnx/run/random.hpp>   // random_sample
+#include <fewbits/onnx/run/samples.hpp>  // read_sample
+#include <fewbits/onnx/run/sections.hpp> // add_outputs, add_inside
+#include <fewbits/onnx/run/session.hpp>  // session

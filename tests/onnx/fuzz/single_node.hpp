@@ -28,8 +28,9 @@ protected:
   /// Mostly small, and sometimes at the edge of a type.
   std::int64_t number() {
     using limits = std::numeric_limits<std::int64_t>;
-    static constexpr std::array<std::int64_t, 9> edges{
-        -100, 1 << 20, 1LL << 31, 1LL << 32, 1LL << 62, -(1LL << 31), -(1LL << 32), limits::min(), limits::max()};
+    static constexpr std::array<std::int64_t, 9> edges{-100,         1 << 20,       1LL << 31,
+                                                       1LL << 32,    1LL << 62,     -(1LL << 31),
+                                                       -(1LL << 32), limits::min(), limits::max()};
     if (below(8) == 0) return pick(edges);
     return below(6) == 0 ? below(30) - 4 : below(6) - 1;
   }
@@ -82,10 +83,12 @@ private:
     const int rank = below(4) == 0 ? 0 : 1;
     std::vector<std::int64_t> numbers(static_cast<std::size_t>(rank == 0 ? 1 : length()));
     for (std::int64_t& entry : numbers) entry = number();
-    const std::vector<std::int64_t> shape(static_cast<std::size_t>(rank), static_cast<std::int64_t>(numbers.size()));
+    const std::vector<std::int64_t> shape(static_cast<std::size_t>(rank),
+                                          static_cast<std::int64_t>(numbers.size()));
     if (type == onnx::TensorProto::INT64) return rewriter::make_tensor(shape, numbers);
     if (type == onnx::TensorProto::INT32) {
-      return rewriter::make_tensor(shape, std::vector<std::int32_t>(numbers.begin(), numbers.end()));
+      return rewriter::make_tensor(shape,
+                                   std::vector<std::int32_t>(numbers.begin(), numbers.end()));
     }
     return rewriter::make_tensor(shape, std::vector<float>(numbers.begin(), numbers.end()));
   }
@@ -108,9 +111,11 @@ private:
     chosen = types_.emplace(formal.GetTypeStr(), chosen).first->second;
     int code = onnx::TensorProto::FLOAT;
     for (int other = 1; rewriter::detail::is_known_type(other); ++other) {
-      if (chosen->find(rewriter::detail::tensor_type_name(other)) != std::string::npos) code = other;
+      if (chosen->find(rewriter::detail::tensor_type_name(other)) != std::string::npos)
+        code = other;
     }
-    if (constant(code).data_type() == code && below(code == onnx::TensorProto::FLOAT ? 4 : 2) == 0) {
+    if (constant(code).data_type() == code &&
+        below(code == onnx::TensorProto::FLOAT ? 4 : 2) == 0) {
       (*graph.add_initializer() = constant(code)).set_name(name);
       return name;
     }
@@ -118,7 +123,8 @@ private:
     input.set_name(name);
     onnx::TypeProto* type = input.mutable_type();
     if (chosen->find("optional(") == 0) type = type->mutable_optional_type()->mutable_elem_type();
-    if (chosen->find("seq(") != std::string::npos) type = type->mutable_sequence_type()->mutable_elem_type();
+    if (chosen->find("seq(") != std::string::npos)
+      type = type->mutable_sequence_type()->mutable_elem_type();
     type->mutable_tensor_type()->set_elem_type(code);
     if (below(10) != 0) {
       auto& shape = *type->mutable_tensor_type()->mutable_shape();
@@ -132,13 +138,15 @@ private:
 
   void fill(onnx::AttributeProto& attribute, const onnx::OpSchema::Attribute& formal) {
     using kind = onnx::AttributeProto;
-    static const std::vector<std::string> words{"",         "SAME_UPPER",    "SAME_LOWER", "VALID", "ij,jk->ik",
-                                                "...i,j->", "bidirectional", "not_larger", "ii"};
+    static const std::vector<std::string> words{
+        "",         "SAME_UPPER",    "SAME_LOWER", "VALID", "ij,jk->ik",
+        "...i,j->", "bidirectional", "not_larger", "ii"};
     attribute.set_name(formal.name);
     attribute.set_type(formal.type);
     if (formal.type == kind::INT) attribute.set_i(number());
     if (formal.type == kind::FLOAT) attribute.set_f(static_cast<float>(number()));
-    if (formal.type == kind::STRING) attribute.set_s(below(2) == 0 ? formal.default_value.s() : pick(words));
+    if (formal.type == kind::STRING)
+      attribute.set_s(below(2) == 0 ? formal.default_value.s() : pick(words));
     if (formal.type == kind::TENSOR) *attribute.mutable_t() = constant(onnx::TensorProto::FLOAT);
     for (int count = length(); count != 0; --count) {
       if (formal.type == kind::INTS) attribute.add_ints(below(2) == 0 ? 1 : number());

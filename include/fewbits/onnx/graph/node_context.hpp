@@ -76,8 +76,10 @@ public:
       }
     }
     // These make a tensor with as many dimensions as their operand has elements.
-    if (!node_.is("Reshape Expand ConstantOfShape Col2Im AffineGrid")) return;
-    const graph_value* shape = node_.input(node_.is("ConstantOfShape") ? 0 : 1);
+    if (!node_.is("Reshape Expand ConstantOfShape Col2Im AffineGrid Resize")) return;
+    const graph_value* shape = node_.input(node_.is("ConstantOfShape") ? 0
+                                           : node_.is("Resize")        ? 3
+                                                                       : 1);
     if (shape == nullptr) return;
     for (const auto& dim : shape->type.tensor_type().shape().dim()) {
       if (dim.dim_value() > most_axes) {

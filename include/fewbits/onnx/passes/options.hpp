@@ -3,6 +3,7 @@
 
 #include <fewbits/onnx/base/error.hpp>
 #include <fewbits/onnx/base/work.hpp>
+#include <fewbits/onnx/weights/range.hpp>
 #include <fewbits/onnx/weights/scan.hpp>
 
 #include <algorithm>
@@ -56,6 +57,7 @@ struct convert_options {
   std::vector<std::string> convert_io{};
   /// Makes constants of the initializers that are also inputs, so that they can be converted.
   bool freeze_inputs = false;
+  bool find_ranges = false; ///< Reads the weights once more, for `weight_report::range`.
   work_options work{};
 };
 
@@ -68,6 +70,7 @@ struct weight_report {
   std::uint64_t bytes_after = 0;       ///< With its scales.
   std::optional<conversion_loss> loss; ///< If it was measured, even if it was then left.
   std::optional<reason> left;          ///< Unset if it was converted.
+  std::optional<value_range> range;    ///< Of its original values, if `find_ranges` was set.
 };
 
 /// One node that worked in float32, and what became of it.
@@ -85,7 +88,8 @@ struct version_change {
 
 /// What a conversion did.
 struct convert_report {
-  std::vector<weight_report> weights;    ///< Every floating-point constant wider than the target.
+  std::vector<weight_report>
+      weights; ///< Every floating-point constant wider than the target, by first use.
   std::vector<node_report> nodes;        ///< Empty unless `compute` was asked for.
   std::vector<std::string> converted_io; ///< The inputs and outputs whose type changed.
   std::uint64_t casts = 0;               ///< The Casts that were added between 16 bits and float32.

@@ -33,7 +33,8 @@ inline scaling scaling_of(const convert_options& options) {
   return size_of(options.to) == 1 ? scaling::channel : scaling::none;
 }
 
-/// Every stored float wider than `to`. Sparse ones come with the reason that they are left.
+/// Every stored float wider than `to`, by first use. Sparse ones come with the reason that they are
+/// left.
 inline std::vector<weight> find_weights(graph_index& index, dtype to) {
   std::vector<weight> weights;
   for (graph_value* value : index.values()) {
@@ -49,7 +50,29 @@ inline std::vector<weight> find_weights(graph_index& index, dtype to) {
     if (sparse != nullptr) report.left = {"sparse", "it is sparse"};
     weights.push_back({value, std::move(*tensor), nullptr, std::move(report)});
   }
+  std::vector<std::size_t> first_use(index.value_count(), index.node_count());
+  for (const weight& next : weights) {
+    std::size_t& first = first_use[next.value->id];
+    for (const use& reader : next.value->uses) first = std::min(first, reader.node->id);
+  }
+  std::stable_sort(weights.begin(), weights.end(), [&first_use](const weight& a, const weight& b) {
+    return first_use[a.value->id] < first_use[b.value->id];
+  });
   return weights;
+}
+
+/// Reads the weights, as they were before any narrowing, for the ranges in their reports.
+inline void report_ranges(const model& source, std::vector<weight>& weights,
+                          const work_options& work) {
+  std::vector<typed_payload> payloads;
+  for (const weight& next : weights) {
+    const bool is_loaded = source.payloads.has_values(next.tensor);
+    payloads.push_back(
+        {is_loaded ? source.payloads.values_of(next.tensor) : payload(), next.report.from});
+  }
+  std::vector<value_range> ranges = find_ranges(payloads, work);
+  for (std::size_t at = 0; at < weights.size(); ++at)
+    weights[at].report.range = std::move(ranges[at]);
 }
 
 /// Decides about weights in two rounds: on what the graph says, and then on what their values say.

@@ -64,7 +64,6 @@ inline std::vector<std::string> expose_common_values(model& first, model& second
   graph_index left(first);
   graph_index right(second);
   for (graph_index* index : {&left, &right}) {
-    about_file(index->source().origin.path, [index] { require_valid(*index); });
     inline_and_infer(*index);
     index->commit();
   }
@@ -138,30 +137,35 @@ inline compare_report compare(model first, model second, const std::vector<tenso
                                "It is not compared.", second_file});
   }
 
-  session_options how = options.session;
-  std::vector<std::string> counterparts;
-  if (options.inside) {
-    counterparts = expose_common_values(first, second, report.inside);
-    how.optimize = false;
-  }
-  const session reference(std::move(first), how);
-  const session candidate(std::move(second), how);
-  report.runtime_version = reference.runtime_version();
-  report.first_rounds_truly = reference.rounds_truly();
-  report.second_rounds_truly = candidate.rounds_truly();
-
-  for (const tensor_list& sample : samples) {
-    const tensor_list expected = reference.run(sample);
-    const tensor_list actual = candidate.run(sample);
-    const tensors_by_name references(expected);
-    const tensors_by_name values(actual);
+  const auto run_both = [&](const session_options& how, const auto& take) {
+    const session reference(first, how);
+    const session candidate(second, how);
+    report.runtime_version = reference.runtime_version();
+    report.first_rounds_truly = reference.rounds_truly();
+    report.second_rounds_truly = candidate.rounds_truly();
+    for (const tensor_list& sample : samples) {
+      const tensor_list expected = reference.run(sample);
+      const tensor_list actual = candidate.run(sample);
+      take(tensors_by_name(expected), tensors_by_name(actual));
+    }
+  };
+  run_both(options.session, [&](const auto& references, const auto& values) {
     for (difference& output : report.outputs) {
       add_value(output, references[output.name], values[output.name], options.allowed);
     }
-    for (std::size_t at = 0; at < counterparts.size(); ++at) {
-      difference& value = report.inside[at].value;
-      add_value(value, references[value.name], values[counterparts[at]], options.allowed);
-    }
+  });
+  // In a run of their own, since exposing values changes what the runtime's optimiser does.
+  if (options.inside) {
+    const std::vector<std::string> counterparts =
+        expose_common_values(first, second, report.inside);
+    session_options as_written = options.session;
+    as_written.optimize = false;
+    run_both(as_written, [&](const auto& references, const auto& values) {
+      for (std::size_t at = 0; at < counterparts.size(); ++at) {
+        difference& value = report.inside[at].value;
+        add_value(value, references[value.name], values[counterparts[at]], options.allowed);
+      }
+    });
   }
   for (const difference& output : report.outputs) {
     judge_output(output, second_file, report.findings);

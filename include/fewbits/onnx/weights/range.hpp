@@ -1,12 +1,16 @@
-// The lowest and the highest value of a tensor.
+// The lowest and the highest value of a tensor, and how its magnitudes are spread.
 #pragma once
 
 #include <fewbits/bulk.hpp>
 #include <fewbits/onnx/io/payload.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <limits>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -16,6 +20,8 @@ namespace fewbits::rewriter {
 struct value_range {
   double lowest = std::numeric_limits<double>::infinity();
   double highest = -std::numeric_limits<double>::infinity();
+  /// How many finite values have a magnitude from 2^key up to 2^(key + 1).
+  std::map<int, std::uint64_t> by_exponent{};
 };
 
 namespace detail {
@@ -40,14 +46,24 @@ inline std::vector<value_range> find_ranges(const std::vector<typed_payload>& te
     tensor.bytes.read(part.offset, part.size, stored.data());
     fewbits::convert(stored.data(), tensor.type, values.data(), dtype::float64, count);
     value_range range;
-    std::for_each_n(values.data(), count, [&range](double value) {
-      range = {std::min(range.lowest, value), std::max(range.highest, value)};
+    constexpr int bias = 1023;
+    std::array<std::uint32_t, 2 * (bias + 1)> by_biased_exponent{};
+    std::for_each_n(values.data(), count, [&](double value) {
+      range.lowest = std::min(range.lowest, value);
+      range.highest = std::max(range.highest, value);
+      std::uint64_t bits = 0;
+      std::memcpy(&bits, &value, sizeof bits);
+      by_biased_exponent[bits << 1U >> 53U] += value != 0;
     });
     const std::scoped_lock lock(mutex);
     value_range& whole = ranges[part.stream];
     // Adding zero turns -0 into 0, which would otherwise depend on the order of the pieces.
-    whole = {std::min(whole.lowest, range.lowest) + 0.0,
-             std::max(whole.highest, range.highest) + 0.0};
+    whole.lowest = std::min(whole.lowest, range.lowest) + 0.0;
+    whole.highest = std::max(whole.highest, range.highest) + 0.0;
+    for (std::size_t biased = 0; biased + 1 < by_biased_exponent.size(); ++biased) {
+      const std::uint32_t found = by_biased_exponent[biased];
+      if (found != 0) whole.by_exponent[static_cast<int>(biased) - bias] += found;
+    }
   });
   return ranges;
 }

@@ -1,0 +1,157 @@
+"""`--report`, as headless Chromium shows it."""
+
+import html
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import (
+    convert,
+    externalize,
+    fewbits,
+    files_in,
+    normal,
+    parse,
+    passthrough,
+    report,
+    save,
+)
+
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+HOSTILE = "<img src=x onerror=alert(1)></table></script><!--'\"&amp;重み"
+
+HELPERS = """
+const table = header => [...document.querySelectorAll(".table")].find(box =>
+    box.querySelector("th").textContent === header);
+const rows = header => [...table(header).querySelectorAll("tbody tr")].map(row =>
+    [...row.cells].map(cell => cell.textContent.trim()));
+const sort = (header, column) => table(header).querySelectorAll("th")[column].click();
+const texts = selector => [...document.querySelectorAll(selector)].map(part => part.textContent);
+"""
+
+
+def browse(script, page="report.html"):
+    """What a script returns, when it runs in the page after the page's own."""
+    if CHROMIUM is None:
+        pytest.skip("needs Chromium")
+    probe = f"<script>{HELPERS} document.title = JSON.stringify((() => {{ {script} }})())</script>"
+    Path("probe.html").write_bytes(Path(page).read_bytes() + probe.encode())
+    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--user-data-dir=profile", "--dump-dom"]
+    flags += ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
+    command = [CHROMIUM, *flags, Path("probe.html").resolve().as_uri()]
+    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    return json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
+
+
+def layer(first="w"):
+    model = parse(
+        """g (float[2, 64] x) => (float[2, 48] y) {
+            [dense] h = MatMul(x, w)  [exp] e = Relu(h)  [last] y = MatMul(e, v) }""",
+        v=normal(48, 48),
+        w=normal(64, 48),
+    )
+    model.graph.initializer[1].name = model.graph.node[0].input[1] = first
+    return model
+
+
+def test_a_conversion_shows_sizes_errors_and_what_stayed():
+    result = convert(layer(), "fp16", "--compute", "--keep=last", "--report=report.html")
+    figures, tensors, nodes, bars = browse(
+        'return [texts("dd"), rows("Tensor"), rows("Node"), texts(".chart title")]'
+    )
+    assert figures[0] == f"{result['input_bytes'] / 1000:.3g} kB"
+    assert figures[1].startswith(f"{result['output_bytes'] / 1000:.3g} kB")
+    error = f"{100 * result['converted'][0]['relative_error']:.3g}%"
+    assert [(row[0], row[5]) for row in tensors] == [("w", error), ("v", "")]
+    assert "you asked" in tensors[1][7]
+    assert [row[:3] for row in nodes if row[0] == "last"] == [["last", "MatMul", "kept"]]
+    assert bars == [f"w: {error}"]
+
+
+def test_magnitudes_are_drawn_where_they_lie_in_the_types_range():
+    powers = {"tiny": -30, "subnormal": -20, "plain": 0, "huge": 17}
+    weights = {name: np.full((32, 32), 2.0**power, np.float32) for name, power in powers.items()}
+    convert(passthrough(**weights), "fp16", "--report=report.html")
+    places = browse(
+        """return [...document.querySelectorAll(".magnitudes")].map(svg => {
+            const x = 100 * (svg.firstChild.getBBox().x + 1) / svg.getBoundingClientRect().width;
+            const edge = name => parseFloat(getComputedStyle(svg).getPropertyValue(name));
+            return ["--least", "--first", "--most"].filter(name => edge(name) < x).length; })"""
+    )
+    assert places == [0, 1, 2, 3]
+
+
+def test_5000_tensors_can_be_sorted_filtered_and_all_shown():
+    weights = {f"w{number}": np.full(4, number + 1, np.float32) for number in range(5000)}
+    fewbits("inspect", save(passthrough(**weights)), "--report=report.html")
+    seen = browse(
+        """const box = table("Tensor"), names = () => rows("Tensor").map(row => row[0]);
+        const seen = { first: names().length };
+        sort("Tensor", 4);  seen.highest = names()[0];
+        sort("Tensor", 4);  seen.lowest = names()[0];
+        sort("Tensor", 0);  seen.byName = names().slice(9, 11);
+        const filter = box.querySelector("input"), more = box.querySelector(".more");
+        const type = words => { filter.value = words; filter.dispatchEvent(new Event("input")); };
+        type("W4321");  seen.found = names();  type("");
+        while (!more.hidden) more.click();
+        seen.all = box.querySelectorAll("tbody tr:not([hidden])").length;
+        const choice = document.querySelector("select"), most = () =>
+            getComputedStyle(box).getPropertyValue("--most"), before = most();
+        choice.selectedIndex = 2;  choice.dispatchEvent(new Event("change"));
+        seen.narrower = parseFloat(most()) < parseFloat(before);
+        return seen"""
+    )
+    assert seen == {
+        "first": 200,
+        "highest": "w4999",
+        "lowest": "w0",
+        "byName": ["w9", "w10"],
+        "found": ["w4321"],
+        "all": 5000,
+        "narrower": True,
+    }
+
+
+def test_a_comparison_shows_where_the_error_starts_even_when_it_fails():
+    convert(layer(), "fp8", "--keep=w")
+    result = report("compare", "in.onnx", "out.onnx", "--report=report.html", status=1)
+    outputs, bad, bars = browse('return [rows("Output"), texts("rect.bad"), texts("rect")]')
+    assert outputs[0][4] == f"{result['outputs'][0]['cosine']:.7f}"
+    assert [bar.split(":")[0] for bar in bars] == ["MatMul dense", "Relu exp", "MatMul last"]
+    assert bad == bars[2:]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "inspect",
+        "convert out.onnx --to=fp16 --compute --keep-op=Relu --keep=<b>",
+        "compare <i>.onnx",
+    ],
+)
+def test_names_stay_text_and_nothing_is_loaded(command):
+    model = layer(HOSTILE)
+    model.graph.node[1].name = HOSTILE
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = HOSTILE
+    name, *rest = command.split()
+    fewbits(name, save(model, "<i>.onnx"), *rest, "--report=report.html")
+    cells, strays, title = browse(
+        'return [texts("td"), texts("img, b, i, [src], [href]"), texts("h1")[0]]'
+    )
+    assert HOSTILE in [cell.strip() for cell in cells]
+    assert strays == []
+    assert "<i>.onnx" in title
+
+
+@pytest.mark.parametrize(
+    ("page", "status"), [("in.onnx", 2), ("./out.onnx", 2), ("w.bin", 1), ("absent/r.html", 1)]
+)
+def test_a_page_that_cannot_be_written_stops_the_work_before_it_starts(page, status):
+    model = layer()
+    Path("w.bin").write_bytes(externalize(model.graph.initializer[0], "w.bin"))
+    convert(model, "fp16", "--report", page, status=status)
+    assert files_in() == ["in.onnx", "w.bin"]
