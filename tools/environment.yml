@@ -26,6 +26,8 @@ dependencies:
   - ml_dtypes
   - pytest
   - pytest-xdist
+  - huggingface_hub
+  - tokenizers
   # Linters
   - clang-format=22
   - clang-tools=22

@@ -219,4 +219,21 @@ TEST_CASE("handles outlive importing, raising, sorting and inferring") {
   CHECK_NOTHROW(checked(edit));
 }
 
+// Hidden from the default run. If an edit cost time in proportion to the graph, it would take
+// hours.
+TEST_CASE("100,000 nodes are put into a chain and taken out again", "[.long]") {
+  constexpr std::size_t count = 100'000;
+  rw::editor edit({parse("g (float[2] x) => (float[2] y) { y = Neg(x) }")});
+  std::vector<rw::node_ref> added;
+  const auto insert_after = [&](rw::value_ref value) {
+    added.push_back(edit.add_node({"Relu", {value}}));
+    edit.replace_uses(value, added.back().output());
+  };
+  while (added.size() < count / 2) insert_after(edit.value("y"));
+  for (std::size_t at = 0; at < count / 2; ++at) insert_after(added[at].output());
+  CHECK(edit.result().skeleton.graph().node_size() == count + 1);
+  for (const rw::node_ref node : added) edit.bypass_node(node);
+  CHECK(checked(edit).graph().node_size() == 1);
+}
+
 } // namespace fewbits::test

@@ -3,7 +3,6 @@
 import os
 import pty
 import resource
-import shutil
 import signal
 import subprocess
 import time
@@ -13,7 +12,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from support import FEWBITS, externalize, fewbits, files_in, normal, passthrough, save
+from support import FEWBITS, externalize, fewbits, files_in, normal, passthrough, save, tool
 
 VALUES = normal(1024, 1024)
 COMMAND = ["convert", "m.onnx", "m.onnx", "--to=fp16"]
@@ -36,7 +35,17 @@ def state_of_model():
 def with_fault(call, number, fault):
     """Converts in place, with a fault at the given use of a system call."""
     injection = f"inject={call}:{fault}:when={number}"
-    command = ["strace", "-f", "-o", os.devnull, "-e", f"trace={call}", "-e", injection, FEWBITS]
+    command = [
+        tool("strace"),
+        "-f",
+        "-o",
+        os.devnull,
+        "-e",
+        f"trace={call}",
+        "-e",
+        injection,
+        FEWBITS,
+    ]
     return subprocess.run([*command, *COMMAND, "--threads=1"], capture_output=True, text=True)
 
 
@@ -55,11 +64,9 @@ def at_every_use(call, fault, external):
     pytest.fail("the conversion never finished")
 
 
-needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 RENAME = "rename,renameat,renameat2"
 
 
-@needs_strace
 @pytest.mark.parametrize("external", [False, True])
 def test_a_kill_at_any_change_to_the_disk_leaves_a_whole_model(external):
     calls = ["ftruncate", "pwrite64", "fsync", RENAME] + ["unlink,unlinkat"] * external
@@ -69,7 +76,6 @@ def test_a_kill_at_any_change_to_the_disk_leaves_a_whole_model(external):
     assert set(states) == ({"old", "new"} if external else {"old"})
 
 
-@needs_strace
 @pytest.mark.parametrize("external", [False, True])
 @pytest.mark.parametrize("call", ["ftruncate", "pwrite64", "fsync", RENAME])
 def test_a_full_disk_leaves_the_old_model_and_nothing_else(call, external):
@@ -80,7 +86,6 @@ def test_a_full_disk_leaves_the_old_model_and_nothing_else(call, external):
         assert files_in() == ["m.onnx", "m.onnx.data"][: 1 + external]
 
 
-@needs_strace
 @pytest.mark.parametrize("external", [False, True])
 @pytest.mark.parametrize("name", ["INT", "TERM"])
 def test_an_interrupt_at_any_write_leaves_the_old_model_and_nothing_else(name, external):
@@ -147,14 +152,13 @@ def test_an_input_that_shrinks_while_it_is_read():
     assert (Path("m.onnx").read_bytes(), files_in()) == (before, ["m.onnx", "m.onnx.data"])
 
 
-@needs_strace
 @pytest.mark.parametrize("external", [False, True])
 def test_an_input_that_shrinks_while_the_output_is_written(external):
     write_model(external)
     victim = "m.onnx.data" if external else "m.onnx"
     pause = "inject=ftruncate:delay_exit=1000000:when=1"
     command = [
-        "strace",
+        tool("strace"),
         "-o",
         os.devnull,
         "-e",

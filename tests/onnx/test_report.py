@@ -3,7 +3,6 @@
 import html
 import json
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,9 +18,9 @@ from support import (
     passthrough,
     report,
     save,
+    tool,
 )
 
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 HOSTILE = "<img src=x onerror=alert(1)></table></script><!--'\"&amp;重み"
 
 HELPERS = """
@@ -36,13 +35,11 @@ const texts = selector => [...document.querySelectorAll(selector)].map(part => p
 
 def browse(script, page="report.html"):
     """What a script returns, when it runs in the page after the page's own."""
-    if CHROMIUM is None:
-        pytest.skip("needs Chromium")
     probe = f"<script>{HELPERS} document.title = JSON.stringify((() => {{ {script} }})())</script>"
     Path("probe.html").write_bytes(Path(page).read_bytes() + probe.encode())
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--user-data-dir=profile", "--dump-dom"]
     flags += ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
-    command = [CHROMIUM, *flags, Path("probe.html").resolve().as_uri()]
+    command = [tool("chromium"), *flags, Path("probe.html").resolve().as_uri()]
     dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
     return json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
 

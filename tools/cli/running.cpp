@@ -69,7 +69,7 @@ std::vector<rw::tensor_list> run_arguments::samples(const rw::model& model) cons
 }
 
 std::string run_arguments::describe(const std::vector<rw::tensor_list>& samples) const {
-  if (!input_files.empty()) return "The inputs are " + counted(samples.size(), "sample") + ".";
+  if (!input_files.empty()) return "Ran on " + counted(samples.size(), "sample") + ".";
   std::string shapes;
   for (const onnx::TensorProto& tensor : samples.front()) {
     shapes += (shapes.empty() ? ": " : ", ") + tensor.name() + " " +

@@ -288,6 +288,9 @@ private:
 
   /// Defines all of a scope's values before it connects any node, so nodes may be in any order.
   void build(graph_scope& scope) {
+    const auto nodes = static_cast<std::size_t>(scope.node_protos().size());
+    scope.values.reserve(nodes + nodes / 2);
+    if (scope.is_main()) names_.reserve(3 * nodes);
     if (scope.graph != nullptr) {
       define_inputs_and_initializers(scope);
     } else {

@@ -17,12 +17,12 @@ p, dt, .controls { color: var(--faint); margin: 6px 0; }
 dl { display: flex; flex-wrap: wrap; gap: 12px; }
 dl div { border: 1px solid var(--line); border-radius: 6px; padding: 4px 16px 10px; }
 dd { font-size: 20px; margin: 0; }
-.scroll { overflow-x: auto; }
+.scroll { overflow: auto; max-height: min(75vh, 640px); }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { border-bottom: 1px solid var(--line); padding: 3px 9px; text-align: left; }
 td { white-space: nowrap; }
-td.text { white-space: normal; min-width: 10em; max-width: 32em; overflow-wrap: anywhere; }
-th { vertical-align: bottom; }
+td.text { white-space: normal; min-width: 10em; max-width: 48em; overflow-wrap: anywhere; }
+th { vertical-align: bottom; position: sticky; top: 0; background: var(--paper); }
 th button { all: unset; cursor: pointer; }
 th button:focus-visible { outline: 2px solid var(--bar); }
 th[aria-sort=ascending] button::after { content: " \25b4"; }

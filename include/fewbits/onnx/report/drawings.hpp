@@ -81,7 +81,7 @@ inline std::string error_chart(const std::vector<error_point>& points) {
   for (const error_point& point : points) {
     if (point.error <= 0 || !std::isfinite(point.error)) continue;
     highest = std::min(std::max(highest, std::ceil(std::log10(point.error))), 2.0);
-    lowest = std::max(std::min(lowest, std::floor(std::log10(point.error) - 0.2)), -7.0);
+    lowest = std::max(std::min(lowest, std::floor(std::log10(point.error) - 0.2)), -6.0);
   }
   const auto y_of = [&](double power) {
     return top + height * std::clamp((highest - power) / (highest - lowest), 0.0, 1.0);

@@ -75,8 +75,8 @@ inline std::string nodes_section(const std::vector<node_report>& nodes) {
   for (const auto& [op_type, counts] : by_operator) {
     totals.add({word(op_type), count(counts.first), count(counts.second)});
   }
-  return heading("Operators") + totals.markup() + heading("Nodes that stayed in float32") +
-         left.markup();
+  return heading("Nodes that stayed in float32") + left.markup() + heading("Operators") +
+         totals.markup();
 }
 
 inline cell effect(const weight_summary& weight, dtype type) {
@@ -99,6 +99,7 @@ inline void add_conversion(report_page& page, const convert_report& report,
     return text(std::count_if(parts.begin(), parts.end(), is_converted), " of ", parts.size());
   };
   page.figures += html::figure(text("Tensors in ", name_of(options.to)), converted(report.weights));
+  page.sections += html::weights_section(report, options);
   if (!report.nodes.empty()) {
     page.figures += html::figure(text("Nodes in ", name_of(options.to)), converted(report.nodes)) +
                     html::figure("Casts added", text(report.casts));
@@ -107,7 +108,6 @@ inline void add_conversion(report_page& page, const convert_report& report,
   if (report.opset.before != report.opset.after) {
     page.figures += html::figure("Opset", text(report.opset.before, " to ", report.opset.after));
   }
-  page.sections += html::weights_section(report, options);
 }
 
 /// Adds what `inspect` found.

@@ -1,10 +1,12 @@
 // Runs two models on the same inputs, and says how far apart they are.
 #pragma once
 
+#include <fewbits/onnx/base/wording.hpp>
 #include <fewbits/onnx/run/difference.hpp>
 #include <fewbits/onnx/run/session.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <string>
 #include <unordered_map>
@@ -109,7 +111,10 @@ inline void judge_output(const difference& output, const std::string& file,
          text(subject, " has ", output.outside, " of ", output.count,
               " values outside the tolerance",
               output.not_finite != 0 ? text(", ", output.not_finite, " infinite or NaN") : ""),
-         "--inside names the first node where the models part.", file});
+         std::isinf(output.atol_needed) ? "--inside names the first node where the models part."
+                                        : formatted("At this rtol, it would pass with --atol %.3g.",
+                                                    output.atol_needed * 1.01),
+         file});
   }
   if (output.both_nan == 0) return;
   findings.push_back({severity::warning, "nan",
