@@ -54,7 +54,7 @@ def build_suites(folder, compiler, *flags):
     for suite in ("types", "bulk", "scaled"):
         sources += (ROOT / "tests" / suite).glob("*_test.cpp")
     sources = [path for path in sources if not path.name.startswith(("exhaustive", "mixed_flags"))]
-    flags = [*flags, "-O2", *STRICT, INCLUDE, *xsimd_flags(folder), "-DFEWBITS_TEST_CATCH2_V2"]
+    flags = ["-O2", *STRICT, *flags, INCLUDE, *xsimd_flags(folder), "-DFEWBITS_TEST_CATCH2_V2"]
     in_parallel(lambda source: run(compiler, *flags, "-c", source, cwd=folder), sources)
     run(compiler, *flags, *folder.glob("*.o"), "-o", folder / "suites")
     return folder / "suites"
