@@ -39,7 +39,8 @@ CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::st
   const auto split = [=](const std::vector<std::string>& pairs) {
     for (const std::string& pair : pairs) {
       const auto sign = pair.rfind('=');
-      if (sign == std::string::npos) throw CLI::ValidationError(name, pair + " is not " + form);
+      if (sign == std::string::npos)
+        throw CLI::ValidationError(name, rw::detail::text(pair, " is not ", form));
       take(pair.substr(0, sign), pair.substr(sign + 1));
     }
   };

@@ -3,6 +3,7 @@
 
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/compute/pass.hpp>
+#include <fewbits/onnx/io/arrays.hpp>
 #include <fewbits/onnx/opset/raise.hpp>
 #include <fewbits/onnx/passes/options.hpp>
 #include <fewbits/onnx/passes/storage.hpp>
@@ -128,7 +129,8 @@ inline convert_report convert_weights(onnx::ModelProto& proto,
     require_sane_shape(tensor, site);
     if (!is_external(tensor)) require_resident_values(tensor, site);
   });
-  model original{std::move(proto)};
+  model original;
+  original.skeleton.Swap(&proto);
   for_each_tensor(original.skeleton, [&](auto& tensor, auto) { original.payloads.adopt(tensor); });
   const auto fill = [&proto](model& from) {
     for_each_tensor(from.skeleton, [&from](onnx::TensorProto& tensor, tensor_site) {
@@ -159,16 +161,12 @@ inline void convert_tensor(onnx::TensorProto& tensor, dtype to,
                            saturation policy = saturation::none,
                            rounding mode = rounding::nearest_even) {
   using namespace detail;
-  require_sane_shape(tensor);
+  require_whole_tensor(tensor);
   const std::optional<dtype> from = element(tensor.data_type()).number;
   if (!from || onnx_type(to) == onnx::TensorProto::UNDEFINED) {
     fail("tensor-type", text("cannot convert ", describe(tensor), " to ", name_of(to)),
          "Both types must be among float32, float64, float16, bfloat16 and ONNX's float8 types.");
   }
-  if (is_external(tensor)) {
-    fail("not-loaded", describe(tensor) + " has external data", "Load it into raw_data first.");
-  }
-  require_resident_values(tensor);
   const std::string typed = tensor.has_raw_data() ? std::string() : resident_bytes(tensor);
   const auto count = static_cast<std::size_t>(element_count(tensor));
   std::string bytes(count * size_of(to), '\0');

@@ -47,7 +47,7 @@ public:
     if (is_new) known->second = open(wanted.location, describe(tensor, site));
     if (!known->second) return std::nullopt;
 
-    const file_span span{known->second, wanted.offset, byte_count(tensor)};
+    file_span span{known->second, wanted.offset, byte_count(tensor)};
     if (span.offset <= span.file->size() && span.size <= span.file->size() - span.offset) {
       return span;
     }

@@ -115,7 +115,7 @@ public:
     add_provider(*ort_, settings.get(), options);
 
     for (const auto& input : source.skeleton.graph().input()) {
-      if (contents_of(input.type()).has_sequence_type()) sequences_.push_back(input.name());
+      if (is_sequence(input.type())) sequences_.push_back(input.name());
     }
     for (const auto& output : source.skeleton.graph().output()) outputs_.push_back(output.name());
     const temporary_folder folder;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/graph/ports.hpp>
+#include <fewbits/onnx/io/arrays.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -104,15 +105,15 @@ inline bool change_type(onnx::TensorProto& tensor, int type) {
   return true;
 }
 
-/// A type without the optional around it, if there is one.
-inline const onnx::TypeProto& contents_of(const onnx::TypeProto& type) {
-  return type.has_optional_type() ? type.optional_type().elem_type() : type;
+/// Whether a type is a sequence, or an optional one.
+inline bool is_sequence(const onnx::TypeProto& type) {
+  return type.has_sequence_type() || type.optional_type().elem_type().has_sequence_type();
 }
 
 /// The type of the tensors in an input, be it a tensor, a sequence or an optional.
 inline const onnx::TypeProto::Tensor& tensors_of(const onnx::TypeProto& type) {
-  const onnx::TypeProto& inner = contents_of(type);
-  return (inner.has_sequence_type() ? inner.sequence_type().elem_type() : inner).tensor_type();
+  if (type.has_optional_type()) return tensors_of(type.optional_type().elem_type());
+  return (type.has_sequence_type() ? type.sequence_type().elem_type() : type).tensor_type();
 }
 
 /// The inputs that a model expects, and the checks of a sample against them.
@@ -165,7 +166,7 @@ public:
       if (given == 0 && !input.has_default && !type.has_optional_type()) {
         refuse("input-name", text("input ", quote(name), " is missing"));
       }
-      if (given > 1 && !contents_of(type).has_sequence_type()) {
+      if (given > 1 && !is_sequence(type)) {
         refuse("input-name", text("input ", quote(name), " is given ", given, " times"));
       }
     }
@@ -176,8 +177,7 @@ private:
   void fit(onnx::TensorProto& tensor) const {
     const model_input* input = find(tensor.name());
     if (input == nullptr) refuse("input-name", "the model has no input " + quote(tensor.name()));
-    require_sane_shape(tensor);
-    require_resident_values(tensor);
+    require_whole_tensor(tensor);
     if (!tensor.has_raw_data() && tensor.data_type() != onnx::TensorProto::STRING) {
       std::string bytes = resident_bytes(tensor);
       clear_values(tensor);
