@@ -185,10 +185,30 @@ private:
                                                    ", which the model does not import"),
                                               "Add the domain to opset_import.");
       }
+      if (node->callee == nullptr && schema_of(*node) == nullptr) check_operands(*node, opset);
       if (opset == 0 || opset > newest_opset(domain) || node->callee != nullptr) continue;
       if (schema_of(*node) == nullptr && reported.emplace(domain, node->proto->op_type()).second) {
         report_unknown(*node, opset);
       }
+    }
+  }
+
+  /// Passes know operators by name, even where the model's opset has no schema to vouch for their
+  /// operands. In an older opset the node may be a plugin, so less is asked of it there.
+  void check_operands(const graph_node& node, int opset) {
+    const int newest = newest_opset(node.proto->domain());
+    const onnx::OpSchema* schema = schema_at(*node.proto, newest);
+    if (schema == nullptr) return;
+    for (int slot = 0;
+         slot < (opset > newest ? schema->min_input() : std::min(schema->min_input(), 1)); ++slot) {
+      const auto at = static_cast<std::size_t>(slot);
+      if (node.input(at) != nullptr ||
+          parameter_at(schema->inputs(), at)->GetOption() == onnx::OpSchema::Optional)
+        continue;
+      return reject("schema", text(describe(node), ": it lacks input ", slot), export_again);
+    }
+    if (node.output(0) == nullptr && schema->min_output() > 0) {
+      reject("schema", describe(node) + ": it lacks its output", export_again);
     }
   }
 

@@ -64,7 +64,11 @@ public:
     constexpr auto most_axes = static_cast<std::int64_t>(limits::rank);
     require_between("axis", -most_axes, most_axes);
     require_between("batch_dims", 0, most_axes);
+    require_between("num_scan_inputs", 0, static_cast<std::int64_t>(node_.inputs.size()));
     require_between("blocksize", 1, 1 << 20);
+    if (node_.is("Attention") && node_.input(0) != nullptr && node_.input(0)->rank() == 3) {
+      for (const char* name : {"q_num_heads", "kv_num_heads"}) require_between(name, 1, 1 << 20);
+    }
     if (const auto* depth = node_.is("OneHot") ? getInputData(1) : nullptr) {
       if (element_count(*depth) != 1) throw std::runtime_error("its depth must be one number");
     }
