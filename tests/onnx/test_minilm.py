@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import check_fully, convert, run
+from support import check_fully, convert, fewbits, run
+from true_rounding import narrow_share, run_truly
 
 pytestmark = pytest.mark.download
 
@@ -60,3 +61,23 @@ def test_it_shrinks_and_keeps_its_embeddings(minilm, to, most, cosine):
     print(f"{to}: {share:.1%} of the size, lowest cosine {lowest:.7f}")
     assert share <= most
     assert lowest >= cosine
+
+
+@pytest.mark.parametrize(("to", "cosine"), [("float16", 0.9999), ("bfloat16", 0.999)])
+def test_it_keeps_its_embeddings_when_it_computes_in_16_bits(minilm, to, cosine):
+    path, feeds = minilm
+    convert(path, to, "--compute")
+    check_fully()
+    lowest = lowest_cosine(run_truly("out.onnx", feeds)[0], path, feeds)
+    print(f"{to}: lowest cosine {lowest:.7f} under true rounding")
+    assert lowest >= cosine
+    assert narrow_share("out.onnx") == 1
+
+
+@pytest.mark.parametrize(("to", "atol"), [("float16", 0.02), ("bfloat16", 0.2)])
+def test_it_is_tuned_to_a_tolerance_on_every_token(minilm, to, atol):
+    path, feeds = minilm
+    np.savez("sentences.npz", **feeds)
+    fewbits("tune", path, "out.onnx", f"--to={to}", "--inputs=sentences.npz", f"--atol={atol}")
+    np.testing.assert_allclose(run_truly("out.onnx", feeds), run(path, feeds), 0.01, atol)
+    assert narrow_share("out.onnx") >= 0.9

@@ -76,7 +76,7 @@ def widen_graph(graph: onnx.GraphProto) -> None:
 
 
 def run_truly(model: Path | str | onnx.ModelProto, feeds: dict[str, Any]) -> list[Any]:
-    """The outputs, with 16-bit ones as float32. The feeds are rounded if their inputs are narrow."""
+    """The outputs, with 16-bit ones as float32. A feed is rounded if its input is narrow."""
     loaded = onnx.ModelProto()
     loaded.CopyFrom(model if isinstance(model, onnx.ModelProto) else onnx.load(model))
     types = tensor_types(loaded.graph)

@@ -2,7 +2,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
 add_executable(fewbits_cli main.cpp arguments.cpp console.cpp running.cpp
-                           check.cpp compare.cpp convert.cpp edit.cpp inspect.cpp)
+                           check.cpp compare.cpp convert.cpp edit.cpp inspect.cpp tune.cpp)
 target_link_libraries(fewbits_cli PRIVATE fewbits::onnx_run CLI11::CLI11 nlohmann_json::nlohmann_json)
 fewbits_strict_warnings(fewbits_cli)
 

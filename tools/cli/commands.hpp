@@ -12,5 +12,6 @@ void add_compare(CLI::App& program, console& out);
 void add_convert(CLI::App& program, console& out);
 void add_edit(CLI::App& program, console& out);
 void add_inspect(CLI::App& program, console& out);
+void add_tune(CLI::App& program, console& out);
 
 } // namespace fewbits::cli

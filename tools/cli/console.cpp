@@ -106,7 +106,8 @@ rewriter::work_options console::watch(unsigned threads) {
   rewriter::work_options work;
   work.threads = threads;
   work.on_progress = [this, is_terminal = ::isatty(STDERR_FILENO) != 0](const auto& now) {
-    if (pending_signal != 0) throw interrupted{};
+    const bool may_spare = spares_signal_ && !is_asked_to_finish();
+    if (!may_spare && pending_signal != 0) throw interrupted{};
     if (is_terminal && !quiet) show(now);
   };
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
@@ -117,6 +118,20 @@ rewriter::work_options console::watch(unsigned threads) {
   // A file that outgrows its limit is then an error like a full disk.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   return work;
+}
+
+bool console::is_asked_to_finish() {
+  if (spares_signal_ && !was_signal_spared_ && pending_signal.exchange(0) != 0) {
+    was_signal_spared_ = true;
+    status("finishing with the best so far; interrupt again to give up");
+  }
+  return was_signal_spared_;
+}
+
+void console::status(const std::string& words) {
+  if (quiet || ::isatty(STDERR_FILENO) == 0) return;
+  std::cerr << "\r" + words + "\x1b[K";
+  is_bar_shown_ = true;
 }
 
 int console::end_by_signal() {

@@ -50,6 +50,15 @@ public:
   /// Options for long work that show a progress bar, and let signals stop it cleanly.
   rewriter::work_options watch(unsigned threads);
 
+  /// Lets the first signal pass, for work that can end early with a result. A second stops it.
+  void spare_first_signal() { spares_signal_ = true; }
+
+  /// Whether a signal that is spared has come.
+  [[nodiscard]] bool is_asked_to_finish();
+
+  /// Shows how far some work has come, on a terminal, in place of the bar.
+  void status(const std::string& words);
+
   /// Ends the program by the signal that interrupted it, as shells expect.
   int end_by_signal();
 
@@ -64,6 +73,7 @@ private:
   std::uint64_t done_bytes_ = 0;
   clock::time_point started_ = clock::now(), stage_started_, drawn_;
   bool is_bar_shown_ = false;
+  bool spares_signal_ = false, was_signal_spared_ = false;
 };
 
 using rewriter::detail::counted;

@@ -25,6 +25,7 @@ int run(int argc, char** argv, fewbits::cli::console& out) {
   fewbits::cli::add_check(program, out);
   fewbits::cli::add_edit(program, out);
   fewbits::cli::add_compare(program, out);
+  fewbits::cli::add_tune(program, out);
   try {
     program.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -1,4 +1,4 @@
-// Runs models in ONNX Runtime, and compares them. Link fewbits::onnx_run.
+// Runs models in ONNX Runtime, to compare them or to tune their precision. Link fewbits::onnx_run.
 //
 //     namespace rw = fewbits::rewriter;
 //     const rw::model original = rw::load("model.onnx");
@@ -16,3 +16,4 @@
 #include <fewbits/onnx/run/samples.hpp>  // read_sample
 #include <fewbits/onnx/run/sections.hpp> // add_outputs, add_inside
 #include <fewbits/onnx/run/session.hpp>  // session
+#include <fewbits/onnx/tune/tune.hpp>    // tune

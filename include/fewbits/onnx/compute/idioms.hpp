@@ -72,13 +72,14 @@ inline value_set values_to_be_reduced(graph_index& index) {
   return found;
 }
 
-/// The two nodes that take the mean off a value before it is squared, if there are such.
+/// The nodes that find the mean of a variance, given the one that squares it or the value less it.
 inline std::vector<const graph_node*> centring_before(const graph_node& square) {
   const auto maker = [](const graph_value* value, const char* op_type) -> const graph_node* {
     value = original_of(value);
     const graph_node* node = value != nullptr ? value->producer : nullptr;
     return node != nullptr && node->is(op_type) ? node : nullptr;
   };
+  if (const graph_node* mean = maker(square.input(0), "ReduceMean")) return {mean};
   const graph_node* const difference = maker(square.input(0), "Sub");
   if (difference == nullptr) return {};
   const graph_node* const mean = maker(difference->input(1), "ReduceMean");

@@ -18,9 +18,10 @@ enum class role {
   either,  // the node takes both types alike, whatever it makes
 };
 
-/// Operators whose result has the type that an attribute gives.
+/// Operators whose result has the type that an attribute gives. EyeLike is left out, since ONNX
+/// Runtime cannot make it give 16 bits.
 inline bool has_type_attribute(const graph_node& node) {
-  return node.is("Cast ConstantOfShape EyeLike SequenceEmpty") ||
+  return node.is("Cast ConstantOfShape SequenceEmpty") ||
          (node.is("Optional") && node.input(0) == nullptr);
 }
 

@@ -1,6 +1,7 @@
 // Moves a model's operators, or only its inputs and outputs, to 16 bits, and reports on it.
 #pragma once
 
+#include <fewbits/onnx/compute/fusion.hpp>
 #include <fewbits/onnx/compute/planner.hpp>
 #include <fewbits/onnx/compute/rewrite.hpp>
 
@@ -97,6 +98,7 @@ inline std::vector<weight> convert_operators(graph_index& index, const planner& 
   for (weight& next : weights) change.place(next);
   std::move(change).run();
   tidy_casts(index, keep);
+  shield_layer_normalisations(index);
   report.casts = count_casts(index, first_new_node, options.to);
   for_each_element_type(index, [&](int code, const graph_value&) {
     if (code == onnx_type(options.to)) raise_ir_version(index, element(code).ir_version);

@@ -107,9 +107,7 @@ private:
   /// Whether a site is worth any Casts. A Gather from a table spares the widening of all of it.
   [[nodiscard]] bool always_pays(std::size_t id) const {
     const graph_node* const node = at(id).node;
-    if (node == nullptr || wanted_[id] || is_heavy(*node)) return true;
-    const graph_value* const table = node->is("Gather") ? node->input(0) : nullptr;
-    return table != nullptr && table->rank() >= 2 && wires_->source_of(*table) == no_site;
+    return node == nullptr || wanted_[id] || is_heavy(*node) || wires_->is_lookup(*node);
   }
 
   [[nodiscard]] bool touches_container(std::size_t id) const {
@@ -136,27 +134,16 @@ private:
     }
   }
 
-  /// The narrow nodes that are joined to one. Joins by way of the model's inputs do not count.
-  std::vector<std::size_t> island_around(std::size_t first, std::vector<bool>& seen) const {
-    std::vector<std::size_t> island{first};
-    seen[first] = true;
-    for (std::size_t next = 0; next < island.size(); ++next) {
-      wires_->for_each_neighbour(island[next], [&](const graph_value& value, std::size_t other) {
-        if (seen[other] || !is_narrow(other)) return;
-        if (at(other).node == nullptr && value.type.has_tensor_type()) return;
-        seen[other] = true;
-        island.push_back(other);
-      });
-    }
-    return island;
-  }
-
   /// For each element, a Cast moves 6 bytes, and an operator moves 4 fewer than it did.
   void drop_small_islands() {
     std::vector<bool> seen(left_.size());
     for (std::size_t id = 0; id < left_.size(); ++id) {
       if (seen[id] || !is_narrow(id) || at(id).node == nullptr) continue;
-      const std::vector<std::size_t> island = island_around(id, seen);
+      const std::vector<std::size_t> island =
+          wires_->group_around(id, seen, [this](const graph_value& value, std::size_t other) {
+            // A tensor that the model takes or gives can be cast, and so joins nothing.
+            return is_narrow(other) && (at(other).node != nullptr || !value.type.has_tensor_type());
+          });
       if (std::any_of(island.begin(), island.end(), [&](auto s) { return always_pays(s); }))
         continue;
       const auto work = std::count_if(island.begin(), island.end(), [&](std::size_t member) {

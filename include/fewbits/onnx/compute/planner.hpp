@@ -26,14 +26,6 @@ inline int opset_to_compute(graph_index& index, dtype to) {
   return opset;
 }
 
-/// The name that a report, --keep and --narrow know a node by.
-inline const std::string& label_of(const graph_node& node) {
-  const auto named = std::find_if(node.outputs.begin(), node.outputs.end(),
-                                  [](const graph_value* output) { return output != nullptr; });
-  return node.proto->name().empty() && named != node.outputs.end() ? (*named)->name
-                                                                   : node.proto->name();
-}
-
 class planner {
 public:
   /// Needs the types. Changes the graph in ways that change no result: it inlines the functions,

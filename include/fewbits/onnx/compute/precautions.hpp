@@ -109,11 +109,16 @@ public:
 private:
   [[nodiscard]] bool is_layer(const graph_node& node) const {
     const auto is_vector = [this](const graph_value* input) {
-      return input != nullptr && known_[*input].from != origin::data && !known_[*input].is_matrix;
+      return input != nullptr && known_[*input].from == origin::constants &&
+             !known_[*input].is_matrix;
     };
     return is_heavy(node) && node.output(0) != nullptr &&
            known_[*node.output(0)].from == origin::data &&
            !(node.is("Einsum MatMul") && (is_vector(node.input(0)) || is_vector(node.input(1))));
+  }
+
+  static bool reads_position(const use& reader) {
+    return reader.node->is("Cos Sin Tan") || (reader.node->is("GridSample") && reader.slot == 1);
   }
 
   void find_steering(graph_index& index) {
@@ -124,8 +129,7 @@ private:
     activations.spread_forward(known_.borders(),
                                [](const use& reader) { return !ignores_values(reader); });
     steering_ = steering_values(index, known_.borders(), activations, [](const use& reader) {
-      return steers(reader) || reader.node->is("Cos Sin Tan") ||
-             (reader.node->is("GridSample") && reader.slot == 1);
+      return steers(reader) || reads_position(reader);
     });
   }
 
@@ -158,7 +162,7 @@ private:
   }
 
   [[nodiscard]] reason out_of_range(const std::string& what) const {
-    return {"range", text("it meets ", what, ", which is outside the range of ", name_of(to_))};
+    return {"range", text("it meets ", what, ", too large or too small for ", name_of(to_))};
   }
 
   [[nodiscard]] reason for_hazard(const estimate& met) const {
@@ -182,7 +186,9 @@ private:
   [[nodiscard]] bool steers_or_is_steered(const site& place) const {
     const auto needs_exactly = [this](std::size_t at) {
       const reading& read = wires_.readings()[at];
-      return read.node != nullptr && steers({read.node, read.slot}) && !exact_.has(read.value);
+      if (read.node == nullptr || exact_.has(read.value)) return false;
+      const use reader{read.node, read.slot};
+      return steers(reader) || (reads_position(reader) && is_steering(*read.value));
     };
     return std::any_of(place.readings.begin(), place.readings.end(), needs_exactly) ||
            std::any_of(place.results.begin(), place.results.end(),
@@ -210,6 +216,15 @@ private:
                [](const use& reader) { return reader.node->is("Div") && reader.slot == 0; });
   }
 
+  [[nodiscard]] bool carries_sum(const site& place) const {
+    return std::any_of(place.readings.begin(), place.readings.end(), [this](std::size_t at) {
+      const reading& read = wires_.readings()[at];
+      const graph_node* const maker =
+          read.node == nullptr ? original_of(read.value)->producer : nullptr;
+      return maker != nullptr && accumulates(*maker);
+    });
+  }
+
   [[nodiscard]] std::optional<reason> for_operator(const site& place) const {
     const graph_node& node = *place.node;
     if (is_quantized_layer(node)) return quantized();
@@ -223,7 +238,7 @@ private:
                 "NegativeLogLikelihoodLoss ReduceL1 ReduceLogSum ReduceLogSumExp ReduceProd STFT "
                 "Sinh SoftmaxCrossEntropyLoss Tan") ||
         (node.is("GroupNormalization") && node.scope->opset() < 21) || is_spelt_out_mean(node) ||
-        accumulates(node)) {
+        accumulates(node) || carries_sum(place)) {
       return reason{"sensitive", "it needs more range or more digits than 16 bits have"};
     }
     if (place.results.empty() || !node.bodies.empty() || only_moves_data(node) ||

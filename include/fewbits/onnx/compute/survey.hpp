@@ -167,6 +167,10 @@ private:
     if (node.is("Clip") && node.inputs.size() == 1) {
       operands.insert(operands.end(), {of_attribute(node, "min"), of_attribute(node, "max")});
     }
+    if (is_heavy(node) && operands.size() >= 2) {
+      const estimate factor = of_attribute(node, "alpha");
+      if (factor.is_out_of_range()) operands[1] = factor;
+    }
     // Looking up an embedding, or setting out from one of a few classes.
     if (node.is("OneHot") || (node.is("Gather GatherND") && operands.front().is_matrix)) {
       operands.front().from = origin::data;

@@ -58,6 +58,11 @@ public:
   [[nodiscard]] std::size_t value_count() const { return sources_.size(); }
   [[nodiscard]] std::size_t source_of(const graph_value& value) const { return sources_[value.id]; }
 
+  /// Whether a node takes rows from a stored table, as an embedding does.
+  [[nodiscard]] bool is_lookup(const graph_node& node) const {
+    return node.is("Gather") && node.input(0)->rank() >= 2 && source_of(*node.input(0)) == no_site;
+  }
+
   /// Positions in `readings`.
   [[nodiscard]] const std::vector<std::size_t>& readers_of(const graph_value& value) const {
     return readers_[value.id];
@@ -76,6 +81,23 @@ public:
     for (const graph_value* result : sites_[id].results) {
       for (const std::size_t at : readers_of(*result)) reach(*result, readings_[at].site);
     }
+  }
+
+  /// The sites that can be reached from one by steps for which `joins(value, other)` holds. They
+  /// are marked as `seen`, and those that are marked already are passed over.
+  template <class Joins>
+  std::vector<std::size_t> group_around(std::size_t first, std::vector<bool>& seen,
+                                        const Joins& joins) const {
+    std::vector<std::size_t> group{first};
+    seen[first] = true;
+    for (std::size_t next = 0; next < group.size(); ++next) {
+      for_each_neighbour(group[next], [&](const graph_value& value, std::size_t other) {
+        if (seen[other] || !joins(value, other)) return;
+        seen[other] = true;
+        group.push_back(other);
+      });
+    }
+    return group;
   }
 
 private:

@@ -30,6 +30,14 @@ inline finding unmatched_glob(const char* option, const std::string& glob, const
           "It must match a whole name; put * around a part of one."};
 }
 
+/// The name that a report, --keep and --narrow know a node by.
+inline const std::string& label_of(const graph_node& node) {
+  const auto named = std::find_if(node.outputs.begin(), node.outputs.end(),
+                                  [](const graph_value* output) { return output != nullptr; });
+  return node.proto->name().empty() && named != node.outputs.end() ? (*named)->name
+                                                                   : node.proto->name();
+}
+
 class keep_rules {
 public:
   keep_rules(graph_index& index, const convert_options& options)
@@ -74,7 +82,7 @@ public:
 
   /// A node is kept along with all that its subgraphs hold.
   [[nodiscard]] bool keeps(const graph_node& node) const {
-    return names(node.proto->name(), node.id >= first_new_node_) || lists(node.proto->op_type()) ||
+    return names(label_of(node), node.id >= first_new_node_) || lists(node.proto->op_type()) ||
            nodes_.count(node.id) != 0 ||
            (node.scope->owner != nullptr && keeps(*node.scope->owner)) ||
            (node.scope->function != nullptr && lists(node.scope->function->name()));

@@ -21,6 +21,9 @@ using ort_owned = std::unique_ptr<Object, void (*)(Object*)>;
 /// One ONNX Runtime. It is never unloaded, since its threads may outlive any owner.
 class ort_library {
 public:
+  /// The oldest version that has every call we make, so that older builds serve too.
+  static constexpr std::uint32_t api_version = 14;
+
   /// With an empty path, the loader looks along the program's run path and then the system's.
   static const ort_library& at(const std::filesystem::path& path) {
 #ifdef __APPLE__
@@ -36,8 +39,6 @@ public:
   }
 
   explicit ort_library(const std::string& name) {
-    // The oldest version that has every call we make, so that older builds serve too.
-    constexpr std::uint32_t api_version = 14;
     const auto refuse = [&name](const std::string& cause) {
       fail("no-runtime", "cannot load ONNX Runtime: " + cause,
            "Install ONNX Runtime 1.14 or later, and name its shared library with --runtime.", name);

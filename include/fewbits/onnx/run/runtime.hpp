@@ -101,7 +101,8 @@ private:
 class ort_session {
 public:
   /// The model goes by way of a temporary file, the one form that the runtime takes at any size.
-  ort_session(model source, const runtime_options& options, bool optimize)
+  ort_session(model source, const runtime_options& options, bool optimize,
+              OrtCustomOpDomain* own_operators = nullptr)
       : ort_(&ort_library::at(options.library)), work_(options.work),
         session_(nullptr, ort_->api().ReleaseSession) {
     const OrtApi& api = ort_->api();
@@ -113,6 +114,7 @@ public:
       ort_->check(api.SetSessionGraphOptimizationLevel(settings.get(), ORT_DISABLE_ALL));
     }
     add_provider(*ort_, settings.get(), options);
+    if (own_operators != nullptr) ort_->check(api.AddCustomOpDomain(settings.get(), own_operators));
 
     for (const auto& input : source.skeleton.graph().input()) {
       if (is_sequence(input.type())) sequences_.push_back(input.name());

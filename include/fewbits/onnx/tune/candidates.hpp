@@ -1,0 +1,161 @@
+// The nodes that tuning may put in 16 bits, in the order in which it tries them.
+#pragma once
+
+#include <fewbits/onnx/tune/sensitivity.hpp>
+#include <fewbits/onnx/tune/trials.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter::detail::tuning {
+
+/// Nodes that are admitted together.
+struct unit {
+  std::vector<const graph_node*> nodes;
+  bool overrules_precautions = false;
+
+  void admit_to(choice& picked) const {
+    for (const graph_node* node : nodes) {
+      picked.kept.erase(node->id);
+      if (overrules_precautions) picked.narrowed.emplace(node->id, node);
+    }
+  }
+
+  void refuse_in(choice& picked, const reason& why) const {
+    if (overrules_precautions) return; // the precaution is the reason
+    for (const graph_node* node : nodes)
+      picked.kept.insert_or_assign(node->id, std::pair(node, why));
+  }
+};
+
+/// Each list starts with the unit that is predicted to add the least error.
+class candidates {
+public:
+  choice none;               // keeps every node that would round something
+  std::vector<unit> heavy;   // the matrix multiplications
+  std::vector<unit> tables;  // the others that read large weights, and so shrink the file
+  std::vector<unit> light;   // the others that the rules allow
+  std::vector<unit> regions; // those that only a precaution keeps in float32
+
+  /// The switchboard must have measured the samples.
+  candidates(graph_index& index, const compute::planner& studied, const keep_rules& keep,
+             const switchboard& board, const outline& by_rules, dtype to)
+      : studied_(studied), wires_(studied.wires()), keep_(keep), board_(board), to_(to),
+        predicted_(index, wires_, board), narrow_(by_rules.narrow.size()) {
+    std::vector<std::size_t> heavy_sites;
+    std::vector<std::size_t> table_sites;
+    std::vector<std::size_t> light_sites;
+    for (std::size_t id = 0; id < wires_.sites().size(); ++id) {
+      if (!is_open(id) || (!by_rules.narrow[id] && studied.precaution_at(id))) continue;
+      const graph_node& node = *wires_.sites()[id].node;
+      if (exceeds(id, compute::safe_range(to).most)) {
+        unit{{&node}}.refuse_in(none, {"overflow", text("its values reach the end of ", name_of(to),
+                                                        ", or come near")});
+      } else if (by_rules.narrow[id]) {
+        (is_heavy(node)           ? heavy_sites
+         : wires_.is_lookup(node) ? table_sites
+                                  : light_sites)
+            .push_back(id);
+      }
+    }
+    add_in_order(heavy, heavy_sites);
+    add_in_order(tables, table_sites);
+    add_weight_readers(by_rules);
+    add_in_order(light, light_sites);
+    add_regions();
+  }
+
+private:
+  /// To keep a node with subgraphs would be to keep all that they hold, so it is left to the plan.
+  [[nodiscard]] bool is_open(std::size_t id) const {
+    const graph_node* const node = wires_.sites()[id].node;
+    return node != nullptr && node->bodies.empty() && !keep_.keeps_work_of(*node);
+  }
+
+  /// Whether `test(loss)` holds for a value that a site reads or makes.
+  template <class Test>
+  [[nodiscard]] bool touches(std::size_t id, const Test& test) const {
+    const compute::site& place = wires_.sites()[id];
+    return std::any_of(place.results.begin(), place.results.end(),
+                       [&](const graph_value* value) { return test(board_.loss_of(*value)); }) ||
+           std::any_of(place.readings.begin(), place.readings.end(), [&](std::size_t at) {
+             return test(board_.loss_of(*wires_.readings()[at].value));
+           });
+  }
+
+  [[nodiscard]] bool exceeds(std::size_t id, double limit) const {
+    return touches(id, [limit](const conversion_loss& loss) { return loss.max_magnitude > limit; });
+  }
+
+  void add(std::vector<unit>& list, const graph_node& node) {
+    list.emplace_back(unit{{&node}})
+        .refuse_in(none, {"untried", "the search ended before its turn"});
+  }
+
+  void add_in_order(std::vector<unit>& list, const std::vector<std::size_t>& sites) {
+    for (const std::size_t id : predicted_.order(sites, narrow_))
+      add(list, *wires_.sites()[id].node);
+  }
+
+  /// A node that works in float32 in any case still rounds its weights, if they are stored narrow.
+  void add_weight_readers(const outline& by_rules) {
+    for (std::size_t at = 0; at < by_rules.rounds.size(); ++at) {
+      const compute::reading& read = wires_.readings()[at];
+      if (by_rules.rounds[at] && wires_.source_of(*read.value) == compute::no_site &&
+          read.site != compute::no_site && !by_rules.narrow[read.site] && read.node != nullptr &&
+          read.node->bodies.empty() && none.kept.count(read.node->id) == 0) {
+        add(tables, *read.node);
+      }
+    }
+  }
+
+  [[nodiscard]] bool is_cautious(std::size_t id) const {
+    const auto& caution = studied_.precaution_at(id);
+    return caution && is_listed(caution->why.code, "author range statistic");
+  }
+
+  /// Whether the samples show that a precaution was not needed. Squares are among these values, so
+  /// the room is for data four times as large as any in the samples.
+  [[nodiscard]] bool is_needless(std::size_t id) const {
+    const auto& caution = studied_.precaution_at(id);
+    return caution && !caution->is_firm && is_open(id) && !exceeds(id, max_of(to_) / 16) &&
+           !touches(id,
+                    [this](const auto& loss) { return loss.count == 0 || damage_in(loss, to_); });
+  }
+
+  /// A region, such as a normalisation, is narrowed whole or not at all.
+  void add_regions() {
+    std::multimap<double, unit> by_cost;
+    std::vector<bool> seen(wires_.sites().size());
+    for (std::size_t first = 0; first < seen.size(); ++first) {
+      if (seen[first] || !is_cautious(first)) continue;
+      const std::vector<std::size_t> members =
+          wires_.group_around(first, seen, [this](const graph_value&, std::size_t other) {
+            return is_cautious(other);
+          });
+      if (!std::all_of(members.begin(), members.end(), [&](auto id) { return is_needless(id); }))
+        continue;
+      unit region{{}, true};
+      double cost = 0;
+      for (const std::size_t id : members) {
+        region.nodes.push_back(wires_.sites()[id].node);
+        cost += predicted_.added_by(id, narrow_);
+      }
+      by_cost.emplace(cost / static_cast<double>(members.size()), std::move(region));
+    }
+    for (auto& entry : by_cost) regions.push_back(std::move(entry.second));
+  }
+
+  const compute::planner& studied_;
+  const compute::wiring& wires_;
+  const keep_rules& keep_;
+  const switchboard& board_;
+  dtype to_;
+  sensitivity predicted_;
+  std::vector<bool> narrow_; // by site: those that have their place in an order
+};
+
+} // namespace fewbits::rewriter::detail::tuning

@@ -1,0 +1,102 @@
+// Judges a choice of nodes by running it: on the switchboard, or as the model that it converts to.
+#pragma once
+
+#include <fewbits/onnx/compute/planner.hpp>
+#include <fewbits/onnx/tune/options.hpp>
+#include <fewbits/onnx/tune/switchboard.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter::detail::tuning {
+
+/// The share of the tolerance that a model may use. Another runtime sums in another order, so some
+/// values round the other way, and the largest error moves a little.
+constexpr double usable_share = 0.9;
+
+/// How a model did on all the samples.
+struct verdict {
+  bool passed = true;
+  double noise = 0;       // the largest relative error of an output, by root mean square
+  double atol_needed = 0; // to pass, margin included
+};
+
+/// The samples, and what the float32 model makes of them.
+class examiner {
+public:
+  examiner(std::vector<tensor_list> samples, switchboard& board, const tune_options& options)
+      : samples_(std::move(samples)), options_(options) {
+    for (const tensor_list& sample : samples_) expected_.push_back(board.measure(sample));
+  }
+
+  /// `run(sample)` gives the outputs. `measured` receives the differences at the full tolerance.
+  template <class Run>
+  verdict judge(const Run& run, std::vector<difference>* measured = nullptr) const {
+    const tolerance usable{usable_share * options_.allowed.rtol,
+                           usable_share * options_.allowed.atol};
+    std::vector<difference> totals;
+    verdict found;
+    for (std::size_t at = 0; at < samples_.size(); ++at) {
+      const tensor_list outputs = run(samples_[at]);
+      add_differences(totals, expected_[at], outputs, usable);
+      if (measured != nullptr) add_differences(*measured, expected_[at], outputs, options_.allowed);
+      if (options_.validate)
+        found.passed = found.passed && options_.validate(expected_[at], outputs);
+    }
+    for (const difference& total : totals) {
+      if (!options_.validate) found.passed = found.passed && total.is_within();
+      found.noise = std::max(found.noise, total.relative_error());
+      found.atol_needed = std::max(found.atol_needed, total.atol_needed / usable_share);
+    }
+    return found;
+  }
+
+private:
+  std::vector<tensor_list> samples_, expected_;
+  const tune_options& options_;
+};
+
+/// What tuning adds to the options of a conversion.
+struct choice {
+  /// The nodes to keep in float32, with the reason for each, by `id`.
+  std::map<std::size_t, std::pair<const graph_node*, reason>> kept;
+  /// The nodes to narrow against the precautions, by `id`.
+  std::map<std::size_t, const graph_node*> narrowed;
+};
+
+/// What a choice comes to, once the planner has had its say.
+struct outline {
+  std::vector<bool> narrow; // by site
+  std::vector<bool> rounds; // by reading
+  std::size_t narrow_nodes = 0, nodes = 0;
+};
+
+inline outline outline_of(const choice& picked, const compute::planner& studied, keep_rules keep,
+                          const convert_options& options) {
+  for (const auto& entry : picked.kept) keep.add(*entry.second.first);
+  const compute::plan chosen = studied.make_plan(keep, [&](const graph_node& node) {
+    return picked.narrowed.count(node.id) != 0 || matches_any(options.narrow, label_of(node));
+  });
+  value_set stored_narrow;
+  for (const weight& next : studied.weights_under(chosen, keep)) {
+    if (next.is_narrowed()) stored_narrow.add(next.value);
+  }
+  const compute::wiring& wires = studied.wires();
+  outline found;
+  for (std::size_t id = 0; id < wires.sites().size(); ++id)
+    found.narrow.push_back(chosen.is_narrow(id));
+  for (const compute::reading& read : wires.readings()) {
+    found.rounds.push_back(chosen.is_narrow(read.site) || stored_narrow.has(read.value) ||
+                           chosen.is_narrow(wires.source_of(*read.value)));
+  }
+  for (const auto& outcome : studied.outcomes(chosen)) {
+    found.narrow_nodes += !outcome.second;
+    ++found.nodes;
+  }
+  return found;
+}
+
+} // namespace fewbits::rewriter::detail::tuning

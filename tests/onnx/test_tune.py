@@ -1,0 +1,222 @@
+"""`fewbits tune` keeps what it can in 16 bits, and its result passes under true rounding."""
+
+import html
+import os
+import pty
+import re
+import select
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from support import FEWBITS, check_fully, codes, fewbits, normal, parse, report, run, save
+from tricky_models import NAMES
+from true_rounding import narrow_share, run_truly
+
+X = normal(16, 64, seed=100)
+
+
+def chain(depth=8, middle="", **constants):
+    """Layers with residual connections. `middle` makes `after` from `before`, half way along."""
+    nodes, last = [], "x"
+    for n in range(depth):
+        if middle and n == depth // 2:
+            nodes.append(f"before = Identity({last})  {middle}")
+            last = "after"
+        result = "y" if n == depth - 1 else f"h{n}"
+        nodes.append(f"m{n} = MatMul({last}, w{n})  t{n} = Tanh(m{n})")
+        nodes.append(f"{result} = Add({last}, t{n})")
+        last = result
+    weights = {f"w{n}": normal(64, 64, seed=n, scale=1 / 16) for n in range(depth)}
+    arrays = {name: np.asarray(values, np.float32) for name, values in constants.items()}
+    graph = f"g (float[N, 64] x) => (float[N, 64] y) {{ {' '.join(nodes)} }}"
+    return parse(graph, **weights, **arrays)
+
+
+def arguments(model, atol, *flags, to="float16", samples=({"x": X},)):
+    path = save(model) if isinstance(model, onnx.ModelProto) else model
+    for number, sample in enumerate(samples):
+        np.savez(f"sample{number}.npz", **sample)
+    inputs = [f"--inputs=sample{number}.npz" for number in range(len(samples))]
+    return ["tune", path, "out.onnx", f"--to={to}", f"--atol={atol}", *inputs, *flags]
+
+
+def tuned(model, atol, *flags, to="float16", samples=({"x": X},)):
+    """Tunes a model, holds the result to the tolerance and to its replay, and gives the report."""
+    command = arguments(model, atol, *flags, to=to, samples=samples)
+    result = report(*command)
+    for sample in samples:
+        for got, want in zip(run_truly("out.onnx", sample), run(command[1], sample), strict=True):
+            np.testing.assert_allclose(got, want, rtol=0.01, atol=atol)
+    if to == "float16" and "--convert-io" not in flags:
+        run("out.onnx", samples[0])
+    fewbits("convert", command[1], "again.onnx", *result["replay"])
+    assert onnx.load("again.onnx") == onnx.load("out.onnx")
+    return result
+
+
+def wide(result):
+    return {node["name"]: node["reason"] for node in result["left_nodes"]}
+
+
+def test_a_loose_tolerance_takes_one_attempt():
+    result = tuned(chain(), 0.1)
+    check_fully()
+    assert (result["attempts"], wide(result)) == (1, {})
+    assert result["replay"] == ["--to=float16", "--compute"]
+
+
+@pytest.mark.parametrize(("to", "atol"), [("float16", 4e-3), ("bfloat16", 4e-2)])
+def test_a_tighter_tolerance_leaves_fewer_nodes_narrow_and_the_matmuls_go_last(to, atol):
+    counts, shares = [], []
+    for share in (2, 0.5, 0.1):
+        counts.append(len(tuned(chain(), atol * share, to=to)["converted_nodes"]))
+        shares.append(narrow_share("out.onnx"))
+    assert counts[0] == 24 > counts[1] > counts[2] > 0
+    assert shares[0] == shares[1] == 1 > shares[2]
+
+
+def test_a_cancellation_is_found_and_all_else_stays_narrow():
+    model = chain(middle="up = Add(before, far)  after = Sub(up, far)", far=2000)
+    result = tuned(model, 0.02)
+    assert set(wide(result)) == {"up", "after"}
+    assert result["attempts"] <= 15
+
+
+def test_overflow_that_no_rule_foresees_is_seen_in_the_float32_run():
+    model = chain(
+        middle="a = Mul(before, k)  b = Mul(a, k)  c = Div(b, k)  after = Div(c, k)", k=200
+    )
+    result = tuned(model, 0.02)
+    assert (result["attempts"], wide(result)) == (1, {"b": "overflow", "c": "overflow"})
+
+
+def test_every_sample_counts():
+    loud = {"x": X * 1e5}
+    model = parse(
+        "g (float[N, 64] x) => (float[N, 64] y) { t = Tanh(x) m = MatMul(t, w) y = Add(m, x) }",
+        w=normal(64, 64, scale=1 / 8),
+    )
+    assert wide(tuned(model, 0.02)) == {}
+    assert wide(tuned(model, 0.02, samples=[{"x": X}, loud])) == {"t": "overflow", "y": "overflow"}
+
+
+RMS_NORM = """s = Mul(before, before)  mean = ReduceMean<axes = [1]>(s)  e = Add(mean, eps)
+              r = Sqrt(e)  after = Div(before, r)"""
+
+
+@pytest.mark.parametrize(
+    ("size", "eps", "is_narrowed"), [(1, 1e-6, True), (40, 1e-6, False), (1, 1e-12, False)]
+)
+def test_a_normalisation_is_narrowed_only_if_the_samples_leave_room(size, eps, is_narrowed):
+    result = tuned(chain(middle=RMS_NORM, eps=eps), 0.05, samples=[{"x": X * size}])
+    assert set(wide(result)) == (set() if is_narrowed else {"s", "mean", "e", "r", "after"})
+
+
+def test_rounding_within_a_loop_counts():
+    middle = """rounds = Constant<value_int = 3>()
+        after = Loop(rounds, , before) <body = body (int64 i, bool go, float[N, 64] state)
+            => (bool on, float[N, 64] next) {
+          on = Identity(go)  m = MatMul(state, w0)  up = Add(m, far)  next = Sub(up, far) }>"""
+    assert {"up", "next"} <= set(wide(tuned(chain(middle=middle, far=2000), 0.02)))
+    assert narrow_share("out.onnx") == 1
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_tricky_model(tricky, name):
+    sample = dict(np.load(tricky / name / "inputs.npz"))
+    tuned(tricky / name / "model.onnx", 0.02, samples=[sample])
+    assert narrow_share("out.onnx") >= 0.5
+
+
+def test_a_hopeless_tolerance_is_refused_early_with_one_that_can_be_met():
+    done = fewbits(*arguments(chain(), 1e-9, "--rtol=0"), status=1)
+    assert not Path("out.onnx").exists()
+    offers = re.findall(r"--atol (\S+) would allow (\d+) node", done.stderr)
+    assert len(offers) == 2
+    for atol, count in offers:
+        result = report(*arguments(chain(), atol, "--rtol=0"))
+        assert len(result["converted_nodes"]) >= int(count)
+
+
+def test_a_model_with_nothing_to_convert_is_done():
+    model = parse("g (float[N, 64] x) => (float[N, 64] y) { y = Relu(x) }")
+    assert wide(tuned(model, 0)) == {"y": "casts"}
+
+
+def test_the_users_own_choices_are_kept_and_replayed():
+    result = tuned(chain(), 0.1, "--keep=m3", "--keep-op=Tanh", "--convert-io")
+    assert wide(result)["m3"] == wide(result)["t0"] == "kept"
+    assert result["converted_io"] == ["x", "y"]
+
+
+def test_the_printed_command_replays_names_that_a_shell_or_a_glob_would_misread():
+    model = chain(middle="up = Add(before, far)  after = Sub(up, far)", far=2000)
+    names = {"up": "it's $(false) [a]*\n", "after": "-m?\\", "m0": "it's $(false) a\n"}
+    for node in model.graph.node:
+        node.name = names.get(node.output[0], "")
+    command = fewbits(*arguments(model, 0.02)).stdout.splitlines()[-1]
+    Path("out.onnx").rename("first.onnx")
+    subprocess.run(command.replace("fewbits", shlex.quote(FEWBITS), 1), shell=True, check=True)
+    assert Path("out.onnx").read_bytes() == Path("first.onnx").read_bytes()
+    assert narrow_share("out.onnx") == 1
+
+
+def test_with_no_time_the_best_so_far_is_float32():
+    result = tuned(chain(), 0.1, "--time-limit=0")
+    assert (result["stopped_early"], codes(result)) == (True, ["stopped"])
+    assert set(wide(result).values()) == {"untried"}
+
+
+def test_an_interrupt_writes_the_best_model_so_far():
+    sample = {"x": normal(3000, 64)}
+    command = [FEWBITS, *map(str, arguments(chain(24), 0.01, samples=[sample]))]
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs) as process:
+        shown = b""
+        while not re.search(rb"attempt \d+: [1-9]", shown):
+            assert process.poll() is None
+            shown += os.read(ours, 4096) if select.select([ours], [], [], 1)[0] else b""
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 0
+    assert b"stopped before its end" in os.read(ours, 1 << 16)
+    assert narrow_share("out.onnx") > 0
+    expected = run("in.onnx", sample)
+    np.testing.assert_allclose(run_truly("out.onnx", sample), expected, rtol=0.01, atol=0.01)
+
+
+def test_the_page_says_what_stayed_in_float32():
+    model = chain(middle="up = Add(before, far)  after = Sub(up, far)", far=2000)
+    next(node for node in model.graph.node if node.output[0] == "up").name = "<b>up"
+    fewbits(*arguments(model, 0.02, "--report=page.html"))
+    page = Path("page.html").read_text()
+    assert re.search("<b>up.*its rounding alone", html.unescape(page))
+    assert "<b>up" not in page
+
+
+def test_without_inputs_it_says_that_they_are_random():
+    done = fewbits("tune", save(chain()), "out.onnx", "--to=fp16", "--atol=0.1", "--shape=N=3")
+    assert "random: x [3, 64]" in done.stdout
+
+
+@pytest.mark.parametrize("flag", ["--to=fp8", "--time-limit=-1"])
+def test_wrong_usage(flag):
+    to = [] if flag.startswith("--to=") else ["--to=fp16"]
+    done = fewbits("tune", save(chain()), "out.onnx", flag, *to, status=2)
+    assert flag.split("=")[0] in done.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("name", "atol"),
+    [("convnext_small", 0.001), ("llama", 0.002), ("llama_hfcast", 0.002), ("bert", 0.003)],
+)
+def test_large_model(large_model, name, atol):
+    path = large_model(name)
+    tuned(path, atol, samples=[dict(np.load(path.with_suffix(".npz")))])
+    check_fully()
+    assert narrow_share("out.onnx") >= 0.95

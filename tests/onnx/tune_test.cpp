@@ -1,0 +1,75 @@
+// What only a C++ caller can ask of tuning: a validation function, and a say in when to stop.
+#include "helpers.hpp"
+
+#include <fewbits/onnx/run.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace fewbits::test {
+namespace {
+
+/// Two layers that share nothing but their input.
+rw::model two_heads() {
+  rw::model heads{parse("g (float[2, 64] x) => (float[2, 48] y, float[2, 48] z)"
+                        "{ y = MatMul(x, u)  z = MatMul(x, v) }")};
+  for (const char* name : {"u", "v"}) {
+    *heads.skeleton.mutable_graph()->add_initializer() = weight(name, 64, 48);
+  }
+  return heads;
+}
+
+std::vector<std::string> nodes_left(const rw::convert_report& report) {
+  std::vector<std::string> names;
+  for (const rw::node_report& node : report.nodes) {
+    if (node.left) names.push_back(node.name);
+  }
+  return names;
+}
+
+} // namespace
+
+TEST_CASE("a validation function decides in place of the tolerance") {
+  const std::size_t exact = GENERATE(0U, 1U);
+  rw::model heads = two_heads();
+  rw::tune_options options;
+  options.allowed = {0, 0};
+  options.validate = [exact](const rw::tensor_list& expected, const rw::tensor_list& outputs) {
+    return expected.at(exact).raw_data() == outputs.at(exact).raw_data();
+  };
+  const rw::tune_report report = rw::tune(heads, {rw::random_sample(heads)}, options);
+  CHECK(nodes_left(report.conversion) == std::vector<std::string>{exact == 0 ? "y" : "z"});
+  CHECK(report.outputs.at(exact).max_error == 0);
+  CHECK(report.outputs.at(1 - exact).max_error > 0);
+
+  rw::model again = two_heads();
+  rw::convert(again, report.replay);
+  CHECK(again.skeleton.SerializeAsString() == heads.skeleton.SerializeAsString());
+}
+
+TEST_CASE("a validation that nothing passes is an error, and leaves the model as it was") {
+  rw::model heads = two_heads();
+  rw::tune_options options;
+  options.validate = [](const auto&, const auto&) { return false; };
+  CHECK_THROWS_WITH(rw::tune(heads, {rw::random_sample(heads)}, options),
+                    Catch::Matchers::ContainsSubstring("no node can work in float16"));
+  CHECK(heads.skeleton.SerializeAsString() == two_heads().skeleton.SerializeAsString());
+}
+
+TEST_CASE("the caller can end the search, and gets what has passed by then") {
+  rw::model heads = two_heads();
+  rw::tune_options options;
+  int calls = 0;
+  options.validate = [&calls](const auto&, const auto&) { return ++calls > 1; };
+  options.keep_searching = [](const rw::tune_progress& now) { return now.narrow_nodes == 0; };
+  const rw::tune_report report = rw::tune(heads, {rw::random_sample(heads)}, options);
+  CHECK(report.stopped_early);
+  CHECK(nodes_left(report.conversion).size() == 1);
+}
+
+} // namespace fewbits::test
