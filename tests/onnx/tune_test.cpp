@@ -14,11 +14,11 @@
 namespace fewbits::test {
 namespace {
 
-/// Two layers that share nothing but their input.
-rw::model two_heads() {
-  rw::model heads{parse("g (float[2, 64] x) => (float[2, 48] y, float[2, 48] z)"
-                        "{ y = MatMul(x, u)  z = MatMul(x, v) }")};
-  for (const char* name : {"u", "v"}) {
+/// Three layers that share nothing but their input.
+rw::model three_heads() {
+  rw::model heads{parse("g (float[2, 64] x) => (float[2, 48] y, float[2, 48] z, float[2, 48] q)"
+                        "{ y = MatMul(x, u)  z = MatMul(x, v)  q = MatMul(x, w) }")};
+  for (const char* name : {"u", "v", "w"}) {
     *heads.skeleton.mutable_graph()->add_initializer() = weight(name, 64, 48);
   }
   return heads;
@@ -36,7 +36,7 @@ std::vector<std::string> nodes_left(const rw::convert_report& report) {
 
 TEST_CASE("a validation function decides in place of the tolerance") {
   const std::size_t exact = GENERATE(0U, 1U);
-  rw::model heads = two_heads();
+  rw::model heads = three_heads();
   rw::tune_options options;
   options.allowed = {0, 0};
   options.validate = [exact](const rw::tensor_list& expected, const rw::tensor_list& outputs) {
@@ -47,29 +47,29 @@ TEST_CASE("a validation function decides in place of the tolerance") {
   CHECK(report.outputs.at(exact).max_error == 0);
   CHECK(report.outputs.at(1 - exact).max_error > 0);
 
-  rw::model again = two_heads();
+  rw::model again = three_heads();
   rw::convert(again, report.replay);
   CHECK(again.skeleton.SerializeAsString() == heads.skeleton.SerializeAsString());
 }
 
 TEST_CASE("a validation that nothing passes is an error, and leaves the model as it was") {
-  rw::model heads = two_heads();
+  rw::model heads = three_heads();
   rw::tune_options options;
   options.validate = [](const auto&, const auto&) { return false; };
   CHECK_THROWS_WITH(rw::tune(heads, {rw::random_sample(heads)}, options),
                     Catch::Matchers::ContainsSubstring("no node can work in float16"));
-  CHECK(heads.skeleton.SerializeAsString() == two_heads().skeleton.SerializeAsString());
+  CHECK(heads.skeleton.SerializeAsString() == three_heads().skeleton.SerializeAsString());
 }
 
 TEST_CASE("the caller can end the search, and gets what has passed by then") {
-  rw::model heads = two_heads();
+  rw::model heads = three_heads();
   rw::tune_options options;
   int calls = 0;
   options.validate = [&calls](const auto&, const auto&) { return ++calls > 1; };
   options.keep_searching = [](const rw::tune_progress& now) { return now.narrow_nodes == 0; };
   const rw::tune_report report = rw::tune(heads, {rw::random_sample(heads)}, options);
   CHECK(report.stopped_early);
-  CHECK(nodes_left(report.conversion).size() == 1);
+  CHECK(nodes_left(report.conversion).size() == 2);
 }
 
 } // namespace fewbits::test
