@@ -68,7 +68,7 @@ def prefix(tmp_path_factory, version):
         files.extractall(folder, filter="data")
     (top,) = (path for path in folder.iterdir() if path.is_dir())
     assert top.name.startswith(f"fewbits-{version}-") and archive.endswith(f"{top.name}.tar.gz")
-    return top.rename(folder / "moved here")
+    return top.rename(folder / "moved")
 
 
 def cmake_project(folder, getting, target="fewbits", program=PROGRAM):

@@ -5,12 +5,22 @@
 #include <cfenv>
 
 #if defined(__SSE2__)
-#include <xmmintrin.h>
+#include <emmintrin.h>
 #endif
 
 using namespace test;
 
 namespace {
+
+#if defined(__SSE2__)
+/// The float16 instructions are specified to ignore flushing, but QEMU 7's obey it.
+bool float16_instructions_flush() {
+  if (!__builtin_cpu_supports("avx2")) return false;
+  __m128i x = _mm_cvtsi32_si128(1);
+  __asm__ volatile("vcvtph2ps %0, %0" : "+x"(x));
+  return _mm_cvtsi128_si32(x) == 0;
+}
+#endif
 
 /// While it lives, subnormals are flushed and the rounding mode is as given.
 class hostile_environment {
@@ -19,7 +29,12 @@ public:
     std::fegetenv(&saved_);
     std::fesetround(rounding_mode);
 #if defined(__SSE2__)
-    _mm_setcsr(_mm_getcsr() | 0x8040); // Flush results, and read inputs as zero.
+    constexpr unsigned flushing = 0x8040; // Flush results, and read inputs as zero.
+    _mm_setcsr(_mm_getcsr() | flushing);
+    if (float16_instructions_flush()) {
+      WARN("flush-to-zero is left off, since this emulator gets it wrong");
+      _mm_setcsr(_mm_getcsr() & ~flushing);
+    }
 #elif defined(__aarch64__)
     std::uint64_t control = 0;
     __asm__ volatile("mrs %0, fpcr" : "=r"(control));
@@ -69,6 +84,16 @@ TEMPLATE_LIST_TEST_CASE("conversion ignores the floating-point environment", "[b
   check_pair<float, TestType, saturation::none>();
   check_pair<bfloat16, TestType, saturation::keep_inf>();
   check_pair<TestType, float, saturation::none>();
+}
+
+TEST_CASE("conversion leaves subnormals switched on", "[bulk]") {
+  std::fesetenv(FE_DFL_ENV);
+  for_each_kernel([] {
+    std::vector<float> values(200);
+    CHECK(convert_in_place<float8_e4m3fn>(values.data(), values.size())->bits() == 0);
+    const volatile float subnormal = with_bits<float>(1);
+    CHECK(subnormal > 0);
+  });
 }
 
 TEST_CASE("classification and comparison ignore the floating-point environment", "[types]") {
