@@ -2,7 +2,7 @@
 
 Usage: python bench/models/storage.py --fewbits PATH [PART ...]
 
-Needs 20 GB of free disk, and 3 GB of memory to spare so that the input stays in the page cache.
+Needs 20 GB of free disk, and 8 GB of memory for the page cache and the Python converters.
 """
 
 import argparse
@@ -21,10 +21,17 @@ from onnx import TensorProto, helper
 Rows = Iterator[list[str]]
 Command = Sequence[str | Path]
 
-SAVE = "onnx.save(result, sys.argv[2], save_as_external_data=True)"
+# Their shape inference cannot take a model over 2 GiB. onnxslim is left out, since it takes 16 GB of
+# memory and then fails.
+FLOAT16 = """
+import sys, onnx
+from {}.float16 import convert_float_to_float16 as convert
+model = convert(onnx.load(sys.argv[1]), keep_io_types=True, disable_shape_infer=True)
+onnx.save(model, sys.argv[2], save_as_external_data=True)
+"""
 PYTHON_CONVERTERS = {
-    "onnxconverter_common.float16": "convert_float_to_float16",
-    "onnxruntime.transformers.float16": "convert_float_to_float16",
+    "onnxconverter_common": FLOAT16.format("onnxconverter_common"),
+    "onnxruntime.transformers": FLOAT16.format("onnxruntime.transformers"),
 }
 
 
@@ -89,13 +96,9 @@ def speed(bench: Bench) -> Rows:
         },
         rounds=5,
     )
-    for module, function in PYTHON_CONVERTERS.items():
-        if importlib.util.find_spec(module.split(".")[0]) is None:
-            continue
-        # Their shape inference cannot take a model over 2 GiB.
-        call = f"{function}(onnx.load(sys.argv[1]), keep_io_types=True, disable_shape_infer=True)"
-        script = f"import sys, onnx; from {module} import {function}; result = {call}; {SAVE}"
-        costs[module] = bench.run([sys.executable, "-c", script, model, bench.output])
+    for module, script in PYTHON_CONVERTERS.items():
+        if importlib.util.find_spec(module.split(".")[0]) is not None:
+            costs[module] = bench.run([sys.executable, "-c", script, model, bench.output])
     for name, cost in costs.items():
         ratio = f"{cost.seconds / costs['cp'].seconds:.2f}" if cost.status == 0 else "fails"
         yield [name, f"{cost.seconds:.2f}", f"{cost.mebibytes:.0f}", ratio]

@@ -57,6 +57,8 @@ def diagnosis(path="in.onnx"):
     # After a faulty tensor, `check` alone goes on to the graph.
     assert report("check", path, status=1)["findings"][: len(findings)] == findings
     assert report("convert", path, "out.onnx", "--to=fp16", status=1)["findings"] == findings
+    assert report("edit", path, "out.onnx", status=1)["findings"] == findings
+    assert report("compare", path, path, status=1)["findings"] == findings
     assert files_in() == before
     done = fewbits("convert", path, "out.onnx", "--to=fp16", status=1)
     assert done.stdout == ""

@@ -11,6 +11,7 @@ import backend_models
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from support import (
     FEWBITS,
@@ -320,6 +321,14 @@ def test_a_runtime_or_provider_that_is_absent_is_named():
         [found] = compare(dense(), dense(), "--provider", provider, status=1)["findings"]
         assert f"provider '{provider}'" in found["message"]
     compare(dense(), dense(), "--provider=CPUExecutionProvider")
+
+
+def test_another_build_of_the_runtime_can_be_named():
+    libraries = sorted(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*"))
+    if not libraries:
+        pytest.skip("this Python package of ONNX Runtime has no shared library")
+    result = compare(dense(), dense(), "--runtime", libraries[0])
+    assert result["runtime"] == onnxruntime.__version__
 
 
 def test_the_runtime_is_found_with_nothing_activated_and_only_when_needed():

@@ -114,7 +114,7 @@ void file_arguments::add_to(CLI::App& command, console& out) {
                                                {"per-tensor", rw::external_data::per_tensor}},
       "Where large tensors go (auto: one file stays one file while it fits)");
   add_threads(command, threads);
-  command.add_flag("--dry-run", save.dry_run, "Report what would be done, and write nothing");
+  command.add_flag("--dry-run", save.dry_run, "Report what would be done, and write no model");
 }
 
 rw::model file_arguments::load(console& out) {
