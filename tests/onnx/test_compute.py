@@ -362,6 +362,11 @@ def test_options_that_contradict_each_other_are_wrong_usage(flags):
     fewbits("convert", save(between_layers("b = Relu(a)")), "out.onnx", *flags.split(), status=2)
 
 
+def test_an_opset_that_is_not_known_yet_is_refused():
+    result = convert(between_layers("b = Relu(a)", opset=99), "float16", "--compute", status=1)
+    assert codes(result) == ["opset"]
+
+
 def test_the_text_report_gives_each_reason():
     model = between_layers("e = Exp(a)  b = Log(e)")
     printed = fewbits("convert", save(model), "out.onnx", "--to=fp16", "--compute").stdout

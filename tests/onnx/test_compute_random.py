@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from backend_models import run_or_skip
 from support import check_fully, convert, normal, parse, run
 from true_rounding import run_truly
 
@@ -77,11 +78,11 @@ def test_a_random_graph(seed):
         two=np.int64(2),
     )
     feeds = {"x": normal(4, 32, seed=seed), "flag": np.array(seed % 2 == 0)}
+    expected = run_or_skip(model, feeds)
     flags = [f"--keep={dice.choice(made)}*", f"--narrow={dice.choice(made)}*", "--convert-io"]
     flags += ["--keep=u", "--keep-op=Cast", "--min-elements=1"]
     result = convert(model, "float16", "--compute", *(f for f in flags if dice.random() < 0.25))
     check_fully()
-    expected = run(model, feeds, optimise=False)
     given = feeds | {"x": feeds["x"].astype(np.float16)} if result["converted_io"] else feeds
     for found in (
         run_truly("out.onnx", feeds),

@@ -5,6 +5,7 @@
 #include <fewbits/onnx/passes/keep.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <map>
 #include <tuple>
 #include <vector>
@@ -34,12 +35,15 @@ inline void bypass(graph_index& index, graph_node& cast, graph_value& same) {
   }
 }
 
-/// The Casts that may be touched, each after those that it reads from.
-inline std::vector<graph_node*> free_casts(graph_index& index, const keep_rules& keep) {
+/// The Casts that may be touched, each after those that it reads from. The user's wish to keep a
+/// node is not about those from `first_new_node` on.
+inline std::vector<graph_node*> free_casts(graph_index& index, const keep_rules& keep,
+                                           std::size_t first_new_node) {
   std::vector<graph_node*> casts;
   for (const graph_scope* scope : index.scopes()) {
     for (graph_node* node : sorted_nodes(*scope).nodes) {
-      if (node->is("Cast") && node->output(0) != nullptr && !keep.keeps_work_of(*node)) {
+      if (node->is("Cast") && node->output(0) != nullptr &&
+          (node->id >= first_new_node || !keep.keeps_work_of(*node))) {
         casts.push_back(node);
       }
     }
@@ -62,15 +66,15 @@ inline void spell_out_casts(graph_index& index, const keep_rules& keep) {
 }
 
 inline void remove_idle_casts(graph_index& index, const keep_rules& keep) {
-  for (graph_node* cast : free_casts(index, keep)) {
+  for (graph_node* cast : free_casts(index, keep, index.node_count())) {
     if (is_idle_cast(*cast)) bypass(index, *cast, *cast->input(0));
   }
 }
 
 /// Leaves one Cast for each value and type, among those between floats.
-inline void tidy_casts(graph_index& index, const keep_rules& keep) {
+inline void tidy_casts(graph_index& index, const keep_rules& keep, std::size_t first_new_node) {
   std::map<std::tuple<const graph_scope*, const graph_value*, int>, graph_value*> made;
-  const std::vector<graph_node*> casts = free_casts(index, keep);
+  const std::vector<graph_node*> casts = free_casts(index, keep, first_new_node);
   for (graph_node* cast : casts) {
     graph_value* const source = cast->input(0);
     const int type = cast->output(0)->element_type();

@@ -97,8 +97,8 @@ inline std::vector<weight> convert_operators(graph_index& index, const planner& 
   rewrite change(index, studied.wires(), chosen, options.to);
   for (weight& next : weights) change.place(next);
   std::move(change).run();
-  tidy_casts(index, keep);
-  shield_layer_normalisations(index);
+  tidy_casts(index, keep, first_new_node);
+  shield_layer_normalisations(index, first_new_node);
   report.casts = count_casts(index, first_new_node, options.to);
   for_each_element_type(index, [&](int code, const graph_value&) {
     if (code == onnx_type(options.to)) raise_ir_version(index, element(code).ir_version);

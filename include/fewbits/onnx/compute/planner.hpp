@@ -137,6 +137,14 @@ private:
       fail("training", "a model with training graphs cannot compute in 16 bits",
            "Export the model for inference, or leave out --compute.");
     }
+    for (const graph_scope* scope : index.scopes()) {
+      if (scope->opset() <= newest_opset()) continue;
+      fail(
+          "opset",
+          text("opset ", scope->opset(),
+               " is newer than fewbits knows, so no operator's types are known"),
+          text("Export the model at opset ", newest_opset(), " or lower, or leave out --compute."));
+    }
     if (!index.skeleton().functions().empty()) keep.inline_calls(index);
     if (const int opset = opset_to_compute(index, options.to); opset > index.main().opset()) {
       raise_opset(index, opset);

@@ -18,7 +18,7 @@ class survey {
 public:
   /// The weights must have been measured.
   survey(graph_index& index, const std::vector<weight>& weights, const convert_options& options)
-      : index_(index), options_(options), range_(options.to), borders_(index),
+      : options_(options), range_(options.to), borders_(index),
         reduced_(values_to_be_reduced(index)), estimates_(index.value_count(), ordinary_data),
         is_troubled_(index.node_count()) {
     for (const graph_value* value : index.values()) {
@@ -178,7 +178,6 @@ private:
     return derivation(node, std::move(operands), range_).run(reduced_.has(node.output(0)));
   }
 
-  graph_index& index_;
   const convert_options& options_;
   safe_range range_;
   border_crossings borders_;
