@@ -21,8 +21,8 @@ from onnx import TensorProto, helper
 Rows = Iterator[list[str]]
 Command = Sequence[str | Path]
 
-# Their shape inference cannot take a model over 2 GiB. onnxslim is left out, since it takes 16 GB of
-# memory and then fails.
+# Their shape inference cannot take a model over 2 GiB. onnxslim is left out, since it takes 16 GB
+# of memory and then fails.
 FLOAT16 = """
 import sys, onnx
 from {}.float16 import convert_float_to_float16 as convert

@@ -196,12 +196,28 @@ TEST_CASE("an input gains a default, loses it, and becomes a constant") {
   rw::editor edit(branching());
   const rw::value_ref flag = edit.value("c");
   edit.replace_initializer(flag, rw::make_tensor<bool>({}, {true}));
+  CHECK_THROWS_WITH(edit.replace_initializer(flag, rw::make_tensor<bool>({1}, {true})),
+                    ContainsSubstring("does not fit"));
   edit.remove_initializer(flag);
   CHECK(checked(edit).graph().initializer_size() == 1);
   edit.replace_initializer(flag, rw::make_tensor<bool>({}, {false}));
   edit.remove_input(flag);
   CHECK(checked(edit).graph().input_size() == 1);
   CHECK(edit.values<bool>(flag) == std::vector{false});
+}
+
+TEST_CASE("a function is edited as a graph is") {
+  rw::model model{parse(R"(g (float[2] x) => (float[2] y) { y = local.F(x) }
+    <domain: "local", opset_import: ["": 17]> F (a) => (b) { [inner] b = Neg(a) })")};
+  rw::detail::set_opset(model.skeleton, "local", 1);
+  rw::editor edit(model);
+  const rw::node_ref inner = edit.node("inner");
+  edit.rename(inner.input(), "argument");
+  edit.replace_uses(inner.output(),
+                    edit.add_node({"Abs", {inner.output()}}, inner.graph()).output());
+  const onnx::FunctionProto function = checked(edit).functions(0);
+  CHECK(function.input(0) == "argument");
+  CHECK((function.node(1).op_type() == "Abs" && function.node(1).output(0) == function.output(0)));
 }
 
 TEST_CASE("handles outlive importing, raising, sorting and inferring") {

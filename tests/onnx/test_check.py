@@ -28,7 +28,10 @@ def check(model, target, status):
     return report("check", save(model), f"--target={target}", status=status)
 
 
-BRANCH = "c = Constant<value = bool {{1}}>()  y = If(c) <then_branch = t () => (float[2, 4] r) {{ {} }}, else_branch = e () => (float[2, 4] i) {{ i = Identity(x) }}>"
+BRANCH = (
+    "c = Constant<value = bool {{1}}>()  y = If(c) <then_branch = t () => (float[2, 4] r) {{ {} }},"
+    " else_branch = e () => (float[2, 4] i) {{ i = Identity(x) }}>"
+)
 FAULTS = {
     "cycle": (graph("[a] p = Add(x, q)  q = Relu(p)  y = Neg(p)"), "cycle", "'p'"),
     "captured cycle": (graph(BRANCH.format("r = Relu(y)")), "cycle", "'y'"),

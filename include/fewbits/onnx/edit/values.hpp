@@ -96,6 +96,13 @@ inline void editor::replace_initializer(value_ref value, onnx::TensorProto tenso
                 "Add an initializer, and call replace_uses.");
   }
   tensor.set_name(subject.name);
+  if (subject.is_input && (!subject.has_initializer() || is_overridable(index_, subject))) {
+    const onnx::TypeProto& declared = subject.input_info->type();
+    if (types_conflict(declared, type_of(tensor)) || shapes_conflict(declared, type_of(tensor))) {
+      refuse_edit(describe(tensor) + " does not fit the input that it would be the default of",
+                  "Give it the input's type and shape.");
+    }
+  }
   take_in(tensor);
   raise_ir_version(index_,
                    std::max(first_ir_with_defaults, element(tensor.data_type()).ir_version));

@@ -233,7 +233,12 @@ public:
       reader.node->proto->set_input(static_cast<int>(reader.slot), name);
     }
     for (graph_scope* scope : value.output_of) write_outputs(*scope);
-    if (value.scope->graph != nullptr) rename_in_quantization(*value.scope->graph, old, name);
+    if (value.scope->graph != nullptr) {
+      rename_in_quantization(*value.scope->graph, old, name);
+    } else if (value.is_input) {
+      auto& inputs = *value.scope->function->mutable_input();
+      std::replace(inputs.begin(), inputs.end(), old, name);
+    }
   }
 
   /// Brings the skeleton up to date: drops what was removed, and sorts every graph.
