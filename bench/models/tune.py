@@ -88,7 +88,7 @@ def with_python(models: list[Path], output: Path, cap: float) -> Iterator[list[s
             continue
         seconds = f"{time.perf_counter() - start:.0f}"
         if done.returncode != 0:
-            yield [model.stem, seconds, f"fails: {done.stderr.splitlines()[-1][:150]}"]
+            yield [model.stem, seconds, f"fails: {done.stderr.strip().splitlines()[-1][:200]}"]
         else:
             used = share_of_tolerance(model, output, RTOL, atol)
             yield [model.stem, seconds, f"uses {used:.0%} of the tolerance under true rounding"]

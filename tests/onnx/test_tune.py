@@ -80,6 +80,17 @@ def test_a_tighter_tolerance_leaves_fewer_nodes_narrow_and_the_matmuls_go_last(t
     assert shares[0] == shares[1] == 1 > shares[2]
 
 
+def test_a_node_that_rounds_nothing_more_is_narrowed_with_its_neighbours():
+    nodes = "a = MatMul(x, u)  r = Relu(a)  t = Neg(r)  b = MatMul(t, v)  up = Add(b, far)"
+    model = parse(
+        f"g (float[N, 64] x) => (float[N, 64] y) {{ {nodes}  y = Sub(up, far) }}",
+        u=normal(64, 64, scale=1 / 8),
+        v=normal(64, 64, seed=1, scale=1 / 8),
+        far=np.float32(2000),
+    )
+    assert set(wide(tuned(model, 0.002))) == {"up", "y"}
+
+
 def test_a_cancellation_is_found_and_all_else_stays_narrow():
     model = chain(middle="up = Add(before, far)  after = Sub(up, far)", far=2000)
     result = tuned(model, 0.02)

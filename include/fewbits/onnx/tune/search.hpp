@@ -82,16 +82,16 @@ private:
 
   /// How hard a list is worked at.
   struct effort {
-    int draws;              // that a choice must pass
+    int passes, draws;      // a choice must pass so many draws out of so many
     std::size_t last_run;   // counted from the start, which bounds the time whatever the model
     int most_misses;        // in a row
     bool passes_last_straw; // whether to go on once the tolerance seems to be used up
   };
 
-  static constexpr effort for_heavy{1, 40, 6, true};
+  static constexpr effort for_heavy{1, 1, 40, 6, true};
   /// The largest error is partly luck, and a search will find luck if it may. These nodes gain too
   /// little for that.
-  static constexpr effort for_the_rest{4, 64, 3, false};
+  static constexpr effort for_the_rest{3, 4, 64, 3, false};
 
   [[nodiscard]] bool may_go_on() {
     const bool is_late = options_.time_limit && clock::now() - start_ >= *options_.time_limit;
@@ -101,10 +101,10 @@ private:
     return !is_stopped_;
   }
 
-  /// Runs an outline until a draw fails, and gives the last verdict. Nothing if time is up.
+  /// Runs an outline until enough draws have passed or too many have failed, and gives the verdict
+  /// on the last. Nothing if the search must end.
   std::optional<verdict> judge(const outline& shape, const effort& how) {
-    verdict last;
-    for (int draw = 0; draw < how.draws && last.passed; ++draw) {
+    for (int draw = 0, passes = 0;; ++draw) {
       auto known = verdicts_.find({shape.rounds, draw});
       if (known == verdicts_.end()) {
         if (verdicts_.size() >= how.last_run || !may_go_on()) return std::nullopt;
@@ -114,9 +114,10 @@ private:
         };
         known = verdicts_.emplace(std::pair(shape.rounds, draw), exam_.judge(run)).first;
       }
-      last = known->second;
+      passes += known->second.passed;
+      const int failures = draw + 1 - passes;
+      if (passes == how.passes || failures > how.draws - how.passes) return known->second;
     }
-    return last;
   }
 
   /// Tries some more units, and admits them if they pass. Nothing if the search must end.

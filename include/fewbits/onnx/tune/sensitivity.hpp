@@ -7,7 +7,7 @@
 #pragma once
 
 #include <fewbits/onnx/compute/idioms.hpp>
-#include <fewbits/onnx/tune/switchboard.hpp>
+#include <fewbits/onnx/tune/trials.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -61,8 +61,8 @@ public:
       }
     }
     // Values that are only moved are rounded once, on one side or the other.
-    return only_moves_data(*place.node) && !place.results.empty() ? std::min(before, after)
-                                                                  : before + after;
+    return rounds_nothing(*place.node) && !place.results.empty() ? std::min(before, after)
+                                                                 : before + after;
   }
 
 private:

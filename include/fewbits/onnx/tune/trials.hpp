@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/compute/planner.hpp>
+#include <fewbits/onnx/run/rounding.hpp>
 #include <fewbits/onnx/tune/options.hpp>
 #include <fewbits/onnx/tune/switchboard.hpp>
 
@@ -74,6 +75,25 @@ struct outline {
   std::size_t narrow_nodes = 0, nodes = 0;
 };
 
+/// Whether a node's results are already rounded if its operands are.
+inline bool rounds_nothing(const graph_node& node) {
+  return node.bodies.empty() && !node.inputs.empty() && node.is(ops_that_round_nothing);
+}
+
+/// Marks as rounded what is so in any case, which gives choices with the same results one outline.
+inline void mark_rounded_already(const compute::wiring& wires, std::vector<bool>& rounds) {
+  const auto is_rounded = [&rounds](std::size_t at) -> bool { return rounds[at]; };
+  for (const compute::site& place : wires.sites()) {
+    if (place.node == nullptr || !rounds_nothing(*place.node) || place.readings.empty() ||
+        !std::all_of(place.readings.begin(), place.readings.end(), is_rounded)) {
+      continue;
+    }
+    for (const graph_value* result : place.results) {
+      for (const std::size_t at : wires.readers_of(*result)) rounds[at] = true;
+    }
+  }
+}
+
 inline outline outline_of(const choice& picked, const compute::planner& studied, keep_rules keep,
                           const convert_options& options) {
   for (const auto& entry : picked.kept) keep.add(*entry.second.first);
@@ -92,6 +112,7 @@ inline outline outline_of(const choice& picked, const compute::planner& studied,
     found.rounds.push_back(chosen.is_narrow(read.site) || stored_narrow.has(read.value) ||
                            chosen.is_narrow(wires.source_of(*read.value)));
   }
+  mark_rounded_already(wires, found.rounds);
   for (const auto& outcome : studied.outcomes(chosen)) {
     found.narrow_nodes += !outcome.second;
     ++found.nodes;
