@@ -169,19 +169,28 @@ def test_tidying_a_tricky_model_changes_no_result(tricky, name):
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
 
 
+def misfits(model, values):
+    """The outputs whose values do not have their declared shapes."""
+    names = []
+    for port, value in zip(model.graph.output, values, strict=True):
+        if port.type.tensor_type.HasField("shape"):
+            pairs = zip(port.type.tensor_type.shape.dim, value.shape, strict=True)
+            if any(dim.HasField("dim_value") and dim.dim_value != size for dim, size in pairs):
+                names.append(port.name)
+    return names
+
+
 @pytest.mark.parametrize("folder", backend_models.cases(every=40))
 def test_inferred_shapes_are_those_that_onnx_runtime_computes(folder):
     model, feeds = backend_models.load(folder)
-    backend_models.run_or_skip(model, feeds)
+    if misfits(model, backend_models.run_or_skip(model, feeds)):
+        pytest.skip("ONNX Runtime does not give the shapes that the original declares")
     edit(model, "--infer-shapes --prune")
     if passes_checker("in.onnx"):
         check_fully()
     inferred = onnx.load("out.onnx")
     inferred.graph.output.extend(inferred.graph.value_info)
-    for port, value in zip(inferred.graph.output, run(inferred, feeds, False), strict=True):
-        if port.type.tensor_type.HasField("shape"):
-            for dim, size in zip(port.type.tensor_type.shape.dim, value.shape, strict=True):
-                assert not dim.HasField("dim_value") or dim.dim_value == size, port.name
+    assert misfits(inferred, run(inferred, feeds, False)) == []
 
 
 @pytest.mark.parametrize(
