@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import check_fully, convert, fewbits, run
+from support import check_fully, convert, report, run
 from true_rounding import narrow_share, run_truly
 
 pytestmark = pytest.mark.download
@@ -78,6 +78,10 @@ def test_it_keeps_its_embeddings_when_it_computes_in_16_bits(minilm, to, cosine)
 def test_it_is_tuned_to_a_tolerance_on_every_token(minilm, to, atol):
     path, feeds = minilm
     np.savez("sentences.npz", **feeds)
-    fewbits("tune", path, "out.onnx", f"--to={to}", "--inputs=sentences.npz", f"--atol={atol}")
+    flags = [f"--to={to}", "--inputs=sentences.npz", f"--atol={atol}"]
+    left = report("tune", path, "out.onnx", *flags)["left_nodes"]
     np.testing.assert_allclose(run_truly("out.onnx", feeds), run(path, feeds), 0.01, atol)
-    assert narrow_share("out.onnx") >= 0.9
+    # A few tokens are sensitive to any error early on, and that is where float32 is spent.
+    layers = [node["name"].split("/")[2] for node in left if node["op_type"] == "MatMul"]
+    assert layers.count("layer.0") > len(layers) / 2
+    assert narrow_share("out.onnx") > 2 / 3
