@@ -49,9 +49,9 @@ def load(folder):
     }
 
 
-def run_or_skip(model, feeds):
+def run_or_skip(model, feeds, optimise=True):
     try:
-        return run(model, feeds)
+        return run(model, feeds, optimise)
     except Exception as problem:
         pytest.skip(f"ONNX Runtime does not run the original: {type(problem).__name__}")
 

@@ -78,7 +78,8 @@ def test_a_random_graph(seed):
         two=np.int64(2),
     )
     feeds = {"x": normal(4, 32, seed=seed), "flag": np.array(seed % 2 == 0)}
-    expected = run_or_skip(model, feeds)
+    # ONNX Runtime loses a value that was cast to float64 and back, if a subgraph captures it.
+    expected = run_or_skip(model, feeds, optimise=False)
     flags = [f"--keep={dice.choice(made)}*", f"--narrow={dice.choice(made)}*", "--convert-io"]
     flags += ["--keep=u", "--keep-op=Cast", "--min-elements=1"]
     result = convert(model, "float16", "--compute", *(f for f in flags if dice.random() < 0.25))

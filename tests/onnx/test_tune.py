@@ -145,12 +145,15 @@ def test_tricky_model(tricky, name):
 
 
 def test_a_hopeless_tolerance_is_refused_early_with_one_that_can_be_met():
-    done = fewbits(*arguments(chain(), 1e-9, "--rtol=0"), status=1)
+    # Storing the table narrow comes nearer than any node does, but is no use as an offer.
+    middle = "axis = Constant<value_int = 0>()  s = CumSum(table, axis)  after = Add(before, s)"
+    model = chain(middle=middle, table=normal(16, 64, scale=1e-3))
+    done = fewbits(*arguments(model, 1e-9, "--rtol=0"), status=1)
     assert not Path("out.onnx").exists()
     offers = re.findall(r"--atol (\S+) would allow (\d+) node", done.stderr)
     assert len(offers) == 2
     for atol, count in offers:
-        result = report(*arguments(chain(), atol, "--rtol=0"))
+        result = report(*arguments(model, atol, "--rtol=0"))
         assert len(result["converted_nodes"]) >= int(count)
 
 

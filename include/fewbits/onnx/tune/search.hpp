@@ -74,7 +74,7 @@ public:
   [[nodiscard]] std::size_t attempts() const { return attempts_; }
   /// The attempt with everything that the rules allow.
   [[nodiscard]] const std::optional<attempt>& first() const { return first_; }
-  /// Among the attempts that failed, the one that came nearest.
+  /// Among the attempts that failed and have a node in 16 bits, the one that came nearest.
   [[nodiscard]] const std::optional<attempt>& nearest_miss() const { return nearest_; }
 
 private:
@@ -131,7 +131,8 @@ private:
     if (result->passed) {
       found_.admitted.insert(found_.admitted.end(), begin, end);
       best_ = tried;
-    } else if (!nearest_ || result->atol_needed < nearest_->result.atol_needed) {
+    } else if (tried.shape.narrow_nodes != 0 &&
+               (!nearest_ || result->atol_needed < nearest_->result.atol_needed)) {
       nearest_ = tried;
     }
     return tried;
