@@ -23,8 +23,10 @@ fewbits_test(exhaustive SOURCES bulk/exhaustive_test.cpp LABELS long)
 
 if(NOT MSVC)
   fewbits_test(fast_math SOURCES bulk/environment_test.cpp FLAGS -ffast-math)
+  # Tracking the scope of every vector temporary would take four times as long to compile.
   fewbits_test(sanitized SOURCES bulk/buffers_test.cpp scaled/scaled_test.cpp
-               FLAGS -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+               FLAGS -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                     -fno-sanitize-address-use-after-scope)
 endif()
 
 if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
