@@ -42,18 +42,20 @@ function(fewbits_pytest name path marks)
   add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
            COMMAND Python3::Interpreter -m pytest -q -rs -p no:cacheprovider -m ${marks} ${path})
   set(variables CXX=${CMAKE_CXX_COMPILER} FEWBITS_BUILD=${PROJECT_BINARY_DIR}
-                FEWBITS=$<TARGET_FILE:fewbits_cli> FEWBITS_BINDINGS=$<TARGET_FILE:test_bindings>)
+                FEWBITS=$<TARGET_FILE:fewbits_cli> FEWBITS_BINDINGS=$<TARGET_FILE:test_bindings>
+                FEWBITS_EDIT_MODEL=$<TARGET_FILE:edit_model>)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${variables}" LABELS "${arg_LABELS}" TIMEOUT 7200)
 endfunction()
 
 # These need all of tools/environment.yml.
+find_package(Python3 COMPONENTS Interpreter)
 if(TARGET fewbits_cli AND Python3_FOUND)
   add_library(test_bindings MODULE python/bindings.cpp)
   target_link_libraries(test_bindings PRIVATE fewbits::fewbits)
   fewbits_strict_warnings(test_bindings)
   fewbits_pytest(numpy python "not long")
 
-  foreach(subject embedded examples misuse packaging platforms)
+  foreach(subject embedded misuse packaging platforms readme)
     fewbits_pytest(builds.${subject} builds/test_${subject}.py "not long and not platforms")
   endforeach()
   fewbits_pytest(builds.long builds long LABELS long)

@@ -1,7 +1,7 @@
 option(FEWBITS_BENCH_PEERS "Also measure the libraries in ../peers/environment.yml" OFF)
 set(FEWBITS_BENCH_PEER_FLAGS -O3 -march=native CACHE STRING "How the peers are built")
 
-fewbits_require_benchmark()
+fewbits_find_benchmark()
 
 add_executable(fewbits_bench main.cpp fewbits_cases.cpp)
 target_link_libraries(fewbits_bench PRIVATE fewbits::fewbits benchmark::benchmark fewbits_rivals)

@@ -16,13 +16,6 @@ add_test(NAME rewriter.api COMMAND test_rewriter)
 add_test(NAME rewriter.large_edits COMMAND test_rewriter [long])
 set_tests_properties(rewriter.large_edits PROPERTIES LABELS long)
 
-add_executable(edit_model ${PROJECT_SOURCE_DIR}/examples/edit_model.cpp)
-target_link_libraries(edit_model PRIVATE fewbits::onnx)
-fewbits_strict_warnings(edit_model)
-if(NOT MSVC)
-  target_compile_options(edit_model PRIVATE -O0)
-endif()
-
 # Built only on request, and only by Clang; fuzz/README.md says how to run it.
 set(fuzzing -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 add_executable(fuzz_rewriter EXCLUDE_FROM_ALL fuzz/fuzzer.cpp)
@@ -37,18 +30,11 @@ if(NOT TARGET fewbits_cli OR NOT Python3_FOUND)
   return()
 endif()
 
-function(fewbits_add_pytest name file marks)
-  add_test(NAME rewriter.${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-           COMMAND Python3::Interpreter -m pytest -q -p no:cacheprovider -m ${marks} ${file})
-  set_tests_properties(rewriter.${name} PROPERTIES ENVIRONMENT
-    "FEWBITS=$<TARGET_FILE:fewbits_cli>;FEWBITS_EDIT_MODEL=$<TARGET_FILE:edit_model>" ${ARGN})
-endfunction()
-
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 list(REMOVE_ITEM suites test_minilm.py)
 foreach(suite IN LISTS suites)
   string(REGEX REPLACE "^test_|\\.py$" "" name ${suite})
-  fewbits_add_pytest(${name} ${suite} "not long")
+  fewbits_pytest(rewriter.${name} ${suite} "not long")
 endforeach()
-fewbits_add_pytest(long . long LABELS long TIMEOUT 3600)
-fewbits_add_pytest(minilm test_minilm.py download LABELS download)
+fewbits_pytest(rewriter.long . long LABELS long)
+fewbits_pytest(rewriter.minilm test_minilm.py download LABELS download)

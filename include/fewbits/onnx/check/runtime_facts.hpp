@@ -24,7 +24,7 @@ struct release {
   int opset, ml_opset, ir_version; // the newest that it loads
 };
 
-/// Source: loading one-node models of every version in each release from PyPI. A release that is
+/// Source: loading one-node models of every version in each published release. A release that is
 /// not listed is like the one before it.
 inline constexpr std::array<release, 8> releases{{
     {{1, 15}, 19, 3, 9},
