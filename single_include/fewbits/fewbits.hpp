@@ -258,6 +258,7 @@ constexpr const char* name_of(isa kernels) noexcept {
 //     as_high_halves(shorts)    each short << 16
 //     to_float16(floats)        rounds to nearest even
 //     from_float16(shorts)      if has_float16
+//     from_halves(low, high)    if not, and multiplies_nan_intact: a product keeps a NaN's bits
 //     look_up(table, shorts)    if has_look_up: table[b % 16] for each byte b, or 0 if b >= 128
 //     int_to_float, subtract, multiply, divide   float arithmetic on the bits in words
 //     largest_lane(words)
@@ -554,6 +555,8 @@ struct avx2 {
   template <class T>
   FEWBITS_AVX2 void store(void* target, const of<T>& a) {
     _mm256_storeu_si256(static_cast<__m256i*>(target), raw(a));
+    // Keeps stores in order. On Intel, alternating between two cache lines halves their speed.
+    __asm__ volatile("" : : : "memory");
   }
   FEWBITS_AVX2 u16 load_bytes(const void* source) {
     return as<u16>(_mm256_cvtepu8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(source))));
@@ -902,6 +905,7 @@ struct xsimd_isa {
   static constexpr bool has_float16 = false;
   static constexpr bool has_look_up = false;
   static constexpr bool has_fixed_rounding = false;
+  static constexpr bool multiplies_nan_intact = false;
 
   template <class Job>
   FEWBITS_KERNEL static void run(Job job, std::size_t begin, std::size_t end) noexcept {
@@ -974,11 +978,11 @@ struct xsimd_isa {
   }
   static u16 in_order(const u16& a) { return a; }
   static void store_bytes_in_order(void* target, const u16& a) { Isa::store_bytes(target, a); }
-  static floats<Isa> as_high_halves(const u16& a) {
-    const u16 zero = 0;
-    return {as<std::uint32_t>(xsimd::zip_lo(zero.v, a.v)),
-            as<std::uint32_t>(xsimd::zip_hi(zero.v, a.v))};
+  static floats<Isa> from_halves(const u16& low, const u16& high) {
+    return {as<std::uint32_t>(xsimd::zip_lo(low.v, high.v)),
+            as<std::uint32_t>(xsimd::zip_hi(low.v, high.v))};
   }
+  static floats<Isa> as_high_halves(const u16& a) { return from_halves(0, a); }
 
   static u16 to_float16(const floats<Isa>& x) {
     return Isa::halves({float16_code(x.first), float16_code(x.second)}).low;
@@ -1051,6 +1055,7 @@ namespace fewbits::detail {
 namespace {
 
 struct sse2 : xsimd_isa<sse2, xsimd::sse2> {
+  static constexpr bool multiplies_nan_intact = true;
   static u16 load_bytes(const void* source) {
     const __m128i bytes = _mm_loadl_epi64(static_cast<const __m128i*>(source));
     return shorts_of(_mm_unpacklo_epi8(bytes, _mm_setzero_si128()));
@@ -1999,6 +2004,35 @@ FEWBITS_INLINE floats<Isa> widen_via_float16(const shorts<Isa>& code, const layo
   return {Isa::multiply(x.first, factor), Isa::multiply(x.second, factor)};
 }
 
+/// For the same formats, with no float16 instruction: an integer significand times a signed power
+/// of two, both worked out in 16-bit lanes. An infinity or a NaN takes the power's place.
+template <class Isa>
+FEWBITS_INLINE floats<Isa> widen_by_multiplying(const shorts<Isa>& code,
+                                                const layout& from) noexcept {
+  constexpr layout high = brain16();
+  const shorts<Isa> magnitude = code & from.magnitude_mask;
+  const shorts<Isa> binade = floored_difference(magnitude >> from.mantissa_bits, 1);
+  const floats<Isa> integers = Isa::as_high_halves(magnitude - (binade << from.mantissa_bits));
+  // The significands sit 16 bits up, which the exponent makes up for.
+  const auto least = static_cast<unsigned>(high.bias + from.min_exponent - from.mantissa_bits - 16);
+  shorts<Isa> power = ((binade + least) << 7) | ((code << (16 - from.width)) & high.sign_bit);
+
+  shorts<Isa> payload = 0; // Aligned to the top.
+  if (from.has_infinity) {
+    payload = floored_difference(magnitude, from.infinity_code) << (16 - from.mantissa_bits);
+    power = power | if_greater(magnitude, from.max_code, high.infinity_code, 0);
+  }
+  if (from.kind == encoding::fn)
+    power = power | if_equal(magnitude, from.nan_code, high.nan_code, 0);
+  if (from.kind == encoding::fnuz)
+    power =
+        if_equal(code & (from.sign_bit | from.magnitude_mask), from.nan_code, high.nan_code, power);
+
+  const floats<Isa> powers = Isa::from_halves(payload << 7, power | (payload >> 9));
+  return {Isa::multiply(Isa::int_to_float(integers.first), powers.first),
+          Isa::multiply(Isa::int_to_float(integers.second), powers.second)};
+}
+
 /// Widens codes that sit in the high halves of words.
 template <class Isa>
 FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from) noexcept {
@@ -2030,6 +2064,12 @@ FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from)
   return bits;
 }
 
+template <class Isa>
+FEWBITS_INLINE floats<Isa> widen_any(const shorts<Isa>& code, const layout& from) noexcept {
+  const floats<Isa> x = Isa::as_high_halves(code);
+  return {widen(x.first, from), widen(x.second, from)};
+}
+
 /// Reads one step of elements, from `index` on.
 template <class Isa, reader Reader>
 FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
@@ -2043,11 +2083,14 @@ FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
                         : shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + index);
     if constexpr (Reader == reader::float_prefix) {
       return Isa::as_high_halves(code << (16 - from.width));
-    } else if constexpr (Reader == reader::via_float16 && Isa::has_float16) {
+    } else if constexpr (Reader == reader::general) {
+      return widen_any(code, from);
+    } else if constexpr (Isa::has_float16) {
       return widen_via_float16(code, from);
+    } else if constexpr (Isa::multiplies_nan_intact) {
+      return widen_by_multiplying(code, from);
     } else {
-      const floats<Isa> x = Isa::as_high_halves(code);
-      return {widen(x.first, from), widen(x.second, from)};
+      return widen_any(code, from);
     }
   }
 }

@@ -11,6 +11,7 @@
 //     as_high_halves(shorts)    each short << 16
 //     to_float16(floats)        rounds to nearest even
 //     from_float16(shorts)      if has_float16
+//     from_halves(low, high)    if not, and multiplies_nan_intact: a product keeps a NaN's bits
 //     look_up(table, shorts)    if has_look_up: table[b % 16] for each byte b, or 0 if b >= 128
 //     int_to_float, subtract, multiply, divide   float arithmetic on the bits in words
 //     largest_lane(words)

@@ -71,6 +71,35 @@ FEWBITS_INLINE floats<Isa> widen_via_float16(const shorts<Isa>& code, const layo
   return {Isa::multiply(x.first, factor), Isa::multiply(x.second, factor)};
 }
 
+/// For the same formats, with no float16 instruction: an integer significand times a signed power
+/// of two, both worked out in 16-bit lanes. An infinity or a NaN takes the power's place.
+template <class Isa>
+FEWBITS_INLINE floats<Isa> widen_by_multiplying(const shorts<Isa>& code,
+                                                const layout& from) noexcept {
+  constexpr layout high = brain16();
+  const shorts<Isa> magnitude = code & from.magnitude_mask;
+  const shorts<Isa> binade = floored_difference(magnitude >> from.mantissa_bits, 1);
+  const floats<Isa> integers = Isa::as_high_halves(magnitude - (binade << from.mantissa_bits));
+  // The significands sit 16 bits up, which the exponent makes up for.
+  const auto least = static_cast<unsigned>(high.bias + from.min_exponent - from.mantissa_bits - 16);
+  shorts<Isa> power = ((binade + least) << 7) | ((code << (16 - from.width)) & high.sign_bit);
+
+  shorts<Isa> payload = 0; // Aligned to the top.
+  if (from.has_infinity) {
+    payload = floored_difference(magnitude, from.infinity_code) << (16 - from.mantissa_bits);
+    power = power | if_greater(magnitude, from.max_code, high.infinity_code, 0);
+  }
+  if (from.kind == encoding::fn)
+    power = power | if_equal(magnitude, from.nan_code, high.nan_code, 0);
+  if (from.kind == encoding::fnuz)
+    power =
+        if_equal(code & (from.sign_bit | from.magnitude_mask), from.nan_code, high.nan_code, power);
+
+  const floats<Isa> powers = Isa::from_halves(payload << 7, power | (payload >> 9));
+  return {Isa::multiply(Isa::int_to_float(integers.first), powers.first),
+          Isa::multiply(Isa::int_to_float(integers.second), powers.second)};
+}
+
 /// Widens codes that sit in the high halves of words.
 template <class Isa>
 FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from) noexcept {
@@ -102,6 +131,12 @@ FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from)
   return bits;
 }
 
+template <class Isa>
+FEWBITS_INLINE floats<Isa> widen_any(const shorts<Isa>& code, const layout& from) noexcept {
+  const floats<Isa> x = Isa::as_high_halves(code);
+  return {widen(x.first, from), widen(x.second, from)};
+}
+
 /// Reads one step of elements, from `index` on.
 template <class Isa, reader Reader>
 FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
@@ -115,11 +150,14 @@ FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
                         : shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + index);
     if constexpr (Reader == reader::float_prefix) {
       return Isa::as_high_halves(code << (16 - from.width));
-    } else if constexpr (Reader == reader::via_float16 && Isa::has_float16) {
+    } else if constexpr (Reader == reader::general) {
+      return widen_any(code, from);
+    } else if constexpr (Isa::has_float16) {
       return widen_via_float16(code, from);
+    } else if constexpr (Isa::multiplies_nan_intact) {
+      return widen_by_multiplying(code, from);
     } else {
-      const floats<Isa> x = Isa::as_high_halves(code);
-      return {widen(x.first, from), widen(x.second, from)};
+      return widen_any(code, from);
     }
   }
 }

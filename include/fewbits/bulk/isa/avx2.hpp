@@ -51,6 +51,8 @@ struct avx2 {
   template <class T>
   FEWBITS_AVX2 void store(void* target, const of<T>& a) {
     _mm256_storeu_si256(static_cast<__m256i*>(target), raw(a));
+    // Keeps stores in order. On Intel, alternating between two cache lines halves their speed.
+    __asm__ volatile("" : : : "memory");
   }
   FEWBITS_AVX2 u16 load_bytes(const void* source) {
     return as<u16>(_mm256_cvtepu8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(source))));

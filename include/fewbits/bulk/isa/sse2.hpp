@@ -9,6 +9,7 @@ namespace fewbits::detail {
 namespace {
 
 struct sse2 : xsimd_isa<sse2, xsimd::sse2> {
+  static constexpr bool multiplies_nan_intact = true;
   static u16 load_bytes(const void* source) {
     const __m128i bytes = _mm_loadl_epi64(static_cast<const __m128i*>(source));
     return shorts_of(_mm_unpacklo_epi8(bytes, _mm_setzero_si128()));

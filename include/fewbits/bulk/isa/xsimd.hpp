@@ -30,6 +30,7 @@ struct xsimd_isa {
   static constexpr bool has_float16 = false;
   static constexpr bool has_look_up = false;
   static constexpr bool has_fixed_rounding = false;
+  static constexpr bool multiplies_nan_intact = false;
 
   template <class Job>
   FEWBITS_KERNEL static void run(Job job, std::size_t begin, std::size_t end) noexcept {
@@ -102,11 +103,11 @@ struct xsimd_isa {
   }
   static u16 in_order(const u16& a) { return a; }
   static void store_bytes_in_order(void* target, const u16& a) { Isa::store_bytes(target, a); }
-  static floats<Isa> as_high_halves(const u16& a) {
-    const u16 zero = 0;
-    return {as<std::uint32_t>(xsimd::zip_lo(zero.v, a.v)),
-            as<std::uint32_t>(xsimd::zip_hi(zero.v, a.v))};
+  static floats<Isa> from_halves(const u16& low, const u16& high) {
+    return {as<std::uint32_t>(xsimd::zip_lo(low.v, high.v)),
+            as<std::uint32_t>(xsimd::zip_hi(low.v, high.v))};
   }
+  static floats<Isa> as_high_halves(const u16& a) { return from_halves(0, a); }
 
   static u16 to_float16(const floats<Isa>& x) {
     return Isa::halves({float16_code(x.first), float16_code(x.second)}).low;
