@@ -406,6 +406,7 @@ template <class Isa>
 struct doubled {
   static constexpr std::size_t step = 2 * Isa::step;
   static constexpr bool has_float16 = Isa::has_float16;
+  static constexpr bool multiplies_nan_intact = Isa::multiplies_nan_intact;
   static constexpr bool has_fixed_rounding = Isa::has_fixed_rounding;
 
   template <class T>
@@ -518,6 +519,7 @@ namespace {
 struct avx2 {
   static constexpr std::size_t step = 16;
   static constexpr bool has_float16 = true;
+  static constexpr bool multiplies_nan_intact = true;
   static constexpr bool has_look_up = true;
   static constexpr bool has_fixed_rounding = false;
 
@@ -696,6 +698,7 @@ namespace {
 struct avx512 {
   static constexpr std::size_t step = 32;
   static constexpr bool has_float16 = true;
+  static constexpr bool multiplies_nan_intact = true;
   static constexpr bool has_look_up = true;
   static constexpr bool has_fixed_rounding = true;
 
@@ -2064,12 +2067,6 @@ FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from)
   return bits;
 }
 
-template <class Isa>
-FEWBITS_INLINE floats<Isa> widen_any(const shorts<Isa>& code, const layout& from) noexcept {
-  const floats<Isa> x = Isa::as_high_halves(code);
-  return {widen(x.first, from), widen(x.second, from)};
-}
-
 /// Reads one step of elements, from `index` on.
 template <class Isa, reader Reader>
 FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
@@ -2083,14 +2080,13 @@ FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
                         : shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + index);
     if constexpr (Reader == reader::float_prefix) {
       return Isa::as_high_halves(code << (16 - from.width));
-    } else if constexpr (Reader == reader::general) {
-      return widen_any(code, from);
-    } else if constexpr (Isa::has_float16) {
+    } else if constexpr (Reader == reader::via_float16 && Isa::has_float16) {
       return widen_via_float16(code, from);
-    } else if constexpr (Isa::multiplies_nan_intact) {
+    } else if constexpr (Reader == reader::via_float16 && Isa::multiplies_nan_intact) {
       return widen_by_multiplying(code, from);
     } else {
-      return widen_any(code, from);
+      const floats<Isa> x = Isa::as_high_halves(code);
+      return {widen(x.first, from), widen(x.second, from)};
     }
   }
 }

@@ -131,12 +131,6 @@ FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from)
   return bits;
 }
 
-template <class Isa>
-FEWBITS_INLINE floats<Isa> widen_any(const shorts<Isa>& code, const layout& from) noexcept {
-  const floats<Isa> x = Isa::as_high_halves(code);
-  return {widen(x.first, from), widen(x.second, from)};
-}
-
 /// Reads one step of elements, from `index` on.
 template <class Isa, reader Reader>
 FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
@@ -150,14 +144,13 @@ FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
                         : shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + index);
     if constexpr (Reader == reader::float_prefix) {
       return Isa::as_high_halves(code << (16 - from.width));
-    } else if constexpr (Reader == reader::general) {
-      return widen_any(code, from);
-    } else if constexpr (Isa::has_float16) {
+    } else if constexpr (Reader == reader::via_float16 && Isa::has_float16) {
       return widen_via_float16(code, from);
-    } else if constexpr (Isa::multiplies_nan_intact) {
+    } else if constexpr (Reader == reader::via_float16 && Isa::multiplies_nan_intact) {
       return widen_by_multiplying(code, from);
     } else {
-      return widen_any(code, from);
+      const floats<Isa> x = Isa::as_high_halves(code);
+      return {widen(x.first, from), widen(x.second, from)};
     }
   }
 }

@@ -32,6 +32,7 @@ template <class Isa>
 struct doubled {
   static constexpr std::size_t step = 2 * Isa::step;
   static constexpr bool has_float16 = Isa::has_float16;
+  static constexpr bool multiplies_nan_intact = Isa::multiplies_nan_intact;
   static constexpr bool has_fixed_rounding = Isa::has_fixed_rounding;
 
   template <class T>
