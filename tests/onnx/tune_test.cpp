@@ -64,8 +64,10 @@ TEST_CASE("a validation that nothing passes is an error, and leaves the model as
 TEST_CASE("the caller can end the search, and gets what has passed by then") {
   rw::model heads = three_heads();
   rw::tune_options options;
-  int calls = 0;
-  options.validate = [&calls](const auto&, const auto&) { return ++calls > 1; };
+  // Two of the three layers could pass, but the search is ended after the first.
+  options.validate = [](const rw::tensor_list& expected, const rw::tensor_list& outputs) {
+    return expected.back().raw_data() == outputs.back().raw_data();
+  };
   options.keep_searching = [](const rw::tune_progress& now) { return now.narrow_nodes == 0; };
   const rw::tune_report report = rw::tune(heads, {rw::random_sample(heads)}, options);
   CHECK(report.stopped_early);
