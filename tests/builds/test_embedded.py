@@ -2,7 +2,8 @@
 
 import numpy as np
 import onnxruntime
-from toolbox import COMMAND, FREESTANDING, INCLUDE, ROOT, STRICT, need, run
+from programs import need
+from toolbox import COMMAND, FREESTANDING, INCLUDE, ROOT, STRICT, run
 
 M0 = ["arm-none-eabi-g++", "-std=c++17", "-mcpu=cortex-m0", "-Os", *FREESTANDING, *STRICT, INCLUDE]
 THERE_AND_BACK = """#include <fewbits/fewbits.hpp>
@@ -25,7 +26,8 @@ def test_float8_and_back_is_512_bytes_of_code_and_nothing_else(tmp_path):
 
 
 def test_the_bare_metal_classifier_agrees_with_onnx_runtime(tmp_path):
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+    need("arm-none-eabi-gcc")
+    need("qemu-system-arm")
     answers = np.array(
         list(run(ROOT / "examples/bare_metal/run", COMMAND, timeout=300).strip()), int
     )

@@ -5,6 +5,7 @@ import shutil
 import tarfile
 
 import pytest
+from programs import need
 from toolbox import (
     BUILD,
     COMMAND,
@@ -13,7 +14,6 @@ from toolbox import (
     ROOT,
     STRICT,
     attempt,
-    need,
     run,
     write_files,
     xsimd_flags,

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from toolbox import CXX, ENVIRONMENT, FREESTANDING, INCLUDE, ROOT, STRICT, need, run, xsimd_flags
+from programs import need
+from toolbox import CXX, ENVIRONMENT, FREESTANDING, INCLUDE, ROOT, STRICT, run, xsimd_flags
 
 HERE = Path(__file__).parent
 COMPILERS = {"system GCC": "/usr/bin/g++", "GCC": CXX, "Clang": "clang++"}

@@ -1,12 +1,11 @@
 """Runs compilers and build tools as a user would."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from programs import need
 
 ROOT = Path(__file__).parents[2]
 INCLUDE = f"-I{ROOT / 'include'}"
@@ -16,14 +15,6 @@ BUILD = Path(os.environ["FEWBITS_BUILD"])
 COMMAND = BUILD / "bin/fewbits"
 CXX = os.environ["CXX"]
 ENVIRONMENT = Path(sys.prefix)
-
-
-def need(*tools):
-    """Skips the test if a tool is missing, unless the run is one that must leave nothing out."""
-    for tool in tools:
-        if not shutil.which(tool):
-            give_up = pytest.fail if os.environ.get("FEWBITS_REQUIRE_TOOLS") else pytest.skip
-            give_up(f"{tool} is not installed")
 
 
 def attempt(*command, **options):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,7 +10,6 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime as ort
-import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 FEWBITS = os.environ.get("FEWBITS", str(Path(__file__).parents[2] / "build/bin/fewbits"))
@@ -19,14 +17,6 @@ FLOAT8 = ["float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"]
 TYPES = ["float16", "bfloat16", *FLOAT8]
 
 ort.set_default_logger_severity(4)
-
-
-def tool(name):
-    """The path of a program. Without it a test is skipped or, in CI, fails."""
-    path = shutil.which(name)
-    if path is None:
-        (pytest.fail if "FEWBITS_REQUIRE_TOOLS" in os.environ else pytest.skip)(f"needs {name}")
-    return path
 
 
 def numpy_type(name):

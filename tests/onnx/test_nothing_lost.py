@@ -12,7 +12,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from support import FEWBITS, externalize, fewbits, files_in, normal, passthrough, save, tool
+from programs import need
+from support import FEWBITS, externalize, fewbits, files_in, normal, passthrough, save
 
 VALUES = normal(1024, 1024)
 COMMAND = ["convert", "m.onnx", "m.onnx", "--to=fp16"]
@@ -36,7 +37,7 @@ def with_fault(call, number, fault):
     """Converts in place, with a fault at the given use of a system call."""
     injection = f"inject={call}:{fault}:when={number}"
     command = [
-        tool("strace"),
+        need("strace"),
         "-f",
         "-o",
         os.devnull,
@@ -158,7 +159,7 @@ def test_an_input_that_shrinks_while_the_output_is_written(external):
     victim = "m.onnx.data" if external else "m.onnx"
     pause = "inject=ftruncate:delay_exit=1000000:when=1"
     command = [
-        tool("strace"),
+        need("strace"),
         "-o",
         os.devnull,
         "-e",

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from programs import need
 from support import (
     convert,
     externalize,
@@ -18,7 +19,6 @@ from support import (
     passthrough,
     report,
     save,
-    tool,
 )
 
 HOSTILE = "<img src=x onerror=alert(1)></table></script><!--'\"&amp;重み"
@@ -39,7 +39,7 @@ def browse(script, page="report.html"):
     Path("probe.html").write_bytes(Path(page).read_bytes() + probe.encode())
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--user-data-dir=profile", "--dump-dom"]
     flags += ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
-    command = [tool("chromium"), *flags, Path("probe.html").resolve().as_uri()]
+    command = [need("chromium"), *flags, Path("probe.html").resolve().as_uri()]
     dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
     return json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
 
