@@ -18,13 +18,13 @@ fewbits_test(types SOURCES types/cast_test.cpp types/known_cases_test.cpp types/
                            types/standard_library_test.cpp types/math_test.cpp types/text_test.cpp)
 fewbits_test(bulk SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers_test.cpp
                           bulk/environment_test.cpp bulk/stochastic_test.cpp bulk/counting_test.cpp
-                          scaled/scaled_test.cpp)
+                          scaled/scaled_test.cpp scaled/schemes_test.cpp)
 fewbits_test(exhaustive SOURCES bulk/exhaustive_test.cpp LABELS long)
 
 if(NOT MSVC)
   fewbits_test(fast_math SOURCES bulk/environment_test.cpp FLAGS -ffast-math)
   # Tracking the scope of every vector temporary would take four times as long to compile.
-  fewbits_test(sanitized SOURCES bulk/buffers_test.cpp scaled/scaled_test.cpp
+  fewbits_test(sanitized SOURCES bulk/buffers_test.cpp scaled/scaled_test.cpp scaled/schemes_test.cpp
                FLAGS -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                      -fno-sanitize-address-use-after-scope)
 endif()

@@ -7,7 +7,7 @@ oracle = static_library('oracle', 'support/oracle.cpp', dependencies: fewbits_de
 suites = {
   'types': ['cast', 'known_cases', 'operators', 'standard_library', 'math', 'text'],
   'bulk': ['pairs', 'dynamic', 'buffers', 'environment', 'stochastic', 'counting'],
-  'scaled': ['scaled'],
+  'scaled': ['scaled', 'schemes'],
 }
 foreach suite, subjects : suites
   sources = []

@@ -128,7 +128,7 @@ FEWBITS_INLINE static void run_conversion(const void* source, void* target, std:
 
 /// A microcontroller is better off with the arithmetic than with a table in its flash.
 static constexpr bool is_by_table(const plan& p) noexcept {
-  return __STDC_HOSTED__ && p.from.bytes == 1 && p.to.bytes == 1;
+  return !is_microcontroller && p.from.bytes == 1 && p.to.bytes == 1;
 }
 
 static constexpr byte_table table_for(const plan& p) noexcept {

@@ -10,6 +10,7 @@
 #include "../types/config.hpp"
 #include "isa.hpp"
 #include "isa/doubled.hpp"
+#include "isa/one_lane.hpp"
 
 #if FEWBITS_X86_KERNELS
 #include "isa/avx2.hpp"
@@ -35,7 +36,7 @@ namespace fewbits::detail {
 
 /// How many elements to hold on the stack between two passes: within the first-level cache, or
 /// what a microcontroller can spare.
-inline constexpr std::size_t chunk_size = __STDC_HOSTED__ ? 2048 : 64;
+inline constexpr std::size_t chunk_size = is_microcontroller ? 64 : 2048;
 
 /// Calls visit(first, length) for each chunk of `count` elements.
 template <class Visit>
@@ -83,6 +84,21 @@ FEWBITS_INLINE static std::size_t run_best_vectors([[maybe_unused]] const Job& j
 template <class Job>
 static void run(const Job& job, std::size_t count) noexcept {
   job.scalars(run_best_vectors(job, count), count);
+}
+
+/// For a job whose vectors do not run along its elements. It has only `vectors`, which takes any
+/// range and any Isa, `one_lane` included.
+template <class Job>
+FEWBITS_INLINE static void run_across(const Job& job, std::size_t count) noexcept {
+  [[maybe_unused]] const isa active = active_isa();
+#if FEWBITS_X86_KERNELS
+  if (active == isa::avx512) return avx512::run(job, 0, count);
+  if (active == isa::avx2) return avx2::run(job, 0, count);
+#endif
+#if FEWBITS_PORTABLE_KERNELS
+  if (active == isa::portable) return FEWBITS_PORTABLE_ISA::run(job, 0, count);
+#endif
+  one_lane::run(job, 0, count);
 }
 
 } // namespace fewbits::detail

@@ -57,6 +57,20 @@ struct nibble_unpacking {
   }
 };
 
+template <class Byte>
+static void pack(const Byte* source, std::uint8_t* packed, std::size_t count) noexcept {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(source);
+  run(nibble_packing{bytes, packed}, count / 2);
+  if (count % 2 != 0) packed[count / 2] = bytes[count - 1] & 0x0f;
+}
+
+template <class Byte>
+static void unpack(const std::uint8_t* packed, Byte* target, std::size_t count) noexcept {
+  auto* bytes = reinterpret_cast<std::uint8_t*>(target);
+  run(nibble_unpacking{packed, bytes}, count / 2);
+  if (count % 2 != 0) bytes[count - 1] = packed[count / 2] & 0x0f;
+}
+
 template <class Format>
 constexpr bool check_nibble() noexcept {
   static_assert(layout_of<basic_float<Format>>().width <= 4,
@@ -76,9 +90,7 @@ template <class Format>
 static void pack_nibbles(const basic_float<Format>* source, std::uint8_t* packed,
                          std::size_t count) noexcept {
   static_assert(detail::check_nibble<Format>());
-  const auto* bytes = reinterpret_cast<const std::uint8_t*>(source);
-  detail::run(detail::nibble_packing{bytes, packed}, count / 2);
-  if (count % 2 != 0) packed[count / 2] = bytes[count - 1] & 0x0f;
+  detail::pack(source, packed, count);
 }
 
 /// The reverse of `pack_nibbles`. The buffers must not overlap.
@@ -86,9 +98,7 @@ template <class Format>
 static void unpack_nibbles(const std::uint8_t* packed, basic_float<Format>* target,
                            std::size_t count) noexcept {
   static_assert(detail::check_nibble<Format>());
-  auto* bytes = reinterpret_cast<std::uint8_t*>(target);
-  detail::run(detail::nibble_unpacking{packed, bytes}, count / 2);
-  if (count % 2 != 0) bytes[count - 1] = packed[count / 2] & 0x0f;
+  detail::unpack(packed, target, count);
 }
 
 } // namespace fewbits

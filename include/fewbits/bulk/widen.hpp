@@ -146,9 +146,10 @@ FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
       return Isa::as_high_halves(code << (16 - from.width));
     } else if constexpr (Reader == reader::via_float16 && Isa::has_float16) {
       return widen_via_float16(code, from);
-    } else if constexpr (Reader == reader::via_float16 && Isa::multiplies_nan_intact) {
-      return widen_by_multiplying(code, from);
     } else {
+      if constexpr (Reader == reader::via_float16) {
+        if constexpr (Isa::multiplies_nan_intact) return widen_by_multiplying(code, from);
+      }
       const floats<Isa> x = Isa::as_high_halves(code);
       return {widen(x.first, from), widen(x.second, from)};
     }

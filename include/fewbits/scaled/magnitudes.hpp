@@ -3,7 +3,7 @@
 
 #include "../bulk/dispatch.hpp"
 #include "../bulk/widen.hpp"
-#include "../types/limits.hpp"
+#include "elements.hpp"
 #include "runs.hpp"
 
 #include <cstddef>
@@ -112,8 +112,8 @@ FEWBITS_INLINE constexpr float scale_between(float largest, float target_largest
 /// normal float, and is 1 if `largest` is not positive and finite.
 template <class To>
 [[nodiscard]] FEWBITS_INLINE constexpr float scale_for(float largest) noexcept {
-  constexpr float target_largest = std::numeric_limits<To>::max();
-  return detail::scale_between(largest, target_largest);
+  constexpr detail::grid values = detail::grid_of<To>();
+  return detail::scale_between(largest, values.highest);
 }
 
 } // namespace fewbits

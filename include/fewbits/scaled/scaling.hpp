@@ -4,6 +4,7 @@
 #include "../bulk/dispatch.hpp"
 #include "../bulk/narrow.hpp"
 #include "../bulk/widen.hpp"
+#include "elements.hpp"
 #include "runs.hpp"
 
 #include <cstddef>
@@ -16,10 +17,6 @@ enum class scaling_op { divide, multiply };
 
 template <scaling_op Op, saturation S, class From, class To, class Runs>
 struct scaling : wants_interleaving {
-  static constexpr layout from = layout_of<From>();
-  static constexpr layout to = layout_of<To>();
-  static constexpr policy how{S};
-
   const From* source;
   To* target;
   const float* scales;
@@ -31,18 +28,30 @@ struct scaling : wants_interleaving {
 
   FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
     for (std::size_t i = begin; i != end; ++i) {
-      const auto x = cast_value<float>(source[i]);
-      const float scale = scales[runs.run_of(i)];
-      target[i] = cast_value<To, S>(Op == scaling_op::divide ? x / scale : x * scale);
+      const float x = value_of(source[i]), scale = scales[runs.run_of(i)];
+      const float scaled = Op == scaling_op::divide ? x / scale : x * scale;
+      if constexpr (is_integer<To>) {
+        target[i] = static_cast<To>(round_to_integer<To>(words<one_lane>(code_of(scaled))).v);
+      } else {
+        target[i] = cast_value<To, S>(scaled);
+      }
     }
   }
 
   template <class Isa>
   FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
     for (std::size_t i = begin; i != end; i += Isa::step) {
-      const floats<Isa> x = read<Isa, reader_for(from)>(source, i, from);
+      const floats<Isa> x = read_values<Isa>(source, i);
       const floats<Isa> scaled{apply(x.first, i), apply(x.second, i + words<Isa>::size)};
-      write<Isa, writer_for(to, how)>(target, i, scaled, binary32(), to, how);
+      if constexpr (is_integer<To>) {
+        const floats<Isa> codes{round_to_integer<To>(scaled.first),
+                                round_to_integer<To>(scaled.second)};
+        Isa::store_bytes_in_order(target + i, Isa::halves(codes).low);
+      } else {
+        constexpr layout to = layout_of<To>();
+        constexpr policy how{S};
+        write<Isa, writer_for(to, how)>(target, i, scaled, binary32(), to, how);
+      }
     }
   }
 
@@ -73,7 +82,10 @@ private:
 template <scaling_op Op, saturation S, class From, class To, class Runs>
 static void apply_scales(const From* source, To* target, std::size_t count, const float* scales,
                          Runs runs) noexcept {
-  if constexpr (check_scalable<From, To>()) {
+  // Only the narrow side may be an integer.
+  constexpr bool narrows = Op == scaling_op::divide;
+  if constexpr (check_scalable<std::conditional_t<is_integer<From> && !narrows, float, From>,
+                               std::conditional_t<is_integer<To> && narrows, float, To>>()) {
     run(scaling<Op, S, From, To, Runs>{{}, source, target, scales, runs}, count);
   }
 }
@@ -81,6 +93,7 @@ static void apply_scales(const From* source, To* target, std::size_t count, cons
 } // namespace detail
 
 /// Sets target[i] to `cast<To, S>(float(source[i]) / scale)`, as ONNX's QuantizeLinear does.
+/// To may also be std::int8_t: that rounds to nearest even within -127 to 127, and NaN gives 0.
 template <saturation S = saturation::finite, class From, class To>
 static void convert_scaled(const From* source, To* target, std::size_t count,
                            float scale) noexcept {

@@ -38,6 +38,14 @@
 
 namespace fewbits::detail {
 
+/// A program with no operating system has little stack and flash to spare.
+#if __STDC_HOSTED__ && (defined(__unix__) || defined(__APPLE__) || defined(_WIN32) ||              \
+                        defined(__wasm__) || defined(__x86_64__))
+inline constexpr bool is_microcontroller = false;
+#else
+inline constexpr bool is_microcontroller = true;
+#endif
+
 template <class>
 inline constexpr bool always_false = false;
 

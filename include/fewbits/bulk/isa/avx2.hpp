@@ -14,7 +14,6 @@ namespace {
 struct avx2 {
   static constexpr std::size_t step = 16;
   static constexpr bool has_float16 = true;
-  static constexpr bool multiplies_nan_intact = true;
   static constexpr bool has_look_up = true;
   static constexpr bool has_fixed_rounding = false;
 

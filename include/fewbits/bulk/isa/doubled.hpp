@@ -32,7 +32,6 @@ template <class Isa>
 struct doubled {
   static constexpr std::size_t step = 2 * Isa::step;
   static constexpr bool has_float16 = Isa::has_float16;
-  static constexpr bool multiplies_nan_intact = Isa::multiplies_nan_intact;
   static constexpr bool has_fixed_rounding = Isa::has_fixed_rounding;
 
   template <class T>
@@ -96,6 +95,7 @@ struct doubled {
   FEWBITS_ON_BOTH(shift_nearest)
   FEWBITS_ON_BOTH(in_order)
   FEWBITS_ON_BOTH(int_to_float)
+  FEWBITS_ON_BOTH(subtract)
   FEWBITS_ON_BOTH(multiply)
   FEWBITS_ON_BOTH(divide)
   FEWBITS_ON_BOTH(multiply_add)

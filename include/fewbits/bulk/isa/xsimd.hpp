@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../lanes.hpp"
+#include "../widen.hpp"
 
 #include <cstring>
 #include <type_traits>
@@ -138,20 +139,20 @@ private:
   /// The shared rounding needs variable shifts, which are slow or missing in 32-bit lanes. Here a
   /// subnormal is aligned by truncating a float instead, which no rounding mode affects.
   static u32 float16_code(const u32& x) {
-    constexpr std::uint32_t one_half = 0x3f00'0000, least_normal = 0x3880'0000,
-                            overflow = 0x4780'0000, infinity = 0x7f80'0000;
-    const u32 magnitude = x & 0x7fff'ffff;
-    const u32 normal = (magnitude - (112U << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+    constexpr std::uint32_t one_half = exponent_step(127 - 1), overflow = exponent_step(127 + 16),
+                            least_normal = exponent_step(127 - 14);
+    const u32 magnitude = x & float_magnitude;
+    const u32 normal = (magnitude - exponent_step(112) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
 
-    const u32 units = magnitude + (24U << 23); // Times 2^24, so that the least value is 1.
+    const u32 units = magnitude + exponent_step(24); // So that the least value is 1.
     const u32 whole = as<std::uint32_t>(xsimd::batch_cast<std::int32_t>(view<float>(units)));
-    const u32 fraction = subtract(units, int_to_float(whole)) & 0x7fff'ffff;
+    const u32 fraction = subtract(units, int_to_float(whole)) & float_magnitude;
     const u32 subnormal = whole + ((u32(one_half) - fraction - (whole & 1)) >> 31);
 
     const u32 nan = ((magnitude >> 13) & 0x3ff) | 0x7e00;
     u32 code = if_greater<std::uint32_t>(least_normal, magnitude, subnormal, normal);
     code = if_greater<std::uint32_t>(overflow, magnitude, code, 0x7c00);
-    return if_greater<std::uint32_t>(magnitude, infinity, nan, code) | ((x ^ magnitude) >> 16);
+    return if_greater<std::uint32_t>(magnitude, float_infinity, nan, code) | ((x ^ magnitude) >> 16);
   }
 
   /// The even and the odd lanes of a then b. A zip rotates the bits of each lane's number one
