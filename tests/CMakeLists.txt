@@ -19,14 +19,16 @@ fewbits_test(types SOURCES types/cast_test.cpp types/known_cases_test.cpp types/
 fewbits_test(bulk SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers_test.cpp
                           bulk/environment_test.cpp bulk/stochastic_test.cpp bulk/counting_test.cpp
                           scaled/scaled_test.cpp scaled/schemes_test.cpp)
+fewbits_test(linalg SOURCES linalg/dot_test.cpp linalg/products_test.cpp)
 fewbits_test(exhaustive SOURCES bulk/exhaustive_test.cpp LABELS long)
 
 if(NOT MSVC)
   fewbits_test(fast_math SOURCES bulk/environment_test.cpp FLAGS -ffast-math)
   # Tracking the scope of every vector temporary would take four times as long to compile.
   fewbits_test(sanitized SOURCES bulk/buffers_test.cpp scaled/scaled_test.cpp scaled/schemes_test.cpp
+                                 linalg/products_test.cpp
                FLAGS -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
-                     -fno-sanitize-address-use-after-scope)
+                     -fno-sanitize-address-use-after-scope -DFEWBITS_TEST_FEW_KINDS)
 endif()
 
 if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -34,6 +36,8 @@ if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   fewbits_test(mixed_flags SOURCES bulk/mixed_flags_wide.cpp bulk/mixed_flags_test.cpp FLAGS -O0)
   set_source_files_properties(bulk/mixed_flags_wide.cpp PROPERTIES COMPILE_OPTIONS
                               -march=skylake-avx512)
+  # Single values then use the processor's conversion.
+  fewbits_test(f16c SOURCES bulk/environment_test.cpp FLAGS -mf16c)
 endif()
 
 # fewbits_pytest(name path marks [LABELS label...]) runs the Python tests that have these marks.
@@ -53,7 +57,8 @@ if(TARGET fewbits_cli AND Python3_FOUND)
   add_library(test_bindings MODULE python/bindings.cpp)
   target_link_libraries(test_bindings PRIVATE fewbits::fewbits)
   fewbits_strict_warnings(test_bindings)
-  fewbits_pytest(numpy python "not long")
+  fewbits_pytest(numpy python "not long and not download")
+  fewbits_pytest(numpy.smollm python download LABELS download)
 
   foreach(subject embedded misuse packaging platforms readme)
     fewbits_pytest(builds.${subject} builds/test_${subject}.py "not long and not platforms")

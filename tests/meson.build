@@ -8,6 +8,7 @@ suites = {
   'types': ['cast', 'known_cases', 'operators', 'standard_library', 'math', 'text'],
   'bulk': ['pairs', 'dynamic', 'buffers', 'environment', 'stochastic', 'counting'],
   'scaled': ['scaled', 'schemes'],
+  'linalg': ['dot', 'products'],
 }
 foreach suite, subjects : suites
   sources = []

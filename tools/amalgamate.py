@@ -10,7 +10,8 @@ ROOT = Path(__file__).resolve().parents[1]
 SOURCE = ROOT / "include/fewbits/fewbits.hpp"
 TARGET = ROOT / "single_include/fewbits/fewbits.hpp"
 
-# The branches of #if around a line, outermost first, each named by where it starts.
+# The branches of #if around a line, outermost first, each named by its condition or else by
+# where it starts.
 Branches = tuple[str, ...]
 
 
@@ -25,7 +26,7 @@ def expand(header: Path, branches: Branches, written: dict[Path, Branches]) -> I
         if re.match("#(elif|else|endif)", line):
             branches = branches[:-1]
         if re.match("#(if|elif|else)", line):
-            branches += (f"{header}:{number}",)
+            branches += (line if line.startswith("#if") else f"{header}:{number}",)
         if include := re.match('#include "(.+?)"', line):
             yield from expand((header.parent / include[1]).resolve(), branches, written)
         elif line != "#pragma once":

@@ -1,5 +1,5 @@
 // The demo's digit classifier on a Cortex-M0 with 16 KiB of RAM. Its weights stay in flash, as
-// float8, and are widened a row at a time.
+// float8, and are multiplied from there.
 #include "board.hpp"
 #include "model.hpp"
 
@@ -13,11 +13,9 @@ constexpr std::size_t widest = 256;
 
 /// Replaces a layer's inputs with its outputs.
 void apply(const layer& dense, float* features, bool relu) {
-  float row[widest], sums[widest] = {};
-  for (std::size_t i = 0; i != dense.inputs; ++i) {
-    fewbits::convert(dense.weights + i * dense.outputs, row, dense.outputs);
-    for (std::size_t o = 0; o != dense.outputs; ++o) sums[o] += features[i] * row[o];
-  }
+  float sums[widest];
+  const fewbits::linalg::matrix weights(dense.weights, dense.inputs, dense.outputs);
+  fewbits::linalg::matvec_transposed(weights, features, sums);
   for (std::size_t o = 0; o != dense.outputs; ++o) {
     const float sum = sums[o] * dense.scales[o] + dense.biases[o];
     features[o] = relu && sum < 0 ? 0 : sum;

@@ -23,8 +23,8 @@
 // SOFTWARE.
 #pragma once
 
-// The types, bulk conversion and scaled tensors. Builds freestanding, with no exceptions or RTTI.
-// <fewbits/math.hpp>, <fewbits/text.hpp> and <fewbits/onnx.hpp> are separate.
+// The types, bulk conversion, scaled tensors and products with them. Builds freestanding, with no
+// exceptions or RTTI. <fewbits/math.hpp>, <fewbits/text.hpp> and <fewbits/onnx.hpp> are separate.
 
 // Conversion of arrays, with SIMD kernels chosen at run time.
 //
@@ -62,12 +62,15 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define FEWBITS_INLINE __attribute__((always_inline)) FEWBITS_HOST_DEVICE inline
 #define FEWBITS_MAY_ALIAS __attribute__((may_alias))
+#define FEWBITS_USUALLY(condition) __builtin_expect(condition, true)
 #elif defined(_MSC_VER)
 #define FEWBITS_INLINE FEWBITS_HOST_DEVICE __forceinline
 #define FEWBITS_MAY_ALIAS
+#define FEWBITS_USUALLY(condition) (condition)
 #else
 #define FEWBITS_INLINE FEWBITS_HOST_DEVICE inline
 #define FEWBITS_MAY_ALIAS
+#define FEWBITS_USUALLY(condition) (condition)
 #endif
 
 // GCC 12 defines the macro on every target, but has the type in C++ only on x86.
@@ -84,7 +87,28 @@
 #define FEWBITS_HAS_NATIVE_BFLOAT16 0
 #endif
 
+#if defined(__ARM_FP16_FORMAT_IEEE) && defined(__ARM_FP16_ARGS) && !defined(__CUDACC__)
+#define FEWBITS_HAS_ARM_FP16 1
+#else
+#define FEWBITS_HAS_ARM_FP16 0
+#endif
+
 namespace fewbits::detail {
+
+/// A program with no operating system has little stack and flash to spare.
+#if __STDC_HOSTED__ && (defined(__unix__) || defined(__APPLE__) || defined(_WIN32) ||              \
+                        defined(__wasm__) || defined(__x86_64__))
+inline constexpr bool is_microcontroller = false;
+#else
+inline constexpr bool is_microcontroller = true;
+#endif
+
+/// Whether a table is a good way to widen one byte. CUDA's device code cannot read ours.
+#if defined(__CUDACC__)
+inline constexpr bool widens_by_table = false;
+#else
+inline constexpr bool widens_by_table = !is_microcontroller;
+#endif
 
 template <class>
 inline constexpr bool always_false = false;
@@ -153,11 +177,11 @@ FEWBITS_INLINE constexpr int leading_zeros(Word word) noexcept {
 
 namespace fewbits {
 
-/// The families of kernels, from slowest to fastest. All give the same bits.
+/// The families of kernels, from slowest to fastest. All convert to the same bits.
 enum class isa {
   scalar,
   portable, ///< xsimd, on what the program is compiled for. Needs FEWBITS_USE_XSIMD.
-  avx2,     ///< With F16C.
+  avx2,     ///< With F16C and FMA.
   avx512,   ///< F, BW and DQ.
 };
 
@@ -176,7 +200,7 @@ static inline isa best_isa_of_machine() noexcept {
 #if FEWBITS_X86_KERNELS
   const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
   unsigned a = 0, b = 0, c = 0, d = 0;
-  if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_F16C)) {
+  if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_F16C | bit_FMA)) {
     return isa::portable;
   }
   unsigned saved_state = 0;
@@ -289,7 +313,8 @@ constexpr const char* name_of(isa kernels) noexcept {
 
 namespace fewbits::detail {
 
-/// A vector of unsigned 16- or 32-bit integers. A number converts to one, in every lane.
+/// A vector of unsigned 16- or 32-bit integers, or of floats. A number converts to one, in every
+/// lane.
 template <class Isa, class T>
 struct lanes {
   using vector = typename Isa::template vector<T>::type;
@@ -298,6 +323,7 @@ struct lanes {
 
   vector v;
 
+  lanes() = default;
   FEWBITS_INLINE explicit lanes(const vector& values) noexcept : v(values) {}
   FEWBITS_INLINE lanes(std::uint64_t value) noexcept : lanes(Isa::splat(static_cast<T>(value))) {}
 
@@ -367,6 +393,10 @@ using shorts = lanes<Isa, std::uint16_t>;
 template <class Isa>
 using words = lanes<Isa, std::uint32_t>;
 
+/// Sums are kept as floats. As words, GCC would hold each in two registers, one of each type.
+template <class Isa>
+using reals = lanes<Isa, float>;
+
 /// The bits of one step's worth of floats.
 template <class Isa>
 struct floats {
@@ -406,7 +436,6 @@ template <class Isa>
 struct doubled {
   static constexpr std::size_t step = 2 * Isa::step;
   static constexpr bool has_float16 = Isa::has_float16;
-  static constexpr bool multiplies_nan_intact = Isa::multiplies_nan_intact;
   static constexpr bool has_fixed_rounding = Isa::has_fixed_rounding;
 
   template <class T>
@@ -470,6 +499,7 @@ struct doubled {
   FEWBITS_ON_BOTH(shift_nearest)
   FEWBITS_ON_BOTH(in_order)
   FEWBITS_ON_BOTH(int_to_float)
+  FEWBITS_ON_BOTH(subtract)
   FEWBITS_ON_BOTH(multiply)
   FEWBITS_ON_BOTH(divide)
   FEWBITS_ON_BOTH(multiply_add)
@@ -504,6 +534,1076 @@ template <class Isa>
 inline constexpr bool is_doubled<doubled<Isa>> = true;
 
 } // namespace fewbits::detail
+// A "vector" of one word, so that arithmetic on words is written once for the scalar kernel too.
+// lanes.hpp says what each function does.
+
+// Access to array elements by their bits.
+
+// The value type, with its arithmetic and comparisons.
+
+// Conversion of single values.
+
+// Converts a code of one format into a code of another. round.hpp defines the result; here are
+// shorter ways to it for the commonest conversions, which are those to and from float.
+
+// The processor's own conversion between float and float16, where the program is compiled for one.
+//
+// It is assembly because the intrinsics' header takes ten times as long to read as types.hpp.
+
+#include <cstdint>
+
+namespace fewbits::detail {
+
+FEWBITS_INLINE constexpr std::uint16_t low_half(float x) noexcept {
+  return static_cast<std::uint16_t>(bit_cast<std::uint32_t>(x));
+}
+
+#if !defined(__GNUC__) || defined(__CUDACC__)
+#define FEWBITS_HAS_FLOAT16_UNIT 0
+
+#elif defined(__F16C__)
+#define FEWBITS_HAS_FLOAT16_UNIT 1
+
+/// No mode changes these. The rounding is in the instruction, and a subnormal float that is read
+/// as zero would have rounded to zero.
+struct float16_unit {
+  FEWBITS_INLINE static bool can_widen(std::uint32_t) noexcept { return true; }
+  FEWBITS_INLINE static bool can_narrow() noexcept { return true; }
+
+  FEWBITS_INLINE static float widen(std::uint16_t code) noexcept {
+    using codes __attribute__((vector_size(16))) = std::uint16_t;
+    float x = 0;
+    __asm__("vcvtph2ps {%1, %0|%0, %1}" : "=x"(x) : "x"(codes{code}));
+    return x;
+  }
+  FEWBITS_INLINE static std::uint16_t narrow(float x) noexcept {
+    __asm__("vcvtps2ph {$0, %0, %0|%0, %0, 0}" : "+x"(x));
+    return low_half(x);
+  }
+};
+
+// GCC does not report the conversions in __ARM_FP on a Cortex-M, but every unit with FMA has them.
+#elif defined(__ARM_FP) && ((__ARM_FP & 2) != 0 || defined(__ARM_FEATURE_FMA))
+#define FEWBITS_HAS_FLOAT16_UNIT 1
+
+/// These obey the control register. Its modes change widening only for infinity and NaN.
+struct float16_unit {
+  FEWBITS_INLINE static bool can_widen(std::uint32_t code) noexcept {
+    return (~code & 0x7c00) != 0;
+  }
+  FEWBITS_INLINE static bool can_narrow() noexcept {
+    constexpr unsigned rounding_mode = 3 << 22, default_nan = 1 << 25, other_format = 1 << 26;
+    return (control() & (rounding_mode | default_nan | other_format)) == 0;
+  }
+
+  // Those that are volatile stay in order with a change of mode.
+#if defined(__aarch64__)
+  FEWBITS_INLINE static std::uint64_t control() noexcept {
+    std::uint64_t bits = 0;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(bits));
+    return bits;
+  }
+  FEWBITS_INLINE static float widen(std::uint16_t code) noexcept {
+    float x = 0;
+    __asm__("fcvt %s0, %h1" : "=w"(x) : "w"(code));
+    return x;
+  }
+  FEWBITS_INLINE static std::uint16_t narrow(float x) noexcept {
+    __asm__ volatile("fcvt %h0, %s0" : "+w"(x));
+    return low_half(x);
+  }
+#else
+  FEWBITS_INLINE static std::uint32_t control() noexcept {
+    std::uint32_t bits = 0;
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(bits));
+    return bits;
+  }
+  FEWBITS_INLINE static float widen(std::uint16_t code) noexcept {
+    auto x = bit_cast<float>(std::uint32_t{code});
+    __asm__("vcvtb.f32.f16 %0, %0" : "+t"(x));
+    return x;
+  }
+  FEWBITS_INLINE static std::uint16_t narrow(float x) noexcept {
+    __asm__ volatile("vcvtb.f16.f32 %0, %0" : "+t"(x));
+    return low_half(x);
+  }
+#endif
+};
+
+#else
+#define FEWBITS_HAS_FLOAT16_UNIT 0
+#endif
+
+#if FEWBITS_HAS_FLOAT16_UNIT
+/// Whether to leave a conversion to the unit, which the compiler cannot see through.
+FEWBITS_INLINE constexpr bool is_for_run_time(std::uint32_t code) noexcept {
+  return !__builtin_is_constant_evaluated() && !__builtin_constant_p(code);
+}
+#endif
+
+} // namespace fewbits::detail
+// The one rounding routine, which defines every conversion. It is integer arithmetic throughout,
+// so no floating-point mode or compiler flag can change a result.
+
+// How a floating-point format is described, and what follows from the description.
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits {
+
+/// How a format spells NaN, infinity and zero.
+enum class encoding {
+  ieee,          ///< The top exponent is infinity or NaN, as in IEEE 754.
+  fn,            ///< No infinity. The magnitude of all ones is NaN.
+  fnuz,          ///< No infinity and no -0. The code of -0 is NaN.
+  finite,        ///< No infinity and no NaN.
+  exponent_only, ///< Powers of two, with no sign, zero or infinity. All ones is NaN.
+};
+
+namespace detail {
+
+/// The masks, limits and special codes of a format. A "code" is a bit pattern; those below have
+/// the sign bit clear, except the NaN of an FNUZ format.
+struct layout {
+  int exponent_bits;
+  int mantissa_bits;
+  int bias;
+  encoding kind;
+
+  int width = 0; ///< Bits in use, the lowest of the storage.
+  int bytes = 0;
+  int min_exponent = 0; ///< Of the least normal value.
+  int max_exponent = 0; ///< Of the largest finite value.
+  bool has_infinity = false;
+  bool has_nan = false;
+  bool has_zero = false;
+  std::uint64_t sign_bit = 0; ///< Zero if there is none.
+  std::uint64_t magnitude_mask = 0;
+  std::uint64_t implicit_bit = 0; ///< One above the mantissa field.
+  std::uint64_t max_code = 0;
+  /// Infinity; failing that NaN; failing that the largest value. It follows `max_code` directly
+  /// or equals it, so that clamping a code to it handles overflow.
+  std::uint64_t infinity_code = 0;
+  std::uint64_t nan_code = 0; ///< The quiet NaN; failing that the largest value.
+
+  FEWBITS_INLINE constexpr layout(int exponent, int mantissa, int exponent_bias,
+                                  encoding specials) noexcept
+      : exponent_bits(exponent), mantissa_bits(mantissa), bias(exponent_bias), kind(specials) {
+    has_infinity = kind == encoding::ieee;
+    has_nan = kind != encoding::finite;
+    has_zero = kind != encoding::exponent_only;
+    width = exponent_bits + mantissa_bits + (has_zero ? 1 : 0);
+    bytes = (width + 7) / 8;
+
+    magnitude_mask = (std::uint64_t{1} << (exponent_bits + mantissa_bits)) - 1;
+    sign_bit = has_zero ? magnitude_mask + 1 : 0;
+    implicit_bit = std::uint64_t{1} << mantissa_bits;
+
+    max_code = magnitude_mask;
+    if (kind == encoding::ieee) max_code -= implicit_bit;
+    if (kind == encoding::fn || kind == encoding::exponent_only) max_code -= 1;
+    infinity_code = max_code + (has_nan ? 1 : 0);
+    nan_code = infinity_code + (has_infinity ? implicit_bit / 2 : 0);
+
+    min_exponent = (has_zero ? 1 : 0) - bias;
+    max_exponent = static_cast<int>(max_code >> mantissa_bits) - bias;
+  }
+
+  FEWBITS_INLINE friend constexpr bool operator==(const layout& a, const layout& b) noexcept {
+    return a.exponent_bits == b.exponent_bits && a.mantissa_bits == b.mantissa_bits &&
+           a.bias == b.bias && a.kind == b.kind;
+  }
+};
+
+FEWBITS_INLINE constexpr layout binary16() noexcept { return {5, 10, 15, encoding::ieee}; }
+FEWBITS_INLINE constexpr layout brain16() noexcept { return {8, 7, 127, encoding::ieee}; }
+FEWBITS_INLINE constexpr layout binary32() noexcept { return {8, 23, 127, encoding::ieee}; }
+FEWBITS_INLINE constexpr layout binary64() noexcept { return {11, 52, 1023, encoding::ieee}; }
+
+} // namespace detail
+
+/// Describes a format for `basic_float`. A normal value is 1.mantissa * 2^(exponent - Bias).
+/// The format has at most 16 bits, and float holds each of its values.
+///
+///     using float8_e2m5 = basic_float<float_format<2, 5, 1, encoding::fn>>;
+template <int ExponentBits, int MantissaBits, int Bias, encoding Encoding = encoding::ieee>
+struct float_format {
+  static constexpr int exponent_bits = ExponentBits;
+  static constexpr int mantissa_bits = MantissaBits;
+  static constexpr int bias = Bias;
+  static constexpr encoding kind = Encoding;
+};
+
+template <class Format>
+class FEWBITS_MAY_ALIAS basic_float;
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_basic_float = false;
+template <class Format>
+inline constexpr bool is_basic_float<basic_float<Format>> = true;
+
+/// The format of each type that conversions accept; void for any other.
+template <class T>
+struct format_of {
+  using type = void;
+};
+template <class Format>
+struct format_of<basic_float<Format>> {
+  using type = Format;
+};
+template <>
+struct format_of<float> {
+  using type = float_format<8, 23, 127>;
+};
+template <>
+struct format_of<double> {
+  using type = float_format<11, 52, 1023>;
+};
+#if FEWBITS_HAS_NATIVE_FLOAT16
+__extension__ using native_float16 = _Float16;
+template <>
+struct format_of<native_float16> {
+  using type = float_format<5, 10, 15>;
+};
+#endif
+#if FEWBITS_HAS_ARM_FP16
+template <>
+struct format_of<__fp16> {
+  using type = float_format<5, 10, 15>;
+};
+#endif
+#if FEWBITS_HAS_NATIVE_BFLOAT16
+template <>
+struct format_of<__bf16> {
+  using type = float_format<8, 7, 127>;
+};
+#endif
+
+template <class T>
+inline constexpr bool is_float = !std::is_void_v<typename format_of<T>::type>;
+
+template <class T>
+FEWBITS_INLINE constexpr layout layout_of() noexcept {
+  using format = typename format_of<T>::type;
+  return {format::exponent_bits, format::mantissa_bits, format::bias, format::kind};
+}
+
+template <int Bytes>
+using unsigned_of =
+    std::conditional_t<Bytes <= 2, std::conditional_t<Bytes == 1, std::uint8_t, std::uint16_t>,
+                       std::conditional_t<Bytes == 4, std::uint32_t, std::uint64_t>>;
+
+/// Rejects a description that the library cannot honour.
+template <class Format>
+constexpr bool check_format() noexcept {
+  constexpr layout f = layout_of<basic_float<Format>>();
+  static_assert(f.exponent_bits >= 1 && f.mantissa_bits >= 0 && f.width <= 16,
+                "fewbits: give a format at least 1 exponent bit and at most 16 bits in all");
+  static_assert(!f.has_infinity || f.mantissa_bits >= 1,
+                "fewbits: encoding::ieee needs a mantissa bit to spell NaN; use encoding::fn");
+  static_assert(f.has_zero || f.mantissa_bits == 0,
+                "fewbits: encoding::exponent_only has no mantissa; give it 0 mantissa bits");
+  static_assert(f.max_exponent >= f.min_exponent,
+                "fewbits: this format has no normal values; give it another exponent bit");
+  static_assert(f.bias <= 127 && f.max_exponent <= 127,
+                "fewbits: a format's range must lie within float's; change the bias or use fewer "
+                "exponent bits");
+  return true;
+}
+
+} // namespace detail
+} // namespace fewbits
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits {
+
+/// What becomes of a value beyond the target's range. NaN stays NaN under every policy.
+/// Where the target has no infinity, read "NaN" for it. A target that has neither always clamps.
+enum class saturation {
+  none,     ///< Overflow gives infinity, as in IEEE 754.
+  finite,   ///< Overflow and infinity give the largest finite value.
+  keep_inf, ///< Overflow gives the largest finite value. Infinity stays.
+};
+
+/// The rounding directions of IEEE 754. A finite value that is rounded toward zero never
+/// overflows: it stops at the largest finite value.
+enum class rounding { nearest_even, nearest_away, toward_zero, upward, downward };
+
+namespace detail {
+
+/// All that a caller chooses about a conversion.
+struct policy {
+  saturation overflow = saturation::none;
+  rounding direction = rounding::nearest_even;
+  bool stochastic = false; ///< Overrides `direction`, which stays at its default.
+
+  FEWBITS_INLINE constexpr bool is_nearest_even() const noexcept {
+    return direction == rounding::nearest_even && !stochastic;
+  }
+  FEWBITS_INLINE constexpr bool is_directed() const noexcept {
+    return direction != rounding::nearest_even && direction != rounding::nearest_away;
+  }
+  FEWBITS_INLINE constexpr bool truncates(bool negative) const noexcept {
+    return direction == rounding::toward_zero ||
+           direction == (negative ? rounding::upward : rounding::downward);
+  }
+  /// The code for a finite value that rounds away from zero and beyond the largest.
+  FEWBITS_INLINE constexpr std::uint64_t overflow_code(const layout& to) const noexcept {
+    return overflow == saturation::none ? to.infinity_code : to.max_code;
+  }
+  FEWBITS_INLINE constexpr std::uint64_t infinity_code(const layout& to) const noexcept {
+    return overflow == saturation::finite ? to.max_code : to.infinity_code;
+  }
+};
+
+enum class category { zero, nonzero, infinite, nan };
+
+/// An exact value, free of any format. Word is a 32- or 64-bit unsigned integer.
+template <class Word>
+struct unpacked {
+  static constexpr int width = 8 * sizeof(Word);
+
+  category kind = category::zero;
+  bool negative = false;
+  int exponent = 0;     ///< Of the significand's top bit.
+  Word significand = 0; ///< Top bit set. For a NaN, the payload, aligned to the top.
+};
+
+/// Unpacks integer * 2^exponent.
+template <class Word>
+FEWBITS_INLINE constexpr unpacked<Word> normalize(bool negative, Word integer,
+                                                  int exponent) noexcept {
+  if (integer == 0) return {category::zero, negative};
+  const int zeros = leading_zeros(integer);
+  return {category::nonzero, negative, exponent + unpacked<Word>::width - 1 - zeros,
+          integer << zeros};
+}
+
+template <class Word>
+FEWBITS_INLINE constexpr bool is_nan_code(Word code, const layout& f) noexcept {
+  const Word magnitude = code & Word(f.magnitude_mask);
+  if (f.kind == encoding::fnuz) return magnitude == 0 && (code & Word(f.sign_bit)) != 0;
+  return magnitude > Word(f.has_infinity ? f.infinity_code : f.max_code);
+}
+
+template <class Word>
+FEWBITS_INLINE constexpr unpacked<Word> decode(Word code, const layout& from) noexcept {
+  constexpr int width = unpacked<Word>::width;
+  const bool negative = (code & Word(from.sign_bit)) != 0;
+  const Word magnitude = code & Word(from.magnitude_mask);
+  const Word mantissa = code & Word(from.implicit_bit - 1);
+  const int biased_exponent = static_cast<int>(magnitude >> from.mantissa_bits);
+
+  if (is_nan_code(code, from)) {
+    const Word payload = from.has_infinity ? mantissa << (width - from.mantissa_bits) : 0;
+    return {category::nan, negative && from.kind != encoding::fnuz, 0, payload};
+  }
+  if (magnitude > Word(from.max_code)) return {category::infinite, negative};
+  if (biased_exponent == 0 && from.has_zero) {
+    return normalize(negative, mantissa, from.min_exponent - from.mantissa_bits);
+  }
+  return {category::nonzero, negative, biased_exponent - from.bias,
+          (mantissa | Word(from.implicit_bit)) << (width - 1 - from.mantissa_bits)};
+}
+
+/// Decides whether a magnitude moves up to the next code. `fraction` is how far it has come
+/// toward that code, with the top bit worth a half.
+template <class Word>
+FEWBITS_INLINE constexpr bool rounds_up(Word fraction, bool odd, bool negative, const policy& how,
+                                        std::uint32_t random) noexcept {
+  constexpr int width = unpacked<Word>::width;
+  constexpr Word half = Word{1} << (width - 1);
+  if (how.stochastic) return ((fraction >> (width - 31)) + (random >> 1)) >> 31 != 0;
+  if (how.direction == rounding::nearest_even) return fraction > half - Word(odd);
+  if (how.direction == rounding::nearest_away) return fraction >= half;
+  return fraction != 0 && !how.truncates(negative);
+}
+
+/// Rounds a finite, non-zero magnitude to a code as if the codes never ran out: overflow gives one
+/// above `max_code`, and underflow in a format with no zero gives a negative one.
+template <class Word>
+FEWBITS_INLINE constexpr std::make_signed_t<Word>
+round_magnitude(const unpacked<Word>& x, const layout& to, const policy& how,
+                std::uint32_t random) noexcept {
+  using Code = std::make_signed_t<Word>;
+  constexpr int width = unpacked<Word>::width;
+
+  // Subnormals keep the least exponent and give up significand bits instead.
+  const int exponent = to.has_zero ? larger(x.exponent, to.min_exponent) : x.exponent;
+  const int dropped_bits = width - 1 - to.mantissa_bits + (exponent - x.exponent);
+
+  Word kept = 0;
+  Word fraction = 0;
+  if (dropped_bits < width) {
+    kept = x.significand >> dropped_bits;
+    fraction = x.significand << (width - dropped_bits);
+  } else {
+    // The low bit stands for any that are shifted out, so that a near tie is not taken for a tie.
+    const int excess = smaller(dropped_bits - width, width - 1);
+    fraction = (x.significand >> excess) | Word(excess != 0);
+  }
+
+  // A normal value's leading 1 adds one to the exponent field, and so does a carry from rounding.
+  const Code code = Code(exponent + to.bias - 1) * Code(to.implicit_bit) + Code(kept);
+  return code + Code(rounds_up(fraction, (code & 1) != 0, x.negative, how, random));
+}
+
+/// Wide IEEE targets keep the top of the payload, as the processors' own conversions do.
+FEWBITS_INLINE constexpr bool keeps_nan_payload(const layout& to) noexcept {
+  return to.has_infinity && to.bytes > 1;
+}
+
+template <class Word>
+FEWBITS_INLINE constexpr Word encode(const unpacked<Word>& x, const layout& to, const policy& how,
+                                     std::uint32_t random = 0) noexcept {
+  using Code = std::make_signed_t<Word>;
+  const Word sign = x.negative ? Word(to.sign_bit) : 0;
+
+  if (x.kind == category::nan) {
+    if (!to.has_nan) return Word(to.max_code);
+    if (!keeps_nan_payload(to)) return sign | Word(to.nan_code);
+    return sign | Word(to.nan_code) | x.significand >> (unpacked<Word>::width - to.mantissa_bits);
+  }
+
+  Code code = to.has_zero ? 0 : -1;
+  if (x.kind == category::infinite) code = Code(how.infinity_code(to));
+  if (x.kind == category::nonzero) {
+    const auto limit = Code(how.truncates(x.negative) ? to.max_code : how.overflow_code(to));
+    code = smaller(round_magnitude(x, to, how, random), limit);
+  }
+
+  if (!to.has_zero) {
+    if (x.negative && x.kind != category::zero) return Word(to.nan_code);
+    if (code < 0) return how.overflow == saturation::none ? Word(to.nan_code) : 0;
+  }
+  if (to.kind == encoding::fnuz && code == 0) return 0;
+  return sign | Word(code);
+}
+
+} // namespace detail
+} // namespace fewbits
+
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// Whether `f` is `wider` with the end of its mantissa cut off.
+FEWBITS_INLINE constexpr bool is_prefix_of(const layout& f, const layout& wider) noexcept {
+  return f.has_infinity && f.exponent_bits == wider.exponent_bits && f.bias == wider.bias;
+}
+
+FEWBITS_INLINE constexpr std::uint32_t widen_to_float(std::uint32_t code, const layout& from,
+                                                      const policy& how) noexcept {
+  using word = std::uint32_t;
+  constexpr layout to = binary32();
+  const int added_bits = to.mantissa_bits - from.mantissa_bits;
+  const bool keeps_infinity = how.overflow != saturation::finite;
+  if (is_prefix_of(from, to) && (keeps_infinity || is_nan_code(code, from))) {
+    return code << added_bits;
+  }
+#if FEWBITS_HAS_FLOAT16_UNIT
+  if (from == binary16() && keeps_infinity && is_for_run_time(code) &&
+      FEWBITS_USUALLY(float16_unit::can_widen(code))) {
+    return bit_cast<word>(float16_unit::widen(static_cast<std::uint16_t>(code)));
+  }
+#endif
+  const word magnitude = code & word(from.magnitude_mask);
+  if (FEWBITS_USUALLY(magnitude >= word(from.implicit_bit) && magnitude <= word(from.max_code))) {
+    const word sign = (code & word(from.sign_bit)) << (32 - from.width);
+    return sign | ((magnitude << added_bits) + (word(to.bias - from.bias) << to.mantissa_bits));
+  }
+  return encode(decode(code, from), to, how);
+}
+
+/// value / 2^bits, to nearest even.
+FEWBITS_INLINE constexpr std::uint32_t shift_to_even(std::uint32_t value, int bits) noexcept {
+  return (value + ((std::uint32_t{1} << (bits - 1)) - 1) + (value >> bits & 1)) >> bits;
+}
+
+/// Rounds to nearest even, to float16 or bfloat16, with no saturation.
+FEWBITS_INLINE constexpr std::uint32_t narrow_to_half(std::uint32_t code,
+                                                      const layout& to) noexcept {
+  using word = std::uint32_t;
+  constexpr layout from = binary32();
+  const int dropped_bits = from.mantissa_bits - to.mantissa_bits;
+  if (is_prefix_of(to, from)) {
+    const word quiet = code >> dropped_bits | word(to.nan_code - to.infinity_code);
+    return is_nan_code(code, from) ? quiet : shift_to_even(code, dropped_bits);
+  }
+#if FEWBITS_HAS_FLOAT16_UNIT
+  if (is_for_run_time(code) && FEWBITS_USUALLY(float16_unit::can_narrow())) {
+    return float16_unit::narrow(bit_cast<float>(code));
+  }
+#endif
+  const word sign = code >> 16 & word(to.sign_bit);
+  const word magnitude = code & word(from.magnitude_mask);
+  const word lowered = magnitude - (word(from.bias - to.bias) << from.mantissa_bits);
+  const word beyond = word(to.infinity_code) << dropped_bits;
+  if (FEWBITS_USUALLY(lowered >= word(from.implicit_bit) && lowered < beyond)) {
+    return sign | shift_to_even(lowered, dropped_bits);
+  }
+  return encode(decode(code, from), to, {});
+}
+
+template <class Word>
+FEWBITS_INLINE constexpr Word transcode(Word code, const layout& from, const layout& to,
+                                        const policy& how, std::uint32_t random = 0) noexcept {
+  const auto low = static_cast<std::uint32_t>(code);
+  if (to == binary32() && from.bytes <= 4 && from.has_zero) return widen_to_float(low, from, how);
+  if (from == binary32() && (to == binary16() || to == brain16()) && how.is_nearest_even()) {
+    const Word half = narrow_to_half(low, to);
+    const bool saturates = how.overflow == saturation::finite ||
+                           (how.overflow == saturation::keep_inf &&
+                            (code & Word(from.magnitude_mask)) != Word(from.infinity_code));
+    return half - Word(saturates && (half & Word(to.magnitude_mask)) == Word(to.infinity_code));
+  }
+  return encode(decode(code, from), to, how, random);
+}
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits {
+namespace detail {
+
+/// 32-bit arithmetic serves unless one side is wider, which matters on a microcontroller.
+template <class From, class To>
+using word_for = unsigned_of<(sizeof(From) > 4 || sizeof(To) > 4) ? 8 : 4>;
+
+template <class T>
+FEWBITS_INLINE constexpr unsigned_of<sizeof(T)> code_of(T x) noexcept {
+  if constexpr (is_basic_float<T>) {
+    return x.bits();
+  } else {
+    return detail::bit_cast<unsigned_of<sizeof(T)>>(x);
+  }
+}
+
+template <class T, class Word>
+FEWBITS_INLINE constexpr T from_code(Word code) noexcept {
+  const auto bits = static_cast<unsigned_of<sizeof(T)>>(code);
+  if constexpr (is_basic_float<T>) {
+    return T::from_bits(bits);
+  } else {
+    return detail::bit_cast<T>(bits);
+  }
+}
+
+/// Given the double nearest to some value, and whether that value lies above or below it, returns
+/// whichever double around the value is odd. No narrower format has a code or a tie there, so it
+/// rounds as the value itself would.
+FEWBITS_INLINE constexpr double round_to_odd(double nearest, bool above, bool below) noexcept {
+  const std::uint64_t code = code_of(nearest);
+  if (code % 2 != 0 || above == below) return nearest;
+  const bool negative = code >> 63 != 0;
+  return from_code<double>(above != negative ? code + 1 : code - 1);
+}
+
+/// The value of each code of a byte format. Subnormals are a good share of a model's weights, and
+/// a branch on them would often be mispredicted.
+template <class T>
+struct value_table {
+  static constexpr std::size_t size = 1U << layout_of<T>().width;
+  float of[size] = {};
+
+  constexpr value_table() noexcept {
+    for (std::uint32_t code = 0; code != size; ++code) {
+      of[code] = from_code<float>(transcode(code, layout_of<T>(), binary32(), {}));
+    }
+  }
+};
+
+template <class T>
+inline constexpr value_table<T> values_of{};
+
+/// `cast`, always inlined: a kernel that calls it shares no code with other source files.
+template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even,
+          bool Stochastic = false, class From>
+FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random = 0) noexcept {
+  static_assert(is_float<To>, "fewbits: cast converts to a basic_float, float or double; for an "
+                              "integer, use static_cast");
+  static_assert(is_float<From> || (std::is_integral_v<From> && sizeof(From) <= 8),
+                "fewbits: cast converts from a basic_float, float, double or an integer of up to "
+                "64 bits; convert to one of those first");
+  using Word = word_for<From, To>;
+  constexpr layout to = layout_of<To>();
+  constexpr policy how{S, R, Stochastic};
+
+  if constexpr (std::is_integral_v<From>) {
+    bool negative = false;
+    if constexpr (std::is_signed_v<From>) negative = x < 0;
+    const auto bits = static_cast<Word>(+x);
+    const Word magnitude = negative ? Word{0} - bits : bits;
+    return from_code<To>(encode(normalize(negative, magnitude, 0), to, how, random));
+  } else if constexpr (widens_by_table && sizeof(From) == 1 && std::is_same_v<To, float> &&
+                       S != saturation::finite) {
+    return values_of<From>.of[x.bits() % value_table<From>::size];
+  } else {
+    constexpr layout from = layout_of<From>();
+    return from_code<To>(transcode(Word{code_of(x)}, from, to, how, random));
+  }
+}
+
+} // namespace detail
+
+/// Converts `x`, rounding once from its exact value. To and From are any `basic_float`, float or
+/// double, or the compiler's own 16-bit types; From may also be an integer.
+///
+/// Overflow is judged after rounding and follows S. Subnormals are kept. -0 stays, where To has
+/// it. NaN stays NaN, with its sign where both formats have one; where To has no NaN it becomes
+/// the largest value. For a To with no sign and no zero, a negative value gives NaN, and zero or
+/// underflow gives NaN under `saturation::none` and the least value otherwise.
+template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even,
+          class From>
+[[nodiscard]] FEWBITS_HOST_DEVICE constexpr To cast(From x) noexcept {
+  return detail::cast_value<To, S, R>(x);
+}
+
+/// Like `cast`, but picks one of the two neighbours of `x` by chance, each in proportion to its
+/// nearness, so that the mean result is `x`. The top 31 bits of `random` must be uniform.
+/// Zero bits truncate, and a value that To holds is never changed.
+template <class To, saturation S = saturation::none, class From>
+[[nodiscard]] FEWBITS_HOST_DEVICE constexpr To cast_stochastic(From x,
+                                                               std::uint32_t random) noexcept {
+  return detail::cast_value<To, S, rounding::nearest_even, true>(x, random);
+}
+
+} // namespace fewbits
+
+#include <type_traits>
+
+#if defined(__cpp_impl_three_way_comparison)
+#include <compare>
+#endif
+
+namespace fewbits {
+namespace detail {
+
+/// The type in which + - * / of two T can be done and then rounded to T, with the same result as
+/// one rounding. That takes twice T's digits and two more (Figueroa, 1995), and room for a whole
+/// product below T's least value.
+template <class Format, int Digits = Format::mantissa_bits + 1>
+using arithmetic_type =
+    std::conditional_t<2 * Digits + 2 <= 24 && 2 - Format::bias - 3 * Digits >= -149, float,
+                       double>;
+
+} // namespace detail
+
+/// A floating-point number in a `float_format`: trivial, and as large as its storage.
+///
+/// It widens to float implicitly and exactly; narrowing is explicit. `T op T` gives a correctly
+/// rounded T. With a double the result is a double, and with any other number a float.
+///
+/// Like `char`, it may alias any object, which is what makes conversion in place safe.
+template <class Format>
+class FEWBITS_MAY_ALIAS basic_float {
+  static_assert(detail::check_format<Format>());
+
+public:
+  using format_type = Format;
+  using bits_type = detail::unsigned_of<detail::layout_of<basic_float>().bytes>;
+
+  /// Leaves the value indeterminate, as for a float. `T{}` has all bits zero.
+  basic_float() = default;
+
+  /// The same as `cast<basic_float>(x)`.
+  template <class From,
+            std::enable_if_t<detail::is_float<From> || std::is_arithmetic_v<From>, int> = 0>
+  FEWBITS_HOST_DEVICE constexpr explicit basic_float(From x) noexcept
+      : bits_(fewbits::cast<basic_float>(x).bits_) {}
+
+  /// A format narrower than its storage uses the low bits, and the others are dropped.
+  [[nodiscard]] FEWBITS_INLINE static constexpr basic_float from_bits(bits_type bits) noexcept {
+    constexpr auto mask = static_cast<bits_type>((1UL << layout().width) - 1);
+    basic_float result{};
+    result.bits_ = bits & mask;
+    return result;
+  }
+
+  [[nodiscard]] FEWBITS_INLINE constexpr bits_type bits() const noexcept { return bits_; }
+
+  FEWBITS_HOST_DEVICE constexpr operator float() const noexcept {
+    return fewbits::cast<float>(*this);
+  }
+
+  /// To the compiler's own _Float16, __fp16 or std::bfloat16_t.
+  template <class To,
+            std::enable_if_t<detail::is_float<To> && !detail::is_basic_float<To> && sizeof(To) == 2,
+                             int> = 0>
+  constexpr explicit operator To() const noexcept {
+    return fewbits::cast<To>(*this);
+  }
+
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float x) noexcept { return x; }
+
+  /// An FNUZ zero stays as it is. A format with no sign gives NaN.
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator-(basic_float x) noexcept {
+    constexpr detail::layout f = layout();
+    if (!f.has_zero) return from_bits(static_cast<bits_type>(f.nan_code));
+    if (f.kind == encoding::fnuz && (x.bits_ & f.magnitude_mask) == 0) return x;
+    return from_bits(static_cast<bits_type>(x.bits_ ^ f.sign_bit));
+  }
+
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float a,
+                                                             basic_float b) noexcept {
+    return basic_float(a.widened() + b.widened());
+  }
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator-(basic_float a,
+                                                             basic_float b) noexcept {
+    return basic_float(a.widened() - b.widened());
+  }
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator*(basic_float a,
+                                                             basic_float b) noexcept {
+    return basic_float(a.widened() * b.widened());
+  }
+  FEWBITS_HOST_DEVICE friend constexpr basic_float operator/(basic_float a,
+                                                             basic_float b) noexcept {
+    return basic_float(a.widened() / b.widened());
+  }
+
+  template <class T>
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator+=(T x) noexcept {
+    return *this = basic_float(*this + operand(x));
+  }
+  template <class T>
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator-=(T x) noexcept {
+    return *this = basic_float(*this - operand(x));
+  }
+  template <class T>
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator*=(T x) noexcept {
+    return *this = basic_float(*this * operand(x));
+  }
+  template <class T>
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator/=(T x) noexcept {
+    return *this = basic_float(*this / operand(x));
+  }
+
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator++() noexcept { return *this += 1; }
+  FEWBITS_HOST_DEVICE constexpr basic_float& operator--() noexcept { return *this -= 1; }
+  FEWBITS_HOST_DEVICE constexpr basic_float operator++(int) noexcept {
+    const basic_float before = *this;
+    ++*this;
+    return before;
+  }
+  FEWBITS_HOST_DEVICE constexpr basic_float operator--(int) noexcept {
+    const basic_float before = *this;
+    --*this;
+    return before;
+  }
+
+  // Comparisons work on the bits, so flush-to-zero and -ffast-math cannot change them.
+  FEWBITS_HOST_DEVICE friend constexpr bool operator==(basic_float a, basic_float b) noexcept {
+    return ordered(a, b) && a.rank() == b.rank();
+  }
+  FEWBITS_HOST_DEVICE friend constexpr bool operator!=(basic_float a, basic_float b) noexcept {
+    return !(a == b);
+  }
+  FEWBITS_HOST_DEVICE friend constexpr bool operator<(basic_float a, basic_float b) noexcept {
+    return ordered(a, b) && a.rank() < b.rank();
+  }
+  FEWBITS_HOST_DEVICE friend constexpr bool operator<=(basic_float a, basic_float b) noexcept {
+    return ordered(a, b) && a.rank() <= b.rank();
+  }
+  FEWBITS_HOST_DEVICE friend constexpr bool operator>(basic_float a, basic_float b) noexcept {
+    return b < a;
+  }
+  FEWBITS_HOST_DEVICE friend constexpr bool operator>=(basic_float a, basic_float b) noexcept {
+    return b <= a;
+  }
+#if defined(__cpp_impl_three_way_comparison)
+  friend constexpr std::partial_ordering operator<=>(basic_float a, basic_float b) noexcept {
+    return ordered(a, b) ? a.rank() <=> b.rank() : std::partial_ordering::unordered;
+  }
+#endif
+
+private:
+  FEWBITS_INLINE static constexpr detail::layout layout() noexcept {
+    return detail::layout_of<basic_float>();
+  }
+
+  FEWBITS_INLINE static constexpr bool ordered(basic_float a, basic_float b) noexcept {
+    constexpr detail::layout f = layout();
+    return !detail::is_nan_code(a.bits_, f) && !detail::is_nan_code(b.bits_, f);
+  }
+
+  /// Counts values from zero, so it sorts as they do and both zeros are equal.
+  FEWBITS_INLINE constexpr std::int32_t rank() const noexcept {
+    constexpr detail::layout f = layout();
+    const auto magnitude = static_cast<std::int32_t>(bits_ & f.magnitude_mask);
+    return (bits_ & f.sign_bit) != 0 ? -magnitude : magnitude;
+  }
+
+  FEWBITS_INLINE constexpr auto widened() const noexcept {
+    return fewbits::cast<detail::arithmetic_type<Format>>(*this);
+  }
+
+  /// Spells out the conversion of an integer to float, about which compilers would warn.
+  template <class T>
+  FEWBITS_INLINE static constexpr auto operand(T x) noexcept {
+    return static_cast<std::conditional_t<std::is_integral_v<T>, float, T>>(x);
+  }
+
+  bits_type bits_;
+};
+
+} // namespace fewbits
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fewbits::detail {
+
+/// Stops the compiler from reordering a conversion in place around accesses of either type.
+template <class Bits>
+struct FEWBITS_MAY_ALIAS aliasing {
+  Bits bits;
+};
+
+template <class Bits>
+FEWBITS_INLINE Bits load(const void* array, std::size_t index) noexcept {
+  return static_cast<const aliasing<Bits>*>(array)[index].bits;
+}
+
+template <class Bits>
+FEWBITS_INLINE void store(void* array, std::size_t index, Bits bits) noexcept {
+  static_cast<aliasing<Bits>*>(array)[index].bits = bits;
+}
+
+template <class Word>
+FEWBITS_INLINE Word load_code(const void* array, std::size_t index, const layout& f) noexcept {
+  if (f.bytes == 1) return load<std::uint8_t>(array, index);
+  if (f.bytes == 2) return load<std::uint16_t>(array, index);
+  if (f.bytes == 4) return load<std::uint32_t>(array, index);
+  return load<Word>(array, index);
+}
+
+template <class Word>
+FEWBITS_INLINE void store_code(void* array, std::size_t index, const layout& f,
+                               Word code) noexcept {
+  if (f.bytes == 1) return store(array, index, static_cast<std::uint8_t>(code));
+  if (f.bytes == 2) return store(array, index, static_cast<std::uint16_t>(code));
+  if (f.bytes == 4) return store(array, index, static_cast<std::uint32_t>(code));
+  store(array, index, code);
+}
+
+template <class... Elements>
+constexpr bool check_elements() noexcept {
+  static_assert(!(std::is_integral_v<Elements> || ...),
+                "fewbits: integer elements are ambiguous; for bit patterns, call the form of "
+                "convert that takes void pointers and a dtype for each");
+  static_assert(((is_float<Elements> || std::is_integral_v<Elements>) && ...),
+                "fewbits: elements must be a basic_float, float or double, and a target not const");
+  return (is_float<Elements> && ...);
+}
+
+} // namespace fewbits::detail
+
+namespace fewbits::detail {
+namespace {
+
+struct one_lane {
+  template <class T>
+  struct vector {
+    using type = T;
+  };
+  using u32 = lanes<one_lane, std::uint32_t>;
+  using arg = const u32&;
+
+  template <class Job>
+  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<one_lane>(begin, end);
+  }
+
+  FEWBITS_INLINE static u32 splat(std::uint32_t value) { return u32(value); }
+  template <class T>
+  FEWBITS_INLINE static u32 load(const void* source) {
+    return u32(detail::load<T>(source, 0));
+  }
+
+  FEWBITS_INLINE static u32 minimum(arg a, arg b) { return u32(smaller(a.v, b.v)); }
+  FEWBITS_INLINE static u32 maximum(arg a, arg b) { return u32(larger(a.v, b.v)); }
+  FEWBITS_INLINE static u32 if_equal(arg a, arg b, arg then, arg otherwise) {
+    return a.v == b.v ? then : otherwise;
+  }
+  FEWBITS_INLINE static u32 if_greater(arg a, arg b, arg then, arg otherwise) {
+    return a.v > b.v ? then : otherwise;
+  }
+
+  FEWBITS_INLINE static u32 subtract(arg a, arg b) { return u32(code_of(real(a) - real(b))); }
+  FEWBITS_INLINE static u32 multiply(arg a, arg b) { return u32(code_of(real(a) * real(b))); }
+  FEWBITS_INLINE static u32 divide(arg a, arg b) { return u32(code_of(real(a) / real(b))); }
+  FEWBITS_INLINE static std::uint32_t largest_lane(arg a) { return a.v; }
+
+private:
+  FEWBITS_INLINE static float real(arg a) { return from_code<float>(a.v); }
+};
+
+} // namespace
+} // namespace fewbits::detail
+// Vector arithmetic that reads any format as float, exactly.
+
+namespace fewbits::detail {
+
+inline constexpr std::uint32_t float_sign = 0x8000'0000;
+inline constexpr std::uint32_t float_magnitude = 0x7fff'ffff;
+inline constexpr std::uint32_t float_infinity = 0x7f80'0000;
+inline constexpr std::uint32_t float_nan = 0x7fc0'0000;
+
+/// Adding this to a float's bits multiplies it by 2^exponent.
+FEWBITS_INLINE constexpr std::uint32_t exponent_step(int exponent) noexcept {
+  return static_cast<std::uint32_t>(exponent) << 23;
+}
+
+template <class Isa>
+FEWBITS_INLINE words<Isa> power_of_two(int exponent) noexcept {
+  return exponent_step(127 + exponent);
+}
+
+/// The ways to read a format, fastest first.
+enum class reader {
+  floats,       ///< float itself.
+  float_prefix, ///< bfloat16: a shift.
+  via_float16,  ///< float16, and a small format moved into its bits: the CPU's conversion.
+  general,
+};
+
+static constexpr reader reader_for(const layout& from) noexcept {
+  if (from.bytes == 4) return reader::floats;
+  if (is_prefix_of(from, binary32())) return reader::float_prefix;
+  // The bias bounds keep the factor that corrects it, and every product, a normal float.
+  const bool fits = from.bytes == 1 && from.has_zero && from.exponent_bits <= 5 &&
+                    from.bias >= -64 && from.bias <= 64;
+  return fits || is_prefix_of(from, binary16()) ? reader::via_float16 : reader::general;
+}
+
+/// Puts a small format's fields in float16's, which handles its subnormals, and then corrects
+/// the bias with a multiplication by a power of two. That is exact, in any rounding mode.
+template <class Isa>
+FEWBITS_INLINE floats<Isa> widen_via_float16(const shorts<Isa>& code, const layout& from) noexcept {
+  constexpr layout half = binary16();
+  const shorts<Isa> sign_on_top = code << (16 - from.width);
+  if (is_prefix_of(from, half)) return Isa::from_float16(sign_on_top);
+
+  const shorts<Isa> magnitude = code & from.magnitude_mask;
+  shorts<Isa> bits = magnitude << (half.mantissa_bits - from.mantissa_bits);
+  int exponent = half.bias - from.bias;
+  if (from.exponent_bits == 5 && !from.has_infinity) {
+    // The top exponent holds numbers here but not in float16, so halve every value.
+    bits = max(floored_difference(bits, half.implicit_bit), bits >> 1);
+    ++exponent;
+  }
+
+  if (from.has_infinity)
+    bits = if_greater(magnitude, from.max_code, bits | half.infinity_code, bits);
+  if (from.kind == encoding::fn) bits = if_equal(magnitude, from.nan_code, half.nan_code, bits);
+  bits = bits | (sign_on_top & half.sign_bit);
+  if (from.kind == encoding::fnuz) bits = if_equal(bits, half.sign_bit, half.nan_code, bits);
+
+  const floats<Isa> x = Isa::from_float16(bits);
+  const words<Isa> factor = power_of_two<Isa>(exponent);
+  return {Isa::multiply(x.first, factor), Isa::multiply(x.second, factor)};
+}
+
+/// For the same formats, with no float16 instruction: an integer significand times a signed power
+/// of two, both worked out in 16-bit lanes. An infinity or a NaN takes the power's place.
+template <class Isa>
+FEWBITS_INLINE floats<Isa> widen_by_multiplying(const shorts<Isa>& code,
+                                                const layout& from) noexcept {
+  constexpr layout high = brain16();
+  const shorts<Isa> magnitude = code & from.magnitude_mask;
+  const shorts<Isa> binade = floored_difference(magnitude >> from.mantissa_bits, 1);
+  const floats<Isa> integers = Isa::as_high_halves(magnitude - (binade << from.mantissa_bits));
+  // The significands sit 16 bits up, which the exponent makes up for.
+  const auto least = static_cast<unsigned>(high.bias + from.min_exponent - from.mantissa_bits - 16);
+  shorts<Isa> power = ((binade + least) << 7) | ((code << (16 - from.width)) & high.sign_bit);
+
+  shorts<Isa> payload = 0; // Aligned to the top.
+  if (from.has_infinity) {
+    payload = floored_difference(magnitude, from.infinity_code) << (16 - from.mantissa_bits);
+    power = power | if_greater(magnitude, from.max_code, high.infinity_code, 0);
+  }
+  if (from.kind == encoding::fn)
+    power = power | if_equal(magnitude, from.nan_code, high.nan_code, 0);
+  if (from.kind == encoding::fnuz)
+    power =
+        if_equal(code & (from.sign_bit | from.magnitude_mask), from.nan_code, high.nan_code, power);
+
+  const floats<Isa> powers = Isa::from_halves(payload << 7, power | (payload >> 9));
+  return {Isa::multiply(Isa::int_to_float(integers.first), powers.first),
+          Isa::multiply(Isa::int_to_float(integers.second), powers.second)};
+}
+
+/// Widens codes that sit in the high halves of words.
+template <class Isa>
+FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from) noexcept {
+  const words<Isa> magnitude = (high_code >> 16) & from.magnitude_mask;
+  const words<Isa> aligned = magnitude << (23 - from.mantissa_bits);
+  words<Isa> bits = aligned + exponent_step(127 - from.bias);
+
+  if (from.has_zero) {
+    // A subnormal is an integer times 2^unit, and converting an integer normalises it.
+    const int unit = from.min_exponent - from.mantissa_bits;
+    const words<Isa> subnormal = Isa::int_to_float(magnitude) + exponent_step(unit);
+    bits = if_greater(from.implicit_bit, magnitude, subnormal, bits);
+    // That leaves zero, and any value that is a subnormal even as a float.
+    if (unit >= -126) bits = if_equal(magnitude, 0, 0, bits);
+    if (unit < -126)
+      bits = if_greater(1U << (-126 - unit), magnitude, magnitude << (unit + 149), bits);
+  } else {
+    bits = max(bits, 1U << 22); // 2^-127 is a subnormal float.
+  }
+
+  if (from.has_infinity) {
+    bits = if_equal(magnitude, from.infinity_code, float_infinity, bits);
+    bits = if_greater(magnitude, from.infinity_code, aligned | float_nan, bits);
+  } else if (from.has_nan && from.kind != encoding::fnuz) {
+    bits = if_equal(magnitude, from.nan_code, float_nan, bits);
+  }
+  if (from.has_zero) bits = bits | ((high_code << (16 - from.width)) & float_sign);
+  if (from.kind == encoding::fnuz) bits = if_equal(bits, float_sign, float_nan, bits);
+  return bits;
+}
+
+/// Widens one step of codes, each in the low bits of a short.
+template <class Isa, reader Reader>
+FEWBITS_INLINE floats<Isa> widen_codes(const shorts<Isa>& code, const layout& from) noexcept {
+  if constexpr (Reader == reader::float_prefix) {
+    return Isa::as_high_halves(code << (16 - from.width));
+  } else if constexpr (Reader == reader::via_float16 && Isa::has_float16) {
+    return widen_via_float16(code, from);
+  } else {
+    if constexpr (Reader == reader::via_float16) {
+      if constexpr (Isa::multiplies_nan_intact) return widen_by_multiplying(code, from);
+    }
+    const floats<Isa> x = Isa::as_high_halves(code);
+    return {widen(x.first, from), widen(x.second, from)};
+  }
+}
+
+/// Reads one step of elements, from `index` on.
+template <class Isa, reader Reader>
+FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
+                                const layout& from) noexcept {
+  if constexpr (Reader == reader::floats) {
+    const auto* values = static_cast<const std::uint32_t*>(source) + index;
+    return {words<Isa>::load(values), words<Isa>::load(values + words<Isa>::size)};
+  } else {
+    return widen_codes<Isa, Reader>(
+        from.bytes == 1 ? Isa::load_bytes(static_cast<const std::uint8_t*>(source) + index)
+                        : shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + index),
+        from);
+  }
+}
+
+} // namespace fewbits::detail
 
 #if FEWBITS_X86_KERNELS
 // AVX2 with F16C: 16 elements a step. lanes.hpp says what each function does.
@@ -519,7 +1619,6 @@ namespace {
 struct avx2 {
   static constexpr std::size_t step = 16;
   static constexpr bool has_float16 = true;
-  static constexpr bool multiplies_nan_intact = true;
   static constexpr bool has_look_up = true;
   static constexpr bool has_fixed_rounding = false;
 
@@ -698,7 +1797,6 @@ namespace {
 struct avx512 {
   static constexpr std::size_t step = 32;
   static constexpr bool has_float16 = true;
-  static constexpr bool multiplies_nan_intact = true;
   static constexpr bool has_look_up = true;
   static constexpr bool has_fixed_rounding = true;
 
@@ -1016,20 +2114,20 @@ private:
   /// The shared rounding needs variable shifts, which are slow or missing in 32-bit lanes. Here a
   /// subnormal is aligned by truncating a float instead, which no rounding mode affects.
   static u32 float16_code(const u32& x) {
-    constexpr std::uint32_t one_half = 0x3f00'0000, least_normal = 0x3880'0000,
-                            overflow = 0x4780'0000, infinity = 0x7f80'0000;
-    const u32 magnitude = x & 0x7fff'ffff;
-    const u32 normal = (magnitude - (112U << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+    constexpr std::uint32_t one_half = exponent_step(127 - 1), overflow = exponent_step(127 + 16),
+                            least_normal = exponent_step(127 - 14);
+    const u32 magnitude = x & float_magnitude;
+    const u32 normal = (magnitude - exponent_step(112) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
 
-    const u32 units = magnitude + (24U << 23); // Times 2^24, so that the least value is 1.
+    const u32 units = magnitude + exponent_step(24); // So that the least value is 1.
     const u32 whole = as<std::uint32_t>(xsimd::batch_cast<std::int32_t>(view<float>(units)));
-    const u32 fraction = subtract(units, int_to_float(whole)) & 0x7fff'ffff;
+    const u32 fraction = subtract(units, int_to_float(whole)) & float_magnitude;
     const u32 subnormal = whole + ((u32(one_half) - fraction - (whole & 1)) >> 31);
 
     const u32 nan = ((magnitude >> 13) & 0x3ff) | 0x7e00;
     u32 code = if_greater<std::uint32_t>(least_normal, magnitude, subnormal, normal);
     code = if_greater<std::uint32_t>(overflow, magnitude, code, 0x7c00);
-    return if_greater<std::uint32_t>(magnitude, infinity, nan, code) | ((x ^ magnitude) >> 16);
+    return if_greater<std::uint32_t>(magnitude, float_infinity, nan, code) | ((x ^ magnitude) >> 16);
   }
 
   /// The even and the odd lanes of a then b. A zip rotates the bits of each lane's number one
@@ -1201,7 +2299,7 @@ namespace fewbits::detail {
 
 /// How many elements to hold on the stack between two passes: within the first-level cache, or
 /// what a microcontroller can spare.
-inline constexpr std::size_t chunk_size = __STDC_HOSTED__ ? 2048 : 64;
+inline constexpr std::size_t chunk_size = is_microcontroller ? 64 : 2048;
 
 /// Calls visit(first, length) for each chunk of `count` elements.
 template <class Visit>
@@ -1251,847 +2349,25 @@ static void run(const Job& job, std::size_t count) noexcept {
   job.scalars(run_best_vectors(job, count), count);
 }
 
-} // namespace fewbits::detail
-// Access to array elements by their bits.
-
-// The value type, with its arithmetic and comparisons.
-
-// Conversion of single values.
-
-// The one rounding routine, which defines every conversion. It is integer arithmetic throughout,
-// so no floating-point mode or compiler flag can change a result.
-
-// How a floating-point format is described, and what follows from the description.
-
-#include <cstdint>
-#include <type_traits>
-
-namespace fewbits {
-
-/// How a format spells NaN, infinity and zero.
-enum class encoding {
-  ieee,          ///< The top exponent is infinity or NaN, as in IEEE 754.
-  fn,            ///< No infinity. The magnitude of all ones is NaN.
-  fnuz,          ///< No infinity and no -0. The code of -0 is NaN.
-  finite,        ///< No infinity and no NaN.
-  exponent_only, ///< Powers of two, with no sign, zero or infinity. All ones is NaN.
-};
-
-namespace detail {
-
-/// The masks, limits and special codes of a format. A "code" is a bit pattern; those below have
-/// the sign bit clear, except the NaN of an FNUZ format.
-struct layout {
-  int exponent_bits;
-  int mantissa_bits;
-  int bias;
-  encoding kind;
-
-  int width = 0; ///< Bits in use, the lowest of the storage.
-  int bytes = 0;
-  int min_exponent = 0; ///< Of the least normal value.
-  int max_exponent = 0; ///< Of the largest finite value.
-  bool has_infinity = false;
-  bool has_nan = false;
-  bool has_zero = false;
-  std::uint64_t sign_bit = 0; ///< Zero if there is none.
-  std::uint64_t magnitude_mask = 0;
-  std::uint64_t implicit_bit = 0; ///< One above the mantissa field.
-  std::uint64_t max_code = 0;
-  /// Infinity; failing that NaN; failing that the largest value. It follows `max_code` directly
-  /// or equals it, so that clamping a code to it handles overflow.
-  std::uint64_t infinity_code = 0;
-  std::uint64_t nan_code = 0; ///< The quiet NaN; failing that the largest value.
-
-  FEWBITS_INLINE constexpr layout(int exponent, int mantissa, int exponent_bias,
-                                  encoding specials) noexcept
-      : exponent_bits(exponent), mantissa_bits(mantissa), bias(exponent_bias), kind(specials) {
-    has_infinity = kind == encoding::ieee;
-    has_nan = kind != encoding::finite;
-    has_zero = kind != encoding::exponent_only;
-    width = exponent_bits + mantissa_bits + (has_zero ? 1 : 0);
-    bytes = (width + 7) / 8;
-
-    magnitude_mask = (std::uint64_t{1} << (exponent_bits + mantissa_bits)) - 1;
-    sign_bit = has_zero ? magnitude_mask + 1 : 0;
-    implicit_bit = std::uint64_t{1} << mantissa_bits;
-
-    max_code = magnitude_mask;
-    if (kind == encoding::ieee) max_code -= implicit_bit;
-    if (kind == encoding::fn || kind == encoding::exponent_only) max_code -= 1;
-    infinity_code = max_code + (has_nan ? 1 : 0);
-    nan_code = infinity_code + (has_infinity ? implicit_bit / 2 : 0);
-
-    min_exponent = (has_zero ? 1 : 0) - bias;
-    max_exponent = static_cast<int>(max_code >> mantissa_bits) - bias;
-  }
-
-  FEWBITS_INLINE friend constexpr bool operator==(const layout& a, const layout& b) noexcept {
-    return a.exponent_bits == b.exponent_bits && a.mantissa_bits == b.mantissa_bits &&
-           a.bias == b.bias && a.kind == b.kind;
-  }
-};
-
-FEWBITS_INLINE constexpr layout binary16() noexcept { return {5, 10, 15, encoding::ieee}; }
-FEWBITS_INLINE constexpr layout brain16() noexcept { return {8, 7, 127, encoding::ieee}; }
-FEWBITS_INLINE constexpr layout binary32() noexcept { return {8, 23, 127, encoding::ieee}; }
-FEWBITS_INLINE constexpr layout binary64() noexcept { return {11, 52, 1023, encoding::ieee}; }
-
-} // namespace detail
-
-/// Describes a format for `basic_float`. A normal value is 1.mantissa * 2^(exponent - Bias).
-/// The format has at most 16 bits, and float holds each of its values.
-///
-///     using float8_e2m5 = basic_float<float_format<2, 5, 1, encoding::fn>>;
-template <int ExponentBits, int MantissaBits, int Bias, encoding Encoding = encoding::ieee>
-struct float_format {
-  static constexpr int exponent_bits = ExponentBits;
-  static constexpr int mantissa_bits = MantissaBits;
-  static constexpr int bias = Bias;
-  static constexpr encoding kind = Encoding;
-};
-
-template <class Format>
-class FEWBITS_MAY_ALIAS basic_float;
-
-namespace detail {
-
-template <class T>
-inline constexpr bool is_basic_float = false;
-template <class Format>
-inline constexpr bool is_basic_float<basic_float<Format>> = true;
-
-/// The format of each type that conversions accept; void for any other.
-template <class T>
-struct format_of {
-  using type = void;
-};
-template <class Format>
-struct format_of<basic_float<Format>> {
-  using type = Format;
-};
-template <>
-struct format_of<float> {
-  using type = float_format<8, 23, 127>;
-};
-template <>
-struct format_of<double> {
-  using type = float_format<11, 52, 1023>;
-};
-#if FEWBITS_HAS_NATIVE_FLOAT16
-__extension__ using native_float16 = _Float16;
-template <>
-struct format_of<native_float16> {
-  using type = float_format<5, 10, 15>;
-};
+/// For a job whose vectors do not run along its elements. It has only `vectors`, which takes any
+/// range and any Isa, `one_lane` included.
+template <class Job>
+FEWBITS_INLINE static void run_across(const Job& job, std::size_t count) noexcept {
+  [[maybe_unused]] const isa active = active_isa();
+#if FEWBITS_X86_KERNELS
+  if (active == isa::avx512) return avx512::run(job, 0, count);
+  if (active == isa::avx2) return avx2::run(job, 0, count);
 #endif
-#if FEWBITS_HAS_NATIVE_BFLOAT16
-template <>
-struct format_of<__bf16> {
-  using type = float_format<8, 7, 127>;
-};
+#if FEWBITS_PORTABLE_KERNELS
+  if (active == isa::portable) return FEWBITS_PORTABLE_ISA::run(job, 0, count);
 #endif
-
-template <class T>
-inline constexpr bool is_float = !std::is_void_v<typename format_of<T>::type>;
-
-template <class T>
-FEWBITS_INLINE constexpr layout layout_of() noexcept {
-  using format = typename format_of<T>::type;
-  return {format::exponent_bits, format::mantissa_bits, format::bias, format::kind};
-}
-
-template <int Bytes>
-using unsigned_of =
-    std::conditional_t<Bytes <= 2, std::conditional_t<Bytes == 1, std::uint8_t, std::uint16_t>,
-                       std::conditional_t<Bytes == 4, std::uint32_t, std::uint64_t>>;
-
-/// Rejects a description that the library cannot honour.
-template <class Format>
-constexpr bool check_format() noexcept {
-  constexpr layout f = layout_of<basic_float<Format>>();
-  static_assert(f.exponent_bits >= 1 && f.mantissa_bits >= 0 && f.width <= 16,
-                "fewbits: give a format at least 1 exponent bit and at most 16 bits in all");
-  static_assert(!f.has_infinity || f.mantissa_bits >= 1,
-                "fewbits: encoding::ieee needs a mantissa bit to spell NaN; use encoding::fn");
-  static_assert(f.has_zero || f.mantissa_bits == 0,
-                "fewbits: encoding::exponent_only has no mantissa; give it 0 mantissa bits");
-  static_assert(f.max_exponent >= f.min_exponent,
-                "fewbits: this format has no normal values; give it another exponent bit");
-  static_assert(f.bias <= 127 && f.max_exponent <= 127,
-                "fewbits: a format's range must lie within float's; change the bias or use fewer "
-                "exponent bits");
-  return true;
-}
-
-} // namespace detail
-} // namespace fewbits
-
-#include <cstdint>
-#include <type_traits>
-
-namespace fewbits {
-
-/// What becomes of a value beyond the target's range. NaN stays NaN under every policy.
-/// Where the target has no infinity, read "NaN" for it. A target that has neither always clamps.
-enum class saturation {
-  none,     ///< Overflow gives infinity, as in IEEE 754.
-  finite,   ///< Overflow and infinity give the largest finite value.
-  keep_inf, ///< Overflow gives the largest finite value. Infinity stays.
-};
-
-/// The rounding directions of IEEE 754. A finite value that is rounded toward zero never
-/// overflows: it stops at the largest finite value.
-enum class rounding { nearest_even, nearest_away, toward_zero, upward, downward };
-
-namespace detail {
-
-/// All that a caller chooses about a conversion.
-struct policy {
-  saturation overflow = saturation::none;
-  rounding direction = rounding::nearest_even;
-  bool stochastic = false; ///< Overrides `direction`, which stays at its default.
-
-  FEWBITS_INLINE constexpr bool is_nearest_even() const noexcept {
-    return direction == rounding::nearest_even && !stochastic;
-  }
-  FEWBITS_INLINE constexpr bool is_directed() const noexcept {
-    return direction != rounding::nearest_even && direction != rounding::nearest_away;
-  }
-  FEWBITS_INLINE constexpr bool truncates(bool negative) const noexcept {
-    return direction == rounding::toward_zero ||
-           direction == (negative ? rounding::upward : rounding::downward);
-  }
-  /// The code for a finite value that rounds away from zero and beyond the largest.
-  FEWBITS_INLINE constexpr std::uint64_t overflow_code(const layout& to) const noexcept {
-    return overflow == saturation::none ? to.infinity_code : to.max_code;
-  }
-  FEWBITS_INLINE constexpr std::uint64_t infinity_code(const layout& to) const noexcept {
-    return overflow == saturation::finite ? to.max_code : to.infinity_code;
-  }
-};
-
-enum class category { zero, nonzero, infinite, nan };
-
-/// An exact value, free of any format. Word is a 32- or 64-bit unsigned integer.
-template <class Word>
-struct unpacked {
-  static constexpr int width = 8 * sizeof(Word);
-
-  category kind = category::zero;
-  bool negative = false;
-  int exponent = 0;     ///< Of the significand's top bit.
-  Word significand = 0; ///< Top bit set. For a NaN, the payload, aligned to the top.
-};
-
-/// Unpacks integer * 2^exponent.
-template <class Word>
-FEWBITS_INLINE constexpr unpacked<Word> normalize(bool negative, Word integer,
-                                                  int exponent) noexcept {
-  if (integer == 0) return {category::zero, negative};
-  const int zeros = leading_zeros(integer);
-  return {category::nonzero, negative, exponent + unpacked<Word>::width - 1 - zeros,
-          integer << zeros};
-}
-
-template <class Word>
-FEWBITS_INLINE constexpr bool is_nan_code(Word code, const layout& f) noexcept {
-  const Word magnitude = code & Word(f.magnitude_mask);
-  if (f.kind == encoding::fnuz) return magnitude == 0 && (code & Word(f.sign_bit)) != 0;
-  return magnitude > Word(f.has_infinity ? f.infinity_code : f.max_code);
-}
-
-template <class Word>
-FEWBITS_INLINE constexpr unpacked<Word> decode(Word code, const layout& from) noexcept {
-  constexpr int width = unpacked<Word>::width;
-  const bool negative = (code & Word(from.sign_bit)) != 0;
-  const Word magnitude = code & Word(from.magnitude_mask);
-  const Word mantissa = code & Word(from.implicit_bit - 1);
-  const int biased_exponent = static_cast<int>(magnitude >> from.mantissa_bits);
-
-  if (is_nan_code(code, from)) {
-    const Word payload = from.has_infinity ? mantissa << (width - from.mantissa_bits) : 0;
-    return {category::nan, negative && from.kind != encoding::fnuz, 0, payload};
-  }
-  if (magnitude > Word(from.max_code)) return {category::infinite, negative};
-  if (biased_exponent == 0 && from.has_zero) {
-    return normalize(negative, mantissa, from.min_exponent - from.mantissa_bits);
-  }
-  return {category::nonzero, negative, biased_exponent - from.bias,
-          (mantissa | Word(from.implicit_bit)) << (width - 1 - from.mantissa_bits)};
-}
-
-/// Decides whether a magnitude moves up to the next code. `fraction` is how far it has come
-/// toward that code, with the top bit worth a half.
-template <class Word>
-FEWBITS_INLINE constexpr bool rounds_up(Word fraction, bool odd, bool negative, const policy& how,
-                                        std::uint32_t random) noexcept {
-  constexpr int width = unpacked<Word>::width;
-  constexpr Word half = Word{1} << (width - 1);
-  if (how.stochastic) return ((fraction >> (width - 31)) + (random >> 1)) >> 31 != 0;
-  if (how.direction == rounding::nearest_even) return fraction > half - Word(odd);
-  if (how.direction == rounding::nearest_away) return fraction >= half;
-  return fraction != 0 && !how.truncates(negative);
-}
-
-/// Rounds a finite, non-zero magnitude to a code as if the codes never ran out: overflow gives one
-/// above `max_code`, and underflow in a format with no zero gives a negative one.
-template <class Word>
-FEWBITS_INLINE constexpr std::make_signed_t<Word>
-round_magnitude(const unpacked<Word>& x, const layout& to, const policy& how,
-                std::uint32_t random) noexcept {
-  using Code = std::make_signed_t<Word>;
-  constexpr int width = unpacked<Word>::width;
-
-  // Subnormals keep the least exponent and give up significand bits instead.
-  const int exponent = to.has_zero ? larger(x.exponent, to.min_exponent) : x.exponent;
-  const int dropped_bits = width - 1 - to.mantissa_bits + (exponent - x.exponent);
-
-  Word kept = 0;
-  Word fraction = 0;
-  if (dropped_bits < width) {
-    kept = x.significand >> dropped_bits;
-    fraction = x.significand << (width - dropped_bits);
-  } else {
-    // The low bit stands for any that are shifted out, so that a near tie is not taken for a tie.
-    const int excess = smaller(dropped_bits - width, width - 1);
-    fraction = (x.significand >> excess) | Word(excess != 0);
-  }
-
-  // A normal value's leading 1 adds one to the exponent field, and so does a carry from rounding.
-  const Code code = Code(exponent + to.bias - 1) * Code(to.implicit_bit) + Code(kept);
-  return code + Code(rounds_up(fraction, (code & 1) != 0, x.negative, how, random));
-}
-
-/// Wide IEEE targets keep the top of the payload, as the processors' own conversions do.
-FEWBITS_INLINE constexpr bool keeps_nan_payload(const layout& to) noexcept {
-  return to.has_infinity && to.bytes > 1;
-}
-
-template <class Word>
-FEWBITS_INLINE constexpr Word encode(const unpacked<Word>& x, const layout& to, const policy& how,
-                                     std::uint32_t random = 0) noexcept {
-  using Code = std::make_signed_t<Word>;
-  const Word sign = x.negative ? Word(to.sign_bit) : 0;
-
-  if (x.kind == category::nan) {
-    if (!to.has_nan) return Word(to.max_code);
-    if (!keeps_nan_payload(to)) return sign | Word(to.nan_code);
-    return sign | Word(to.nan_code) | x.significand >> (unpacked<Word>::width - to.mantissa_bits);
-  }
-
-  Code code = to.has_zero ? 0 : -1;
-  if (x.kind == category::infinite) code = Code(how.infinity_code(to));
-  if (x.kind == category::nonzero) {
-    const auto limit = Code(how.truncates(x.negative) ? to.max_code : how.overflow_code(to));
-    code = smaller(round_magnitude(x, to, how, random), limit);
-  }
-
-  if (!to.has_zero) {
-    if (x.negative && x.kind != category::zero) return Word(to.nan_code);
-    if (code < 0) return how.overflow == saturation::none ? Word(to.nan_code) : 0;
-  }
-  if (to.kind == encoding::fnuz && code == 0) return 0;
-  return sign | Word(code);
-}
-
-/// Converts a code of one format into a code of another.
-template <class Word>
-FEWBITS_INLINE constexpr Word transcode(Word code, const layout& from, const layout& to,
-                                        const policy& how, std::uint32_t random = 0) noexcept {
-  // Reading a value as a float is the commonest conversion, and mostly needs no rounding logic.
-  if (to == binary32() && from.bytes <= 4 && from.has_zero) {
-    const int added_bits = to.mantissa_bits - from.mantissa_bits;
-    const Word magnitude = code & Word(from.magnitude_mask);
-    const bool is_float_prefix = from.exponent_bits == 8 && from.bias == 127 && from.has_infinity;
-    if (is_float_prefix && how.overflow != saturation::finite) return code << added_bits;
-    if (magnitude >= Word(from.implicit_bit) && magnitude <= Word(from.max_code)) {
-      const Word sign = (code & Word(from.sign_bit)) << (32 - from.width);
-      return sign | ((magnitude << added_bits) + (Word(to.bias - from.bias) << to.mantissa_bits));
-    }
-    if (is_float_prefix && is_nan_code(code, from)) return code << added_bits;
-  }
-  return encode(decode(code, from), to, how, random);
-}
-
-} // namespace detail
-} // namespace fewbits
-
-#include <cstdint>
-#include <type_traits>
-
-namespace fewbits {
-namespace detail {
-
-/// 32-bit arithmetic serves unless one side is wider, which matters on a microcontroller.
-template <class From, class To>
-using word_for = unsigned_of<(sizeof(From) > 4 || sizeof(To) > 4) ? 8 : 4>;
-
-template <class T>
-FEWBITS_INLINE constexpr unsigned_of<sizeof(T)> code_of(T x) noexcept {
-  if constexpr (is_basic_float<T>) {
-    return x.bits();
-  } else {
-    return detail::bit_cast<unsigned_of<sizeof(T)>>(x);
-  }
-}
-
-template <class T, class Word>
-FEWBITS_INLINE constexpr T from_code(Word code) noexcept {
-  const auto bits = static_cast<unsigned_of<sizeof(T)>>(code);
-  if constexpr (is_basic_float<T>) {
-    return T::from_bits(bits);
-  } else {
-    return detail::bit_cast<T>(bits);
-  }
-}
-
-/// Given the double nearest to some value, and whether that value lies above or below it, returns
-/// whichever double around the value is odd. No narrower format has a code or a tie there, so it
-/// rounds as the value itself would.
-FEWBITS_INLINE constexpr double round_to_odd(double nearest, bool above, bool below) noexcept {
-  const std::uint64_t code = code_of(nearest);
-  if (code % 2 != 0 || above == below) return nearest;
-  const bool negative = code >> 63 != 0;
-  return from_code<double>(above != negative ? code + 1 : code - 1);
-}
-
-/// `cast`, always inlined: a kernel that calls it shares no code with other source files.
-template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even,
-          bool Stochastic = false, class From>
-FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random = 0) noexcept {
-  static_assert(is_float<To>, "fewbits: cast converts to a basic_float, float or double; for an "
-                              "integer, use static_cast");
-  static_assert(is_float<From> || (std::is_integral_v<From> && sizeof(From) <= 8),
-                "fewbits: cast converts from a basic_float, float, double or an integer of up to "
-                "64 bits; convert to one of those first");
-  using Word = word_for<From, To>;
-  constexpr layout to = layout_of<To>();
-  constexpr policy how{S, R, Stochastic};
-
-  if constexpr (std::is_integral_v<From>) {
-    bool negative = false;
-    if constexpr (std::is_signed_v<From>) negative = x < 0;
-    const auto bits = static_cast<Word>(+x);
-    const Word magnitude = negative ? Word{0} - bits : bits;
-    return from_code<To>(encode(normalize(negative, magnitude, 0), to, how, random));
-  } else {
-    constexpr layout from = layout_of<From>();
-    return from_code<To>(transcode(Word{code_of(x)}, from, to, how, random));
-  }
-}
-
-} // namespace detail
-
-/// Converts `x`, rounding once from its exact value. To and From are any `basic_float`, float or
-/// double, or the compiler's own 16-bit types; From may also be an integer.
-///
-/// Overflow is judged after rounding and follows S. Subnormals are kept. -0 stays, where To has
-/// it. NaN stays NaN, with its sign where both formats have one; where To has no NaN it becomes
-/// the largest value. For a To with no sign and no zero, a negative value gives NaN, and zero or
-/// underflow gives NaN under `saturation::none` and the least value otherwise.
-template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even,
-          class From>
-[[nodiscard]] FEWBITS_HOST_DEVICE constexpr To cast(From x) noexcept {
-  return detail::cast_value<To, S, R>(x);
-}
-
-/// Like `cast`, but picks one of the two neighbours of `x` by chance, each in proportion to its
-/// nearness, so that the mean result is `x`. The top 31 bits of `random` must be uniform.
-/// Zero bits truncate, and a value that To holds is never changed.
-template <class To, saturation S = saturation::none, class From>
-[[nodiscard]] FEWBITS_HOST_DEVICE constexpr To cast_stochastic(From x,
-                                                               std::uint32_t random) noexcept {
-  return detail::cast_value<To, S, rounding::nearest_even, true>(x, random);
-}
-
-} // namespace fewbits
-
-#include <type_traits>
-
-#if defined(__cpp_impl_three_way_comparison)
-#include <compare>
-#endif
-
-namespace fewbits {
-namespace detail {
-
-/// The type in which + - * / of two T can be done and then rounded to T, with the same result as
-/// one rounding. That takes twice T's digits and two more (Figueroa, 1995), and room for a whole
-/// product below T's least value.
-template <class Format, int Digits = Format::mantissa_bits + 1>
-using arithmetic_type =
-    std::conditional_t<2 * Digits + 2 <= 24 && 2 - Format::bias - 3 * Digits >= -149, float,
-                       double>;
-
-} // namespace detail
-
-/// A floating-point number in a `float_format`: trivial, and as large as its storage.
-///
-/// It widens to float implicitly and exactly; narrowing is explicit. `T op T` gives a correctly
-/// rounded T. With a double the result is a double, and with any other number a float.
-///
-/// Like `char`, it may alias any object, which is what makes conversion in place safe.
-template <class Format>
-class FEWBITS_MAY_ALIAS basic_float {
-  static_assert(detail::check_format<Format>());
-
-public:
-  using format_type = Format;
-  using bits_type = detail::unsigned_of<detail::layout_of<basic_float>().bytes>;
-
-  /// Leaves the value indeterminate, as for a float. `T{}` has all bits zero.
-  basic_float() = default;
-
-  /// The same as `cast<basic_float>(x)`.
-  template <class From,
-            std::enable_if_t<detail::is_float<From> || std::is_arithmetic_v<From>, int> = 0>
-  FEWBITS_HOST_DEVICE constexpr explicit basic_float(From x) noexcept
-      : bits_(fewbits::cast<basic_float>(x).bits_) {}
-
-  /// A format narrower than its storage uses the low bits, and the others are dropped.
-  [[nodiscard]] FEWBITS_INLINE static constexpr basic_float from_bits(bits_type bits) noexcept {
-    constexpr auto mask = static_cast<bits_type>((1UL << layout().width) - 1);
-    basic_float result{};
-    result.bits_ = bits & mask;
-    return result;
-  }
-
-  [[nodiscard]] FEWBITS_INLINE constexpr bits_type bits() const noexcept { return bits_; }
-
-  FEWBITS_HOST_DEVICE constexpr operator float() const noexcept {
-    return fewbits::cast<float>(*this);
-  }
-
-  /// To the compiler's own _Float16 or std::bfloat16_t.
-  template <class To,
-            std::enable_if_t<detail::is_float<To> && !detail::is_basic_float<To> && sizeof(To) == 2,
-                             int> = 0>
-  constexpr explicit operator To() const noexcept {
-    return fewbits::cast<To>(*this);
-  }
-
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float x) noexcept { return x; }
-
-  /// An FNUZ zero stays as it is. A format with no sign gives NaN.
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator-(basic_float x) noexcept {
-    constexpr detail::layout f = layout();
-    if (!f.has_zero) return from_bits(static_cast<bits_type>(f.nan_code));
-    if (f.kind == encoding::fnuz && (x.bits_ & f.magnitude_mask) == 0) return x;
-    return from_bits(static_cast<bits_type>(x.bits_ ^ f.sign_bit));
-  }
-
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() + b.widened());
-  }
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator-(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() - b.widened());
-  }
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator*(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() * b.widened());
-  }
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator/(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() / b.widened());
-  }
-
-  template <class T>
-  FEWBITS_HOST_DEVICE constexpr basic_float& operator+=(T x) noexcept {
-    return *this = basic_float(*this + operand(x));
-  }
-  template <class T>
-  FEWBITS_HOST_DEVICE constexpr basic_float& operator-=(T x) noexcept {
-    return *this = basic_float(*this - operand(x));
-  }
-  template <class T>
-  FEWBITS_HOST_DEVICE constexpr basic_float& operator*=(T x) noexcept {
-    return *this = basic_float(*this * operand(x));
-  }
-  template <class T>
-  FEWBITS_HOST_DEVICE constexpr basic_float& operator/=(T x) noexcept {
-    return *this = basic_float(*this / operand(x));
-  }
-
-  FEWBITS_HOST_DEVICE constexpr basic_float& operator++() noexcept { return *this += 1; }
-  FEWBITS_HOST_DEVICE constexpr basic_float& operator--() noexcept { return *this -= 1; }
-  FEWBITS_HOST_DEVICE constexpr basic_float operator++(int) noexcept {
-    const basic_float before = *this;
-    ++*this;
-    return before;
-  }
-  FEWBITS_HOST_DEVICE constexpr basic_float operator--(int) noexcept {
-    const basic_float before = *this;
-    --*this;
-    return before;
-  }
-
-  // Comparisons work on the bits, so flush-to-zero and -ffast-math cannot change them.
-  FEWBITS_HOST_DEVICE friend constexpr bool operator==(basic_float a, basic_float b) noexcept {
-    return ordered(a, b) && a.rank() == b.rank();
-  }
-  FEWBITS_HOST_DEVICE friend constexpr bool operator!=(basic_float a, basic_float b) noexcept {
-    return !(a == b);
-  }
-  FEWBITS_HOST_DEVICE friend constexpr bool operator<(basic_float a, basic_float b) noexcept {
-    return ordered(a, b) && a.rank() < b.rank();
-  }
-  FEWBITS_HOST_DEVICE friend constexpr bool operator<=(basic_float a, basic_float b) noexcept {
-    return ordered(a, b) && a.rank() <= b.rank();
-  }
-  FEWBITS_HOST_DEVICE friend constexpr bool operator>(basic_float a, basic_float b) noexcept {
-    return b < a;
-  }
-  FEWBITS_HOST_DEVICE friend constexpr bool operator>=(basic_float a, basic_float b) noexcept {
-    return b <= a;
-  }
-#if defined(__cpp_impl_three_way_comparison)
-  friend constexpr std::partial_ordering operator<=>(basic_float a, basic_float b) noexcept {
-    return ordered(a, b) ? a.rank() <=> b.rank() : std::partial_ordering::unordered;
-  }
-#endif
-
-private:
-  FEWBITS_INLINE static constexpr detail::layout layout() noexcept {
-    return detail::layout_of<basic_float>();
-  }
-
-  FEWBITS_INLINE static constexpr bool ordered(basic_float a, basic_float b) noexcept {
-    constexpr detail::layout f = layout();
-    return !detail::is_nan_code(a.bits_, f) && !detail::is_nan_code(b.bits_, f);
-  }
-
-  /// Counts values from zero, so it sorts as they do and both zeros are equal.
-  FEWBITS_INLINE constexpr std::int32_t rank() const noexcept {
-    constexpr detail::layout f = layout();
-    const auto magnitude = static_cast<std::int32_t>(bits_ & f.magnitude_mask);
-    return (bits_ & f.sign_bit) != 0 ? -magnitude : magnitude;
-  }
-
-  FEWBITS_INLINE constexpr auto widened() const noexcept {
-    return fewbits::cast<detail::arithmetic_type<Format>>(*this);
-  }
-
-  /// Spells out the conversion of an integer to float, about which compilers would warn.
-  template <class T>
-  FEWBITS_INLINE static constexpr auto operand(T x) noexcept {
-    return static_cast<std::conditional_t<std::is_integral_v<T>, float, T>>(x);
-  }
-
-  bits_type bits_;
-};
-
-} // namespace fewbits
-
-#include <cstddef>
-#include <type_traits>
-
-namespace fewbits::detail {
-
-/// Stops the compiler from reordering a conversion in place around accesses of either type.
-template <class Bits>
-struct FEWBITS_MAY_ALIAS aliasing {
-  Bits bits;
-};
-
-template <class Bits>
-FEWBITS_INLINE Bits load(const void* array, std::size_t index) noexcept {
-  return static_cast<const aliasing<Bits>*>(array)[index].bits;
-}
-
-template <class Bits>
-FEWBITS_INLINE void store(void* array, std::size_t index, Bits bits) noexcept {
-  static_cast<aliasing<Bits>*>(array)[index].bits = bits;
-}
-
-template <class Word>
-FEWBITS_INLINE Word load_code(const void* array, std::size_t index, const layout& f) noexcept {
-  if (f.bytes == 1) return load<std::uint8_t>(array, index);
-  if (f.bytes == 2) return load<std::uint16_t>(array, index);
-  if (f.bytes == 4) return load<std::uint32_t>(array, index);
-  return load<Word>(array, index);
-}
-
-template <class Word>
-FEWBITS_INLINE void store_code(void* array, std::size_t index, const layout& f,
-                               Word code) noexcept {
-  if (f.bytes == 1) return store(array, index, static_cast<std::uint8_t>(code));
-  if (f.bytes == 2) return store(array, index, static_cast<std::uint16_t>(code));
-  if (f.bytes == 4) return store(array, index, static_cast<std::uint32_t>(code));
-  store(array, index, code);
-}
-
-template <class... Elements>
-constexpr bool check_elements() noexcept {
-  static_assert(!(std::is_integral_v<Elements> || ...),
-                "fewbits: integer elements are ambiguous; for bit patterns, call the form of "
-                "convert that takes void pointers and a dtype for each");
-  static_assert(((is_float<Elements> || std::is_integral_v<Elements>) && ...),
-                "fewbits: elements must be a basic_float, float or double, and a target not const");
-  return (is_float<Elements> && ...);
+  one_lane::run(job, 0, count);
 }
 
 } // namespace fewbits::detail
 // Vector code that writes floats in any format, by the fastest route that is exact for it.
 
 // The rounding routine of types/round.hpp, for vectors of 16- or 32-bit lanes.
-
-// Vector arithmetic that reads any format as float, exactly.
-
-namespace fewbits::detail {
-
-inline constexpr std::uint32_t float_sign = 0x8000'0000;
-inline constexpr std::uint32_t float_magnitude = 0x7fff'ffff;
-inline constexpr std::uint32_t float_infinity = 0x7f80'0000;
-inline constexpr std::uint32_t float_nan = 0x7fc0'0000;
-
-/// Adding this to a float's bits multiplies it by 2^exponent.
-FEWBITS_INLINE constexpr std::uint32_t exponent_step(int exponent) noexcept {
-  return static_cast<std::uint32_t>(exponent) << 23;
-}
-
-template <class Isa>
-FEWBITS_INLINE words<Isa> power_of_two(int exponent) noexcept {
-  return exponent_step(127 + exponent);
-}
-
-/// Whether `f` is `wider` with the end of its mantissa cut off.
-FEWBITS_INLINE constexpr bool is_prefix_of(const layout& f, const layout& wider) noexcept {
-  return f.has_infinity && f.exponent_bits == wider.exponent_bits && f.bias == wider.bias;
-}
-
-/// The ways to read a format, fastest first.
-enum class reader {
-  floats,       ///< float itself.
-  float_prefix, ///< bfloat16: a shift.
-  via_float16,  ///< float16, and a small format moved into its bits: the CPU's conversion.
-  general,
-};
-
-static constexpr reader reader_for(const layout& from) noexcept {
-  if (from.bytes == 4) return reader::floats;
-  if (is_prefix_of(from, binary32())) return reader::float_prefix;
-  // The bias bounds keep the factor that corrects it, and every product, a normal float.
-  const bool fits = from.bytes == 1 && from.has_zero && from.exponent_bits <= 5 &&
-                    from.bias >= -64 && from.bias <= 64;
-  return fits || is_prefix_of(from, binary16()) ? reader::via_float16 : reader::general;
-}
-
-/// Puts a small format's fields in float16's, which handles its subnormals, and then corrects
-/// the bias with a multiplication by a power of two. That is exact, in any rounding mode.
-template <class Isa>
-FEWBITS_INLINE floats<Isa> widen_via_float16(const shorts<Isa>& code, const layout& from) noexcept {
-  constexpr layout half = binary16();
-  const shorts<Isa> sign_on_top = code << (16 - from.width);
-  if (is_prefix_of(from, half)) return Isa::from_float16(sign_on_top);
-
-  const shorts<Isa> magnitude = code & from.magnitude_mask;
-  shorts<Isa> bits = magnitude << (half.mantissa_bits - from.mantissa_bits);
-  int exponent = half.bias - from.bias;
-  if (from.exponent_bits == 5 && !from.has_infinity) {
-    // The top exponent holds numbers here but not in float16, so halve every value.
-    bits = max(floored_difference(bits, half.implicit_bit), bits >> 1);
-    ++exponent;
-  }
-
-  if (from.has_infinity)
-    bits = if_greater(magnitude, from.max_code, bits | half.infinity_code, bits);
-  if (from.kind == encoding::fn) bits = if_equal(magnitude, from.nan_code, half.nan_code, bits);
-  bits = bits | (sign_on_top & half.sign_bit);
-  if (from.kind == encoding::fnuz) bits = if_equal(bits, half.sign_bit, half.nan_code, bits);
-
-  const floats<Isa> x = Isa::from_float16(bits);
-  const words<Isa> factor = power_of_two<Isa>(exponent);
-  return {Isa::multiply(x.first, factor), Isa::multiply(x.second, factor)};
-}
-
-/// For the same formats, with no float16 instruction: an integer significand times a signed power
-/// of two, both worked out in 16-bit lanes. An infinity or a NaN takes the power's place.
-template <class Isa>
-FEWBITS_INLINE floats<Isa> widen_by_multiplying(const shorts<Isa>& code,
-                                                const layout& from) noexcept {
-  constexpr layout high = brain16();
-  const shorts<Isa> magnitude = code & from.magnitude_mask;
-  const shorts<Isa> binade = floored_difference(magnitude >> from.mantissa_bits, 1);
-  const floats<Isa> integers = Isa::as_high_halves(magnitude - (binade << from.mantissa_bits));
-  // The significands sit 16 bits up, which the exponent makes up for.
-  const auto least = static_cast<unsigned>(high.bias + from.min_exponent - from.mantissa_bits - 16);
-  shorts<Isa> power = ((binade + least) << 7) | ((code << (16 - from.width)) & high.sign_bit);
-
-  shorts<Isa> payload = 0; // Aligned to the top.
-  if (from.has_infinity) {
-    payload = floored_difference(magnitude, from.infinity_code) << (16 - from.mantissa_bits);
-    power = power | if_greater(magnitude, from.max_code, high.infinity_code, 0);
-  }
-  if (from.kind == encoding::fn)
-    power = power | if_equal(magnitude, from.nan_code, high.nan_code, 0);
-  if (from.kind == encoding::fnuz)
-    power =
-        if_equal(code & (from.sign_bit | from.magnitude_mask), from.nan_code, high.nan_code, power);
-
-  const floats<Isa> powers = Isa::from_halves(payload << 7, power | (payload >> 9));
-  return {Isa::multiply(Isa::int_to_float(integers.first), powers.first),
-          Isa::multiply(Isa::int_to_float(integers.second), powers.second)};
-}
-
-/// Widens codes that sit in the high halves of words.
-template <class Isa>
-FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from) noexcept {
-  const words<Isa> magnitude = (high_code >> 16) & from.magnitude_mask;
-  const words<Isa> aligned = magnitude << (23 - from.mantissa_bits);
-  words<Isa> bits = aligned + exponent_step(127 - from.bias);
-
-  if (from.has_zero) {
-    // A subnormal is an integer times 2^unit, and converting an integer normalises it.
-    const int unit = from.min_exponent - from.mantissa_bits;
-    const words<Isa> subnormal = Isa::int_to_float(magnitude) + exponent_step(unit);
-    bits = if_greater(from.implicit_bit, magnitude, subnormal, bits);
-    // That leaves zero, and any value that is a subnormal even as a float.
-    if (unit >= -126) bits = if_equal(magnitude, 0, 0, bits);
-    if (unit < -126)
-      bits = if_greater(1U << (-126 - unit), magnitude, magnitude << (unit + 149), bits);
-  } else {
-    bits = max(bits, 1U << 22); // 2^-127 is a subnormal float.
-  }
-
-  if (from.has_infinity) {
-    bits = if_equal(magnitude, from.infinity_code, float_infinity, bits);
-    bits = if_greater(magnitude, from.infinity_code, aligned | float_nan, bits);
-  } else if (from.has_nan && from.kind != encoding::fnuz) {
-    bits = if_equal(magnitude, from.nan_code, float_nan, bits);
-  }
-  if (from.has_zero) bits = bits | ((high_code << (16 - from.width)) & float_sign);
-  if (from.kind == encoding::fnuz) bits = if_equal(bits, float_sign, float_nan, bits);
-  return bits;
-}
-
-/// Reads one step of elements, from `index` on.
-template <class Isa, reader Reader>
-FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
-                                const layout& from) noexcept {
-  if constexpr (Reader == reader::floats) {
-    const auto* values = static_cast<const std::uint32_t*>(source) + index;
-    return {words<Isa>::load(values), words<Isa>::load(values + words<Isa>::size)};
-  } else {
-    const shorts<Isa> code =
-        from.bytes == 1 ? Isa::load_bytes(static_cast<const std::uint8_t*>(source) + index)
-                        : shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + index);
-    if constexpr (Reader == reader::float_prefix) {
-      return Isa::as_high_halves(code << (16 - from.width));
-    } else if constexpr (Reader == reader::via_float16 && Isa::has_float16) {
-      return widen_via_float16(code, from);
-    } else if constexpr (Reader == reader::via_float16 && Isa::multiplies_nan_intact) {
-      return widen_by_multiplying(code, from);
-    } else {
-      const floats<Isa> x = Isa::as_high_halves(code);
-      return {widen(x.first, from), widen(x.second, from)};
-    }
-  }
-}
-
-} // namespace fewbits::detail
 
 namespace fewbits::detail {
 
@@ -2229,6 +2505,9 @@ FEWBITS_INLINE words<Isa> narrow_to_exponent(const words<Isa>& x, const layout& 
 //       high half                              low half
 //
 // The code is the exponent field plus the significand, whose leading 1 counts as one more binade.
+//
+// Intel's multiply-add is 25 times slower on a subnormal float, so a conversion does this within
+// `subnormals_as_zero`. A job that scales cannot: that would change its quotients.
 
 namespace fewbits::detail {
 
@@ -2413,6 +2692,14 @@ FEWBITS_INLINE void write(void* target, std::size_t index, const floats<Isa>& x,
 
 namespace fewbits::detail {
 
+inline constexpr std::size_t cache_line = 64;
+
+FEWBITS_INLINE void prefetch([[maybe_unused]] const void* address) noexcept {
+#if defined(__GNUC__)
+  __builtin_prefetch(address);
+#endif
+}
+
 class read_ahead {
 public:
   /// Arrays that may be in the cache already are better off without.
@@ -2423,20 +2710,16 @@ public:
 
   /// Asks for one step's worth of elements, some way after `index`.
   template <class Isa>
-  FEWBITS_INLINE static void fetch([[maybe_unused]] const void* array,
-                                   [[maybe_unused]] int element_bytes,
-                                   [[maybe_unused]] std::size_t index) noexcept {
-#if defined(__GNUC__)
+  FEWBITS_INLINE static void fetch(const void* array, int element_bytes,
+                                   std::size_t index) noexcept {
     const auto size = static_cast<std::size_t>(element_bytes);
     FEWBITS_UNROLL
     for (std::size_t byte = 0; byte < Isa::step * size; byte += cache_line) {
-      __builtin_prefetch(static_cast<const char*>(array) + index * size + byte + distance);
+      prefetch(static_cast<const char*>(array) + index * size + byte + distance);
     }
-#endif
   }
 
 private:
-  static constexpr std::size_t cache_line = 64;
   static constexpr std::size_t distance = 2048; ///< In bytes.
 
   std::size_t end_;
@@ -2598,8 +2881,7 @@ struct conversion : wants_interleaving, Plan, Noise {
   template <class Isa>
   FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
     if constexpr (Isa::has_fixed_rounding && path::writes == writer::via_short && !path::direct) {
-      // No result changes, but Intel's multiply-add is 25 times slower on a subnormal.
-      const typename Isa::single::subnormals_as_zero scope;
+      const typename Isa::single::subnormals_as_zero scope; // See round_by_adding.hpp.
       steps<Isa>(begin, end);
     } else {
       steps<Isa>(begin, end);
@@ -2640,7 +2922,7 @@ FEWBITS_INLINE static void run_conversion(const void* source, void* target, std:
 
 /// A microcontroller is better off with the arithmetic than with a table in its flash.
 static constexpr bool is_by_table(const plan& p) noexcept {
-  return __STDC_HOSTED__ && p.from.bytes == 1 && p.to.bytes == 1;
+  return !is_microcontroller && p.from.bytes == 1 && p.to.bytes == 1;
 }
 
 static constexpr byte_table table_for(const plan& p) noexcept {
@@ -3093,6 +3375,20 @@ struct nibble_unpacking {
   }
 };
 
+template <class Byte>
+static void pack(const Byte* source, std::uint8_t* packed, std::size_t count) noexcept {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(source);
+  run(nibble_packing{bytes, packed}, count / 2);
+  if (count % 2 != 0) packed[count / 2] = bytes[count - 1] & 0x0f;
+}
+
+template <class Byte>
+static void unpack(const std::uint8_t* packed, Byte* target, std::size_t count) noexcept {
+  auto* bytes = reinterpret_cast<std::uint8_t*>(target);
+  run(nibble_unpacking{packed, bytes}, count / 2);
+  if (count % 2 != 0) bytes[count - 1] = packed[count / 2] & 0x0f;
+}
+
 template <class Format>
 constexpr bool check_nibble() noexcept {
   static_assert(layout_of<basic_float<Format>>().width <= 4,
@@ -3112,9 +3408,7 @@ template <class Format>
 static void pack_nibbles(const basic_float<Format>* source, std::uint8_t* packed,
                          std::size_t count) noexcept {
   static_assert(detail::check_nibble<Format>());
-  const auto* bytes = reinterpret_cast<const std::uint8_t*>(source);
-  detail::run(detail::nibble_packing{bytes, packed}, count / 2);
-  if (count % 2 != 0) packed[count / 2] = bytes[count - 1] & 0x0f;
+  detail::pack(source, packed, count);
 }
 
 /// The reverse of `pack_nibbles`. The buffers must not overlap.
@@ -3122,9 +3416,7 @@ template <class Format>
 static void unpack_nibbles(const std::uint8_t* packed, basic_float<Format>* target,
                            std::size_t count) noexcept {
   static_assert(detail::check_nibble<Format>());
-  auto* bytes = reinterpret_cast<std::uint8_t*>(target);
-  detail::run(detail::nibble_unpacking{packed, bytes}, count / 2);
-  if (count % 2 != 0) bytes[count - 1] = packed[count / 2] & 0x0f;
+  detail::unpack(packed, target, count);
 }
 
 } // namespace fewbits
@@ -3508,18 +3800,17 @@ template <class F> FEWBITS_HOST_DEVICE auto remquo(basic_float<F>, basic_float<F
 // The library's version. CMake and Meson read it from here.
 
 #define FEWBITS_VERSION "0.1.0"
-// Scaled tensors: the scan for a scale, quantisation per tensor, channel or block, and the MX and
-// NVFP4 formats.
+// Products with narrow weights, which are decoded in registers and never stored wide.
 //
-//     const auto rows = fewbits::grouping::per_channel(1, height, width);
-//     fewbits::quantize(weights, small, scales, rows);      // small[i] = weights[i] / its scale
-//     fewbits::dequantize(small, restored, scales, rows);
+//     fewbits::quantize_mxfp4(weights, packed, scales, rows * columns);
+//     const fewbits::linalg::mxfp4_matrix w(packed, scales, rows, columns);
+//     fewbits::linalg::matvec(w, x, y);                     // y = W x
 //
-// Scaling is float arithmetic, in the default floating-point environment, and gives the same
-// result on every instruction set. Elements are float or any `basic_float`. Buffers must not
-// overlap. Nothing here allocates.
+// Sums are taken in float. Their order depends on the kernel, so results differ in their last bits
+// between CPUs. A NaN among the weights, scales or x reaches the result. Nothing here allocates or
+// starts a thread, and y must not overlap an input.
 
-// Which elements of a tensor share a scale.
+// The dot product of two arrays.
 
 // Arrays cut into runs of consecutive elements, each run with one scale.
 
@@ -3576,6 +3867,1039 @@ constexpr bool check_scalable() noexcept {
 }
 
 } // namespace fewbits::detail
+// Reads a step of elements as floats, for a product.
+//
+// A product cares less than a conversion does: any NaN will do, and a constant factor can wait for
+// the end of the sum. That allows shorter ways for the commonest formats.
+
+// The elements of a scaled tensor: any float format, or integers of 8 or 4 bits.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// One 4-bit integer, in the low bits of a byte.
+enum class int4_code : std::uint8_t {};
+
+template <class T>
+inline constexpr int integer_bits = 0;
+template <>
+inline constexpr int integer_bits<std::int8_t> = 8;
+template <>
+inline constexpr int integer_bits<int4_code> = 4;
+
+template <class T>
+inline constexpr bool is_integer = integer_bits<T> != 0;
+
+/// The values that an element can have. Integers are like a float format's subnormals: evenly
+/// spaced, with no exponent to move them.
+struct grid {
+  bool is_integer;
+  int mantissa_bits;
+  int min_exponent;
+  float highest;
+  float lowest; ///< -highest, except for int4.
+};
+
+FEWBITS_INLINE constexpr grid grid_of(const layout& f) noexcept {
+  const auto highest = from_code<float>(transcode(std::uint32_t(f.max_code), f, binary32(), {}));
+  return {false, f.mantissa_bits, f.min_exponent, highest, -highest};
+}
+
+FEWBITS_INLINE constexpr grid integer_grid(int bits) noexcept {
+  return bits == 4 ? grid{true, 3, 3, 7, -8} : grid{true, 7, 7, 127, -127};
+}
+
+template <class T>
+FEWBITS_INLINE constexpr grid grid_of() noexcept {
+  if constexpr (is_integer<T>) {
+    return integer_grid(integer_bits<T>);
+  } else {
+    return grid_of(layout_of<T>());
+  }
+}
+
+template <class T>
+FEWBITS_INLINE constexpr float value_of(T x) noexcept {
+  if constexpr (integer_bits<T> == 4) {
+    return static_cast<float>((static_cast<int>(x) ^ 8) - 8);
+  } else if constexpr (is_integer<T>) {
+    return x;
+  } else {
+    return cast_value<float>(x);
+  }
+}
+
+template <>
+struct value_table<int4_code> {
+  float of[16] = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
+};
+
+/// `value_of` for one step of codes, each in the low bits of a short.
+template <class T, class Isa>
+FEWBITS_INLINE floats<Isa> values_of_codes(const shorts<Isa>& code) noexcept {
+  if constexpr (is_integer<T>) {
+    // At the top of a word, the element's sign bit is the word's.
+    constexpr int bits = integer_bits<T>;
+    const floats<Isa> x = Isa::as_high_halves(code << (16 - bits));
+    const words<Isa> unit = power_of_two<Isa>(bits - 32);
+    return {Isa::multiply(Isa::int_to_float(x.first), unit),
+            Isa::multiply(Isa::int_to_float(x.second), unit)};
+  } else {
+    constexpr layout from = layout_of<T>();
+    return widen_codes<Isa, reader_for(from)>(code, from);
+  }
+}
+
+/// The same for one step of elements, from `index` on.
+template <class Isa, class T>
+FEWBITS_INLINE floats<Isa> read_values(const T* source, std::size_t index) noexcept {
+  if constexpr (is_integer<T>) {
+    return values_of_codes<T>(Isa::load_bytes(source + index));
+  } else {
+    constexpr layout from = layout_of<T>();
+    return read<Isa, reader_for(from)>(source, index, from);
+  }
+}
+
+/// The magnitude of the grid's last value on the side of `x`.
+template <class Isa>
+FEWBITS_INLINE words<Isa> end_of_grid(const words<Isa>& x, const grid& values) noexcept {
+  const words<Isa> highest = code_of(values.highest);
+  if (values.lowest == -values.highest) return highest;
+  return if_equal(x & float_sign, 0, highest, code_of(-values.lowest));
+}
+
+/// The codes of the nearest integers, with ties to even, and 0 for NaN.
+template <class To, class Isa>
+FEWBITS_INLINE words<Isa> round_to_integer(const words<Isa>& x) noexcept {
+  constexpr grid values = grid_of<To>();
+  const words<Isa> magnitude = x & float_magnitude;
+  const words<Isa> bounded = min(magnitude, end_of_grid(x, values)) | (x & float_sign);
+  // Near 1.5 * 2^23 a float's last bit is worth 1, so the sum ends in the two's complement.
+  const words<Isa> sum = Isa::subtract(bounded, words<Isa>(code_of(-0x1.8p23F)));
+  return if_greater(magnitude, float_infinity, 0, sum & ((1U << integer_bits<To>)-1));
+}
+
+} // namespace fewbits::detail
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits::detail {
+
+/// What the values that `decode` gives are still to be multiplied by.
+template <class Ops, class T>
+inline constexpr float unit_of =
+    std::is_same_v<T, float8_e4m3fn> && Ops::isa::has_float16 ? 256 : 1;
+
+template <class Ops, class T>
+FEWBITS_INLINE floats<typename Ops::isa> decode(const T* source) noexcept {
+  using Isa = typename Ops::isa;
+  if constexpr (unit_of<Ops, T> != 1) {
+    // Sign-extended and shifted, the code is | s | s eeee | mmm0000000 |. With the second s
+    // cleared, that is the value / 256 as a float16; with it set and eeee.mmm all ones, it is a
+    // NaN. Adding 1 to mmm flips that bit in just this case, so the sum tells what to flip it by.
+    const shorts<Isa> code = Ops::signed_bytes(source) << 7;
+    return Isa::from_float16(code ^ ((code + 0x80) & 0x4000));
+  } else if constexpr (std::is_same_v<T, float8_e8m0fnu>) {
+    // As a bfloat16, the least code and the NaN each need the top bit of the mantissa.
+    const shorts<Isa> code = Isa::load_bytes(source);
+    return Isa::as_high_halves(if_equal(code, 0xff, 0x7fc0, max(code << 7, 0x40)));
+  } else if constexpr (is_integer<T> || std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>) {
+    return Ops::values(source);
+  } else {
+    return read_values<Isa>(source, 0);
+  }
+}
+
+} // namespace fewbits::detail
+// Chooses the instructions for a product.
+//
+// A set of operations is a struct in isa/ that adds to one of bulk/'s instruction sets:
+//
+//     isa                       that instruction set, whose `lanes` it works on
+//     run(job, begin, end)      calls job.vectors<Ops>(begin, end), compiled for these operations
+//     rows_in_batch             how many rows' sums fit the registers beside four vectors' worth
+//     multiply_add(a, b, sum)   a and b are reals, or words that hold floats' bits
+//     totals(a, b, c, d, out)   stores the sum of each one's lanes, all in the same order
+//     signed_bytes(source)      a step of bytes as sign-extended shorts
+//     values(source)            a step of std::int8_t, float16 or bfloat16 as floats
+//     nibble_values<Element>(source, scales)   a step of packed elements times their scales, in
+//                               the order that `nibble_order` gives and `natural_order` undoes
+//
+// One that multiplies bytes, four to a word, also has:
+//
+//     dot(sum, weights, x)      adds each word's four products to it; x is within -127 to 127
+//     dot(sum, w0, x0, w1, x1)  the same twice, for weights of at most 24 in magnitude
+//     byte_offset               what the first wants added to signed weights
+//     wants_unsigned            whether the second takes no negative weights
+//     spread(scales, places)    scales[place] in each word; it may read `spread_reach` of them
+
+#if FEWBITS_X86_KERNELS
+// AVX2 with FMA, and with AVX-VNNI. dispatch.hpp says what each function does.
+
+#include <atomic>
+#include <cpuid.h>
+#include <immintrin.h>
+
+#if defined(__clang__) ? __clang_major__ >= 13 : __GNUC__ >= 11
+#define FEWBITS_AVX_VNNI 1
+#else
+#define FEWBITS_AVX_VNNI 0
+#endif
+
+#define FEWBITS_AVX2 __attribute__((target("avx2,f16c,fma"))) static
+#define FEWBITS_VNNI __attribute__((target("avx2,f16c,fma,avxvnni"))) static
+
+namespace fewbits::detail {
+namespace {
+
+/// A bit of CPUID's leaf 7. It is read once, since that takes microseconds in a virtual machine.
+template <unsigned Subleaf, int Register, int Bit>
+bool has_extended_feature() noexcept {
+  static std::atomic<int> known{-1};
+  int answer = known.load(std::memory_order_relaxed);
+  if (answer < 0) {
+    unsigned r[4] = {};
+    answer = __get_cpuid_count(7, Subleaf, r, r + 1, r + 2, r + 3) && (r[Register] >> Bit & 1) != 0;
+    known.store(answer, std::memory_order_relaxed);
+  }
+  return answer != 0;
+}
+
+struct avx2_operations {
+  using isa = avx2;
+  using u16 = avx2::u16;
+  using u32 = avx2::u32;
+  using f32 = reals<avx2>;
+  static constexpr std::size_t rows_in_batch = 2;
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_AVX2 void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx2_operations>(begin, end);
+  }
+
+  template <class A, class B>
+  FEWBITS_AVX2 f32 multiply_add(const A& a, const B& b, const f32& sum) {
+    // With the intrinsic, GCC moves sums between registers until it runs out of them.
+    __m256 result = sum.v;
+    __asm__("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(result) : "x"(real(a)), "x"(real(b)));
+    return f32(result);
+  }
+
+  FEWBITS_AVX2 void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
+    const __m256 ab = _mm256_unpacklo_ps(real(a), real(b)) + _mm256_unpackhi_ps(real(a), real(b));
+    const __m256 cd = _mm256_unpacklo_ps(real(c), real(d)) + _mm256_unpackhi_ps(real(c), real(d));
+    const __m256 all = _mm256_shuffle_ps(ab, cd, 0x44) + _mm256_shuffle_ps(ab, cd, 0xee);
+    _mm_storeu_ps(out, _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1));
+  }
+
+  FEWBITS_AVX2 u16 signed_bytes(const void* source) {
+    return isa::as<u16>(_mm256_cvtepi8_epi16(sixteen_bytes(source)));
+  }
+  template <class T>
+  FEWBITS_AVX2 floats<avx2> values(const T* source) {
+    return {eight_values(source), eight_values(source + 8)};
+  }
+
+  template <class Element>
+  FEWBITS_AVX2 floats<avx2> nibble_values(const std::uint8_t* source, const floats<avx2>& scales) {
+    return {eight_nibbles<Element>(source, scales.first),
+            eight_nibbles<Element>(source + 4, scales.second)};
+  }
+  FEWBITS_AVX2 f32 nibble_order(const f32& a) { return a; }
+  FEWBITS_AVX2 f32 natural_order(const f32& a) { return a; }
+
+  // The instruction takes one side unsigned, and a pair of products must fit 16 bits. Whole bytes
+  // would not with an offset, so they hand their signs to x.
+  static constexpr int byte_offset = 0;
+  static constexpr bool wants_unsigned = true;
+  FEWBITS_AVX2 u32 dot(const u32& sum, const u16& weights, const u16& x) {
+    const __m256i w = isa::raw(weights);
+    return sum +
+           pairs_added(_mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(isa::raw(x), w)));
+  }
+  FEWBITS_AVX2 u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
+    return sum + pairs_added(_mm256_add_epi16(_mm256_maddubs_epi16(isa::raw(w0), isa::raw(x0)),
+                                              _mm256_maddubs_epi16(isa::raw(w1), isa::raw(x1))));
+  }
+
+  static constexpr std::size_t spread_reach = 4;
+  FEWBITS_AVX2 u32 spread(const float* scales, const u32& places) {
+    const __m128 four = _mm_loadu_ps(scales);
+    return bits(_mm256_permutevar_ps(_mm256_set_m128(four, four), isa::raw(places)));
+  }
+
+private:
+  template <class V>
+  FEWBITS_AVX2 __m256 real(const V& a) {
+    return __m256(a.v);
+  }
+  FEWBITS_AVX2 u32 bits(__m256 a) { return isa::as<u32>(a); }
+
+  FEWBITS_AVX2 u32 pairs_added(__m256i a) {
+    return isa::as<u32>(_mm256_madd_epi16(a, _mm256_set1_epi16(1)));
+  }
+
+  FEWBITS_AVX2 __m128i sixteen_bytes(const void* source) {
+    return _mm_loadu_si128(static_cast<const __m128i*>(source));
+  }
+
+  FEWBITS_AVX2 u32 eight_values(const std::int8_t* source) {
+    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(source));
+    return bits(_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes)));
+  }
+  FEWBITS_AVX2 u32 eight_values(const float16* source) {
+    return bits(_mm256_cvtph_ps(sixteen_bytes(source)));
+  }
+  /// The load fills both halves of the vector for free, so one shuffle within them does the rest.
+  FEWBITS_AVX2 u32 eight_values(const bfloat16* source) {
+    const u32 places =
+        isa::as<u32>(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) * 0x0202'0000 + 0x0100'8080;
+    const __m256i twice = _mm256_broadcastsi128_si256(sixteen_bytes(source));
+    return isa::as<u32>(_mm256_shuffle_epi8(twice, isa::raw(places)));
+  }
+
+  template <class Element>
+  FEWBITS_AVX2 u32 eight_nibbles(const std::uint8_t* source, const u32& scale) {
+    int word = 0;
+    __builtin_memcpy(&word, source, sizeof word);
+    const __m256i all = _mm256_set1_epi32(word);
+    if constexpr (is_integer<Element>) {
+      const __m256i on_top = _mm256_sllv_epi32(all, _mm256_setr_epi32(28, 24, 20, 16, 12, 8, 4, 0));
+      return bits(_mm256_cvtepi32_ps(_mm256_srai_epi32(on_top, 28)) * real(scale));
+    } else {
+      // The low three bits pick a magnitude. Shifted to the top, the code then flips the sign, and
+      // three more bits, which the table has flipped already.
+      const u32 codes =
+          isa::as<u32>(_mm256_srlv_epi32(all, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28)));
+      const u32 table = isa::multiply(u32::load(values_of<Element>.of), scale) ^
+                        (isa::as<u32>(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) << 28);
+      return bits(_mm256_permutevar8x32_ps(real(table), isa::raw(codes))) ^ (codes << 28);
+    }
+  }
+};
+
+#if FEWBITS_AVX_VNNI
+struct avx2_vnni : avx2_operations {
+  static bool is_available() noexcept { return has_extended_feature<1, 0, 4>(); }
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx2_vnni>(begin, end);
+  }
+
+  static constexpr int byte_offset = 128;
+  FEWBITS_VNNI u32 dot(const u32& sum, const u16& weights, const u16& x) {
+    return isa::as<u32>(_mm256_dpbusd_avx_epi32(isa::raw(sum), isa::raw(weights), isa::raw(x)));
+  }
+  FEWBITS_VNNI u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
+    return dot(dot(sum, w0, x0), w1, x1);
+  }
+};
+#endif
+
+} // namespace
+} // namespace fewbits::detail
+
+#undef FEWBITS_AVX2
+#undef FEWBITS_VNNI
+// AVX-512, and with VNNI. dispatch.hpp says what each function does.
+
+#include <immintrin.h>
+
+#define FEWBITS_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,f16c,fma"))) static
+#define FEWBITS_VNNI __attribute__((target("avx512f,avx512bw,avx512dq,f16c,fma,avx512vnni"))) static
+
+namespace fewbits::detail {
+namespace {
+
+// Masked intrinsics with every lane enabled are here for the reason given in bulk/isa/avx512.hpp.
+struct avx512_operations {
+  using isa = avx512;
+  using u16 = avx512::u16;
+  using u32 = avx512::u32;
+  using f32 = reals<avx512>;
+  static constexpr std::size_t rows_in_batch = 4;
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx512_operations>(begin, end);
+  }
+
+  template <class A, class B>
+  FEWBITS_AVX512 f32 multiply_add(const A& a, const B& b, const f32& sum) {
+    return f32(_mm512_fmadd_ps(real(a), real(b), sum.v));
+  }
+
+  FEWBITS_AVX512 void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
+    avx2_operations::totals(folded(a), folded(b), folded(c), folded(d), out);
+  }
+
+  FEWBITS_AVX512 u16 signed_bytes(const void* source) {
+    return isa::as<u16>(_mm512_cvtepi8_epi16(half_vector(source)));
+  }
+  template <class T>
+  FEWBITS_AVX512 floats<avx512> values(const T* source) {
+    return {sixteen_values(source), sixteen_values(source + 16)};
+  }
+
+  template <class Element>
+  FEWBITS_AVX512 floats<avx512> nibble_values(const std::uint8_t* source,
+                                              const floats<avx512>& scales) {
+    const u32 table = u32::load(values_of<Element>.of);
+    return {sixteen_nibbles(source, isa::multiply(table, scales.first)),
+            sixteen_nibbles(source + 8, isa::multiply(table, scales.second))};
+  }
+  FEWBITS_AVX512 f32 nibble_order(const f32& a) {
+    return pick(a, _mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
+  }
+  FEWBITS_AVX512 f32 natural_order(const f32& a) {
+    return pick(a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
+  }
+
+protected:
+  static constexpr __mmask16 all = 0xffff;
+
+  template <class V>
+  FEWBITS_AVX512 __m512 real(const V& a) {
+    return __m512(a.v);
+  }
+  FEWBITS_AVX512 u32 bits(__m512 a) { return isa::as<u32>(a); }
+
+  template <class V>
+  FEWBITS_AVX512 V pick(const V& a, __m512i places) {
+    return isa::as<V>(_mm512_maskz_permutexvar_ps(all, places, real(a)));
+  }
+
+  FEWBITS_AVX512 reals<avx2> folded(const f32& a) {
+    return reals<avx2>(_mm512_maskz_extractf32x8_ps(0xff, real(a), 0) +
+                       _mm512_maskz_extractf32x8_ps(0xff, real(a), 1));
+  }
+
+  FEWBITS_AVX512 __m256i half_vector(const void* source) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(source));
+  }
+
+  FEWBITS_AVX512 u32 sixteen_values(const std::int8_t* source) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
+    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepi8_epi32(all, bytes)));
+  }
+  FEWBITS_AVX512 u32 sixteen_values(const float16* source) {
+    return bits(_mm512_maskz_cvtph_ps(all, half_vector(source)));
+  }
+  FEWBITS_AVX512 u32 sixteen_values(const bfloat16* source) {
+    return isa::as<u32>(_mm512_maskz_cvtepu16_epi32(all, half_vector(source))) << 16;
+  }
+
+  /// Every pair of lanes loads all 16, for free, and shifts two of them into place.
+  FEWBITS_AVX512 u32 sixteen_nibbles(const std::uint8_t* source, const u32& table) {
+    long long pair = 0;
+    __builtin_memcpy(&pair, source, sizeof pair);
+    const __m512i shifts = _mm512_setr_epi64(0, 4, 8, 12, 16, 20, 24, 28);
+    return pick(table, _mm512_maskz_srlv_epi64(0xff, _mm512_set1_epi64(pair), shifts));
+  }
+};
+
+struct avx512_vnni : avx512_operations {
+  static bool is_available() noexcept { return has_extended_feature<0, 2, 11>(); }
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx512_vnni>(begin, end);
+  }
+
+  static constexpr int byte_offset = 128;
+  static constexpr bool wants_unsigned = true;
+  FEWBITS_VNNI u32 dot(const u32& sum, const u16& weights, const u16& x) {
+    return isa::as<u32>(_mm512_dpbusd_epi32(isa::raw(sum), isa::raw(weights), isa::raw(x)));
+  }
+  FEWBITS_VNNI u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
+    return dot(dot(sum, w0, x0), w1, x1);
+  }
+
+  static constexpr std::size_t spread_reach = 8;
+  FEWBITS_VNNI u32 spread(const float* scales, const u32& places) {
+    return pick(bits(_mm512_castps256_ps512(_mm256_loadu_ps(scales))), isa::raw(places));
+  }
+};
+
+} // namespace
+} // namespace fewbits::detail
+
+#undef FEWBITS_AVX512
+#undef FEWBITS_VNNI
+#endif
+#if FEWBITS_PORTABLE_KERNELS
+// Any architecture that xsimd supports. dispatch.hpp says what each function does.
+
+#include <cstring>
+
+namespace fewbits::detail {
+namespace {
+
+template <class Isa>
+struct xsimd_operations {
+  using isa = Isa;
+  using u16 = shorts<Isa>;
+  using u32 = words<Isa>;
+  using f32 = reals<Isa>;
+  static constexpr std::size_t rows_in_batch = 2;
+
+  /// Goes through Isa::run, which may have a control register to set.
+  template <class Job, class Ops = xsimd_operations>
+  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
+    Isa::run(with<Job, Ops>{job}, begin, end);
+  }
+
+  template <class A, class B>
+  static f32 multiply_add(const A& a, const B& b, const f32& sum) {
+    return f32(xsimd::fma(Isa::template view<float>(a), Isa::template view<float>(b), sum.v));
+  }
+
+  static void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
+    // Each sum of two zips halves the lanes that belong to one vector.
+    const auto zipped = [](auto x, auto y) { return xsimd::zip_lo(x, y) + xsimd::zip_hi(x, y); };
+    float sums[u32::size];
+    zipped(zipped(a.v, c.v), zipped(b.v, d.v)).store_unaligned(sums);
+    for (std::size_t i = 4; i < u32::size; ++i) sums[i % 4] += sums[i];
+    std::memcpy(out, sums, 4 * sizeof(float));
+  }
+
+  static u16 signed_bytes(const void* source) { return (Isa::load_bytes(source) ^ 0x80) - 0x80; }
+  template <class T>
+  static floats<Isa> values(const T* source) {
+    return read_values<Isa>(source, 0);
+  }
+
+  template <class Element>
+  static floats<Isa> nibble_values(const std::uint8_t* source, const floats<Isa>& scales) {
+    std::uint8_t bytes[Isa::step] = {};
+    std::memcpy(bytes, source, Isa::step / 2);
+    const u16 pairs = Isa::load_bytes(bytes);
+    const floats<Isa> x = values_of_codes<Element>(u16(xsimd::zip_lo(pairs.v, (pairs >> 4).v)));
+    return {Isa::multiply(x.first, scales.first), Isa::multiply(x.second, scales.second)};
+  }
+  static f32 nibble_order(const f32& a) { return a; }
+  static f32 natural_order(const f32& a) { return a; }
+
+private:
+  template <class Job, class Ops>
+  struct with {
+    Job job;
+
+    template <class>
+    FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+      job.template vectors<Ops>(begin, end);
+    }
+  };
+};
+
+} // namespace
+} // namespace fewbits::detail
+#if XSIMD_WITH_NEON64 && defined(__GNUC__)
+// Products of bytes on AArch64. dispatch.hpp says what each function does.
+
+#include <arm_neon.h>
+
+#if defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace fewbits::detail {
+namespace {
+
+inline bool has_neon_dot_product() noexcept {
+#if defined(__ARM_FEATURE_DOTPROD)
+  return true;
+#elif defined(__linux__)
+  constexpr unsigned long asimddp = 1UL << 20;
+  return (getauxval(AT_HWCAP) & asimddp) != 0;
+#else
+  return false;
+#endif
+}
+
+template <bool HasDotProduct>
+struct neon_operations : xsimd_operations<neon> {
+  template <class Job>
+  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
+    xsimd_operations::run<Job, neon_operations>(job, begin, end);
+  }
+
+  static constexpr int byte_offset = 0;
+  static constexpr bool wants_unsigned = false;
+  static u32 dot(const u32& sum, const u16& weights, const u16& x) {
+    const int8x16_t a = neon::view<std::int8_t>(weights), b = neon::view<std::int8_t>(x);
+    int32x4_t total = neon::view<std::int32_t>(sum);
+    if constexpr (HasDotProduct) {
+      // The intrinsic would need a target attribute, which each compiler spells differently.
+      __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+              : "+w"(total)
+              : "w"(a), "w"(b));
+    } else {
+      const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
+      total = vpadalq_s16(total, vpaddq_s16(low, vmull_high_s8(a, b)));
+    }
+    return u32(u32::vector(vreinterpretq_u32_s32(total)));
+  }
+  static u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
+    return dot(dot(sum, w0, x0), w1, x1);
+  }
+
+  static constexpr std::size_t spread_reach = 4;
+  static u32 spread(const float* scales, const u32& places) {
+    const uint8x16_t picks = neon::view<std::uint8_t>(places * 0x0404'0404 + 0x0302'0100);
+    const uint8x16_t four = vreinterpretq_u8_f32(vld1q_f32(scales));
+    return u32(u32::vector(vreinterpretq_u32_u8(vqtbl1q_u8(four, picks))));
+  }
+};
+
+} // namespace
+} // namespace fewbits::detail
+#endif
+#endif
+
+#include <cstddef>
+
+namespace fewbits::detail {
+
+/// Returns visit(operations), which is how many columns they did, or 0 if there are none.
+template <class Visit>
+static std::size_t with_float_operations([[maybe_unused]] Visit visit) noexcept {
+  [[maybe_unused]] const isa active = active_isa();
+#if FEWBITS_X86_KERNELS
+  if (active == isa::avx512) return visit(avx512_operations{});
+  if (active == isa::avx2) return visit(avx2_operations{});
+#endif
+#if FEWBITS_PORTABLE_KERNELS
+  if (active == isa::portable) return visit(xsimd_operations<FEWBITS_PORTABLE_ISA>{});
+#endif
+  return 0;
+}
+
+/// The same for operations that multiply bytes.
+template <class Visit>
+static std::size_t with_byte_operations([[maybe_unused]] Visit visit) noexcept {
+  [[maybe_unused]] const isa active = active_isa();
+#if FEWBITS_X86_KERNELS
+  if (active == isa::avx512 && avx512_vnni::is_available()) return visit(avx512_vnni{});
+#if FEWBITS_AVX_VNNI
+  if (active >= isa::avx2 && avx2_vnni::is_available()) return visit(avx2_vnni{});
+#endif
+  if (active >= isa::avx2) return visit(avx2_operations{});
+#endif
+#if FEWBITS_PORTABLE_KERNELS && XSIMD_WITH_NEON64 && defined(__GNUC__)
+  if (active == isa::portable) {
+    return has_neon_dot_product() ? visit(neon_operations<true>{})
+                                  : visit(neon_operations<false>{});
+  }
+#endif
+  return 0;
+}
+
+} // namespace fewbits::detail
+// The scalar kernel. It takes any shape, and so also does the columns that vectors leave over.
+
+// What the encoder and the decoder need from an array, for pointers and for packed nibbles.
+// dynamic.hpp adds arrays whose type is known only at run time.
+//
+//     array + n                               the array from element n on
+//     scan_magnitudes, apply_scales           the kernels
+//     bits_at(source, index)                  a value, as a float's bits
+//     grid_in(target), clear(target, count)   the values that it can hold; zeros
+
+// Conversion with given scales.
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fewbits {
+namespace detail {
+
+enum class scaling_op { divide, multiply };
+
+template <scaling_op Op, saturation S, class From, class To, class Runs>
+struct scaling : wants_interleaving {
+  const From* source;
+  To* target;
+  const float* scales;
+  Runs runs;
+
+  FEWBITS_INLINE bool may_repeat() const noexcept {
+    return runs.is_single() || std::is_same_v<Runs, unit_runs>;
+  }
+
+  FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t i = begin; i != end; ++i) {
+      const float x = value_of(source[i]), scale = scales[runs.run_of(i)];
+      const float scaled = Op == scaling_op::divide ? x / scale : x * scale;
+      if constexpr (is_integer<To>) {
+        target[i] = static_cast<To>(round_to_integer<To>(words<one_lane>(code_of(scaled))).v);
+      } else {
+        target[i] = cast_value<To, S>(scaled);
+      }
+    }
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t i = begin; i != end; i += Isa::step) {
+      const floats<Isa> x = read_values<Isa>(source, i);
+      const floats<Isa> scaled{apply(x.first, i), apply(x.second, i + words<Isa>::size)};
+      if constexpr (is_integer<To>) {
+        const floats<Isa> codes{round_to_integer<To>(scaled.first),
+                                round_to_integer<To>(scaled.second)};
+        Isa::store_bytes_in_order(target + i, Isa::halves(codes).low);
+      } else {
+        constexpr layout to = layout_of<To>();
+        constexpr policy how{S};
+        write<Isa, writer_for(to, how)>(target, i, scaled, binary32(), to, how);
+      }
+    }
+  }
+
+private:
+  template <class Isa>
+  FEWBITS_INLINE words<Isa> scales_from(std::size_t index) const noexcept {
+    if constexpr (std::is_same_v<Runs, unit_runs>) {
+      return words<Isa>::load(scales + index);
+    } else if constexpr (is_doubled<Isa>) {
+      return Isa::template join<std::uint32_t>(scale_at(index),
+                                               scale_at(index + words<Isa>::size / 2));
+    } else {
+      return scale_at(index);
+    }
+  }
+
+  FEWBITS_INLINE std::uint32_t scale_at(std::size_t index) const noexcept {
+    return load<std::uint32_t>(scales, runs.run_of(index));
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE words<Isa> apply(const words<Isa>& x, std::size_t index) const noexcept {
+    const words<Isa> scale = scales_from<Isa>(index);
+    return Op == scaling_op::divide ? Isa::divide(x, scale) : Isa::multiply(x, scale);
+  }
+};
+
+template <scaling_op Op, saturation S, class From, class To, class Runs>
+static void apply_scales(const From* source, To* target, std::size_t count, const float* scales,
+                         Runs runs) noexcept {
+  // Only the narrow side may be an integer.
+  constexpr bool narrows = Op == scaling_op::divide;
+  if constexpr (check_scalable<std::conditional_t<is_integer<From> && !narrows, float, From>,
+                               std::conditional_t<is_integer<To> && narrows, float, To>>()) {
+    run(scaling<Op, S, From, To, Runs>{{}, source, target, scales, runs}, count);
+  }
+}
+
+} // namespace detail
+
+/// Sets target[i] to `cast<To, S>(float(source[i]) / scale)`, as ONNX's QuantizeLinear does.
+/// To may also be std::int8_t: that rounds to nearest even within -127 to 127, and NaN gives 0.
+template <saturation S = saturation::finite, class From, class To>
+static void convert_scaled(const From* source, To* target, std::size_t count,
+                           float scale) noexcept {
+  using namespace detail;
+  apply_scales<scaling_op::divide, S>(source, target, count, &scale, aligned_runs{});
+}
+
+/// The same, with a scale for each element.
+template <saturation S = saturation::finite, class From, class To>
+static void convert_scaled(const From* source, To* target, std::size_t count,
+                           const float* scales) noexcept {
+  using namespace detail;
+  apply_scales<scaling_op::divide, S>(source, target, count, scales, unit_runs{});
+}
+
+/// Sets target[i] to `cast<To>(float(source[i]) * scale)`, which undoes `convert_scaled`.
+template <class From, class To>
+static void restore_scaled(const From* source, To* target, std::size_t count,
+                           float scale) noexcept {
+  using namespace detail;
+  apply_scales<scaling_op::multiply, saturation::none>(source, target, count, &scale,
+                                                       aligned_runs{});
+}
+
+/// The same, with a scale for each element.
+template <class From, class To>
+static void restore_scaled(const From* source, To* target, std::size_t count,
+                           const float* scales) noexcept {
+  using namespace detail;
+  apply_scales<scaling_op::multiply, saturation::none>(source, target, count, scales, unit_runs{});
+}
+
+} // namespace fewbits
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+template <class T>
+FEWBITS_INLINE std::uint32_t bits_at(const T* source, std::size_t index) noexcept {
+  return code_of(cast_value<float>(source[index]));
+}
+
+template <class T>
+static constexpr grid grid_in(const T*) noexcept {
+  return grid_of<T>();
+}
+
+template <class T>
+static void clear(T* target, std::size_t count) noexcept {
+  for (std::size_t i = 0; i != count; ++i) target[i] = {};
+}
+
+/// Packed elements, which may start in the middle of a byte.
+template <class Element, class Byte = std::uint8_t>
+struct nibbles {
+  Byte* bytes;
+  std::size_t first = 0;
+
+  constexpr nibbles operator+(std::size_t count) const noexcept { return {bytes, first + count}; }
+};
+
+template <class Element>
+static constexpr grid grid_in(nibbles<Element>) noexcept {
+  return grid_of<Element>();
+}
+
+template <class Element>
+static void clear(nibbles<Element> target, std::size_t count) noexcept {
+  for (std::size_t i = target.first; i != target.first + count; ++i) {
+    target.bytes[i / 2] &= i % 2 == 0 ? 0xf0 : 0x0f;
+  }
+}
+
+/// Stretches must be written in order, since each pads its last byte. `count` is not 0.
+template <class Element>
+static void put(nibbles<Element> target, const Element* elements, std::size_t count) noexcept {
+  std::uint8_t* const byte = target.bytes + target.first / 2;
+  const std::size_t odd = target.first % 2;
+  if (odd) *byte = static_cast<std::uint8_t>((*byte & 0x0f) | load<std::uint8_t>(elements, 0) << 4);
+  pack(elements + odd, byte + odd, count - odd);
+}
+
+template <class Element>
+static void get(nibbles<Element, const std::uint8_t> source, Element* elements,
+                std::size_t count) noexcept {
+  const std::uint8_t* const byte = source.bytes + source.first / 2;
+  const std::size_t odd = source.first % 2;
+  if (odd) store(elements, 0, static_cast<std::uint8_t>(*byte >> 4));
+  unpack(byte + odd, elements + odd, count - odd);
+}
+
+// A chunk and a run are both powers of two, so neither starts inside a shorter one of the other.
+
+template <scaling_op Op, saturation S, class From, class Element, class Runs>
+static void apply_scales(const From* source, nibbles<Element> target, std::size_t count,
+                         const float* scales, Runs runs) noexcept {
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    Element elements[chunk_size];
+    apply_scales<Op, S>(source + first, elements, length, scales + runs.run_of(first), runs);
+    put(target + first, elements, length);
+  });
+}
+
+template <scaling_op Op, saturation S, class Element, class To, class Runs>
+static void apply_scales(nibbles<Element, const std::uint8_t> source, To* target, std::size_t count,
+                         const float* scales, Runs runs) noexcept {
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    Element elements[chunk_size];
+    get(source + first, elements, length);
+    apply_scales<Op, S>(elements, target + first, length, scales + runs.run_of(first), runs);
+  });
+}
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// A table of at most 1 KiB halves the instructions that a byte format takes.
+template <class T>
+FEWBITS_INLINE float value_at(const T* elements, std::size_t index) noexcept {
+  if constexpr (sizeof(T) == 1 && !is_integer<T>) {
+    return values_of<T>.of[elements[index].bits() % value_table<T>::size];
+  } else {
+    return value_of(elements[index]);
+  }
+}
+
+template <class Element>
+FEWBITS_INLINE float value_at(nibbles<Element, const std::uint8_t> elements,
+                              std::size_t index) noexcept {
+  const std::size_t at = elements.first + index;
+  return values_of<Element>.of[elements.bytes[at / 2] >> (at % 2 * 4) & 0x0f];
+}
+
+template <class A, class B>
+static float scalar_dot(const A* a, const B* b, std::size_t count) noexcept {
+  float even = count % 2 != 0 ? value_at(a++, 0) * value_at(b++, 0) : 0, odd = 0;
+  for (const A* const end = a + count / 2 * 2; a != end; a += 2, b += 2) {
+    even += value_at(a, 0) * value_at(b, 0);
+    odd += value_at(a, 1) * value_at(b, 1);
+  }
+  return even + odd;
+}
+
+/// `count` is not 0. The order of the sum does not depend on where in a byte the row starts.
+template <class Element>
+static float scalar_dot(nibbles<Element, const std::uint8_t> a, const float* x,
+                        std::size_t count) noexcept {
+  float even = count % 2 != 0 ? value_at(a, count - 1) * x[count - 1] : 0, odd = 0;
+  const float* const values = values_of<Element>.of;
+  const std::uint8_t* byte = a.bytes + a.first / 2;
+  const float* const end = x + count / 2 * 2;
+  if (a.first % 2 == 0) {
+    for (; x != end; x += 2, ++byte) {
+      even += values[*byte & 0x0f] * x[0];
+      odd += values[*byte >> 4] * x[1];
+    }
+  } else {
+    for (; x != end; x += 2, ++byte) {
+      even += values[byte[0] >> 4] * x[0];
+      odd += values[byte[1] & 0x0f] * x[1];
+    }
+  }
+  return even + odd;
+}
+
+/// Calls visit(first_column, count, scale) for each stretch of a row, from `begin` on, that has
+/// one scale.
+template <class Matrix, class Visit>
+static void for_each_block(const Matrix& m, std::size_t row, std::size_t begin,
+                           Visit visit) noexcept {
+  if constexpr (Matrix::is_scaled) {
+    const std::size_t block = m.block == 0 ? m.columns : m.block;
+    const auto* scale = m.scales + row * m.scales_per_row() + begin / block;
+    for (std::size_t end = begin - begin % block; begin != m.columns; begin = end) {
+      end = smaller(end + block, m.columns);
+      visit(begin, end - begin, value_of(*scale++) * m.tensor_scale);
+    }
+  } else {
+    visit(begin, m.columns - begin, 1.0F);
+  }
+}
+
+/// Adds to y the product of the columns from `begin` on.
+template <class Matrix>
+static void add_scalar_product(const Matrix& m, std::size_t begin, const float* x,
+                               float* y) noexcept {
+  if (begin == m.columns) return;
+  for (std::size_t row = 0; row != m.rows; ++row) {
+    const auto elements = m.elements + row * m.stride;
+    float sum = y[row];
+    for_each_block(m, row, begin, [&](std::size_t first, std::size_t count, float scale) {
+      sum += scale * scalar_dot(elements + first, x + first, count);
+    });
+    y[row] = sum;
+  }
+}
+
+/// Adds to y, from `begin` on, the product with the transpose.
+template <class Matrix>
+static void add_scalar_transposed(const Matrix& m, std::size_t begin, const float* x,
+                                  float* y) noexcept {
+  if (begin == m.columns) return;
+  for (std::size_t row = 0; row != m.rows; ++row) {
+    const auto elements = m.elements + row * m.stride;
+    for_each_block(m, row, begin, [&](std::size_t first, std::size_t count, float scale) {
+      const float factor = scale * x[row];
+      for (std::size_t i = first; i != first + count; ++i) y[i] += value_at(elements, i) * factor;
+    });
+  }
+}
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+
+namespace fewbits {
+namespace detail {
+
+template <class A, class B>
+struct dot_product {
+  const A* a;
+  const B* b;
+  float* result;
+
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    using V = reals<typename Ops::isa>;
+    constexpr std::size_t step = Ops::isa::step;
+    V sums[4] = {0, 0, 0, 0};
+    for (; end - begin >= 2 * step; begin += 2 * step) {
+      add_step<Ops>(begin, sums);
+      add_step<Ops>(begin + step, sums + 2);
+    }
+    if (begin != end) add_step<Ops>(begin, sums);
+    float totals[4];
+    Ops::totals(sums[0], sums[1], sums[2], sums[3], totals);
+    *result =
+        ((totals[0] + totals[1]) + (totals[2] + totals[3])) * unit_of<Ops, A> * unit_of<Ops, B>;
+  }
+
+private:
+  template <class Ops, class V>
+  FEWBITS_INLINE void add_step(std::size_t index, V* sums) const noexcept {
+    const auto x = decode<Ops>(a + index), y = decode<Ops>(b + index);
+    sums[0] = Ops::multiply_add(x.first, y.first, sums[0]);
+    sums[1] = Ops::multiply_add(x.second, y.second, sums[1]);
+  }
+};
+
+} // namespace detail
+
+namespace linalg {
+
+/// The sum of a[i] * b[i], multiplied and added in float. A and B are float or any `basic_float`.
+template <class A, class B>
+[[nodiscard]] static float dot(const A* a, const B* b, std::size_t count) noexcept {
+  using namespace detail;
+  static_assert(check_scalable<A, B>());
+  float sum = 0;
+  const std::size_t done = with_float_operations([&](auto operations) {
+    using Ops = decltype(operations);
+    const std::size_t whole_steps = count - count % Ops::isa::step;
+    Ops::run(dot_product<A, B>{a, b, &sum}, 0, whole_steps);
+    return whole_steps;
+  });
+  return sum + scalar_dot(a + done, b + done, count - done);
+}
+
+} // namespace linalg
+} // namespace fewbits
+// A matrix times one vector or several.
+//
+// The loop is the same for every scheme: for each panel of columns, for each tile of rows, add up
+// products in registers. How they are added is a class, `float_sums` or `byte_sums`, with:
+//
+//     rows                        the height of a tile
+//     groups                      how many groups of vectors share one reading of the weights
+//     multiple, least_columns     which numbers of columns it can do
+//     prepare(m, x, begin, end)   takes in a panel of x; then begin() and end() are what it reads
+//     add(tile, sums)             adds to a vector of sums for each row and each x
+//     unit                        what those are still to be multiplied by
+//     applies_scales, scale_reach whether it does, and how many it reads at once
+//
+// Each row has sums of its own, taken in the same order wherever it is in a tile.
+
+// The sums of `products::int8`: x is rounded to 8 bits in blocks of 32, and multiplied by integer
+// weights. Twice a float4 value is an integer too.
+//
+// A step takes one vector of weights. Each word of it holds 4 or 8 neighbours, which share their
+// scales, so the word's products are added as integers, and then scaled as one float.
+
+// Quantisation of a tensor with a float scale per tensor, channel, block or tile.
+
+// Which elements of a tensor share a scale.
 
 #include <cstddef>
 
@@ -3613,36 +4937,1925 @@ struct grouping {
   }
 };
 
+/// A row-major matrix with a scale for each tile, in the shape
+/// [ceil(rows / tile_rows), ceil(columns / tile_columns)]. The last tiles may be short.
+/// Every function that takes a `grouping` takes this too.
+struct tiling {
+  std::size_t rows;
+  std::size_t columns;
+  std::size_t tile_rows;
+  std::size_t tile_columns;
+
+  constexpr std::size_t element_count() const noexcept { return rows * columns; }
+
+  constexpr std::size_t scale_count() const noexcept {
+    return detail::run_count(rows, tile_rows) * detail::run_count(columns, tile_columns);
+  }
+};
+
 namespace detail {
 
-/// Covers the tensor with calls of visit(first_element, element_count, first_scale, runs).
+/// The elements of one scale: `runs` stretches of `length`, which start `stride` apart.
+struct group {
+  std::size_t first;
+  std::size_t length;
+  std::size_t runs = 1;
+  std::size_t stride = 0;
+};
+
+/// Calls visit(first_element, element_count, first_scale, runs) for a stretch of the tensor in
+/// which each `run_length` elements have the next scale.
+template <class Visit>
+static void visit_stretch(std::size_t element, std::size_t count, std::size_t scale,
+                          std::size_t run_length, Visit& visit) noexcept {
+  for_each_piece(count, run_length,
+                 [&](std::size_t first, std::size_t size, std::size_t run, auto runs) {
+                   visit(element + first, size, scale + run, runs);
+                 });
+}
+
+/// Covers the tensor, in order, with calls of visit(first_element, element_count, first_scale,
+/// runs).
 template <class Visit>
 static void for_each_piece(const grouping& g, Visit visit) noexcept {
-  const auto stretch = [&](std::size_t element, std::size_t count, std::size_t scale,
-                           std::size_t run_length) {
-    for_each_piece(count, run_length,
-                   [&](std::size_t first, std::size_t size, std::size_t run, auto runs) {
-                     visit(element + first, size, scale + run, runs);
-                   });
-  };
   if (g.element_count() == 0) return;
-
   const std::size_t slab = g.extent * g.inner;
   const std::size_t blocks = g.block == 0 ? 0 : run_count(g.extent, g.block);
+  if (g.block != 0 && g.inner == 1 && g.extent % g.block == 0) {
+    return visit_stretch(0, g.element_count(), 0, g.block, visit);
+  }
   for (std::size_t o = 0; o != g.outer; ++o) {
     if (g.block == 0) {
-      stretch(o * slab, slab, 0, g.inner);
+      visit_stretch(o * slab, slab, 0, g.inner, visit);
     } else if (g.inner == 1) {
-      stretch(o * slab, slab, o * blocks, g.block);
+      visit_stretch(o * slab, slab, o * blocks, g.block, visit);
     } else {
       for (std::size_t e = 0; e != g.extent; ++e) {
-        stretch(o * slab + e * g.inner, g.inner, (o * blocks + e / g.block) * g.inner, 1);
+        const std::size_t scale = (o * blocks + e / g.block) * g.inner;
+        visit_stretch(o * slab + e * g.inner, g.inner, scale, 1, visit);
       }
     }
   }
 }
 
+template <class Visit>
+static void for_each_piece(const tiling& t, Visit visit) noexcept {
+  const std::size_t across = run_count(t.columns, t.tile_columns);
+  for (std::size_t row = 0; row != t.rows; ++row) {
+    visit_stretch(row * t.columns, t.columns, row / t.tile_rows * across, t.tile_columns, visit);
+  }
+}
+
+/// Calls visit(group) for each scale, in order.
+template <class Visit>
+static void for_each_group(const tiling& t, Visit visit, std::size_t first = 0) noexcept {
+  for (std::size_t row = 0; row < t.rows; row += t.tile_rows) {
+    const std::size_t height = smaller(t.tile_rows, t.rows - row);
+    for (std::size_t column = 0; column < t.columns; column += t.tile_columns) {
+      const std::size_t width = smaller(t.tile_columns, t.columns - column);
+      const std::size_t corner = first + row * t.columns + column;
+      visit(width == t.columns ? group{corner, height * width}
+                               : group{corner, width, height, t.columns});
+    }
+  }
+}
+
+template <class Visit>
+static void for_each_group(const grouping& g, Visit visit) noexcept {
+  const std::size_t slab = g.extent * g.inner;
+  if (g.block == 0) return for_each_group(tiling{g.outer, slab, g.outer, g.inner}, visit);
+  for (std::size_t o = 0; o != g.outer; ++o) {
+    for_each_group(tiling{g.extent, g.inner, g.block, 1}, visit, o * slab);
+  }
+}
+
 } // namespace detail
+} // namespace fewbits
+// The scan for largest magnitudes, from which scales are chosen.
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fewbits {
+namespace detail {
+
+enum class non_finite { skip, keep };
+
+/// Raises largest[run] to each run's largest magnitude. Floats without their sign sort as their
+/// bits do, with infinity and then NaN on top.
+template <class T, non_finite NonFinite, class Runs>
+struct magnitude_scan {
+  static constexpr layout from = layout_of<T>();
+
+  const T* source;
+  float* largest;
+  Runs runs;
+
+  FEWBITS_INLINE bool may_repeat() const noexcept {
+    return runs.is_single() || std::is_same_v<Runs, unit_runs>;
+  }
+
+  FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t i = begin; i != end; ++i) {
+      const std::uint32_t bits = code_of(cast_value<float>(source[i])) & float_magnitude;
+      if (NonFinite == non_finite::keep || bits < float_infinity) raise(i, bits);
+    }
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    words<Isa> so_far = 0;
+    for (std::size_t i = begin; i != end; i += Isa::step) {
+      const floats<Isa> x = read<Isa, reader_for(from)>(source, i, from);
+      take(x.first, i, so_far);
+      take(x.second, i + words<Isa>::size, so_far);
+    }
+    if constexpr (std::is_same_v<Runs, aligned_runs>) raise(end - 1, Isa::largest_lane(so_far));
+  }
+
+private:
+  FEWBITS_INLINE void raise(std::size_t index, std::uint32_t bits) const noexcept {
+    const std::size_t at = runs.run_of(index);
+    store(largest, at, larger(load<std::uint32_t>(largest, at), bits));
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE void take(const words<Isa>& x, std::size_t index,
+                           words<Isa>& so_far) const noexcept {
+    words<Isa> bits = x & float_magnitude;
+    if (NonFinite == non_finite::skip) bits = if_greater(float_infinity, bits, bits, 0);
+    if constexpr (std::is_same_v<Runs, unit_runs>) {
+      max(bits, words<Isa>::load(largest + index)).store(largest + index);
+    } else {
+      static_assert(words<Isa>::size <= aligned_runs::shortest);
+      so_far = max(so_far, bits);
+      if (runs.starts_at(index + words<Isa>::size)) {
+        raise(index, Isa::largest_lane(so_far));
+        so_far = 0;
+      }
+    }
+  }
+};
+
+template <non_finite NonFinite, class T, class Runs>
+static void scan_magnitudes(const T* source, std::size_t count, float* largest,
+                            Runs runs) noexcept {
+  if constexpr (check_scalable<T>()) {
+    run(magnitude_scan<T, NonFinite, Runs>{source, largest, runs}, count);
+  }
+}
+
+} // namespace detail
+
+/// The largest finite magnitude, or 0 if there is none.
+template <class T>
+[[nodiscard]] static float max_magnitude(const T* data, std::size_t count) noexcept {
+  float largest = 0;
+  detail::scan_magnitudes<detail::non_finite::skip>(data, count, &largest, detail::aligned_runs{});
+  return largest;
+}
+
+/// Raises largest[i] to the magnitude of row[i], if that is finite. Starting from zeros, one call
+/// per row finds the largest magnitude of each column.
+template <class T>
+static void update_max_magnitudes(const T* row, float* largest, std::size_t count) noexcept {
+  detail::scan_magnitudes<detail::non_finite::skip>(row, count, largest, detail::unit_runs{});
+}
+
+namespace detail {
+
+FEWBITS_INLINE constexpr float scale_between(float largest, float target_largest) noexcept {
+  constexpr std::uint32_t least_normal = exponent_step(1);
+  if (!(largest > 0) || code_of(largest) >= float_infinity) return 1;
+  std::uint32_t bits = code_of(largest / target_largest);
+  // At the very top of float's range, a scale that was rounded up would restore to infinity.
+  if (code_of(largest) >= float_infinity - 2 || bits == float_infinity) --bits;
+  return from_code<float>(larger(bits, least_normal));
+}
+
+} // namespace detail
+
+/// The scale that takes the magnitude `largest` to To's largest value. It is always a positive,
+/// normal float, and is 1 if `largest` is not positive and finite.
+template <class To>
+[[nodiscard]] FEWBITS_INLINE constexpr float scale_for(float largest) noexcept {
+  constexpr detail::grid values = detail::grid_of<To>();
+  return detail::scale_between(largest, values.highest);
+}
+
+} // namespace fewbits
+// The ways in which a tensor can be held, and the rules that choose its scales.
+
+#include <cstddef>
+
+namespace fewbits {
+
+enum class scale_rule {
+  standard,    ///< From the largest magnitude. For MX that is the OCP rule, which can clip.
+  no_clipping, ///< The least scale under which nothing saturates.
+  least_error, ///< The best of a few candidates, the standard one among them, by squared error.
+};
+
+/// How the scales are stored. A value is its element times its scale.
+enum class scale_format {
+  none,
+  float32,
+  mx,    ///< float8_e8m0fnu.
+  nvfp4, ///< float8_e4m3fn, times one float for the tensor.
+};
+
+inline constexpr std::size_t mx_block_size = 32;
+inline constexpr std::size_t nvfp4_block_size = 16;
+
+/// How a tensor is held, for use at run time. Get one from the static functions.
+struct scheme {
+  const char* name; ///< "int4", "mxfp8" and so on; failing that, the element's.
+  dtype element;    ///< For integers, float32, which holds each of them.
+  bool is_integer;  ///< In two's complement.
+  int bits;         ///< That an element takes. 4 means two to a byte, the earlier in the low bits.
+  scale_format scales;
+  std::size_t block; ///< The elements that share a scale, or 0 if the caller chooses.
+
+  /// With no scales, as `convert` writes.
+  static constexpr scheme plain(dtype type) noexcept { return of(type, scale_format::none); }
+
+  /// With float scales, as `quantize` writes.
+  static constexpr scheme scaled(dtype type) noexcept { return of(type, scale_format::float32); }
+
+  /// -127 to 127, with float scales.
+  static constexpr scheme int8() noexcept { return integers("int8", 8); }
+
+  /// -8 to 7, packed, with float scales.
+  static constexpr scheme int4() noexcept { return integers("int4", 4); }
+
+  /// As `quantize_mx` writes, with at least a byte for each element.
+  static constexpr scheme mx(dtype type) noexcept {
+    const int width = detail::layout_of(type).width;
+    scheme result = of(type, scale_format::mx);
+    if (width == 8 || width == 6) result.name = width == 8 ? "mxfp8" : "mxfp6";
+    result.block = mx_block_size;
+    return result;
+  }
+
+  static constexpr scheme mxfp8() noexcept { return mx(dtype::float8_e4m3fn); }
+
+  static constexpr scheme mxfp4() noexcept {
+    return {"mxfp4", dtype::float4_e2m1fn, false, 4, scale_format::mx, mx_block_size};
+  }
+
+  static constexpr scheme nvfp4() noexcept {
+    return {"nvfp4", dtype::float4_e2m1fn, false, 4, scale_format::nvfp4, nvfp4_block_size};
+  }
+
+  /// The bytes that `count` elements take.
+  constexpr std::size_t element_bytes(std::size_t count) const noexcept {
+    return bits == 4 ? count / 2 + count % 2 : count * static_cast<std::size_t>(bits / 8);
+  }
+
+  /// The bytes that `count` scales take.
+  constexpr std::size_t scale_bytes(std::size_t count) const noexcept {
+    if (scales == scale_format::none) return 0;
+    return scales == scale_format::float32 ? count * sizeof(float) : count;
+  }
+
+  friend constexpr bool operator==(const scheme& a, const scheme& b) noexcept {
+    return a.element == b.element && a.is_integer == b.is_integer && a.bits == b.bits &&
+           a.scales == b.scales;
+  }
+  friend constexpr bool operator!=(const scheme& a, const scheme& b) noexcept { return !(a == b); }
+
+private:
+  static constexpr scheme of(dtype type, scale_format format) noexcept {
+    return {name_of(type), type, false, 8 * static_cast<int>(size_of(type)), format, 0};
+  }
+  static constexpr scheme integers(const char* called, int width) noexcept {
+    return {called, dtype::float32, true, width, scale_format::float32, 0};
+  }
+};
+
+} // namespace fewbits
+// The search of `scale_rule::least_error`: which of a group's candidate scales loses least.
+//
+// Each lane tries one candidate, and adds up its squared errors in the order of the elements. So
+// the width of a vector changes no sum, and every kernel makes the same choice.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+inline constexpr std::size_t candidate_count = 16;
+
+/// Candidate k is base * factors[k].
+struct candidates {
+  float base;
+  const float* factors;
+};
+
+template <class Source, bool Integers>
+struct scale_search {
+  Source source;
+  group where;
+  grid values;
+  candidates scales;
+  std::uint32_t* best;
+
+  /// The range is always that of all the candidates.
+  template <class Isa>
+  FEWBITS_INLINE void vectors(std::size_t, std::size_t) const noexcept {
+    using V = words<Isa>;
+    static constexpr std::uint32_t numbers[] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                                8, 9, 10, 11, 12, 13, 14, 15};
+    constexpr std::size_t count = candidate_count / V::size;
+    trial<Isa> trials[count];
+    FEWBITS_UNROLL
+    for (std::size_t k = 0; k != count; ++k) trials[k] = start<Isa>(k * V::size);
+    add_errors(trials);
+
+    V inverted = 0;
+    FEWBITS_UNROLL
+    for (std::size_t k = 0; k != count; ++k) {
+      const V factor = V::load(scales.factors + k * V::size);
+      const V error = Isa::multiply(trials[k].error, Isa::multiply(factor, factor));
+      // The candidate's number takes the error's last bits. Of equals, the first wins.
+      const V key =
+          (error & (float_magnitude - (candidate_count - 1))) | V::load(numbers + k * V::size);
+      inverted = max(inverted, ~key);
+    }
+    *best = ~Isa::largest_lane(inverted) % candidate_count;
+  }
+
+private:
+  /// Clearing a product's last bit keeps a compiler from fusing it with the sum that follows.
+  static constexpr std::uint32_t unfused_magnitude = float_magnitude - 1;
+
+  /// One vector of candidates.
+  template <class Isa>
+  struct trial {
+    words<Isa> reciprocal;
+    words<Isa> limits[2]; ///< The end of the grid that a positive and a negative value meet.
+    words<Isa> error;     ///< In squared steps of the scale.
+  };
+
+  template <class Isa>
+  FEWBITS_INLINE trial<Isa> start(std::size_t first) const noexcept {
+    using V = words<Isa>;
+    const V scale = Isa::multiply(code_of(scales.base), V::load(scales.factors + first));
+    return {Isa::divide(code_of(1.0F), scale),
+            {end_of_grid(scale, values), end_of_grid(scale ^ float_sign, values)},
+            0};
+  }
+
+  /// Partial sums keep a long group's total from stalling.
+  template <class Isa, std::size_t Count>
+  FEWBITS_INLINE void add_errors(trial<Isa> (&trials)[Count]) const noexcept {
+    constexpr std::size_t part = 1024;
+    for (std::size_t run = 0; run != where.runs; ++run) {
+      const std::size_t first = where.first + run * where.stride, last = first + where.length;
+      for (std::size_t i = first; i != last;) {
+        words<Isa> minus_sums[Count];
+        FEWBITS_UNROLL
+        for (words<Isa>& sum : minus_sums) sum = 0;
+        for (const std::size_t stop = smaller(i + part, last); i != stop; ++i) {
+          const std::uint32_t x = bits_at(source, i);
+          if ((x & float_magnitude) >= float_infinity) continue;
+          FEWBITS_UNROLL
+          for (std::size_t k = 0; k != Count; ++k) {
+            const words<Isa> miss = distance_to_grid(x, trials[k]);
+            minus_sums[k] =
+                Isa::subtract(minus_sums[k], Isa::multiply(miss, miss) & unfused_magnitude);
+          }
+        }
+        FEWBITS_UNROLL
+        for (std::size_t k = 0; k != Count; ++k) {
+          trials[k].error = Isa::subtract(trials[k].error, minus_sums[k]);
+        }
+      }
+    }
+  }
+
+  /// Rounds by adding a power of two whose last bit is one step of the grid, as
+  /// bulk/round_by_adding.hpp explains, and taking it off again.
+  template <class Isa>
+  FEWBITS_INLINE words<Isa> distance_to_grid(std::uint32_t x, const trial<Isa>& t) const noexcept {
+    const words<Isa> magnitude = Isa::multiply(x, t.reciprocal) & unfused_magnitude;
+    const words<Isa> bounded = min(magnitude, t.limits[Integers ? x >> 31 : 0]);
+    words<Isa> minus_power = code_of(-0x1p23F);
+    if constexpr (!Integers) {
+      minus_power = max(bounded & float_infinity, power_of_two<Isa>(values.min_exponent)) +
+                    (float_sign + exponent_step(23 - values.mantissa_bits));
+    }
+    const words<Isa> minus_sum = Isa::subtract(minus_power, bounded);
+    return Isa::subtract(magnitude, Isa::subtract(minus_power, minus_sum));
+  }
+};
+
+/// Within these bounds no step of the search overflows, and no candidate restores to infinity.
+static constexpr bool is_searchable(float scale, const grid& values) noexcept {
+  return scale >= 0x1p-100F && scale <= 0x1p100F && values.highest <= 0x1p20F;
+}
+
+/// The number of the candidate with the least squared error over the group's finite values.
+template <bool Integers = false, class Source>
+static std::size_t best_candidate(Source source, const group& where, const grid& values,
+                                  const candidates& scales) noexcept {
+  std::uint32_t best = 0;
+  run_across(scale_search<Source, Integers>{source, where, values, scales, &best}, candidate_count);
+  return best;
+}
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits {
+namespace detail {
+
+template <non_finite NonFinite, class Source, class Groups>
+static void scan_groups(Source source, float* largest, const Groups& groups) noexcept {
+  for_each_piece(groups, [&](std::size_t first, std::size_t count, std::size_t scale, auto runs) {
+    scan_magnitudes<NonFinite>(source + first, count, largest + scale, runs);
+  });
+}
+
+template <scaling_op Op, saturation S, class Source, class Target, class Groups>
+static void scale_groups(Source source, Target target, const float* scales,
+                         const Groups& groups) noexcept {
+  for_each_piece(groups, [&](std::size_t first, std::size_t count, std::size_t scale, auto runs) {
+    apply_scales<Op, S>(source + first, target + first, count, scales + scale, runs);
+  });
+}
+
+/// The largest magnitudes on each side of zero.
+struct reach {
+  float above = 0, below = 0;
+};
+
+/// The group's values are finite.
+template <class Source>
+static reach reach_of(Source source, const group& where) noexcept {
+  // As signed integers the positive floats sort on top, and as unsigned ones the negative.
+  std::int32_t above = 0;
+  std::uint32_t below = float_sign;
+  for (std::size_t run = 0; run != where.runs; ++run) {
+    for (std::size_t i = 0; i != where.length; ++i) {
+      const std::uint32_t x = bits_at(source, where.first + run * where.stride + i);
+      above = larger(above, static_cast<std::int32_t>(x));
+      below = larger(below, x);
+    }
+  }
+  return {from_code<float>(above), from_code<float>(below - float_sign)};
+}
+
+/// The standard scale, or the next one up if rounding left it too small.
+static constexpr float unclipped_scale(float largest, float highest) noexcept {
+  const float scale = scale_between(largest, highest);
+  const bool clips = largest / scale > highest && code_of(largest) < float_infinity - 2;
+  return from_code<float>(code_of(scale) + (clips ? 1 : 0));
+}
+
+/// The candidates of `least_error`, as multiples of the standard scale, which comes first. Each of
+/// the others takes the largest magnitude to some place near the end of the grid.
+struct stretches {
+  float factors[2][candidate_count] = {}; ///< As they are, and with all but the first negated.
+
+  constexpr explicit stretches(const grid& values) noexcept {
+    factors[0][0] = factors[1][0] = 1;
+    for (int k = 1; k != int(candidate_count); ++k) {
+      // From 1.4 beyond the last integer to 1.4 short of it, or 1.1 to 0.6 times the last float.
+      factors[0][k] = values.is_integer
+                          ? 5 * values.highest / float(8 - k - 5 * int(values.lowest))
+                          : 28 / (31.75F - float(k));
+      factors[1][k] = -factors[0][k];
+    }
+  }
+};
+
+/// Turns each group's largest magnitude into its scale.
+template <class Source, class Groups>
+static void choose_scales(Source source, float* scales, const Groups& groups, const grid& values,
+                          scale_rule rule) noexcept {
+  const auto standard = [&values](float largest) {
+    return code_of(largest) >= float_infinity ? from_code<float>(float_nan)
+                                              : scale_between(largest, values.highest);
+  };
+  if (rule == scale_rule::standard || groups.element_count() == 0) {
+    const std::size_t count = groups.scale_count();
+    for (std::size_t i = 0; i != count; ++i) scales[i] = standard(scales[i]);
+    return;
+  }
+
+  const stretches tries(values);
+  const bool is_lopsided = values.lowest != -values.highest;
+  const auto by_rule = [&](const group& where, float largest) {
+    const float scale = standard(largest);
+    if (largest == 0 || code_of(largest) >= float_infinity) return scale;
+    const reach sides = is_lopsided ? reach_of(source, where) : reach{largest, largest};
+    if (rule == scale_rule::no_clipping) {
+      return larger(sides.above > 0 ? unclipped_scale(sides.above, values.highest) : 0,
+                    sides.below > 0 ? unclipped_scale(sides.below, -values.lowest) : 0);
+    }
+    if (!is_searchable(scale, values)) return scale;
+    // A negative scale gives the extra negative code to the side that reaches further.
+    const candidates tried{scale, tries.factors[sides.above > sides.below]};
+    return scale * tried.factors[values.is_integer
+                                     ? best_candidate<true>(source, where, values, tried)
+                                     : best_candidate(source, where, values, tried)];
+  };
+  for_each_group(groups, [&](const group& where) {
+    *scales = by_rule(where, *scales);
+    ++scales;
+  });
+}
+
+/// The encoder of every scheme with float scales.
+template <saturation S, class Source, class Target, class Groups>
+static void quantize_groups(Source source, Target target, float* scales, const Groups& groups,
+                            scale_rule rule) noexcept {
+  const grid values = grid_in(target);
+  clear(scales, groups.scale_count());
+  if (values.is_integer) {
+    scan_groups<non_finite::keep>(source, scales, groups);
+  } else {
+    scan_groups<non_finite::skip>(source, scales, groups);
+  }
+  choose_scales(source, scales, groups, values, rule);
+  scale_groups<scaling_op::divide, S>(source, target, scales, groups);
+}
+
+} // namespace detail
+
+/// Chooses each group's scale, and converts the group as `convert_scaled` does. The standard scale
+/// is `scale_for<To>` the largest finite magnitude, and a group of zeros gets 1. `groups` is a
+/// `grouping` or a `tiling`, and `scales` receives `groups.scale_count()` values.
+///
+/// NaN and infinity do not affect a scale, and become what `cast<To, S>` makes of them. To may also
+/// be std::int8_t, which can hold neither: then their group gets a NaN scale and zero elements.
+template <saturation S = saturation::finite, class From, class To, class Groups = grouping>
+static void quantize(const From* source, To* target, float* scales, const Groups& groups,
+                     scale_rule rule = scale_rule::standard) noexcept {
+  detail::quantize_groups<S>(source, target, scales, groups, rule);
+}
+
+/// The same with scales of the caller's own.
+template <saturation S = saturation::finite, class From, class To, class Groups = grouping>
+static void quantize_with_scales(const From* source, To* target, const float* scales,
+                                 const Groups& groups) noexcept {
+  detail::scale_groups<detail::scaling_op::divide, S>(source, target, scales, groups);
+}
+
+/// Multiplies each element by its group's scale, in float, and converts the product to To.
+template <class From, class To, class Groups = grouping>
+static void dequantize(const From* source, To* target, const float* scales,
+                       const Groups& groups) noexcept {
+  using namespace detail;
+  scale_groups<scaling_op::multiply, saturation::none>(source, target, scales, groups);
+}
+
+/// `quantize` to integers from -8 to 7, in two's complement, packed as `pack_nibbles` does into
+/// `packed_size(groups.element_count())` bytes. The standard scale is the largest magnitude / 7.
+/// Under `least_error` a scale may be negative.
+template <class From, class Groups = grouping>
+static void quantize_int4(const From* source, std::uint8_t* packed, float* scales,
+                          const Groups& groups, scale_rule rule = scale_rule::standard) noexcept {
+  using namespace detail;
+  quantize_groups<saturation::finite>(source, nibbles<int4_code>{packed}, scales, groups, rule);
+}
+
+template <class To, class Groups = grouping>
+static void dequantize_int4(const std::uint8_t* packed, To* target, const float* scales,
+                            const Groups& groups) noexcept {
+  using namespace detail;
+  scale_groups<scaling_op::multiply, saturation::none>(
+      nibbles<int4_code, const std::uint8_t>{packed}, target, scales, groups);
+}
+
+} // namespace fewbits
+// Walks a matrix a few rows at a time, for the vector kernels.
+//
+// A *panel* is a range of columns, and a *tile* a few rows of one. Those rows lie far apart, one in
+// each *section* of the matrix: memory is fastest when it is read as a few separate streams.
+//
+// The kernels see every kind of block scale as floats, one for each *granule*: the largest power of
+// two that divides the block. Scales that are not like that already are rewritten for a *band* of
+// tiles at a time.
+
+// Views of a row-major matrix, as the functions of scaled/ wrote it. They own nothing.
+//
+// `stride` is the distance between rows in elements, or 0 for `columns`. It does not apply to the
+// scales. Rows of an MX or NVFP4 matrix are whole blocks.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits {
+namespace detail {
+
+/// What the kernels know of a matrix. Scale is void if there are none.
+template <class Element, class Scale, bool Packed = false>
+struct stored_matrix {
+  using element = Element;
+  using scale = Scale;
+  static constexpr bool is_packed = Packed;
+  static constexpr bool is_scaled = !std::is_void_v<Scale>;
+
+  std::conditional_t<Packed, nibbles<Element, const std::uint8_t>, const Element*> elements;
+  const Scale* scales;
+  std::size_t rows, columns, stride;
+  std::size_t block; ///< 0 for a scale per row.
+  float tensor_scale = 1;
+
+  constexpr std::size_t scales_per_row() const noexcept {
+    return block == 0 ? 1 : run_count(columns, block);
+  }
+
+  constexpr stored_matrix slice(std::size_t first_row, std::size_t row_count) const noexcept {
+    stored_matrix part = *this;
+    part.elements = elements + first_row * stride;
+    if constexpr (is_scaled) part.scales += first_row * scales_per_row();
+    part.rows = row_count;
+    return part;
+  }
+};
+
+/// What every view has. View is the class that derives from this.
+template <class View, class Element, class Scale, bool Packed = false>
+class matrix_view {
+  static_assert(is_integer<Element> ? !std::is_void_v<Scale>
+                                    : is_float<Element> && sizeof(Element) <= sizeof(float),
+                "fewbits: a matrix holds a basic_float or float or, with scales, std::int8_t");
+
+public:
+  [[nodiscard]] constexpr std::size_t rows() const noexcept { return stored_.rows; }
+  [[nodiscard]] constexpr std::size_t columns() const noexcept { return stored_.columns; }
+
+  /// Some of the rows, such as one thread's share. Each gives the same bits as in the whole.
+  [[nodiscard]] constexpr View slice(std::size_t first_row, std::size_t row_count) const noexcept {
+    View part = static_cast<const View&>(*this);
+    static_cast<matrix_view&>(part).stored_ = stored_.slice(first_row, row_count);
+    return part;
+  }
+
+protected:
+  using stored = stored_matrix<Element, Scale, Packed>;
+
+  constexpr explicit matrix_view(const stored& m) noexcept : stored_(m) {
+    if (m.stride == 0) stored_.stride = m.columns;
+    if (std::is_same_v<Scale, float> && m.block >= m.columns) stored_.block = 0;
+  }
+
+private:
+  friend constexpr const stored& stored_in(const matrix_view& view) noexcept {
+    return view.stored_;
+  }
+
+  stored stored_;
+};
+
+} // namespace detail
+
+namespace linalg {
+
+/// Values with no scales.
+template <class T>
+struct matrix : detail::matrix_view<matrix<T>, T, void> {
+  constexpr matrix(const T* values, std::size_t height, std::size_t width,
+                   std::size_t stride = 0) noexcept
+      : matrix::matrix_view({values, nullptr, height, width, stride, 0}) {}
+};
+
+/// What `quantize` wrote with a scale per row or, unless `block` is 0, with
+/// `grouping::per_block(rows, columns, 1, block)`.
+template <class T>
+struct scaled_matrix : detail::matrix_view<scaled_matrix<T>, T, float> {
+  constexpr scaled_matrix(const T* values, const float* scales, std::size_t height,
+                          std::size_t width, std::size_t block = 0, std::size_t stride = 0) noexcept
+      : scaled_matrix::matrix_view({values, scales, height, width, stride, block}) {}
+};
+
+/// What `quantize_int4` wrote, with the same groupings.
+struct int4_matrix : detail::matrix_view<int4_matrix, detail::int4_code, float, true> {
+  constexpr int4_matrix(const std::uint8_t* packed, const float* scales, std::size_t height,
+                        std::size_t width, std::size_t block) noexcept
+      : matrix_view({{packed}, scales, height, width, 0, block}) {}
+};
+
+/// What `quantize_mx` wrote.
+template <class T>
+struct mx_matrix : detail::matrix_view<mx_matrix<T>, T, float8_e8m0fnu> {
+  constexpr mx_matrix(const T* elements, const float8_e8m0fnu* scales, std::size_t height,
+                      std::size_t width, std::size_t stride = 0) noexcept
+      : mx_matrix::matrix_view({elements, scales, height, width, stride, mx_block_size}) {}
+};
+
+/// What `quantize_mxfp4` wrote.
+struct mxfp4_matrix : detail::matrix_view<mxfp4_matrix, float4_e2m1fn, float8_e8m0fnu, true> {
+  constexpr mxfp4_matrix(const std::uint8_t* packed, const float8_e8m0fnu* scales,
+                         std::size_t height, std::size_t width) noexcept
+      : matrix_view({{packed}, scales, height, width, 0, mx_block_size}) {}
+};
+
+/// What `quantize_nvfp4` wrote and returned.
+struct nvfp4_matrix : detail::matrix_view<nvfp4_matrix, float4_e2m1fn, float8_e4m3fn, true> {
+  constexpr nvfp4_matrix(const std::uint8_t* packed, const float8_e4m3fn* scales,
+                         std::size_t height, std::size_t width, float tensor_scale) noexcept
+      : matrix_view({{packed}, scales, height, width, 0, nvfp4_block_size, tensor_scale}) {}
+};
+
+} // namespace linalg
+} // namespace fewbits
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits::detail {
+
+inline constexpr std::size_t widest_panel = 4096;
+inline constexpr std::size_t least_granule = 16;
+
+/// The power of two of a granule. A scale per row has one that never ends.
+static constexpr int granule_shift(std::size_t block) noexcept {
+  if (block == 0) return aligned_runs::endless;
+  return 63 - leading_zeros(std::uint64_t{block & (0 - block)});
+}
+
+/// Whether vectors can do this matrix: no scale changes inside one, and no row starts inside a
+/// byte.
+template <class Matrix>
+static constexpr bool suits_vectors(const Matrix& m) noexcept {
+  return m.block % least_granule == 0 && !(Matrix::is_packed && m.stride % 2 != 0);
+}
+
+/// Returns visit(whether a kernel scales each weight), as a constant. One scale for a row can wait
+/// for the sum, but packed elements gain nothing by that.
+template <class Matrix, class Visit>
+static std::size_t with_blocks_or_not(const Matrix& m, Visit visit) noexcept {
+  if constexpr (std::is_same_v<typename Matrix::scale, float> && !Matrix::is_packed) {
+    if (m.block == 0) return visit(std::false_type{});
+  }
+  return visit(std::bool_constant<Matrix::is_scaled>{});
+}
+
+template <class Matrix, std::size_t Rows>
+struct tile {
+  static constexpr std::size_t bits = Matrix::is_packed ? 4 : 8 * sizeof(typename Matrix::element);
+
+  const std::uint8_t* rows[Rows];
+  const float* scales[Rows];
+  std::size_t first_granule; ///< The one that `scales` start at.
+  int shift;
+  std::size_t lead;                       ///< How far ahead to ask for elements, in bytes.
+  const std::uint8_t* later_scales[Rows]; ///< As they are stored, from column 0.
+
+  FEWBITS_INLINE const std::uint8_t* bytes(std::size_t row, std::size_t column) const noexcept {
+    return rows[row] + (bits == 4 ? column / 2 : column * (bits / 8));
+  }
+
+  FEWBITS_INLINE const float* scale(std::size_t row, std::size_t column) const noexcept {
+    return scales[row] + ((column >> shift) - first_granule);
+  }
+
+  /// Asks for the same `Step` columns of a later tile. The processor's own prefetcher stops at
+  /// each page.
+  template <std::size_t Step, bool InBlocks>
+  FEWBITS_INLINE void read_ahead(std::size_t column) const noexcept {
+    constexpr std::size_t per_line = cache_line * 8 / bits;
+    if (Step < per_line && column % per_line != 0) return;
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != Rows; ++r) {
+      FEWBITS_UNROLL
+      for (std::size_t k = 0; k < Step; k += per_line) prefetch(bytes(r, column + k) + lead);
+    }
+    if constexpr (InBlocks) {
+      constexpr std::size_t size = sizeof(typename Matrix::scale);
+      constexpr std::size_t usual_block = size == 1 ? least_granule : 32;
+      if (column % (cache_line / size * usual_block) != 0) return;
+      FEWBITS_UNROLL
+      for (const std::uint8_t* row : later_scales) prefetch(row + (column >> shift) * size);
+    }
+  }
+
+  /// A step of one row's weights, short of `unit_of` their element. If packed, they are in
+  /// `Ops::nibble_order`.
+  template <class Ops, bool InBlocks>
+  FEWBITS_INLINE auto weights(std::size_t row, std::size_t column) const noexcept {
+    using Isa = typename Ops::isa;
+    using element = typename Matrix::element;
+    floats<Isa> factors{code_of(1.0F), code_of(1.0F)};
+    if constexpr (InBlocks) {
+      constexpr bool is_mx = std::is_same_v<typename Matrix::scale, float8_e8m0fnu>;
+      constexpr bool has_one = Isa::step <= (is_mx ? mx_block_size : least_granule);
+      factors = {code_of(*scale(row, column)),
+                 code_of(*scale(row, has_one ? column : column + Isa::step / 2))};
+    }
+    if constexpr (Matrix::is_packed) {
+      return Ops::template nibble_values<element>(bytes(row, column), factors);
+    } else {
+      const floats<Isa> x = decode<Ops>(reinterpret_cast<const element*>(bytes(row, column)));
+      if constexpr (!InBlocks) return x;
+      return floats<Isa>{Isa::multiply(x.first, factors.first),
+                         Isa::multiply(x.second, factors.second)};
+    }
+  }
+};
+
+/// Hands out the tiles of one panel, a band at a time. A tile's number is that of its first row.
+template <class Ops, class Matrix, std::size_t Rows>
+class tile_walk {
+  using scale = typename Matrix::scale;
+  using Isa = typename Ops::isa;
+  static constexpr std::size_t bits = tile<Matrix, Rows>::bits;
+
+public:
+  /// A kernel may read `reach` scales at any place. If it `revisits` a band, that fits the cache.
+  FEWBITS_INLINE tile_walk(const Matrix& m, std::size_t begin, std::size_t end,
+                           std::size_t reach = 1, bool revisits = false) noexcept
+      : m_(m), shift_(granule_shift(m.block)), first_granule_(begin >> shift_),
+        granules_(((end - 1) >> shift_) + 1 - first_granule_), per_row_(m.scales_per_row()),
+        reach_(reach), section_(run_count(m.rows, Rows)),
+        height_(smaller<std::size_t>(capacity / granules_, revisits ? 4 : 16)),
+        lead_(revisits ? height_ : run_count(8 * least_lead, (end - begin) * bits)) {}
+
+  /// What a sum with the tiles' scales is still to be multiplied by.
+  FEWBITS_INLINE float unit() const noexcept { return unit_of<Ops, scale> * m_.tensor_scale; }
+
+  /// The distance between a tile's rows. Where that leads past the last row, the tile repeats it.
+  FEWBITS_INLINE std::size_t spacing() const noexcept { return section_; }
+
+  FEWBITS_INLINE std::size_t band_begin() const noexcept { return band_begin_; }
+  FEWBITS_INLINE std::size_t band_end() const noexcept { return band_end_; }
+
+  /// Returns false after the last.
+  FEWBITS_INLINE bool next_band() noexcept {
+    if (band_end_ == section_) return false;
+    band_begin_ = band_end_;
+    band_end_ = smaller(band_begin_ + height_, section_);
+    if constexpr (Matrix::is_scaled) {
+      for (std::size_t r = 0; r != Rows; ++r) {
+        const std::size_t first = row_of(band_begin_, r);
+        parts_[r] = find_scales(first, row_of(band_end_ - 1, r) + 1 - first, buffers_[r]);
+      }
+    }
+    return true;
+  }
+
+  FEWBITS_INLINE tile<Matrix, Rows> at(std::size_t number) const noexcept {
+    tile<Matrix, Rows> t;
+    t.first_granule = first_granule_;
+    t.shift = shift_;
+    const std::size_t row_bytes = m_.stride * bits / 8,
+                      rows_left = m_.rows - row_of(number, Rows - 1);
+    t.lead = lead_ < rows_left ? lead_ * row_bytes : 0;
+    const bool has_later_scales = lead_ + height_ < rows_left && has_whole_granules();
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != Rows; ++r) {
+      const std::size_t row = row_of(number, r);
+      t.rows[r] = first_byte() + row * row_bytes;
+      if constexpr (Matrix::is_scaled) {
+        t.scales[r] = parts_[r].scales + (row - parts_[r].first_row) * parts_[r].stride;
+        t.later_scales[r] = has_later_scales ? reinterpret_cast<const std::uint8_t*>(
+                                                   m_.scales + (row + lead_ + height_) * per_row_)
+                                             : t.rows[r];
+      }
+    }
+    return t;
+  }
+
+private:
+  static constexpr std::size_t least_lead = 1024; ///< In bytes.
+  static constexpr std::size_t capacity = 4 / Rows * widest_panel / least_granule;
+
+  /// One section's scales for the band.
+  struct part {
+    const float* scales;
+    std::size_t first_row, stride;
+  };
+
+  FEWBITS_INLINE std::size_t row_of(std::size_t number, std::size_t r) const noexcept {
+    return smaller(number + r * section_, m_.rows - 1);
+  }
+
+  FEWBITS_INLINE const std::uint8_t* first_byte() const noexcept {
+    if constexpr (Matrix::is_packed) {
+      return m_.elements.bytes + m_.elements.first / 2;
+    } else {
+      return reinterpret_cast<const std::uint8_t*>(m_.elements);
+    }
+  }
+
+  FEWBITS_INLINE bool has_whole_granules() const noexcept {
+    return (m_.block & (m_.block - 1)) == 0;
+  }
+
+  FEWBITS_INLINE part find_scales(std::size_t row, std::size_t height,
+                                  float* buffer) const noexcept {
+    const scale* const source = m_.scales + row * per_row_;
+    if constexpr (std::is_same_v<scale, float>) {
+      const bool can_reach = (m_.rows - row - height) * per_row_ + 1 >= reach_;
+      if (has_whole_granules() && can_reach) return {source + first_granule_, row, per_row_};
+      const std::size_t repeats = larger<std::size_t>(m_.block >> shift_, 1);
+      for (std::size_t g = 0; g != granules_; ++g) {
+        const float* const column = source + (first_granule_ + g) / repeats;
+        for (std::size_t r = 0; r != height; ++r) buffer[r * granules_ + g] = column[r * per_row_];
+      }
+    } else {
+      const bool is_one_run = granules_ == per_row_;
+      for (std::size_t r = 0; r != (is_one_run ? 1 : height); ++r) {
+        widen_scales(source + r * per_row_ + first_granule_, buffer + r * granules_,
+                     is_one_run ? height * granules_ : granules_);
+      }
+    }
+    words<Isa>(0).store(buffer + height * granules_);
+    return {buffer, row, granules_};
+  }
+
+  FEWBITS_INLINE static void widen_scales(const scale* source, float* target,
+                                          std::size_t count) noexcept {
+    if (count < Isa::step) {
+      for (std::size_t i = 0; i != count; ++i)
+        target[i] = value_at(source, i) / unit_of<Ops, scale>;
+      return;
+    }
+    for (std::size_t next = 0; next < count; next += Isa::step) {
+      const std::size_t i = smaller(next, count - Isa::step);
+      const floats<Isa> x = decode<Ops>(source + i);
+      x.first.store(target + i);
+      x.second.store(target + i + words<Isa>::size);
+    }
+  }
+
+  const Matrix m_;
+  const int shift_;
+  const std::size_t first_granule_, granules_, per_row_, reach_;
+  const std::size_t section_, height_, lead_; ///< In rows. The last is how far ahead to read.
+  std::size_t band_begin_ = 0, band_end_ = 0;
+  part parts_[Rows] = {};
+  alignas(64) float buffers_[Rows][Matrix::is_scaled ? capacity + words<Isa>::size : 1];
+};
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+template <class Matrix>
+inline constexpr bool has_integer_weights =
+    Matrix::is_packed || is_integer<typename Matrix::element>;
+
+/// Each code's value times `factor`, plus `offset`.
+template <class Element>
+struct integer_table {
+  std::uint8_t of[16] = {};
+
+  constexpr integer_table(int factor, int offset) noexcept {
+    for (std::size_t code = 0; code != 16; ++code) {
+      const auto value = static_cast<int>(values_of<Element>.of[code] * static_cast<float>(factor));
+      of[code] = static_cast<std::uint8_t>(value + offset);
+    }
+  }
+};
+
+/// One panel of `Batch` vectors x, rounded. multiply.hpp has the interface.
+template <class Ops, class Matrix, std::size_t Batch>
+class byte_sums {
+  using Isa = typename Ops::isa;
+  using V = words<Isa>;
+  using element = typename Matrix::element;
+
+  /// A byte's low and high nibbles meet x's even and odd elements, which are kept apart.
+  static constexpr std::size_t planes = Matrix::is_packed ? 2 : 1;
+  static constexpr std::size_t per_word = 4 * planes, step = per_word * V::size;
+  static constexpr std::size_t x_block = 32;
+  static constexpr int factor = is_integer<element> ? 1 : 2;
+  static constexpr int offset = !Matrix::is_packed     ? Ops::byte_offset
+                                : !Ops::wants_unsigned ? 0
+                                : is_integer<element>  ? 8
+                                                       : 12;
+
+public:
+  static constexpr std::size_t multiple = x_block, least_columns = larger(step, x_block);
+  static constexpr std::size_t groups = 1; ///< Each takes up to 48 KiB of stack.
+  static constexpr std::size_t rows = Batch == 1 ? 4 : 2;
+  static constexpr std::size_t scale_reach = Ops::spread_reach;
+  static constexpr bool applies_scales = true;
+  static constexpr float unit = 1.0F / factor;
+
+  /// If the panel is not a whole number of steps, the last one starts early, and x counts as zero
+  /// in the columns that have been done.
+  void prepare(const Matrix& m, const float* x, std::size_t begin, std::size_t end) noexcept {
+    begin_ = begin;
+    end_ = end;
+    const std::size_t count = end - begin, whole = count - count % step;
+    const int shift = granule_shift(m.block);
+    for (std::size_t word = 0; word != V::size; ++word) {
+      const std::size_t last = end - step, column = word * per_word;
+      places_[0][word] = static_cast<std::uint32_t>(column >> shift);
+      places_[1][word] = static_cast<std::uint32_t>(((last + column) >> shift) - (last >> shift));
+    }
+    for (std::size_t b = 0; b != Batch; ++b) {
+      std::int8_t values[widest_panel + step];
+      float scales[widest_panel / x_block];
+      quantize(x + b * m.columns + begin, values, scales,
+               grouping::per_block(1, count, 1, x_block));
+      for (std::size_t at = 0; at != whole; at += step) {
+        steps_[at / step][b].fill(values + at, scales, at, 0);
+      }
+      if (whole == count) continue;
+      const std::size_t done = step - (count - whole);
+      for (std::size_t i = step; i-- != 0;)
+        values[whole + i] = i < done ? 0 : values[whole + i - done];
+      steps_[whole / step][b].fill(values + whole, scales, whole, done);
+    }
+  }
+
+  FEWBITS_INLINE std::size_t begin() const noexcept { return smaller(begin_, end_ - step); }
+  FEWBITS_INLINE std::size_t end() const noexcept { return end_; }
+
+  FEWBITS_INLINE void add(const tile<Matrix, rows>& t,
+                          reals<Isa> (&sums)[rows][Batch]) const noexcept {
+    const auto* x = steps_;
+    const V places = V::load(places_[0]);
+    std::size_t column = begin_;
+    for (; column + step <= end_; column += step) add_step(t, column, *x++, places, sums);
+    if (column != end_) add_step(t, end_ - step, *x, V::load(places_[1]), sums);
+  }
+
+private:
+  struct alignas(V::size * 4) rounded_step {
+    std::int8_t values[planes][4 * V::size];
+    std::int32_t start[V::size]; ///< Takes off what the weights' offset adds.
+    float scales[V::size];
+
+    /// Past its `zeros`, the step holds the panel's x from `first` on.
+    void fill(const std::int8_t* __restrict x, const float* x_scales, std::size_t first,
+              std::size_t zeros) noexcept {
+      for (std::size_t i = 0; i != step / planes; ++i) {
+        for (std::size_t plane = 0; plane != planes; ++plane)
+          values[plane][i] = x[i * planes + plane];
+      }
+      for (std::size_t word = 0; word != V::size; ++word) {
+        int sum = 0;
+        for (std::size_t i = 0; i != per_word; ++i) sum += x[word * per_word + i];
+        start[word] = -offset * sum;
+        scales[word] = x_scales[(first + larger(word * per_word, zeros) - zeros) / x_block];
+      }
+    }
+  };
+
+  struct integers {
+    shorts<Isa> low, high;
+  };
+
+  FEWBITS_INLINE static integers integers_at(const std::uint8_t* source) noexcept {
+    const auto bytes = shorts<Isa>::load(source);
+    if constexpr (!Matrix::is_packed) {
+      return {bytes ^ (offset * 0x0101), 0};
+    } else if constexpr (offset == 8) {
+      return {(bytes ^ 0x8888) & 0x0f0f, ((bytes ^ 0x8888) >> 4) & 0x0f0f};
+    } else {
+      static constexpr integer_table<element> table(factor, offset);
+      return {Isa::look_up(table.of, bytes & 0x0f0f),
+              Isa::look_up(table.of, (bytes >> 4) & 0x0f0f)};
+    }
+  }
+
+  FEWBITS_INLINE static void add_step(const tile<Matrix, rows>& t, std::size_t column,
+                                      const rounded_step (&xs)[Batch], const V& places,
+                                      reals<Isa> (&sums)[rows][Batch]) noexcept {
+    t.template read_ahead<step, true>(column);
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != rows; ++r) {
+      const integers w = integers_at(t.bytes(r, column));
+      const V scales = Ops::spread(t.scale(r, column), places);
+      FEWBITS_UNROLL
+      for (std::size_t b = 0; b != Batch; ++b) {
+        const rounded_step& x = xs[b];
+        const V start = offset == 0 ? V(0) : V::load(x.start);
+        const auto low = shorts<Isa>::load(x.values[0]);
+        const auto high = shorts<Isa>::load(x.values[planes - 1]);
+        const V sum =
+            planes == 1 ? Ops::dot(start, w.low, low) : Ops::dot(start, w.low, low, w.high, high);
+        const V product = Isa::multiply(Isa::int_to_float(sum), V::load(x.scales));
+        sums[r][b] = Ops::multiply_add(product, scales, sums[r][b]);
+      }
+    }
+  }
+
+  rounded_step steps_[widest_panel / step][Batch];
+  std::uint32_t places_[2][V::size]; ///< Of each word's scale: in a step, and in an early last one.
+  std::size_t begin_ = 0, end_ = 0;
+};
+
+} // namespace fewbits::detail
+// The sums of `products::exact`: weights are decoded to float, and multiplied by x as it is.
+
+#include <cstddef>
+
+namespace fewbits::detail {
+
+/// One panel of `Batch` vectors x, which lie `stride` apart. multiply.hpp has the interface.
+template <class Ops, class Matrix, std::size_t Batch, bool InBlocks>
+class float_sums {
+  using Isa = typename Ops::isa;
+  using V = reals<Isa>;
+
+public:
+  static constexpr std::size_t multiple = Isa::step, least_columns = Isa::step;
+  static constexpr std::size_t groups = Batch == 1 ? 1 : 4;
+  static constexpr std::size_t rows = Batch == 1 ? 4 : Ops::rows_in_batch;
+  static constexpr std::size_t scale_reach = 1;
+  static constexpr bool applies_scales = InBlocks;
+  static constexpr float unit = unit_of<Ops, typename Matrix::element>;
+
+  void prepare(const Matrix& m, const float* x, std::size_t begin, std::size_t end) noexcept {
+    x_ = x;
+    stride_ = m.columns;
+    begin_ = begin;
+    end_ = end;
+  }
+
+  FEWBITS_INLINE std::size_t begin() const noexcept { return begin_; }
+  FEWBITS_INLINE std::size_t end() const noexcept { return end_; }
+
+  FEWBITS_INLINE void add(const tile<Matrix, rows>& t, V (&sums)[rows][Batch]) const noexcept {
+    // A lone vector has too few sums to hide an addition's latency, so each row gets a second.
+    V seconds[rows];
+    FEWBITS_UNROLL
+    for (V& sum : seconds) sum = 0;
+
+    for (std::size_t column = begin_; column != end_; column += Isa::step) {
+      t.template read_ahead<Isa::step, InBlocks>(column);
+      if constexpr (Batch == 1) {
+        const V first = x_at(0, column), second = x_at(0, column + V::size);
+        FEWBITS_UNROLL
+        for (std::size_t r = 0; r != rows; ++r) {
+          const floats<Isa> w = t.template weights<Ops, InBlocks>(r, column);
+          sums[r][0] = Ops::multiply_add(w.first, first, sums[r][0]);
+          seconds[r] = Ops::multiply_add(w.second, second, seconds[r]);
+        }
+      } else {
+        floats<Isa> w[rows];
+        FEWBITS_UNROLL
+        for (std::size_t r = 0; r != rows; ++r) w[r] = t.template weights<Ops, InBlocks>(r, column);
+        FEWBITS_UNROLL
+        for (std::size_t k = 0; k != 2 * Batch; ++k) {
+          const std::size_t half = k / Batch, b = k % Batch;
+          const V x = x_at(b, column + half * V::size);
+          FEWBITS_UNROLL
+          for (std::size_t r = 0; r != rows; ++r) {
+            sums[r][b] = Ops::multiply_add(half == 0 ? w[r].first : w[r].second, x, sums[r][b]);
+          }
+        }
+      }
+    }
+    if constexpr (Batch == 1) {
+      FEWBITS_UNROLL
+      for (std::size_t r = 0; r != rows; ++r) sums[r][0] = sums[r][0] + seconds[r];
+    }
+  }
+
+private:
+  FEWBITS_INLINE V x_at(std::size_t vector, std::size_t column) const noexcept {
+    const V x = V::load(x_ + vector * stride_ + column);
+    return Matrix::is_packed ? Ops::nibble_order(x) : x;
+  }
+
+  const float* x_ = nullptr;
+  std::size_t stride_ = 0, begin_ = 0, end_ = 0;
+};
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+
+namespace fewbits {
+namespace linalg {
+
+enum class products {
+  exact, ///< The true weights, times x as it is.
+  int8,  ///< Where it is faster, x is rounded to 8 bits with a scale for each 32 elements.
+};
+
+} // namespace linalg
+
+namespace detail {
+
+/// How many vectors share one decoding of the weights.
+inline constexpr std::size_t group_size = 4;
+
+template <class Sums, class Matrix, std::size_t Batch>
+struct panel_product {
+  static constexpr std::size_t rows = Sums::rows;
+
+  Matrix m;
+  const Sums* groups;
+  float* y;
+
+  /// The range is of groups.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    tile_walk<Ops, Matrix, rows> tiles(m, groups->begin(), groups->end(), Sums::scale_reach,
+                                       Batch != 1);
+    const float unit = Sums::unit * tiles.unit();
+    while (tiles.next_band()) {
+      for (std::size_t g = begin; g != end; ++g) {
+        for (std::size_t row = tiles.band_begin(); row != tiles.band_end(); ++row) {
+          add_tile<Ops>(tiles.at(row), unit, g, row, tiles.spacing());
+        }
+      }
+    }
+  }
+
+private:
+  template <class Ops>
+  FEWBITS_INLINE void add_tile(const tile<Matrix, rows>& t, float unit, std::size_t group,
+                               std::size_t row, std::size_t spacing) const noexcept {
+    using V = reals<typename Ops::isa>;
+    V sums[rows][Batch];
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != rows; ++r) {
+      FEWBITS_UNROLL
+      for (V& sum : sums[r]) sum = 0;
+    }
+    groups[group].add(t, sums);
+
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != rows; ++r) {
+      const bool scales_row = Matrix::is_scaled && !Sums::applies_scales;
+      const V factor = Ops::isa::splat(scales_row ? unit * *t.scales[r] : unit);
+      FEWBITS_UNROLL
+      for (V& sum : sums[r]) sum = sum * factor;
+    }
+    float totals[rows][Batch];
+    if constexpr (Batch == 1) {
+      Ops::totals(sums[0][0], sums[1][0], sums[2][0], sums[3][0], &totals[0][0]);
+    } else {
+      FEWBITS_UNROLL
+      for (std::size_t r = 0; r != rows; ++r) {
+        Ops::totals(sums[r][0], sums[r][1], sums[r][2], sums[r][3], totals[r]);
+      }
+    }
+    float* const out = y + group * Batch * m.rows;
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != rows; ++r, row += spacing) {
+      if (row >= m.rows) break;
+      FEWBITS_UNROLL
+      for (std::size_t b = 0; b != Batch; ++b) out[b * m.rows + row] += totals[r][b];
+    }
+  }
+};
+
+/// Adds to y the product of as many columns as Sums can do, and returns their number.
+template <class Ops, class Sums, std::size_t Batch, class Matrix>
+static std::size_t add_panels(const Matrix& m, const float* x, float* y,
+                              std::size_t group_count) noexcept {
+  const std::size_t columns = m.columns - m.columns % Sums::multiple;
+  if (columns < Sums::least_columns) return 0;
+  Sums groups[Sums::groups];
+  for (std::size_t first = 0; first < group_count; first += Sums::groups) {
+    const std::size_t count = smaller(Sums::groups, group_count - first);
+    for (std::size_t begin = 0; begin < columns; begin += widest_panel) {
+      const std::size_t end = smaller(begin + widest_panel, columns);
+      for (std::size_t g = 0; g != count; ++g) {
+        groups[g].prepare(m, x + (first + g) * Batch * m.columns, begin, end);
+      }
+      Ops::run(panel_product<Sums, Matrix, Batch>{m, groups, y + first * Batch * m.rows}, 0, count);
+    }
+  }
+  return columns;
+}
+
+template <linalg::products P, std::size_t Batch, class Matrix>
+static std::size_t add_vector_product(const Matrix& m, const float* x, float* y,
+                                      std::size_t groups) noexcept {
+  if (!suits_vectors(m)) return 0;
+  if constexpr (P == linalg::products::int8 && has_integer_weights<Matrix>) {
+    const std::size_t done = with_byte_operations([&](auto operations) {
+      using Ops = decltype(operations);
+      return add_panels<Ops, byte_sums<Ops, Matrix, Batch>, Batch>(m, x, y, groups);
+    });
+    if (done != 0) return done;
+  }
+  return with_float_operations([&](auto operations) {
+    return with_blocks_or_not(m, [&](auto in_blocks) {
+      using Ops = decltype(operations);
+      return add_panels<Ops, float_sums<Ops, Matrix, Batch, decltype(in_blocks)::value>, Batch>(
+          m, x, y, groups);
+    });
+  });
+}
+
+template <linalg::products P, std::size_t Batch, class Matrix>
+static void multiply(const Matrix& m, const float* x, float* y, std::size_t groups) noexcept {
+  clear(y, groups * Batch * m.rows);
+  const std::size_t done = add_vector_product<P, Batch>(m, x, y, groups);
+  for (std::size_t b = 0; b != groups * Batch; ++b) {
+    add_scalar_product(m, done, x + b * m.columns, y + b * m.rows);
+  }
+}
+
+} // namespace detail
+
+namespace linalg {
+
+/// y = W x, where x has `w.columns()` elements and y `w.rows()`.
+template <products P = products::exact, class View>
+static void matvec(const View& w, const float* x, float* y) noexcept {
+  detail::multiply<P, 1>(stored_in(w), x, y, 1);
+}
+
+/// `matvec` for each of `batch` rows of x, giving a row of y. It is fastest at multiples of 4.
+template <products P = products::exact, class View>
+static void matmul(const View& w, const float* x, float* y, std::size_t batch) noexcept {
+  using namespace detail;
+  const std::size_t grouped = batch - batch % group_size;
+  multiply<P, group_size>(stored_in(w), x, y, grouped / group_size);
+  for (std::size_t b = grouped; b != batch; ++b) {
+    linalg::matvec<P>(w, x + b * w.columns(), y + b * w.rows());
+  }
+}
+
+} // namespace linalg
+} // namespace fewbits
+// A matrix's transpose times a vector: the sum of the rows, each times an element of x.
+
+#include <cstddef>
+
+namespace fewbits {
+namespace detail {
+
+template <class Matrix, bool InBlocks>
+struct transposed_product {
+  Matrix m;
+  const float* x;
+  float* y;
+
+  /// The range is a panel.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    const std::size_t most = m.rows - m.rows % 4;
+    add_rows<Ops, 4>(0, most, begin, end);
+    add_rows<Ops, 1>(most, m.rows - most, begin, end);
+  }
+
+private:
+  template <class Ops, std::size_t Rows>
+  FEWBITS_INLINE void add_rows(std::size_t first, std::size_t count, std::size_t begin,
+                               std::size_t end) const noexcept {
+    tile_walk<Ops, Matrix, Rows> tiles(m.slice(first, count), begin, end);
+    while (tiles.next_band()) {
+      for (std::size_t row = tiles.band_begin(); row != tiles.band_end(); ++row) {
+        add_tile(tiles, row, x + first + row, begin, end);
+      }
+    }
+  }
+
+  template <class Ops, std::size_t Rows>
+  FEWBITS_INLINE void add_tile(const tile_walk<Ops, Matrix, Rows>& tiles, std::size_t row,
+                               const float* xs, std::size_t begin, std::size_t end) const noexcept {
+    using Isa = typename Ops::isa;
+    using V = reals<Isa>;
+    const tile<Matrix, Rows> t = tiles.at(row);
+    const float unit = unit_of<Ops, typename Matrix::element> * tiles.unit();
+    V factors[Rows];
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != Rows; ++r) {
+      factors[r] = Isa::splat(xs[r * tiles.spacing()] *
+                              (Matrix::is_scaled && !InBlocks ? unit * *t.scales[r] : unit));
+    }
+    for (std::size_t column = begin; column != end; column += Isa::step) {
+      t.template read_ahead<Isa::step, InBlocks>(column);
+      V first = V::load(y + column), second = V::load(y + column + V::size);
+      if constexpr (Matrix::is_packed) {
+        first = Ops::nibble_order(first);
+        second = Ops::nibble_order(second);
+      }
+      FEWBITS_UNROLL
+      for (std::size_t r = 0; r != Rows; ++r) {
+        const floats<Isa> w = t.template weights<Ops, InBlocks>(r, column);
+        first = Ops::multiply_add(w.first, factors[r], first);
+        second = Ops::multiply_add(w.second, factors[r], second);
+      }
+      (Matrix::is_packed ? Ops::natural_order(first) : first).store(y + column);
+      (Matrix::is_packed ? Ops::natural_order(second) : second).store(y + column + V::size);
+    }
+  }
+};
+
+/// Adds to y the columns that vectors can do, and returns their number.
+template <class Matrix>
+static std::size_t add_vector_transposed(const Matrix& m, const float* x, float* y) noexcept {
+  if (!suits_vectors(m)) return 0;
+  return with_float_operations([&](auto operations) {
+    return with_blocks_or_not(m, [&](auto in_blocks) {
+      using Ops = decltype(operations);
+      const transposed_product<Matrix, decltype(in_blocks)::value> job{m, x, y};
+      const std::size_t columns = m.columns - m.columns % Ops::isa::step;
+      for (std::size_t begin = 0; begin < columns; begin += widest_panel) {
+        Ops::run(job, begin, smaller(begin + widest_panel, columns));
+      }
+      return columns;
+    });
+  });
+}
+
+} // namespace detail
+
+namespace linalg {
+
+/// y = W^T x, where x has `w.rows()` elements and y `w.columns()`. The products are exact.
+template <class View>
+static void matvec_transposed(const View& w, const float* x, float* y) noexcept {
+  using namespace detail;
+  clear(y, w.columns());
+  add_scalar_transposed(stored_in(w), add_vector_transposed(stored_in(w), x, y), x, y);
+}
+
+} // namespace linalg
+} // namespace fewbits
+// Scaled tensors: the scan for a scale, quantisation per tensor, channel, block or tile, and the
+// MX and NVFP4 formats.
+//
+//     const auto rows = fewbits::grouping::per_channel(1, height, width);
+//     fewbits::quantize(weights, small, scales, rows);      // small[i] = weights[i] / its scale
+//     fewbits::dequantize(small, restored, scales, rows);
+//
+// Scaling is float arithmetic, in the default floating-point environment, and gives the same
+// result on every instruction set. Elements are float, any `basic_float` or integers. Buffers must
+// not overlap. Nothing here allocates.
+
+// Quantisation with the types and the scheme known only at run time. Each call gives the same
+// bytes as its typed form. A double is rounded to float first, and stops at the largest float.
+//
+// Every function here is a template, so that only a caller pays to compile it.
+
+// Arrays whose type is known only at run time, for the encoder and the decoder: see arrays.hpp.
+// They go through float a chunk at a time, which gives the same bits as the typed kernels.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// Values of any dtype. Void is void, or const void.
+template <class Void>
+struct any_values {
+  Void* data;
+  dtype type;
+
+  any_values operator+(std::size_t count) const noexcept {
+    using byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
+    return {static_cast<byte*>(data) + count * size_of(type), type};
+  }
+};
+
+/// The elements of any scheme. Byte is std::uint8_t, or that with const.
+template <class Byte>
+struct any_elements {
+  Byte* bytes;
+  const scheme* held;
+  saturation overflow = saturation::finite;
+  std::size_t first = 0;
+
+  any_elements operator+(std::size_t count) const noexcept {
+    return {bytes, held, overflow, first + count};
+  }
+
+  Byte* unpacked() const noexcept { return bytes + held->element_bytes(first); }
+
+  template <class Element>
+  nibbles<Element, Byte> packed() const noexcept {
+    return {bytes, first};
+  }
+};
+
+/// A double beyond float's range becomes the largest float.
+template <class Void>
+FEWBITS_INLINE std::uint32_t bits_at(any_values<Void> source, std::size_t index) noexcept {
+  switch (source.type) {
+  case dtype::float32: return load<std::uint32_t>(source.data, index);
+  case dtype::float16: return bits_at(static_cast<const float16*>(source.data), index);
+  case dtype::bfloat16: return bits_at(static_cast<const bfloat16*>(source.data), index);
+  default:
+    const layout& from = layout_of(source.type);
+    const auto code = load_code<std::uint64_t>(source.data, index, from);
+    return static_cast<std::uint32_t>(transcode(code, from, binary32(), {saturation::keep_inf}));
+  }
+}
+
+/// Calls visit(first, length, floats) for each chunk.
+template <class Void, class Visit>
+static void for_each_widened(any_values<Void> source, std::size_t count, Visit visit) noexcept {
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    const void* values = (source + first).data;
+    alignas(64) float widened[chunk_size];
+    if (source.type != dtype::float32) {
+      fewbits::convert(values, source.type, widened, dtype::float32, length, saturation::keep_inf);
+      values = widened;
+    }
+    visit(first, length, static_cast<const float*>(values));
+  });
+}
+
+template <non_finite NonFinite, class Void, class Runs>
+static void scan_magnitudes(any_values<Void> source, std::size_t count, float* largest,
+                            Runs runs) noexcept {
+  for_each_widened(source, count, [&](std::size_t first, std::size_t length, const float* values) {
+    scan_magnitudes<NonFinite>(values, length, largest + runs.run_of(first), runs);
+  });
+}
+
+static constexpr grid grid_of(const scheme& held) noexcept {
+  return held.is_integer ? integer_grid(held.bits) : grid_of(layout_of(held.element));
+}
+
+template <class Byte>
+static grid grid_in(any_elements<Byte> target) noexcept {
+  return grid_of(*target.held);
+}
+
+template <class Byte>
+static void clear(any_elements<Byte> target, std::size_t count) noexcept {
+  if (target.held->bits == 4) return clear(target.template packed<int4_code>(), count);
+  clear(target.unpacked(), target.held->element_bytes(count));
+}
+
+/// The target says how it saturates, so S plays no part.
+template <scaling_op Op, saturation S, class Void, class Byte, class Runs>
+static void apply_scales(any_values<Void> source, any_elements<Byte> target, std::size_t count,
+                         const float* scales, Runs runs) noexcept {
+  const scheme& to = *target.held;
+  for_each_widened(source, count, [&](std::size_t first, std::size_t length, const float* values) {
+    const any_elements<Byte> part = target + first;
+    const auto scale_into = [&](auto result) {
+      apply_scales<Op, saturation::none>(values, result, length, scales + runs.run_of(first), runs);
+    };
+    if constexpr (Op == scaling_op::divide) {
+      if (to == scheme::int4()) return scale_into(part.template packed<int4_code>());
+      if (to.is_integer) return scale_into(reinterpret_cast<std::int8_t*>(part.unpacked()));
+    }
+    alignas(64) float scaled[chunk_size];
+    float4_e2m1fn loose[chunk_size];
+    scale_into(scaled);
+    void* const narrow = to.bits == 4 ? static_cast<void*>(loose) : part.unpacked();
+    fewbits::convert(scaled, dtype::float32, narrow, to.element, length, target.overflow);
+    if (to.bits == 4) put(part.template packed<float4_e2m1fn>(), loose, length);
+  });
+}
+
+template <scaling_op Op, saturation S, class Byte, class Void, class Runs>
+static void apply_scales(any_elements<Byte> source, any_values<Void> target, std::size_t count,
+                         const float* scales, Runs runs) noexcept {
+  const scheme& from = *source.held;
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    const any_elements<Byte> part = source + first;
+    void* const result = (target + first).data;
+    alignas(64) float restored[chunk_size];
+    float* const products = target.type == dtype::float32 ? static_cast<float*>(result) : restored;
+    const auto scale = [&](auto elements) {
+      apply_scales<Op, S>(elements, products, length, scales + runs.run_of(first), runs);
+    };
+    if (from == scheme::int4()) {
+      scale(part.template packed<int4_code>());
+    } else if (from.is_integer) {
+      scale(reinterpret_cast<const std::int8_t*>(part.unpacked()));
+    } else if (from.bits == 4) {
+      scale(part.template packed<float4_e2m1fn>());
+    } else {
+      for_each_widened(any_values<const void>{part.unpacked(), from.element}, length,
+                       [&](std::size_t, std::size_t, const float* values) { scale(values); });
+    }
+    if (products != result) fewbits::convert(restored, dtype::float32, result, target.type, length);
+  });
+}
+
+} // namespace fewbits::detail
+// The scales of the block formats, and the one encoder and decoder that use them.
+//
+// Each kind of scale is a struct with:
+//
+//     stored, runs, narrowing                  its type, its blocks, how elements are made
+//     choose(source, count, largest, scales, grid, rule)   from the blocks' largest magnitudes
+//     to_narrow(scales, factors, blocks)       what `narrowing` applies to a block's values
+//     to_restore(scales, factors, blocks)      what its elements are multiplied by
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+namespace {
+
+/// Block number `index` of `count` elements.
+constexpr group block_at(std::size_t index, std::size_t size, std::size_t count) noexcept {
+  return {index * size, smaller(size, count - index * size)};
+}
+
+struct mx_scales {
+  using stored = float8_e8m0fnu;
+  static constexpr std::size_t block = mx_block_size;
+  static constexpr aligned_runs runs{5};
+  static constexpr scaling_op narrowing = scaling_op::multiply;
+
+  template <class Source>
+  static void choose(Source source, std::size_t count, const float* largest, stored* scales,
+                     const grid& values, scale_rule rule) noexcept {
+    // A larger scale still has a coarser grid, and a smaller one clips by half.
+    static constexpr float same_or_double[candidate_count] = {1, 2, 2, 2, 2, 2, 2, 2,
+                                                              2, 2, 2, 2, 2, 2, 2, 2};
+    const int top_exponent = static_cast<int>(code_of(values.highest) >> 23) - 127;
+    for (std::size_t b = 0; b != run_count(count, block); ++b) {
+      const auto field = static_cast<int>(code_of(largest[b]) >> 23);
+      int code = field == 255 ? 255 : larger(field - top_exponent, 0);
+      // In float's last binade, rounding up would restore to infinity.
+      if (rule != scale_rule::standard && field < 254 &&
+          largest[b] * power(254 - code) > values.highest) {
+        const bool stays = rule == scale_rule::least_error && is_searchable(power(code), values) &&
+                           best_candidate(source, block_at(b, block, count), values,
+                                          {power(code), same_or_double}) == 0;
+        if (!stays) ++code;
+      }
+      scales[b] = from_code<stored>(code);
+    }
+  }
+
+  /// The reciprocals, which are exact.
+  template <class Float>
+  static void to_narrow(const stored* scales, Float* factors, std::size_t blocks) noexcept {
+    for (std::size_t b = 0; b != blocks; ++b) factors[b] = power(254 - scales[b].bits());
+  }
+
+  template <class Float>
+  static void to_restore(const stored* scales, Float* factors, std::size_t blocks) noexcept {
+    fewbits::convert(scales, factors, blocks);
+  }
+
+private:
+  /// 2^(code - 127), which for the code 0 is a subnormal.
+  static float power(int code) noexcept {
+    return from_code<float>(larger(exponent_step(code), exponent_step(1) / 2));
+  }
+};
+
+struct nvfp4_scales {
+  using stored = float8_e4m3fn;
+  static constexpr std::size_t block = nvfp4_block_size;
+  static constexpr aligned_runs runs{4};
+  static constexpr scaling_op narrowing = scaling_op::divide;
+
+  float tensor_scale;
+
+  template <class Source>
+  void choose(Source source, std::size_t count, const float* largest, stored* scales,
+              const grid& values, scale_rule rule) const noexcept {
+    const std::size_t blocks = run_count(count, block);
+    // This policy turns an infinity into the NaN that its block should get.
+    convert_scaled<saturation::keep_inf>(largest, scales, blocks, values.highest * tensor_scale);
+    for (std::size_t b = 0; b != blocks; ++b) {
+      if (rule != scale_rule::standard && largest[b] != 0 && !isnan(scales[b])) {
+        scales[b] = by_rule(source, block_at(b, block, count), largest[b], scales[b], values, rule);
+      }
+      constexpr stored one(1);
+      if (scales[b].bits() == 0) scales[b] = one;
+    }
+  }
+
+  template <class Float>
+  void to_restore(const stored* scales, Float* factors, std::size_t blocks) const noexcept {
+    restore_scaled(scales, factors, blocks, tensor_scale);
+  }
+
+  template <class Float>
+  void to_narrow(const stored* scales, Float* factors, std::size_t blocks) const noexcept {
+    to_restore(scales, factors, blocks);
+  }
+
+private:
+  template <class Source>
+  stored by_rule(Source source, const group& where, float largest, stored nearest,
+                 const grid& values, scale_rule rule) const noexcept {
+    const value_table<stored>& table = values_of<stored>;
+    constexpr std::size_t last = layout_of<stored>().max_code;
+    const std::size_t code = larger<std::size_t>(nearest.bits() & 0x7f, 1);
+    if (rule == scale_rule::no_clipping) {
+      const bool clips = largest / (table.of[code] * tensor_scale) > values.highest;
+      return from_code<stored>(smaller(code + (clips ? 1 : 0), last));
+    }
+    if (!is_searchable(tensor_scale, values)) return nearest;
+    // The codes from 4 below the nearest, which clips by a third, to more than its double.
+    const std::size_t first = smaller(larger<std::size_t>(code, 5) - 4, last + 1 - candidate_count);
+    return from_code<stored>(
+        first + best_candidate(source, where, values, {tensor_scale, table.of + first}));
+  }
+};
+
+} // namespace
+
+/// A block with a NaN scale gets zero elements.
+template <class Scales, class Source, class Target>
+static void narrow_blocks(const Scales& kind, Source source, Target target,
+                          const typename Scales::stored* scales, std::size_t count) noexcept {
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    const auto* const chunk_scales = scales + first / Scales::block;
+    const std::size_t blocks = run_count(length, Scales::block);
+    float factors[chunk_size / Scales::block];
+    kind.to_narrow(chunk_scales, factors, blocks);
+    apply_scales<Scales::narrowing, saturation::finite>(source + first, target + first, length,
+                                                        factors, Scales::runs);
+    for (std::size_t b = 0; b != blocks; ++b) {
+      if (!isnan(chunk_scales[b])) continue;
+      const group lost = block_at(b, Scales::block, length);
+      clear(target + (first + lost.first), lost.length);
+    }
+  });
+}
+
+template <class Scales, class Source, class Target>
+static void quantize_blocks(const Scales& kind, Source source, Target target,
+                            typename Scales::stored* scales, std::size_t count,
+                            scale_rule rule) noexcept {
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    auto* const chunk_scales = scales + first / Scales::block;
+    float largest[chunk_size / Scales::block] = {};
+    scan_magnitudes<non_finite::keep>(source + first, length, largest, Scales::runs);
+    kind.choose(source + first, length, largest, chunk_scales, grid_in(target), rule);
+    narrow_blocks(kind, source + first, target + first, chunk_scales, length);
+  });
+}
+
+template <class Scales, class Source, class Target>
+static void restore_blocks(const Scales& kind, Source source, Target target,
+                           const typename Scales::stored* scales, std::size_t count) noexcept {
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    float factors[chunk_size / Scales::block];
+    kind.to_restore(scales + first / Scales::block, factors, run_count(length, Scales::block));
+    apply_scales<scaling_op::multiply, saturation::none>(source + first, target + first, length,
+                                                         factors, Scales::runs);
+  });
+}
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits {
+
+struct quantize_options {
+  scale_rule rule = scale_rule::standard;
+  saturation overflow = saturation::finite; ///< Integers and the block formats always saturate.
+  float tensor_scale = 1;                   ///< For NVFP4: see `nvfp4_tensor_scale`.
+};
+
+namespace detail {
+
+/// Whether the encoder and the decoder can do this.
+template <class Groups>
+static constexpr bool suits(const scheme& held, const Groups& groups) noexcept {
+  if (held.scales == scale_format::none) return true;
+  if (held.element == dtype::float64) return false;
+  if constexpr (std::is_same_v<Groups, grouping>) {
+    return held.block == 0 || (groups.block == held.block && groups.inner == 1);
+  } else {
+    return held.block == 0;
+  }
+}
+
+/// For a block format, calls visit(kind of scales, first element, count, first scale) for each
+/// stretch that has no short block inside it.
+template <class Groups, class Visit>
+static void for_each_row(const scheme& held, [[maybe_unused]] const Groups& groups,
+                         [[maybe_unused]] float tensor_scale, [[maybe_unused]] Visit visit) noexcept {
+  if constexpr (std::is_same_v<Groups, grouping>) {
+    const std::size_t total = groups.element_count();
+    const std::size_t length = groups.extent % held.block == 0 ? total : groups.extent;
+    for (std::size_t first = 0, scale = 0; first != total; first += length) {
+      if (held.scales == scale_format::mx) visit(mx_scales{}, first, length, scale);
+      if (held.scales == scale_format::nvfp4) visit(nvfp4_scales{tensor_scale}, first, length, scale);
+      scale += run_count(length, held.block);
+    }
+  }
+}
+
+template <class Scales, class Void>
+static auto* stored_as(const Scales&, Void* scales) noexcept {
+  using stored = typename Scales::stored;
+  return static_cast<std::conditional_t<std::is_const_v<Void>, const stored, stored>*>(scales);
+}
+
+template <class Void>
+static any_elements<std::uint8_t> elements_at(Void* elements, const scheme& to,
+                                              const quantize_options& options) noexcept {
+  return {static_cast<std::uint8_t*>(elements), &to,
+          to.block == 0 ? options.overflow : saturation::finite};
+}
+
+} // namespace detail
+
+/// The largest finite magnitude, or 0 if there is none.
+template <class Void = void>
+[[nodiscard]] static float max_magnitude(const void* data, dtype type, std::size_t count) noexcept {
+  using namespace detail;
+  float largest = 0;
+  scan_magnitudes<non_finite::skip>(any_values<const Void>{data, type}, count, &largest,
+                                    aligned_runs{});
+  return largest;
+}
+
+/// Raises each of `groups.scale_count()` values to its group's largest finite magnitude.
+template <class Groups = grouping>
+static void update_max_magnitudes(const void* data, dtype type, float* largest,
+                                  const Groups& groups) noexcept {
+  using namespace detail;
+  scan_groups<non_finite::skip>(any_values<const void>{data, type}, largest, groups);
+}
+
+/// The standard float scale for this largest magnitude.
+[[nodiscard]] constexpr float scale_for(const scheme& to, float largest) noexcept {
+  return detail::scale_between(largest, detail::grid_of(to).highest);
+}
+
+/// Converts with the caller's scales, which are stored as the scheme says.
+///
+/// A block format takes `grouping::per_block(rows, columns, 1, to.block)`. With any other, or with
+/// float64 elements to scale, this and the next two return false and write nothing.
+template <class Groups = grouping>
+[[nodiscard]] static bool
+quantize_with_scales(const void* source, dtype from, void* elements, const void* scales,
+                     const scheme& to, const Groups& groups,
+                     const quantize_options& options = {}) noexcept {
+  using namespace detail;
+  if (!suits(to, groups)) return false;
+  const any_values<const void> values{source, from};
+  const auto target = elements_at(elements, to, options);
+  if (to.scales == scale_format::none) {
+    fewbits::convert(source, from, elements, to.element, groups.element_count(), options.overflow);
+  } else if (to.scales == scale_format::float32) {
+    scale_groups<scaling_op::divide, saturation::finite>(values, target,
+                                                         static_cast<const float*>(scales), groups);
+  } else {
+    for_each_row(to, groups, options.tensor_scale,
+                 [&](auto kind, std::size_t first, std::size_t count, std::size_t scale) {
+                   narrow_blocks(kind, values + first, target + first,
+                                 stored_as(kind, scales) + scale, count);
+                 });
+  }
+  return true;
+}
+
+/// Chooses the scales and converts. `elements` receives `to.element_bytes(groups.element_count())`
+/// bytes, and `scales` `to.scale_bytes(groups.scale_count())`.
+template <class Groups = grouping>
+[[nodiscard]] static bool quantize(const void* source, dtype from, void* elements, void* scales,
+                                   const scheme& to, const Groups& groups,
+                                   const quantize_options& options = {}) noexcept {
+  using namespace detail;
+  if (!suits(to, groups)) return false;
+  const any_values<const void> values{source, from};
+  const auto target = elements_at(elements, to, options);
+  if (to.scales == scale_format::none) {
+    fewbits::convert(source, from, elements, to.element, groups.element_count(), options.overflow);
+  } else if (to.scales == scale_format::float32) {
+    quantize_groups<saturation::finite>(values, target, static_cast<float*>(scales), groups,
+                                        options.rule);
+  } else {
+    for_each_row(to, groups, options.tensor_scale,
+                 [&](auto kind, std::size_t first, std::size_t count, std::size_t scale) {
+                   quantize_blocks(kind, values + first, target + first,
+                                   stored_as(kind, scales) + scale, count, options.rule);
+                 });
+  }
+  return true;
+}
+
+template <class Groups = grouping>
+[[nodiscard]] static bool dequantize(const void* elements, const void* scales, const scheme& from,
+                                     void* target, dtype to, const Groups& groups,
+                                     float tensor_scale = 1) noexcept {
+  using namespace detail;
+  if (!suits(from, groups)) return false;
+  const any_elements<const std::uint8_t> source{static_cast<const std::uint8_t*>(elements), &from};
+  const any_values<void> values{target, to};
+  if (from.scales == scale_format::none) {
+    fewbits::convert(elements, from.element, target, to, groups.element_count());
+  } else if (from.scales == scale_format::float32) {
+    scale_groups<scaling_op::multiply, saturation::none>(source, values,
+                                                         static_cast<const float*>(scales), groups);
+  } else {
+    for_each_row(from, groups, tensor_scale,
+                 [&](auto kind, std::size_t first, std::size_t count, std::size_t scale) {
+                   restore_blocks(kind, source + first, values + first,
+                                  stored_as(kind, scales) + scale, count);
+                 });
+  }
+  return true;
+}
+
 } // namespace fewbits
 // What a conversion cost, from the values before it and those restored after it.
 
@@ -3812,323 +7025,53 @@ measure_loss(const float* before, const float* after, std::size_t count,
 }
 
 } // namespace fewbits
-// The scan for largest magnitudes, from which scales are chosen.
-
-#include <cstddef>
-#include <type_traits>
-
-namespace fewbits {
-namespace detail {
-
-enum class non_finite { skip, keep };
-
-/// Raises largest[run] to each run's largest magnitude. Floats without their sign sort as their
-/// bits do, with infinity and then NaN on top.
-template <class T, non_finite NonFinite, class Runs>
-struct magnitude_scan {
-  static constexpr layout from = layout_of<T>();
-
-  const T* source;
-  float* largest;
-  Runs runs;
-
-  FEWBITS_INLINE bool may_repeat() const noexcept {
-    return runs.is_single() || std::is_same_v<Runs, unit_runs>;
-  }
-
-  FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
-    for (std::size_t i = begin; i != end; ++i) {
-      const std::uint32_t bits = code_of(cast_value<float>(source[i])) & float_magnitude;
-      if (NonFinite == non_finite::keep || bits < float_infinity) raise(i, bits);
-    }
-  }
-
-  template <class Isa>
-  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
-    words<Isa> so_far = 0;
-    for (std::size_t i = begin; i != end; i += Isa::step) {
-      const floats<Isa> x = read<Isa, reader_for(from)>(source, i, from);
-      take(x.first, i, so_far);
-      take(x.second, i + words<Isa>::size, so_far);
-    }
-    if constexpr (std::is_same_v<Runs, aligned_runs>) raise(end - 1, Isa::largest_lane(so_far));
-  }
-
-private:
-  FEWBITS_INLINE void raise(std::size_t index, std::uint32_t bits) const noexcept {
-    const std::size_t at = runs.run_of(index);
-    store(largest, at, larger(load<std::uint32_t>(largest, at), bits));
-  }
-
-  template <class Isa>
-  FEWBITS_INLINE void take(const words<Isa>& x, std::size_t index,
-                           words<Isa>& so_far) const noexcept {
-    words<Isa> bits = x & float_magnitude;
-    if (NonFinite == non_finite::skip) bits = if_greater(float_infinity, bits, bits, 0);
-    if constexpr (std::is_same_v<Runs, unit_runs>) {
-      max(bits, words<Isa>::load(largest + index)).store(largest + index);
-    } else {
-      static_assert(words<Isa>::size <= aligned_runs::shortest);
-      so_far = max(so_far, bits);
-      if (runs.starts_at(index + words<Isa>::size)) {
-        raise(index, Isa::largest_lane(so_far));
-        so_far = 0;
-      }
-    }
-  }
-};
-
-template <non_finite NonFinite, class T, class Runs>
-static void scan_magnitudes(const T* source, std::size_t count, float* largest,
-                            Runs runs) noexcept {
-  if constexpr (check_scalable<T>()) {
-    run(magnitude_scan<T, NonFinite, Runs>{source, largest, runs}, count);
-  }
-}
-
-} // namespace detail
-
-/// The largest finite magnitude, or 0 if there is none.
-template <class T>
-[[nodiscard]] static float max_magnitude(const T* data, std::size_t count) noexcept {
-  float largest = 0;
-  detail::scan_magnitudes<detail::non_finite::skip>(data, count, &largest, detail::aligned_runs{});
-  return largest;
-}
-
-/// Raises largest[i] to the magnitude of row[i], if that is finite. Starting from zeros, one call
-/// per row finds the largest magnitude of each column.
-template <class T>
-static void update_max_magnitudes(const T* row, float* largest, std::size_t count) noexcept {
-  detail::scan_magnitudes<detail::non_finite::skip>(row, count, largest, detail::unit_runs{});
-}
-
-namespace detail {
-
-FEWBITS_INLINE constexpr float scale_between(float largest, float target_largest) noexcept {
-  constexpr std::uint32_t least_normal = exponent_step(1);
-  if (!(largest > 0) || code_of(largest) >= float_infinity) return 1;
-  std::uint32_t bits = code_of(largest / target_largest);
-  // At the very top of float's range, a scale that was rounded up would restore to infinity.
-  if (code_of(largest) >= float_infinity - 2 || bits == float_infinity) --bits;
-  return from_code<float>(larger(bits, least_normal));
-}
-
-} // namespace detail
-
-/// The scale that takes the magnitude `largest` to To's largest value. It is always a positive,
-/// normal float, and is 1 if `largest` is not positive and finite.
-template <class To>
-[[nodiscard]] FEWBITS_INLINE constexpr float scale_for(float largest) noexcept {
-  constexpr float target_largest = std::numeric_limits<To>::max();
-  return detail::scale_between(largest, target_largest);
-}
-
-} // namespace fewbits
 // The block formats MXFP8, MXFP6, MXFP4 and NVFP4.
 //
 // Blocks run along the array, and the last may be short. For a matrix whose rows are not a whole
 // number of blocks, call once per row. A block that holds a NaN or an infinity gets a NaN scale
 // and zero elements, so all of it comes back as NaN: 4- and 6-bit elements cannot say NaN.
 
-// Conversion with given scales.
-
-#include <cstddef>
-#include <type_traits>
-
-namespace fewbits {
-namespace detail {
-
-enum class scaling_op { divide, multiply };
-
-template <scaling_op Op, saturation S, class From, class To, class Runs>
-struct scaling : wants_interleaving {
-  static constexpr layout from = layout_of<From>();
-  static constexpr layout to = layout_of<To>();
-  static constexpr policy how{S};
-
-  const From* source;
-  To* target;
-  const float* scales;
-  Runs runs;
-
-  FEWBITS_INLINE bool may_repeat() const noexcept {
-    return runs.is_single() || std::is_same_v<Runs, unit_runs>;
-  }
-
-  FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
-    for (std::size_t i = begin; i != end; ++i) {
-      const auto x = cast_value<float>(source[i]);
-      const float scale = scales[runs.run_of(i)];
-      target[i] = cast_value<To, S>(Op == scaling_op::divide ? x / scale : x * scale);
-    }
-  }
-
-  template <class Isa>
-  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
-    for (std::size_t i = begin; i != end; i += Isa::step) {
-      const floats<Isa> x = read<Isa, reader_for(from)>(source, i, from);
-      const floats<Isa> scaled{apply(x.first, i), apply(x.second, i + words<Isa>::size)};
-      write<Isa, writer_for(to, how)>(target, i, scaled, binary32(), to, how);
-    }
-  }
-
-private:
-  template <class Isa>
-  FEWBITS_INLINE words<Isa> scales_from(std::size_t index) const noexcept {
-    if constexpr (std::is_same_v<Runs, unit_runs>) {
-      return words<Isa>::load(scales + index);
-    } else if constexpr (is_doubled<Isa>) {
-      return Isa::template join<std::uint32_t>(scale_at(index),
-                                               scale_at(index + words<Isa>::size / 2));
-    } else {
-      return scale_at(index);
-    }
-  }
-
-  FEWBITS_INLINE std::uint32_t scale_at(std::size_t index) const noexcept {
-    return load<std::uint32_t>(scales, runs.run_of(index));
-  }
-
-  template <class Isa>
-  FEWBITS_INLINE words<Isa> apply(const words<Isa>& x, std::size_t index) const noexcept {
-    const words<Isa> scale = scales_from<Isa>(index);
-    return Op == scaling_op::divide ? Isa::divide(x, scale) : Isa::multiply(x, scale);
-  }
-};
-
-template <scaling_op Op, saturation S, class From, class To, class Runs>
-static void apply_scales(const From* source, To* target, std::size_t count, const float* scales,
-                         Runs runs) noexcept {
-  if constexpr (check_scalable<From, To>()) {
-    run(scaling<Op, S, From, To, Runs>{{}, source, target, scales, runs}, count);
-  }
-}
-
-} // namespace detail
-
-/// Sets target[i] to `cast<To, S>(float(source[i]) / scale)`, as ONNX's QuantizeLinear does.
-template <saturation S = saturation::finite, class From, class To>
-static void convert_scaled(const From* source, To* target, std::size_t count,
-                           float scale) noexcept {
-  using namespace detail;
-  apply_scales<scaling_op::divide, S>(source, target, count, &scale, aligned_runs{});
-}
-
-/// The same, with a scale for each element.
-template <saturation S = saturation::finite, class From, class To>
-static void convert_scaled(const From* source, To* target, std::size_t count,
-                           const float* scales) noexcept {
-  using namespace detail;
-  apply_scales<scaling_op::divide, S>(source, target, count, scales, unit_runs{});
-}
-
-/// Sets target[i] to `cast<To>(float(source[i]) * scale)`, which undoes `convert_scaled`.
-template <class From, class To>
-static void restore_scaled(const From* source, To* target, std::size_t count,
-                           float scale) noexcept {
-  using namespace detail;
-  apply_scales<scaling_op::multiply, saturation::none>(source, target, count, &scale,
-                                                       aligned_runs{});
-}
-
-/// The same, with a scale for each element.
-template <class From, class To>
-static void restore_scaled(const From* source, To* target, std::size_t count,
-                           const float* scales) noexcept {
-  using namespace detail;
-  apply_scales<scaling_op::multiply, saturation::none>(source, target, count, scales, unit_runs{});
-}
-
-} // namespace fewbits
-
 #include <cstddef>
 #include <cstdint>
 
 namespace fewbits {
-
-inline constexpr std::size_t mx_block_size = 32;
-inline constexpr std::size_t nvfp4_block_size = 16;
 
 /// How many scales `count` elements need.
 constexpr std::size_t block_count(std::size_t count, std::size_t block_size) noexcept {
   return detail::run_count(count, block_size);
 }
 
-namespace detail {
-
-inline constexpr aligned_runs mx_runs{5};
-inline constexpr aligned_runs nvfp4_runs{4};
-
-template <class Element, class Scale>
-static void clear_nan_blocks(Element* elements, std::size_t count, const Scale* scales,
-                             std::size_t block_size) noexcept {
-  for (std::size_t first = 0; first < count; first += block_size, ++scales) {
-    if (!isnan(*scales)) continue;
-    for (std::size_t i = first; i != smaller(first + block_size, count); ++i) elements[i] = {};
-  }
-}
-
-} // namespace detail
-
 /// Quantises to an MX format, such as MXFP8 with float8_e4m3fn or float8_e5m2 elements.
-/// A block's scale is 2^(floor(log2(its largest magnitude)) - Element's top exponent), and at
-/// least 2^-127. Elements saturate, which can clip the largest.
+/// A block's standard scale is 2^(floor(log2(its largest magnitude)) - Element's top exponent), and
+/// at least 2^-127. Elements saturate, which can clip the largest; the other rules may double it.
 template <class From, class Element>
 static void quantize_mx(const From* source, Element* elements, float8_e8m0fnu* scales,
-                        std::size_t count) noexcept {
-  using namespace detail;
-  constexpr int top_exponent = layout_of<Element>().max_exponent;
-  static_assert(top_exponent >= 1, "fewbits: an MX element must reach 2; choose a smaller bias");
-
-  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
-    float8_e8m0fnu* const chunk_scales = scales + first / mx_block_size;
-    float factors[chunk_size / mx_block_size] = {};
-    scan_magnitudes<non_finite::keep>(source + first, length, factors, mx_runs);
-    for (std::size_t b = 0; b != block_count(length, mx_block_size); ++b) {
-      const auto field = static_cast<int>(code_of(factors[b]) >> 23);
-      const int code = larger(field - top_exponent, 0);
-      chunk_scales[b] = from_code<float8_e8m0fnu>(field == 255 ? 255 : code);
-      // The reciprocal is exact, and unlike the least scale it is a normal float.
-      factors[b] = from_code<float>(exponent_step(254 - code));
-    }
-    apply_scales<scaling_op::multiply, saturation::finite>(source + first, elements + first, length,
-                                                           factors, mx_runs);
-    clear_nan_blocks(elements + first, length, chunk_scales, mx_block_size);
-  });
+                        std::size_t count, scale_rule rule = scale_rule::standard) noexcept {
+  static_assert(detail::layout_of<Element>().max_exponent >= 1,
+                "fewbits: an MX element must reach 2; choose a smaller bias");
+  detail::quantize_blocks(detail::mx_scales{}, source, elements, scales, count, rule);
 }
 
 template <class Element, class To>
 static void dequantize_mx(const Element* elements, To* target, const float8_e8m0fnu* scales,
                           std::size_t count) noexcept {
-  using namespace detail;
-  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
-    float factors[chunk_size / mx_block_size];
-    fewbits::convert(scales + first / mx_block_size, factors, block_count(length, mx_block_size));
-    apply_scales<scaling_op::multiply, saturation::none>(elements + first, target + first, length,
-                                                         factors, mx_runs);
-  });
+  detail::restore_blocks(detail::mx_scales{}, elements, target, scales, count);
 }
 
 /// `quantize_mx` to float4_e2m1fn, packed into `packed_size(count)` bytes.
 template <class From>
 static void quantize_mxfp4(const From* source, std::uint8_t* packed, float8_e8m0fnu* scales,
-                           std::size_t count) noexcept {
-  detail::for_each_chunk(count, [&](std::size_t first, std::size_t length) {
-    float4_e2m1fn elements[detail::chunk_size];
-    quantize_mx(source + first, elements, scales + first / mx_block_size, length);
-    pack_nibbles(elements, packed + first / 2, length);
-  });
+                           std::size_t count, scale_rule rule = scale_rule::standard) noexcept {
+  using namespace detail;
+  quantize_blocks(mx_scales{}, source, nibbles<float4_e2m1fn>{packed}, scales, count, rule);
 }
 
 template <class To>
 static void dequantize_mxfp4(const std::uint8_t* packed, To* target, const float8_e8m0fnu* scales,
                              std::size_t count) noexcept {
-  detail::for_each_chunk(count, [&](std::size_t first, std::size_t length) {
-    float4_e2m1fn elements[detail::chunk_size];
-    unpack_nibbles(packed + first / 2, elements, length);
-    dequantize_mx(elements, target + first, scales + first / mx_block_size, length);
-  });
+  using namespace detail;
+  const nibbles<float4_e2m1fn, const std::uint8_t> elements{packed};
+  restore_blocks(mx_scales{}, elements, target, scales, count);
 }
 
 /// NVFP4's scale for a tensor with this largest magnitude: largest / (6 * 448), or 1 for 0.
@@ -4137,38 +7080,24 @@ static void dequantize_mxfp4(const std::uint8_t* packed, To* target, const float
 }
 
 /// Quantises to NVFP4: packed float4_e2m1fn elements, each worth element * (block scale * tensor
-/// scale). A block's scale is its largest magnitude / (6 * tensor scale), or 1 if that rounds to 0.
+/// scale). A block's standard scale is its largest magnitude / (6 * tensor scale), or 1 if that
+/// rounds to 0.
 template <class From>
 static void quantize_nvfp4(const From* source, std::uint8_t* packed, float8_e4m3fn* scales,
-                           std::size_t count, float tensor_scale) noexcept {
+                           std::size_t count, float tensor_scale,
+                           scale_rule rule = scale_rule::standard) noexcept {
   using namespace detail;
-  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
-    float8_e4m3fn* const chunk_scales = scales + first / nvfp4_block_size;
-    const std::size_t blocks = block_count(length, nvfp4_block_size);
-    float factors[chunk_size / nvfp4_block_size] = {};
-    scan_magnitudes<non_finite::keep>(source + first, length, factors, nvfp4_runs);
-    // This policy turns an infinity into the NaN that its block should get.
-    convert_scaled<saturation::keep_inf>(factors, chunk_scales, blocks, 6 * tensor_scale);
-    constexpr float8_e4m3fn one(1);
-    for (std::size_t b = 0; b != blocks; ++b) {
-      if (chunk_scales[b].bits() == 0) chunk_scales[b] = one;
-    }
-    restore_scaled(chunk_scales, factors, blocks, tensor_scale);
-
-    float4_e2m1fn elements[chunk_size];
-    apply_scales<scaling_op::divide, saturation::finite>(source + first, elements, length, factors,
-                                                         nvfp4_runs);
-    clear_nan_blocks(elements, length, chunk_scales, nvfp4_block_size);
-    pack_nibbles(elements, packed + first / 2, length);
-  });
+  const nibbles<float4_e2m1fn> elements{packed};
+  quantize_blocks(nvfp4_scales{tensor_scale}, source, elements, scales, count, rule);
 }
 
 /// The same for a whole tensor. Chooses the tensor scale and returns it.
 template <class From>
 [[nodiscard]] static float quantize_nvfp4(const From* source, std::uint8_t* packed,
-                                          float8_e4m3fn* scales, std::size_t count) noexcept {
+                                          float8_e4m3fn* scales, std::size_t count,
+                                          scale_rule rule = scale_rule::standard) noexcept {
   const float tensor_scale = nvfp4_tensor_scale(max_magnitude(source, count));
-  quantize_nvfp4(source, packed, scales, count, tensor_scale);
+  quantize_nvfp4(source, packed, scales, count, tensor_scale, rule);
   return tensor_scale;
 }
 
@@ -4176,53 +7105,8 @@ template <class To>
 static void dequantize_nvfp4(const std::uint8_t* packed, To* target, const float8_e4m3fn* scales,
                              std::size_t count, float tensor_scale) noexcept {
   using namespace detail;
-  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
-    float factors[chunk_size / nvfp4_block_size];
-    restore_scaled(scales + first / nvfp4_block_size, factors,
-                   block_count(length, nvfp4_block_size), tensor_scale);
-    float4_e2m1fn elements[chunk_size];
-    unpack_nibbles(packed + first / 2, elements, length);
-    apply_scales<scaling_op::multiply, saturation::none>(elements, target + first, length, factors,
-                                                         nvfp4_runs);
-  });
-}
-
-} // namespace fewbits
-// Quantisation of a tensor with a float scale per tensor, per channel or per block.
-
-#include <cstddef>
-
-namespace fewbits {
-
-/// Chooses each group's scale, `scale_for<To>` its largest finite magnitude, and converts the
-/// group as `convert_scaled` does. A group of zeros gets the scale 1. NaN and infinity do not
-/// affect a scale, and become what `cast<To, S>` makes of them.
-/// `scales` receives `groups.scale_count()` values.
-template <saturation S = saturation::finite, class From, class To>
-static void quantize(const From* source, To* target, float* scales,
-                     const grouping& groups) noexcept {
-  using namespace detail;
-  const std::size_t scale_count = groups.scale_count();
-  for (std::size_t i = 0; i != scale_count; ++i) scales[i] = 0;
-  for_each_piece(groups, [&](std::size_t first, std::size_t count, std::size_t scale, auto runs) {
-    scan_magnitudes<non_finite::skip>(source + first, count, scales + scale, runs);
-  });
-  for (std::size_t i = 0; i != scale_count; ++i) scales[i] = scale_for<To>(scales[i]);
-  for_each_piece(groups, [&](std::size_t first, std::size_t count, std::size_t scale, auto runs) {
-    apply_scales<scaling_op::divide, S>(source + first, target + first, count, scales + scale,
-                                        runs);
-  });
-}
-
-/// Multiplies each element by its group's scale, in float, and converts the product to To.
-template <class From, class To>
-static void dequantize(const From* source, To* target, const float* scales,
-                       const grouping& groups) noexcept {
-  using namespace detail;
-  for_each_piece(groups, [&](std::size_t first, std::size_t count, std::size_t scale, auto runs) {
-    apply_scales<scaling_op::multiply, saturation::none>(source + first, target + first, count,
-                                                         scales + scale, runs);
-  });
+  const nibbles<float4_e2m1fn, const std::uint8_t> elements{packed};
+  restore_blocks(nvfp4_scales{tensor_scale}, elements, target, scales, count);
 }
 
 } // namespace fewbits

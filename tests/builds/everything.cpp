@@ -13,6 +13,12 @@ float use_everything(float* values, float8_e4m3fn* small, std::uint8_t* packed, 
   convert_stochastic(values, small, count, 1);
   const float scale = quantize_nvfp4(values, packed, small, count);
   quantize(values, small, values + count, grouping::per_channel(1, 2, count / 2));
+  quantize_int4(values, packed, values + count, grouping::per_block(1, count, 1, 32),
+                scale_rule::least_error);
+  const linalg::nvfp4_matrix weights(packed, small, 2, count / 2, scale);
+  linalg::matmul<linalg::products::int8>(weights, values, values + count, 5);
+  linalg::matvec_transposed(linalg::matrix(small, 2, count / 2), values, values + count);
+  values[0] = linalg::dot(small, values, count);
   float16 x = *convert_in_place<float16>(values, count);
   x *= 2;
 #if __STDC_HOSTED__

@@ -24,6 +24,9 @@ CASES = [
     (BULK, "(void)dtype_of<basic_float<float_format<3, 3, 3>>>;", "use the typed calls"),
     (BULK, "pack_nibbles((float8_e5m2*)p, (unsigned char*)p, 1);", "at most 4 bits"),
     ("scaled.hpp", "convert_scaled((double*)p, (float16*)p, 1, 2.0F);", "to float first"),
+    ("linalg.hpp", "linalg::matrix w((double*)p, 1, 1);", "a matrix holds a basic_float or float"),
+    ("linalg.hpp", "linalg::matrix w((std::int8_t*)p, 1, 1);", "with scales, std::int8_t"),
+    ("linalg.hpp", "(void)linalg::dot((double*)p, (float*)p, 1);", "to float first"),
 ]
 
 

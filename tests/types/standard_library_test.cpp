@@ -100,6 +100,12 @@ TEST_CASE("float16 converts to and from _Float16", "[types]") {
 }
 #endif
 
+#if FEWBITS_HAS_ARM_FP16
+TEST_CASE("float16 converts to and from __fp16", "[types]") {
+  check_against_native<float16, __fp16>();
+}
+#endif
+
 #if defined(__STDCPP_BFLOAT16_T__) && __has_include(<stdfloat>) && __cplusplus > 202002L
 TEST_CASE("bfloat16 converts to and from std::bfloat16_t", "[types]") {
   check_against_native<bfloat16, std::bfloat16_t>();

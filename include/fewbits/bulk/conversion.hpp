@@ -86,8 +86,7 @@ struct conversion : wants_interleaving, Plan, Noise {
   template <class Isa>
   FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
     if constexpr (Isa::has_fixed_rounding && path::writes == writer::via_short && !path::direct) {
-      // No result changes, but Intel's multiply-add is 25 times slower on a subnormal.
-      const typename Isa::single::subnormals_as_zero scope;
+      const typename Isa::single::subnormals_as_zero scope; // See round_by_adding.hpp.
       steps<Isa>(begin, end);
     } else {
       steps<Isa>(begin, end);

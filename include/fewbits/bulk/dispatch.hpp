@@ -11,6 +11,7 @@
 #include "isa.hpp"
 #include "isa/doubled.hpp"
 #include "isa/one_lane.hpp"
+#include "widen.hpp"
 
 #if FEWBITS_X86_KERNELS
 #include "isa/avx2.hpp"

@@ -28,11 +28,11 @@
 
 namespace fewbits {
 
-/// The families of kernels, from slowest to fastest. All give the same bits.
+/// The families of kernels, from slowest to fastest. All convert to the same bits.
 enum class isa {
   scalar,
   portable, ///< xsimd, on what the program is compiled for. Needs FEWBITS_USE_XSIMD.
-  avx2,     ///< With F16C.
+  avx2,     ///< With F16C and FMA.
   avx512,   ///< F, BW and DQ.
 };
 
@@ -51,7 +51,7 @@ static inline isa best_isa_of_machine() noexcept {
 #if FEWBITS_X86_KERNELS
   const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
   unsigned a = 0, b = 0, c = 0, d = 0;
-  if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_F16C)) {
+  if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_F16C | bit_FMA)) {
     return isa::portable;
   }
   unsigned saved_state = 0;

@@ -45,7 +45,8 @@
 
 namespace fewbits::detail {
 
-/// A vector of unsigned 16- or 32-bit integers. A number converts to one, in every lane.
+/// A vector of unsigned 16- or 32-bit integers, or of floats. A number converts to one, in every
+/// lane.
 template <class Isa, class T>
 struct lanes {
   using vector = typename Isa::template vector<T>::type;
@@ -54,6 +55,7 @@ struct lanes {
 
   vector v;
 
+  lanes() = default;
   FEWBITS_INLINE explicit lanes(const vector& values) noexcept : v(values) {}
   FEWBITS_INLINE lanes(std::uint64_t value) noexcept : lanes(Isa::splat(static_cast<T>(value))) {}
 
@@ -122,6 +124,10 @@ template <class Isa>
 using shorts = lanes<Isa, std::uint16_t>;
 template <class Isa>
 using words = lanes<Isa, std::uint32_t>;
+
+/// Sums are kept as floats. As words, GCC would hold each in two registers, one of each type.
+template <class Isa>
+using reals = lanes<Isa, float>;
 
 /// The bits of one step's worth of floats.
 template <class Isa>

@@ -7,6 +7,14 @@
 
 namespace fewbits::detail {
 
+inline constexpr std::size_t cache_line = 64;
+
+FEWBITS_INLINE void prefetch([[maybe_unused]] const void* address) noexcept {
+#if defined(__GNUC__)
+  __builtin_prefetch(address);
+#endif
+}
+
 class read_ahead {
 public:
   /// Arrays that may be in the cache already are better off without.
@@ -17,20 +25,16 @@ public:
 
   /// Asks for one step's worth of elements, some way after `index`.
   template <class Isa>
-  FEWBITS_INLINE static void fetch([[maybe_unused]] const void* array,
-                                   [[maybe_unused]] int element_bytes,
-                                   [[maybe_unused]] std::size_t index) noexcept {
-#if defined(__GNUC__)
+  FEWBITS_INLINE static void fetch(const void* array, int element_bytes,
+                                   std::size_t index) noexcept {
     const auto size = static_cast<std::size_t>(element_bytes);
     FEWBITS_UNROLL
     for (std::size_t byte = 0; byte < Isa::step * size; byte += cache_line) {
-      __builtin_prefetch(static_cast<const char*>(array) + index * size + byte + distance);
+      prefetch(static_cast<const char*>(array) + index * size + byte + distance);
     }
-#endif
   }
 
 private:
-  static constexpr std::size_t cache_line = 64;
   static constexpr std::size_t distance = 2048; ///< In bytes.
 
   std::size_t end_;

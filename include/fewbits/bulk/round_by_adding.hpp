@@ -8,6 +8,9 @@
 //       high half                              low half
 //
 // The code is the exponent field plus the significand, whose leading 1 counts as one more binade.
+//
+// Intel's multiply-add is 25 times slower on a subnormal float, so a conversion does this within
+// `subnormals_as_zero`. A job that scales cannot: that would change its quotients.
 #pragma once
 
 #include "lanes.hpp"

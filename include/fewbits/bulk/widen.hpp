@@ -1,7 +1,7 @@
 // Vector arithmetic that reads any format as float, exactly.
 #pragma once
 
-#include "../types/format.hpp"
+#include "../types/transcode.hpp"
 #include "lanes.hpp"
 
 namespace fewbits::detail {
@@ -19,11 +19,6 @@ FEWBITS_INLINE constexpr std::uint32_t exponent_step(int exponent) noexcept {
 template <class Isa>
 FEWBITS_INLINE words<Isa> power_of_two(int exponent) noexcept {
   return exponent_step(127 + exponent);
-}
-
-/// Whether `f` is `wider` with the end of its mantissa cut off.
-FEWBITS_INLINE constexpr bool is_prefix_of(const layout& f, const layout& wider) noexcept {
-  return f.has_infinity && f.exponent_bits == wider.exponent_bits && f.bias == wider.bias;
 }
 
 /// The ways to read a format, fastest first.
@@ -131,6 +126,22 @@ FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from)
   return bits;
 }
 
+/// Widens one step of codes, each in the low bits of a short.
+template <class Isa, reader Reader>
+FEWBITS_INLINE floats<Isa> widen_codes(const shorts<Isa>& code, const layout& from) noexcept {
+  if constexpr (Reader == reader::float_prefix) {
+    return Isa::as_high_halves(code << (16 - from.width));
+  } else if constexpr (Reader == reader::via_float16 && Isa::has_float16) {
+    return widen_via_float16(code, from);
+  } else {
+    if constexpr (Reader == reader::via_float16) {
+      if constexpr (Isa::multiplies_nan_intact) return widen_by_multiplying(code, from);
+    }
+    const floats<Isa> x = Isa::as_high_halves(code);
+    return {widen(x.first, from), widen(x.second, from)};
+  }
+}
+
 /// Reads one step of elements, from `index` on.
 template <class Isa, reader Reader>
 FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
@@ -139,20 +150,10 @@ FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
     const auto* values = static_cast<const std::uint32_t*>(source) + index;
     return {words<Isa>::load(values), words<Isa>::load(values + words<Isa>::size)};
   } else {
-    const shorts<Isa> code =
+    return widen_codes<Isa, Reader>(
         from.bytes == 1 ? Isa::load_bytes(static_cast<const std::uint8_t*>(source) + index)
-                        : shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + index);
-    if constexpr (Reader == reader::float_prefix) {
-      return Isa::as_high_halves(code << (16 - from.width));
-    } else if constexpr (Reader == reader::via_float16 && Isa::has_float16) {
-      return widen_via_float16(code, from);
-    } else {
-      if constexpr (Reader == reader::via_float16) {
-        if constexpr (Isa::multiplies_nan_intact) return widen_by_multiplying(code, from);
-      }
-      const floats<Isa> x = Isa::as_high_halves(code);
-      return {widen(x.first, from), widen(x.second, from)};
-    }
+                        : shorts<Isa>::load(static_cast<const std::uint16_t*>(source) + index),
+        from);
   }
 }
 

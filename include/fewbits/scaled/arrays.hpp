@@ -37,7 +37,7 @@ struct nibbles {
   Byte* bytes;
   std::size_t first = 0;
 
-  nibbles operator+(std::size_t count) const noexcept { return {bytes, first + count}; }
+  constexpr nibbles operator+(std::size_t count) const noexcept { return {bytes, first + count}; }
 };
 
 template <class Element>

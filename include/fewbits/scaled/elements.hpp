@@ -62,29 +62,44 @@ FEWBITS_INLINE constexpr float value_of(T x) noexcept {
   }
 }
 
-/// `value_of` for one step of elements, from `index` on.
-template <class Isa, class T>
-FEWBITS_INLINE floats<Isa> read_values(const T* source, std::size_t index) noexcept {
+template <>
+struct value_table<int4_code> {
+  float of[16] = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
+};
+
+/// `value_of` for one step of codes, each in the low bits of a short.
+template <class T, class Isa>
+FEWBITS_INLINE floats<Isa> values_of_codes(const shorts<Isa>& code) noexcept {
   if constexpr (is_integer<T>) {
     // At the top of a word, the element's sign bit is the word's.
     constexpr int bits = integer_bits<T>;
-    const floats<Isa> x = Isa::as_high_halves(Isa::load_bytes(source + index) << (16 - bits));
+    const floats<Isa> x = Isa::as_high_halves(code << (16 - bits));
     const words<Isa> unit = power_of_two<Isa>(bits - 32);
     return {Isa::multiply(Isa::int_to_float(x.first), unit),
             Isa::multiply(Isa::int_to_float(x.second), unit)};
+  } else {
+    constexpr layout from = layout_of<T>();
+    return widen_codes<Isa, reader_for(from)>(code, from);
+  }
+}
+
+/// The same for one step of elements, from `index` on.
+template <class Isa, class T>
+FEWBITS_INLINE floats<Isa> read_values(const T* source, std::size_t index) noexcept {
+  if constexpr (is_integer<T>) {
+    return values_of_codes<T>(Isa::load_bytes(source + index));
   } else {
     constexpr layout from = layout_of<T>();
     return read<Isa, reader_for(from)>(source, index, from);
   }
 }
 
-/// The magnitude of `x`, cut to the end of the grid on its side.
+/// The magnitude of the grid's last value on the side of `x`.
 template <class Isa>
-FEWBITS_INLINE words<Isa> clipped(const words<Isa>& x, const words<Isa>& magnitude,
-                                  const grid& values) noexcept {
+FEWBITS_INLINE words<Isa> end_of_grid(const words<Isa>& x, const grid& values) noexcept {
   const words<Isa> highest = code_of(values.highest);
-  if (values.lowest == -values.highest) return min(magnitude, highest);
-  return min(magnitude, if_equal(x & float_sign, 0, highest, code_of(-values.lowest)));
+  if (values.lowest == -values.highest) return highest;
+  return if_equal(x & float_sign, 0, highest, code_of(-values.lowest));
 }
 
 /// The codes of the nearest integers, with ties to even, and 0 for NaN.
@@ -92,10 +107,10 @@ template <class To, class Isa>
 FEWBITS_INLINE words<Isa> round_to_integer(const words<Isa>& x) noexcept {
   constexpr grid values = grid_of<To>();
   const words<Isa> magnitude = x & float_magnitude;
-  const words<Isa> bounded = clipped(x, magnitude, values) | (x & float_sign);
+  const words<Isa> bounded = min(magnitude, end_of_grid(x, values)) | (x & float_sign);
   // Near 1.5 * 2^23 a float's last bit is worth 1, so the sum ends in the two's complement.
   const words<Isa> sum = Isa::subtract(bounded, words<Isa>(code_of(-0x1.8p23F)));
-  return if_greater(magnitude, float_infinity, 0, sum & ((1U << integer_bits<To>) - 1));
+  return if_greater(magnitude, float_infinity, 0, sum & ((1U << integer_bits<To>)-1));
 }
 
 } // namespace fewbits::detail

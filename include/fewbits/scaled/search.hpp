@@ -30,18 +30,26 @@ struct scale_search {
   candidates scales;
   std::uint32_t* best;
 
+  /// The range is always that of all the candidates.
   template <class Isa>
-  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+  FEWBITS_INLINE void vectors(std::size_t, std::size_t) const noexcept {
     using V = words<Isa>;
     static constexpr std::uint32_t numbers[] = {0, 1, 2,  3,  4,  5,  6,  7,
                                                 8, 9, 10, 11, 12, 13, 14, 15};
+    constexpr std::size_t count = candidate_count / V::size;
+    trial<Isa> trials[count];
+    FEWBITS_UNROLL
+    for (std::size_t k = 0; k != count; ++k) trials[k] = start<Isa>(k * V::size);
+    add_errors(trials);
+
     V inverted = 0;
-    for (std::size_t k = begin; k != end; k += V::size) {
-      const V factor = V::load(scales.factors + k);
-      const V reciprocal = Isa::divide(code_of(1.0F), Isa::multiply(code_of(scales.base), factor));
-      const V error = Isa::multiply(squared_error(reciprocal), Isa::multiply(factor, factor));
+    FEWBITS_UNROLL
+    for (std::size_t k = 0; k != count; ++k) {
+      const V factor = V::load(scales.factors + k * V::size);
+      const V error = Isa::multiply(trials[k].error, Isa::multiply(factor, factor));
       // The candidate's number takes the error's last bits. Of equals, the first wins.
-      const V key = (error & (float_magnitude - (candidate_count - 1))) | V::load(numbers + k);
+      const V key =
+          (error & (float_magnitude - (candidate_count - 1))) | V::load(numbers + k * V::size);
       inverted = max(inverted, ~key);
     }
     *best = ~Isa::largest_lane(inverted) % candidate_count;
@@ -51,37 +59,59 @@ private:
   /// Clearing a product's last bit keeps a compiler from fusing it with the sum that follows.
   static constexpr std::uint32_t unfused_magnitude = float_magnitude - 1;
 
-  /// In squared steps of the scale. Partial sums keep a long group's total from stalling.
+  /// One vector of candidates.
   template <class Isa>
-  FEWBITS_INLINE words<Isa> squared_error(const words<Isa>& reciprocal) const noexcept {
+  struct trial {
+    words<Isa> reciprocal;
+    words<Isa> limits[2]; ///< The end of the grid that a positive and a negative value meet.
+    words<Isa> error;     ///< In squared steps of the scale.
+  };
+
+  template <class Isa>
+  FEWBITS_INLINE trial<Isa> start(std::size_t first) const noexcept {
+    using V = words<Isa>;
+    const V scale = Isa::multiply(code_of(scales.base), V::load(scales.factors + first));
+    return {Isa::divide(code_of(1.0F), scale),
+            {end_of_grid(scale, values), end_of_grid(scale ^ float_sign, values)},
+            0};
+  }
+
+  /// Partial sums keep a long group's total from stalling.
+  template <class Isa, std::size_t Count>
+  FEWBITS_INLINE void add_errors(trial<Isa> (&trials)[Count]) const noexcept {
     constexpr std::size_t part = 1024;
-    words<Isa> total = 0;
     for (std::size_t run = 0; run != where.runs; ++run) {
       const std::size_t first = where.first + run * where.stride, last = first + where.length;
       for (std::size_t i = first; i != last;) {
-        words<Isa> minus_sum = 0;
+        words<Isa> minus_sums[Count];
+        FEWBITS_UNROLL
+        for (words<Isa>& sum : minus_sums) sum = 0;
         for (const std::size_t stop = smaller(i + part, last); i != stop; ++i) {
           const std::uint32_t x = bits_at(source, i);
           if ((x & float_magnitude) >= float_infinity) continue;
-          const words<Isa> miss = distance_to_grid(Isa::multiply(x, reciprocal));
-          minus_sum = Isa::subtract(minus_sum, Isa::multiply(miss, miss) & unfused_magnitude);
+          FEWBITS_UNROLL
+          for (std::size_t k = 0; k != Count; ++k) {
+            const words<Isa> miss = distance_to_grid(x, trials[k]);
+            minus_sums[k] =
+                Isa::subtract(minus_sums[k], Isa::multiply(miss, miss) & unfused_magnitude);
+          }
         }
-        total = Isa::subtract(total, minus_sum);
+        FEWBITS_UNROLL
+        for (std::size_t k = 0; k != Count; ++k) {
+          trials[k].error = Isa::subtract(trials[k].error, minus_sums[k]);
+        }
       }
     }
-    return total;
   }
 
   /// Rounds by adding a power of two whose last bit is one step of the grid, as
   /// bulk/round_by_adding.hpp explains, and taking it off again.
   template <class Isa>
-  FEWBITS_INLINE words<Isa> distance_to_grid(const words<Isa>& x) const noexcept {
-    const words<Isa> magnitude = x & unfused_magnitude;
-    words<Isa> bounded = 0, minus_power = code_of(-0x1p23F);
-    if constexpr (Integers) {
-      bounded = clipped(x, magnitude, values);
-    } else {
-      bounded = min(magnitude, code_of(values.highest));
+  FEWBITS_INLINE words<Isa> distance_to_grid(std::uint32_t x, const trial<Isa>& t) const noexcept {
+    const words<Isa> magnitude = Isa::multiply(x, t.reciprocal) & unfused_magnitude;
+    const words<Isa> bounded = min(magnitude, t.limits[Integers ? x >> 31 : 0]);
+    words<Isa> minus_power = code_of(-0x1p23F);
+    if constexpr (!Integers) {
       minus_power = max(bounded & float_infinity, power_of_two<Isa>(values.min_exponent)) +
                     (float_sign + exponent_step(23 - values.mantissa_bits));
     }

@@ -59,7 +59,7 @@ public:
     return fewbits::cast<float>(*this);
   }
 
-  /// To the compiler's own _Float16 or std::bfloat16_t.
+  /// To the compiler's own _Float16, __fp16 or std::bfloat16_t.
   template <class To,
             std::enable_if_t<detail::is_float<To> && !detail::is_basic_float<To> && sizeof(To) == 2,
                              int> = 0>

@@ -1,8 +1,9 @@
 // Conversion of single values.
 #pragma once
 
-#include "round.hpp"
+#include "transcode.hpp"
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -42,6 +43,23 @@ FEWBITS_INLINE constexpr double round_to_odd(double nearest, bool above, bool be
   return from_code<double>(above != negative ? code + 1 : code - 1);
 }
 
+/// The value of each code of a byte format. Subnormals are a good share of a model's weights, and
+/// a branch on them would often be mispredicted.
+template <class T>
+struct value_table {
+  static constexpr std::size_t size = 1U << layout_of<T>().width;
+  float of[size] = {};
+
+  constexpr value_table() noexcept {
+    for (std::uint32_t code = 0; code != size; ++code) {
+      of[code] = from_code<float>(transcode(code, layout_of<T>(), binary32(), {}));
+    }
+  }
+};
+
+template <class T>
+inline constexpr value_table<T> values_of{};
+
 /// `cast`, always inlined: a kernel that calls it shares no code with other source files.
 template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even,
           bool Stochastic = false, class From>
@@ -61,6 +79,9 @@ FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random = 0) noexcep
     const auto bits = static_cast<Word>(+x);
     const Word magnitude = negative ? Word{0} - bits : bits;
     return from_code<To>(encode(normalize(negative, magnitude, 0), to, how, random));
+  } else if constexpr (widens_by_table && sizeof(From) == 1 && std::is_same_v<To, float> &&
+                       S != saturation::finite) {
+    return values_of<From>.of[x.bits() % value_table<From>::size];
   } else {
     constexpr layout from = layout_of<From>();
     return from_code<To>(transcode(Word{code_of(x)}, from, to, how, random));

@@ -14,12 +14,15 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define FEWBITS_INLINE __attribute__((always_inline)) FEWBITS_HOST_DEVICE inline
 #define FEWBITS_MAY_ALIAS __attribute__((may_alias))
+#define FEWBITS_USUALLY(condition) __builtin_expect(condition, true)
 #elif defined(_MSC_VER)
 #define FEWBITS_INLINE FEWBITS_HOST_DEVICE __forceinline
 #define FEWBITS_MAY_ALIAS
+#define FEWBITS_USUALLY(condition) (condition)
 #else
 #define FEWBITS_INLINE FEWBITS_HOST_DEVICE inline
 #define FEWBITS_MAY_ALIAS
+#define FEWBITS_USUALLY(condition) (condition)
 #endif
 
 // GCC 12 defines the macro on every target, but has the type in C++ only on x86.
@@ -36,6 +39,12 @@
 #define FEWBITS_HAS_NATIVE_BFLOAT16 0
 #endif
 
+#if defined(__ARM_FP16_FORMAT_IEEE) && defined(__ARM_FP16_ARGS) && !defined(__CUDACC__)
+#define FEWBITS_HAS_ARM_FP16 1
+#else
+#define FEWBITS_HAS_ARM_FP16 0
+#endif
+
 namespace fewbits::detail {
 
 /// A program with no operating system has little stack and flash to spare.
@@ -44,6 +53,13 @@ namespace fewbits::detail {
 inline constexpr bool is_microcontroller = false;
 #else
 inline constexpr bool is_microcontroller = true;
+#endif
+
+/// Whether a table is a good way to widen one byte. CUDA's device code cannot read ours.
+#if defined(__CUDACC__)
+inline constexpr bool widens_by_table = false;
+#else
+inline constexpr bool widens_by_table = !is_microcontroller;
 #endif
 
 template <class>

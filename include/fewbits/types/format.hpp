@@ -125,6 +125,12 @@ struct format_of<native_float16> {
   using type = float_format<5, 10, 15>;
 };
 #endif
+#if FEWBITS_HAS_ARM_FP16
+template <>
+struct format_of<__fp16> {
+  using type = float_format<5, 10, 15>;
+};
+#endif
 #if FEWBITS_HAS_NATIVE_BFLOAT16
 template <>
 struct format_of<__bf16> {

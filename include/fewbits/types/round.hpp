@@ -172,24 +172,5 @@ FEWBITS_INLINE constexpr Word encode(const unpacked<Word>& x, const layout& to, 
   return sign | Word(code);
 }
 
-/// Converts a code of one format into a code of another.
-template <class Word>
-FEWBITS_INLINE constexpr Word transcode(Word code, const layout& from, const layout& to,
-                                        const policy& how, std::uint32_t random = 0) noexcept {
-  // Reading a value as a float is the commonest conversion, and mostly needs no rounding logic.
-  if (to == binary32() && from.bytes <= 4 && from.has_zero) {
-    const int added_bits = to.mantissa_bits - from.mantissa_bits;
-    const Word magnitude = code & Word(from.magnitude_mask);
-    const bool is_float_prefix = from.exponent_bits == 8 && from.bias == 127 && from.has_infinity;
-    if (is_float_prefix && how.overflow != saturation::finite) return code << added_bits;
-    if (magnitude >= Word(from.implicit_bit) && magnitude <= Word(from.max_code)) {
-      const Word sign = (code & Word(from.sign_bit)) << (32 - from.width);
-      return sign | ((magnitude << added_bits) + (Word(to.bias - from.bias) << to.mantissa_bits));
-    }
-    if (is_float_prefix && is_nan_code(code, from)) return code << added_bits;
-  }
-  return encode(decode(code, from), to, how, random);
-}
-
 } // namespace detail
 } // namespace fewbits

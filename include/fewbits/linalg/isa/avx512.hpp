@@ -1,0 +1,130 @@
+// AVX-512, and with VNNI. dispatch.hpp says what each function does.
+#pragma once
+
+#include "../../bulk/isa/avx512.hpp"
+#include "../../scaled/elements.hpp"
+#include "avx2.hpp"
+
+#include <immintrin.h>
+
+#define FEWBITS_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,f16c,fma"))) static
+#define FEWBITS_VNNI __attribute__((target("avx512f,avx512bw,avx512dq,f16c,fma,avx512vnni"))) static
+
+namespace fewbits::detail {
+namespace {
+
+// Masked intrinsics with every lane enabled are here for the reason given in bulk/isa/avx512.hpp.
+struct avx512_operations {
+  using isa = avx512;
+  using u16 = avx512::u16;
+  using u32 = avx512::u32;
+  using f32 = reals<avx512>;
+  static constexpr std::size_t rows_in_batch = 4;
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx512_operations>(begin, end);
+  }
+
+  template <class A, class B>
+  FEWBITS_AVX512 f32 multiply_add(const A& a, const B& b, const f32& sum) {
+    return f32(_mm512_fmadd_ps(real(a), real(b), sum.v));
+  }
+
+  FEWBITS_AVX512 void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
+    avx2_operations::totals(folded(a), folded(b), folded(c), folded(d), out);
+  }
+
+  FEWBITS_AVX512 u16 signed_bytes(const void* source) {
+    return isa::as<u16>(_mm512_cvtepi8_epi16(half_vector(source)));
+  }
+  template <class T>
+  FEWBITS_AVX512 floats<avx512> values(const T* source) {
+    return {sixteen_values(source), sixteen_values(source + 16)};
+  }
+
+  template <class Element>
+  FEWBITS_AVX512 floats<avx512> nibble_values(const std::uint8_t* source,
+                                              const floats<avx512>& scales) {
+    const u32 table = u32::load(values_of<Element>.of);
+    return {sixteen_nibbles(source, isa::multiply(table, scales.first)),
+            sixteen_nibbles(source + 8, isa::multiply(table, scales.second))};
+  }
+  FEWBITS_AVX512 f32 nibble_order(const f32& a) {
+    return pick(a, _mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
+  }
+  FEWBITS_AVX512 f32 natural_order(const f32& a) {
+    return pick(a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
+  }
+
+protected:
+  static constexpr __mmask16 all = 0xffff;
+
+  template <class V>
+  FEWBITS_AVX512 __m512 real(const V& a) {
+    return __m512(a.v);
+  }
+  FEWBITS_AVX512 u32 bits(__m512 a) { return isa::as<u32>(a); }
+
+  template <class V>
+  FEWBITS_AVX512 V pick(const V& a, __m512i places) {
+    return isa::as<V>(_mm512_maskz_permutexvar_ps(all, places, real(a)));
+  }
+
+  FEWBITS_AVX512 reals<avx2> folded(const f32& a) {
+    return reals<avx2>(_mm512_maskz_extractf32x8_ps(0xff, real(a), 0) +
+                       _mm512_maskz_extractf32x8_ps(0xff, real(a), 1));
+  }
+
+  FEWBITS_AVX512 __m256i half_vector(const void* source) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(source));
+  }
+
+  FEWBITS_AVX512 u32 sixteen_values(const std::int8_t* source) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
+    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepi8_epi32(all, bytes)));
+  }
+  FEWBITS_AVX512 u32 sixteen_values(const float16* source) {
+    return bits(_mm512_maskz_cvtph_ps(all, half_vector(source)));
+  }
+  FEWBITS_AVX512 u32 sixteen_values(const bfloat16* source) {
+    return isa::as<u32>(_mm512_maskz_cvtepu16_epi32(all, half_vector(source))) << 16;
+  }
+
+  /// Every pair of lanes loads all 16, for free, and shifts two of them into place.
+  FEWBITS_AVX512 u32 sixteen_nibbles(const std::uint8_t* source, const u32& table) {
+    long long pair = 0;
+    __builtin_memcpy(&pair, source, sizeof pair);
+    const __m512i shifts = _mm512_setr_epi64(0, 4, 8, 12, 16, 20, 24, 28);
+    return pick(table, _mm512_maskz_srlv_epi64(0xff, _mm512_set1_epi64(pair), shifts));
+  }
+};
+
+struct avx512_vnni : avx512_operations {
+  static bool is_available() noexcept { return has_extended_feature<0, 2, 11>(); }
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx512_vnni>(begin, end);
+  }
+
+  static constexpr int byte_offset = 128;
+  static constexpr bool wants_unsigned = true;
+  FEWBITS_VNNI u32 dot(const u32& sum, const u16& weights, const u16& x) {
+    return isa::as<u32>(_mm512_dpbusd_epi32(isa::raw(sum), isa::raw(weights), isa::raw(x)));
+  }
+  FEWBITS_VNNI u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
+    return dot(dot(sum, w0, x0), w1, x1);
+  }
+
+  static constexpr std::size_t spread_reach = 8;
+  FEWBITS_VNNI u32 spread(const float* scales, const u32& places) {
+    return pick(bits(_mm512_castps256_ps512(_mm256_loadu_ps(scales))), isa::raw(places));
+  }
+};
+
+} // namespace
+} // namespace fewbits::detail
+
+#undef FEWBITS_AVX512
+#undef FEWBITS_VNNI

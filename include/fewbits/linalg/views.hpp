@@ -1,0 +1,130 @@
+// Views of a row-major matrix, as the functions of scaled/ wrote it. They own nothing.
+//
+// `stride` is the distance between rows in elements, or 0 for `columns`. It does not apply to the
+// scales. Rows of an MX or NVFP4 matrix are whole blocks.
+#pragma once
+
+#include "../scaled/arrays.hpp"
+#include "../scaled/runs.hpp"
+#include "../scaled/scheme.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits {
+namespace detail {
+
+/// What the kernels know of a matrix. Scale is void if there are none.
+template <class Element, class Scale, bool Packed = false>
+struct stored_matrix {
+  using element = Element;
+  using scale = Scale;
+  static constexpr bool is_packed = Packed;
+  static constexpr bool is_scaled = !std::is_void_v<Scale>;
+
+  std::conditional_t<Packed, nibbles<Element, const std::uint8_t>, const Element*> elements;
+  const Scale* scales;
+  std::size_t rows, columns, stride;
+  std::size_t block; ///< 0 for a scale per row.
+  float tensor_scale = 1;
+
+  constexpr std::size_t scales_per_row() const noexcept {
+    return block == 0 ? 1 : run_count(columns, block);
+  }
+
+  constexpr stored_matrix slice(std::size_t first_row, std::size_t row_count) const noexcept {
+    stored_matrix part = *this;
+    part.elements = elements + first_row * stride;
+    if constexpr (is_scaled) part.scales += first_row * scales_per_row();
+    part.rows = row_count;
+    return part;
+  }
+};
+
+/// What every view has. View is the class that derives from this.
+template <class View, class Element, class Scale, bool Packed = false>
+class matrix_view {
+  static_assert(is_integer<Element> ? !std::is_void_v<Scale>
+                                    : is_float<Element> && sizeof(Element) <= sizeof(float),
+                "fewbits: a matrix holds a basic_float or float or, with scales, std::int8_t");
+
+public:
+  [[nodiscard]] constexpr std::size_t rows() const noexcept { return stored_.rows; }
+  [[nodiscard]] constexpr std::size_t columns() const noexcept { return stored_.columns; }
+
+  /// Some of the rows, such as one thread's share. Each gives the same bits as in the whole.
+  [[nodiscard]] constexpr View slice(std::size_t first_row, std::size_t row_count) const noexcept {
+    View part = static_cast<const View&>(*this);
+    static_cast<matrix_view&>(part).stored_ = stored_.slice(first_row, row_count);
+    return part;
+  }
+
+protected:
+  using stored = stored_matrix<Element, Scale, Packed>;
+
+  constexpr explicit matrix_view(const stored& m) noexcept : stored_(m) {
+    if (m.stride == 0) stored_.stride = m.columns;
+    if (std::is_same_v<Scale, float> && m.block >= m.columns) stored_.block = 0;
+  }
+
+private:
+  friend constexpr const stored& stored_in(const matrix_view& view) noexcept {
+    return view.stored_;
+  }
+
+  stored stored_;
+};
+
+} // namespace detail
+
+namespace linalg {
+
+/// Values with no scales.
+template <class T>
+struct matrix : detail::matrix_view<matrix<T>, T, void> {
+  constexpr matrix(const T* values, std::size_t height, std::size_t width,
+                   std::size_t stride = 0) noexcept
+      : matrix::matrix_view({values, nullptr, height, width, stride, 0}) {}
+};
+
+/// What `quantize` wrote with a scale per row or, unless `block` is 0, with
+/// `grouping::per_block(rows, columns, 1, block)`.
+template <class T>
+struct scaled_matrix : detail::matrix_view<scaled_matrix<T>, T, float> {
+  constexpr scaled_matrix(const T* values, const float* scales, std::size_t height,
+                          std::size_t width, std::size_t block = 0, std::size_t stride = 0) noexcept
+      : scaled_matrix::matrix_view({values, scales, height, width, stride, block}) {}
+};
+
+/// What `quantize_int4` wrote, with the same groupings.
+struct int4_matrix : detail::matrix_view<int4_matrix, detail::int4_code, float, true> {
+  constexpr int4_matrix(const std::uint8_t* packed, const float* scales, std::size_t height,
+                        std::size_t width, std::size_t block) noexcept
+      : matrix_view({{packed}, scales, height, width, 0, block}) {}
+};
+
+/// What `quantize_mx` wrote.
+template <class T>
+struct mx_matrix : detail::matrix_view<mx_matrix<T>, T, float8_e8m0fnu> {
+  constexpr mx_matrix(const T* elements, const float8_e8m0fnu* scales, std::size_t height,
+                      std::size_t width, std::size_t stride = 0) noexcept
+      : mx_matrix::matrix_view({elements, scales, height, width, stride, mx_block_size}) {}
+};
+
+/// What `quantize_mxfp4` wrote.
+struct mxfp4_matrix : detail::matrix_view<mxfp4_matrix, float4_e2m1fn, float8_e8m0fnu, true> {
+  constexpr mxfp4_matrix(const std::uint8_t* packed, const float8_e8m0fnu* scales,
+                         std::size_t height, std::size_t width) noexcept
+      : matrix_view({{packed}, scales, height, width, 0, mx_block_size}) {}
+};
+
+/// What `quantize_nvfp4` wrote and returned.
+struct nvfp4_matrix : detail::matrix_view<nvfp4_matrix, float4_e2m1fn, float8_e4m3fn, true> {
+  constexpr nvfp4_matrix(const std::uint8_t* packed, const float8_e4m3fn* scales,
+                         std::size_t height, std::size_t width, float tensor_scale) noexcept
+      : matrix_view({{packed}, scales, height, width, 0, nvfp4_block_size, tensor_scale}) {}
+};
+
+} // namespace linalg
+} // namespace fewbits

@@ -1,0 +1,164 @@
+// Matrices of every scheme, with their true weights, and products in double to hold them to.
+#pragma once
+
+#include "../support/kernels.hpp"
+#include "../support/samples.hpp"
+
+#include <fewbits/linalg.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+namespace test {
+
+struct shape {
+  std::size_t rows, columns;
+  std::size_t block = 0;   ///< Where the scheme leaves the choice.
+  std::size_t padding = 0; ///< After each row but the last, where the view takes a stride.
+};
+
+/// A view behind functions, so that the checks are compiled once. Its arrays have no room to
+/// spare, so a sanitizer sees any read beyond them.
+struct any_matrix {
+  /// (first row, row count, x, y, batch)
+  using product = std::function<void(std::size_t, std::size_t, const float*, float*, std::size_t)>;
+
+  std::size_t rows, columns;
+  std::vector<double> weights;
+  product exact, rounded, transposed;
+};
+
+/// Gives the code of element or scale number `index`.
+using code_source = std::function<std::uint32_t(std::size_t index)>;
+
+struct int4_tag {};
+
+template <class T>
+double value_of_code(std::uint32_t code) {
+  if constexpr (std::is_same_v<T, int4_tag>) {
+    return code % 16 < 8 ? code % 16 : code % 16 - 16.0;
+  } else if constexpr (std::is_same_v<T, std::int8_t>) {
+    return code % 256 < 128 ? code % 256 : code % 256 - 256.0;
+  } else if constexpr (std::is_same_v<T, float>) {
+    return value_of_float_bits(code);
+  } else {
+    return oracle::of<T>().value(code % oracle::of<T>().code_count());
+  }
+}
+
+/// Random codes of either sign, whose values are zero or between the bounds in magnitude.
+template <class T>
+code_source moderate_codes(double least, double most) {
+  return [random = std::mt19937(1), least, most](std::size_t) mutable {
+    for (;;) {
+      const auto code = static_cast<std::uint32_t>(random());
+      const double size = std::fabs(value_of_code<T>(code));
+      if (size == 0 || (size >= least && size <= most)) return code;
+    }
+  };
+}
+
+/// One scheme. Block is 0 if the caller chooses it.
+template <class Element, class Scale, bool Packed = false, std::size_t Block = 0>
+struct kind {
+  using element = Element;
+  using scale = Scale;
+  static constexpr std::size_t fixed_block = Block;
+  static constexpr bool is_packed = Packed;
+  static constexpr bool is_scaled = !std::is_void_v<Scale>;
+  static constexpr bool rounds_x = Packed || std::is_same_v<Element, std::int8_t>;
+  static constexpr float tensor_scale = Block == nvfp4_block_size ? 0.75F : 1;
+
+  using stored_element = std::conditional_t<Packed, std::uint8_t, Element>;
+  using stored_scale = std::conditional_t<is_scaled, Scale, float>;
+
+  static auto view(const stored_element* e, const stored_scale* s, const shape& size) {
+    const std::size_t stride = size.padding == 0 ? 0 : size.columns + size.padding;
+    if constexpr (!is_scaled) {
+      return linalg::matrix(e, size.rows, size.columns, stride);
+    } else if constexpr (Block == nvfp4_block_size) {
+      return linalg::nvfp4_matrix(e, s, size.rows, size.columns, tensor_scale);
+    } else if constexpr (Block != 0 && Packed) {
+      return linalg::mxfp4_matrix(e, s, size.rows, size.columns);
+    } else if constexpr (Block != 0) {
+      return linalg::mx_matrix(e, s, size.rows, size.columns, stride);
+    } else if constexpr (Packed) {
+      return linalg::int4_matrix(e, s, size.rows, size.columns, size.block);
+    } else {
+      return linalg::scaled_matrix(e, s, size.rows, size.columns, size.block, stride);
+    }
+  }
+
+  static any_matrix make(shape size,
+                         const code_source& element_at = moderate_codes<Element>(1e-3, 500),
+                         const code_source& scale_at = moderate_codes<stored_scale>(0.1, 10)) {
+    if (Block != 0) size = {size.rows, size.columns / Block * Block, Block, size.padding};
+    if (Packed) size.padding = 0;
+    const std::size_t block = size.block != 0 ? size.block : std::max<std::size_t>(size.columns, 1);
+    const std::size_t per_row = size.block != 0 ? block_count(size.columns, block) : 1;
+    const std::size_t stride = size.columns + size.padding;
+    const std::size_t count = size.rows == 0 ? 0 : size.rows * stride - size.padding;
+
+    std::vector<stored_scale> scales(size.rows * per_row);
+    std::vector<double> factors(scales.size(), 1);
+    for (std::size_t i = 0; is_scaled && i != scales.size(); ++i) {
+      const std::uint32_t code = scale_at(i);
+      scales[i] = with_bits<stored_scale>(code);
+      factors[i] = value_of_code<stored_scale>(code) * tensor_scale;
+    }
+    // The padding is NaN in most formats.
+    std::vector<stored_element> elements(Packed ? packed_size(count) : count,
+                                         with_bits<stored_element>(Packed ? 0 : ~0U));
+    any_matrix m{size.rows, size.columns, {}, {}, {}, {}};
+    for (std::size_t i = 0; i != size.rows * size.columns; ++i) {
+      const std::size_t row = i / size.columns, column = i % size.columns;
+      const std::uint32_t code = element_at(i);
+      if constexpr (Packed) {
+        elements[i / 2] |= static_cast<std::uint8_t>(code % 16 << (i % 2 * 4));
+      } else {
+        elements[row * stride + column] = with_bits<Element>(code);
+      }
+      m.weights.push_back(value_of_code<Element>(code) * factors[row * per_row + column / block]);
+    }
+
+    const auto on_slice = [&](auto call) -> any_matrix::product {
+      return [=](std::size_t first, std::size_t rows, const float* x, float* y, std::size_t batch) {
+        call(view(elements.data(), scales.data(), size).slice(first, rows), x, y, batch);
+      };
+    };
+    m.exact = on_slice([](auto... arguments) { linalg::matmul(arguments...); });
+    if constexpr (rounds_x) {
+      m.rounded = on_slice([](auto... all) { linalg::matmul<linalg::products::int8>(all...); });
+    }
+    m.transposed = on_slice(
+        [](auto w, const float* x, float* y, std::size_t) { linalg::matvec_transposed(w, x, y); });
+    return m;
+  }
+};
+
+/// A sum in double, and how far a sum in float may be from it.
+class true_sum {
+public:
+  void add(double weight, double x, double x_error = 0) {
+    sum_ += weight * x;
+    sizes_ += std::fabs(weight * x);
+    if (x_error != 0) from_rounding_x_ += std::fabs(weight) * x_error;
+    ++count_;
+  }
+
+  /// The bound of docs/linalg.md.
+  bool allows(float result) const {
+    if (std::isnan(sum_)) return std::isnan(result);
+    if (std::isinf(sum_)) return result == sum_;
+    const double slack = (count_ + 4) * (0x1p-24 * (sizes_ + from_rounding_x_) + 0x1p-140);
+    return std::fabs(result - sum_) <= slack + from_rounding_x_;
+  }
+
+  double value() const { return sum_; }
+
+private:
+  double sum_ = 0, sizes_ = 0, from_rounding_x_ = 0, count_ = 0;
+};
+
+} // namespace test
