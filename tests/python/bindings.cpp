@@ -48,4 +48,17 @@ void round_trip_nvfp4(float* values, uint8_t* packed, float8_e4m3fn* scales, siz
   *tensor_scale = quantize_nvfp4(values, packed, scales, count);
   dequantize_nvfp4(packed, values, scales, count, *tensor_scale);
 }
+
+/// `which` is int8, int4, MXFP8, MXFP4 or NVFP4. `count` is a whole number of blocks.
+bool round_trip_by_rule(float* values, void* elements, void* scales, size_t count, size_t which,
+                        scale_rule rule) {
+  const scheme schemes[] = {scheme::int8(), scheme::int4(), scheme::mxfp8(), scheme::mxfp4(),
+                            scheme::nvfp4()};
+  const scheme& held = schemes[which];
+  const grouping blocks = grouping::per_block(1, count, 1, held.block != 0 ? held.block : 32);
+  const float tensor_scale = nvfp4_tensor_scale(max_magnitude(values, count));
+  return quantize(values, dtype::float32, elements, scales, held, blocks,
+                  {rule, saturation::finite, tensor_scale}) &&
+         dequantize(elements, scales, held, values, dtype::float32, blocks, tensor_scale);
+}
 }
