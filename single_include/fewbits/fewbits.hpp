@@ -62,15 +62,15 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define FEWBITS_INLINE __attribute__((always_inline)) FEWBITS_HOST_DEVICE inline
 #define FEWBITS_MAY_ALIAS __attribute__((may_alias))
-#define FEWBITS_USUALLY(condition) __builtin_expect(condition, true)
+#define FEWBITS_RARELY(condition) __builtin_expect(condition, false)
 #elif defined(_MSC_VER)
 #define FEWBITS_INLINE FEWBITS_HOST_DEVICE __forceinline
 #define FEWBITS_MAY_ALIAS
-#define FEWBITS_USUALLY(condition) (condition)
+#define FEWBITS_RARELY(condition) (condition)
 #else
 #define FEWBITS_INLINE FEWBITS_HOST_DEVICE inline
 #define FEWBITS_MAY_ALIAS
-#define FEWBITS_USUALLY(condition) (condition)
+#define FEWBITS_RARELY(condition) (condition)
 #endif
 
 // GCC 12 defines the macro on every target, but has the type in C++ only on x86.
@@ -997,70 +997,74 @@ FEWBITS_INLINE constexpr bool is_prefix_of(const layout& f, const layout& wider)
   return f.has_infinity && f.exponent_bits == wider.exponent_bits && f.bias == wider.bias;
 }
 
-FEWBITS_INLINE constexpr std::uint32_t widen_to_float(std::uint32_t code, const layout& from,
-                                                      const policy& how) noexcept {
-  using word = std::uint32_t;
-  constexpr layout to = binary32();
-  const int added_bits = to.mantissa_bits - from.mantissa_bits;
-  const bool keeps_infinity = how.overflow != saturation::finite;
-  if (is_prefix_of(from, to) && (keeps_infinity || is_nan_code(code, from))) {
-    return code << added_bits;
-  }
-#if FEWBITS_HAS_FLOAT16_UNIT
-  if (from == binary16() && keeps_infinity && is_for_run_time(code) &&
-      FEWBITS_USUALLY(float16_unit::can_widen(code))) {
-    return bit_cast<word>(float16_unit::widen(static_cast<std::uint16_t>(code)));
-  }
-#endif
-  const word magnitude = code & word(from.magnitude_mask);
-  if (FEWBITS_USUALLY(magnitude >= word(from.implicit_bit) && magnitude <= word(from.max_code))) {
-    const word sign = (code & word(from.sign_bit)) << (32 - from.width);
-    return sign | ((magnitude << added_bits) + (word(to.bias - from.bias) << to.mantissa_bits));
-  }
-  return encode(decode(code, from), to, how);
-}
-
 /// value / 2^bits, to nearest even.
 FEWBITS_INLINE constexpr std::uint32_t shift_to_even(std::uint32_t value, int bits) noexcept {
   return (value + ((std::uint32_t{1} << (bits - 1)) - 1) + (value >> bits & 1)) >> bits;
 }
 
-/// Rounds to nearest even, to float16 or bfloat16, with no saturation.
-FEWBITS_INLINE constexpr std::uint32_t narrow_to_half(std::uint32_t code,
-                                                      const layout& to) noexcept {
+// The next two convert `code` in place and return true, or leave it and return false.
+
+FEWBITS_INLINE constexpr bool widen_to_float(std::uint32_t& code, const layout& from,
+                                             const policy& how) noexcept {
+  using word = std::uint32_t;
+  constexpr layout to = binary32();
+  const int added_bits = to.mantissa_bits - from.mantissa_bits;
+  const bool keeps_infinity = how.overflow != saturation::finite;
+  if (is_prefix_of(from, to) && (keeps_infinity || is_nan_code(code, from))) {
+    code <<= added_bits;
+    return true;
+  }
+#if FEWBITS_HAS_FLOAT16_UNIT
+  if (from == binary16() && keeps_infinity && is_for_run_time(code)) {
+    if (FEWBITS_RARELY(!float16_unit::can_widen(code))) return false;
+    code = bit_cast<word>(float16_unit::widen(static_cast<std::uint16_t>(code)));
+    return true;
+  }
+#endif
+  const word magnitude = code & word(from.magnitude_mask);
+  if (FEWBITS_RARELY(magnitude < word(from.implicit_bit))) return false;
+  if (FEWBITS_RARELY(magnitude > word(from.max_code))) return false;
+  const word sign = (code & word(from.sign_bit)) << (32 - from.width);
+  code = sign | ((magnitude << added_bits) + (word(to.bias - from.bias) << to.mantissa_bits));
+  return true;
+}
+
+/// To float16 or bfloat16, rounding to nearest even.
+FEWBITS_INLINE constexpr bool narrow_to_half(std::uint32_t& code, const layout& to,
+                                             const policy& how) noexcept {
   using word = std::uint32_t;
   constexpr layout from = binary32();
   const int dropped_bits = from.mantissa_bits - to.mantissa_bits;
+  const word magnitude = code & word(from.magnitude_mask);
+  const word rebias = word(from.bias - to.bias) << from.mantissa_bits;
+  const word largest = (word(to.max_code) << dropped_bits) + rebias;
+  if (how.overflow != saturation::none && FEWBITS_RARELY(magnitude > largest)) return false;
   if (is_prefix_of(to, from)) {
     const word quiet = code >> dropped_bits | word(to.nan_code - to.infinity_code);
-    return is_nan_code(code, from) ? quiet : shift_to_even(code, dropped_bits);
+    code = is_nan_code(code, from) ? quiet : shift_to_even(code, dropped_bits);
+    return true;
   }
 #if FEWBITS_HAS_FLOAT16_UNIT
-  if (is_for_run_time(code) && FEWBITS_USUALLY(float16_unit::can_narrow())) {
-    return float16_unit::narrow(bit_cast<float>(code));
+  if (is_for_run_time(code)) {
+    if (FEWBITS_RARELY(!float16_unit::can_narrow())) return false;
+    code = float16_unit::narrow(bit_cast<float>(code));
+    return true;
   }
 #endif
-  const word sign = code >> 16 & word(to.sign_bit);
-  const word magnitude = code & word(from.magnitude_mask);
-  const word lowered = magnitude - (word(from.bias - to.bias) << from.mantissa_bits);
-  const word beyond = word(to.infinity_code) << dropped_bits;
-  if (FEWBITS_USUALLY(lowered >= word(from.implicit_bit) && lowered < beyond)) {
-    return sign | shift_to_even(lowered, dropped_bits);
-  }
-  return encode(decode(code, from), to, {});
+  const word least = rebias + word(from.implicit_bit);
+  if (FEWBITS_RARELY(magnitude - least > largest - least)) return false;
+  code = (code >> 16 & word(to.sign_bit)) | shift_to_even(magnitude - rebias, dropped_bits);
+  return true;
 }
 
 template <class Word>
 FEWBITS_INLINE constexpr Word transcode(Word code, const layout& from, const layout& to,
                                         const policy& how, std::uint32_t random = 0) noexcept {
-  const auto low = static_cast<std::uint32_t>(code);
-  if (to == binary32() && from.bytes <= 4 && from.has_zero) return widen_to_float(low, from, how);
-  if (from == binary32() && (to == binary16() || to == brain16()) && how.is_nearest_even()) {
-    const Word half = narrow_to_half(low, to);
-    const bool saturates = how.overflow == saturation::finite ||
-                           (how.overflow == saturation::keep_inf &&
-                            (code & Word(from.magnitude_mask)) != Word(from.infinity_code));
-    return half - Word(saturates && (half & Word(to.magnitude_mask)) == Word(to.infinity_code));
+  auto low = static_cast<std::uint32_t>(code);
+  if (to == binary32() && from.bytes <= 4 && from.has_zero) {
+    if (widen_to_float(low, from, how)) return low;
+  } else if (from == binary32() && (to == binary16() || to == brain16()) && how.is_nearest_even()) {
+    if (narrow_to_half(low, to, how)) return low;
   }
   return encode(decode(code, from), to, how, random);
 }
@@ -4671,7 +4675,7 @@ static constexpr grid grid_in(nibbles<Element>) noexcept {
 template <class Element>
 static void clear(nibbles<Element> target, std::size_t count) noexcept {
   for (std::size_t i = target.first; i != target.first + count; ++i) {
-    target.bytes[i / 2] &= i % 2 == 0 ? 0xf0 : 0x0f;
+    target.bytes[i / 2] &= static_cast<std::uint8_t>(i % 2 == 0 ? 0xf0 : 0x0f);
   }
 }
 

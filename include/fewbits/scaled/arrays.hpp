@@ -48,7 +48,7 @@ static constexpr grid grid_in(nibbles<Element>) noexcept {
 template <class Element>
 static void clear(nibbles<Element> target, std::size_t count) noexcept {
   for (std::size_t i = target.first; i != target.first + count; ++i) {
-    target.bytes[i / 2] &= i % 2 == 0 ? 0xf0 : 0x0f;
+    target.bytes[i / 2] &= static_cast<std::uint8_t>(i % 2 == 0 ? 0xf0 : 0x0f);
   }
 }
 

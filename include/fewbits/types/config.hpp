@@ -14,15 +14,15 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define FEWBITS_INLINE __attribute__((always_inline)) FEWBITS_HOST_DEVICE inline
 #define FEWBITS_MAY_ALIAS __attribute__((may_alias))
-#define FEWBITS_USUALLY(condition) __builtin_expect(condition, true)
+#define FEWBITS_RARELY(condition) __builtin_expect(condition, false)
 #elif defined(_MSC_VER)
 #define FEWBITS_INLINE FEWBITS_HOST_DEVICE __forceinline
 #define FEWBITS_MAY_ALIAS
-#define FEWBITS_USUALLY(condition) (condition)
+#define FEWBITS_RARELY(condition) (condition)
 #else
 #define FEWBITS_INLINE FEWBITS_HOST_DEVICE inline
 #define FEWBITS_MAY_ALIAS
-#define FEWBITS_USUALLY(condition) (condition)
+#define FEWBITS_RARELY(condition) (condition)
 #endif
 
 // GCC 12 defines the macro on every target, but has the type in C++ only on x86.
