@@ -17,8 +17,18 @@ if(FEWBITS_BENCH_PEERS)
   find_package(hwy CONFIG REQUIRED)
   find_path(torch_headers ATen/cpu/vec/vec.h REQUIRED)
   find_library(c10_library c10 REQUIRED)
-  target_sources(fewbits_rivals PRIVATE peers/eigen.cpp peers/highway.cpp peers/torch.cpp)
+  target_sources(fewbits_rivals PRIVATE peers/eigen.cpp peers/highway.cpp peers/torch.cpp
+                                        peers/one_value.cpp)
   target_include_directories(fewbits_rivals SYSTEM PRIVATE ${torch_headers})
   target_compile_features(fewbits_rivals PRIVATE cxx_std_20)
-  target_link_libraries(fewbits_rivals PRIVATE Eigen3::Eigen hwy::hwy ${c10_library})
+  target_link_libraries(fewbits_rivals PRIVATE fewbits::fewbits Eigen3::Eigen hwy::hwy ${c10_library})
+  target_compile_definitions(fewbits_rivals PRIVATE BENCH_IS_TUNED=true)
+
+  target_sources(fewbits_bench PRIVATE peers/one_value.cpp)
+  target_link_libraries(fewbits_bench PRIVATE Eigen3::Eigen)
+  target_compile_definitions(fewbits_bench PRIVATE BENCH_IS_TUNED=false)
+  # A loop of one cycle takes two if it happens to cross a cache line.
+  set_source_files_properties(peers/one_value.cpp PROPERTIES COMPILE_OPTIONS -falign-loops=64)
+
+  add_subdirectory(products)
 endif()

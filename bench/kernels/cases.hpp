@@ -46,4 +46,11 @@ void add_eigen();
 void add_highway();
 void add_torch();
 
+template <bool IsTuned>
+void add_one_value();
+template <>
+void add_one_value<false>();
+template <>
+void add_one_value<true>();
+
 } // namespace bench

@@ -111,6 +111,8 @@ int main(int argc, char** argv) {
   bench::add_eigen();
   bench::add_highway();
   bench::add_torch();
+  bench::add_one_value<false>();
+  bench::add_one_value<true>();
 #endif
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();

@@ -34,6 +34,12 @@ def aligned(count: int, kind: Any) -> Array:
     return room[-room.ctypes.data % 64 :][: room.size - 64].view(kind)
 
 
+def leave_out_avx512() -> None:
+    """Keeps NumKong to its AVX2 kernels."""
+    for family in ("skylake", "icelake", "genoa", "turin", "sapphire", "diamond"):
+        numkong.disable_capability(family)
+
+
 def onnx_cast(source: Array, target: Array) -> Job:
     """One Cast node on one thread, bound to the two arrays."""
     old, new = (helper.np_dtype_to_tensor_dtype(array.dtype) for array in (source, target))
@@ -125,8 +131,7 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="only NumKong, without AVX-512")
     avx2 = parser.parse_args().avx2
     if avx2:
-        for family in ("skylake", "icelake", "genoa", "turin", "sapphire", "diamond"):
-            numkong.disable_capability(family)
+        leave_out_avx512()
     torch.set_num_threads(1)
 
     rates = {}

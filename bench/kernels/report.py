@@ -116,6 +116,26 @@ def recipes(rates: Rates) -> str:
     return table("Quantisation, scan included", heads, rows)
 
 
+def one_at_a_time(rates: Rates) -> str:
+    """A user's own loops, in nanoseconds for each value."""
+    rows = []
+    for kind in ("f16", "bf16", "e4m3fn"):
+        steps = {"Widen": f"{kind}>f32", "Narrow": f"f32>{kind}", "Multiply": f"{kind}>{kind}"}
+        for step, pair in steps.items():
+            row: list[str | float] = [f"{step} {kind}"]
+            for flags in ("plain", "tuned"):
+                ours, theirs = (
+                    rate(rates, pair, f"{x} {flags} loop") for x in ("fewbits", "Eigen")
+                )
+                row += [
+                    1 / ours,
+                    *([1 / theirs, f"**{theirs / ours:.2f}x**"] if theirs else ["", ""]),
+                ]
+            rows.append(row)
+    heads = ["", "`-O2`", "Eigen", "Ratio", "`-O3 -march=native`", "Eigen", "Ratio"]
+    return table("One value at a time, ns", heads, rows)
+
+
 def ours_alone(rates: Rates) -> list[str]:
     """What no peer has."""
 
@@ -143,4 +163,6 @@ def ours_alone(rates: Rates) -> list[str]:
 
 def tables(rates: Rates, avx2: Rates) -> str:
     """All of them."""
-    return "\n".join([*beside_peers(rates, avx2), recipes(rates), *ours_alone(rates)])
+    return "\n".join(
+        [*beside_peers(rates, avx2), recipes(rates), one_at_a_time(rates), *ours_alone(rates)]
+    )

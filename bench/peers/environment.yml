@@ -9,6 +9,7 @@ dependencies:
   - xsimd=14
   - eigen
   - libhwy
+  - openblas
   - python=3.11
   - pytorch=*=cpu*
   - torchvision=*=cpu*

@@ -37,8 +37,10 @@ struct neon_operations : xsimd_operations<neon> {
     const int8x16_t a = neon::view<std::int8_t>(weights), b = neon::view<std::int8_t>(x);
     int32x4_t total = neon::view<std::int32_t>(sum);
     if constexpr (HasDotProduct) {
-      // The intrinsic would need a target attribute, which each compiler spells differently.
-      __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+      // This is sdot. Its name and its intrinsic need a target that would replace the user's own.
+      __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,"
+              "29,30,31\n.equ .Lfewbits_v\\n, \\n\n.endr\n"
+              ".inst 0x4e809400 | .Lfewbits_%0 | (.Lfewbits_%1 << 5) | (.Lfewbits_%2 << 16)"
               : "+w"(total)
               : "w"(a), "w"(b));
     } else {

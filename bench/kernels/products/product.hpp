@@ -1,0 +1,28 @@
+// One library's product with one matrix, ready to be timed.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string_view>
+
+namespace bench {
+
+struct problem {
+  const float* weights;
+  std::size_t rows, columns, batch;
+};
+
+/// `run` is empty if the library has no such product.
+struct product {
+  std::function<void(const float* x, float* y)> run;
+  std::size_t bytes = 0; ///< Of the weights and their scales.
+};
+
+product fewbits_product(std::string_view scheme, const problem& p, bool rounds_x);
+product ggml_product(std::string_view scheme, const problem& p, bool repacked);
+product openblas_product(const problem& p);
+
+/// Reads the float weights and no more, in this many streams.
+product reading(const problem& p, std::size_t streams);
+
+} // namespace bench
