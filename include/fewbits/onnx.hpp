@@ -1,5 +1,5 @@
 // The ONNX rewriter: reads, checks, edits, converts and writes models of any size. Link
-// fewbits::onnx.
+// fewbits::onnx, or fewbits::onnx_compiled to compile it only once.
 //
 //     namespace rw = fewbits::rewriter;
 //     rw::model model = rw::load("model.onnx");     // the graph alone; weights stay in their files
@@ -12,10 +12,16 @@
 // Different models may be worked on by different threads at once.
 #pragma once
 
-#include <fewbits/onnx/check/check.hpp>     // check
-#include <fewbits/onnx/convert.hpp>         // convert, convert_weights, convert_tensor
-#include <fewbits/onnx/edit/edit.hpp>       // editor, make_tensor, to_vector
-#include <fewbits/onnx/io/load.hpp>         // load
-#include <fewbits/onnx/io/save.hpp>         // save
-#include <fewbits/onnx/passes/inspect.hpp>  // inspect, scan_weights
-#include <fewbits/onnx/report/sections.hpp> // report_page, add_conversion and the like
+#include <fewbits/bulk.hpp>
+#include <fewbits/onnx/interface/arrays.hpp>  // make_tensor, to_vector
+#include <fewbits/onnx/interface/check.hpp>   // check
+#include <fewbits/onnx/interface/convert.hpp> // convert, convert_weights, convert_tensor
+#include <fewbits/onnx/interface/editor.hpp>  // editor
+#include <fewbits/onnx/interface/files.hpp>   // load, save
+#include <fewbits/onnx/interface/inspect.hpp> // inspect, scan_weights
+#include <fewbits/report/sections.hpp>        // report_page, add_conversion and the like
+#include <fewbits/scaled.hpp>
+
+#ifndef FEWBITS_ONNX_COMPILED
+#include <fewbits/onnx/definitions.hpp>
+#endif

@@ -3,7 +3,8 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 add_executable(fewbits_cli main.cpp arguments.cpp console.cpp running.cpp
                            check.cpp compare.cpp convert.cpp edit.cpp inspect.cpp tune.cpp)
-target_link_libraries(fewbits_cli PRIVATE fewbits::onnx_run CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(fewbits_cli PRIVATE fewbits::onnx_compiled CLI11::CLI11
+                                          nlohmann_json::nlohmann_json)
 fewbits_strict_warnings(fewbits_cli)
 
 # The loader looks for ONNX Runtime along the run path: where the build found it or, once the
@@ -16,9 +17,5 @@ endif()
 set_property(TARGET fewbits_cli APPEND PROPERTY INSTALL_RPATH
              $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/../${CMAKE_INSTALL_LIBDIR})
 
-# Most of the time goes on the headers that every file includes, so they are compiled once.
-set_target_properties(fewbits_cli PROPERTIES
-  OUTPUT_NAME fewbits
-  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin
-  UNITY_BUILD ON
-  UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(fewbits_cli PROPERTIES OUTPUT_NAME fewbits
+                                             RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)

@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <system_error>
 #include <utility>
-#include <variant>
 
 namespace fewbits::cli {
 
@@ -50,34 +49,24 @@ CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::st
 }
 
 dtype parse_type(const std::string& word) {
-  const std::string name = CLI::detail::to_lower(word);
-  if (name == "fp16") return dtype::float16;
-  if (name == "bf16") return dtype::bfloat16;
-  if (name == "fp8") return dtype::float8_e4m3fn;
-  std::string names;
-  for (const dtype type : rw::target_types) {
-    if (name == name_of(type)) return type;
-    names += std::string(name_of(type)) + ", ";
-  }
-  throw CLI::ValidationError("--to", word + " is not one of " + names + "fp16, bf16, fp8");
+  if (const auto type = rw::detail::type_named(CLI::detail::to_lower(word))) return *type;
+  throw CLI::ValidationError("--to", word + " is not one of " + rw::detail::type_names());
 }
 
 void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size) {
   const auto choose = [&scale, &block_size](const std::string& word) {
     const std::string name = CLI::detail::to_lower(word);
     const std::string block = "block:";
-    if (name == "none") {
-      scale = rw::scaling::none;
-    } else if (name == "tensor") {
-      scale = rw::scaling::tensor;
-    } else if (name == "channel") {
-      scale = rw::scaling::channel;
-    } else if (name.rfind(block, 0) == 0) {
-      scale = rw::scaling::block;
-      block_size = parse_number("--scale", name.substr(block.size()));
-    } else {
+    for (const rw::scaling plain : {rw::scaling::none, rw::scaling::tensor, rw::scaling::channel}) {
+      if (name != rw::detail::scaling_name(plain)) continue;
+      scale = plain;
+      return;
+    }
+    if (name.rfind(block, 0) != 0) {
       throw CLI::ValidationError("--scale", word + " is not one of none|tensor|channel|block:N");
     }
+    scale = rw::scaling::block;
+    block_size = parse_number("--scale", name.substr(block.size()));
   };
   command
       .add_option_function<std::string>("--scale", choose,
@@ -136,15 +125,9 @@ void file_arguments::print(console& out) const {
 }
 
 json file_arguments::to_json(const console& out) const {
-  json left_behind = json::array();
-  for (const auto& path : saved.left_behind) left_behind.push_back(path.string());
-  return {{"input", out.subject},
-          {"output", output},
-          {"data", saved.data.empty() ? json() : json(saved.data.string())},
-          {"left_behind", left_behind},
-          {"dry_run", save.dry_run},
-          {"input_bytes", input_bytes},
-          {"output_bytes", saved.bytes}};
+  json result{{"input", out.subject}, {"output", output}};
+  result.update(json_of(saved, save, input_bytes));
+  return result;
 }
 
 void report_argument::add_to(CLI::App& command) {
@@ -156,9 +139,8 @@ bool report_argument::start(std::string title, const std::vector<std::string>& f
                             const std::vector<const rw::model*>& models) {
   if (!path) return false;
   page.title = std::move(title);
-  for (const rw::model* model : models) {
-    const rw::detail::destination trial(*path, model->origin);
-  }
+  rw::detail::require_page_path(*path);
+  for (const rw::model* model : models) model->origin.require_spared_by(*path);
   const auto place_of = [](const std::string& file) {
     std::error_code ignored;
     return std::filesystem::weakly_canonical(std::filesystem::absolute(file, ignored), ignored);
@@ -187,31 +169,6 @@ void print_ports(console& out, const rw::model_summary& summary) {
     out.line(title);
     out.rows(rows);
   }
-}
-
-json to_json(const std::vector<rw::port_summary>& ports) {
-  json list = json::array();
-  for (const rw::port_summary& port : ports) {
-    json shape = port.shape ? json::array() : json();
-    for (const rw::dimension& dim : port.shape.value_or(std::vector<rw::dimension>())) {
-      std::visit([&shape](const auto& size) { shape.push_back(size); }, dim);
-    }
-    list.push_back({{"name", port.name},
-                    {"type", port.type},
-                    {"shape", shape},
-                    {"has_default", port.has_default}});
-  }
-  return list;
-}
-
-json to_json(const conversion_loss& loss) {
-  return {{"relative_error", rw::relative_error(loss)},
-          {"max_error", loss.max_error},
-          {"max_magnitude", loss.max_magnitude},
-          {"overflow", loss.overflow},
-          {"underflow", loss.underflow},
-          {"infinite", loss.infinite},
-          {"nan", loss.nan}};
 }
 
 } // namespace fewbits::cli

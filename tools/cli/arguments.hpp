@@ -3,7 +3,7 @@
 
 #include "console.hpp"
 
-#include <fewbits/onnx.hpp>
+#include <fewbits/onnx/json.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -17,6 +17,7 @@
 namespace fewbits::cli {
 
 namespace rw = rewriter;
+using rw::detail::json_of;
 
 /// Adds a subcommand with --json and --quiet, whose help ends with an example.
 CLI::App& add_command(CLI::App& program, console& out, const std::string& name,
@@ -86,8 +87,5 @@ struct report_argument {
 
 /// Prints a model's inputs and outputs.
 void print_ports(console& out, const rw::model_summary& summary);
-
-json to_json(const std::vector<rw::port_summary>& ports);
-json to_json(const conversion_loss& loss);
 
 } // namespace fewbits::cli

@@ -39,20 +39,10 @@ rw::check_target parse_target(const std::string& words) {
   return target;
 }
 
-std::string basis_of(rw::runtime runtime) {
-  switch (runtime) {
-  case rw::runtime::onnxruntime:
-    return "The rules for operators and types are those of ONNX Runtime 1.26 on a CPU.";
-  case rw::runtime::tensorrt:
-    return "The TensorRT rules come from its documentation; they were not tried on TensorRT.";
-  default: return {};
-  }
-}
-
 void run_check(console& out, const std::string& target_name) {
   const rw::check_target target = parse_target(target_name);
   const std::vector<rw::finding> findings = rw::check(out.subject, target);
-  const std::string basis = basis_of(target.runtime);
+  const std::string basis = rw::detail::basis_of(target.runtime);
   out.finish(findings, {{"model", out.subject}, {"target", target_name}, {"basis", basis}});
   if (!out.as_text()) return;
 

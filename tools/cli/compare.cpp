@@ -11,25 +11,6 @@
 namespace fewbits::cli {
 namespace {
 
-json node_json(const rw::node_difference& entry) {
-  json result{{"node", entry.node}, {"op_type", entry.op_type}};
-  result.update(to_json(entry.value));
-  return result;
-}
-
-json comparison_json(const rw::compare_report& report, bool inside) {
-  json result{{"runtime", report.runtime_version},
-              {"true_rounding", {report.first_rounds_truly, report.second_rounds_truly}},
-              {"outputs", json::array()}};
-  for (const rw::difference& output : report.outputs) result["outputs"].push_back(to_json(output));
-  if (!inside) return result;
-  const rw::node_difference* parting = report.first_parting();
-  result["first_parting"] = parting != nullptr ? node_json(*parting) : json();
-  json& values = result["inside"] = json::array();
-  for (const rw::node_difference& entry : report.inside) values.push_back(node_json(entry));
-  return result;
-}
-
 std::string parting_text(const rw::compare_report& report) {
   const std::string compared = "Compared " + counted(report.inside.size(), "value") + " inside";
   const rw::node_difference* parting = report.first_parting();
@@ -71,7 +52,7 @@ struct compare_command {
 
     json result{{"first", out.subject}, {"second", second_file}};
     result.update(running.to_json());
-    result.update(comparison_json(report, options.inside));
+    result.update(json_of(report, options));
     std::vector<std::string> notes{running.describe(samples)};
     if (report.first_rounds_truly)
       notes.push_back(out.subject + " ran under true 16-bit rounding.");

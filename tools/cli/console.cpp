@@ -76,20 +76,18 @@ void console::finish(const std::vector<rewriter::finding>& findings, json result
   hide_progress();
   std::cout.flush();
   json listed = json::array();
-  for (const rewriter::finding& found : findings) {
+  for (rewriter::finding found : findings) {
     const bool is_error = found.level == rewriter::severity::error;
-    const char* const level = is_error ? "error" : "warning";
-    const std::string& file = found.file.empty() && found.code != "usage" ? subject : found.file;
-    if (is_error) status_ = found.code == "usage" ? wrong_usage : model_at_fault;
+    const bool is_usage = found.code == "usage";
+    if (found.file.empty() && !is_usage) found.file = subject;
+    if (is_error) status_ = is_usage ? wrong_usage : model_at_fault;
     if (is_error || !quiet) {
-      std::cerr << std::string(level) + ": " + printable(file.empty() ? "" : file + ": ") +
-                       printable(found.message) + "\n  " + printable(found.advice) + "\n";
+      std::cerr << rewriter::detail::text(rewriter::detail::severity_name(found.level), ": ",
+                                          printable(found.file.empty() ? "" : found.file + ": "),
+                                          printable(found.message), "\n  ", printable(found.advice),
+                                          "\n");
     }
-    listed.push_back({{"severity", level},
-                      {"code", found.code},
-                      {"file", file},
-                      {"message", found.message},
-                      {"advice", found.advice}});
+    listed.push_back(rewriter::detail::json_of(found));
   }
   if (!as_json) return;
   result["ok"] = status_ == 0;
@@ -169,19 +167,6 @@ void console::show(const rewriter::progress& now) {
 
 void console::hide_progress() {
   if (std::exchange(is_bar_shown_, false)) std::cerr << "\r\x1b[K";
-}
-
-std::string list_text(const std::vector<std::string>& items) {
-  std::string list;
-  for (const std::string& item : items) list += (list.empty() ? "" : ", ") + item;
-  return "[" + list + "]";
-}
-
-std::string list_text(const std::vector<std::int64_t>& items) {
-  std::vector<std::string> words;
-  words.reserve(items.size());
-  for (const std::int64_t item : items) words.push_back(std::to_string(item));
-  return list_text(words);
 }
 
 } // namespace fewbits::cli

@@ -1,11 +1,10 @@
 // All that the program prints: results to stdout, and progress and findings to stderr.
 #pragma once
 
-#include <fewbits/onnx/base/error.hpp>
-#include <fewbits/onnx/base/wording.hpp>
-#include <fewbits/onnx/base/work.hpp>
-
-#include <nlohmann/json.hpp>
+#include <fewbits/report/json.hpp>
+#include <fewbits/support/error.hpp>
+#include <fewbits/support/wording.hpp>
+#include <fewbits/support/work.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -14,7 +13,8 @@
 
 namespace fewbits::cli {
 
-using json = nlohmann::ordered_json;
+using rewriter::detail::json;
+
 using table = std::vector<std::vector<std::string>>;
 
 constexpr int model_at_fault = 1;
@@ -78,10 +78,7 @@ private:
 
 using rewriter::detail::counted;
 using rewriter::detail::formatted;
+using rewriter::detail::list_text;
 using rewriter::detail::size_text;
-
-/// A list such as "[1, 3, 224]".
-std::string list_text(const std::vector<std::string>& items);
-std::string list_text(const std::vector<std::int64_t>& items);
 
 } // namespace fewbits::cli

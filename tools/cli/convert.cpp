@@ -122,42 +122,6 @@ void print_conversion(console& out, const rw::convert_report& report, dtype to) 
   if (report.inlined_functions) out.line("Inlined the model's functions.");
 }
 
-json conversion_json(const rw::convert_report& report, dtype to) {
-  json converted = json::array();
-  json left = json::array();
-  for (const rw::weight_report& weight : report.weights) {
-    json entry{{"name", weight.name},
-               {"type", name_of(weight.from)},
-               {"shape", weight.shape},
-               {"bytes_before", weight.bytes_before},
-               {"bytes_after", weight.bytes_after}};
-    if (weight.loss) entry.update(to_json(*weight.loss));
-    if (weight.left)
-      entry.update({{"reason", weight.left->code}, {"explanation", weight.left->text}});
-    (weight.left ? left : converted).push_back(std::move(entry));
-  }
-  json narrow_nodes = json::array();
-  json wide_nodes = json::array();
-  for (const rw::node_report& node : report.nodes) {
-    json entry{{"name", node.name}, {"op_type", node.op_type}};
-    if (node.left) entry.update({{"reason", node.left->code}, {"explanation", node.left->text}});
-    (node.left ? wide_nodes : narrow_nodes).push_back(std::move(entry));
-  }
-  const auto change = [](rw::version_change number) {
-    return json{{"before", number.before}, {"after", number.after}};
-  };
-  return {{"to", name_of(to)},
-          {"opset", change(report.opset)},
-          {"ir_version", change(report.ir_version)},
-          {"inlined_functions", report.inlined_functions},
-          {"converted", std::move(converted)},
-          {"left", std::move(left)},
-          {"converted_nodes", std::move(narrow_nodes)},
-          {"left_nodes", std::move(wide_nodes)},
-          {"converted_io", report.converted_io},
-          {"casts", report.casts}};
-}
-
 void add_graph_options(CLI::App& command, rw::convert_options& options) {
   command.add_option("--keep", options.keep, "Leave the tensors and nodes of this name alone")
       ->type_name("GLOB")
@@ -196,7 +160,7 @@ struct convert_command {
     files.saved = rw::save(std::move(model), files.output, files.save);
 
     json result = files.to_json(out);
-    if (out.as_json) result.update(conversion_json(report, options.to));
+    if (out.as_json) result.update(json_of(report, options.to));
     if (out.as_text()) {
       print_conversion(out, report, options.to);
       files.print(out);

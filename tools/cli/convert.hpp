@@ -3,7 +3,7 @@
 
 #include "console.hpp"
 
-#include <fewbits/onnx/passes/options.hpp>
+#include <fewbits/weights/options.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -13,6 +13,5 @@ namespace fewbits::cli {
 void add_graph_options(CLI::App& command, rewriter::convert_options& options);
 
 void print_conversion(console& out, const rewriter::convert_report& report, dtype to);
-json conversion_json(const rewriter::convert_report& report, dtype to);
 
 } // namespace fewbits::cli

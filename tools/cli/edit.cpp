@@ -74,16 +74,9 @@ struct edit_command {
     json result = files.to_json(out);
     result.update({{"nodes", {{"before", nodes_before}, {"after", nodes_after}}},
                    {"opsets", summary.opsets},
-                   {"inputs", to_json(summary.inputs)},
-                   {"outputs", to_json(summary.outputs)},
-                   {"pruned", nullptr}});
-    if (pruned) {
-      result["pruned"] = {{"nodes", pruned->nodes},
-                          {"initializers", pruned->initializers},
-                          {"inputs", pruned->inputs},
-                          {"functions", pruned->functions},
-                          {"annotations", pruned->annotations}};
-    }
+                   {"inputs", json_of(summary.inputs)},
+                   {"outputs", json_of(summary.outputs)},
+                   {"pruned", pruned ? json_of(*pruned) : json()}});
     if (out.as_text()) {
       if (pruned) {
         out.line("Pruned " + counted(pruned->nodes, "node") + ", " +

@@ -69,38 +69,6 @@ void print_weights(console& out, const std::vector<rw::weight_summary>& weights,
   out.rows(rows);
 }
 
-json summary_json(const rw::model_summary& summary) {
-  json types = json::object();
-  for (const auto& [name, total] : summary.types) {
-    types[name] = {
-        {"tensors", total.tensors}, {"elements", total.elements}, {"bytes", total.bytes}};
-  }
-  return {{"file_bytes", summary.file_bytes},  {"data_files", summary.data_files},
-          {"ir_version", summary.ir_version},  {"opsets", summary.opsets},
-          {"producer", summary.producer},      {"functions", summary.functions},
-          {"inputs", to_json(summary.inputs)}, {"outputs", to_json(summary.outputs)},
-          {"operators", summary.operators},    {"types", types}};
-}
-
-json weights_json(const std::vector<rw::weight_summary>& weights) {
-  json list = json::array();
-  for (const rw::weight_summary& weight : weights) {
-    json effects = json::object();
-    for (const rw::type_effect& effect : weight.effects) {
-      json& entry = effects[name_of(effect.type)] = to_json(effect.loss);
-      entry["scaled"] = effect.scaled;
-      entry["damage"] = effect.damage ? json(effect.damage->code) : json();
-    }
-    list.push_back({{"name", weight.name},
-                    {"type", name_of(weight.type)},
-                    {"shape", weight.shape},
-                    {"lowest", weight.range.lowest},
-                    {"highest", weight.range.highest},
-                    {"effects", std::move(effects)}});
-  }
-  return list;
-}
-
 struct inspect_command {
   bool scans = false;
   std::vector<std::string> type_names;
@@ -115,12 +83,12 @@ struct inspect_command {
     const bool has_page = html.start(out.subject, {out.subject}, {&model});
     const rw::model_summary summary = rw::inspect(model);
     json result{{"model", out.subject}};
-    if (out.as_json) result.update(summary_json(summary));
+    if (out.as_json) result.update(json_of(summary));
     if (out.as_text()) print_summary(out, summary);
     if (scans || has_page) {
       options.work = out.watch(threads);
       const auto weights = rw::scan_weights(std::move(model), options);
-      if (scans && out.as_json) result["weights"] = weights_json(weights);
+      if (scans && out.as_json) result["weights"] = json_of(weights);
       if (scans && out.as_text()) print_weights(out, weights, options.types);
       if (has_page) {
         rw::add_findings(html.page, summary.findings);

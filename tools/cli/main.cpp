@@ -1,5 +1,6 @@
 #include "commands.hpp"
 #include "console.hpp"
+#include "flags.hpp"
 
 #include <fewbits/version.hpp>
 
@@ -44,6 +45,7 @@ int run(int argc, char** argv, fewbits::cli::console& out) {
 } // namespace
 
 int main(int argc, char** argv) {
+  rw::detail::name_control = fewbits::cli::flag_for;
   fewbits::cli::console out;
   try {
     return run(argc, argv, out);

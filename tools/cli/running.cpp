@@ -72,8 +72,7 @@ std::string run_arguments::describe(const std::vector<rw::tensor_list>& samples)
   if (!input_files.empty()) return "Ran on " + counted(samples.size(), "sample") + ".";
   std::string shapes;
   for (const onnx::TensorProto& tensor : samples.front()) {
-    shapes += (shapes.empty() ? ": " : ", ") + tensor.name() + " " +
-              list_text(std::vector<std::int64_t>(tensor.dims().begin(), tensor.dims().end()));
+    shapes += (shapes.empty() ? ": " : ", ") + tensor.name() + " " + list_text(tensor.dims());
   }
   return "The inputs are random" + shapes + ". Real ones (--inputs) are a better test.";
 }
@@ -97,22 +96,6 @@ void print_differences(console& out, const std::vector<rw::difference>& outputs)
          formatted("%.3g%%", 100 * output.share_outside()), formatted("%.3g", output.atol_needed)});
   }
   out.rows(rows);
-}
-
-json to_json(const rw::difference& value) {
-  return {{"name", value.name},
-          {"within", value.is_within()},
-          {"count", value.count},
-          {"outside", value.outside},
-          {"share_outside", value.share_outside()},
-          {"not_finite", value.not_finite},
-          {"max_error", value.max_error},
-          {"max_relative_error", value.max_relative_error},
-          {"relative_error", value.relative_error()},
-          {"cosine", value.cosine()},
-          {"atol_needed", value.atol_needed},
-          {"max_magnitude", value.max_magnitude},
-          {"mismatch", value.mismatch.empty() ? json() : json(value.mismatch)}};
 }
 
 } // namespace fewbits::cli

@@ -32,6 +32,4 @@ struct run_arguments {
 /// Prints a row for each output.
 void print_differences(console& out, const std::vector<rewriter::difference>& outputs);
 
-json to_json(const rewriter::difference& value);
-
 } // namespace fewbits::cli

@@ -68,7 +68,10 @@ struct tune_command {
     files.saved = rw::save(std::move(tuned), files.output, files.save);
 
     json result = files.to_json(out);
-    if (out.as_json) result.update(to_json(report));
+    if (out.as_json) {
+      result.update(running.to_json());
+      result.update(json_of(report, replay_arguments(report.replay)));
+    }
     if (out.as_text()) print(out, report, samples);
     if (html.path) {
       rw::add_sizes(html.page, files.input_bytes, files.saved.bytes);
@@ -80,19 +83,6 @@ struct tune_command {
       html.finish(out);
     }
     out.finish(report.conversion.warnings, std::move(result));
-  }
-
-  [[nodiscard]] json to_json(const rw::tune_report& report) const {
-    json result = running.to_json();
-    result.update(conversion_json(report.conversion, options.convert.to));
-    result.update({{"attempts", report.attempts},
-                   {"stopped_early", report.stopped_early},
-                   {"replay", replay_arguments(report.replay)},
-                   {"outputs", json::array()}});
-    for (const rw::difference& output : report.outputs) {
-      result["outputs"].push_back(cli::to_json(output));
-    }
-    return result;
   }
 
   void print(console& out, const rw::tune_report& report,

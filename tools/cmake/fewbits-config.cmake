@@ -1,5 +1,5 @@
 # find_package(fewbits) gives fewbits::fewbits, with xsimd if it is found and FEWBITS_USE_XSIMD is
-# not off. The components `onnx` and `onnx_run` give the targets of those names.
+# not off. The components `onnx`, `onnx_run` and `onnx_compiled` give the targets of those names.
 if(NOT TARGET fewbits::fewbits)
   include(${CMAKE_CURRENT_LIST_DIR}/fewbits-targets.cmake)
   if(FEWBITS_USE_XSIMD OR NOT DEFINED FEWBITS_USE_XSIMD)
@@ -18,7 +18,7 @@ foreach(fewbits_component IN LISTS fewbits_FIND_COMPONENTS)
   elseif(fewbits_FIND_REQUIRED_${fewbits_component})
     set(fewbits_FOUND OFF)
     set(fewbits_NOT_FOUND_MESSAGE "The component ${fewbits_component} is unknown, or what it needs \
-was not found. onnx needs the CMake packages Protobuf and ONNX 1.22 or later. onnx_run also needs \
-libzip and ONNX Runtime's headers.")
+was not found. onnx and onnx_compiled need the CMake packages Protobuf and ONNX 1.22 or later. \
+onnx_run also needs libzip and ONNX Runtime's headers.")
   endif()
 endforeach()

@@ -20,6 +20,8 @@ write_basic_package_version_file(fewbits-config-version.cmake
 install(FILES tools/cmake/fewbits-config.cmake tools/cmake/rewriter.cmake
               ${PROJECT_BINARY_DIR}/fewbits-config-version.cmake DESTINATION ${package_folder})
 
+install(DIRECTORY tools/cmake/compiled DESTINATION ${package_folder})
+
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR
            BASE_DIRECTORY ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig OUTPUT_VARIABLE to_headers)
 file(CONFIGURE OUTPUT fewbits.pc @ONLY CONTENT [[

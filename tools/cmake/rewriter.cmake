@@ -26,3 +26,17 @@ if(TARGET fewbits::onnx AND NOT TARGET fewbits::onnx_run)
     target_link_libraries(fewbits::onnx_run INTERFACE fewbits::onnx libzip::zip ${CMAKE_DL_LIBS})
   endif()
 endif()
+
+# The same interface from a library. It is compiled in the user's build, and only if it is linked,
+# because protobuf's ABI depends on the version and the compiler.
+if(TARGET fewbits::onnx AND NOT TARGET fewbits::onnx_compiled)
+  add_library(fewbits_onnx_compiled STATIC EXCLUDE_FROM_ALL ${CMAKE_CURRENT_LIST_DIR}/compiled/onnx.cpp)
+  add_library(fewbits::onnx_compiled ALIAS fewbits_onnx_compiled)
+  set_target_properties(fewbits_onnx_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_definitions(fewbits_onnx_compiled PUBLIC FEWBITS_ONNX_COMPILED)
+  target_link_libraries(fewbits_onnx_compiled PUBLIC fewbits::onnx)
+  if(TARGET fewbits::onnx_run)
+    target_sources(fewbits_onnx_compiled PRIVATE ${CMAKE_CURRENT_LIST_DIR}/compiled/run.cpp)
+    target_link_libraries(fewbits_onnx_compiled PUBLIC fewbits::onnx_run)
+  endif()
+endif()

@@ -1,13 +1,15 @@
 // Converts a model, or a lone tensor.
 #pragma once
 
+#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/compute/pass.hpp>
-#include <fewbits/onnx/io/arrays.hpp>
+#include <fewbits/onnx/interface/arrays.hpp>
+#include <fewbits/onnx/interface/convert.hpp>
 #include <fewbits/onnx/opset/raise.hpp>
-#include <fewbits/onnx/passes/options.hpp>
-#include <fewbits/onnx/passes/storage.hpp>
-#include <fewbits/onnx/passes/weights.hpp>
+#include <fewbits/onnx/storage/store.hpp>
+#include <fewbits/onnx/storage/weights.hpp>
+#include <fewbits/weights/options.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -17,6 +19,11 @@
 
 namespace fewbits::rewriter {
 namespace detail {
+
+FEWBITS_API void read_floats(const onnx::TensorProto& tensor, dtype from, void* target, dtype to) {
+  const auto count = static_cast<std::size_t>(element_count(tensor));
+  fewbits::convert(resident_bytes(tensor).data(), from, target, to, count);
+}
 
 /// One run of `convert`.
 class conversion {
@@ -43,9 +50,10 @@ public:
     index_.commit();
     report_.inlined_functions = had_functions && index_.skeleton().functions().empty();
     report_.warnings.insert(report_.warnings.end(), unmatched_.begin(), unmatched_.end());
-    warn_of_damage(weights, options_, report_.warnings);
+
     if (options_.find_ranges) report_ranges(index_.source(), weights, options_.work);
     for (weight& next : weights) report_.weights.push_back(std::move(next.report));
+    warn_of_damage(report_, options_);
     report_.opset.after = index_.main().opset();
     report_.ir_version.after = index_.skeleton().ir_version();
     return std::move(report_);
@@ -109,21 +117,15 @@ private:
 
 } // namespace detail
 
-/// Converts a model. The weights are read, to find their scales and what they would lose, but the
-/// narrow values are produced only by `save`. The model is checked before and after. Throws `error`
-/// if it is invalid or its opset cannot be raised, and it must then be loaded again.
-inline convert_report convert(model& source, const convert_options& options = {}) {
+FEWBITS_API convert_report convert(model& source, const convert_options& options) {
   validate(options);
   convert_report report = detail::conversion(source, options).run();
   detail::require_valid_result(source);
   return report;
 }
 
-/// Converts the weights of a model that is in memory, just as `convert` does. Tensors whose
-/// external data is not loaded are left, and reported. If it throws `error`, the model is as it
-/// was, though large tensors may have moved from a typed field to raw_data.
-inline convert_report convert_weights(onnx::ModelProto& proto,
-                                      const convert_options& options = {}) {
+FEWBITS_API convert_report convert_weights(onnx::ModelProto& proto,
+                                           const convert_options& options) {
   using namespace detail;
   for_each_tensor(proto, [](const onnx::TensorProto& tensor, tensor_site site) {
     require_sane_shape(tensor, site);
@@ -152,14 +154,8 @@ inline convert_report convert_weights(onnx::ModelProto& proto,
   }
 }
 
-/// Converts the values of a tensor in place, between any two of float32, float64 and the
-/// `target_types`, rounding each once. They may be in raw_data or in a typed field, and end up in
-/// raw_data. Nothing is scaled, and nothing is checked for overflow beyond what `policy` says.
-/// Throws `error`, changing nothing, if the tensor has another type, or its data is external or
-/// disagrees with its shape.
-inline void convert_tensor(onnx::TensorProto& tensor, dtype to,
-                           saturation policy = saturation::none,
-                           rounding mode = rounding::nearest_even) {
+FEWBITS_API void convert_tensor(onnx::TensorProto& tensor, dtype to, saturation policy,
+                                rounding mode) {
   using namespace detail;
   require_whole_tensor(tensor);
   const std::optional<dtype> from = element(tensor.data_type()).number;

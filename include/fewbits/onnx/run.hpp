@@ -1,4 +1,5 @@
-// Runs models in ONNX Runtime, to compare them or to tune their precision. Link fewbits::onnx_run.
+// Runs models in ONNX Runtime, to compare them or to tune their precision. Link fewbits::onnx_run,
+// or fewbits::onnx_compiled.
 //
 //     namespace rw = fewbits::rewriter;
 //     const rw::model original = rw::load("model.onnx");
@@ -11,9 +12,10 @@
 #pragma once
 
 #include <fewbits/onnx.hpp>
-#include <fewbits/onnx/run/compare.hpp>  // compare
-#include <fewbits/onnx/run/random.hpp>   // random_sample
-#include <fewbits/onnx/run/samples.hpp>  // read_sample
-#include <fewbits/onnx/run/sections.hpp> // add_outputs, add_inside
-#include <fewbits/onnx/run/session.hpp>  // session
-#include <fewbits/onnx/tune/tune.hpp>    // tune
+#include <fewbits/onnx/interface/compare.hpp> // compare, add_outputs, add_inside
+#include <fewbits/onnx/interface/run.hpp>     // read_sample, random_sample, session
+#include <fewbits/onnx/interface/tune.hpp>    // tune
+
+#ifndef FEWBITS_ONNX_COMPILED
+#include <fewbits/onnx/run/definitions.hpp>
+#endif

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/bulk.hpp>
+#include <fewbits/weights/shape.hpp>
 
 #include <onnx/onnx_pb.h>
 
@@ -76,11 +77,8 @@ constexpr int onnx_type(dtype type) {
 /// Whether tensors of this type are weights that can be narrowed.
 constexpr bool is_wide_float(int code) { return element(code).number && element(code).bits >= 16; }
 
-/// The product of a tensor's dimensions. Loading has made sure that it does not overflow.
 inline std::uint64_t element_count(const onnx::TensorProto& tensor) {
-  std::uint64_t count = 1;
-  for (const std::int64_t dim : tensor.dims()) count *= static_cast<std::uint64_t>(dim);
-  return count;
+  return element_count(tensor.dims());
 }
 
 /// The size of a tensor's values when they are laid out as raw_data.

@@ -2,7 +2,7 @@
 // small crafted file from costing much time or memory.
 #pragma once
 
-#include <fewbits/onnx/base/error.hpp>
+#include <fewbits/support/error.hpp>
 
 #include <cstdint>
 #include <string>

@@ -1,8 +1,10 @@
 // Small conveniences over onnx's protobuf classes: attributes, opsets, and visiting every part.
 #pragma once
 
-#include <fewbits/onnx/base/error.hpp>
+#include <fewbits/support/error.hpp>
+#include <fewbits/weights/shape.hpp>
 
+#include <onnx/defs/attr_proto_util.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
@@ -13,8 +15,6 @@
 #include <vector>
 
 namespace fewbits::rewriter::detail {
-
-using integers = std::vector<std::int64_t>;
 
 /// Removes the messages that match, in one pass that keeps the others in order and in place.
 template <class Message, class Predicate>
@@ -49,14 +49,6 @@ inline std::string describe(const onnx::NodeProto& node) {
   return text("the ", kind, " node that makes ", quote(node.output(0)));
 }
 
-/// A list of dimensions as "[2, 3]".
-template <class Dims>
-std::string describe_dims(const Dims& dims) {
-  std::string list;
-  for (const auto& dim : dims) list += text(list.empty() ? "" : ", ", dim);
-  return text("[", list, "]");
-}
-
 /// Whether a dimension has a size. Some exporters write -1 for a free one.
 inline bool is_fixed(const onnx::TensorShapeProto::Dimension& dim) {
   return dim.has_dim_value() && dim.dim_value() >= 0;
@@ -86,6 +78,15 @@ void set_opset(Owner& owner, std::string_view domain, int version) {
   auto& opset = *owner.add_opset_import();
   opset.set_domain(std::string(domain));
   opset.set_version(version);
+}
+
+template <class T>
+onnx::AttributeProto attribute(const char* name, T value) {
+  return onnx::MakeAttribute(name, std::move(value));
+}
+
+inline onnx::AttributeProto attribute(const char* name, const char* value) {
+  return onnx::MakeAttribute(name, std::string(value));
 }
 
 inline const onnx::AttributeProto* find_attribute(const onnx::NodeProto& node,

@@ -1,34 +1,19 @@
-// Says why a model will not load.
+// Holds a model to the standard's rules, and then to those of a runtime.
 #pragma once
 
+#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/check/onnxruntime.hpp>
 #include <fewbits/onnx/check/tensorrt.hpp>
 #include <fewbits/onnx/io/load.hpp>
 
 #include <filesystem>
-#include <optional>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter {
 
-/// Whose rules a model is held to.
-enum class runtime {
-  onnx,        ///< The standard's alone.
-  onnxruntime, ///< Those of ONNX Runtime's CPU build as well.
-  tensorrt,    ///< Those in the documentation of TensorRT's parser as well.
-};
-
-/// What to check a model against.
-struct check_target {
-  rewriter::runtime runtime = runtime::onnx;
-  std::optional<runtime_version> version{}; ///< Unset for the newest that fewbits knows.
-};
-
-/// Everything that is wrong with a model in hand. Throws `error` only if the model is past a limit,
-/// or the target's version is too old to be known.
-inline std::vector<finding> check(model subject, const check_target& target = {}) {
+FEWBITS_API std::vector<finding> check(model subject, const check_target& target) {
   std::vector<finding> findings = subject.origin.warnings;
   const auto add = [&findings](const std::vector<finding>& more) {
     findings.insert(findings.end(), more.begin(), more.end());
@@ -45,10 +30,8 @@ inline std::vector<finding> check(model subject, const check_target& target = {}
   return findings;
 }
 
-/// Everything that is wrong with a model's files and its graph. A file that cannot be read at all
-/// gives a finding like any other. Throws `error` only if the target's version is too old.
-inline std::vector<finding> check(const std::filesystem::path& path,
-                                  const check_target& target = {}) {
+FEWBITS_API std::vector<finding> check(const std::filesystem::path& path,
+                                       const check_target& target) {
   std::vector<finding> findings;
   std::vector<finding> more;
   try {

@@ -66,7 +66,7 @@ public:
 
 private:
   static constexpr const char* export_again = "Export the model again.";
-  static constexpr const char* infer_afresh = "`fewbits edit --infer-shapes` renews annotations.";
+  static std::string infer_afresh() { return text(control::infer_shapes, " renews annotations."); }
 
   void reject(const char* code, std::string message, std::string advice) {
     findings_.push_back({severity::error, code, std::move(message), std::move(advice)});
@@ -238,7 +238,7 @@ private:
       } else {
         warn("stale-annotation",
              text("value_info describes ", quote(annotation.name()), ", which does not exist"),
-             infer_afresh);
+             infer_afresh());
       }
     }
   }
@@ -263,11 +263,11 @@ private:
       reject("type-mismatch",
              text(role, " ", quote(value.name), " is declared as ", type_name(declared.type()),
                   ", but is ", type_name(value.type)),
-             infer_afresh);
+             infer_afresh());
     } else if (shapes_conflict(declared.type(), value.type)) {
       warn("stale-annotation",
            text(role, " ", quote(value.name), " is declared with a shape that it cannot have"),
-           infer_afresh);
+           infer_afresh());
     }
   }
 

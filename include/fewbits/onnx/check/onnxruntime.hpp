@@ -54,7 +54,7 @@ private:
     if (opset != 0 && opset < onnxruntime_facts::oldest_opset) {
       found_.add(severity::warning, "runtime-version",
                  text("ONNX Runtime lacks many operators of opset ", opset),
-                 "`fewbits edit --opset 13` raises it.");
+                 text(control::raise_to_opset_13, " raises it."));
     }
   }
 

@@ -1,21 +1,12 @@
 // What ONNX Runtime and TensorRT accept, with the source of each fact.
 #pragma once
 
+#include <fewbits/onnx/interface/check.hpp>
+
 #include <array>
 #include <string_view>
-#include <tuple>
 
 namespace fewbits::rewriter {
-
-/// The first two numbers of a runtime's version.
-struct runtime_version {
-  int major_number = 0;
-  int minor_number = 0;
-
-  friend constexpr bool operator<(runtime_version a, runtime_version b) {
-    return std::tie(a.major_number, a.minor_number) < std::tie(b.major_number, b.minor_number);
-  }
-};
 
 namespace detail::onnxruntime_facts {
 

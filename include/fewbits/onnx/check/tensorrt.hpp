@@ -3,7 +3,7 @@
 
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/check/runtime_rules.hpp>
-#include <fewbits/onnx/weights/range.hpp>
+#include <fewbits/weights/range.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -47,7 +47,7 @@ private:
       found_.add(
           severity::error, "runtime-version",
           text("the model has opset ", opset, ", and ", name_, " starts at ", release.oldest_opset),
-          "`fewbits edit --opset 13` raises it.");
+          text(control::raise_to_opset_13, " raises it."));
     }
   }
 
@@ -86,8 +86,8 @@ private:
     found_.add(severity::warning, "dynamic-dimension",
                text("input ", quote(input.name), " has dynamic dimensions (", free,
                     "), so building needs an optimisation profile"),
-               "Give trtexec --minShapes, --optShapes and --maxShapes, or fix them with `fewbits "
-               "edit --set-dim`.");
+               text("Give trtexec --minShapes, --optShapes and --maxShapes, or fix them with ",
+                    control::set_dimension, "."));
   }
 
   void check_operator(const graph_node& node) {
@@ -109,7 +109,7 @@ private:
       unsupported(text("TensorRT needs K below ", tensorrt_facts::top_k_limit), "Ask for fewer.");
     } else if (node.is("Cast CastLike") && touches_type(node, is_float8)) {
       found_.reject(node, "float8-rule", "TensorRT takes float8 only through DequantizeLinear",
-                    "Convert the original model with --form dequantize.");
+                    text("Convert the original model with ", control::dequantize_form, "."));
     }
   }
 
@@ -145,14 +145,10 @@ private:
       reject("TensorRT needs the block size to divide the axis", "Choose another block size.");
     }
     const auto weights = stored_tensor(*data);
-    if (weights && is_float8(weights->data_type()) && is_in_int32_data(*weights)) {
+    if (weights && is_float8(weights->data_type()) &&
+        index_.source().payloads.is_in_int32_data(*weights)) {
       reject("TensorRT misreads float8 that is stored in int32_data", "Store it in raw_data.");
     }
-  }
-
-  [[nodiscard]] bool is_in_int32_data(const onnx::TensorProto& tensor) const {
-    const payload* values = index_.source().payloads.find(tensor);
-    return values != nullptr ? values->is_in_varints : tensor.int32_data_size() != 0;
   }
 
   /// False only if a stored scale has a value that is not above zero.

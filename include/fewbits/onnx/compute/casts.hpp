@@ -2,7 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/compute/types.hpp>
-#include <fewbits/onnx/passes/keep.hpp>
+#include <fewbits/onnx/graph/keep.hpp>
 
 #include <algorithm>
 #include <cstddef>

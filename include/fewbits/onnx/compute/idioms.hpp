@@ -1,7 +1,7 @@
 // Families of operators, by what they do to the size of a value, and idioms that span a few nodes.
 #pragma once
 
-#include <fewbits/onnx/passes/flow.hpp>
+#include <fewbits/onnx/graph/flow.hpp>
 
 #include <cstddef>
 #include <vector>

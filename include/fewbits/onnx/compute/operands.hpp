@@ -2,7 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/compute/types.hpp>
-#include <fewbits/onnx/passes/steering.hpp>
+#include <fewbits/onnx/graph/steering.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -32,7 +32,7 @@ void report_interface(const wiring& wires, const plan& chosen, const convert_opt
       report.warnings.push_back(
           {severity::warning, "interface",
            text(quote(value.name), " stays float32: it cannot be cast, and a node needs float32"),
-           "With --compute, the report gives that node's reason."});
+           text("With ", control::compute, ", the report gives that node's reason.")});
       continue;
     }
     report.converted_io.push_back(value.name);
@@ -40,13 +40,14 @@ void report_interface(const wiring& wires, const plan& chosen, const convert_opt
       report.warnings.push_back(
           {severity::warning, "interface",
            text(quote(value.name), " is now ", name_of(options.to), ", though ", *doubt),
-           "Give --convert-io a glob that leaves it out."});
+           text("Give ", control::convert_io, " a glob that leaves it out.")});
     }
   }
   for (const std::string& glob : options.convert_io) {
     if (std::none_of(matched.begin(), matched.end(),
                      [&glob](const std::string& name) { return matches_glob(glob, name); })) {
-      report.warnings.push_back(unmatched_glob("--convert-io", glob, "float32 input or output"));
+      report.warnings.push_back(
+          unmatched_glob(control::convert_io, glob, "float32 input or output"));
     }
   }
 }
@@ -85,7 +86,8 @@ inline std::vector<weight> convert_operators(graph_index& index, const planner& 
   for (const std::string& glob : options.narrow) {
     if (std::none_of(report.nodes.begin(), report.nodes.end(),
                      [&glob](const node_report& node) { return matches_glob(glob, node.name); })) {
-      report.warnings.push_back(unmatched_glob("--narrow", glob, "node that works in float32"));
+      report.warnings.push_back(
+          unmatched_glob(control::narrow, glob, "node that works in float32"));
     }
   }
   report_interface(

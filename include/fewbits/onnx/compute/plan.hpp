@@ -2,7 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/compute/wiring.hpp>
-#include <fewbits/onnx/weights/scan.hpp>
+#include <fewbits/weights/reports.hpp>
 
 #include <algorithm>
 #include <cstddef>

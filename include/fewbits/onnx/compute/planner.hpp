@@ -135,15 +135,15 @@ private:
                                keep_rules& keep) {
     if (!index.skeleton().training_info().empty()) {
       fail("training", "a model with training graphs cannot compute in 16 bits",
-           "Export the model for inference, or leave out --compute.");
+           text("Export the model for inference, or leave out ", control::compute, "."));
     }
     for (const graph_scope* scope : index.scopes()) {
       if (scope->opset() <= newest_opset()) continue;
-      fail(
-          "opset",
-          text("opset ", scope->opset(),
-               " is newer than fewbits knows, so no operator's types are known"),
-          text("Export the model at opset ", newest_opset(), " or lower, or leave out --compute."));
+      fail("opset",
+           text("opset ", scope->opset(),
+                " is newer than fewbits knows, so no operator's types are known"),
+           text("Export the model at opset ", newest_opset(), " or lower, or leave out ",
+                control::compute, "."));
     }
     if (!index.skeleton().functions().empty()) keep.inline_calls(index);
     if (const int opset = opset_to_compute(index, options.to); opset > index.main().opset()) {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <fewbits/onnx/compute/plan.hpp>
-#include <fewbits/onnx/passes/storage.hpp>
+#include <fewbits/onnx/storage/store.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -3,7 +3,7 @@
 
 #include <fewbits/onnx/compute/estimate.hpp>
 #include <fewbits/onnx/compute/operands.hpp>
-#include <fewbits/onnx/passes/weights.hpp>
+#include <fewbits/onnx/storage/weights.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -73,9 +73,7 @@ private:
     } else if (!type.number && type.bits > 8) {
       found = any_count;
     }
-    const auto long_axes =
-        std::count_if(tensor.dims().begin(), tensor.dims().end(), [](auto dim) { return dim > 1; });
-    found.is_matrix = long_axes >= 2 || is_external(tensor);
+    found.is_matrix = is_matrix(tensor.dims()) || is_external(tensor);
     return found;
   }
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include <fewbits/onnx/compute/operands.hpp>
-#include <fewbits/onnx/passes/keep.hpp>
+#include <fewbits/onnx/graph/keep.hpp>
 
 #include <cstddef>
 #include <limits>
@@ -41,8 +41,7 @@ public:
       : index_(index), options_(options), target_(onnx_type(options.to)), sites_(1),
         sources_(index.value_count(), wide_site), readers_(index.value_count()) {
     for (graph_value* value : index.values()) {
-      const bool is_stored = value->initializer != nullptr || is_constant_node(value->producer);
-      if (options.compute && is_stored && stored_tensor(*value) && !is_overridable(index, *value)) {
+      if (options.compute && stored_tensor(*value) && !is_overridable(index, *value)) {
         sources_[value->id] = no_site;
       }
     }

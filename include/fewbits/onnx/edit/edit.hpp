@@ -1,60 +1,70 @@
 // The editor: opening a model, tidying it, and giving it back.
 #pragma once
 
+#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/edit/nodes.hpp>
 #include <fewbits/onnx/edit/values.hpp>
 #include <fewbits/onnx/opset/raise.hpp>
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <string>
 #include <utility>
 
 namespace fewbits::rewriter {
 
-inline editor::editor(model source) : model_(std::move(source)), index_(model_) {
+FEWBITS_API editor::editor(model source)
+    : model_(std::move(source)), index_(std::make_unique<detail::graph_index>(model_)),
+      levels_(std::make_unique<detail::node_levels>()) {
   using namespace detail;
   if (!model_.skeleton.training_info().empty()) {
     refuse_edit("cannot edit a model with training graphs", "Export the model for inference.");
   }
-  throw_errors(graph_rules(index_).structure());
+  throw_errors(graph_rules(*index_).structure());
   // They would attach themselves to a new value of their name.
-  orphans_dropped_ = drop_orphaned_annotations(index_);
-  levels_.reset(index_);
+  orphans_dropped_ = drop_orphaned_annotations(*index_);
+  levels_->reset(*index_);
   update_types();
 }
 
-inline void editor::update_types() {
-  if (types_are_stale_) detail::infer_shapes(index_);
+FEWBITS_API editor::~editor() = default;
+
+FEWBITS_API graph_ref editor::graph() { return graph_ref(&index_->main()); }
+
+FEWBITS_API void editor::sort() { index_->commit(); }
+
+FEWBITS_API void editor::update_types() {
+  if (types_are_stale_) detail::infer_shapes(*index_);
   types_are_stale_ = false;
 }
 
-inline void editor::infer_shapes() {
+FEWBITS_API void editor::infer_shapes() {
   update_types();
-  renew_annotations(index_, old_sizes_);
+  renew_annotations(*index_, old_sizes_);
   shapes_were_changed_ = false;
 }
 
-inline prune_report editor::prune(bool unused_inputs) {
-  prune_report report = detail::pruner(index_, unused_inputs).run();
+FEWBITS_API prune_report editor::prune(bool unused_inputs) {
+  prune_report report = detail::pruner(*index_, unused_inputs).run();
   update_types();
-  report.annotations = std::exchange(orphans_dropped_, 0) + drop_contradictions(index_);
+  report.annotations = std::exchange(orphans_dropped_, 0) + drop_contradictions(*index_);
   return report;
 }
 
-inline void editor::import_opset(const std::string& domain, int version) {
+FEWBITS_API void editor::import_opset(const std::string& domain, int version) {
   using namespace detail;
-  const int old = index_.main().opset(domain);
+  const int old = index_->main().opset(domain);
   if (version == old && version > 0) return;
   if (version < 1) refuse_edit(text("there is no opset ", version), "Versions start at 1.");
-  for (const graph_node* node : index_.nodes()) {
+  for (const graph_node* node : index_->nodes()) {
     if (plain_domain(node->proto->domain()) != plain_domain(domain)) continue;
     if (schema_of(*node) == nullptr) continue;
     refuse_edit(text("opset ", version, " could change the meaning of ", describe(*node)),
                 "raise_opset raises the default domain safely.");
   }
   set_opset(model_.skeleton, domain, version);
-  for (graph_scope* scope : index_.scopes()) {
+  for (graph_scope* scope : index_->scopes()) {
     if (scope->root == scope) scope->opsets[std::string(plain_domain(domain))] = version;
     if (scope->function != nullptr && opset_of(*scope->function, domain) != 0) {
       set_opset(*scope->function, domain, version);
@@ -62,9 +72,9 @@ inline void editor::import_opset(const std::string& domain, int version) {
   }
 }
 
-inline void editor::raise_opset(int version) {
+FEWBITS_API void editor::raise_opset(int version) {
   using namespace detail;
-  const int old = index_.main().opset();
+  const int old = index_->main().opset();
   if (version < old || (version > old && version > newest_reviewed_opset)) {
     fail("opset", text("cannot go from opset ", old, " to ", version),
          text("An opset can only be raised, and the newest is ", newest_reviewed_opset, "."));
@@ -78,12 +88,12 @@ inline void editor::raise_opset(int version) {
   model trial = result();
   graph_index trial_index(trial);
   raise(trial_index);
-  raise(index_);
-  levels_.reset(index_);
+  raise(*index_);
+  levels_->reset(*index_);
   types_are_stale_ = true;
 }
 
-inline void editor::warn_of_limits() {
+FEWBITS_API void editor::warn_of_limits() {
   using namespace detail;
   for (const auto& output : model_.skeleton.graph().output()) {
     if (is_known(output.type()) &&
@@ -97,7 +107,7 @@ inline void editor::warn_of_limits() {
   const auto is_freed = [this](const auto& dim) {
     return freed_names_.count(dim.dim_param()) != 0;
   };
-  for (const graph_node* node : index_.nodes()) {
+  for (const graph_node* node : index_->nodes()) {
     if (!node->is("Reshape") || node->output(0) == nullptr) continue;
     const auto& before = node->input(0)->type.tensor_type().shape().dim();
     const auto& after = node->output(0)->type.tensor_type().shape().dim();
@@ -115,12 +125,12 @@ inline void editor::warn_of_limits() {
   }
 }
 
-inline model editor::result() {
+FEWBITS_API model editor::result() {
   update_types();
   if (shapes_were_changed_) infer_shapes();
-  drop_contradictions(index_);
-  index_.commit();
-  if (index_.main().outputs.empty()) {
+  drop_contradictions(*index_);
+  index_->commit();
+  if (index_->main().outputs.empty()) {
     detail::refuse_edit("the model would have no output", "Add one, or leave one.");
   }
   model copy = model_;

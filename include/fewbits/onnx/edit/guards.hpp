@@ -1,7 +1,8 @@
 // The checks that keep an edit from breaking a graph. Each throws before anything has changed.
 #pragma once
 
-#include <fewbits/onnx/edit/handles.hpp>
+#include <fewbits/onnx/graph/index.hpp>
+#include <fewbits/onnx/interface/handles.hpp>
 
 #include <algorithm>
 #include <cstdint>

@@ -1,7 +1,12 @@
 // The editor: finding, adding, removing and rewiring nodes.
 #pragma once
 
-#include <fewbits/onnx/edit/editor.hpp>
+#include <fewbits/onnx/base/linkage.hpp>
+#include <fewbits/onnx/edit/guards.hpp>
+#include <fewbits/onnx/edit/prune.hpp>
+#include <fewbits/onnx/graph/builder.hpp>
+#include <fewbits/onnx/graph/schemas.hpp>
+#include <fewbits/onnx/interface/editor.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -11,39 +16,39 @@
 
 namespace fewbits::rewriter {
 
-inline detail::graph_scope& editor::own(graph_ref graph) {
-  if (graph == graph_ref()) return index_.main();
-  if (graph.part().index == &index_) return graph.part();
+FEWBITS_API detail::graph_scope& editor::own(graph_ref graph) {
+  if (graph == graph_ref()) return index_->main();
+  if (graph.part().index == index_.get()) return graph.part();
   detail::refuse_edit("a handle belongs to another editor", "Find the part in this one by name.");
 }
 
-inline detail::graph_node& editor::own(node_ref node) {
+FEWBITS_API detail::graph_node& editor::own(node_ref node) {
   own(node.graph());
   return node.part();
 }
 
-inline detail::graph_value& editor::own(value_ref value) {
+FEWBITS_API detail::graph_value& editor::own(value_ref value) {
   own(value.graph());
   return value.part();
 }
 
-inline std::vector<node_ref> editor::nodes(std::string_view op_type) {
+FEWBITS_API std::vector<node_ref> editor::nodes(std::string_view op_type) {
   std::vector<node_ref> found;
-  for (detail::graph_node* node : index_.nodes()) {
+  for (detail::graph_node* node : index_->nodes()) {
     if (op_type.empty() || node->proto->op_type() == op_type) found.emplace_back(node);
   }
   return found;
 }
 
-inline void editor::note_new_nodes() {
-  for (; nodes_noted_ < index_.node_count(); ++nodes_noted_) {
-    detail::graph_node& node = index_.node_at(nodes_noted_);
+FEWBITS_API void editor::note_new_nodes() {
+  for (; nodes_noted_ < index_->node_count(); ++nodes_noted_) {
+    detail::graph_node& node = index_->node_at(nodes_noted_);
     if (node.removed || node.proto->name().empty()) continue;
     nodes_by_name_[node.proto->name()].push_back(&node);
   }
 }
 
-inline node_ref editor::find_node(const std::string& name) {
+FEWBITS_API node_ref editor::find_node(const std::string& name) {
   note_new_nodes();
   const auto found = nodes_by_name_.find(name);
   if (found == nodes_by_name_.end()) return {};
@@ -53,7 +58,7 @@ inline node_ref editor::find_node(const std::string& name) {
   return {};
 }
 
-inline node_ref editor::node(const std::string& name) {
+FEWBITS_API node_ref editor::node(const std::string& name) {
   if (const node_ref named = find_node(name)) return named;
   const value_ref made = graph().find_value(name);
   if (made && made.producer()) return made.producer();
@@ -61,7 +66,7 @@ inline node_ref editor::node(const std::string& name) {
                "Give a node's whole name, or the name of its output.");
 }
 
-inline void editor::rename(node_ref node, const std::string& name) {
+FEWBITS_API void editor::rename(node_ref node, const std::string& name) {
   detail::graph_node& subject = own(node);
   const node_ref holder = find_node(name);
   if (holder && holder != node) {
@@ -71,12 +76,12 @@ inline void editor::rename(node_ref node, const std::string& name) {
   }
   subject.proto->set_name(name);
   if (name.empty()) return;
-  index_.fresh_name(name); // which keeps it from being handed out
+  index_->fresh_name(name); // which keeps it from being handed out
   nodes_by_name_[name].push_back(&subject);
 }
 
-inline void editor::require_known_operator(const onnx::NodeProto& proto,
-                                           const detail::graph_scope& scope) {
+FEWBITS_API void editor::require_known_operator(const onnx::NodeProto& proto,
+                                                const detail::graph_scope& scope) {
   using namespace detail;
   const int opset = scope.opset(proto.domain());
   if (opset == 0) {
@@ -85,19 +90,19 @@ inline void editor::require_known_operator(const onnx::NodeProto& proto,
                 "Call import_opset first.");
   }
   if (opset <= newest_opset(proto.domain()) && schema_at(proto, opset) == nullptr &&
-      !is_op(proto, nonstandard_ops) && index_.function_for(proto) == nullptr) {
+      !is_op(proto, nonstandard_ops) && index_->function_for(proto) == nullptr) {
     refuse_edit(text("cannot add ", describe(proto), ": opset ", opset, " has no such operator"),
                 "Check its spelling, or call raise_opset first.");
   }
 }
 
-inline node_ref editor::add_node(const node_spec& spec, graph_ref where) {
+FEWBITS_API node_ref editor::add_node(const node_spec& spec, graph_ref where) {
   using namespace detail;
   graph_scope& scope = own(where);
   std::vector<onnx::NodeProto> protos(1);
   onnx::NodeProto& proto = protos.front();
   proto.set_op_type(spec.op_type);
-  proto.set_name(spec.name.empty() ? index_.fresh_name(spec.op_type) : spec.name);
+  proto.set_name(spec.name.empty() ? index_->fresh_name(spec.op_type) : spec.name);
   if (!spec.domain.empty()) proto.set_domain(spec.domain);
   proto.mutable_attribute()->Add(spec.attributes.begin(), spec.attributes.end());
   const std::string described = describe(proto);
@@ -110,9 +115,9 @@ inline node_ref editor::add_node(const node_spec& spec, graph_ref where) {
     if (input != value_ref()) require_visible(own(input), scope, described);
     proto.add_input(input ? input.name() : "");
   }
-  if (spec.outputs.empty()) proto.add_output(index_.fresh_name(proto.name() + "_output"));
+  if (spec.outputs.empty()) proto.add_output(index_->fresh_name(proto.name() + "_output"));
   for (const std::string& name : spec.outputs) {
-    if (!name.empty()) require_free_name(index_, scope, name, subject);
+    if (!name.empty()) require_free_name(*index_, scope, name, subject);
     if (!name.empty() && std::count(spec.outputs.begin(), spec.outputs.end(), name) > 1) {
       refuse_edit(text("cannot ", subject, ": it makes ", quote(name), " twice"), "Rename one.");
     }
@@ -121,21 +126,21 @@ inline node_ref editor::add_node(const node_spec& spec, graph_ref where) {
   for_each_tensor(proto, [this](onnx::TensorProto& tensor, tensor_site) { take_in(tensor); });
 
   // What its subgraphs read is known only once they are indexed.
-  const std::size_t redefined = index_.redefined().size();
-  graph_node& node = *index_.add_nodes(scope, std::move(protos)).front();
+  const std::size_t redefined = index_->redefined().size();
+  graph_node& node = *index_->add_nodes(scope, std::move(protos)).front();
   try {
-    if (index_.redefined().size() != redefined) {
+    if (index_->redefined().size() != redefined) {
       refuse_edit(text("cannot ", subject, ": its subgraph defines ",
-                       quote(index_.redefined().back()->name), " twice"),
+                       quote(index_->redefined().back()->name), " twice"),
                   "Mend the subgraph.");
     }
     require_sound_bodies(node, subject);
-    levels_.add(node);
+    levels_->add(node);
     for_each_operand(node, [&](const graph_value& operand) {
-      if (!levels_.admit(operand, &node)) refuse_cycle(operand, described);
+      if (!levels_->admit(operand, &node)) refuse_cycle(operand, described);
     });
   } catch (const error&) {
-    remove_with_outputs(index_, node);
+    remove_with_outputs(*index_, node);
     throw;
   }
   if (onnx::FunctionProto* function = scope.root->function) {
@@ -145,15 +150,15 @@ inline node_ref editor::add_node(const node_spec& spec, graph_ref where) {
   return node_ref(&node);
 }
 
-inline void editor::remove_node(node_ref node) {
+FEWBITS_API void editor::remove_node(node_ref node) {
   detail::graph_node& subject = own(node);
   for (const detail::graph_value* output : subject.outputs) {
     if (output != nullptr) require_unused(*output, "remove " + describe(subject));
   }
-  remove_with_outputs(index_, subject);
+  remove_with_outputs(*index_, subject);
 }
 
-inline void editor::bypass_node(node_ref node, std::optional<std::size_t> input_slot) {
+FEWBITS_API void editor::bypass_node(node_ref node, std::optional<std::size_t> input_slot) {
   detail::graph_node& subject = own(node);
   for (std::size_t slot = 1; slot < subject.outputs.size(); ++slot) {
     if (node.output(slot)) require_unused(*subject.outputs[slot], "remove " + describe(subject));
@@ -167,15 +172,16 @@ inline void editor::bypass_node(node_ref node, std::optional<std::size_t> input_
     if (!source) require_unused(*subject.outputs[0], "remove " + describe(subject));
     replace_uses(node.output(), source);
   }
-  remove_with_outputs(index_, subject);
+  remove_with_outputs(*index_, subject);
 }
 
-inline void editor::require_readable(const detail::graph_value& value, detail::graph_node& reader) {
+FEWBITS_API void editor::require_readable(const detail::graph_value& value,
+                                          detail::graph_node& reader) {
   require_visible(value, *reader.scope, describe(reader));
-  if (!levels_.admit(value, &reader)) refuse_cycle(value, describe(reader));
+  if (!levels_->admit(value, &reader)) refuse_cycle(value, describe(reader));
 }
 
-inline void editor::set_input(node_ref node, std::size_t slot, value_ref value) {
+FEWBITS_API void editor::set_input(node_ref node, std::size_t slot, value_ref value) {
   detail::graph_node& reader = own(node);
   if (slot > reader.inputs.size() + detail::limits::rank) {
     detail::refuse_edit(detail::text(describe(reader), " has no input ", slot),
@@ -187,7 +193,7 @@ inline void editor::set_input(node_ref node, std::size_t slot, value_ref value) 
   types_are_stale_ = true;
 }
 
-inline void editor::replace_uses(value_ref from, value_ref to) {
+FEWBITS_API void editor::replace_uses(value_ref from, value_ref to) {
   using namespace detail;
   graph_value& old = own(from);
   graph_value& next = own(to);
@@ -206,7 +212,7 @@ inline void editor::replace_uses(value_ref from, value_ref to) {
                   "Use set_input on the nodes that read it.");
     }
     require_visible(next, *old.scope, output);
-    if (!levels_.admit(next, old.scope->owner)) refuse_cycle(next, output);
+    if (!levels_->admit(next, old.scope->owner)) refuse_cycle(next, output);
   }
   for (const use& reader : moved) graph_index::set_input(*reader.node, reader.slot, &next);
   if (old.is_output()) pass_output(old, next);
@@ -214,24 +220,24 @@ inline void editor::replace_uses(value_ref from, value_ref to) {
 }
 
 /// Gives `to` the name of an output, and its place.
-inline void editor::pass_output(detail::graph_value& from, detail::graph_value& to) {
+FEWBITS_API void editor::pass_output(detail::graph_value& from, detail::graph_value& to) {
   using namespace detail;
   graph_scope& scope = *from.scope;
   const std::string name = from.name;
   graph_value* heir = &to;
   if (to.scope != &scope || to.producer == nullptr || to.is_output() ||
-      is_named_below(index_, scope, name)) {
-    heir = builder(index_, scope, name).emit("Identity", {&to});
-    levels_.add(*heir->producer);
+      is_named_below(*index_, scope, name)) {
+    heir = builder(*index_, scope, name).emit("Identity", {&to});
+    levels_->add(*heir->producer);
   }
   std::replace(scope.outputs.begin(), scope.outputs.end(), &from, heir);
   std::swap(from.output_of, heir->output_of);
-  index_.rename(from, index_.fresh_name(name));
-  index_.rename(*heir, name);
+  index_->rename(from, index_->fresh_name(name));
+  index_->rename(*heir, name);
 }
 
-inline void editor::require_editable_attribute(const detail::graph_node& node,
-                                               const std::string& name) {
+FEWBITS_API void editor::require_editable_attribute(const detail::graph_node& node,
+                                                    const std::string& name) {
   const onnx::AttributeProto* const old = detail::find_attribute(*node.proto, name);
   if (old != nullptr && detail::holds_graph(*old)) {
     detail::refuse_edit(detail::text("cannot change the subgraphs of ", describe(node)),
@@ -240,7 +246,7 @@ inline void editor::require_editable_attribute(const detail::graph_node& node,
   types_are_stale_ = true;
 }
 
-inline void editor::set_attribute(node_ref node, onnx::AttributeProto attribute) {
+FEWBITS_API void editor::set_attribute(node_ref node, onnx::AttributeProto attribute) {
   detail::graph_node& subject = own(node);
   if (detail::holds_graph(attribute)) {
     detail::refuse_edit(detail::text("cannot give ", describe(subject), " a subgraph"),
@@ -253,7 +259,7 @@ inline void editor::set_attribute(node_ref node, onnx::AttributeProto attribute)
   detail::set_attribute(*subject.proto, std::move(*holder.mutable_attribute(0)));
 }
 
-inline void editor::remove_attribute(node_ref node, const std::string& name) {
+FEWBITS_API void editor::remove_attribute(node_ref node, const std::string& name) {
   detail::graph_node& subject = own(node);
   require_editable_attribute(subject, name);
   detail::erase_where(*subject.proto->mutable_attribute(),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/graph/constants.hpp>
+#include <fewbits/onnx/interface/editor.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -9,18 +10,7 @@
 #include <unordered_set>
 #include <vector>
 
-namespace fewbits::rewriter {
-
-/// How many of each kind of part `editor::prune` removed.
-struct prune_report {
-  std::size_t nodes = 0;
-  std::size_t initializers = 0;
-  std::size_t inputs = 0;
-  std::size_t functions = 0;
-  std::size_t annotations = 0; ///< Those that contradicted the graph, or described nothing.
-};
-
-namespace detail {
+namespace fewbits::rewriter::detail {
 
 /// Removes a node along with its outputs, which nothing may use.
 inline void remove_with_outputs(graph_index& index, graph_node& node) {
@@ -96,5 +86,4 @@ private:
   prune_report report_;
 };
 
-} // namespace detail
-} // namespace fewbits::rewriter
+} // namespace fewbits::rewriter::detail

@@ -1,8 +1,11 @@
 // The editor: initializers, inputs, outputs and their dimensions.
 #pragma once
 
+#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/edit/annotations.hpp>
-#include <fewbits/onnx/edit/editor.hpp>
+#include <fewbits/onnx/edit/guards.hpp>
+#include <fewbits/onnx/graph/ports.hpp>
+#include <fewbits/onnx/interface/editor.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -40,13 +43,13 @@ void for_each_declared_dimension(onnx::GraphProto& graph, const Visit& visit) {
 
 } // namespace detail
 
-inline value_ref editor::value(const std::string& name) {
+FEWBITS_API value_ref editor::value(const std::string& name) {
   if (const value_ref found = graph().find_value(name)) return found;
   detail::fail("not-found", "the main graph has no value " + detail::quote(name),
                "Give the whole name of an input, an initializer or a node's output.");
 }
 
-inline onnx::TensorProto editor::tensor(value_ref stored) {
+FEWBITS_API onnx::TensorProto editor::tensor(value_ref stored) {
   using namespace detail;
   std::optional<onnx::TensorProto> found = stored_tensor(own(stored));
   if (!found) {
@@ -63,29 +66,29 @@ inline onnx::TensorProto editor::tensor(value_ref stored) {
 }
 
 /// Checks a tensor from the caller, and moves its values out of the skeleton if they are many.
-inline void editor::take_in(onnx::TensorProto& tensor) {
+FEWBITS_API void editor::take_in(onnx::TensorProto& tensor) {
   if (model_.payloads.find(tensor) != nullptr) return; // copied from this model
   detail::require_whole_tensor(tensor);
   model_.payloads.adopt(tensor);
 }
 
-inline value_ref editor::add_initializer(const std::string& name, onnx::TensorProto tensor,
-                                         graph_ref where) {
+FEWBITS_API value_ref editor::add_initializer(const std::string& name, onnx::TensorProto tensor,
+                                              graph_ref where) {
   using namespace detail;
   graph_scope& scope = own(where);
   const std::string subject = "add the initializer " + quote(name);
   if (scope.graph == nullptr) {
     refuse_edit(text("cannot ", subject, " to a function"), "Add a Constant node.");
   }
-  require_free_name(index_, scope, name, subject);
+  require_free_name(*index_, scope, name, subject);
   tensor.set_name(name);
   take_in(tensor);
-  const value_ref added(&index_.add_value(scope, name));
+  const value_ref added(&index_->add_value(scope, name));
   replace_initializer(added, std::move(tensor));
   return added;
 }
 
-inline void editor::replace_initializer(value_ref value, onnx::TensorProto tensor) {
+FEWBITS_API void editor::replace_initializer(value_ref value, onnx::TensorProto tensor) {
   using namespace detail;
   graph_value& subject = own(value);
   const bool is_in_node = is_constant_node(subject.producer);
@@ -96,7 +99,7 @@ inline void editor::replace_initializer(value_ref value, onnx::TensorProto tenso
                 "Add an initializer, and call replace_uses.");
   }
   tensor.set_name(subject.name);
-  if (subject.is_input && (!subject.has_initializer() || is_overridable(index_, subject))) {
+  if (subject.is_input && (!subject.has_initializer() || is_overridable(*index_, subject))) {
     const onnx::TypeProto& declared = subject.input_info->type();
     if (types_conflict(declared, type_of(tensor)) || shapes_conflict(declared, type_of(tensor))) {
       refuse_edit(describe(tensor) + " does not fit the input that it would be the default of",
@@ -104,33 +107,33 @@ inline void editor::replace_initializer(value_ref value, onnx::TensorProto tenso
     }
   }
   take_in(tensor);
-  raise_ir_version(index_,
+  raise_ir_version(*index_,
                    std::max(first_ir_with_defaults, element(tensor.data_type()).ir_version));
   if (!subject.is_input) subject.type = type_of(tensor);
   if (is_in_node) {
     *subject.producer->proto->mutable_attribute(0) = attribute("value", std::move(tensor));
   } else {
-    index_.set_initializer(subject, std::move(tensor));
+    index_->set_initializer(subject, std::move(tensor));
   }
   types_are_stale_ = true;
 }
 
-inline void editor::remove_initializer(value_ref value) {
+FEWBITS_API void editor::remove_initializer(value_ref value) {
   using namespace detail;
   graph_value& subject = own(value);
   if (!subject.has_initializer()) {
     refuse_edit(quote(subject.name) + " is not an initializer", "Remove its node or its input.");
   }
-  if (is_overridable(index_, subject)) return index_.remove_initializer(subject);
+  if (is_overridable(*index_, subject)) return index_->remove_initializer(subject);
   require_unused(subject, "remove the initializer");
-  index_.remove(subject);
+  index_->remove(subject);
 }
 
-inline value_ref editor::add_input(const std::string& name, int type,
-                                   const std::vector<dimension>& shape) {
+FEWBITS_API value_ref editor::add_input(const std::string& name, int type,
+                                        const std::vector<dimension>& shape) {
   using namespace detail;
   const std::string subject = "add the input " + quote(name);
-  require_free_name(index_, index_.main(), name, subject);
+  require_free_name(*index_, index_->main(), name, subject);
   if (!is_known_type(type) || shape.size() > limits::rank) {
     refuse_edit(text("cannot ", subject, " of type ", type, " and rank ", shape.size()),
                 "Give a type from onnx::TensorProto, and at most 64 dimensions.");
@@ -139,34 +142,34 @@ inline value_ref editor::add_input(const std::string& name, int type,
   declared.mutable_tensor_type()->set_elem_type(type);
   auto& dims = *declared.mutable_tensor_type()->mutable_shape();
   for (const dimension& size : shape) set_size(*dims.add_dim(), size);
-  raise_ir_version(index_, element(type).ir_version);
-  graph_value& input = index_.add_value(index_.main(), name);
+  raise_ir_version(*index_, element(type).ir_version);
+  graph_value& input = index_->add_value(index_->main(), name);
   input.type = declared;
   graph_index::add_input(input, declared);
   return value_ref(&input);
 }
 
-inline detail::graph_value& editor::own_input(value_ref input) {
+FEWBITS_API detail::graph_value& editor::own_input(value_ref input) {
   detail::graph_value& subject = own(input);
   if (subject.is_input && subject.scope->is_main() &&
-      (!subject.has_initializer() || is_overridable(index_, subject))) {
+      (!subject.has_initializer() || is_overridable(*index_, subject))) {
     return subject;
   }
   detail::refuse_edit(detail::quote(subject.name) + " is not an input of the model",
-                      "`fewbits inspect` lists the inputs.");
+                      detail::text(detail::control::inspect, " lists the inputs."));
 }
 
-inline void editor::remove_input(value_ref input) {
+FEWBITS_API void editor::remove_input(value_ref input) {
   detail::graph_value& subject = own_input(input);
   types_are_stale_ = true;
-  if (subject.has_initializer()) return index_.remove_input(subject);
+  if (subject.has_initializer()) return index_->remove_input(subject);
   require_unused(subject, "remove the input");
-  index_.remove(subject);
+  index_->remove(subject);
 }
 
-inline void editor::add_output(value_ref value) {
+FEWBITS_API void editor::add_output(value_ref value) {
   detail::graph_value& subject = own(value);
-  detail::graph_scope& main = index_.main();
+  detail::graph_scope& main = index_->main();
   require_visible(subject, main, "the model's output");
   if (std::count(subject.output_of.begin(), subject.output_of.end(), &main) != 0) return;
   update_types();
@@ -174,18 +177,18 @@ inline void editor::add_output(value_ref value) {
   if (subject.annotation != nullptr) output = *subject.annotation;
   output.set_name(subject.name);
   if (detail::is_known(subject.type)) refine(*output.mutable_type(), subject);
-  index_.remove_annotation(subject);
+  index_->remove_annotation(subject);
   main.outputs.push_back(&subject);
   subject.output_of.push_back(&main);
 }
 
-inline void editor::remove_output(value_ref output) {
+FEWBITS_API void editor::remove_output(value_ref output) {
   detail::graph_value& subject = own(output);
-  detail::graph_scope& main = index_.main();
+  detail::graph_scope& main = index_->main();
   const auto first_gone = std::remove(main.outputs.begin(), main.outputs.end(), &subject);
   if (first_gone == main.outputs.end()) {
     detail::refuse_edit(detail::quote(subject.name) + " is not an output of the model",
-                        "`fewbits inspect` lists the outputs.");
+                        detail::text(detail::control::inspect, " lists the outputs."));
   }
   for (auto gone = first_gone; gone != main.outputs.end(); ++gone) {
     detail::graph_index::forget_output(main, subject);
@@ -195,14 +198,14 @@ inline void editor::remove_output(value_ref output) {
                       [&subject](const auto& port) { return port.name() == subject.name; });
 }
 
-inline void editor::rename(value_ref value, const std::string& name) {
+FEWBITS_API void editor::rename(value_ref value, const std::string& name) {
   detail::graph_value& subject = own(value);
   if (name == subject.name) return;
-  require_free_name(index_, *subject.scope, name, "rename " + detail::quote(subject.name));
-  index_.rename(subject, name);
+  require_free_name(*index_, *subject.scope, name, "rename " + detail::quote(subject.name));
+  index_->rename(subject, name);
 }
 
-inline void editor::change(onnx::TensorShapeProto::Dimension& dim, const dimension& size) {
+FEWBITS_API void editor::change(onnx::TensorShapeProto::Dimension& dim, const dimension& size) {
   const onnx::TensorShapeProto::Dimension old = dim;
   detail::set_size(dim, size);
   if (old.has_dim_value()) old_sizes_.insert(old.dim_value());
@@ -210,19 +213,20 @@ inline void editor::change(onnx::TensorShapeProto::Dimension& dim, const dimensi
   shapes_were_changed_ = types_are_stale_ = true;
 }
 
-inline void editor::set_dimension(value_ref input, std::size_t axis, const dimension& size) {
+FEWBITS_API void editor::set_dimension(value_ref input, std::size_t axis, const dimension& size) {
   onnx::TypeProto& declared = *own_input(input).input_info->mutable_type();
   if (axis >= static_cast<std::size_t>(declared.tensor_type().shape().dim_size())) {
-    detail::refuse_edit(detail::text("input ", detail::quote(input.name()), " has no axis ", axis),
-                        "Axes are counted from 0; `fewbits inspect` shows the shapes.");
+    detail::refuse_edit(
+        detail::text("input ", detail::quote(input.name()), " has no axis ", axis),
+        detail::text("Axes are counted from 0; ", detail::control::inspect, " shows the shapes."));
   }
   change(*declared.mutable_tensor_type()->mutable_shape()->mutable_dim(static_cast<int>(axis)),
          size);
 }
 
-inline void editor::set_dimension(const std::string& name, const dimension& size) {
+FEWBITS_API void editor::set_dimension(const std::string& name, const dimension& size) {
   bool found = false;
-  for (const detail::graph_scope* scope : index_.scopes()) {
+  for (const detail::graph_scope* scope : index_->scopes()) {
     if (scope->graph == nullptr) continue;
     detail::for_each_declared_dimension(*scope->graph, [&](auto& dim) {
       if (!dim.has_dim_param() || dim.dim_param() != name) return;
@@ -232,10 +236,11 @@ inline void editor::set_dimension(const std::string& name, const dimension& size
   }
   if (found) return;
   detail::fail("not-found", "the model has no dimension named " + detail::quote(name),
-               "`fewbits inspect` shows the shapes; a fixed dimension goes by its input and axis.");
+               detail::text(detail::control::inspect,
+                            " shows the shapes; a fixed dimension goes by its input and axis."));
 }
 
-inline void editor::set_batch_size(const dimension& size) {
+FEWBITS_API void editor::set_batch_size(const dimension& size) {
   std::optional<dimension> batch;
   for (const value_ref input : graph().inputs()) {
     const auto shape = detail::summarize(*own(input).input_info).shape;
@@ -246,8 +251,10 @@ inline void editor::set_batch_size(const dimension& size) {
     if (name != nullptr && !name->empty()) return set_dimension(*name, size);
     set_dimension(input, 0, size);
   }
-  if (!batch)
-    detail::refuse_edit("no input has a first axis", "`fewbits inspect` shows the shapes.");
+  if (!batch) {
+    detail::refuse_edit("no input has a first axis",
+                        detail::text(detail::control::inspect, " shows the shapes."));
+  }
 }
 
 } // namespace fewbits::rewriter

@@ -4,8 +4,6 @@
 #include <fewbits/onnx/graph/constants.hpp>
 #include <fewbits/onnx/graph/index.hpp>
 
-#include <onnx/defs/attr_proto_util.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -16,15 +14,6 @@ namespace fewbits::rewriter::detail {
 
 using value_list = std::vector<graph_value*>;
 using attribute_list = std::vector<onnx::AttributeProto>;
-
-template <class T>
-onnx::AttributeProto attribute(const char* name, T value) {
-  return onnx::MakeAttribute(name, std::move(value));
-}
-
-inline onnx::AttributeProto attribute(const char* name, const char* value) {
-  return onnx::MakeAttribute(name, std::string(value));
-}
 
 /// Builds in one scope. New names start with `stem`, which says what they were added for.
 class builder {

@@ -38,10 +38,6 @@ inline std::optional<onnx::TensorProto> tensor_from(const onnx::AttributeProto& 
   }
 }
 
-inline bool is_constant_node(const graph_node* node) {
-  return node != nullptr && node->is("Constant") && node->proto->attribute_size() == 1;
-}
-
 /// The dense tensor stored for a value, as an initializer or in a Constant node. It may be only a
 /// default. The copy is cheap, since a large tensor holds no more than a reference.
 inline std::optional<onnx::TensorProto> stored_tensor(const graph_value& value) {

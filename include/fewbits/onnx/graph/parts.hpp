@@ -47,6 +47,8 @@ struct graph_value {
   [[nodiscard]] bool has_initializer() const {
     return initializer != nullptr || sparse_initializer != nullptr;
   }
+  /// Whether the model holds its values, as an initializer or in a Constant node.
+  [[nodiscard]] bool is_stored() const;
   [[nodiscard]] bool is_defined() const {
     return is_input || has_initializer() || producer != nullptr;
   }
@@ -83,6 +85,14 @@ struct graph_node {
     return callee == nullptr && is_op(*proto, op_types);
   }
 };
+
+inline bool is_constant_node(const graph_node* node) {
+  return node != nullptr && node->is("Constant") && node->proto->attribute_size() == 1;
+}
+
+inline bool graph_value::is_stored() const {
+  return has_initializer() || is_constant_node(producer);
+}
 
 /// The main graph, a subgraph or a function.
 struct graph_scope {

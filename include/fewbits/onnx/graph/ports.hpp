@@ -3,29 +3,14 @@
 
 #include <fewbits/onnx/graph/constants.hpp>
 #include <fewbits/onnx/graph/schemas.hpp>
+#include <fewbits/onnx/interface/inspect.hpp>
 
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_set>
-#include <variant>
 #include <vector>
 
-namespace fewbits::rewriter {
-
-/// A fixed size, or the name of a free one, which may be empty.
-using dimension = std::variant<std::int64_t, std::string>;
-
-/// An input or an output of a model.
-struct port_summary {
-  std::string name;
-  std::string type;                            ///< "float32", or "seq(tensor(float))" and the like.
-  std::optional<std::vector<dimension>> shape; ///< Unset if even the rank is unknown.
-  bool has_default = false;
-};
-
-namespace detail {
+namespace fewbits::rewriter::detail {
 
 inline port_summary summarize(const onnx::ValueInfoProto& info) {
   const onnx::TypeProto& type = info.type();
@@ -39,17 +24,6 @@ inline port_summary summarize(const onnx::ValueInfoProto& info) {
     shape.push_back(dim.has_dim_value() ? dimension(dim.dim_value()) : dimension(dim.dim_param()));
   }
   return port;
-}
-
-/// A shape such as "[batch, 3, ?]", or nothing if even the rank is unknown.
-inline std::string describe_shape(const port_summary& port) {
-  if (!port.shape) return {};
-  std::vector<std::string> dims;
-  for (const dimension& dim : *port.shape) {
-    const std::string size = std::visit([](const auto& known) { return text(known); }, dim);
-    dims.push_back(size.empty() ? "?" : size);
-  }
-  return describe_dims(dims);
 }
 
 /// An input that a caller can give.
@@ -75,5 +49,4 @@ inline std::vector<model_input> inputs_of(const onnx::ModelProto& proto) {
   return inputs;
 }
 
-} // namespace detail
-} // namespace fewbits::rewriter
+} // namespace fewbits::rewriter::detail

@@ -1,42 +1,21 @@
-// Finds a tensor's external data, without letting a model reach files that are not its own.
+// Finds a tensor's external data.
 #pragma once
 
 #include <fewbits/onnx/io/model.hpp>
 
-#include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
-#include <system_error>
 
 namespace fewbits::rewriter::detail {
-
-/// Whether `path` is `folder` or lies below it. Both are canonical.
-inline bool is_within(const fs::path& path, const fs::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
-         folder.end();
-}
-
-/// Whether a location, judged by its spelling alone, stays in the model's folder.
-inline bool is_relative_location(const std::string& location) {
-  const fs::path normal = fs::path(location).lexically_normal();
-  const bool on_a_drive = location.find(":\\") == 1 || location.find(":/") == 1;
-  return !normal.empty() && !normal.is_absolute() && *normal.begin() != ".." && !on_a_drive &&
-         location.find('\0') == std::string::npos;
-}
 
 /// The data files of one model.
 class data_files {
 public:
-  /// Locations are resolved beside the model's path as given: in a download cache, the data has
-  /// its proper name only there.
-  explicit data_files(model_origin& origin)
-      : origin_(origin), folder_(folder_of(origin.path)), real_folder_(fs::canonical(folder_)),
-        blob_folder_(fs::canonical(origin.path).parent_path()) {}
+  explicit data_files(model_origin& origin) : origin_(origin), folder_(origin) {}
 
   /// Where the values of an external tensor are. Gives nothing if its file has already been
   /// reported as unusable.
@@ -44,7 +23,7 @@ public:
     const reference wanted = read_reference(tensor, site);
     if (wanted.length) require_size(tensor, site, *wanted.length);
     const auto [known, is_new] = by_location_.try_emplace(wanted.location);
-    if (is_new) known->second = open(wanted.location, describe(tensor, site));
+    if (is_new) known->second = folder_.open(wanted.location, describe(tensor, site));
     if (!known->second) return std::nullopt;
 
     file_span span{known->second, wanted.offset, byte_count(tensor)};
@@ -96,45 +75,10 @@ private:
     return found;
   }
 
-  std::shared_ptr<const input_file> open(const std::string& location, const std::string& tensor) {
-    const std::string subject = text("the data file ", quote(location), " of ", tensor);
-    const auto fail_outside = [&subject](const char* how) {
-      fail("data-outside", text(subject, how, " outside the model's folder"),
-           "If you trust the model, copy the data into its folder under a relative name.");
-    };
-    if (!is_relative_location(location)) fail_outside(" is");
-
-    std::error_code problem;
-    const fs::path real = fs::canonical(folder_ / location, problem);
-    if (problem == std::errc::no_such_file_or_directory) {
-      fail("data-missing", subject + " is missing",
-           text("Put it at ", (folder_ / location).string(), "; a model needs all its files."));
-    }
-    if (problem) fail_system("open the data file", folder_ / location, problem.value());
-    // A download cache links the model and its data into one flat folder of blobs.
-    if (!is_within(real, real_folder_) && real.parent_path() != blob_folder_) {
-      fail_outside(" is a link to a place");
-    }
-
-    constexpr std::size_t most_held_open = 8;
-    auto& file = by_real_path_[real];
-    if (!file) {
-      file = std::make_shared<const input_file>(real, origin_.files.size() < most_held_open);
-      origin_.files.push_back(file);
-    }
-    origin_.locations.push_back(location);
-    return file;
-  }
-
-  static bool is_lfs_pointer(const input_file& file) {
-    constexpr std::string_view start = "version https://git-lfs";
-    return file.size() >= start.size() && file.read(0, start.size()) == start;
-  }
-
   model_origin& origin_;
-  fs::path folder_, real_folder_, blob_folder_;
+  data_folder folder_;
   std::map<std::string, std::shared_ptr<const input_file>> by_location_;
-  std::map<fs::path, std::shared_ptr<const input_file>> by_real_path_;
+
   std::set<std::string> unknown_keys_;
 };
 

@@ -1,9 +1,12 @@
 // Loads a model's skeleton, and leaves its weights where they are.
 #pragma once
 
+#include <fewbits/onnx/base/linkage.hpp>
+#include <fewbits/onnx/interface/files.hpp>
 #include <fewbits/onnx/io/external_data.hpp>
 #include <fewbits/onnx/io/model.hpp>
 #include <fewbits/onnx/io/other_formats.hpp>
+#include <fewbits/onnx/io/varints.hpp>
 #include <fewbits/onnx/io/wire.hpp>
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
@@ -191,8 +194,7 @@ inline payload payload_in_field(const onnx::TensorProto& tensor, tensor_site sit
   return {byte_count(tensor),
           [runs, width = typed.width](std::uint64_t offset, std::size_t size, char* target) {
             runs->decode(offset / width, size / width, width, target);
-          },
-          payload::usual_grain, true};
+          }};
 }
 
 /// Loads all of a model that can be loaded. A fault in the file as a whole is thrown; faults in
@@ -214,8 +216,8 @@ inline model load_tolerantly(const fs::path& path, std::vector<finding>& finding
     }
     if (cut) {
       const file_span span{reader.file(), cut->body, cut->size()};
-      loaded.payloads.assign(tensor,
-                             payload_in_field(tensor, site, span, static_cast<int>(cut->number)));
+      const auto field = static_cast<int>(cut->number);
+      loaded.payloads.assign(tensor, payload_in_field(tensor, site, span, field), field);
     } else {
       tensor.clear_external_data();
       require_resident_values(tensor, site);
@@ -237,30 +239,9 @@ inline model load_tolerantly(const fs::path& path, std::vector<finding>& finding
   return loaded;
 }
 
-/// Says which file the findings are about, where they do not say so already.
-inline std::vector<finding> in_file(std::vector<finding> findings, const fs::path& path) {
-  for (finding& found : findings) {
-    if (found.file.empty()) found.file = path.string();
-  }
-  return findings;
-}
-
-/// Does some work, and says which file its errors are about.
-template <class Work>
-auto about_file(const fs::path& path, const Work& work) {
-  try {
-    return work();
-  } catch (const error& failure) {
-    throw error(in_file(failure.findings(), path));
-  }
-}
-
 } // namespace detail
 
-/// Opens a model. Weights are not read, so this takes time in proportion to the graph alone.
-/// Throws `error` if the file is not a whole ONNX model, or if a tensor's data is missing or
-/// disagrees with its shape. The graph itself is not checked; `check` does that.
-inline model load(const std::filesystem::path& path) {
+FEWBITS_API model load(const std::filesystem::path& path) {
   return detail::about_file(path, [&path] {
     std::vector<finding> findings;
     model loaded = detail::load_tolerantly(path, findings);

@@ -1,30 +1,21 @@
 // A model in hand: the skeleton, and the payloads that were left where they are.
 #pragma once
 
-#include <fewbits/onnx/io/payload.hpp>
+#include <fewbits/files/origin.hpp>
+#include <fewbits/files/payload.hpp>
 #include <fewbits/onnx/io/tensors.hpp>
 
-#include <charconv>
 #include <cstdint>
 #include <deque>
-#include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 namespace fewbits::rewriter {
 namespace detail {
 
-/// A whole decimal number with nothing around it.
-inline std::optional<std::uint64_t> parse_count(std::string_view digits) {
-  std::uint64_t number = 0;
-  const char* const first = digits.data();
-  const char* const last = first + digits.size();
-  const auto [stop, problem] = std::from_chars(first, last, number);
-  return problem == std::errc() && stop == last ? std::optional(number) : std::nullopt;
-}
+/// Tensors below this size stay in the skeleton, where shape inference can read them.
+constexpr std::uint64_t smallest_payload_bytes = 1024;
 
 inline void add_external_key(onnx::TensorProto& tensor, std::string key, std::string value) {
   auto& entry = *tensor.add_external_data();
@@ -32,20 +23,24 @@ inline void add_external_key(onnx::TensorProto& tensor, std::string key, std::st
   entry.set_value(std::move(value));
 }
 
+struct held_payload : payload {
+  int field; // of the TensorProto, where the file has the values
+};
+
 /// Owns a model's payloads. A tensor refers to one as external data at "#payload:N", so the
 /// reference survives any copy that the onnx library makes. Its checker leaves locations that
 /// start with '#' alone.
 class payload_store {
 public:
   /// The payload that an external_data entry refers to, if it is such a reference.
-  [[nodiscard]] const payload* find(const onnx::StringStringEntryProto& entry) const {
+  [[nodiscard]] const held_payload* find(const onnx::StringStringEntryProto& entry) const {
     const std::string_view location = entry.value();
     if (location.substr(0, prefix.size()) != prefix) return nullptr;
     const auto number = parse_count(location.substr(prefix.size()));
     return number && *number < payloads_.size() ? &payloads_[*number] : nullptr;
   }
 
-  [[nodiscard]] const payload* find(const onnx::TensorProto& tensor) const {
+  [[nodiscard]] const held_payload* find(const onnx::TensorProto& tensor) const {
     return tensor.external_data_size() == 1 ? find(tensor.external_data(0)) : nullptr;
   }
 
@@ -64,8 +59,16 @@ public:
     return payload_in_memory(resident_bytes(tensor));
   }
 
+  /// Whether a tensor's values are in int32_data, or were when it was loaded.
+  [[nodiscard]] bool is_in_int32_data(const onnx::TensorProto& tensor) const {
+    const held_payload* found = find(tensor);
+    return found != nullptr ? found->field == onnx::TensorProto::kInt32DataFieldNumber
+                            : tensor.int32_data_size() != 0;
+  }
+
   /// Makes `values` a tensor's values. Small ones are produced now, and large ones when saved.
-  void assign(onnx::TensorProto& tensor, payload values) {
+  void assign(onnx::TensorProto& tensor, payload values,
+              int field = onnx::TensorProto::kRawDataFieldNumber) {
     if (values.size < smallest_payload_bytes) {
       std::string bytes = values.read_all();
       clear_values(tensor);
@@ -75,7 +78,7 @@ public:
     clear_values(tensor);
     tensor.set_data_location(onnx::TensorProto::EXTERNAL);
     add_external_key(tensor, "location", text(prefix, payloads_.size()));
-    payloads_.push_back(std::move(values));
+    payloads_.push_back({std::move(values), field});
   }
 
   /// Takes over the values that a large tensor holds itself, without copying raw_data.
@@ -87,15 +90,7 @@ public:
 
 private:
   static constexpr std::string_view prefix = "#payload:";
-  std::deque<payload> payloads_;
-};
-
-/// The files that a model was loaded from.
-struct model_origin {
-  fs::path path;
-  std::vector<std::shared_ptr<const input_file>> files; // the model's own, then its data files
-  std::vector<std::string> locations;                   // of the data files, as the model has them
-  std::vector<finding> warnings;
+  std::deque<held_payload> payloads_;
 };
 
 } // namespace detail

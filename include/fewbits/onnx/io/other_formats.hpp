@@ -1,7 +1,7 @@
 // Recognises the files that are most often mistaken for an ONNX model.
 #pragma once
 
-#include <fewbits/onnx/base/error.hpp>
+#include <fewbits/support/error.hpp>
 
 #include <algorithm>
 #include <array>

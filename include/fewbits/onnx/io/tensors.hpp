@@ -113,7 +113,7 @@ std::vector<T> values_from(const std::string& bytes) {
 /// Names a tensor for a message, with its type and shape.
 inline std::string describe(const onnx::TensorProto& tensor, tensor_site site = {}) {
   return text("tensor ", quote(name_at(tensor, site)), " (", element(tensor.data_type()).name, " ",
-              describe_dims(tensor.dims()), ")");
+              list_text(tensor.dims()), ")");
 }
 
 /// Fails unless a tensor's type and dimensions give it a sane size.
@@ -159,6 +159,15 @@ inline void require_resident_values(const onnx::TensorProto& tensor, tensor_site
          text(describe(tensor, site), " has ", tensor.string_data_size(), " strings"),
          "Export the model again.");
   }
+}
+
+/// Fails unless a tensor holds its values itself, and they agree with its shape.
+inline void require_whole_tensor(const onnx::TensorProto& tensor) {
+  require_sane_shape(tensor);
+  if (is_external(tensor)) {
+    fail("not-loaded", describe(tensor) + " has external data", "Load it into raw_data first.");
+  }
+  require_resident_values(tensor);
 }
 
 } // namespace fewbits::rewriter::detail

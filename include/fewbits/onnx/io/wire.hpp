@@ -5,8 +5,8 @@
 // enforces the limits, before protobuf has allocated anything.
 #pragma once
 
+#include <fewbits/files/payload.hpp>
 #include <fewbits/onnx/base/limits.hpp>
-#include <fewbits/onnx/io/payload.hpp>
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream.h>

@@ -1,9 +1,10 @@
 // Runs two models on the same inputs, and says how far apart they are.
 #pragma once
 
-#include <fewbits/onnx/base/wording.hpp>
+#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/run/difference.hpp>
 #include <fewbits/onnx/run/session.hpp>
+#include <fewbits/support/wording.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -15,40 +16,6 @@
 #include <vector>
 
 namespace fewbits::rewriter {
-
-/// How to compare two models.
-struct compare_options {
-  tolerance allowed{};
-  /// Also compare what each node of the main graph makes. Those values must all fit in memory.
-  bool inside = false;
-  session_options session{};
-};
-
-/// A value that a node of the first model makes, against its counterpart in the second.
-struct node_difference {
-  std::string node; ///< Its name, which may be empty.
-  std::string op_type;
-  difference value;
-};
-
-/// What `compare` found.
-struct compare_report {
-  std::vector<difference> outputs;     ///< Those of the first model.
-  std::vector<node_difference> inside; ///< In the order in which the nodes run.
-  std::string runtime_version;
-  bool first_rounds_truly = false, second_rounds_truly = false;
-  std::vector<finding> findings; ///< An error for each output that is outside, and warnings.
-
-  /// Whether every output is within the tolerance. The values inside do not count.
-  [[nodiscard]] bool passed() const { return !has_errors(findings); }
-
-  /// The first value inside that is outside the tolerance, or null.
-  [[nodiscard]] const node_difference* first_parting() const {
-    const auto found = std::find_if(inside.begin(), inside.end(),
-                                    [](const auto& entry) { return !entry.value.is_within(); });
-    return found != inside.end() ? &*found : nullptr;
-  }
-};
 
 namespace detail {
 
@@ -111,9 +78,10 @@ inline void judge_output(const difference& output, const std::string& file,
          text(subject, " has ", output.outside, " of ", output.count,
               " values outside the tolerance",
               output.not_finite != 0 ? text(", ", output.not_finite, " infinite or NaN") : ""),
-         std::isinf(output.atol_needed) ? "--inside names the first node where the models part."
-                                        : formatted("At this rtol, it would pass with --atol %.3g.",
-                                                    output.atol_needed * 1.01),
+         std::isinf(output.atol_needed)
+             ? text(control::inside, " names the first node where the models part.")
+             : text("At this rtol, it would pass with ", control::atol,
+                    formatted(" %.3g.", output.atol_needed * 1.01)),
          file});
   }
   if (output.both_nan == 0) return;
@@ -125,10 +93,9 @@ inline void judge_output(const difference& output, const std::string& file,
 
 } // namespace detail
 
-/// Runs both models on each sample, with the first as the reference. Outputs are paired by name.
-/// Throws `error` if either cannot be run; results that differ are reported, not thrown.
-inline compare_report compare(model first, model second, const std::vector<tensor_list>& samples,
-                              const compare_options& options = {}) {
+FEWBITS_API compare_report compare(model first, model second,
+                                   const std::vector<tensor_list>& samples,
+                                   const compare_options& options) {
   using namespace detail;
   if (samples.empty()) fail("usage", "there is no sample to compare on", "Give at least one.");
   compare_report report;

@@ -1,6 +1,8 @@
-// How far the results of one model are from those of another.
+// Measures outputs against their references.
 #pragma once
 
+#include <fewbits/onnx/base/linkage.hpp>
+#include <fewbits/onnx/interface/compare.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
 
 #include <algorithm>
@@ -16,51 +18,6 @@
 #include <vector>
 
 namespace fewbits::rewriter {
-
-/// The rule of numpy.allclose: |value - reference| <= atol + rtol * |reference|. An infinity is
-/// close only to itself, and a NaN only to a NaN.
-struct tolerance {
-  double rtol = 0.01;
-  double atol = 0.001;
-};
-
-/// One value of a model against its reference, over any number of samples.
-struct difference {
-  std::string name;
-  std::uint64_t count = 0;      ///< Of the reference's elements.
-  std::uint64_t outside = 0;    ///< Of the tolerance.
-  std::uint64_t not_finite = 0; ///< Outside because just one side is infinite or NaN.
-  std::uint64_t both_nan = 0;   ///< Inside, though they prove nothing.
-  std::string mismatch{};       ///< Unless empty, why the elements could not be paired.
-
-  // These are infinite where `not_finite` is not 0, or there is a mismatch.
-  double max_error = 0;
-  double max_relative_error = 0; ///< Over the elements whose reference is not zero.
-  double atol_needed = 0;        ///< For all to be inside, at the same rtol.
-
-  // These are over the elements that are finite on both sides.
-  double max_magnitude = 0; ///< Of the reference.
-  double squared_reference = 0, squared_value = 0, squared_error = 0;
-
-  [[nodiscard]] bool is_within() const { return outside == 0 && mismatch.empty(); }
-
-  [[nodiscard]] double share_outside() const {
-    return count != 0 ? static_cast<double>(outside) / static_cast<double>(count) : 0;
-  }
-
-  /// The root-mean-square error, as a share of the reference's root-mean-square value.
-  [[nodiscard]] double relative_error() const {
-    if (std::isinf(max_error)) return max_error;
-    return squared_error != 0 ? std::sqrt(squared_error / squared_reference) : 0;
-  }
-
-  /// Of the angle between the two as vectors: 1 if they are equal, and 0 if just one is zero.
-  [[nodiscard]] double cosine() const {
-    const double lengths = std::sqrt(squared_reference) * std::sqrt(squared_value);
-    if (lengths == 0) return max_error == 0 ? 1 : 0;
-    return std::clamp((squared_reference + squared_value - squared_error) / 2 / lengths, -1., 1.);
-  }
-};
 
 namespace detail {
 
@@ -104,8 +61,8 @@ inline void add_tensors(difference& total, const onnx::TensorProto& reference,
       !std::equal(reference.dims().begin(), reference.dims().end(), value.dims().begin(),
                   value.dims().end())) {
     total.mismatch =
-        text("it is ", element(value.data_type()).name, " ", describe_dims(value.dims()), ", not ",
-             element(reference.data_type()).name, " ", describe_dims(reference.dims()));
+        text("it is ", element(value.data_type()).name, " ", list_text(value.dims()), ", not ",
+             element(reference.data_type()).name, " ", list_text(reference.dims()));
     return add_unbounded_error(total, count);
   }
   if (!are_numbers) {
@@ -164,10 +121,8 @@ inline void add_value(difference& total, const tensors_by_name::group& reference
 
 } // namespace detail
 
-/// Compares the outputs of one run with those of a reference run, by name, and adds the result to
-/// `totals`. That gains an entry for each name that it lacks, so it may start empty.
-inline void add_differences(std::vector<difference>& totals, const tensor_list& reference,
-                            const tensor_list& outputs, tolerance allowed) {
+FEWBITS_API void add_differences(std::vector<difference>& totals, const tensor_list& reference,
+                                 const tensor_list& outputs, tolerance allowed) {
   std::unordered_set<std::string> known;
   for (const difference& total : totals) known.insert(total.name);
   for (const onnx::TensorProto& tensor : reference) {

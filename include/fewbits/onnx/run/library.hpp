@@ -1,7 +1,7 @@
 // ONNX Runtime's C API, from a library that is loaded on first use.
 #pragma once
 
-#include <fewbits/onnx/base/error.hpp>
+#include <fewbits/support/error.hpp>
 
 #include <dlfcn.h>
 #include <onnxruntime_c_api.h>
@@ -41,7 +41,9 @@ public:
   explicit ort_library(const std::string& name) {
     const auto refuse = [&name](const std::string& cause) {
       fail("no-runtime", "cannot load ONNX Runtime: " + cause,
-           "Install ONNX Runtime 1.14 or later, and name its shared library with --runtime.", name);
+           text("Install ONNX Runtime 1.14 or later, and name its shared library with ",
+                control::runtime_library, "."),
+           name);
     };
     void* const handle = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
     void* const entry = handle != nullptr ? ::dlsym(handle, "OrtGetApiBase") : nullptr;
@@ -59,13 +61,18 @@ public:
   [[nodiscard]] const std::string& version() const { return version_; }
 
   /// Throws if a call failed, saying that the runtime could not do `action`.
-  void check(OrtStatus* status, const std::string& action = "go on",
-             const char* advice = "Try another build of it with --runtime.") const {
+  void check(OrtStatus* status, const std::string& action, const std::string& advice) const {
     if (status == nullptr) return;
     const ort_owned<OrtStatus> owned(status, api_->ReleaseStatus);
     std::string cause = api_->GetErrorMessage(status);
     cause.erase(cause.find_last_not_of(". \n") + 1);
     fail("runtime", text("ONNX Runtime ", version_, " cannot ", action, ": ", cause), advice);
+  }
+
+  /// The same, for a call that no working runtime fails.
+  void check(OrtStatus* status) const {
+    if (status == nullptr) return;
+    check(status, "go on", text("Try another build of it with ", control::runtime_library, "."));
   }
 
   /// Calls a function of the API whose last parameter receives its result.

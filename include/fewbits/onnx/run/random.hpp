@@ -1,7 +1,7 @@
 // Makes up inputs for a model.
 #pragma once
 
-#include <fewbits/onnx/io/load.hpp>
+#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
 
 #include <algorithm>
@@ -15,14 +15,6 @@
 #include <vector>
 
 namespace fewbits::rewriter {
-
-/// How to make up inputs.
-struct random_options {
-  /// Under an input's name, its shape. Under the name of a free dimension, its one size. A free
-  /// dimension that is given neither way is 1.
-  std::map<std::string, std::vector<std::int64_t>> shapes{};
-  std::uint64_t seed = 0;
-};
 
 namespace detail {
 
@@ -106,7 +98,7 @@ private:
       fail("input-random",
            text("cannot make up input ", quote(input.name()), ": it is ",
                 is_numeric_type(type) ? "too large" : summarize(input).type),
-           "Give real inputs with --inputs.");
+           text("Give real inputs with ", control::real_inputs, "."));
     }
     std::vector<double> values(static_cast<std::size_t>(element_count(tensor)));
     if (element(type).number) {
@@ -142,10 +134,7 @@ private:
 
 } // namespace detail
 
-/// Seeded inputs for a model. Floats are standard normal, bytes are uniform, integers that index a
-/// table are uniform over its rows, and other integers and flags are 1. Real data is a far better
-/// test. Throws `error` for a shape that the model does not take, or an input such as text.
-inline tensor_list random_sample(model subject, const random_options& options = {}) {
+FEWBITS_API tensor_list random_sample(model subject, const random_options& options) {
   return detail::sample_maker(subject, options).make();
 }
 

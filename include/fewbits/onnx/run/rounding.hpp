@@ -6,6 +6,7 @@
 #pragma once
 
 #include <fewbits/onnx/graph/infer.hpp>
+#include <fewbits/weights/typed_payload.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -29,26 +30,15 @@ inline bool widen_type(onnx::TypeProto& type) {
   return true;
 }
 
-/// The values of a payload in another floating-point type.
-inline payload converted_payload(const payload& source, dtype from, dtype to) {
-  const auto read = [source, from, to](std::uint64_t offset, std::size_t size, char* target) {
-    const std::size_t count = size / size_of(to);
-    const scratch<char> stored(count * size_of(from));
-    source.read(offset / size_of(to) * size_of(from), count * size_of(from), stored.data());
-    fewbits::convert(stored.data(), from, target, to, count);
-  };
-  return {source.size / size_of(from) * size_of(to), read};
-}
-
 /// Whether a model has 16-bit values other than weights that are only widened. Needs the types.
 inline bool computes_in_16_bits(graph_index& index) {
   const auto values = index.values();
   return std::any_of(values.begin(), values.end(), [](const graph_value* value) {
     onnx::TypeProto type = value->type;
     if (!widen_type(type)) return false;
-    const bool is_stored = value->has_initializer() || is_constant_node(value->producer);
-    return !is_stored || !std::all_of(value->uses.begin(), value->uses.end(),
-                                      [](const use& reader) { return reader.node->is("Cast"); });
+    return !value->is_stored() ||
+           !std::all_of(value->uses.begin(), value->uses.end(),
+                        [](const use& reader) { return reader.node->is("Cast"); });
   });
 }
 
@@ -89,7 +79,7 @@ inline void round_truly(graph_index& index) {
   for_each_tensor(index.skeleton(), [&payloads](onnx::TensorProto& tensor, tensor_site) {
     const auto from = element(tensor.data_type()).number;
     if (!from || !is_16_bit_float(tensor.data_type())) return;
-    const payload wide = converted_payload(payloads.values_of(tensor), *from, dtype::float32);
+    const payload wide = converted_payload({payloads.values_of(tensor), *from}, dtype::float32);
     tensor.set_data_type(onnx::TensorProto::FLOAT);
     payloads.assign(tensor, wide);
   });

@@ -1,36 +1,21 @@
 // A model that is loaded in ONNX Runtime just as it is.
 #pragma once
 
-#include <fewbits/onnx/io/save.hpp>
+#include <fewbits/onnx/interface/files.hpp>
 #include <fewbits/onnx/run/values.hpp>
 
 #include <strings.h>
 
 #include <chrono>
 #include <cstddef>
-#include <cstdlib>
 #include <filesystem>
 #include <future>
 #include <map>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
-namespace fewbits::rewriter {
-
-/// Where models are run.
-struct runtime_options {
-  /// ONNX Runtime's shared library. If empty, it is sought as any other library is.
-  std::filesystem::path library{};
-  /// "cpu", "cuda", "tensorrt", or another of the library's execution providers, as it spells it.
-  std::string provider = "cpu";
-  std::map<std::string, std::string> provider_options{};
-  /// The runtime's threads too. The callback is polled during a run, and may throw to end it.
-  work_options work{};
-};
-
-namespace detail {
+namespace fewbits::rewriter::detail {
 
 inline bool has_provider(const runtime_options& options, const std::string& name) {
   const char* const chosen = options.provider.c_str();
@@ -50,7 +35,7 @@ inline void add_provider(const ort_library& ort, OrtSessionOptions* settings,
   }
   const auto check = [&](OrtStatus* status) {
     ort.check(status, "use the provider " + quote(options.provider),
-              "Name a build that has it with --runtime.");
+              text("Name a build that has it with ", control::runtime_library, "."));
   };
   // These two are older than the call that takes a name.
   const auto add = [&](auto* own, auto create, auto update, auto append, auto release) {
@@ -72,31 +57,6 @@ inline void add_provider(const ort_library& ort, OrtSessionOptions* settings,
                                                     values.data(), keys.size()));
   }
 }
-
-/// A private folder under TMPDIR, which goes with its owner.
-class temporary_folder {
-public:
-  temporary_folder() {
-    std::error_code problem;
-    std::string name = (fs::temp_directory_path(problem) / "fewbits-XXXXXX").string();
-    if (problem) fail_system("find the temporary folder", "TMPDIR", problem.value());
-    if (::mkdtemp(name.data()) == nullptr) fail_system("create the folder", name, errno);
-    path_ = name;
-  }
-  temporary_folder(const temporary_folder&) = delete;
-  temporary_folder& operator=(const temporary_folder&) = delete;
-  temporary_folder(temporary_folder&&) = delete;
-  temporary_folder& operator=(temporary_folder&&) = delete;
-  ~temporary_folder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] const fs::path& path() const { return path_; }
-
-private:
-  fs::path path_;
-};
 
 class ort_session {
 public:
@@ -120,13 +80,13 @@ public:
       if (is_sequence(input.type())) sequences_.push_back(input.name());
     }
     for (const auto& output : source.skeleton.graph().output()) outputs_.push_back(output.name());
-    const temporary_folder folder;
+    const owned_path folder = temporary_folder();
     const fs::path path = folder.path() / "model.onnx";
     source.origin.locations.clear(); // one file while it fits
     save(std::move(source), path, {external_data::automatic, false, work_});
     OrtSession* made = nullptr;
     ort_->check(api.CreateSession(ort_->environment(), path.c_str(), settings.get(), &made),
-                "load the model", "`fewbits check --target onnxruntime` may say more.");
+                "load the model", text(control::check_for_onnxruntime, " may say more."));
     session_.reset(made);
   }
 
@@ -173,7 +133,9 @@ private:
       std::vector<OrtValue*> results(wanted.size());
       ort_->check(api.Run(session_.get(), control.get(), names.data(), feeds.data(), feeds.size(),
                           wanted.data(), wanted.size(), results.data()),
-                  "run the model", "Check the inputs, or give others with --inputs or --shape.");
+                  "run the model",
+                  text("Check the inputs, or give others with ", control::real_inputs, " or ",
+                       control::input_shapes, "."));
       std::vector<ort_owned<OrtValue>> owned;
       owned.reserve(results.size());
       for (OrtValue* result : results) owned.emplace_back(result, api.ReleaseValue);
@@ -198,5 +160,4 @@ private:
   std::vector<std::string> sequences_, outputs_;
 };
 
-} // namespace detail
-} // namespace fewbits::rewriter
+} // namespace fewbits::rewriter::detail

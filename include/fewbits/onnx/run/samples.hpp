@@ -1,7 +1,7 @@
 // Reads a model's inputs from the files that people keep them in.
 #pragma once
 
-#include <fewbits/onnx/io/load.hpp>
+#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/run/npz.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
 
@@ -82,10 +82,7 @@ inline tensor_list read_test_data_set(const fs::path& folder, const model_interf
 
 } // namespace detail
 
-/// Reads one set of inputs for a model, from an .npz file or an ONNX test_data_set folder. Floats
-/// are converted to the floats that the model takes, and integers to its integers if they fit.
-/// Throws `error`, saying what the model expects, for a wrong name, shape or type.
-inline tensor_list read_sample(const std::filesystem::path& path, const model& subject) {
+FEWBITS_API tensor_list read_sample(const std::filesystem::path& path, const model& subject) {
   using namespace detail;
   return about_file(path, [&] {
     const model_interface expected(subject.skeleton);

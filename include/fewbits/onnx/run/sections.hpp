@@ -1,9 +1,10 @@
 // What a page says about a comparison.
 #pragma once
 
-#include <fewbits/onnx/report/drawings.hpp>
-#include <fewbits/onnx/report/page.hpp>
-#include <fewbits/onnx/run/compare.hpp>
+#include <fewbits/onnx/base/linkage.hpp>
+#include <fewbits/onnx/interface/compare.hpp>
+#include <fewbits/report/drawings.hpp>
+#include <fewbits/report/page.hpp>
 
 #include <algorithm>
 #include <string>
@@ -29,9 +30,8 @@ inline void add_difference(table& rows, std::vector<cell> cells, const differenc
 
 } // namespace detail::html
 
-/// Adds the differences of a model's outputs.
-inline void add_outputs(report_page& page, const std::vector<difference>& outputs,
-                        tolerance allowed) {
+FEWBITS_API void add_outputs(report_page& page, const std::vector<difference>& outputs,
+                             tolerance allowed) {
   using namespace detail;
   html::table rows = html::differences_after({"Output"});
   std::size_t within = 0;
@@ -45,8 +45,7 @@ inline void add_outputs(report_page& page, const std::vector<difference>& output
   page.sections += html::heading("Outputs") + rows.markup();
 }
 
-/// Adds the differences that `compare` found inside two models.
-inline void add_inside(report_page& page, const std::vector<node_difference>& inside) {
+FEWBITS_API void add_inside(report_page& page, const std::vector<node_difference>& inside) {
   using namespace detail::html;
   table rows = differences_after({"Step", "Node", "Operator", "Value"});
   std::vector<error_point> errors;

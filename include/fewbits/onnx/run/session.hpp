@@ -1,6 +1,7 @@
 // A model that is ready to run.
 #pragma once
 
+#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/run/rounding.hpp>
 #include <fewbits/onnx/run/runtime.hpp>
@@ -8,19 +9,11 @@
 #include <onnx/defs/parser.h>
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <utility>
 
 namespace fewbits::rewriter {
-
-/// How a model is run.
-struct session_options {
-  runtime_options runtime{};
-  /// On a CPU, round each 16-bit value after the operator that makes it. ONNX Runtime alone would
-  /// not, and so would hide the overflow that a GPU meets. This turns the optimiser off.
-  bool true_rounding = true;
-  bool optimize = true; ///< Whether the runtime may rewrite the graph, as it does by default.
-};
 
 namespace detail {
 
@@ -44,62 +37,67 @@ inline void require_true_rounding(const runtime_options& options) {
     fail("runtime",
          text("ONNX Runtime ", session.library().version(),
               " removes Casts to 16 bits and back, so it cannot round as a GPU does"),
-         "Name another version with --runtime.");
+         text("Name another version with ", control::runtime_library, "."));
   }
+}
+
+/// Checks a model, and makes it round truly if the options ask for that and it needs it. Returns
+/// whether it does.
+inline bool prepare_to_run(model& source, const session_options& options) {
+  graph_index index(source);
+  require_valid(index);
+  const bool may_round = options.true_rounding && has_provider(options.runtime, "cpu");
+  if (may_round && !source.skeleton.functions().empty()) inline_and_infer(index);
+  const bool rounds_truly = may_round && computes_in_16_bits(index);
+  if (rounds_truly) {
+    require_true_rounding(options.runtime);
+    round_truly(index);
+  }
+  index.commit();
+  return rounds_truly;
 }
 
 } // namespace detail
 
-/// A model in ONNX Runtime. Errors name the file that the model came from.
-class session {
-public:
-  /// Takes a model of any size. A copy of it is written under TMPDIR, and deleted once it is
-  /// loaded. Throws `error` if the model is invalid, or the runtime is missing or refuses it.
-  explicit session(model source, const session_options& options = {})
-      : path_(source.origin.path), expected_(source.skeleton),
-        loaded_(detail::about_file(path_, [&] { return load(std::move(source), options); })) {}
-
-  /// Every output, in the model's order. The inputs are fitted as `read_sample` fits them. Under
-  /// true rounding, 16-bit outputs come as float32.
-  [[nodiscard]] tensor_list run(tensor_list inputs) const {
-    return detail::about_file(path_, [&] {
-      inputs = expected_.fit(std::move(inputs));
-      for (onnx::TensorProto& tensor : inputs) {
-        if (rounds_truly_ && detail::is_16_bit_float(tensor.data_type())) {
-          detail::change_type(tensor, onnx::TensorProto::FLOAT);
-        }
-      }
-      return loaded_.run(std::move(inputs));
-    });
-  }
-
-  /// Whether the model computes in 16 bits and is run under true rounding.
-  [[nodiscard]] bool rounds_truly() const { return rounds_truly_; }
-
-  /// The version of ONNX Runtime, such as "1.24.2".
-  [[nodiscard]] const std::string& runtime_version() const { return loaded_.library().version(); }
-
-private:
-  detail::ort_session load(model source, const session_options& options) {
-    using namespace detail;
-    graph_index index(source);
-    require_valid(index);
-    if (options.true_rounding && has_provider(options.runtime, "cpu")) {
-      if (!source.skeleton.functions().empty()) inline_and_infer(index);
-      rounds_truly_ = computes_in_16_bits(index);
-    }
-    if (rounds_truly_) {
-      require_true_rounding(options.runtime);
-      round_truly(index);
-    }
-    index.commit();
-    return {std::move(source), options.runtime, options.optimize && !rounds_truly_};
-  }
-
-  std::filesystem::path path_;
-  detail::model_interface expected_;
-  bool rounds_truly_ = false;
-  detail::ort_session loaded_;
+struct session::state {
+  std::filesystem::path path;
+  detail::model_interface expected;
+  bool rounds_truly;
+  detail::ort_session loaded;
 };
+
+FEWBITS_API session::session(model source, const session_options& options) {
+  using namespace detail;
+  const fs::path path = source.origin.path;
+  model_interface expected(source.skeleton);
+  state_ = about_file(path, [&] {
+    const bool rounds_truly = prepare_to_run(source, options);
+    ort_session loaded(std::move(source), options.runtime, options.optimize && !rounds_truly);
+    return std::make_unique<state>(
+        state{path, std::move(expected), rounds_truly, std::move(loaded)});
+  });
+}
+
+FEWBITS_API session::session(session&&) noexcept = default;
+FEWBITS_API session& session::operator=(session&&) noexcept = default;
+FEWBITS_API session::~session() = default;
+
+FEWBITS_API tensor_list session::run(tensor_list inputs) const {
+  return detail::about_file(state_->path, [&] {
+    inputs = state_->expected.fit(std::move(inputs));
+    for (onnx::TensorProto& tensor : inputs) {
+      if (rounds_truly() && detail::is_16_bit_float(tensor.data_type())) {
+        detail::change_type(tensor, onnx::TensorProto::FLOAT);
+      }
+    }
+    return state_->loaded.run(std::move(inputs));
+  });
+}
+
+FEWBITS_API bool session::rounds_truly() const { return state_->rounds_truly; }
+
+FEWBITS_API const std::string& session::runtime_version() const {
+  return state_->loaded.library().version();
+}
 
 } // namespace fewbits::rewriter

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <fewbits/onnx/graph/ports.hpp>
-#include <fewbits/onnx/io/arrays.hpp>
+#include <fewbits/onnx/interface/arrays.hpp>
+#include <fewbits/onnx/interface/run.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -14,13 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace fewbits::rewriter {
-
-/// The inputs or the outputs of one run, each under its name. A sequence is several tensors of one
-/// name, in order, a map is its keys and then its values, and an empty optional is left out.
-using tensor_list = std::vector<onnx::TensorProto>;
-
-namespace detail {
+namespace fewbits::rewriter::detail {
 
 /// Calls `visit` with a zero of the C++ type behind an integer type or bool, if `code` is one.
 template <class Visit>
@@ -152,7 +147,7 @@ public:
       return;
     }
     refuse("input-shape", text("input ", quote(input.info.name()), " cannot have the shape ",
-                               describe_dims(tensor.dims())));
+                               list_text(tensor.dims())));
   }
 
   /// The sample with the model's types, and its values in raw_data. Throws if it does not fit.
@@ -196,5 +191,4 @@ private:
   std::vector<model_input> inputs_;
 };
 
-} // namespace detail
-} // namespace fewbits::rewriter
+} // namespace fewbits::rewriter::detail

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <fewbits/onnx/compute/planner.hpp>
+#include <fewbits/onnx/interface/tune.hpp>
+#include <fewbits/onnx/run/difference.hpp>
 #include <fewbits/onnx/run/rounding.hpp>
-#include <fewbits/onnx/tune/options.hpp>
 #include <fewbits/onnx/tune/switchboard.hpp>
 
 #include <algorithm>

@@ -1,10 +1,11 @@
 // Converts as much of a model to 16 bits as its samples allow.
 #pragma once
 
-#include <fewbits/onnx/base/wording.hpp>
-#include <fewbits/onnx/convert.hpp>
+#include <fewbits/onnx/base/linkage.hpp>
+#include <fewbits/onnx/interface/convert.hpp>
 #include <fewbits/onnx/run/session.hpp>
 #include <fewbits/onnx/tune/search.hpp>
+#include <fewbits/support/wording.hpp>
 
 #include <cmath>
 #include <cstddef>
@@ -16,16 +17,6 @@
 
 namespace fewbits::rewriter {
 namespace detail::tuning {
-
-/// A glob for one name, free of control characters so that it can be printed.
-inline std::string glob_for(const std::string& name) {
-  std::string glob;
-  for (const char c : name) {
-    if (c == '*' || c == '?' || c == '[' || c == '\\') glob += '\\';
-    glob += static_cast<unsigned char>(c) < ' ' || c == '\x7f' ? '?' : c;
-  }
-  return glob;
-}
 
 /// A tolerance in two digits, rounded up.
 inline std::string rounded_up(double number) {
@@ -40,8 +31,8 @@ inline std::string rounded_up(double number) {
     const auto& [shape, result] = **tried;
     const std::size_t count = shape.narrow_nodes;
     if (!std::isfinite(result.atol_needed) || result.atol_needed <= 0 || count == 0) continue;
-    const std::string offer =
-        text("--atol ", rounded_up(result.atol_needed), " would allow ", counted(count, "node"));
+    const std::string offer = text(control::atol, " ", rounded_up(result.atol_needed),
+                                   " would allow ", counted(count, "node"));
     if (advice != offer) advice += (advice.empty() ? "" : ", and ") + offer;
   }
   fail("tolerance",
@@ -186,15 +177,8 @@ private:
 
 } // namespace detail::tuning
 
-/// Converts a model as `convert` does with `compute`, with as many nodes in 16 bits as leave every
-/// sample's outputs close to what they were. On a CPU the values are truly rounded, as a GPU would
-/// round them. The same model, samples and runtime give the same result, unless the search is
-/// stopped early; the best choice so far is then taken, which may be all float32.
-///
-/// Throws `error`, changing nothing, if the model cannot be run, or if nothing in 16 bits can pass.
-/// The code is then "tolerance", and the advice names one that could be met.
-inline tune_report tune(model& source, const std::vector<tensor_list>& samples,
-                        tune_options options = {}) {
+FEWBITS_API tune_report tune(model& source, const std::vector<tensor_list>& samples,
+                             tune_options options) {
   options.convert.compute = true;
   validate(options.convert);
   if (samples.empty()) detail::fail("usage", "there is no sample to tune on", "Give at least one.");

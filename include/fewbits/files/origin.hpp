@@ -1,0 +1,113 @@
+// The files that a model comes from. It cannot reach any that are not its own.
+#pragma once
+
+#include <fewbits/files/file.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+struct model_origin {
+  fs::path path;
+  std::vector<std::shared_ptr<const input_file>> files; // the model's own, then its data files
+  std::vector<std::string> locations;                   // of the data files, as the model has them
+  std::vector<finding> warnings;
+
+  /// Whether a path names the model file, or the link through which it was opened.
+  [[nodiscard]] bool is_at(const fs::path& other) const {
+    return !path.empty() &&
+           (entry_of(other) == entry_of(path) || entry_of(other) == real_path(path));
+  }
+
+  /// The data files, and the links through which the model finds them.
+  [[nodiscard]] std::set<fs::path> data_entries() const {
+    std::set<fs::path> entries;
+    for (const std::string& location : locations) {
+      entries.insert(entry_of(folder_of(path) / location));
+      entries.insert(real_path(folder_of(path) / location));
+    }
+    return entries;
+  }
+
+  /// Fails if writing to `output` would destroy one of the data files.
+  void require_spared_by(const fs::path& output) const {
+    if (!is_taken(output) || data_entries().count(entry_of(output)) == 0) return;
+    fail("output", "the output would overwrite one of the input's data files",
+         "Choose another name.", output.string());
+  }
+};
+
+/// Whether `path` is `folder` or lies below it. Both are canonical.
+inline bool is_within(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
+         folder.end();
+}
+
+/// Whether a location, judged by its spelling alone, stays in the model's folder.
+inline bool is_relative_location(const std::string& location) {
+  const fs::path normal = fs::path(location).lexically_normal();
+  const bool on_a_drive = location.find(":\\") == 1 || location.find(":/") == 1;
+  return !normal.empty() && !normal.is_absolute() && *normal.begin() != ".." && !on_a_drive &&
+         location.find('\0') == std::string::npos;
+}
+
+inline bool is_lfs_pointer(const input_file& file) {
+  constexpr std::string_view start = "version https://git-lfs";
+  return file.size() >= start.size() && file.read(0, start.size()) == start;
+}
+
+/// Opens the data files that a model names, and adds them to its origin.
+class data_folder {
+public:
+  /// Locations are resolved beside the model's path as given: in a download cache, the data has
+  /// its proper name only there.
+  explicit data_folder(model_origin& origin)
+      : origin_(origin), folder_(folder_of(origin.path)), real_folder_(fs::canonical(folder_)),
+        blob_folder_(fs::canonical(origin.path).parent_path()) {}
+
+  /// Errors say that the file belongs to `owner`, such as a tensor.
+  std::shared_ptr<const input_file> open(const std::string& location, const std::string& owner) {
+    const std::string subject = text("the data file ", quote(location), " of ", owner);
+    const auto fail_outside = [&subject](const char* how) {
+      fail("data-outside", text(subject, how, " outside the model's folder"),
+           "If you trust the model, copy the data into its folder under a relative name.");
+    };
+    if (!is_relative_location(location)) fail_outside(" is");
+
+    std::error_code problem;
+    const fs::path real = fs::canonical(folder_ / location, problem);
+    if (problem == std::errc::no_such_file_or_directory) {
+      fail("data-missing", subject + " is missing",
+           text("Put it at ", (folder_ / location).string(), "; a model needs all its files."));
+    }
+    if (problem) fail_system("open the data file", folder_ / location, problem.value());
+    // A download cache links the model and its data into one flat folder of blobs.
+    if (!is_within(real, real_folder_) && real.parent_path() != blob_folder_) {
+      fail_outside(" is a link to a place");
+    }
+
+    constexpr std::size_t most_held_open = 8;
+    auto& file = by_real_path_[real];
+    if (!file) {
+      file = std::make_shared<const input_file>(real, origin_.files.size() < most_held_open);
+      origin_.files.push_back(file);
+    }
+    origin_.locations.push_back(location);
+    return file;
+  }
+
+private:
+  model_origin& origin_;
+  fs::path folder_, real_folder_, blob_folder_;
+  std::map<fs::path, std::shared_ptr<const input_file>> by_real_path_;
+};
+
+} // namespace fewbits::rewriter::detail

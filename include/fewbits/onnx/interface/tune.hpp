@@ -1,0 +1,58 @@
+// Converting as much of a model to 16 bits as its samples allow.
+#pragma once
+
+#include <fewbits/onnx/interface/compare.hpp>
+#include <fewbits/weights/options.hpp>
+#include <fewbits/weights/reports.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <vector>
+
+namespace fewbits::rewriter {
+
+/// How far the search has come.
+struct tune_progress {
+  std::size_t attempts = 0;
+  std::size_t narrow_nodes = 0; ///< In the best choice that has passed.
+  std::size_t nodes = 0;        ///< All that work in float32 in the original.
+};
+
+/// How to tune a model.
+struct tune_options {
+  /// The 16-bit type, and what to keep in any case. `compute` is implied.
+  convert_options convert{};
+  /// What every output of every sample must meet, with a tenth of it to spare.
+  tolerance allowed{};
+  /// If set, this decides in place of `allowed` whether the outputs for one sample are good enough.
+  /// Any margin is its own affair.
+  std::function<bool(const tensor_list& expected, const tensor_list& outputs)> validate{};
+  /// When the search ends at the latest. The result is still verified afterwards.
+  std::optional<std::chrono::duration<double>> time_limit{};
+  /// Called before each attempt. Returning false ends the search as the time limit would.
+  std::function<bool(const tune_progress&)> keep_searching{};
+  /// The search runs on this library's CPU provider, and the result is verified on `provider`.
+  runtime_options runtime{};
+};
+
+/// What `tune` found.
+struct tune_report {
+  convert_report conversion; ///< Its nodes say what stayed in float32, and why.
+  convert_options replay;    ///< With these, `convert` makes the same model, and runs nothing.
+  std::vector<difference> outputs; ///< Of the converted model, over all the samples.
+  std::size_t attempts = 0;
+  bool stopped_early = false; ///< By the time limit or by `keep_searching`.
+};
+
+/// Converts a model as `convert` does with `compute`, with as many nodes in 16 bits as leave every
+/// sample's outputs close to what they were. On a CPU the values are truly rounded, as a GPU would
+/// round them. The same model, samples and runtime give the same result, unless the search is
+/// stopped early; the best choice so far is then taken, which may be all float32.
+///
+/// Throws `error`, changing nothing, if the model cannot be run, or if nothing in 16 bits can pass.
+/// The code is then "tolerance", and the advice names one that could be met.
+tune_report tune(model& source, const std::vector<tensor_list>& samples, tune_options options = {});
+
+} // namespace fewbits::rewriter

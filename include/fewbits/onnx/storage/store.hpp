@@ -1,0 +1,188 @@
+// Stores a weight narrow, and widens it again in the graph.
+//
+// The widened value keeps the weight's name, so consumers, outputs and annotations need no change.
+#pragma once
+
+#include <fewbits/onnx/graph/builder.hpp>
+#include <fewbits/onnx/storage/weights.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+/// The oldest opset that has the operators which widen a weight.
+inline int opset_to_store(const convert_options& options, const scale_layout* layout) {
+  constexpr int broadcasting_mul = 7;
+  constexpr int range = 11;
+  constexpr int blocked_dequantize = 21;
+  int needed = element(onnx_type(options.to)).cast_opset;
+  if (layout != nullptr) needed = std::max(needed, broadcasting_mul);
+  if (layout == nullptr || layout->block == 0) return needed;
+  return std::max(needed, options.form == weight_form::dequantize ? blocked_dequantize : range);
+}
+
+/// A weight's tensor in the narrow type. Its values are produced when the model is saved.
+inline onnx::TensorProto narrow_tensor(graph_index& index, const weight& stored) {
+  onnx::TensorProto tensor = stored.tensor;
+  tensor.set_data_type(onnx_type(stored.recipe->target()));
+  index.source().payloads.assign(tensor, narrowing::values(stored.recipe));
+  return tensor;
+}
+
+inline void set_constant(graph_node& constant, onnx::TensorProto tensor) {
+  constant.proto->clear_attribute();
+  set_attribute(*constant.proto, attribute("value", std::move(tensor)));
+}
+
+/// ONNX Runtime fails to load a DequantizeLinear that leads to a Transpose with no `perm`.
+inline void spell_out_transposes(const graph_value& value, int hops = 4) {
+  for (const use& reader : value.uses) {
+    const graph_node& node = *reader.node;
+    if (!node.is("Identity Reshape Slice Squeeze Transpose Unsqueeze")) continue;
+    if (node.is("Transpose") && value.rank() > 0 &&
+        find_attribute(*node.proto, "perm") == nullptr) {
+      integers reversed(static_cast<std::size_t>(value.rank()));
+      std::iota(reversed.rbegin(), reversed.rend(), 0);
+      set_attribute(*node.proto, attribute("perm", reversed));
+    }
+    if (hops > 0 && node.output(0) != nullptr) spell_out_transposes(*node.output(0), hops - 1);
+  }
+}
+
+class weight_storer {
+public:
+  weight_storer(graph_index& index, weight& stored)
+      : index_(index), weight_(stored), wide_(*stored.value), dims_(stored.report.shape),
+        build_(index, *wide_.scope, wide_.name), layout_(stored.recipe->layout()) {}
+
+  /// Returns the narrow value.
+  graph_value* store(weight_form form) {
+    // A subgraph's initializer may share a name with an outer value, but a node's output may not.
+    const graph_scope* parent = wide_.scope->parent();
+    if (parent != nullptr && parent->find(wide_.name) != nullptr) {
+      index_.rename(wide_, index_.fresh_name(wide_.name));
+    }
+    graph_value* const narrow = move_tensor();
+    if (form == weight_form::dequantize) {
+      dequantize(narrow);
+      spell_out_transposes(wide_);
+    } else if (layout_ != nullptr) {
+      finish("Mul", {build_.cast(narrow, float32), broadcast_scales()});
+    } else {
+      build_.emit_as(&wide_, "Cast", {narrow}, {attribute("to", weight_.tensor.data_type())});
+    }
+    return narrow;
+  }
+
+private:
+  static constexpr int float32 = onnx::TensorProto::FLOAT;
+
+  /// Puts the narrow tensor where the wide one was, under a new name.
+  graph_value* move_tensor() {
+    onnx::TensorProto tensor = narrow_tensor(index_, weight_);
+    graph_value* const narrow = build_.value(element(tensor.data_type()).name);
+    narrow->type = type_of(tensor);
+    weight_.report.bytes_after = byte_count(tensor);
+    if (graph_node* constant = wide_.producer) {
+      graph_index::set_output(*constant, 0, narrow);
+      set_constant(*constant, std::move(tensor));
+      return narrow;
+    }
+    if (wide_.is_input) graph_index::add_input(*narrow, narrow->type); // as IR 3 demands
+    index_.remove_input(wide_);
+    index_.remove_initializer(wide_);
+    index_.set_initializer(*narrow, std::move(tensor));
+    return narrow;
+  }
+
+  /// Scaling is done in float32 whatever the weight's type: a scale may be too small for float16,
+  /// and ONNX Runtime cannot multiply bfloat16.
+  void finish(const char* op_type, const value_list& inputs,
+              const attribute_list& attributes = {}) {
+    const int type = weight_.tensor.data_type();
+    if (type == float32) {
+      build_.emit_as(&wide_, op_type, inputs, attributes);
+    } else {
+      build_.emit_as(&wide_, "Cast", {build_.emit(op_type, inputs, attributes)},
+                     {attribute("to", type)});
+    }
+  }
+
+  graph_value* constant(const char* role, int type, const integers& dims, payload values) {
+    onnx::TensorProto tensor = empty_tensor(type, dims);
+    weight_.report.bytes_after += values.size;
+    index_.source().payloads.assign(tensor, std::move(values));
+    return build_.constant(role, std::move(tensor));
+  }
+
+  [[nodiscard]] integers block_dims() const {
+    integers dims = dims_;
+    dims[static_cast<std::size_t>(layout_->axis)] = static_cast<std::int64_t>(layout_->blocks());
+    return dims;
+  }
+
+  /// The scales, in a shape that Mul lines up with the weight.
+  graph_value* broadcast_scales() {
+    const payload values = narrowing::scales(weight_.recipe);
+    const auto length = static_cast<std::int64_t>(layout_->length);
+    if (layout_->axis < 0) return constant("scale", float32, {}, values);
+    if (layout_->block == 0) {
+      integers dims(dims_.size() - static_cast<std::size_t>(layout_->axis), 1);
+      dims.front() = length;
+      return constant("scale", float32, dims, values);
+    }
+    // Each position along the axis picks its block's scale, which serves a short last block too.
+    graph_value* const positions = build_.emit("Range", {build_.scalar("start", std::int64_t{0}),
+                                                         build_.scalar("length", length),
+                                                         build_.scalar("step", std::int64_t{1})});
+    graph_value* const size = build_.scalar("block", static_cast<std::int64_t>(layout_->block));
+    return build_.emit(
+        "Gather",
+        {constant("scale", float32, block_dims(), values), build_.emit("Div", {positions, size})},
+        {attribute("axis", layout_->axis)});
+  }
+
+  /// Always per axis or in blocks, with the axis and a zero point spelt out: the one shape that
+  /// TensorRT reads as ONNX does and that ONNX Runtime's optimiser leaves whole.
+  void dequantize(graph_value* narrow) {
+    const bool has_one_scale = layout_ == nullptr || layout_->axis < 0;
+    const int axis = has_one_scale ? axis_for_repeated_scale(dims_) : layout_->axis;
+    integers dims{dims_[static_cast<std::size_t>(axis)]};
+    attribute_list attributes{attribute("axis", axis)};
+    if (!has_one_scale && layout_->block != 0) {
+      dims = block_dims();
+      attributes.push_back(attribute("block_size", static_cast<std::int64_t>(layout_->block)));
+    }
+    const payload scales =
+        has_one_scale ? repeated_scale(dims.front()) : narrowing::scales(weight_.recipe);
+    finish("DequantizeLinear",
+           {narrow, constant("scale", float32, dims, scales),
+            constant("zero_point", narrow->element_type(), dims,
+                     payload_of_zeros(scales.size / sizeof(float)))},
+           attributes);
+  }
+
+  [[nodiscard]] payload repeated_scale(std::int64_t count) const {
+    const float scale =
+        layout_ != nullptr
+            ? values_from<float>(narrowing::scales(weight_.recipe).read_all()).front()
+            : 1;
+    const std::vector<float> scales(static_cast<std::size_t>(count), scale);
+    return payload_in_memory(tensor_of(float32, {count}, scales).raw_data());
+  }
+
+  graph_index& index_;
+  weight& weight_;
+  graph_value& wide_;
+  const integers& dims_;
+  builder build_;
+  const scale_layout* layout_;
+};
+
+} // namespace fewbits::rewriter::detail

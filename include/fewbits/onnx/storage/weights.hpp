@@ -1,0 +1,164 @@
+// Finds a model's weights, and decides which of them are narrowed and how.
+#pragma once
+
+#include <fewbits/onnx/graph/constants.hpp>
+#include <fewbits/onnx/graph/keep.hpp>
+#include <fewbits/onnx/graph/steering.hpp>
+#include <fewbits/onnx/storage/channels.hpp>
+#include <fewbits/weights/judge.hpp>
+#include <fewbits/weights/options.hpp>
+#include <fewbits/weights/range.hpp>
+#include <fewbits/weights/scan.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+/// A floating-point constant that is wider than the target.
+struct weight {
+  graph_value* value = nullptr;
+  onnx::TensorProto tensor;
+  std::shared_ptr<narrowing> recipe{}; // null if it is not to be read at all
+  weight_report report{};
+
+  [[nodiscard]] bool is_narrowed() const { return !report.left; }
+};
+
+/// Every stored float wider than `to`, by first use. Sparse ones come with the reason that they are
+/// left.
+inline std::vector<weight> find_weights(graph_index& index, dtype to) {
+  std::vector<weight> weights;
+  for (graph_value* value : index.values()) {
+    const onnx::SparseTensorProto* sparse = stored_sparse_tensor(*value);
+    auto tensor = sparse != nullptr ? std::optional(sparse->values()) : stored_tensor(*value);
+    const std::optional<dtype> from = tensor ? element(tensor->data_type()).number : std::nullopt;
+    if (!tensor || !from || size_of(*from) <= size_of(to)) continue;
+    weight_report report;
+    report.name = value->name;
+    report.from = *from;
+    report.shape.assign(tensor->dims().begin(), tensor->dims().end());
+    report.bytes_before = report.bytes_after = byte_count(*tensor);
+    if (sparse != nullptr) report.left = {"sparse", "it is sparse"};
+    weights.push_back({value, std::move(*tensor), nullptr, std::move(report)});
+  }
+  std::vector<std::size_t> first_use(index.value_count(), index.node_count());
+  for (const weight& next : weights) {
+    std::size_t& first = first_use[next.value->id];
+    for (const use& reader : next.value->uses) first = std::min(first, reader.node->id);
+  }
+  std::stable_sort(weights.begin(), weights.end(), [&first_use](const weight& a, const weight& b) {
+    return first_use[a.value->id] < first_use[b.value->id];
+  });
+  return weights;
+}
+
+/// Reads the weights, as they were before any narrowing, for the ranges in their reports.
+inline void report_ranges(const model& source, std::vector<weight>& weights,
+                          const work_options& work) {
+  std::vector<typed_payload> payloads;
+  for (const weight& next : weights) {
+    const bool is_loaded = source.payloads.has_values(next.tensor);
+    payloads.push_back(
+        {is_loaded ? source.payloads.values_of(next.tensor) : payload(), next.report.from});
+  }
+  std::vector<value_range> ranges = find_ranges(payloads, work);
+  for (std::size_t at = 0; at < weights.size(); ++at)
+    weights[at].report.range = std::move(ranges[at]);
+}
+
+/// Decides about weights in two rounds: on what the graph says, and then on what their values say.
+class weight_judge {
+public:
+  weight_judge(graph_index& index, const convert_options& options)
+      : index_(index), options_(options), scale_(scaling_of(options)) {
+    const border_crossings borders(index);
+    steering_ = steering_values(index, borders, activations(index, borders), steers);
+    for (const auto& training : index.skeleton().training_info()) {
+      for (const auto& binding : training.initialization_binding()) trained_.insert(binding.key());
+      for (const auto& binding : training.update_binding()) trained_.insert(binding.key());
+    }
+  }
+
+  /// Why a weight must stay as it is, whatever its size and its values.
+  [[nodiscard]] std::optional<reason> obstacle(const weight& candidate,
+                                               const keep_rules& keep) const {
+    const graph_value& value = *candidate.value;
+    if (candidate.report.left) return candidate.report.left;
+    if (keep.keeps_weight(value)) return reason{"kept", "you asked to keep it"};
+    if (is_overridable(index_, value)) {
+      return reason{"input", text("it is also an input; ", control::freeze_inputs,
+                                  " would make it a constant")};
+    }
+    if (trained_.count(value.name) != 0) return reason{"trained", "a training graph updates it"};
+    if (!index_.source().payloads.has_values(candidate.tensor)) {
+      return reason{"not-loaded", "its external data is not loaded"};
+    }
+    return std::nullopt;
+  }
+
+  /// Why a weight is not worth the nodes that would widen it again.
+  [[nodiscard]] std::optional<reason> not_worthwhile(const weight& candidate) const {
+    if (auto why = detail::not_worthwhile(candidate.report.shape, options_)) return why;
+    if (options_.form == weight_form::dequantize && !is_matrix(candidate.report.shape)) {
+      return reason{"one-dimensional",
+                    "it is a vector, which DequantizeLinear cannot shrink safely"};
+    }
+    return std::nullopt;
+  }
+
+  /// Gives a recipe to each weight that `is_wanted`, and reads those to see what they would lose.
+  template <class IsWanted>
+  void measure(std::vector<weight>& weights, const IsWanted& is_wanted) const {
+    narrowing_list recipes;
+    for (weight& next : weights) {
+      if (is_wanted(next)) recipes.push_back(next.recipe = recipe_for(next));
+    }
+    const std::vector<conversion_loss> losses = scan(recipes, options_.work);
+    auto loss = losses.begin();
+    for (weight& next : weights) {
+      if (next.recipe) next.report.loss = *loss++;
+    }
+  }
+
+  /// Why a weight that was measured must stay as it is.
+  [[nodiscard]] std::optional<reason> harm(const weight& measured) const {
+    const conversion_loss loss = measured.report.loss.value_or(conversion_loss{});
+    auto damage = damage_in(loss, options_.to);
+
+    if (steering_.has(measured.value) &&
+        (damage || clamps_infinity(loss, options_) || loss.max_error != 0)) {
+      return steering();
+    }
+    return options_.saturation ? std::nullopt : damage;
+  }
+
+  static reason steering() {
+    return {"steering", "it steers an operator, and would not stay exact"};
+  }
+
+private:
+  [[nodiscard]] std::shared_ptr<narrowing> recipe_for(const weight& next) const {
+    std::optional<scale_layout> layout;
+    if (scale_ != scaling::none && next.report.shape.size() >= 2) {
+      layout = choose_layout(*next.value, next.report.shape, scale_, options_.block_size);
+    }
+    return std::make_shared<narrowing>(index_.source().payloads.values_of(next.tensor),
+                                       next.report.from, options_.to,
+                                       options_.saturation.value_or(saturation::keep_inf), layout);
+  }
+
+  graph_index& index_;
+  const convert_options& options_;
+  scaling scale_;
+  value_set steering_;
+  std::set<std::string> trained_;
+};
+
+} // namespace fewbits::rewriter::detail

@@ -1,0 +1,144 @@
+// What a page says about a model, its weights and its conversion.
+#pragma once
+
+#include <fewbits/report/drawings.hpp>
+#include <fewbits/report/page.hpp>
+#include <fewbits/weights/judge.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace fewbits::rewriter {
+namespace detail::html {
+
+inline cell shape(const integers& dims) {
+  double elements = 1;
+  for (const std::int64_t dim : dims) elements *= static_cast<double>(dim);
+  return keyed(elements, list_text(dims));
+}
+
+/// By how many powers of two a scale for the whole tensor would move its magnitudes.
+inline int shift_by_scaling(const weight_report& weight, const convert_options& options) {
+  const bool is_scaled = scaling_of(options) != scaling::none && weight.shape.size() >= 2;
+  if (!is_scaled || !weight.range || weight.range->by_exponent.empty()) return 0;
+  return std::ilogb(max_of(options.to)) - weight.range->by_exponent.rbegin()->first;
+}
+
+inline std::string weights_section(const convert_report& report, const convert_options& options) {
+  table rows({"Tensor", "Shape", "Before", "After", magnitudes_header(), "Relative RMS error",
+              "Became zero", "Result"});
+  std::vector<error_point> errors;
+  for (const weight_report& weight : report.weights) {
+    const bool is_narrowed = !weight.left && weight.loss;
+    const conversion_loss loss = weight.loss.value_or(conversion_loss{});
+    const bool is_damaged = damage_in(loss, options.to).has_value();
+    if (is_narrowed) errors.push_back({weight.name, relative_error(loss), is_damaged});
+    rows.add({prose(weight.name), shape(weight.shape), bytes(weight.bytes_before),
+              bytes(weight.bytes_after),
+              magnitudes(weight.range.value_or(value_range{}), shift_by_scaling(weight, options)),
+              is_narrowed ? share(relative_error(loss)) : word(""),
+              is_narrowed ? count(loss.underflow) : word(""),
+              prose(weight.left ? text(name_of(weight.from), ": ", weight.left->text)
+                                : name_of(options.to),
+                    is_damaged)});
+  }
+  std::string markup;
+  if (!errors.empty()) {
+    markup += heading("Error of the weights along the graph") +
+              paragraph("The relative RMS error of each converted tensor, in the order of use.") +
+              error_chart(errors);
+  }
+  const char* const scaled = scaling_of(options) == scaling::none
+                                 ? ""
+                                 : " They are drawn as one scale for the whole tensor would move "
+                                   "them; finer scales lose less.";
+  return text(markup, heading("Tensors"), "<div style='", range_style(options.to),
+              "'><p>Magnitudes against the range of ", name_of(options.to), ": ", range_key(),
+              scaled, "</p>", rows.markup(), "</div>\n");
+}
+
+inline std::string nodes_section(const std::vector<node_report>& nodes) {
+  std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> by_operator;
+  table left({"Node", "Operator", "Kind", "Reason"});
+  for (const node_report& node : nodes) {
+    auto& [narrow, wide] = by_operator[node.op_type];
+    ++(node.left ? wide : narrow);
+    if (!node.left) continue;
+    left.add({prose(node.name), word(node.op_type), word(node.left->code), prose(node.left->text)});
+  }
+  table totals({"Operator", "In 16 bits", "In float32"});
+  for (const auto& [op_type, counts] : by_operator) {
+    totals.add({word(op_type), count(counts.first), count(counts.second)});
+  }
+  return heading("Nodes that stayed in float32") + left.markup() + heading("Operators") +
+         totals.markup();
+}
+
+inline cell effect(const weight_summary& weight, dtype type) {
+  const auto found = std::find_if(weight.effects.begin(), weight.effects.end(),
+                                  [type](const type_effect& tried) { return tried.type == type; });
+  if (found == weight.effects.end()) return word("");
+  const double error = found->loss.overflow != 0 ? HUGE_VAL : relative_error(found->loss);
+  return keyed(error, found->damage ? found->damage->code : percent(error),
+               found->damage.has_value());
+}
+
+} // namespace detail::html
+
+/// Adds what `convert` did. Magnitudes are drawn if the options had `find_ranges` set.
+inline void add_conversion(report_page& page, const convert_report& report,
+                           const convert_options& options) {
+  using namespace detail;
+  const auto converted = [](const auto& parts) {
+    const auto is_converted = [](const auto& part) { return !part.left; };
+    return text(std::count_if(parts.begin(), parts.end(), is_converted), " of ", parts.size());
+  };
+  page.figures += html::figure(text("Tensors in ", name_of(options.to)), converted(report.weights));
+  page.sections += html::weights_section(report, options);
+  if (!report.nodes.empty()) {
+    page.figures += html::figure(text("Nodes in ", name_of(options.to)), converted(report.nodes)) +
+                    html::figure("Casts added", text(report.casts));
+    page.sections += html::nodes_section(report.nodes);
+  }
+  if (report.opset.before != report.opset.after) {
+    page.figures += html::figure("Opset", text(report.opset.before, " to ", report.opset.after));
+  }
+}
+
+/// Adds what `scan_weights` found with these options.
+inline void add_weights(report_page& page, const std::vector<weight_summary>& weights,
+                        const scan_options& options) {
+  using namespace detail::html;
+  using detail::text;
+  std::vector<std::string> headers{"Tensor", "Type",    "Shape",
+                                   "Lowest", "Highest", magnitudes_header()};
+  std::string choices;
+  for (const dtype type : options.types) {
+    std::string& header = headers.emplace_back(name_of(type));
+    std::replace(header.begin(), header.end(), '_', ' ');
+    choices += text("<option value='", range_style(type), "'>", name_of(type));
+  }
+  table rows(headers);
+  for (const weight_summary& weight : weights) {
+    std::vector<cell> cells{prose(weight.name),           word(name_of(weight.type)),
+                            shape(weight.shape),          number(weight.range.lowest),
+                            number(weight.range.highest), magnitudes(weight.range)};
+    for (const dtype type : options.types) cells.push_back(effect(weight, type));
+    rows.add(cells);
+  }
+  page.sections += text(
+      heading("Tensors"), "<div class=ranged style='",
+      options.types.empty() ? "" : range_style(options.types.front()),
+      "'><p>Magnitudes, unscaled, against the range of <select aria-label=Type autocomplete=off>",
+      choices, "</select>: ", range_key(), "</p>",
+      paragraph("Under each type is the relative RMS error that converting would cause, scales "
+                "included, or the damage for which the tensor would be left alone."),
+      rows.markup(), "</div>\n");
+}
+
+} // namespace fewbits::rewriter

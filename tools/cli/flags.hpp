@@ -1,0 +1,37 @@
+// The command's names for the options and calls that the library's messages refer to.
+#pragma once
+
+#include <fewbits/support/controls.hpp>
+
+namespace fewbits::cli {
+
+constexpr const char* flag_for(rewriter::detail::control which) {
+  using rewriter::detail::control;
+  switch (which) {
+  case control::compute: return "--compute";
+  case control::convert_io: return "--convert-io";
+  case control::freeze_inputs: return "--freeze-inputs";
+  case control::keep: return "--keep";
+  case control::keep_ops: return "--keep-op";
+  case control::narrow: return "--narrow";
+  case control::scale: return "--scale";
+  case control::blocks_of_32: return "--scale block:32";
+  case control::cast_form: return "--form cast";
+  case control::dequantize_form: return "--form dequantize";
+  case control::dry_run: return "--dry-run";
+  case control::single_data_file: return "--external-data single";
+  case control::atol: return "--atol";
+  case control::inside: return "--inside";
+  case control::real_inputs: return "--inputs";
+  case control::input_shapes: return "--shape";
+  case control::runtime_library: return "--runtime";
+  case control::inspect: return "`fewbits inspect`";
+  case control::check_for_onnxruntime: return "`fewbits check --target onnxruntime`";
+  case control::infer_shapes: return "`fewbits edit --infer-shapes`";
+  case control::raise_to_opset_13: return "`fewbits edit --opset 13`";
+  case control::set_dimension: return "`fewbits edit --dim`";
+  }
+  return "";
+}
+
+} // namespace fewbits::cli
