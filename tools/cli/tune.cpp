@@ -113,7 +113,7 @@ void add_tune(CLI::App& program, console& out) {
   rw::tune_options& options = self->options;
   const auto choose_type = [&options](const std::string& word) {
     options.convert.to = parse_type(word);
-    if (size_of(options.convert.to) != 2) {
+    if (!rw::detail::can_compute_in(options.convert.to)) {
       throw CLI::ValidationError("--to", "operators compute in float16 or bfloat16, not " + word);
     }
   };

@@ -66,6 +66,7 @@ FEWBITS_API model_summary inspect(model subject) {
 FEWBITS_API std::vector<weight_summary> scan_weights(model subject, const scan_options& options) {
   using namespace detail;
   graph_index index(subject);
+  infer_types(index);
   std::vector<weight_summary> summaries;
   std::vector<typed_payload> payloads;
   std::unordered_map<const graph_value*, std::size_t> positions;
@@ -92,9 +93,8 @@ FEWBITS_API std::vector<weight_summary> scan_weights(model subject, const scan_o
     });
     for (const weight& next : weights) {
       if (!next.report.loss) continue;
-      summaries[positions[next.value]].effects.push_back({type, next.recipe->layout() != nullptr,
-                                                          *next.report.loss,
-                                                          damage_in(*next.report.loss, type)});
+      summaries[positions[next.value]].effects.push_back(
+          {type, next.recipe->is_scaled(), *next.report.loss, damage_in(*next.report.loss, type)});
     }
   }
   return summaries;

@@ -34,6 +34,14 @@ inline json json_of(const conversion_loss& loss) {
           {"nan", loss.nan}};
 }
 
+inline json json_of(const weight_format& format) {
+  json result{{"scheme", format.scheme.name}, {"scale", scaling_name(format.scale)}};
+  if (format.scale == scaling::channel || format.scale == scaling::block)
+    result["axis"] = format.axis;
+  if (format.scale == scaling::block) result["block_size"] = format.block_size;
+  return result;
+}
+
 inline json json_of(const convert_report& report, dtype to) {
   json converted = json::array();
   json left = json::array();
@@ -43,6 +51,7 @@ inline json json_of(const convert_report& report, dtype to) {
                {"shape", weight.shape},
                {"bytes_before", weight.bytes_before},
                {"bytes_after", weight.bytes_after}};
+    if (weight.format) entry.update(json_of(*weight.format));
     if (weight.loss) entry.update(json_of(*weight.loss));
     if (weight.left)
       entry.update({{"reason", weight.left->code}, {"explanation", weight.left->text}});

@@ -3,6 +3,7 @@
 
 #include <fewbits/report/drawings.hpp>
 #include <fewbits/report/page.hpp>
+#include <fewbits/weights/format.hpp>
 #include <fewbits/weights/judge.hpp>
 
 #include <algorithm>
@@ -24,8 +25,8 @@ inline cell shape(const integers& dims) {
 
 /// By how many powers of two a scale for the whole tensor would move its magnitudes.
 inline int shift_by_scaling(const weight_report& weight, const convert_options& options) {
-  const bool is_scaled = scaling_of(options) != scaling::none && weight.shape.size() >= 2;
-  if (!is_scaled || !weight.range || weight.range->by_exponent.empty()) return 0;
+  if (!gets_scales(weight.shape, options) || !weight.range || weight.range->by_exponent.empty())
+    return 0;
   return std::ilogb(max_of(options.to)) - weight.range->by_exponent.rbegin()->first;
 }
 

@@ -13,6 +13,8 @@
 
 namespace fewbits::rewriter::detail {
 
+inline reason kept_by_user() { return {"kept", "you asked to keep it"}; }
+
 inline bool is_small(std::uint64_t elements, const convert_options& options) {
   return elements < std::max<std::uint64_t>(options.min_elements, 1);
 }
@@ -24,7 +26,7 @@ inline std::optional<reason> not_worthwhile(const std::vector<std::int64_t>& sha
     const std::uint64_t fewest = std::max<std::uint64_t>(options.min_elements, 1);
     return reason{"small", text("it has fewer than ", fewest, " elements")};
   }
-  if (size_of(options.to) == 1 && scaling_of(options) != scaling::none && shape.size() < 2) {
+  if (is_float8_type(options.to) && scaling_of(options) != scaling::none && shape.size() < 2) {
     return reason{"one-dimensional", "it is 1-D, and such weights are few and sensitive"};
   }
   return std::nullopt;

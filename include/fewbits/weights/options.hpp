@@ -69,6 +69,20 @@ struct scan_options {
   work_options work{};
 };
 
+namespace detail {
+
+constexpr bool is_float8_type(dtype type) { return fewbits::detail::layout_of(type).width == 8; }
+constexpr bool can_compute_in(dtype type) {
+  return type == dtype::float16 || type == dtype::bfloat16;
+}
+
+inline scaling scaling_of(const convert_options& options) {
+  if (options.scale != scaling::automatic) return options.scale;
+  return is_float8_type(options.to) ? scaling::channel : scaling::none;
+}
+
+} // namespace detail
+
 /// Throws `error`, with the code "usage", if the options contradict each other.
 inline void validate(const convert_options& options) {
   using detail::control;
@@ -79,11 +93,11 @@ inline void validate(const convert_options& options) {
   if (std::find(target_types.begin(), target_types.end(), options.to) == target_types.end()) {
     refuse("models cannot be converted to that type", "Choose float16, bfloat16 or a float8 type.");
   }
-  if (options.form == weight_form::dequantize && size_of(options.to) != 1) {
+  if (options.form == weight_form::dequantize && !detail::is_float8_type(options.to)) {
     refuse("DequantizeLinear takes no 16-bit floats",
            text("Use ", control::cast_form, ", or a float8 type."));
   }
-  if ((options.compute || !options.convert_io.empty()) && size_of(options.to) != 2) {
+  if ((options.compute || !options.convert_io.empty()) && !detail::can_compute_in(options.to)) {
     refuse(text(control::compute, " and ", control::convert_io, " need a 16-bit type"),
            "Choose float16 or bfloat16.");
   }
@@ -102,12 +116,4 @@ inline void validate(const convert_options& options) {
   }
 }
 
-namespace detail {
-
-inline scaling scaling_of(const convert_options& options) {
-  if (options.scale != scaling::automatic) return options.scale;
-  return size_of(options.to) == 1 ? scaling::channel : scaling::none;
-}
-
-} // namespace detail
 } // namespace fewbits::rewriter

@@ -3,10 +3,12 @@
 
 #include <fewbits/bulk/dtype.hpp>
 #include <fewbits/scaled/loss.hpp>
+#include <fewbits/scaled/scheme.hpp>
 #include <fewbits/support/error.hpp>
 #include <fewbits/weights/options.hpp>
 
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <map>
@@ -35,16 +37,26 @@ struct value_range {
   std::map<int, std::uint64_t> by_exponent{};
 };
 
+/// How a weight is held once it is narrow. That may be coarser than the options asked for, where
+/// finer scales would cost more than they save.
+struct weight_format {
+  fewbits::scheme scheme = fewbits::scheme::plain(dtype::float16);
+  scaling scale = scaling::none; ///< Never `automatic`.
+  std::size_t axis = 0;          ///< That the channels or the blocks lie along.
+  std::uint64_t block_size = 0;  ///< 0 unless in blocks.
+};
+
 /// One weight, and what became of it.
 struct weight_report {
   std::string name;
   dtype from = dtype::float32;
   std::vector<std::int64_t> shape;
   std::uint64_t bytes_before = 0;
-  std::uint64_t bytes_after = 0;       ///< With its scales.
-  std::optional<conversion_loss> loss; ///< If it was measured, even if it was then left.
-  std::optional<reason> left;          ///< Unset if it was converted.
-  std::optional<value_range> range;    ///< Of its original values, if `find_ranges` was set.
+  std::uint64_t bytes_after = 0;         ///< With its scales.
+  std::optional<conversion_loss> loss;   ///< If it was measured, even if it was then left.
+  std::optional<reason> left;            ///< Unset if it was converted.
+  std::optional<value_range> range;      ///< Of its original values, if `find_ranges` was set.
+  std::optional<weight_format> format{}; ///< Set if it was converted.
 };
 
 /// One node that worked in float32, and what became of it.

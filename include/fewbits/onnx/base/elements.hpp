@@ -10,6 +10,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "The rewriter reads ONNX's little-endian tensors directly, so it needs a little-endian host"
@@ -17,44 +20,47 @@
 
 namespace fewbits::rewriter::detail {
 
+enum class element_kind { other, floating, signed_integer, unsigned_integer, complex };
+
 struct element_type {
   const char* name;        // as in ml_dtypes and NumPy
   const char* schema_name; // as in operator schemas
-  unsigned bits;           // 0 if the size varies
-  int ir_version;          // the first that has the type
-  int cast_opset;          // the first whose Cast and Constant take it
-  std::optional<dtype> number{};
+  element_kind kind;
+  unsigned bits;                 // 0 if the size varies
+  int ir_version;                // the first that has the type
+  int cast_opset;                // the first whose Cast and Constant take it
+  std::optional<dtype> number{}; // for the floats that the rewriter converts
 };
 
 /// Indexed by onnx::TensorProto::DataType.
 inline constexpr std::array<element_type, 27> element_types{{
-    {"undefined", "undefined", 0, 1, 6},
-    {"float32", "float", 32, 1, 6, dtype::float32},
-    {"uint8", "uint8", 8, 1, 6},
-    {"int8", "int8", 8, 1, 6},
-    {"uint16", "uint16", 16, 1, 6},
-    {"int16", "int16", 16, 1, 6},
-    {"int32", "int32", 32, 1, 6},
-    {"int64", "int64", 64, 1, 6},
-    {"string", "string", 0, 1, 9},
-    {"bool", "bool", 8, 1, 6},
-    {"float16", "float16", 16, 1, 6, dtype::float16},
-    {"float64", "double", 64, 1, 6, dtype::float64},
-    {"uint32", "uint32", 32, 1, 6},
-    {"uint64", "uint64", 64, 1, 6},
-    {"complex64", "complex64", 64, 1, 6},
-    {"complex128", "complex128", 128, 1, 6},
-    {"bfloat16", "bfloat16", 16, 4, 13, dtype::bfloat16},
-    {"float8_e4m3fn", "float8e4m3fn", 8, 9, 19, dtype::float8_e4m3fn},
-    {"float8_e4m3fnuz", "float8e4m3fnuz", 8, 9, 19, dtype::float8_e4m3fnuz},
-    {"float8_e5m2", "float8e5m2", 8, 9, 19, dtype::float8_e5m2},
-    {"float8_e5m2fnuz", "float8e5m2fnuz", 8, 9, 19, dtype::float8_e5m2fnuz},
-    {"uint4", "uint4", 4, 10, 21},
-    {"int4", "int4", 4, 10, 21},
-    {"float4_e2m1fn", "float4e2m1", 4, 11, 23},
-    {"float8_e8m0fnu", "float8e8m0", 8, 12, 24},
-    {"uint2", "uint2", 2, 13, 25},
-    {"int2", "int2", 2, 13, 25},
+    {"undefined", "undefined", element_kind::other, 0, 1, 6},
+    {"float32", "float", element_kind::floating, 32, 1, 6, dtype::float32},
+    {"uint8", "uint8", element_kind::unsigned_integer, 8, 1, 6},
+    {"int8", "int8", element_kind::signed_integer, 8, 1, 6},
+    {"uint16", "uint16", element_kind::unsigned_integer, 16, 1, 6},
+    {"int16", "int16", element_kind::signed_integer, 16, 1, 6},
+    {"int32", "int32", element_kind::signed_integer, 32, 1, 6},
+    {"int64", "int64", element_kind::signed_integer, 64, 1, 6},
+    {"string", "string", element_kind::other, 0, 1, 9},
+    {"bool", "bool", element_kind::other, 8, 1, 6},
+    {"float16", "float16", element_kind::floating, 16, 1, 6, dtype::float16},
+    {"float64", "double", element_kind::floating, 64, 1, 6, dtype::float64},
+    {"uint32", "uint32", element_kind::unsigned_integer, 32, 1, 6},
+    {"uint64", "uint64", element_kind::unsigned_integer, 64, 1, 6},
+    {"complex64", "complex64", element_kind::complex, 64, 1, 6},
+    {"complex128", "complex128", element_kind::complex, 128, 1, 6},
+    {"bfloat16", "bfloat16", element_kind::floating, 16, 4, 13, dtype::bfloat16},
+    {"float8_e4m3fn", "float8e4m3fn", element_kind::floating, 8, 9, 19, dtype::float8_e4m3fn},
+    {"float8_e4m3fnuz", "float8e4m3fnuz", element_kind::floating, 8, 9, 19, dtype::float8_e4m3fnuz},
+    {"float8_e5m2", "float8e5m2", element_kind::floating, 8, 9, 19, dtype::float8_e5m2},
+    {"float8_e5m2fnuz", "float8e5m2fnuz", element_kind::floating, 8, 9, 19, dtype::float8_e5m2fnuz},
+    {"uint4", "uint4", element_kind::unsigned_integer, 4, 10, 21},
+    {"int4", "int4", element_kind::signed_integer, 4, 10, 21},
+    {"float4_e2m1fn", "float4e2m1", element_kind::floating, 4, 11, 23},
+    {"float8_e8m0fnu", "float8e8m0", element_kind::floating, 8, 12, 24},
+    {"uint2", "uint2", element_kind::unsigned_integer, 2, 13, 25},
+    {"int2", "int2", element_kind::signed_integer, 2, 13, 25},
 }};
 
 constexpr bool is_known_type(std::int64_t code) {
@@ -66,12 +72,49 @@ constexpr const element_type& element(std::int64_t code) {
   return element_types[is_known_type(code) ? static_cast<std::size_t>(code) : 0];
 }
 
-/// ONNX's code for a number type, or UNDEFINED if the rewriter does not convert to it.
-constexpr int onnx_type(dtype type) {
-  for (std::size_t code = 0; code < element_types.size(); ++code) {
-    if (element_types[code].number == type) return static_cast<int>(code);
+/// The first code whose facts pass a test, or UNDEFINED.
+template <class Test>
+constexpr int find_element(const Test& passes) {
+  for (int code = 1; is_known_type(code); ++code) {
+    if (passes(element(code))) return code;
   }
   return onnx::TensorProto::UNDEFINED;
+}
+
+/// ONNX's code for a number type, or UNDEFINED if the rewriter does not convert to it.
+constexpr int onnx_type(dtype type) {
+  return find_element([type](const element_type& facts) { return facts.number == type; });
+}
+
+/// ONNX's code for one of the types that C and NumPy have, or UNDEFINED.
+constexpr int onnx_type(element_kind kind, std::uint64_t bits) {
+  return find_element(
+      [=](const element_type& facts) { return facts.kind == kind && facts.bits == bits; });
+}
+
+/// ONNX's code for a C++ type, or UNDEFINED.
+template <class T>
+constexpr int onnx_type_of() {
+  if constexpr (std::is_same_v<T, std::string>) {
+    return onnx::TensorProto::STRING;
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return onnx::TensorProto::BOOL;
+  } else if constexpr (std::is_integral_v<T>) {
+    return onnx_type(std::is_signed_v<T> ? element_kind::signed_integer
+                                         : element_kind::unsigned_integer,
+                     8 * sizeof(T));
+  } else {
+    return find_element([](const element_type& facts) {
+      return std::string_view(facts.name) == name_of(dtype_of<T>);
+    });
+  }
+}
+
+constexpr bool is_float8(std::int64_t code) {
+  return element(code).number && element(code).bits == 8;
+}
+constexpr bool is_16_bit_float(std::int64_t code) {
+  return element(code).number && element(code).bits == 16;
 }
 
 /// Whether tensors of this type are weights that can be narrowed.

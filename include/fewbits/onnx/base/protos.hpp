@@ -1,6 +1,7 @@
 // Small conveniences over onnx's protobuf classes: attributes, opsets, and visiting every part.
 #pragma once
 
+#include <fewbits/onnx/base/operators.hpp>
 #include <fewbits/support/error.hpp>
 #include <fewbits/weights/shape.hpp>
 
@@ -24,21 +25,6 @@ void erase_where(google::protobuf::RepeatedPtrField<Message>& list, Predicate ma
     if (!matches(list.Get(at))) list.SwapElements(kept++, at);
   }
   list.DeleteSubrange(kept, list.size() - kept);
-}
-
-/// The default domain has two spellings; this gives "" for both.
-inline std::string_view plain_domain(std::string_view domain) {
-  return domain == "ai.onnx" ? std::string_view() : domain;
-}
-
-/// Whether a node is one of the listed operators of the default domain.
-inline bool is_op(const onnx::NodeProto& node, std::string_view op_types) {
-  return is_listed(node.op_type(), op_types) && plain_domain(node.domain()).empty();
-}
-
-/// Whether a node is one of the listed operators of ONNX Runtime's own domain.
-inline bool is_contrib_op(const onnx::NodeProto& node, std::string_view op_types) {
-  return node.domain() == "com.microsoft" && is_listed(node.op_type(), op_types);
 }
 
 /// Names a node for a message. Nodes may be nameless, but their outputs are not.
@@ -231,7 +217,7 @@ void for_each_tensor(Owner& owner, const Visit& visit) {
 /// A tensor's name or, for the nameless tensor of a Constant, the name of its value.
 inline const std::string& name_at(const onnx::TensorProto& tensor, tensor_site site) {
   const bool use_output = site.node != nullptr && !site.node->output().empty() &&
-                          (tensor.name().empty() || is_op(*site.node, "Constant"));
+                          (tensor.name().empty() || is_op(*site.node, op::Constant));
   return use_output ? site.node->output(0) : tensor.name();
 }
 

@@ -98,7 +98,7 @@ private:
   /// indexed subgraph along.
   void check_bodies(const graph_node& node) {
     const onnx::OpSchema* schema = schema_at(*node.proto, newest_opset(node.proto->domain()));
-    if (schema == nullptr && !node.is(nonstandard_ops)) return;
+    if (schema == nullptr && !node.has(trait::nonstandard)) return;
     for (const auto& attribute : node.proto->attribute()) {
       if (!holds_graph(attribute)) continue;
       if (schema != nullptr && attribute.graphs().empty()) {
@@ -214,7 +214,7 @@ private:
 
   void report_unknown(const graph_node& node, int opset) {
     const std::string message = text(describe(node), ": opset ", opset, " has no such operator");
-    if (node.is(nonstandard_ops)) {
+    if (node.has(trait::nonstandard)) {
       warn("nonstandard-operator", message, "ONNX Runtime has it, but other runtimes may not.");
       return;
     }
@@ -304,6 +304,12 @@ inline std::vector<finding> require_valid(graph_index& index) {
   return findings;
 }
 
+/// A rewrite gave a model that is not valid. If it was given one that is, the fault is ours.
+class invalid_result : public error {
+public:
+  using error::error;
+};
+
 /// Checks the result of a rewrite on an index of its own, which shares no mistake with the one
 /// that was edited. Returns the warnings.
 inline std::vector<finding> require_valid_result(model& result) {
@@ -313,7 +319,7 @@ inline std::vector<finding> require_valid_result(model& result) {
   } catch (const error& failure) {
     std::vector<finding> findings = failure.findings();
     for (finding& found : findings) found.message = "the result would be invalid: " + found.message;
-    throw error(std::move(findings));
+    throw invalid_result(std::move(findings));
   }
 }
 

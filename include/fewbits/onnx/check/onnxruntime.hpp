@@ -4,6 +4,7 @@
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/check/runtime_rules.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -24,10 +25,11 @@ public:
     for (const graph_scope* scope : index_.scopes()) check_names(*scope);
     for (const graph_node* node : index_.nodes()) {
       if (node->callee == nullptr) check_operator(*node);
-      if (node->is("DequantizeLinear")) check_dequantize(*node);
+      if (node->is(op::DequantizeLinear)) check_dequantize(*node);
     }
     for_each_element_type(index_, [this](int type, const graph_value& value) {
-      if (!is_listed(element(type).name, onnxruntime_facts::types_without_kernel)) return;
+      const auto& lacking = onnxruntime_facts::types_without_kernel;
+      if (std::count(lacking.begin(), lacking.end(), type) == 0) return;
       found_.add(severity::error, "unsupported-type",
                  text("value ", quote(value.name), " is ", element(type).name,
                       ", for which ONNX Runtime has no kernel on a CPU"),
@@ -78,8 +80,8 @@ private:
                            "Register a custom-operator library for it.");
     }
     if (!domain.empty()) return;
-    if (node.is(facts::without_kernel) ||
-        (opset >= 22 && node.is(facts::without_kernel_from_opset_22))) {
+    if (node.is_among(facts::without_kernel) ||
+        (opset >= 22 && node.is_among(facts::without_kernel_from_opset_22))) {
       return found_.reject(node, "unsupported-operator",
                            text("ONNX Runtime has no CPU kernel for it at opset ", opset),
                            "Export the model at another opset, or without this operator.");
@@ -89,13 +91,13 @@ private:
                     text("ONNX Runtime has no CPU kernel for it in ", type), advice);
     };
     const auto is_bfloat16 = [](int type) { return type == onnx::TensorProto::BFLOAT16; };
-    if (touches_type(node, is_bfloat16) && !node.is(facts::with_bfloat16)) {
+    if (touches_type(node, is_bfloat16) && !node.is_among(facts::with_bfloat16)) {
       lacks("bfloat16", "Run it on a GPU, compute in float16, or only store weights in bfloat16.");
     }
-    if (touches_type(node, is_float8) && !node.is(facts::with_float8)) {
+    if (touches_type(node, is_float8) && !node.is_among(facts::with_float8)) {
       lacks("float8", "Cast the tensor to float32 first.");
     }
-    if (node.is(facts::without_float64) && node.input(0) != nullptr &&
+    if (node.is_among(facts::without_float64) && node.input(0) != nullptr &&
         node.input(0)->element_type() == onnx::TensorProto::DOUBLE) {
       lacks("float64", "Export the model in float32.");
     }
@@ -120,7 +122,7 @@ private:
     const auto stored = stored_tensor(*scale);
     const bool has_one_scale = stored ? element_count(*stored) == 1 : scale->rank() == 0;
     for (const use& reader : node.output(0)->uses) {
-      if (reader.node->is(onnxruntime_facts::moved_past) &&
+      if (reader.node->is_among(onnxruntime_facts::moved_past) &&
           is_spoilt_by(*reader.node, has_one_scale, node.input(2) != nullptr)) {
         found_.reject(node, "float8-rule",
                       text("ONNX Runtime's optimiser corrupts or refuses this float8 form when a ",
@@ -132,10 +134,10 @@ private:
   }
 
   static bool is_spoilt_by(const graph_node& next, bool has_one_scale, bool has_zero_point) {
-    if (next.is("Transpose")) {
+    if (next.is(op::Transpose)) {
       return !has_zero_point || (!has_one_scale && find_attribute(*next.proto, "perm") == nullptr);
     }
-    if (next.is("Reshape") && has_zero_point && next.scope->opset() >= 21) return false;
+    if (next.is(op::Reshape) && has_zero_point && next.scope->opset() >= 21) return false;
     return has_one_scale;
   }
 

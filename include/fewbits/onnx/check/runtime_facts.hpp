@@ -34,36 +34,45 @@ constexpr int oldest_opset = 7;
 // Source of the rest: the kernels that the CPU build of 1.26 registers (get_all_opkernel_def), less
 // the operators that it can expand from a function body, and trials on that build.
 
+// clang-format off
 constexpr std::string_view domains =
     "ai.onnx.ml ai.onnx.preview com.microsoft com.microsoft.nchwc com.ms.internal.nhwc";
 
-constexpr std::string_view without_kernel = "ImageDecoder";
+inline constexpr std::array without_kernel{op::ImageDecoder};
 
-constexpr std::string_view without_kernel_from_opset_22 =
-    "GlobalLpPool MaxRoiPool Multinomial RandomNormal RandomNormalLike RandomUniform "
-    "RandomUniformLike RoiAlign";
+inline constexpr std::array without_kernel_from_opset_22{
+    op::GlobalLpPool, op::MaxRoiPool, op::Multinomial, op::RandomNormal, op::RandomNormalLike,
+    op::RandomUniform, op::RandomUniformLike, op::RoiAlign};
 
-constexpr std::string_view without_float64 =
-    "Acos Acosh Asin Asinh Atan Atanh AveragePool Col2Im Conv ConvTranspose Cosh Det Erf "
-    "GlobalAveragePool GlobalLpPool GlobalMaxPool Hardmax InstanceNormalization LRN LpPool "
-    "MaxRoiPool MaxUnpool Mean NonZero RNN Resize Sinh Tan Upsample";
+inline constexpr std::array without_float64{
+    op::Acos, op::Acosh, op::Asin, op::Asinh, op::Atan, op::Atanh, op::AveragePool, op::Col2Im,
+    op::Conv, op::ConvTranspose, op::Cosh, op::Det, op::Erf, op::GlobalAveragePool,
+    op::GlobalLpPool, op::GlobalMaxPool, op::Hardmax, op::InstanceNormalization, op::LRN,
+    op::LpPool, op::MaxRoiPool, op::MaxUnpool, op::Mean, op::NonZero, op::RNN, op::Resize, op::Sinh,
+    op::Tan, op::Upsample};
 
-constexpr std::string_view with_bfloat16 =
-    "BitCast Cast CastLike Compress Concat ConcatFromSequence Constant ConstantOfShape Flatten "
-    "Gather GatherElements GatherND Identity If IsInf IsNaN Loop Optional OptionalGetElement "
-    "OptionalHasElement RandomNormalLike RandomUniformLike Reshape ReverseSequence Scan "
-    "ScatterElements ScatterND SequenceAt SequenceConstruct SequenceEmpty SequenceErase "
-    "SequenceInsert SequenceLength Shape Shrink Sign Slice Split SplitToSequence Squeeze "
-    "TensorScatter Transpose Unsqueeze";
+inline constexpr std::array with_bfloat16{
+    op::BitCast, op::Cast, op::CastLike, op::Compress, op::Concat, op::ConcatFromSequence,
+    op::Constant, op::ConstantOfShape, op::Flatten, op::Gather, op::GatherElements, op::GatherND,
+    op::Identity, op::If, op::IsInf, op::IsNaN, op::Loop, op::Optional, op::OptionalGetElement,
+    op::OptionalHasElement, op::RandomNormalLike, op::RandomUniformLike, op::Reshape,
+    op::ReverseSequence, op::Scan, op::ScatterElements, op::ScatterND, op::SequenceAt,
+    op::SequenceConstruct, op::SequenceEmpty, op::SequenceErase, op::SequenceInsert,
+    op::SequenceLength, op::Shape, op::Shrink, op::Sign, op::Slice, op::Split, op::SplitToSequence,
+    op::Squeeze, op::TensorScatter, op::Transpose, op::Unsqueeze};
 
-constexpr std::string_view with_float8 =
-    "Cast CastLike Constant ConstantOfShape DequantizeLinear Identity If IsInf IsNaN Loop "
-    "QuantizeLinear Reshape Scan Shape Transpose";
+inline constexpr std::array with_float8{
+    op::Cast, op::CastLike, op::Constant, op::ConstantOfShape, op::DequantizeLinear, op::Identity,
+    op::If, op::IsInf, op::IsNaN, op::Loop, op::QuantizeLinear, op::Reshape, op::Scan, op::Shape,
+    op::Transpose};
 
-constexpr std::string_view types_without_kernel = "float4_e2m1fn float8_e8m0fnu";
+inline constexpr std::array<int, 2> types_without_kernel{
+    onnx::TensorProto::FLOAT4E2M1, onnx::TensorProto::FLOAT8E8M0};
 
 /// The optimiser moves a DequantizeLinear past these, and spoils it if it is float8.
-constexpr std::string_view moved_past = "Reshape Slice Squeeze Transpose Unsqueeze";
+inline constexpr std::array moved_past{
+    op::Reshape, op::Slice, op::Squeeze, op::Transpose, op::Unsqueeze};
+// clang-format on
 
 } // namespace detail::onnxruntime_facts
 
@@ -91,37 +100,42 @@ inline constexpr std::array<release, 7> releases{{
 constexpr runtime_version newest{10, 15};
 
 struct supported_type {
-  std::string_view name;
+  int code;
   runtime_version since;
 };
 
 /// Any other type is unsupported. int64 is clamped to int32 before 9.0, and float64 to float32.
 inline constexpr std::array<supported_type, 13> types{{
-    {"bool", {8, 0}},
-    {"float16", {8, 0}},
-    {"float32", {8, 0}},
-    {"float64", {8, 0}},
-    {"int8", {8, 0}},
-    {"int32", {8, 0}},
-    {"int64", {8, 0}},
-    {"uint8", {8, 5}},
-    {"bfloat16", {9, 0}},
-    {"float8_e4m3fn", {9, 0}},
-    {"int4", {10, 0}},
-    {"float4_e2m1fn", {10, 8}},
-    {"float8_e8m0fnu", {10, 12}},
+    {onnx::TensorProto::BOOL, {8, 0}},
+    {onnx::TensorProto::FLOAT16, {8, 0}},
+    {onnx::TensorProto::FLOAT, {8, 0}},
+    {onnx::TensorProto::DOUBLE, {8, 0}},
+    {onnx::TensorProto::INT8, {8, 0}},
+    {onnx::TensorProto::INT32, {8, 0}},
+    {onnx::TensorProto::INT64, {8, 0}},
+    {onnx::TensorProto::UINT8, {8, 5}},
+    {onnx::TensorProto::BFLOAT16, {9, 0}},
+    {onnx::TensorProto::FLOAT8E4M3FN, {9, 0}},
+    {onnx::TensorProto::INT4, {10, 0}},
+    {onnx::TensorProto::FLOAT4E2M1, {10, 8}},
+    {onnx::TensorProto::FLOAT8E8M0, {10, 12}},
 }};
 
-constexpr std::string_view unsupported =
-    "AffineGrid Bernoulli BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Col2Im "
-    "Compress ConcatFromSequence ConvInteger DFT Det DynamicQuantizeLinear ImageDecoder "
-    "MatMulInteger MaxRoiPool MaxUnpool MelWeightMatrix Multinomial NegativeLogLikelihoodLoss "
-    "Optional OptionalGetElement OptionalHasElement QLinearConv QLinearMatMul RegexFullMatch "
-    "SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength "
-    "SequenceMap SoftmaxCrossEntropyLoss SplitToSequence StringConcat StringNormalizer StringSplit "
-    "TfIdfVectorizer Unique";
+// clang-format off
+inline constexpr std::array unsupported{
+    op::AffineGrid, op::Bernoulli, op::BitShift, op::BitwiseAnd, op::BitwiseNot, op::BitwiseOr,
+    op::BitwiseXor, op::CenterCropPad, op::Col2Im, op::Compress, op::ConcatFromSequence,
+    op::ConvInteger, op::DFT, op::Det, op::DynamicQuantizeLinear, op::ImageDecoder,
+    op::MatMulInteger, op::MaxRoiPool, op::MaxUnpool, op::MelWeightMatrix, op::Multinomial,
+    op::NegativeLogLikelihoodLoss, op::Optional, op::OptionalGetElement, op::OptionalHasElement,
+    op::QLinearConv, op::QLinearMatMul, op::RegexFullMatch, op::SequenceAt, op::SequenceConstruct,
+    op::SequenceEmpty, op::SequenceErase, op::SequenceInsert, op::SequenceLength, op::SequenceMap,
+    op::SoftmaxCrossEntropyLoss, op::SplitToSequence, op::StringConcat, op::StringNormalizer,
+    op::StringSplit, op::TfIdfVectorizer, op::Unique};
+// clang-format on
 
-constexpr std::string_view unsupported_up_to_10_1 = "BlackmanWindow HammingWindow HannWindow STFT";
+inline constexpr std::array unsupported_up_to_10_1{op::BlackmanWindow, op::HammingWindow,
+                                                   op::HannWindow, op::STFT};
 
 constexpr int top_k_limit = 3840;
 

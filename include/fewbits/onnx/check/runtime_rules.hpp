@@ -28,8 +28,6 @@ const auto& release_for(const Releases& releases, runtime_version version, const
                        [version](const auto& release) { return !(version < release.version); });
 }
 
-inline bool is_float8(int type) { return element(type).number && element(type).bits == 8; }
-
 /// Whether a node reads or makes a tensor whose element type passes `test`.
 template <class Test>
 bool touches_type(const graph_node& node, const Test& test) {

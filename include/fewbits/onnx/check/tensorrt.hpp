@@ -28,7 +28,7 @@ public:
     for (const graph_value* input : index_.main().inputs) check_dimensions(*input);
     for (const graph_node* node : index_.nodes()) {
       if (node->callee == nullptr) check_operator(*node);
-      if (node->is("DequantizeLinear QuantizeLinear")) check_quantization(*node);
+      if (node->is(op::DequantizeLinear, op::QuantizeLinear)) check_quantization(*node);
     }
     return std::move(found_).take();
   }
@@ -54,9 +54,8 @@ private:
   void check_type(int type, const graph_value& value) {
     const auto& types = tensorrt_facts::types;
     const std::string subject = text("value ", quote(value.name), " is ", element(type).name);
-    const auto known = std::find_if(types.begin(), types.end(), [type](auto& entry) {
-      return entry.name == element(type).name;
-    });
+    const auto known = std::find_if(types.begin(), types.end(),
+                                    [type](auto& entry) { return entry.code == type; });
     if (known == types.end()) {
       found_.add(severity::error, "unsupported-type", subject + ", which TensorRT does not support",
                  is_float8(type) ? "Its only float8 type is float8_e4m3fn." : "Use another type.");
@@ -98,16 +97,16 @@ private:
     if (!domain.empty() && domain != "trt") {
       unsupported(text("TensorRT has no operators of domain ", quote(domain)),
                   "Provide a plugin, or export the model with standard operators.");
-    } else if (node.is(tensorrt_facts::unsupported) ||
+    } else if (node.is_among(tensorrt_facts::unsupported) ||
                (version_ < runtime_version{10, 2} &&
-                node.is(tensorrt_facts::unsupported_up_to_10_1))) {
+                node.is_among(tensorrt_facts::unsupported_up_to_10_1))) {
       unsupported(name_ + " does not support this operator", "Provide a plugin, or replace it.");
     } else if (node.proto->op_type().rfind("Reduce", 0) == 0 && node.input(1) != nullptr &&
                !stored_tensor(*node.input(1))) {
       unsupported("TensorRT needs its axes to be constant", "Fold the constants first.");
-    } else if (node.is("TopK") && k_of(node) >= tensorrt_facts::top_k_limit) {
+    } else if (node.is(op::TopK) && k_of(node) >= tensorrt_facts::top_k_limit) {
       unsupported(text("TensorRT needs K below ", tensorrt_facts::top_k_limit), "Ask for fewer.");
-    } else if (node.is("Cast CastLike") && touches_type(node, is_float8)) {
+    } else if (node.is(op::Cast, op::CastLike) && touches_type(node, is_float8)) {
       found_.reject(node, "float8-rule", "TensorRT takes float8 only through DequantizeLinear",
                     text("Convert the original model with ", control::dequantize_form, "."));
     }

@@ -14,7 +14,7 @@ namespace fewbits::rewriter::detail::compute {
 
 /// Whether a node casts float32 to float32, which is how `x.float()` looks in an export.
 inline bool is_idle_cast(const graph_node& node) {
-  return node.is("Cast") && holds_float32(node.input(0)) && holds_float32(node.output(0));
+  return node.is(op::Cast) && holds_float32(node.input(0)) && holds_float32(node.output(0));
 }
 
 /// Removes a Cast whose result is the same as `same`. It becomes an Identity where its name is
@@ -42,7 +42,7 @@ inline std::vector<graph_node*> free_casts(graph_index& index, const keep_rules&
   std::vector<graph_node*> casts;
   for (const graph_scope* scope : index.scopes()) {
     for (graph_node* node : sorted_nodes(*scope).nodes) {
-      if (node->is("Cast") && node->output(0) != nullptr &&
+      if (node->is(op::Cast) && node->output(0) != nullptr &&
           (node->id >= first_new_node || !keep.keeps_work_of(*node))) {
         casts.push_back(node);
       }
@@ -55,7 +55,8 @@ inline std::vector<graph_node*> free_casts(graph_index& index, const keep_rules&
 /// that of another value.
 inline void spell_out_casts(graph_index& index, const keep_rules& keep) {
   for (graph_node* node : index.nodes()) {
-    if (!node->is("CastLike") || node->output(0) == nullptr || keep.keeps_work_of(*node)) continue;
+    if (!node->is(op::CastLike) || node->output(0) == nullptr || keep.keeps_work_of(*node))
+      continue;
     const int type = node->output(0)->element_type();
     if (!is_known_type(type) || (type != float32 && !holds_float32(node->input(0)))) continue;
     node->proto->set_op_type("Cast");
@@ -81,8 +82,8 @@ inline void tidy_casts(graph_index& index, const keep_rules& keep, std::size_t f
     if (!is_wide_float(type) || !is_wide_float(source->element_type())) continue;
     // Widening to float32 is exact, so narrowing again gives what there was before.
     const graph_node* const before = source->producer;
-    const bool undoes = before != nullptr && before->is("Cast") && holds_float32(source) &&
-                        element(type).bits == 16 && before->input(0)->element_type() == type;
+    const bool undoes = before != nullptr && before->is(op::Cast) && holds_float32(source) &&
+                        is_16_bit_float(type) && before->input(0)->element_type() == type;
     graph_value* same = source->element_type() == type ? source : nullptr;
     if (undoes) same = before->input(0);
     if (same == nullptr) {

@@ -1,4 +1,10 @@
 // What can be told about a value without running the model, and how one operator changes that.
+//
+//     x -> Pow(2) -> ReduceMean -> Add(1e-6) -> Sqrt -> Div(x, .)
+//          squared   statistic     statistic  statistic   none
+//
+//     scores -> Where(mask, ., -1e9) -> Softmax
+//               filled                  none
 #pragma once
 
 #include <fewbits/onnx/compute/idioms.hpp>
@@ -12,7 +18,7 @@
 
 namespace fewbits::rewriter::detail::compute {
 
-/// What a value is worked out from. Each takes in those before it.
+/// What a value is worked out from. A mixture counts as the later one.
 enum class origin {
   constants,
   counts, // shapes, indices and positions
@@ -24,7 +30,7 @@ enum class hazard {
   none,
   unbounded, // it has no known limit, as a position has none
   statistic, // a sum of squares or a guarded divisor, whose range is far wider than the data's
-  squared,   // on its way to becoming a statistic
+  squared,   // a square or an exponential that is about to be summed
   filled,    // some elements are out of range, as masked scores are
   scaled,    // all of it is out of range
 };
@@ -83,26 +89,28 @@ public:
   derivation(const graph_node& node, std::vector<estimate> operands, safe_range range)
       : node_(node), operands_(std::move(operands)), range_(range), result_(operands_.front()) {
     for (const estimate& operand : operands_) result_ = either_of(result_, operand);
-    // Positions become data when they meet a layer, and not when they meet a few frequencies.
-    if (is_heavy(node) && result_.is_matrix && result_.from == origin::counts) {
+    // MatMul(positions, weights) is a layer, whose result is data like any other. But
+    // MatMul(positions, frequencies) gives the angles of a rotary embedding, which are as unbounded
+    // as the positions. Only the weights are a matrix.
+    if (node.has(trait::heavy) && result_.is_matrix && result_.from == origin::counts) {
       result_.from = origin::data;
     }
   }
 
   /// `will_be_reduced` says whether the result reaches a sum, a root or a logarithm.
   estimate run(bool will_be_reduced) && {
-    if (bounds_its_result(node_)) return {result_.from};
-    if (result_.from != origin::data) return exact_result();
+    if (node_.has(trait::bounded)) return {result_.from};
+    if (result_.from != origin::data) return result_without_data();
     for (estimate& operand : operands_) {
       if (operand.risk == hazard::unbounded) operand.least = operand.most = 1;
     }
-    if (node_.is("Exp ReduceL2 ReduceSumSquare")) {
-      const bool is_term = node_.is("Exp") && will_be_reduced;
+    if (node_.is(op::Exp, op::ReduceL2, op::ReduceSumSquare)) {
+      const bool is_term = node_.is(op::Exp) && will_be_reduced;
       return {origin::data, is_term ? hazard::squared : hazard::statistic};
     }
     const bool is_guarded = adds_epsilon();
     const bool is_square = squares();
-    drop_idle_operands();
+    ignore_harmless_operands();
     find_magnitudes();
     if (!range_.holds(result_.most)) return result_out_of_range();
     if (is_guarded) return {origin::data, hazard::statistic, 1, 1, false, {}, result_.cause};
@@ -115,17 +123,16 @@ private:
                        [risk](const estimate& operand) { return operand.risk == risk; });
   }
 
-  [[nodiscard]] bool is_binary(const char* op_type) const {
-    return node_.is(op_type) && operands_.size() == 2;
-  }
+  [[nodiscard]] bool is_binary(op which) const { return node_.is(which) && operands_.size() == 2; }
 
   [[nodiscard]] bool squares() const {
     return multiplies_by_itself(node_) ||
-           (is_binary("Pow") && operands_[1].from == origin::constants && operands_[1].least >= 2);
+           (is_binary(op::Pow) && operands_[1].from == origin::constants &&
+            operands_[1].least >= 2);
   }
 
   [[nodiscard]] bool adds_epsilon() const {
-    return node_.is("Add Clip Max Sum Where") &&
+    return node_.has(trait::guards) &&
            std::any_of(operands_.begin(), operands_.end(), [this](const estimate& operand) {
              return operand.from == origin::constants && operand.least == operand.most &&
                     operand.most < range_.least;
@@ -134,33 +141,34 @@ private:
 
   /// Whether this is the step that divides data by a statistic, and so brings it back to size.
   [[nodiscard]] bool normalises() const {
-    if (is_binary("Div")) {
+    if (is_binary(op::Div)) {
       return operands_[0].from == origin::data && operands_[1].risk == hazard::statistic;
     }
-    return is_binary("Mul") && has(hazard::statistic) &&
+    return is_binary(op::Mul) && has(hazard::statistic) &&
            std::any_of(operands_.begin(), operands_.end(), [](const estimate& operand) {
              return operand.from == origin::data && operand.risk == hazard::none;
            });
   }
 
-  /// Drops the operands that say nothing of the size of the result: a bound that the data never
-  /// reaches, and ordinary weights, which are scaled to keep it.
-  void drop_idle_operands() {
-    if (is_heavy(node_)) {
+  /// Treats as ordinary data the operands that say nothing of the size of the result. One is the
+  /// bound in Max(x, -1e30), which x never reaches. Another is the weights of a MatMul or a Conv,
+  /// which training has scaled to keep the data's size.
+  void ignore_harmless_operands() {
+    if (node_.has(trait::heavy)) {
       for (std::size_t at = 0; at < std::min<std::size_t>(operands_.size(), 2); ++at) {
         if (!operands_[at].is_out_of_range()) operands_[at] = ordinary_data;
       }
     }
-    if (!node_.is("Clip Max Min")) return;
+    if (!node_.has(trait::clamps)) return;
     for (std::size_t at = 0; at < operands_.size(); ++at) {
-      const bool is_floor = node_.is("Max") || (node_.is("Clip") && at == 1);
+      const bool is_floor = node_.is(op::Max) || (node_.is(op::Clip) && at == 1);
       const bool is_bound = operands_[at].from == origin::constants;
       if (is_bound && operands_[at].is_negative.value_or(is_floor) == is_floor) {
         operands_[at] = ordinary_data;
       }
     }
     // Between two ordinary bounds, anything is ordinary.
-    if (node_.is("Clip") && operands_.size() == 3 && result_.cause == operands_[0].cause &&
+    if (node_.is(op::Clip) && operands_.size() == 3 && result_.cause == operands_[0].cause &&
         node_.input(1) != nullptr && node_.input(2) != nullptr) {
       operands_[0].least = operands_[0].most = 1;
     }
@@ -175,23 +183,25 @@ private:
       result_.least = std::clamp(least, 1 / limit, limit);
       result_.most = std::clamp(most, 1 / limit, limit);
     };
-    if (is_binary("Mul")) return set(a.least * b.least, a.most * b.most);
-    if (is_binary("Div")) return set(a.least / b.most, a.most / b.least);
-    if (node_.is("Reciprocal")) return set(1 / a.most, 1 / a.least);
-    if (node_.is("Sqrt")) return set(std::sqrt(a.least), std::sqrt(a.most));
+    if (is_binary(op::Mul)) return set(a.least * b.least, a.most * b.most);
+    if (is_binary(op::Div)) return set(a.least / b.most, a.most / b.least);
+    if (node_.is(op::Reciprocal)) return set(1 / a.most, 1 / a.least);
+    if (node_.is(op::Sqrt)) return set(std::sqrt(a.least), std::sqrt(a.most));
     estimate hull = a;
     std::size_t next = 1;
-    if (is_heavy(node_) && operands_.size() >= 2) hull.most *= operands_[next++].most;
+    if (node_.has(trait::heavy) && operands_.size() >= 2) hull.most *= operands_[next++].most;
     for (; next < operands_.size(); ++next) hull = either_of(hull, operands_[next]);
     set(hull.least, hull.most);
   }
 
-  /// For a value that owes nothing to data.
-  estimate exact_result() {
-    if (only_moves_data(node_) || node_.is("Cast")) return result_;
+  /// For a value that is worked out from constants, shapes and positions alone.
+  estimate result_without_data() {
+    if (node_.has(trait::moves_data) || node_.is(op::Cast)) return result_;
     result_.is_negative.reset();
     find_magnitudes();
-    if (may_grow(node_)) result_.most = std::max(result_.most, any_count.most);
+    if (node_.has(trait::grows) || node_.has(trait::heavy)) {
+      result_.most = std::max(result_.most, any_count.most);
+    }
     const bool has_extreme = result_.is_out_of_range() && !range_.holds(result_.most);
     // bfloat16 has the range for a count, but not the digits.
     const safe_range modest(dtype::float16);
@@ -207,8 +217,8 @@ private:
     const bool is_partial =
         !has(hazard::scaled) ||
         (combines(node_) && std::any_of(operands_.begin(), operands_.end(), is_ordinary));
-    // What was filled in for a maximum to pass over is gone after it.
-    if (is_partial && node_.is("GlobalMaxPool MaxPool ReduceMax ReduceMin")) return ordinary_data;
+    // In Pad(x, -1e30) -> MaxPool, the padding is never picked, so the result is ordinary.
+    if (is_partial && node_.has(trait::picks_extreme)) return ordinary_data;
     return {origin::data, is_partial ? hazard::filled : hazard::scaled,
             result_.most, result_.most,
             false,        {},
@@ -217,7 +227,7 @@ private:
 
   [[nodiscard]] hazard risk_in_range(bool is_square, bool will_be_reduced) const {
     if (normalises()) return hazard::none;
-    const bool reduces = sums_elements(node_) || node_.is("Sqrt");
+    const bool reduces = node_.has(trait::sums) || node_.is(op::Sqrt);
     if (!reduces && !is_arithmetic(node_)) return hazard::none;
     if (has(hazard::statistic) || (reduces && has(hazard::squared))) return hazard::statistic;
     if (will_be_reduced && (is_square || has(hazard::squared))) return hazard::squared;

@@ -21,27 +21,13 @@ enum class role {
 /// Operators whose result has the type that an attribute gives. EyeLike is left out, since ONNX
 /// Runtime cannot make it give 16 bits.
 inline bool has_type_attribute(const graph_node& node) {
-  return node.is("Cast ConstantOfShape SequenceEmpty") ||
-         (node.is("Optional") && node.input(0) == nullptr);
-}
-
-/// Operators that put tensors in a sequence or an optional, or take them out.
-inline bool packs_or_unpacks(const graph_node& node) {
-  return node.is("ConcatFromSequence Optional OptionalGetElement SequenceAt SequenceConstruct "
-                 "SequenceErase SequenceInsert SplitToSequence");
-}
-
-/// Whether this input's values play no part in the result.
-inline bool ignores_values(const use& reader) {
-  return reads_only_shape(*reader.node) ||
-         reader.node->is("EyeLike OptionalHasElement RandomNormalLike RandomUniformLike "
-                         "SequenceLength");
+  return node.has(trait::typed_by_attribute) || (node.is(op::Optional) && node.input(0) == nullptr);
 }
 
 /// Whether this input is a setting with a type of its own, such as the scales of a Resize.
 inline bool is_setting(const use& reader) {
-  return (reader.node->is("Dropout OneHot Resize Upsample") && steers(reader)) ||
-         (is_contrib_op(*reader.node->proto, "GroupQueryAttention") && reader.slot >= 12);
+  return (reader.node->has(trait::typed_settings) && steers(reader)) ||
+         (reader.node->is(op::ms_GroupQueryAttention) && reader.slot >= 12);
 }
 
 inline bool allows_narrowed(const formal_parameter* formal, const graph_value& value, int target) {
@@ -69,7 +55,7 @@ inline operand_roles roles_by_schema(graph_node& node, const onnx::OpSchema& sch
   for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
     if (!holds_float32(node.inputs[slot]) || is_setting({&node, slot})) continue;
     const formal_parameter* formal = parameter_at(schema.inputs(), slot);
-    const bool is_apart = node.is("Cast") || ignores_values({&node, slot});
+    const bool is_apart = node.is(op::Cast) || node.has(trait::ignores_values);
     if (!allows_narrowed(formal, *node.inputs[slot], target)) {
       if (is_apart) continue;
       return operand_roles(node);
@@ -81,7 +67,7 @@ inline operand_roles roles_by_schema(graph_node& node, const onnx::OpSchema& sch
     if (!holds_float32(node.outputs[slot])) continue;
     const formal_parameter* formal = parameter_at(schema.outputs(), slot);
     if (formal == nullptr) continue;
-    const bool is_bound = packs_or_unpacks(node) ||
+    const bool is_bound = node.has(trait::packs) ||
                           std::count(following.begin(), following.end(), formal->GetTypeStr()) != 0;
     if (!is_bound && !has_type_attribute(node)) continue;
     if (allows_narrowed(formal, *node.outputs[slot], target)) {
@@ -95,9 +81,7 @@ inline operand_roles roles_by_schema(graph_node& node, const onnx::OpSchema& sch
 
 inline operand_roles roles_in_runtime_op(graph_node& node, int target) {
   operand_roles roles(node);
-  if (target == onnx::TensorProto::BFLOAT16 &&
-      is_contrib_op(*node.proto, "BiasAdd BiasSoftmax BiasSplitGelu EmbedLayerNormalization "
-                                 "FusedConv FusedGemm NhwcConv")) {
+  if (target == onnx::TensorProto::BFLOAT16 && node.has(trait::no_bfloat16)) {
     return roles;
   }
   for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
@@ -106,7 +90,7 @@ inline operand_roles roles_in_runtime_op(graph_node& node, int target) {
     }
   }
   for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
-    if (holds_float32(node.outputs[slot]) && fixed_output_type(*node.proto, slot) == 0) {
+    if (holds_float32(node.outputs[slot]) && fixed_output_type(node, slot) == 0) {
       roles.outputs[slot] = role::follows;
     }
   }
@@ -118,7 +102,7 @@ inline bool is_understood(const graph_node& node) {
   const auto is_typed = [](const graph_value* value) {
     return value == nullptr || is_known(value->type);
   };
-  return (schema_of(node) != nullptr || is_uniform_runtime_op(*node.proto)) &&
+  return (schema_of(node) != nullptr || node.has(trait::uniform)) &&
          std::all_of(node.inputs.begin(), node.inputs.end(), is_typed) &&
          std::all_of(node.outputs.begin(), node.outputs.end(), is_typed);
 }
@@ -126,9 +110,9 @@ inline bool is_understood(const graph_node& node) {
 /// Whether a node needs float32 though its schema may allow more: its attributes or its definition
 /// have float32 tensors, it looks at bits, or ONNX Runtime takes the type and then fails.
 inline bool needs_float32(const graph_node& node) {
-  return node.is("BitCast MeanVarianceNormalization") || node.proto->domain() == "ai.onnx.ml" ||
-         is_quantized_op(node) || (node.is("Attention") && node.output(3) != nullptr) ||
-         (node.is("ScatterElements ScatterND") &&
+  return node.has(trait::float32_only) || node.proto->domain() == "ai.onnx.ml" ||
+         is_quantized_op(node) || (node.is(op::Attention) && node.output(3) != nullptr) ||
+         (node.is(op::ScatterElements, op::ScatterND) &&
           string_attribute(*node.proto, "reduction", "none") != "none");
 }
 

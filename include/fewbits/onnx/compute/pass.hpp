@@ -1,4 +1,6 @@
-// Moves a model's operators, or only its inputs and outputs, to 16 bits, and reports on it.
+// The compute pass: moves a model's operators, or only its inputs and outputs, to 16 bits.
+//
+// Start at `convert_operators`, and then read `study`.
 #pragma once
 
 #include <fewbits/onnx/compute/fusion.hpp>
@@ -56,7 +58,7 @@ void report_interface(const wiring& wires, const plan& chosen, const convert_opt
 inline std::uint64_t count_casts(graph_index& index, std::size_t first, dtype to) {
   const auto nodes = index.nodes();
   return static_cast<std::uint64_t>(std::count_if(nodes.begin(), nodes.end(), [&](auto* node) {
-    return node->id >= first && node->is("Cast") &&
+    return node->id >= first && node->is(op::Cast) &&
            (node->input(0)->element_type() == onnx_type(to) ||
             node->output(0)->element_type() == onnx_type(to));
   }));
@@ -74,12 +76,8 @@ inline void convert_interface(graph_index& index, const convert_options& options
   report.casts = count_casts(index, first_new_node, options.to);
 }
 
-/// Plans and rewrites a graph that has been studied. Returns its weights.
-inline std::vector<weight> convert_operators(graph_index& index, const planner& studied,
-                                             const convert_options& options, const keep_rules& keep,
-                                             convert_report& report) {
-  const plan chosen = studied.make_plan(
-      keep, [&](const graph_node& node) { return matches_any(options.narrow, label_of(node)); });
+inline void report_nodes(const planner& studied, const plan& chosen, const convert_options& options,
+                         convert_report& report) {
   for (const auto& [node, left] : studied.outcomes(chosen)) {
     report.nodes.push_back({label_of(*node), node->proto->op_type(), left});
   }
@@ -90,17 +88,33 @@ inline std::vector<weight> convert_operators(graph_index& index, const planner& 
           unmatched_glob(control::narrow, glob, "node that works in float32"));
     }
   }
+}
+
+/// Needs the types. Returns every weight, with the reason if it was left.
+inline std::vector<weight> convert_operators(graph_index& index, const convert_options& options,
+                                             keep_rules& keep, convert_report& report) {
+  // 1. Study the graph. A report names an inlined node as it is named now, so `keep` may too.
+  const planner studied(index, options, study(index, options, keep));
+  keep.note_matches(index);
+
+  // 2. Decide which nodes work in 16 bits, and so which weights are stored in them.
+  const plan chosen = studied.make_plan(
+      keep, [&](const graph_node& node) { return matches_any(options.narrow, label_of(node)); });
+  std::vector<weight> weights = studied.weights_under(chosen, keep);
+  report_nodes(studied, chosen, options, report);
   report_interface(
       studied.wires(), chosen, options,
       [&](const graph_value& value) { return studied.doubt_about(value); }, report);
 
-  std::vector<weight> weights = studied.weights_under(chosen, keep);
+  // 3. Change the types, with a Cast wherever 16 bits meet float32.
   const std::size_t first_new_node = index.node_count();
   rewrite change(index, studied.wires(), chosen, options.to);
   for (weight& next : weights) change.place(next);
   std::move(change).run();
+
+  // 4. Remove the Casts that undo or repeat another, and bring the declarations up to date.
   tidy_casts(index, keep, first_new_node);
-  shield_layer_normalisations(index, first_new_node);
+  prevent_invalid_fusion(index, first_new_node);
   report.casts = count_casts(index, first_new_node, options.to);
   for_each_element_type(index, [&](int code, const graph_value&) {
     if (code == onnx_type(options.to)) raise_ir_version(index, element(code).ir_version);

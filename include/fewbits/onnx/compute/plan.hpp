@@ -24,9 +24,9 @@ public:
     for (const reading& read : wires.readings()) {
       if (read.site != no_site) ++count_of(read);
     }
-    trim_edges();
-    drop_small_islands();
-    trim_edges();
+    widen_costly_sites();
+    widen_costly_regions();
+    widen_costly_sites();
   }
 
   [[nodiscard]] bool is_narrow(std::size_t site) const { return site != no_site && !left_[site]; }
@@ -107,7 +107,7 @@ private:
   /// Whether a site is worth any Casts. A Gather from a table spares the widening of all of it.
   [[nodiscard]] bool always_pays(std::size_t id) const {
     const graph_node* const node = at(id).node;
-    return node == nullptr || wanted_[id] || is_heavy(*node) || wires_->is_lookup(*node);
+    return node == nullptr || wanted_[id] || node->has(trait::heavy) || wires_->is_lookup(*node);
   }
 
   [[nodiscard]] bool touches_container(std::size_t id) const {
@@ -119,7 +119,7 @@ private:
   }
 
   /// Widens each site that needs fewer Casts in float32, until there is none.
-  void trim_edges() {
+  void widen_costly_sites() {
     std::vector<std::size_t> pending;
     for (std::size_t id = left_.size(); id-- > 0;) pending.push_back(id);
     while (!pending.empty()) {
@@ -134,23 +134,24 @@ private:
     }
   }
 
-  /// For each element, a Cast moves 6 bytes, and an operator moves 4 fewer than it did.
-  void drop_small_islands() {
+  /// Widens each connected region of 16 bits whose operators save less memory traffic than its
+  /// Casts cost. For each element, a Cast moves 6 bytes, and an operator moves 4 fewer than it did.
+  void widen_costly_regions() {
     std::vector<bool> seen(left_.size());
     for (std::size_t id = 0; id < left_.size(); ++id) {
       if (seen[id] || !is_narrow(id) || at(id).node == nullptr) continue;
-      const std::vector<std::size_t> island =
+      const std::vector<std::size_t> region =
           wires_->group_around(id, seen, [this](const graph_value& value, std::size_t other) {
             // A tensor that the model takes or gives can be cast, and so joins nothing.
             return is_narrow(other) && (at(other).node != nullptr || !value.type.has_tensor_type());
           });
-      if (std::any_of(island.begin(), island.end(), [&](auto s) { return always_pays(s); }))
+      if (std::any_of(region.begin(), region.end(), [&](auto s) { return always_pays(s); }))
         continue;
-      const auto work = std::count_if(island.begin(), island.end(), [&](std::size_t member) {
+      const auto work = std::count_if(region.begin(), region.end(), [&](std::size_t member) {
         const graph_node& node = *at(member).node;
-        return node.bodies.empty() && !only_moves_data(node) && !has_type_attribute(node);
+        return node.bodies.empty() && !node.has(trait::moves_data) && !has_type_attribute(node);
       });
-      widen_unless(island, [work](std::ptrdiff_t saved) { return 4 * work > 6 * saved; });
+      widen_unless(region, [work](std::ptrdiff_t saved) { return 4 * work > 6 * saved; });
     }
   }
 

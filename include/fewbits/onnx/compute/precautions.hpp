@@ -2,13 +2,14 @@
 #pragma once
 
 #include <fewbits/onnx/compute/casts.hpp>
-#include <fewbits/onnx/compute/survey.hpp>
+#include <fewbits/onnx/compute/estimates.hpp>
 #include <fewbits/onnx/compute/wiring.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail::compute {
@@ -16,19 +17,24 @@ namespace fewbits::rewriter::detail::compute {
 /// Why a site stays in float32.
 struct precaution {
   reason why;
-  bool is_firm = false; // 16 bits would destroy a constant, so the user cannot overrule it
+  bool is_firm = false;          // 16 bits would destroy a constant, so the user cannot overrule it
+  bool samples_can_tell = false; // it is only about range, which running the model shows
 };
+
+inline reason on_quantized_values() {
+  return {"quantized", "it works on quantised values, whose scales must stay exact"};
+}
 
 /// The nodes that the model's author put in float32 on purpose, by `id`. A Cast of data to float32
 /// opens such a region. It takes in each node whose data all comes from it, and ends at the next
 /// Cast, or at a layer with weights.
 class authored_regions {
 public:
-  authored_regions(graph_index& index, const survey& known)
-      : known_(known), nodes_(index.node_count()) {
+  authored_regions(graph_index& index, const value_estimates& estimates)
+      : estimates_(estimates), nodes_(index.node_count()) {
     for (const graph_scope* scope : index.scopes()) {
       for (graph_node* node : sorted_nodes(*scope).nodes) {
-        if (!(node->is("Cast") ? opens(*node) : continues(*node))) continue;
+        if (!(node->is(op::Cast) ? opens(*node) : continues(*node))) continue;
         nodes_[node->id] = true;
         values_.add(node->outputs);
       }
@@ -42,8 +48,8 @@ private:
     const graph_value* const source = cast.input(0);
     const bool is_widening = is_wide_float(source->element_type()) &&
                              source->element_type() != onnx::TensorProto::DOUBLE;
-    return is_widening && holds_float32(cast.output(0)) && known_[*source].from == origin::data &&
-           !values_.has(source);
+    return is_widening && holds_float32(cast.output(0)) &&
+           estimates_[*source].from == origin::data && !values_.has(source);
   }
 
   [[nodiscard]] bool continues(const graph_node& node) const {
@@ -52,23 +58,23 @@ private:
       if (!holds_float32(input)) continue;
       if (values_.has(input)) {
         ++inside;
-      } else if (known_[*input] == ordinary_data) {
+      } else if (estimates_[*input] == ordinary_data) {
         return false;
       }
     }
-    return node.bodies.empty() && inside >= (is_heavy(node) ? 2 : 1);
+    return node.bodies.empty() && inside >= (node.has(trait::heavy) ? 2 : 1);
   }
 
-  const survey& known_;
+  const value_estimates& estimates_;
   std::vector<bool> nodes_;
   value_set values_;
 };
 
 class precaution_rules {
 public:
-  precaution_rules(graph_index& index, const wiring& wires, const survey& known,
+  precaution_rules(graph_index& index, const wiring& wires, const value_estimates& estimates,
                    const authored_regions& authored, const std::vector<weight>& weights, dtype to)
-      : wires_(wires), known_(known), authored_(authored), to_(to),
+      : wires_(wires), estimates_(estimates), authored_(authored), to_(to),
         in_normalisation_(index.node_count()) {
     for (const weight& next : weights) {
       if (!next.report.loss) continue;
@@ -80,45 +86,45 @@ public:
     for (const graph_node* node : index.nodes()) extend_normalisation(*node);
   }
 
-  /// Whether a value steers an operator, or is the angle of a rotary or sinusoidal position.
-  [[nodiscard]] bool is_steering(const graph_value& value) const { return steering_.has(&value); }
-
-  static reason quantized() {
-    return {"quantized", "it works on quantised values, whose scales must stay exact"};
-  }
+  /// The values that steer an operator, or are the angle of a rotary or sinusoidal position.
+  [[nodiscard]] const value_set& steering() const { return steering_; }
 
   [[nodiscard]] std::optional<precaution> for_site(const site& place) const {
     const graph_node& node = *place.node;
     const graph_value* worst = nullptr;
-    bool is_firm = known_.has_extreme_attribute(node);
+    bool is_firm = estimates_.has_extreme_attribute(node);
     const auto meet = [&](const graph_value* value) {
-      const hazard risk = known_[*value].risk;
+      const hazard risk = estimates_[*value].risk;
       // A layer is trained for whatever counts it is given, as for any other input.
       if (risk == hazard::none || (risk == hazard::unbounded && is_layer(node))) return;
-      if (worst == nullptr || risk > known_[*worst].risk) worst = value;
+      if (worst == nullptr || risk > estimates_[*worst].risk) worst = value;
       is_firm = is_firm || damaged_.has(value);
     };
     for (const std::size_t at : place.readings) meet(wires_.readings()[at].value);
     for (const graph_value* result : place.results) meet(result);
-    if (worst != nullptr) return precaution{for_hazard(known_[*worst]), is_firm};
-    if (is_firm) return precaution{out_of_range("one of its attributes"), true};
-    if (const auto why = for_operator(place)) return precaution{*why};
-    return std::nullopt;
+    if (worst == nullptr && !is_firm) return for_operator(place);
+    precaution found =
+        worst != nullptr ? for_hazard(estimates_[*worst]) : out_of_range("one of its attributes");
+    found.is_firm = is_firm;
+    return found;
   }
 
 private:
+  /// Whether a node applies a matrix to data. A product with a constant vector only scales it.
   [[nodiscard]] bool is_layer(const graph_node& node) const {
     const auto is_vector = [this](const graph_value* input) {
-      return input != nullptr && known_[*input].from == origin::constants &&
-             !known_[*input].is_matrix;
+      return input != nullptr && estimates_[*input].from == origin::constants &&
+             !estimates_[*input].is_matrix;
     };
-    return is_heavy(node) && node.output(0) != nullptr &&
-           known_[*node.output(0)].from == origin::data &&
-           !(node.is("Einsum MatMul") && (is_vector(node.input(0)) || is_vector(node.input(1))));
+    return node.has(trait::heavy) && node.output(0) != nullptr &&
+           estimates_[*node.output(0)].from == origin::data &&
+           !(node.is(op::Einsum, op::MatMul) &&
+             (is_vector(node.input(0)) || is_vector(node.input(1))));
   }
 
   static bool reads_position(const use& reader) {
-    return reader.node->is("Cos Sin Tan") || (reader.node->is("GridSample") && reader.slot == 1);
+    return reader.node->has(trait::periodic) ||
+           (reader.node->is(op::GridSample) && reader.slot == 1);
   }
 
   void find_steering(graph_index& index) {
@@ -126,34 +132,38 @@ private:
     for (const graph_node* node : index.nodes()) {
       if (is_layer(*node)) activations.add(node->outputs);
     }
-    activations.spread_forward(known_.borders(),
-                               [](const use& reader) { return !ignores_values(reader); });
-    steering_ = steering_values(index, known_.borders(), activations, [](const use& reader) {
+    activations.spread_forward(estimates_.borders(), [](const use& reader) {
+      return !reader.node->has(trait::ignores_values);
+    });
+    steering_ = steering_values(index, estimates_.borders(), activations, [](const use& reader) {
       return steers(reader) || reads_position(reader);
     });
   }
 
-  /// Takes in the centring before a normalisation, and the gain and shift after it. That costs no
-  /// further Cast, and leaves the whole pattern for a runtime to fuse.
+  /// Keeps a whole normalisation in float32, not only its statistic in the middle:
+  ///
+  ///     ReduceMean -> Sub -> [ Pow -> ReduceMean -> Add -> Sqrt -> Div ] -> Mul -> Add
+  ///
+  /// That costs no further Cast, and leaves the whole pattern for a runtime to fuse.
   void extend_normalisation(const graph_node& node) {
     if (!holds_float32(node.output(0))) return;
     const auto is = [this](const graph_value* value, hazard risk) {
-      return value != nullptr && known_[*value].risk == risk;
+      return value != nullptr && estimates_[*value].risk == risk;
     };
     if (is(node.output(0), hazard::squared)) {
       for (const graph_node* step : centring_before(node)) in_normalisation_[step->id] = true;
     }
-    if (!node.is("Div Mul") || !is(node.output(0), hazard::none) ||
+    if (!node.is(op::Div, op::Mul) || !is(node.output(0), hazard::none) ||
         !(is(node.input(0), hazard::statistic) || is(node.input(1), hazard::statistic))) {
       return;
     }
     const auto is_constant = [this](const graph_value* value) {
-      return holds_floats(value) && known_[*value].from == origin::constants;
+      return holds_floats(value) && estimates_[*value].from == origin::constants;
     };
     const graph_node* last = &node;
-    for (const char* op_type : {"Cast", "Cast", "Mul", "Add"}) {
+    for (const op which : {op::Cast, op::Cast, op::Mul, op::Add}) {
       const graph_node* next = sole_reader(*last);
-      if (next == nullptr || !next->is(op_type)) continue;
+      if (next == nullptr || !next->is(which)) continue;
       if (!is_idle_cast(*next) && !is_constant(next->input(0)) && !is_constant(next->input(1)))
         return;
       in_normalisation_[next->id] = true;
@@ -161,11 +171,18 @@ private:
     }
   }
 
-  [[nodiscard]] reason out_of_range(const std::string& what) const {
-    return {"range", text("it meets ", what, ", too large or too small for ", name_of(to_))};
+  static precaution for_range(reason why) {
+    precaution found{std::move(why)};
+    found.samples_can_tell = true;
+    return found;
   }
 
-  [[nodiscard]] reason for_hazard(const estimate& met) const {
+  [[nodiscard]] precaution out_of_range(const std::string& what) const {
+    return for_range(
+        {"range", text("it meets ", what, ", too large or too small for ", name_of(to_))});
+  }
+
+  [[nodiscard]] precaution for_hazard(const estimate& met) const {
     if (met.is_out_of_range()) {
       return out_of_range(met.cause != nullptr ? quote(met.cause->name) : "a constant");
     }
@@ -173,14 +190,16 @@ private:
     return met.from == origin::constants ? on_constants() : on_positions();
   }
 
-  static reason statistic() {
-    return {"statistic", "it belongs to a normalisation, or to a sum of squares or exponentials"};
+  static precaution statistic() {
+    return for_range(
+        {"statistic", "it belongs to a normalisation, or to a sum of squares or exponentials"});
   }
-  static reason on_positions() {
-    return {"position", "it works on shapes, indices or positions, which have no known limit"};
+  static precaution on_positions() {
+    return {{"position", "it works on shapes, indices or positions, which have no known limit"}};
   }
-  static reason on_constants() {
-    return {"constant", "it works on constants alone, which a runtime folds and then rounds once"};
+  static precaution on_constants() {
+    return {
+        {"constant", "it works on constants alone, which a runtime folds and then rounds once"}};
   }
 
   [[nodiscard]] bool steers_or_is_steered(const site& place) const {
@@ -188,11 +207,11 @@ private:
       const reading& read = wires_.readings()[at];
       if (read.node == nullptr || exact_.has(read.value)) return false;
       const use reader{read.node, read.slot};
-      return steers(reader) || (reads_position(reader) && is_steering(*read.value));
+      return steers(reader) || (reads_position(reader) && steering_.has(read.value));
     };
     return std::any_of(place.readings.begin(), place.readings.end(), needs_exactly) ||
            std::any_of(place.results.begin(), place.results.end(),
-                       [this](const graph_value* result) { return is_steering(*result); });
+                       [this](const graph_value* result) { return steering_.has(result); });
   }
 
   /// A runtime replaces such a node, and the DequantizeLinears before it, with an integer kernel.
@@ -200,20 +219,20 @@ private:
     const auto is_dequantized = [](const graph_value* value) {
       return value != nullptr && value->producer != nullptr && is_quantized_op(*value->producer);
     };
-    return is_heavy(node) && is_dequantized(node.input(0)) && is_dequantized(node.input(1));
+    return node.has(trait::heavy) && is_dequantized(node.input(0)) && is_dequantized(node.input(1));
   }
 
   /// A sum that is divided at once, as in a mean that is spelt out, may be far larger than its
   /// mean.
   static bool is_spelt_out_mean(const graph_node& node) {
     const auto is_sum = [](const graph_node* sum) {
-      return sum != nullptr && sum->is("ReduceSum");
+      return sum != nullptr && sum->is(op::ReduceSum);
     };
-    if (node.is("Div")) return is_sum(node.input(0)->producer);
+    if (node.is(op::Div)) return is_sum(node.input(0)->producer);
     return is_sum(&node) && node.output(0) != nullptr &&
            std::any_of(
                node.output(0)->uses.begin(), node.output(0)->uses.end(),
-               [](const use& reader) { return reader.node->is("Div") && reader.slot == 0; });
+               [](const use& reader) { return reader.node->is(op::Div) && reader.slot == 0; });
   }
 
   [[nodiscard]] bool carries_sum(const site& place) const {
@@ -225,33 +244,32 @@ private:
     });
   }
 
-  [[nodiscard]] std::optional<reason> for_operator(const site& place) const {
+  [[nodiscard]] std::optional<precaution> for_operator(const site& place) const {
     const graph_node& node = *place.node;
-    if (is_quantized_layer(node)) return quantized();
+    if (is_quantized_layer(node)) return precaution{on_quantized_values()};
     if (steers_or_is_steered(place)) {
-      return reason{"steering", "it works on scales, angles or limits that must stay exact"};
+      return precaution{{"steering", "it works on scales, angles or limits that must stay exact"}};
     }
     if (in_normalisation_[node.id]) return statistic();
-    if (authored_.has(node)) return reason{"author", "the model casts it to float32 on purpose"};
-    if (node.is("AffineGrid Bernoulli Cosh CumProd CumSum DFT Det GlobalLpPool GridSample "
-                "LpNormalization LpPool Multinomial "
-                "NegativeLogLikelihoodLoss ReduceL1 ReduceLogSum ReduceLogSumExp ReduceProd STFT "
-                "Sinh SoftmaxCrossEntropyLoss Tan") ||
-        (node.is("GroupNormalization") && node.scope->opset() < 21) || is_spelt_out_mean(node) ||
-        accumulates(node) || carries_sum(place)) {
-      return reason{"sensitive", "it needs more range or more digits than 16 bits have"};
+    if (authored_.has(node)) {
+      return for_range({"author", "the model casts it to float32 on purpose"});
     }
-    if (place.results.empty() || !node.bodies.empty() || only_moves_data(node) ||
+    if (node.has(trait::sensitive) ||
+        (node.is(op::GroupNormalization) && node.scope->opset() < 21) || is_spelt_out_mean(node) ||
+        accumulates(node) || carries_sum(place)) {
+      return precaution{{"sensitive", "it needs more range or more digits than 16 bits have"}};
+    }
+    if (place.results.empty() || !node.bodies.empty() || node.has(trait::moves_data) ||
         has_type_attribute(node)) {
       return std::nullopt;
     }
-    const origin from = known_[*place.results.front()].from;
+    const origin from = estimates_[*place.results.front()].from;
     if (from == origin::data) return std::nullopt;
     return from == origin::counts ? on_positions() : on_constants();
   }
 
   const wiring& wires_;
-  const survey& known_;
+  const value_estimates& estimates_;
   const authored_regions& authored_;
   dtype to_;
   value_set exact_, damaged_, steering_;

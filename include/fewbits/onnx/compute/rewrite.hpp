@@ -36,7 +36,7 @@ public:
       narrow_in_place(next);
     } else if (next.is_narrowed()) {
       twins_[value.id] = weight_storer(index_, next).store(weight_form::cast);
-    } else if (is_read_narrow && next.report.left && next.report.left->code == "small") {
+    } else if (is_read_narrow && next.is_only_small) {
       twins_[value.id] = builder(index_, *value.scope, value.name)
                              .constant(name_of(to_), narrow_tensor(index_, next));
     }
@@ -84,7 +84,7 @@ private:
     if (place.node == nullptr || !has_type_attribute(*place.node)) return;
     const graph_node& node = *place.node;
     onnx::NodeProto& proto = *node.proto;
-    if (node.is("ConstantOfShape")) {
+    if (node.is(op::ConstantOfShape)) {
       const onnx::AttributeProto* given = find_attribute(proto, "value");
       const std::string wide = given != nullptr ? resident_bytes(given->t()) : std::string(4, '\0');
       onnx::TensorProto fill = empty_tensor(target_, {1});
@@ -92,16 +92,16 @@ private:
       fewbits::convert(wide.data(), dtype::float32, fill.mutable_raw_data()->data(), to_,
                        std::min<std::size_t>(wide.size() / sizeof(float), 1));
       set_attribute(proto, attribute("value", std::move(fill)));
-    } else if (node.is("Optional")) {
+    } else if (node.is(op::Optional)) {
       for (auto& given : *proto.mutable_attribute()) set_element_in(*given.mutable_tp(), target_);
     } else {
-      set_attribute(proto, attribute(node.is("Cast") ? "to" : "dtype", target_));
+      set_attribute(proto, attribute(node.is(op::Cast) ? "to" : "dtype", target_));
     }
   }
 
   /// Without a `dtype`, these would take on the new type of the input whose shape they copy.
   static void pin_type(const graph_node& node) {
-    if (node.is("EyeLike RandomNormalLike RandomUniformLike") && !holds_float32(node.input(0)) &&
+    if (node.has(trait::typed_like_input) && !holds_float32(node.input(0)) &&
         holds_float32(node.output(0))) {
       set_attribute(*node.proto, attribute("dtype", float32));
     }

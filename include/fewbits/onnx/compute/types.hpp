@@ -1,4 +1,4 @@
-// The element type within a tensor, a sequence or an optional, and the model's notes of it.
+// Which values hold floats, and keeping what the model declares about them up to date.
 #pragma once
 
 #include <fewbits/onnx/check/graph_rules.hpp>
@@ -9,30 +9,12 @@ namespace fewbits::rewriter::detail::compute {
 
 constexpr int float32 = onnx::TensorProto::FLOAT;
 
-/// The element type of the tensors in a value, or UNDEFINED.
-inline int element_in(const onnx::TypeProto& type) {
-  if (type.has_sequence_type()) return element_in(type.sequence_type().elem_type());
-  if (type.has_optional_type()) return element_in(type.optional_type().elem_type());
-  return type.tensor_type().elem_type();
-}
-
 inline bool holds_float32(const graph_value* value) {
   return value != nullptr && element_in(value->type) == float32;
 }
 
 inline bool holds_floats(const graph_value* value) {
   return value != nullptr && element(element_in(value->type)).number;
-}
-
-/// Changes the element type, if there is one, and leaves the rest of a type as it is.
-inline void set_element_in(onnx::TypeProto& type, int code) {
-  if (type.has_sequence_type()) {
-    set_element_in(*type.mutable_sequence_type()->mutable_elem_type(), code);
-  } else if (type.has_optional_type()) {
-    set_element_in(*type.mutable_optional_type()->mutable_elem_type(), code);
-  } else if (type.has_tensor_type()) {
-    type.mutable_tensor_type()->set_elem_type(code);
-  }
 }
 
 /// Makes what the main graph and its subgraphs declare about their values agree with the index.

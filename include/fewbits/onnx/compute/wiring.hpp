@@ -59,7 +59,8 @@ public:
 
   /// Whether a node takes rows from a stored table, as an embedding does.
   [[nodiscard]] bool is_lookup(const graph_node& node) const {
-    return node.is("Gather") && node.input(0)->rank() >= 2 && source_of(*node.input(0)) == no_site;
+    return node.is(op::Gather) && node.input(0)->rank() >= 2 &&
+           source_of(*node.input(0)) == no_site;
   }
 
   /// Positions in `readings`.
@@ -133,7 +134,7 @@ private:
       std::size_t reader = roles.inputs[slot] == role::follows ? id : wide_site;
       // What a constant is cast to is worked out from its exact value.
       if (roles.inputs[slot] == role::either &&
-          (ignores_values({&node, slot}) || source_of(*node.inputs[slot]) != no_site)) {
+          (node.has(trait::ignores_values) || source_of(*node.inputs[slot]) != no_site)) {
         reader = no_site;
       }
       read(node, slot, reader);
@@ -146,7 +147,8 @@ private:
   [[nodiscard]] bool border_allows(const graph_node& node, const graph_value& value) const {
     const onnx::OpSchema* schema = schema_of(node);
     // The first Scan has another layout, and an unknown operator has one that we cannot know.
-    const bool is_plain = node.is("If Loop") || (node.is("Scan") && node.scope->opset() > 8);
+    const bool is_plain =
+        node.is(op::If, op::Loop) || (node.is(op::Scan) && node.scope->opset() > 8);
     return options_.compute && is_plain && schema != nullptr &&
            allows_narrowed(&schema->outputs().front(), value, target_);
   }
@@ -159,13 +161,11 @@ private:
     for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
       read(node, slot, entries.emplace_back(site_for(node.inputs[slot])));
     }
-    // A Loop takes a count and a condition before its state, and its body returns a condition.
-    const std::size_t first_state = node.is("Loop") ? 2 : 0;
-    const std::size_t first_result = node.is("Loop") ? 1 : 0;
-    const std::size_t states = state_count(node);
-    std::vector<std::size_t> exits(first_result, wide_site);
-    for (std::size_t slot = 0; slot < std::max(node.outputs.size(), states); ++slot) {
-      exits.push_back(slot < states ? entries[first_state + slot] : site_for(node.output(slot)));
+    const body_slots slots(node);
+    std::vector<std::size_t> exits(slots.first_result, wide_site);
+    for (std::size_t slot = 0; slot < std::max(node.outputs.size(), slots.states); ++slot) {
+      exits.push_back(slot < slots.states ? entries[slots.first_state_input + slot]
+                                          : site_for(node.output(slot)));
       make(node.output(slot), exits.back());
     }
     for (graph_scope* body : node.bodies) {
@@ -176,14 +176,6 @@ private:
         give_out(*body, slot, slot < exits.size() ? exits[slot] : wide_site);
       }
     }
-  }
-
-  /// The number of values that come round again.
-  static std::size_t state_count(const graph_node& node) {
-    if (!node.is("Loop Scan")) return 0;
-    const auto inputs = static_cast<std::int64_t>(node.inputs.size());
-    const auto others = node.is("Loop") ? 2 : int_attribute(*node.proto, "num_scan_inputs", 0);
-    return static_cast<std::size_t>(inputs - std::clamp<std::int64_t>(others, 0, inputs));
   }
 
   void wire_interface(graph_scope& main) {

@@ -108,7 +108,7 @@ FEWBITS_API void editor::warn_of_limits() {
     return freed_names_.count(dim.dim_param()) != 0;
   };
   for (const graph_node* node : index_->nodes()) {
-    if (!node->is("Reshape") || node->output(0) == nullptr) continue;
+    if (!node->is(op::Reshape) || node->output(0) == nullptr) continue;
     const auto& before = node->input(0)->type.tensor_type().shape().dim();
     const auto& after = node->output(0)->type.tensor_type().shape().dim();
     const bool was_first = !before.empty() && is_freed(before[0]);

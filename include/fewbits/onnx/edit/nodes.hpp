@@ -90,7 +90,7 @@ FEWBITS_API void editor::require_known_operator(const onnx::NodeProto& proto,
                 "Call import_opset first.");
   }
   if (opset <= newest_opset(proto.domain()) && schema_at(proto, opset) == nullptr &&
-      !is_op(proto, nonstandard_ops) && index_->function_for(proto) == nullptr) {
+      !has_trait(proto, trait::nonstandard) && index_->function_for(proto) == nullptr) {
     refuse_edit(text("cannot add ", describe(proto), ": opset ", opset, " has no such operator"),
                 "Check its spelling, or call raise_opset first.");
   }

@@ -106,6 +106,11 @@ inline void freeze_inputs(graph_index& index, const graph_scope& scope) {
   }
 }
 
+/// The same for the model's inputs that have defaults, which IR 3 does not know.
+inline void freeze_defaults(graph_index& index) {
+  if (index.skeleton().ir_version() >= first_ir_with_defaults) freeze_inputs(index, index.main());
+}
+
 /// Raises the IR version, if it is lower. Leaving IR 3 would turn every initializer into a default
 /// that callers can override, so they are taken off the inputs.
 inline void raise_ir_version(graph_index& index, int version) {

@@ -3,45 +3,53 @@
 
 #include <fewbits/onnx/graph/builder.hpp>
 
+#include <algorithm>
 #include <cstddef>
-#include <string_view>
+#include <cstdint>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
 
-/// Operators whose outputs hold only elements of their inputs.
-inline bool only_moves_data(const graph_node& node) {
-  return node.is("Compress Concat ConcatFromSequence DepthToSpace Dropout Expand Flatten Gather "
-                 "GatherElements GatherND Identity Optional OptionalGetElement Pad Reshape "
-                 "ScatterElements ScatterND SequenceAt SequenceConstruct SequenceInsert Slice "
-                 "SpaceToDepth Split SplitToSequence Squeeze Tile Transpose Trilu Unsqueeze Where");
-}
+/// How the slots of a node line up with those of its subgraphs. The node's inputs always have the
+/// slots of the body's. In a Loop, the state follows a count and a condition:
+///
+///     node inputs    count  condition  state...
+///     body outputs          condition  state...  scans...
+///     node outputs                     state...  scans...
+struct body_slots {
+  std::size_t first_state_input = 0;
+  std::size_t first_result = 0; // the body's output that becomes the node's first
+  std::size_t states = 0;       // the values that come round again
+  bool repeats = false;
 
-inline bool is_elementwise(const graph_node& node) {
-  return node.is("Abs Add Cast CastLike Ceil Clip Div Exp Floor Log Max Mean Min Mod Mul Neg Pow "
-                 "Reciprocal Round Sign Sqrt Sub Sum");
-}
+  explicit body_slots(const graph_node& node) : repeats(node.is(op::Loop, op::Scan)) {
+    if (!repeats) return;
+    if (node.is(op::Loop)) {
+      first_state_input = 2;
+      first_result = 1;
+    }
+    const auto inputs = static_cast<std::int64_t>(node.inputs.size());
+    const auto others = node.is(op::Loop) ? 2 : int_attribute(*node.proto, "num_scan_inputs", 0);
+    states = static_cast<std::size_t>(inputs - std::clamp<std::int64_t>(others, 0, inputs));
+  }
 
-/// Operators that multiply matrices, where nearly all of a network's time goes.
-inline bool is_heavy(const graph_node& node) {
-  return node.is("Attention Conv ConvTranspose DeformConv Einsum GRU Gemm LSTM MatMul RNN") ||
-         is_contrib_op(*node.proto, "Attention FusedConv FusedGemm FusedMatMul GroupQueryAttention "
-                                    "MultiHeadAttention NhwcConv");
-}
-
-/// Operators that read no more than the shape of their input.
-inline bool reads_only_shape(const graph_node& node) { return node.is("Shape Size"); }
+  /// The input of the next round that an output of the body may reach, or null. This pairs a Scan's
+  /// scanned outputs with its scanned inputs too, which errs on the side of float32.
+  [[nodiscard]] graph_value* fed_by(const graph_scope& body, std::size_t output_slot) const {
+    const std::size_t slot = output_slot + first_state_input - first_result;
+    return repeats && slot < body.inputs.size() ? body.inputs[slot] : nullptr;
+  }
+};
 
 /// The pairs of values that are the same data on the two sides of a border.
 class border_crossings {
 public:
   explicit border_crossings(graph_index& index) {
     for (const graph_node* node : index.nodes()) {
-      if (node->callee != nullptr) connect(*node, *node->callee, 0);
-      // The first output of a Loop's body is its condition.
-      for (const graph_scope* body : node->bodies) connect(*node, *body, node->is("Loop") ? 1 : 0);
+      if (node->callee != nullptr) connect(*node, *node->callee);
+      for (const graph_scope* body : node->bodies) connect(*node, *body);
     }
   }
 
@@ -64,16 +72,14 @@ private:
     for (graph_value* other : found->second) visit(other);
   }
 
-  void connect(const graph_node& node, const graph_scope& inner, std::size_t skipped) {
+  void connect(const graph_node& node, const graph_scope& inner) {
+    const body_slots slots(node);
     for (std::size_t slot = 0; slot < inner.inputs.size(); ++slot) {
       add(node.input(slot), inner.inputs[slot]);
     }
-    for (std::size_t slot = skipped; slot < inner.outputs.size(); ++slot) {
-      add(inner.outputs[slot], node.output(slot - skipped));
-      // State comes round again.
-      if (node.is("Loop Scan") && slot + skipped < inner.inputs.size()) {
-        add(inner.outputs[slot], inner.inputs[slot + skipped]);
-      }
+    for (std::size_t slot = slots.first_result; slot < inner.outputs.size(); ++slot) {
+      add(inner.outputs[slot], node.output(slot - slots.first_result));
+      add(inner.outputs[slot], slots.fed_by(inner, slot));
     }
   }
 
@@ -135,9 +141,10 @@ private:
 inline value_set activations(graph_index& index, const border_crossings& borders) {
   value_set found;
   for (const graph_node* node : index.nodes()) {
-    if (is_heavy(*node)) found.add(node->outputs);
+    if (node->has(trait::heavy)) found.add(node->outputs);
   }
-  found.spread_forward(borders, [](const use& reader) { return !reads_only_shape(*reader.node); });
+  found.spread_forward(borders,
+                       [](const use& reader) { return !reader.node->has(trait::reads_shape); });
   return found;
 }
 

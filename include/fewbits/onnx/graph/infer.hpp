@@ -22,17 +22,6 @@
 
 namespace fewbits::rewriter::detail {
 
-/// A type with no shape, at any depth.
-inline onnx::TypeProto without_shape(onnx::TypeProto type) {
-  onnx::TypeProto* inner = &type;
-  while (inner->has_sequence_type() || inner->has_optional_type()) {
-    inner = inner->has_sequence_type() ? inner->mutable_sequence_type()->mutable_elem_type()
-                                       : inner->mutable_optional_type()->mutable_elem_type();
-  }
-  if (inner->has_tensor_type()) inner->mutable_tensor_type()->clear_shape();
-  return type;
-}
-
 class type_inference {
 public:
   type_inference(graph_index& index, bool follows_shapes)
@@ -131,7 +120,7 @@ private:
     context.visit_remaining_bodies();
     if (node.callee != nullptr) {
       infer_call(node, bound);
-    } else if (schema == nullptr && is_uniform_runtime_op(*node.proto)) {
+    } else if (schema == nullptr && node.has(trait::uniform)) {
       infer_uniform(node);
     }
   }
@@ -141,7 +130,7 @@ private:
     const onnx::OpSchema* schema = schema_of(node);
     if (schema == nullptr) return nullptr;
     // Version 18 was deprecated after the fact, and runtimes still have it.
-    if (schema->Deprecated() && node.is("GroupNormalization")) return schema;
+    if (schema->Deprecated() && node.is(op::GroupNormalization)) return schema;
     try {
       schema->Verify(*node.proto);
       return schema;
@@ -160,7 +149,7 @@ private:
               return input == nullptr || is_known(input->type);
             });
     if (sound && schema.has_type_and_shape_inference_function()) apply_rule(node, schema, context);
-    if (node.is("Cast") && node.output(0) != nullptr && !is_known(node.output(0)->type)) {
+    if (node.is(op::Cast) && node.output(0) != nullptr && !is_known(node.output(0)->type)) {
       const auto* to = context.getAttribute("to");
       if (to != nullptr && is_known_type(to->i())) set_element(*node.output(0), to->i());
     }
@@ -272,7 +261,7 @@ private:
     });
     for (std::size_t slot = 0; data != node.inputs.end() && slot < node.outputs.size(); ++slot) {
       if (node.outputs[slot] == nullptr) continue;
-      const int fixed = fixed_output_type(*node.proto, slot);
+      const int fixed = fixed_output_type(node, slot);
       set_element(*node.outputs[slot], fixed != 0 ? fixed : (*data)->element_type());
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/graph/infer.hpp>
+#include <fewbits/onnx/graph/layout.hpp>
 #include <fewbits/support/globs.hpp>
 #include <fewbits/weights/options.hpp>
 
@@ -24,31 +25,43 @@ inline const std::string& label_of(const graph_node& node) {
 class keep_rules {
 public:
   keep_rules(graph_index& index, const convert_options& options)
-      : globs_(options.keep), op_types_(options.keep_ops), first_new_node_(index.node_count()),
+      : globs_(options.keep), op_types_(options.keep_ops), glob_matched_(globs_.size()),
+        op_type_matched_(op_types_.size()), first_new_node_(index.node_count()),
         first_new_value_(index.value_count()) {}
 
-  /// A warning for each rule that matches nothing, which is probably a slip.
-  [[nodiscard]] std::vector<finding> unmatched(graph_index& index) const {
-    std::vector<finding> warnings;
+  /// Notes which rules match something in the graph as it now is.
+  void note_matches(graph_index& index) {
     const auto nodes = index.nodes();
     const auto values = index.values();
     const auto any = [](const auto& parts, auto test) {
       return std::any_of(parts.begin(), parts.end(), test);
     };
-    for (const std::string& glob : globs_) {
-      if (any(nodes, [&](auto* node) { return matches_glob(glob, node->proto->name()); }) ||
-          any(values, [&](auto* value) { return matches_glob(glob, value->name); })) {
-        continue;
-      }
-      warnings.push_back(unmatched_glob(control::keep, glob, "tensor or node"));
+    for (std::size_t at = 0; at < globs_.size(); ++at) {
+      const std::string& glob = globs_[at];
+      glob_matched_[at] =
+          glob_matched_[at] ||
+          any(nodes, [&](auto* node) { return matches_glob(glob, node->proto->name()); }) ||
+          any(values, [&](auto* value) { return matches_glob(glob, value->name); });
     }
-    for (const std::string& op_type : op_types_) {
-      if (any(nodes, [&](auto* node) { return node->proto->op_type() == op_type; })) continue;
+    for (std::size_t at = 0; at < op_types_.size(); ++at) {
+      op_type_matched_[at] = op_type_matched_[at] || any(nodes, [&](auto* node) {
+                               return node->proto->op_type() == op_types_[at];
+                             });
+    }
+  }
+
+  /// Warns of each rule that has matched nothing, which is probably a slip.
+  void warn_of_unmatched(std::vector<finding>& warnings) const {
+    for (std::size_t at = 0; at < globs_.size(); ++at) {
+      if (glob_matched_[at]) continue;
+      warnings.push_back(unmatched_glob(control::keep, globs_[at], "tensor or node"));
+    }
+    for (std::size_t at = 0; at < op_types_.size(); ++at) {
+      if (op_type_matched_[at]) continue;
       warnings.push_back({severity::warning, "unmatched",
-                          text(control::keep_ops, " ", quote(op_type), " matches no node"),
+                          text(control::keep_ops, " ", quote(op_types_[at]), " matches no node"),
                           text(control::inspect, " lists the operators; letter case matters.")});
     }
-    return warnings;
   }
 
   /// Inlines the model's functions, and infers the types again. What a kept call becomes is kept.
@@ -77,30 +90,32 @@ public:
 
   /// Whether a node must work as it did: it is kept, or makes a kept value, or reads a kept weight.
   [[nodiscard]] bool keeps_work_of(const graph_node& node) const {
-    const auto is_kept = [this](const graph_value* value) {
-      return value != nullptr && keeps(*value);
+    const auto is_kept_weight = [this](const graph_value* value) {
+      return value != nullptr && value->is_stored() && keeps(*value);
     };
-    const auto is_kept_weight = [&](const graph_value* value) {
-      return is_kept(value) && value->is_stored();
-    };
-    return keeps(node) || std::any_of(node.outputs.begin(), node.outputs.end(), is_kept) ||
+    return keeps(node) || makes_kept_value(node) ||
            std::any_of(node.inputs.begin(), node.inputs.end(), is_kept_weight);
   }
 
   /// A weight is kept by its own name, or for the sake of a kept node that reads it, perhaps
-  /// through a few nodes that only rearrange it.
-  [[nodiscard]] bool keeps_weight(const graph_value& value, int hops = 3) const {
+  /// through nodes that only rearrange it.
+  [[nodiscard]] bool keeps_weight(const graph_value& value) const {
     if (globs_.empty() && op_types_.empty() && nodes_.empty()) return false;
     if (keeps(value) || (value.producer != nullptr && keeps(*value.producer))) return true;
-    return std::any_of(value.uses.begin(), value.uses.end(), [&](const use& reader) {
-      const graph_node& node = *reader.node;
-      return keeps(node) || (hops > 0 && node.output(0) != nullptr &&
-                             node.is("Cast Identity Reshape Squeeze Transpose Unsqueeze") &&
-                             keeps_weight(*node.output(0), hops - 1));
+    const std::vector<layout_use> readers = uses_through_layout(value);
+    return std::any_of(readers.begin(), readers.end(), [this](const layout_use& reader) {
+      return keeps(*reader.at.node) ||
+             (reader.at.node->has(trait::rearranges) && makes_kept_value(*reader.at.node));
     });
   }
 
 private:
+  [[nodiscard]] bool makes_kept_value(const graph_node& node) const {
+    return std::any_of(node.outputs.begin(), node.outputs.end(), [this](const graph_value* value) {
+      return value != nullptr && keeps(*value);
+    });
+  }
+
   /// Inlining puts the name of the call and a slash before the names in a function.
   [[nodiscard]] bool names(const std::string& name, bool may_be_inlined) const {
     return std::any_of(globs_.begin(), globs_.end(), [&](const std::string& glob) {
@@ -114,6 +129,7 @@ private:
 
   const std::vector<std::string>& globs_;
   const std::vector<std::string>& op_types_;
+  std::vector<bool> glob_matched_, op_type_matched_;
   std::size_t first_new_node_, first_new_value_;
   std::set<std::size_t> nodes_;
 };

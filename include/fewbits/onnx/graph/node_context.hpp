@@ -66,13 +66,13 @@ public:
     require_between("batch_dims", 0, most_axes);
     require_between("num_scan_inputs", 0, static_cast<std::int64_t>(node_.inputs.size()));
     require_between("blocksize", 1, 1 << 20);
-    if (node_.is("Attention") && node_.input(0) != nullptr && node_.input(0)->rank() == 3) {
+    if (node_.is(op::Attention) && node_.input(0) != nullptr && node_.input(0)->rank() == 3) {
       for (const char* name : {"q_num_heads", "kv_num_heads"}) require_between(name, 1, 1 << 20);
     }
-    if (const auto* depth = node_.is("OneHot") ? getInputData(1) : nullptr) {
+    if (const auto* depth = node_.is(op::OneHot) ? getInputData(1) : nullptr) {
       if (element_count(*depth) != 1) throw std::runtime_error("its depth must be one number");
     }
-    if (node_.is("SplitToSequence") && node_.input(1) != nullptr) {
+    if (node_.is(op::SplitToSequence) && node_.input(1) != nullptr) {
       const auto* size = getInputData(1);
       if (size != nullptr && size->dims().empty() &&
           resident_bytes(*size).find_first_not_of('\0') == std::string::npos) {
@@ -80,10 +80,10 @@ public:
       }
     }
     // These make a tensor with as many dimensions as their operand has elements.
-    if (!node_.is("Reshape Expand ConstantOfShape Col2Im AffineGrid Resize")) return;
-    const graph_value* shape = node_.input(node_.is("ConstantOfShape") ? 0
-                                           : node_.is("Resize")        ? 3
-                                                                       : 1);
+    if (!node_.has(trait::shaped_by_input)) return;
+    const graph_value* shape = node_.input(node_.is(op::ConstantOfShape) ? 0
+                                           : node_.is(op::Resize)        ? 3
+                                                                         : 1);
     if (shape == nullptr) return;
     for (const auto& dim : shape->type.tensor_type().shape().dim()) {
       if (dim.dim_value() > most_axes) {

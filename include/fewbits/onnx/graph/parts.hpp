@@ -4,6 +4,7 @@
 
 #include <fewbits/onnx/base/protos.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -81,13 +82,23 @@ struct graph_node {
   [[nodiscard]] graph_value* output(std::size_t slot) const {
     return slot < outputs.size() ? outputs[slot] : nullptr;
   }
-  [[nodiscard]] bool is(std::string_view op_types) const {
-    return callee == nullptr && is_op(*proto, op_types);
+
+  /// Whether it is one of these operators. A call to a function of the same name is not.
+  template <class... More>
+  [[nodiscard]] bool is(op which, More... more) const {
+    return callee == nullptr && (is_op(*proto, which) || ... || is_op(*proto, more));
+  }
+  template <class List>
+  [[nodiscard]] bool is_among(const List& list) const {
+    return std::any_of(list.begin(), list.end(), [this](op which) { return is(which); });
+  }
+  [[nodiscard]] bool has(trait::flag wanted) const {
+    return callee == nullptr && has_trait(*proto, wanted);
   }
 };
 
 inline bool is_constant_node(const graph_node* node) {
-  return node != nullptr && node->is("Constant") && node->proto->attribute_size() == 1;
+  return node != nullptr && node->is(op::Constant) && node->proto->attribute_size() == 1;
 }
 
 inline bool graph_value::is_stored() const {

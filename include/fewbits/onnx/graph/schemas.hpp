@@ -3,6 +3,7 @@
 #pragma once
 
 #include <fewbits/onnx/base/elements.hpp>
+#include <fewbits/onnx/base/types.hpp>
 #include <fewbits/onnx/graph/parts.hpp>
 
 #include <onnx/defs/schema.h>
@@ -29,13 +30,6 @@ inline const onnx::OpSchema* schema_at(const onnx::NodeProto& node, int opset) {
   return onnx::OpSchemaRegistry::Schema(node.op_type(), opset,
                                         std::string(plain_domain(node.domain())));
 }
-
-/// Operators that ONNX Runtime has in the default domain, though the standard does not: ones that
-/// ONNX tried and dropped, and ones that it adopted only later.
-constexpr std::string_view nonstandard_ops =
-    "Affine Crop DynamicSlice GivenTensorFill GRUUnit ImageScaler LayerNormalization "
-    "MeanVarianceNormalization MemcpyFromHost MemcpyToHost ParametricSoftplus Scale ScaledTanh "
-    "SimplifiedLayerNormalization ThresholdedRelu";
 
 /// The schema that governs a node, or null.
 inline const onnx::OpSchema* schema_of(const graph_node& node) {
@@ -80,24 +74,12 @@ inline std::string type_name(const onnx::TypeProto& type) {
   return {};
 }
 
-/// Whether this is one of ONNX Runtime's operators whose floating-point inputs all have one type,
-/// which may be a 16-bit one.
-inline bool is_uniform_runtime_op(const onnx::NodeProto& node) {
-  return is_op(node, "LayerNormalization SimplifiedLayerNormalization") ||
-         is_contrib_op(node,
-                       "Attention BiasAdd BiasGelu BiasSoftmax BiasSplitGelu "
-                       "EmbedLayerNormalization FastGelu FusedConv FusedGemm FusedMatMul Gelu "
-                       "GroupQueryAttention MultiHeadAttention NhwcConv QuickGelu "
-                       "RotaryEmbedding SkipLayerNormalization "
-                       "SkipSimplifiedLayerNormalization");
-}
-
-/// For such an operator, the type of an output that does not follow the inputs; else UNDEFINED.
-inline int fixed_output_type(const onnx::NodeProto& node, std::size_t slot) {
-  if (node.op_type() == "EmbedLayerNormalization") return slot == 1 ? onnx::TensorProto::INT32 : 0;
-  const bool is_statistic =
-      (slot == 1 || slot == 2) && node.op_type().find("LayerNormalization") != std::string::npos;
-  return is_statistic ? onnx::TensorProto::FLOAT : 0;
+/// For a `uniform` operator, the type of an output that does not follow the inputs; else UNDEFINED.
+inline int fixed_output_type(const graph_node& node, std::size_t slot) {
+  if (node.is(op::ms_EmbedLayerNormalization) && slot == 1) return onnx::TensorProto::INT32;
+  if (node.has(trait::gives_statistics) && (slot == 1 || slot == 2))
+    return onnx::TensorProto::FLOAT;
+  return onnx::TensorProto::UNDEFINED;
 }
 
 } // namespace fewbits::rewriter::detail

@@ -56,7 +56,7 @@ public:
     onnx::TensorShapeProto& list = made_.emplace_back();
     const auto tensor = is_overridable(index_, *input) ? std::nullopt : stored_tensor(*input);
     if (!tensor) {
-      if (node_.is("Slice") && slot != 0) return nullptr; // its rule would take unknown for 0
+      if (node_.is(op::Slice) && slot != 0) return nullptr; // its rule would take unknown for 0
       while (list.dim_size() < length_of(*input)) list.add_dim();
     } else if (tensor->data_type() == onnx::TensorProto::INT64) {
       for (const auto n : values_from<std::int64_t>(resident_bytes(*tensor)))

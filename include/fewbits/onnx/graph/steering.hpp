@@ -10,13 +10,15 @@ namespace fewbits::rewriter::detail {
 
 /// Whether a value is whole numbers or 8-bit floats that were cast to be multiplied by a scale.
 inline bool is_awaiting_scale(const graph_value* value) {
-  if (value != nullptr && value->producer != nullptr && value->producer->is("Reshape")) {
+  if (value != nullptr && value->producer != nullptr && value->producer->is(op::Reshape)) {
     value = value->producer->input(0);
   }
-  if (value == nullptr || value->producer == nullptr || !value->producer->is("Cast")) return false;
+  if (value == nullptr || value->producer == nullptr || !value->producer->is(op::Cast))
+    return false;
   const graph_value* source = value->producer->input(0);
   if (source == nullptr) return false;
-  if (source->producer != nullptr && source->producer->is("ConvInteger MatMulInteger")) return true;
+  if (source->producer != nullptr && source->producer->is(op::ConvInteger, op::MatMulInteger))
+    return true;
 
   const int type = source->element_type();
   return source->is_stored() && type != onnx::TensorProto::BOOL && is_known_type(type) &&
@@ -25,15 +27,12 @@ inline bool is_awaiting_scale(const graph_value* value) {
 
 inline bool is_quantized_op(const graph_node& node) {
   const onnx::NodeProto& proto = *node.proto;
-  return node.is("DequantizeLinear QLinearConv QLinearMatMul QuantizeLinear") ||
-         is_contrib_op(proto, "DequantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul "
-                              "GatherBlockQuantized MatMulBnb4 MatMulIntegerToFloat MatMulNBits "
-                              "QAttention QEmbedLayerNormalization QGemm QMoE QuantizeLinear") ||
+  return node.has(trait::quantized) ||
          (proto.domain() == "com.microsoft" && proto.op_type().rfind("QLinear", 0) == 0);
 }
 
 inline bool casts_to_integer(const graph_node& node) {
-  if (!node.is("Cast CastLike") || node.output(0) == nullptr) return false;
+  if (!node.is(op::Cast, op::CastLike) || node.output(0) == nullptr) return false;
   const int type = node.output(0)->element_type();
   return is_known_type(type) && !element(type).number && type != onnx::TensorProto::BOOL;
 }
@@ -42,15 +41,13 @@ inline bool casts_to_integer(const graph_node& node) {
 inline bool steers(const use& reader) {
   const graph_node& node = *reader.node;
   const std::size_t slot = reader.slot;
-  if (node.is("Equal MelWeightMatrix Mod Range") || casts_to_integer(node)) return true;
-  if (node.is("Dropout MaxRoiPool Pow Resize RoiAlign Upsample") || is_quantized_op(node)) {
+  if (node.has(trait::exact_inputs) || casts_to_integer(node)) return true;
+  if (node.has(trait::exact_settings) || is_quantized_op(node)) {
     return slot >= 1;
   }
-  if (node.is("NonMaxSuppression")) return slot >= 2;
-  if (node.is("OneHot")) return slot <= 1;
-  if (node.is("Mul")) return slot <= 1 && is_awaiting_scale(node.input(1 - slot));
-  return node.proto->domain() == "ai.onnx.ml" &&
-         is_listed(node.proto->op_type(), "CategoryMapper LabelEncoder OneHotEncoder");
+  if (node.is(op::NonMaxSuppression)) return slot >= 2;
+  if (node.is(op::OneHot)) return slot <= 1;
+  return node.is(op::Mul) && slot <= 1 && is_awaiting_scale(node.input(1 - slot));
 }
 
 /// The values at the inputs for which `is_start` holds, and all that they are worked out from by
@@ -73,7 +70,7 @@ value_set steering_values(graph_index& index, const border_crossings& borders,
   found.close([&](const graph_value& value) {
     borders.backward(value, add);
     const graph_node* node = value.producer;
-    if (node == nullptr || !(only_moves_data(*node) || is_elementwise(*node))) return;
+    if (node == nullptr || !(node->has(trait::moves_data) || node->has(trait::elementwise))) return;
     for (graph_value* input : node->inputs) add(input);
   });
   return found;

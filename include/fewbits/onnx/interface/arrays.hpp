@@ -12,29 +12,6 @@
 namespace fewbits::rewriter {
 namespace detail {
 
-/// ONNX's code for a C++ type, or UNDEFINED.
-template <class T>
-constexpr int onnx_type_of() {
-  using proto = onnx::TensorProto;
-  if constexpr (std::is_same_v<T, std::string>) {
-    return proto::STRING;
-  } else if constexpr (std::is_same_v<T, bool>) {
-    return proto::BOOL;
-  } else if constexpr (std::is_integral_v<T>) {
-    constexpr bool has_sign = std::is_signed_v<T>;
-    if (sizeof(T) == 1) return has_sign ? proto::INT8 : proto::UINT8;
-    if (sizeof(T) == 2) return has_sign ? proto::INT16 : proto::UINT16;
-    if (sizeof(T) == 4) return has_sign ? proto::INT32 : proto::UINT32;
-    return has_sign ? proto::INT64 : proto::UINT64;
-  } else if constexpr (std::is_same_v<T, float4_e2m1fn>) {
-    return proto::FLOAT4E2M1;
-  } else if constexpr (std::is_same_v<T, float8_e8m0fnu>) {
-    return proto::FLOAT8E8M0;
-  } else {
-    return onnx_type(dtype_of<T>);
-  }
-}
-
 /// Converts all the values of a floating-point tensor that holds them itself.
 void read_floats(const onnx::TensorProto& tensor, dtype from, void* target, dtype to);
 

@@ -24,7 +24,8 @@ inline int ir_version_for(int opset) {
 }
 
 inline bool applies(const operator_change& change, const graph_node& node, int from, int to) {
-  return from < change.opset && change.opset <= to && !node.removed && node.is(change.op_types);
+  return from < change.opset && change.opset <= to && !node.removed &&
+         node.is_among(change.operators);
 }
 
 /// Whether a function has a node whose rewrite would differ from call to call. Then the functions

@@ -98,7 +98,7 @@ inline void scan_9(opset_step& step) {
   // The body is about to be copied, and must not bring along a Scan that was replaced within it.
   bool is_nested = false;
   for_each_body(step.proto, [&is_nested](onnx::GraphProto& graph) {
-    for_each_node(graph, [&is_nested](const auto& inner) { is_nested |= is_op(inner, "Scan"); });
+    for_each_node(graph, [&is_nested](const auto& inner) { is_nested |= is_op(inner, op::Scan); });
   });
   if (is_nested) step.index.commit();
   const value_list inputs(step.node.inputs.begin() + 1, step.node.inputs.end());

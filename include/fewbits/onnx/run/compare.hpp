@@ -50,7 +50,7 @@ inline std::vector<std::string> expose_common_values(model& first, model& second
     const onnx::NodeProto& proto = *node->proto;
     const auto twin = named.find(proto.name());
     for (const graph_value* value : node->outputs) {
-      if (value == nullptr || node->is("Constant")) continue;
+      if (value == nullptr || node->is(op::Constant)) continue;
       const graph_value* other = right.main().find(value->name);
       if (other == nullptr && twin != named.end() &&
           twin->second->proto->op_type() == proto.op_type()) {

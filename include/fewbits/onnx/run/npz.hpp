@@ -95,12 +95,13 @@ private:
       const bool is_added = expected >= onnx::TensorProto::BFLOAT16 && element(expected).number;
       return is_added && element(expected).bits == size * 8 ? expected : 0;
     }
-    for (const std::string_view family : {"int", "uint", "float", "complex"}) {
-      for (int code = 1; family[0] == kind && is_known_type(code); ++code) {
-        if (element(code).name == text(family, size * 8)) return code;
-      }
+    switch (kind) {
+    case 'i': return onnx_type(element_kind::signed_integer, size * 8);
+    case 'u': return onnx_type(element_kind::unsigned_integer, size * 8);
+    case 'f': return onnx_type(element_kind::floating, size * 8);
+    case 'c': return onnx_type(element_kind::complex, size * 8);
+    default: return 0;
     }
-    return 0;
   }
 
   void swap_bytes(std::size_t width) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/base/linkage.hpp>
+#include <fewbits/onnx/graph/layout.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
 
 #include <algorithm>
@@ -19,18 +20,16 @@ namespace fewbits::rewriter {
 namespace detail {
 
 /// The number of rows in the smallest table that a value indexes, or 0 if it indexes none.
-inline std::int64_t rows_indexed_by(const graph_value& value, int hops = 4) {
+inline std::int64_t rows_indexed_by(const graph_value& value) {
   std::int64_t fewest = 0;
-  for (const auto& [node, slot] : value.uses) {
-    std::int64_t rows = 0;
-    if (slot == 1 && node->is("Gather") && node->input(0) != nullptr &&
-        int_attribute(*node->proto, "axis", 0) == 0) {
-      const auto table = stored_tensor(*node->input(0));
-      if (table && table->dims_size() != 0) rows = table->dims(0);
-    } else if (slot == 0 && hops > 0 && node->output(0) != nullptr &&
-               node->is("Cast Flatten Identity Reshape Slice Squeeze Transpose Unsqueeze")) {
-      rows = rows_indexed_by(*node->output(0), hops - 1);
+  for (const layout_use& reader : uses_through_layout(value)) {
+    const auto& [node, slot] = reader.at;
+    if (slot != 1 || !node->is(op::Gather) || node->input(0) == nullptr ||
+        int_attribute(*node->proto, "axis", 0) != 0) {
+      continue;
     }
+    const auto table = stored_tensor(*node->input(0));
+    const std::int64_t rows = table && table->dims_size() != 0 ? table->dims(0) : 0;
     if (rows > 0 && (fewest == 0 || rows < fewest)) fewest = rows;
   }
   return fewest;
@@ -89,7 +88,7 @@ private:
 
   onnx::TensorProto tensor_for(const onnx::ValueInfoProto& input) {
     constexpr std::uint64_t most_elements = 1U << 28;
-    const int type = tensors_of(input.type()).elem_type();
+    const int type = element_in(input.type());
     const integers dims = shape_for(input);
     onnx::TensorProto tensor = empty_tensor(type, dims);
     tensor.set_name(input.name());

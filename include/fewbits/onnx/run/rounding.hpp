@@ -15,38 +15,20 @@
 
 namespace fewbits::rewriter::detail {
 
-constexpr bool is_16_bit_float(std::int64_t code) {
-  return code == onnx::TensorProto::FLOAT16 || code == onnx::TensorProto::BFLOAT16;
-}
-
-/// Turns 16-bit floats into float32 at any depth of a type. Returns whether there were any.
-inline bool widen_type(onnx::TypeProto& type) {
-  if (type.has_sequence_type())
-    return widen_type(*type.mutable_sequence_type()->mutable_elem_type());
-  if (type.has_optional_type())
-    return widen_type(*type.mutable_optional_type()->mutable_elem_type());
-  if (!is_16_bit_float(type.tensor_type().elem_type())) return false;
-  type.mutable_tensor_type()->set_elem_type(onnx::TensorProto::FLOAT);
-  return true;
+inline void widen_type(onnx::TypeProto& type) {
+  if (is_16_bit_float(element_in(type))) set_element_in(type, onnx::TensorProto::FLOAT);
 }
 
 /// Whether a model has 16-bit values other than weights that are only widened. Needs the types.
 inline bool computes_in_16_bits(graph_index& index) {
   const auto values = index.values();
   return std::any_of(values.begin(), values.end(), [](const graph_value* value) {
-    onnx::TypeProto type = value->type;
-    if (!widen_type(type)) return false;
+    if (!is_16_bit_float(element_in(value->type))) return false;
     return !value->is_stored() ||
            !std::all_of(value->uses.begin(), value->uses.end(),
-                        [](const use& reader) { return reader.node->is("Cast"); });
+                        [](const use& reader) { return reader.node->is(op::Cast); });
   });
 }
-
-/// Operators whose results are among their operands, or were rounded in their subgraphs.
-constexpr std::string_view ops_that_round_nothing =
-    "Abs Concat Constant ConstantOfShape Expand Flatten Gather GatherElements GatherND Identity If "
-    "Loop Max MaxPool Min Neg Relu Reshape Scan SequenceAt Slice Split Squeeze Tile Transpose "
-    "Unsqueeze Where";
 
 inline void widen_attributes(onnx::NodeProto& node) {
   for (auto& given : *node.mutable_attribute()) {
@@ -66,7 +48,7 @@ inline void round_outputs(graph_index& index, graph_node& node) {
     builder build(index, *node.scope, result->name);
     graph_value* narrow = build.detach_output(node, slot, "unrounded");
     // A Cast still narrows by itself, so that a double or an integer is rounded once.
-    if (!node.is("Cast")) narrow = build.cast(narrow, result->element_type());
+    if (!node.is(op::Cast)) narrow = build.cast(narrow, result->element_type());
     build.cast_as(result, narrow, onnx::TensorProto::FLOAT);
   }
 }
@@ -85,7 +67,7 @@ inline void round_truly(graph_index& index) {
   });
   for (graph_node* node : index.nodes()) {
     widen_attributes(*node->proto);
-    if (!node->is(ops_that_round_nothing)) round_outputs(index, *node);
+    if (!node->has(trait::rounds_nothing)) round_outputs(index, *node);
   }
   for (const graph_scope* scope : index.scopes()) {
     onnx::GraphProto& graph = *scope->graph;

@@ -25,7 +25,7 @@ inline tensor_list read_npz(const fs::path& path, const model_interface& expecte
     const std::string name = member.substr(0, member.rfind(suffix));
     const model_input* input = expected.find(name);
     if (input == nullptr) expected.refuse("input-name", "the model has no input " + quote(name));
-    const int type = tensors_of(input->info.type()).elem_type();
+    const int type = element_in(input->info.type());
     sample.push_back(npy_reader(name, std::move(bytes)).read(type));
   }
   return sample;

@@ -100,17 +100,6 @@ inline bool change_type(onnx::TensorProto& tensor, int type) {
   return true;
 }
 
-/// Whether a type is a sequence, or an optional one.
-inline bool is_sequence(const onnx::TypeProto& type) {
-  return type.has_sequence_type() || type.optional_type().elem_type().has_sequence_type();
-}
-
-/// The type of the tensors in an input, be it a tensor, a sequence or an optional.
-inline const onnx::TypeProto::Tensor& tensors_of(const onnx::TypeProto& type) {
-  if (type.has_optional_type()) return tensors_of(type.optional_type().elem_type());
-  return (type.has_sequence_type() ? type.sequence_type().elem_type() : type).tensor_type();
-}
-
 /// The inputs that a model expects, and the checks of a sample against them.
 class model_interface {
 public:
@@ -178,7 +167,7 @@ private:
       clear_values(tensor);
       tensor.set_raw_data(std::move(bytes));
     }
-    const int type = tensors_of(input->info.type()).elem_type();
+    const int type = element_in(input->info.type());
     if (!change_type(tensor, type)) {
       const bool is_range = is_integer_type(type) && is_integer_type(tensor.data_type());
       refuse("input-type",

@@ -4,12 +4,12 @@
 #pragma once
 
 #include <fewbits/onnx/graph/builder.hpp>
+#include <fewbits/onnx/graph/layout.hpp>
 #include <fewbits/onnx/storage/weights.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,20 +17,20 @@
 namespace fewbits::rewriter::detail {
 
 /// The oldest opset that has the operators which widen a weight.
-inline int opset_to_store(const convert_options& options, const scale_layout* layout) {
+inline int opset_to_store(const convert_options& options, const weight_format& format) {
   constexpr int broadcasting_mul = 7;
   constexpr int range = 11;
   constexpr int blocked_dequantize = 21;
   int needed = element(onnx_type(options.to)).cast_opset;
-  if (layout != nullptr) needed = std::max(needed, broadcasting_mul);
-  if (layout == nullptr || layout->block == 0) return needed;
+  if (format.scale != scaling::none) needed = std::max(needed, broadcasting_mul);
+  if (format.scale != scaling::block) return needed;
   return std::max(needed, options.form == weight_form::dequantize ? blocked_dequantize : range);
 }
 
 /// A weight's tensor in the narrow type. Its values are produced when the model is saved.
 inline onnx::TensorProto narrow_tensor(graph_index& index, const weight& stored) {
   onnx::TensorProto tensor = stored.tensor;
-  tensor.set_data_type(onnx_type(stored.recipe->target()));
+  tensor.set_data_type(onnx_type(stored.recipe->format().scheme.element));
   index.source().payloads.assign(tensor, narrowing::values(stored.recipe));
   return tensor;
 }
@@ -41,17 +41,17 @@ inline void set_constant(graph_node& constant, onnx::TensorProto tensor) {
 }
 
 /// ONNX Runtime fails to load a DequantizeLinear that leads to a Transpose with no `perm`.
-inline void spell_out_transposes(const graph_value& value, int hops = 4) {
-  for (const use& reader : value.uses) {
-    const graph_node& node = *reader.node;
-    if (!node.is("Identity Reshape Slice Squeeze Transpose Unsqueeze")) continue;
-    if (node.is("Transpose") && value.rank() > 0 &&
-        find_attribute(*node.proto, "perm") == nullptr) {
-      integers reversed(static_cast<std::size_t>(value.rank()));
-      std::iota(reversed.rbegin(), reversed.rend(), 0);
-      set_attribute(*node.proto, attribute("perm", reversed));
+inline void spell_out_transposes(const graph_value& weight) {
+  for (const layout_use& reader : uses_through_layout(weight)) {
+    const graph_node& node = *reader.at.node;
+    const int rank = reader.value().rank();
+    // Another call of a function may give its nodes another rank.
+    if (!node.is(op::Transpose) || node.scope->root != weight.scope->root || rank <= 0 ||
+        find_attribute(*node.proto, "perm") != nullptr) {
+      continue;
     }
-    if (hops > 0 && node.output(0) != nullptr) spell_out_transposes(*node.output(0), hops - 1);
+    set_attribute(*node.proto,
+                  attribute("perm", permutation_of(node, static_cast<std::size_t>(rank))));
   }
 }
 
@@ -59,7 +59,7 @@ class weight_storer {
 public:
   weight_storer(graph_index& index, weight& stored)
       : index_(index), weight_(stored), wide_(*stored.value), dims_(stored.report.shape),
-        build_(index, *wide_.scope, wide_.name), layout_(stored.recipe->layout()) {}
+        build_(index, *wide_.scope, wide_.name), format_(stored.recipe->format()) {}
 
   /// Returns the narrow value.
   graph_value* store(weight_form form) {
@@ -72,7 +72,7 @@ public:
     if (form == weight_form::dequantize) {
       dequantize(narrow);
       spell_out_transposes(wide_);
-    } else if (layout_ != nullptr) {
+    } else if (format_.scale != scaling::none) {
       finish("Mul", {build_.cast(narrow, float32), broadcast_scales()});
     } else {
       build_.emit_as(&wide_, "Cast", {narrow}, {attribute("to", weight_.tensor.data_type())});
@@ -123,17 +123,17 @@ private:
 
   [[nodiscard]] integers block_dims() const {
     integers dims = dims_;
-    dims[static_cast<std::size_t>(layout_->axis)] = static_cast<std::int64_t>(layout_->blocks());
+    dims[format_.axis] = static_cast<std::int64_t>(bands_per_slab(weight_.recipe->groups()));
     return dims;
   }
 
   /// The scales, in a shape that Mul lines up with the weight.
   graph_value* broadcast_scales() {
     const payload values = narrowing::scales(weight_.recipe);
-    const auto length = static_cast<std::int64_t>(layout_->length);
-    if (layout_->axis < 0) return constant("scale", float32, {}, values);
-    if (layout_->block == 0) {
-      integers dims(dims_.size() - static_cast<std::size_t>(layout_->axis), 1);
+    if (format_.scale == scaling::tensor) return constant("scale", float32, {}, values);
+    const std::int64_t length = dims_[format_.axis];
+    if (format_.scale == scaling::channel) {
+      integers dims(dims_.size() - format_.axis, 1);
       dims.front() = length;
       return constant("scale", float32, dims, values);
     }
@@ -141,23 +141,24 @@ private:
     graph_value* const positions = build_.emit("Range", {build_.scalar("start", std::int64_t{0}),
                                                          build_.scalar("length", length),
                                                          build_.scalar("step", std::int64_t{1})});
-    graph_value* const size = build_.scalar("block", static_cast<std::int64_t>(layout_->block));
+    graph_value* const size = build_.scalar("block", static_cast<std::int64_t>(format_.block_size));
     return build_.emit(
         "Gather",
         {constant("scale", float32, block_dims(), values), build_.emit("Div", {positions, size})},
-        {attribute("axis", layout_->axis)});
+        {attribute("axis", static_cast<int>(format_.axis))});
   }
 
   /// Always per axis or in blocks, with the axis and a zero point spelt out: the one shape that
   /// TensorRT reads as ONNX does and that ONNX Runtime's optimiser leaves whole.
   void dequantize(graph_value* narrow) {
-    const bool has_one_scale = layout_ == nullptr || layout_->axis < 0;
-    const int axis = has_one_scale ? axis_for_repeated_scale(dims_) : layout_->axis;
+    const bool has_one_scale = format_.scale == scaling::none || format_.scale == scaling::tensor;
+    const int axis =
+        has_one_scale ? axis_for_repeated_scale(dims_) : static_cast<int>(format_.axis);
     integers dims{dims_[static_cast<std::size_t>(axis)]};
     attribute_list attributes{attribute("axis", axis)};
-    if (!has_one_scale && layout_->block != 0) {
+    if (format_.scale == scaling::block) {
       dims = block_dims();
-      attributes.push_back(attribute("block_size", static_cast<std::int64_t>(layout_->block)));
+      attributes.push_back(attribute("block_size", static_cast<std::int64_t>(format_.block_size)));
     }
     const payload scales =
         has_one_scale ? repeated_scale(dims.front()) : narrowing::scales(weight_.recipe);
@@ -170,7 +171,7 @@ private:
 
   [[nodiscard]] payload repeated_scale(std::int64_t count) const {
     const float scale =
-        layout_ != nullptr
+        format_.scale == scaling::tensor
             ? values_from<float>(narrowing::scales(weight_.recipe).read_all()).front()
             : 1;
     const std::vector<float> scales(static_cast<std::size_t>(count), scale);
@@ -182,7 +183,7 @@ private:
   graph_value& wide_;
   const integers& dims_;
   builder build_;
-  const scale_layout* layout_;
+  const weight_format& format_;
 };
 
 } // namespace fewbits::rewriter::detail

@@ -27,6 +27,7 @@ struct weight {
   onnx::TensorProto tensor;
   std::shared_ptr<narrowing> recipe{}; // null if it is not to be read at all
   weight_report report{};
+  bool is_only_small = false; // left for no other reason
 
   [[nodiscard]] bool is_narrowed() const { return !report.left; }
 };
@@ -77,7 +78,7 @@ inline void report_ranges(const model& source, std::vector<weight>& weights,
 class weight_judge {
 public:
   weight_judge(graph_index& index, const convert_options& options)
-      : index_(index), options_(options), scale_(scaling_of(options)) {
+      : index_(index), options_(options) {
     const border_crossings borders(index);
     steering_ = steering_values(index, borders, activations(index, borders), steers);
     for (const auto& training : index.skeleton().training_info()) {
@@ -91,7 +92,7 @@ public:
                                                const keep_rules& keep) const {
     const graph_value& value = *candidate.value;
     if (candidate.report.left) return candidate.report.left;
-    if (keep.keeps_weight(value)) return reason{"kept", "you asked to keep it"};
+    if (keep.keeps_weight(value)) return kept_by_user();
     if (is_overridable(index_, value)) {
       return reason{"input", text("it is also an input; ", control::freeze_inputs,
                                   " would make it a constant")};
@@ -145,18 +146,16 @@ public:
 
 private:
   [[nodiscard]] std::shared_ptr<narrowing> recipe_for(const weight& next) const {
-    std::optional<scale_layout> layout;
-    if (scale_ != scaling::none && next.report.shape.size() >= 2) {
-      layout = choose_layout(*next.value, next.report.shape, scale_, options_.block_size);
-    }
-    return std::make_shared<narrowing>(index_.source().payloads.values_of(next.tensor),
-                                       next.report.from, options_.to,
-                                       options_.saturation.value_or(saturation::keep_inf), layout);
+    const integers& dims = next.report.shape;
+    const auto axes = gets_scales(dims, options_) ? axes_of(*next.value, dims) : std::nullopt;
+    return std::make_shared<narrowing>(
+        typed_payload{index_.source().payloads.values_of(next.tensor), next.report.from}, dims,
+        choose_format(dims, axes, options_), options_.saturation.value_or(saturation::keep_inf));
   }
 
   graph_index& index_;
   const convert_options& options_;
-  scaling scale_;
+
   value_set steering_;
   std::set<std::string> trained_;
 };

@@ -12,12 +12,12 @@
 
 namespace fewbits::rewriter::detail::tuning {
 
-/// Nodes that are admitted together.
-struct unit {
+/// Nodes that are accepted together.
+struct node_group {
   std::vector<const graph_node*> nodes;
   bool overrules_precautions = false;
 
-  void admit_to(choice& picked) const {
+  void accept_in(choice& picked) const {
     for (const graph_node* node : nodes) {
       picked.kept.erase(node->id);
       if (overrules_precautions) picked.narrowed.emplace(node->id, node);
@@ -31,31 +31,31 @@ struct unit {
   }
 };
 
-/// Each list starts with the unit that is predicted to add the least error.
+/// Each list starts with the group that is predicted to add the least error.
 class candidates {
 public:
-  choice none;               // keeps every node that would round something
-  std::vector<unit> heavy;   // the matrix multiplications
-  std::vector<unit> tables;  // the others that read large weights, and so shrink the file
-  std::vector<unit> light;   // the others that the rules allow
-  std::vector<unit> regions; // those that only a precaution keeps in float32
+  choice none;                     // keeps every node that would round something
+  std::vector<node_group> heavy;   // the matrix multiplications
+  std::vector<node_group> tables;  // the others that read large weights, and so shrink the file
+  std::vector<node_group> light;   // the others that the rules allow
+  std::vector<node_group> regions; // those that only a precaution keeps in float32
 
-  /// The switchboard must have measured the samples.
-  candidates(graph_index& index, const compute::planner& studied, const keep_rules& keep,
-             const switchboard& board, const outline& by_rules, dtype to)
-      : studied_(studied), wires_(studied.wires()), keep_(keep), board_(board), to_(to),
-        predicted_(index, wires_, board), narrow_(by_rules.narrow.size()) {
+  /// The simulator must have measured the samples.
+  candidates(const subject& tuned, const simulator& simulation, const rounding_pattern& by_rules)
+      : studied_(tuned.studied), wires_(studied_.wires()), keep_(tuned.keep),
+        simulation_(simulation), to_(tuned.options.convert.to),
+        predicted_(tuned.index, wires_, simulation), narrow_(by_rules.narrow.size()) {
     std::vector<std::size_t> heavy_sites;
     std::vector<std::size_t> table_sites;
     std::vector<std::size_t> light_sites;
     for (std::size_t id = 0; id < wires_.sites().size(); ++id) {
-      if (!is_open(id) || (!by_rules.narrow[id] && studied.precaution_at(id))) continue;
+      if (!is_open(id) || (!by_rules.narrow[id] && studied_.precaution_at(id))) continue;
       const graph_node& node = *wires_.sites()[id].node;
-      if (exceeds(id, compute::safe_range(to).most)) {
-        unit{{&node}}.refuse_in(none, {"overflow", text("its values reach the end of ", name_of(to),
-                                                        ", or come near")});
+      if (exceeds(id, compute::safe_range(to_).most)) {
+        node_group{{&node}}.refuse_in(none, {"overflow", text("its values reach the end of ",
+                                                              name_of(to_), ", or come near")});
       } else if (by_rules.narrow[id]) {
-        (is_heavy(node)           ? heavy_sites
+        (node.has(trait::heavy)   ? heavy_sites
          : wires_.is_lookup(node) ? table_sites
                                   : light_sites)
             .push_back(id);
@@ -79,10 +79,11 @@ private:
   template <class Test>
   [[nodiscard]] bool touches(std::size_t id, const Test& test) const {
     const compute::site& place = wires_.sites()[id];
-    return std::any_of(place.results.begin(), place.results.end(),
-                       [&](const graph_value* value) { return test(board_.loss_of(*value)); }) ||
+    return std::any_of(
+               place.results.begin(), place.results.end(),
+               [&](const graph_value* value) { return test(simulation_.loss_of(*value)); }) ||
            std::any_of(place.readings.begin(), place.readings.end(), [&](std::size_t at) {
-             return test(board_.loss_of(*wires_.readings()[at].value));
+             return test(simulation_.loss_of(*wires_.readings()[at].value));
            });
   }
 
@@ -90,18 +91,18 @@ private:
     return touches(id, [limit](const conversion_loss& loss) { return loss.max_magnitude > limit; });
   }
 
-  void add(std::vector<unit>& list, const graph_node& node) {
-    list.emplace_back(unit{{&node}})
+  void add(std::vector<node_group>& list, const graph_node& node) {
+    list.emplace_back(node_group{{&node}})
         .refuse_in(none, {"untried", "the search ended before its turn"});
   }
 
-  void add_in_order(std::vector<unit>& list, const std::vector<std::size_t>& sites) {
+  void add_in_order(std::vector<node_group>& list, const std::vector<std::size_t>& sites) {
     for (const std::size_t id : predicted_.order(sites, narrow_))
       add(list, *wires_.sites()[id].node);
   }
 
   /// A node that works in float32 in any case still rounds its weights, if they are stored narrow.
-  void add_weight_readers(const outline& by_rules) {
+  void add_weight_readers(const rounding_pattern& by_rules) {
     for (std::size_t at = 0; at < by_rules.rounds.size(); ++at) {
       const compute::reading& read = wires_.readings()[at];
       if (by_rules.rounds[at] && wires_.source_of(*read.value) == compute::no_site &&
@@ -112,9 +113,9 @@ private:
     }
   }
 
-  [[nodiscard]] bool is_cautious(std::size_t id) const {
+  [[nodiscard]] bool is_held_for_range(std::size_t id) const {
     const auto& caution = studied_.precaution_at(id);
-    return caution && is_listed(caution->why.code, "author range statistic");
+    return caution && caution->samples_can_tell;
   }
 
   /// Whether the samples show that a precaution was not needed. Squares are among these values, so
@@ -128,17 +129,17 @@ private:
 
   /// A region, such as a normalisation, is narrowed whole or not at all.
   void add_regions() {
-    std::multimap<double, unit> by_cost;
+    std::multimap<double, node_group> by_cost;
     std::vector<bool> seen(wires_.sites().size());
     for (std::size_t first = 0; first < seen.size(); ++first) {
-      if (seen[first] || !is_cautious(first)) continue;
+      if (seen[first] || !is_held_for_range(first)) continue;
       const std::vector<std::size_t> members =
           wires_.group_around(first, seen, [this](const graph_value&, std::size_t other) {
-            return is_cautious(other);
+            return is_held_for_range(other);
           });
       if (!std::all_of(members.begin(), members.end(), [&](auto id) { return is_needless(id); }))
         continue;
-      unit region{{}, true};
+      node_group region{{}, true};
       double cost = 0;
       for (const std::size_t id : members) {
         region.nodes.push_back(wires_.sites()[id].node);
@@ -152,7 +153,7 @@ private:
   const compute::planner& studied_;
   const compute::wiring& wires_;
   const keep_rules& keep_;
-  const switchboard& board_;
+  const simulator& simulation_;
   dtype to_;
   sensitivity predicted_;
   std::vector<bool> narrow_; // by site: those that have their place in an order

@@ -1,8 +1,8 @@
 // Searches for the choice with the most nodes in 16 bits that passes.
 //
 // The first attempt is what `convert --compute` would make. If that fails, the search starts again
-// from float32 and admits the lists of candidates in turn. In each it finds the longest start
-// that passes, by bisection, and may then pass over the next unit and go on.
+// from float32 and accepts the lists of candidates in turn. In each it finds the longest start
+// that passes, by bisection, and may then pass over the next group and go on.
 #pragma once
 
 #include <fewbits/onnx/tune/candidates.hpp>
@@ -22,15 +22,15 @@ inline reason out_of_room() {
 }
 
 /// What a search found.
-struct admission {
-  choice refused;             // every candidate, with the reason if it was not admitted
-  std::vector<unit> admitted; // in order
+struct search_result {
+  choice refused;                   // every candidate, with the reason if it was not accepted
+  std::vector<node_group> accepted; // in order
 
-  /// The choice that has only the first few of the units that were admitted.
+  /// The choice that has only the first few of the groups that were accepted.
   [[nodiscard]] choice with_first(std::size_t count) const {
     choice picked = refused;
-    for (std::size_t at = admitted.size(); at-- > 0;) {
-      at < count ? admitted[at].admit_to(picked) : admitted[at].refuse_in(picked, out_of_room());
+    for (std::size_t at = accepted.size(); at-- > 0;) {
+      at < count ? accepted[at].accept_in(picked) : accepted[at].refuse_in(picked, out_of_room());
     }
     return picked;
   }
@@ -42,34 +42,34 @@ public:
 
   /// One choice that was run.
   struct attempt {
-    outline shape;
+    rounding_pattern pattern;
     verdict result;
   };
 
-  search(const compute::planner& studied, const keep_rules& keep, switchboard& board,
-         const examiner& exam, const tune_options& options, clock::time_point start)
-      : studied_(studied), keep_(keep), board_(board), exam_(exam), options_(options),
+  search(const subject& tuned, simulator& simulation, const sample_judge& judge,
+         clock::time_point start)
+      : tuned_(tuned), options_(tuned.options), simulation_(simulation), judge_(judge),
         start_(start) {}
 
-  admission run(const candidates& lists) {
+  search_result run(const candidates& lists) {
     found_.refused = lists.none;
-    best_.shape = outline_of(lists.none, studied_, keep_, options_.convert);
-    std::vector<unit> all;
+    best_.pattern = pattern_of(lists.none, tuned_);
+    std::vector<node_group> all;
     for (const auto* list : {&lists.heavy, &lists.tables, &lists.light}) {
       all.insert(all.end(), list->begin(), list->end());
     }
-    first_ = try_with(all.begin(), all.end(), for_the_rest);
+    first_ = try_with(all.begin(), all.end(), for_the_rest());
     if (!first_) return found_;
     if (!first_->result.passed) {
-      admit(lists.heavy, for_heavy);
-      admit(lists.tables, for_the_rest);
-      if (!admit(lists.light, for_the_rest)) return found_;
+      accept(lists.heavy, for_heavy());
+      accept(lists.tables, for_the_rest());
+      if (!accept(lists.light, for_the_rest())) return found_;
     }
-    admit(lists.regions, for_the_rest);
+    accept(lists.regions, for_the_rest());
     return found_;
   }
 
-  [[nodiscard]] std::size_t narrow_nodes() const { return best_.shape.narrow_nodes; }
+  [[nodiscard]] std::size_t narrow_nodes() const { return best_.pattern.narrow_nodes; }
   [[nodiscard]] bool is_stopped() const { return is_stopped_; }
   [[nodiscard]] std::size_t attempts() const { return attempts_; }
   /// The attempt with everything that the rules allow.
@@ -78,77 +78,95 @@ public:
   [[nodiscard]] const std::optional<attempt>& nearest_miss() const { return nearest_; }
 
 private:
-  using position = std::vector<unit>::const_iterator;
+  using position = std::vector<node_group>::const_iterator;
 
   /// How hard a list is worked at.
   struct effort {
-    int passes, draws;      // a choice must pass so many draws out of so many
-    std::size_t last_run;   // counted from the start, which bounds the time whatever the model
-    int most_misses;        // in a row
-    bool passes_last_straw; // whether to go on once the tolerance seems to be used up
+    int runs_per_choice = 1;   // each with another perturbation
+    int passes_needed = 1;     // of those
+    std::size_t run_limit = 0; // counted from the start, which bounds the time whatever the model
+    int most_failures_in_a_row = 0;
+    bool skips_any_failure = false; // even one that shows only that the tolerance is used up
   };
 
-  static constexpr effort for_heavy{1, 1, 40, 6, true};
+  static constexpr effort for_heavy() {
+    effort how;
+    how.run_limit = 40;
+    how.most_failures_in_a_row = 6;
+    how.skips_any_failure = true;
+    return how;
+  }
+
   /// The largest error is partly luck, and a search will find luck if it may. These nodes gain too
-  /// little for that.
-  static constexpr effort for_the_rest{3, 4, 64, 3, false};
+  /// little for that, so a choice must pass several runs.
+  static constexpr effort for_the_rest() {
+    effort how;
+    how.runs_per_choice = 4;
+    how.passes_needed = 3;
+    how.run_limit = 64;
+    how.most_failures_in_a_row = 3;
+    return how;
+  }
 
   [[nodiscard]] bool may_go_on() {
     const bool is_late = options_.time_limit && clock::now() - start_ >= *options_.time_limit;
     is_stopped_ = is_stopped_ || is_late ||
                   (options_.keep_searching &&
-                   !options_.keep_searching({attempts_, narrow_nodes(), best_.shape.nodes}));
+                   !options_.keep_searching({attempts_, narrow_nodes(), best_.pattern.nodes}));
     return !is_stopped_;
   }
 
-  /// Runs an outline until enough draws have passed or too many have failed, and gives the verdict
+  /// Runs a pattern until enough runs have passed or too many have failed, and gives the verdict
   /// on the last. Nothing if the search must end.
-  std::optional<verdict> judge(const outline& shape, const effort& how) {
-    for (int draw = 0, passes = 0;; ++draw) {
-      auto known = verdicts_.find({shape.rounds, draw});
+  std::optional<verdict> verdict_on(const rounding_pattern& pattern, const effort& how) {
+    for (int perturbation = 0, passes = 0;; ++perturbation) {
+      auto known = verdicts_.find({pattern.rounds, perturbation});
       if (known == verdicts_.end()) {
-        if (verdicts_.size() >= how.last_run || !may_go_on()) return std::nullopt;
-        attempts_ += draw == 0;
+        if (verdicts_.size() >= how.run_limit || !may_go_on()) return std::nullopt;
+        attempts_ += perturbation == 0;
         const auto run = [&](const tensor_list& sample) {
-          return board_.run(sample, shape.rounds, draw);
+          return simulation_.run(sample, pattern.rounds, perturbation);
         };
-        known = verdicts_.emplace(std::pair(shape.rounds, draw), exam_.judge(run)).first;
+        known = verdicts_.emplace(std::pair(pattern.rounds, perturbation), judge_.verdict_on(run))
+                    .first;
       }
       passes += known->second.passed;
-      const int failures = draw + 1 - passes;
-      if (passes == how.passes || failures > how.draws - how.passes) return known->second;
+      const int failures = perturbation + 1 - passes;
+      if (passes == how.passes_needed || failures > how.runs_per_choice - how.passes_needed)
+        return known->second;
     }
   }
 
-  /// Tries some more units, and admits them if they pass. Nothing if the search must end.
+  /// Tries some more groups, and accepts them if they pass. Nothing if the search must end.
   std::optional<attempt> try_with(position begin, position end, const effort& how) {
-    choice picked = found_.with_first(found_.admitted.size());
-    for (auto next = begin; next != end; ++next) next->admit_to(picked);
-    outline shape = outline_of(picked, studied_, keep_, options_.convert);
-    const auto result = shape.rounds == best_.shape.rounds ? best_.result : judge(shape, how);
+    choice picked = found_.with_first(found_.accepted.size());
+    for (auto next = begin; next != end; ++next) next->accept_in(picked);
+    rounding_pattern pattern = pattern_of(picked, tuned_);
+    const auto result =
+        pattern.rounds == best_.pattern.rounds ? best_.result : verdict_on(pattern, how);
     if (!result) return std::nullopt;
-    attempt tried{std::move(shape), *result};
+    attempt tried{std::move(pattern), *result};
     if (result->passed) {
-      found_.admitted.insert(found_.admitted.end(), begin, end);
+      found_.accepted.insert(found_.accepted.end(), begin, end);
       best_ = tried;
-    } else if (tried.shape.narrow_nodes != 0 &&
+    } else if (tried.pattern.narrow_nodes != 0 &&
                (!nearest_ || result->atol_needed < nearest_->result.atol_needed)) {
       nearest_ = tried;
     }
     return tried;
   }
 
-  /// Where a run of units that pass comes to its end.
+  /// Where a stretch of groups that pass comes to its end.
   struct boundary {
     position next;
     verdict with_next;
   };
 
-  /// Admits the longest run from `next` that passes, in steps that start at `step` units and
+  /// Accepts the longest stretch from `next` that passes, in steps that start at `step` groups and
   /// double until one fails. Nothing if the search must end.
-  std::optional<boundary> admit_run(position next, position last, std::ptrdiff_t step,
-                                    const effort& how) {
-    std::optional<position> bad; // the end of the shortest run that has failed
+  std::optional<boundary> accept_stretch(position next, position last, std::ptrdiff_t step,
+                                         const effort& how) {
+    std::optional<position> bad; // the end of the shortest stretch that has failed
     verdict failure;
     while ((step = bad ? (*bad - next) / 2 : std::min(step, last - next)) != 0) {
       const std::optional<attempt> tried = try_with(next, next + step, how);
@@ -164,45 +182,47 @@ private:
     return boundary{next, failure};
   }
 
-  /// Whether a failure is the fault of the unit that was added, and not only the last straw.
+  /// Whether a failure is the fault of the group that was added. If the error barely rose, it
+  /// was at the edge of the tolerance already.
   [[nodiscard]] bool is_to_blame(const verdict& failure) const {
     constexpr double telling_rise = 1.5;
-    return failure.noise > telling_rise * best_.result.noise ||
+    return failure.rms_error > telling_rise * best_.result.rms_error ||
            failure.atol_needed > telling_rise * best_.result.atol_needed;
   }
 
-  /// Admits what it can of a list, in order. Returns whether there is room for more.
-  bool admit(const std::vector<unit>& units, const effort& how) {
-    auto next = units.begin();
-    for (int misses = 0; next != units.end() && misses < how.most_misses; ++next) {
+  /// Accepts what it can of a list, in order. Returns whether there is room for more.
+  bool accept(const std::vector<node_group>& groups, const effort& how) {
+    auto next = groups.begin();
+    for (int misses = 0; next != groups.end() && misses < how.most_failures_in_a_row; ++next) {
       const auto begin = next;
-      // While nothing passes, the first unit alone shows soonest whether there is any hope.
-      auto found = narrow_nodes() == 0 ? admit_run(next, next + 1, 1, how) : boundary{next, {}};
+      // While nothing passes, the first group alone shows soonest whether there is any hope.
+      auto found =
+          narrow_nodes() == 0 ? accept_stretch(next, next + 1, 1, how) : boundary{next, {}};
       if (found && found->with_next.passed) {
-        found = admit_run(found->next, units.end(), misses == 0 ? units.end() - next : 1, how);
+        found =
+            accept_stretch(found->next, groups.end(), misses == 0 ? groups.end() - next : 1, how);
       }
       if (!found) return false;
       next = found->next;
       const bool is_blamed = is_to_blame(found->with_next);
-      if (next == units.end() || !(is_blamed || how.passes_last_straw)) break;
+      if (next == groups.end() || !(is_blamed || how.skips_any_failure)) break;
       next->refuse_in(found_.refused,
                       is_blamed ? reason{"error", "its rounding alone adds too much error"}
                                 : out_of_room());
       misses = next == begin ? misses + 1 : 1;
     }
-    const bool has_room = next == units.end();
-    for (; next != units.end(); ++next) next->refuse_in(found_.refused, out_of_room());
+    const bool has_room = next == groups.end();
+    for (; next != groups.end(); ++next) next->refuse_in(found_.refused, out_of_room());
     return has_room;
   }
 
-  const compute::planner& studied_;
-  const keep_rules& keep_;
-  switchboard& board_;
-  const examiner& exam_;
+  const subject& tuned_;
   const tune_options& options_;
+  simulator& simulation_;
+  const sample_judge& judge_;
   clock::time_point start_;
-  std::map<std::pair<std::vector<bool>, int>, verdict> verdicts_; // by roundings and draw
-  admission found_;
+  std::map<std::pair<std::vector<bool>, int>, verdict> verdicts_; // by roundings and perturbation
+  search_result found_;
   attempt best_;
   std::optional<attempt> first_, nearest_;
   std::size_t attempts_ = 0;

@@ -19,8 +19,9 @@ namespace fewbits::rewriter::detail::tuning {
 
 class sensitivity {
 public:
-  sensitivity(graph_index& index, const compute::wiring& wires, const switchboard& board)
-      : wires_(wires), board_(board), reach_(index.value_count()), costs_(wires.readings().size()) {
+  sensitivity(graph_index& index, const compute::wiring& wires, const simulator& simulation)
+      : wires_(wires), simulation_(simulation), reach_(index.value_count()),
+        costs_(wires.readings().size()) {
     walk_back(index.main(), 1);
   }
 
@@ -84,7 +85,7 @@ private:
       }
       for (const graph_scope* body : node.bodies) walk_back(*body, reach);
       for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
-        if (node.inputs[slot] == nullptr || compute::ignores_values({&node, slot})) continue;
+        if (node.inputs[slot] == nullptr || node.has(trait::ignores_values)) continue;
         add(*node.inputs[slot], &node, scope, slot, std::min(reach * gain(node, slot), ceiling));
       }
     }
@@ -95,7 +96,7 @@ private:
            std::size_t slot, double reach) {
     reach_[value.id] += reach;
     if (!compute::holds_float32(&value)) return;
-    const double error = relative_error(board_.loss_of(value));
+    const double error = relative_error(simulation_.loss_of(value));
     for (const std::size_t at : wires_.readers_of(value)) {
       const compute::reading& read = wires_.readings()[at];
       if (read.node == node && read.scope == &scope && read.slot == slot) {
@@ -107,21 +108,21 @@ private:
   /// The squared relative error of a node's result, as a multiple of that of one input.
   [[nodiscard]] double gain(const graph_node& node, std::size_t slot) const {
     if (node.output(0) == nullptr) return 1;
-    const conversion_loss in = board_.loss_of(*node.input(slot));
-    const conversion_loss out = board_.loss_of(*node.output(0));
+    const conversion_loss in = simulation_.loss_of(*node.input(slot));
+    const conversion_loss out = simulation_.loss_of(*node.output(0));
     if (in.count == 0 || out.squared_magnitude == 0) return 1;
     const double mean_square = in.squared_magnitude / static_cast<double>(in.count);
     const double share = mean_square * static_cast<double>(out.count) / out.squared_magnitude;
     const double terms = static_cast<double>(in.count) / static_cast<double>(out.count);
-    if (node.is("Exp Softmax")) return mean_square;
-    if (node.is("Concat ReduceSum")) return share * terms;
-    if (compute::sums_elements(node)) return share / terms;
-    const bool is_bias = slot == 2 && node.is("Conv ConvTranspose Gemm LayerNormalization");
-    return is_bias || node.is("Add Cos LogSoftmax Sin Sub Sum Where") ? share : 1;
+    if (node.is(op::Exp, op::Softmax)) return mean_square;
+    if (node.is(op::Concat, op::ReduceSum)) return share * terms;
+    if (node.has(trait::sums)) return share / terms;
+    const bool is_bias = slot == 2 && node.has(trait::adds_bias);
+    return is_bias || node.has(trait::passes_error) ? share : 1;
   }
 
   const compute::wiring& wires_;
-  const switchboard& board_;
+  const simulator& simulation_;
   std::vector<double> reach_; // by value: the gain from there to the outputs
   std::vector<double> costs_; // by reading
 };

@@ -1,11 +1,11 @@
-// Judges a choice of nodes by running it: on the switchboard, or as the model that it converts to.
+// A choice of nodes, the roundings that follow from it, and whether the outputs then pass.
 #pragma once
 
 #include <fewbits/onnx/compute/planner.hpp>
 #include <fewbits/onnx/interface/tune.hpp>
 #include <fewbits/onnx/run/difference.hpp>
 #include <fewbits/onnx/run/rounding.hpp>
-#include <fewbits/onnx/tune/switchboard.hpp>
+#include <fewbits/onnx/tune/simulator.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -22,21 +22,21 @@ constexpr double usable_share = 0.9;
 /// How a model did on all the samples.
 struct verdict {
   bool passed = true;
-  double noise = 0;       // the largest relative error of an output, by root mean square
+  double rms_error = 0;   // the largest relative error of an output, by root mean square
   double atol_needed = 0; // to pass, margin included
 };
 
 /// The samples, and what the float32 model makes of them.
-class examiner {
+class sample_judge {
 public:
-  examiner(std::vector<tensor_list> samples, switchboard& board, const tune_options& options)
+  sample_judge(std::vector<tensor_list> samples, simulator& simulation, const tune_options& options)
       : samples_(std::move(samples)), options_(options) {
-    for (const tensor_list& sample : samples_) expected_.push_back(board.measure(sample));
+    for (const tensor_list& sample : samples_) expected_.push_back(simulation.measure(sample));
   }
 
   /// `run(sample)` gives the outputs. `measured` receives the differences at the full tolerance.
   template <class Run>
-  verdict judge(const Run& run, std::vector<difference>* measured = nullptr) const {
+  verdict verdict_on(const Run& run, std::vector<difference>* measured = nullptr) const {
     const tolerance usable{usable_share * options_.allowed.rtol,
                            usable_share * options_.allowed.atol};
     std::vector<difference> totals;
@@ -50,7 +50,7 @@ public:
     }
     for (const difference& total : totals) {
       if (!options_.validate) found.passed = found.passed && total.is_within();
-      found.noise = std::max(found.noise, total.relative_error());
+      found.rms_error = std::max(found.rms_error, total.relative_error());
       found.atol_needed = std::max(found.atol_needed, total.atol_needed / usable_share);
     }
     return found;
@@ -69,8 +69,8 @@ struct choice {
   std::map<std::size_t, const graph_node*> narrowed;
 };
 
-/// What a choice comes to, once the planner has had its say.
-struct outline {
+/// Where values are rounded under a choice, once the planner has applied its rules.
+struct rounding_pattern {
   std::vector<bool> narrow; // by site
   std::vector<bool> rounds; // by reading
   std::size_t narrow_nodes = 0, nodes = 0;
@@ -78,10 +78,10 @@ struct outline {
 
 /// Whether a node's results are already rounded if its operands are.
 inline bool rounds_nothing(const graph_node& node) {
-  return node.bodies.empty() && !node.inputs.empty() && node.is(ops_that_round_nothing);
+  return node.bodies.empty() && !node.inputs.empty() && node.has(trait::rounds_nothing);
 }
 
-/// Marks as rounded what is so in any case, which gives choices with the same results one outline.
+/// Marks as rounded what is so in any case, which gives choices with the same results one pattern.
 inline void mark_rounded_already(const compute::wiring& wires, std::vector<bool>& rounds) {
   const auto is_rounded = [&rounds](std::size_t at) -> bool { return rounds[at]; };
   for (const compute::site& place : wires.sites()) {
@@ -95,18 +95,28 @@ inline void mark_rounded_already(const compute::wiring& wires, std::vector<bool>
   }
 }
 
-inline outline outline_of(const choice& picked, const compute::planner& studied, keep_rules keep,
-                          const convert_options& options) {
+/// The graph that is being tuned, and what the user has asked for.
+struct subject {
+  graph_index& index;
+  const compute::planner& studied;
+  const keep_rules& keep;
+  const tune_options& options;
+};
+
+inline rounding_pattern pattern_of(const choice& picked, const subject& tuned) {
+  const compute::planner& studied = tuned.studied;
+  keep_rules keep = tuned.keep;
   for (const auto& entry : picked.kept) keep.add(*entry.second.first);
   const compute::plan chosen = studied.make_plan(keep, [&](const graph_node& node) {
-    return picked.narrowed.count(node.id) != 0 || matches_any(options.narrow, label_of(node));
+    return picked.narrowed.count(node.id) != 0 ||
+           matches_any(tuned.options.convert.narrow, label_of(node));
   });
   value_set stored_narrow;
   for (const weight& next : studied.weights_under(chosen, keep)) {
     if (next.is_narrowed()) stored_narrow.add(next.value);
   }
   const compute::wiring& wires = studied.wires();
-  outline found;
+  rounding_pattern found;
   for (std::size_t id = 0; id < wires.sites().size(); ++id)
     found.narrow.push_back(chosen.is_narrow(id));
   for (const compute::reading& read : wires.readings()) {

@@ -1,11 +1,10 @@
-// Converts as much of a model to 16 bits as its samples allow.
+// Converts as much of a model to 16 bits as its samples allow. `tune`, at the end, has the steps.
 #pragma once
 
 #include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/interface/convert.hpp>
 #include <fewbits/onnx/run/session.hpp>
 #include <fewbits/onnx/tune/search.hpp>
-#include <fewbits/support/wording.hpp>
 
 #include <cmath>
 #include <cstddef>
@@ -16,6 +15,7 @@
 #include <vector>
 
 namespace fewbits::rewriter {
+
 namespace detail::tuning {
 
 /// A tolerance in two digits, rounded up.
@@ -28,8 +28,8 @@ inline std::string rounded_up(double number) {
   std::string advice;
   for (const auto* tried : {&done.nearest_miss(), &done.first()}) {
     if (!*tried || options.validate) continue;
-    const auto& [shape, result] = **tried;
-    const std::size_t count = shape.narrow_nodes;
+    const auto& [pattern, result] = **tried;
+    const std::size_t count = pattern.narrow_nodes;
     if (!std::isfinite(result.atol_needed) || result.atol_needed <= 0 || count == 0) continue;
     const std::string offer = text(control::atol, " ", rounded_up(result.atol_needed),
                                    " would allow ", counted(count, "node"));
@@ -42,149 +42,145 @@ inline std::string rounded_up(double number) {
                       : text("At this rtol, ", advice, "."));
 }
 
-/// One run of `tune`.
-class tuner {
-public:
-  tuner(const model& source, const std::vector<tensor_list>& samples, const tune_options& options)
-      : source_(source), options_(options), start_(search::clock::now()), working_(source),
-        index_(working_), keep_(checked(index_, options.convert), options.convert),
-        studied_(index_, options.convert, keep_),
-        board_(std::make_unique<switchboard>(index_, studied_.wires(), options.convert.to,
-                                             options.runtime)),
-        exam_(fitted(samples), *board_, options) {}
+/// Throws if nothing in 16 bits passes.
+inline search_result search_groups(const subject& tuned, simulator& simulation,
+                                   const sample_judge& judge, search::clock::time_point start,
+                                   tune_report& report) {
+  const rounding_pattern by_rules = pattern_of({}, tuned);
+  search looking(tuned, simulation, judge, start);
+  search_result found = looking.run(candidates(tuned, simulation, by_rules));
+  if (by_rules.narrow_nodes != 0 && looking.narrow_nodes() == 0 && !looking.is_stopped()) {
+    fail_hopeless(looking, tuned.options);
+  }
+  report.attempts = looking.attempts();
+  report.stopped_early = looking.is_stopped();
+  return found;
+}
 
-  std::pair<model, tune_report> run() && {
-    const admission found = search_for_units();
-    std::size_t count = found.admitted.size();
-    for (std::size_t steps = 1;; steps *= 2) {
-      model result = source_;
-      convert_as(found.with_first(count), result);
-      try {
-        verify(result);
-        return {std::move(result), std::move(report_)};
-      } catch (const error& failure) {
-        if (!is_listed(failure.findings().front().code, "runtime tolerance")) throw;
-        count = stepped_back(found, count, steps);
-        if (outline_for(found.with_first(count)).narrow_nodes == 0) throw;
-      }
+/// Converts just as a replay would, and then puts in the reasons that only the search knows.
+inline model convert_as(const choice& picked, model source, const tune_options& options,
+                        tune_report& report) {
+  convert_options& replay = report.replay = options.convert;
+  std::map<std::string, reason> reasons;
+  for (const auto& entry : picked.kept) {
+    const auto& [node, why] = entry.second;
+    replay.keep.push_back(glob_for(label_of(*node)));
+    reasons.emplace(label_of(*node), why);
+  }
+  for (const auto& entry : picked.narrowed) {
+    replay.narrow.push_back(glob_for(label_of(*entry.second)));
+  }
+  report.conversion = convert(source, replay);
+  replay.work = {};
+  if (report.stopped_early) {
+    report.conversion.warnings.push_back(
+        {severity::warning, "stopped", "the search was stopped before its end",
+         "The model passes, but more time may put more of it in 16 bits."});
+  }
+  for (node_report& node : report.conversion.nodes) {
+    const auto found = reasons.find(node.name);
+    if (node.left && found != reasons.end()) node.left = found->second;
+  }
+  for (weight_report& next : report.conversion.weights) {
+    if (next.left && next.left->code == kept_by_user().code) {
+      next.left->text = "a node that is kept reads it";
     }
   }
+  return source;
+}
 
-private:
-  static graph_index& checked(graph_index& index, const convert_options& options) {
-    require_valid(index);
-    if (options.freeze_inputs && index.skeleton().ir_version() >= first_ir_with_defaults) {
-      freeze_inputs(index, index.main());
-    }
-    return index;
-  }
-
-  [[nodiscard]] std::vector<tensor_list> fitted(std::vector<tensor_list> samples) const {
-    const model_interface expected(working_.skeleton);
-    for (tensor_list& sample : samples) sample = expected.fit(std::move(sample));
-    return samples;
-  }
-
-  [[nodiscard]] outline outline_for(const choice& picked) const {
-    return outline_of(picked, studied_, keep_, options_.convert);
-  }
-
-  admission search_for_units() {
-    const outline by_rules = outline_for({});
-    search looking(studied_, keep_, *board_, exam_, options_, start_);
-    admission found =
-        looking.run(candidates(index_, studied_, keep_, *board_, by_rules, options_.convert.to));
-    if (by_rules.narrow_nodes != 0 && looking.narrow_nodes() == 0 && !looking.is_stopped()) {
-      fail_hopeless(looking, options_);
-    }
-    report_.attempts = looking.attempts();
-    report_.stopped_early = looking.is_stopped();
-    board_.reset(); // its memory is needed for the next session
-    return found;
-  }
-
-  /// Takes back the latest units. One that changes no rounding does not count as a step.
-  [[nodiscard]] std::size_t stepped_back(const admission& found, std::size_t count,
-                                         std::size_t steps) const {
-    std::vector<bool> rounds = outline_for(found.with_first(count)).rounds;
-    while (count != 0 && steps != 0) {
-      std::vector<bool> fewer = outline_for(found.with_first(--count)).rounds;
-      steps -= fewer != rounds;
-      rounds = std::move(fewer);
-    }
-    return count;
-  }
-
-  /// Converts just as a replay would, and then puts in the reasons that only the search knows.
-  void convert_as(const choice& picked, model& result) {
-    convert_options& replay = report_.replay = options_.convert;
-    std::map<std::string, reason> reasons;
-    for (const auto& entry : picked.kept) {
-      const auto& [node, why] = entry.second;
-      replay.keep.push_back(glob_for(label_of(*node)));
-      reasons.emplace(label_of(*node), why);
-    }
-    for (const auto& entry : picked.narrowed) {
-      replay.narrow.push_back(glob_for(label_of(*entry.second)));
-    }
-    report_.conversion = convert(result, replay);
-    replay.work = {};
-    if (report_.stopped_early) {
-      report_.conversion.warnings.push_back(
-          {severity::warning, "stopped", "the search was stopped before its end",
-           "The model passes, but more time may put more of it in 16 bits."});
-    }
-    for (node_report& node : report_.conversion.nodes) {
-      const auto found = reasons.find(node.name);
-      if (node.left && found != reasons.end()) node.left = found->second;
-    }
-    for (weight_report& next : report_.conversion.weights) {
-      if (next.left && next.left->code == "kept") next.left->text = "a node that is kept reads it";
+/// Runs the converted model itself, whose sums may come out a little differently. Returns how far
+/// its outputs are off, and throws if that is too far.
+inline std::vector<difference> verify(const model& result, const sample_judge& judge,
+                                      const tune_options& options) {
+  session_options how{options.runtime};
+  std::vector<difference> outputs;
+  bool rounds_truly = false;
+  {
+    const session loaded(result, how);
+    rounds_truly = loaded.rounds_truly();
+    const auto run = [&loaded](const tensor_list& sample) { return loaded.run(sample); };
+    if (!judge.verdict_on(run, &outputs).passed) {
+      fail("tolerance", "the converted model fails on provider " + quote(how.runtime.provider),
+           "Allow more error, and make sure that the model draws no random numbers.");
     }
   }
-
-  /// Runs the converted model itself, whose sums may come out a little differently.
-  void verify(const model& result) {
-    session_options how{options_.runtime};
-    bool rounds_truly = false;
-    {
-      const session loaded(result, how);
-      rounds_truly = loaded.rounds_truly();
-      report_.outputs.clear();
-      const auto run = [&loaded](const tensor_list& sample) { return loaded.run(sample); };
-      if (!exam_.judge(run, &report_.outputs).passed) {
-        fail("tolerance", "the converted model fails on provider " + quote(how.runtime.provider),
-             "Allow more error, and make sure that the model draws no random numbers.");
-      }
-    }
-    // True rounding turns the optimiser off, and users will load the model with it on.
-    how.true_rounding = false;
-    if (rounds_truly && options_.convert.to == dtype::float16)
-      static_cast<void>(session(result, how));
+  // True rounding turns the optimiser off, and users will load the model with it on.
+  how.true_rounding = false;
+  if (rounds_truly && options.convert.to == dtype::float16) {
+    static_cast<void>(session(result, how));
   }
+  return outputs;
+}
 
-  const model& source_;
-  const tune_options& options_;
-  search::clock::time_point start_;
-  model working_;
-  graph_index index_;
-  keep_rules keep_;
-  compute::planner studied_;
-  std::unique_ptr<switchboard> board_;
-  examiner exam_;
-  tune_report report_;
-};
+/// How many of the first `count` groups are left once the latest `steps` are taken back. One that
+/// changes no rounding does not count as a step.
+inline std::size_t step_back(const subject& tuned, const search_result& found, std::size_t count,
+                             std::size_t steps) {
+  std::vector<bool> rounds = pattern_of(found.with_first(count), tuned).rounds;
+  while (count != 0 && steps != 0) {
+    std::vector<bool> fewer = pattern_of(found.with_first(--count), tuned).rounds;
+    steps -= fewer != rounds;
+    rounds = std::move(fewer);
+  }
+  return count;
+}
+
+/// Converts the model as the search says. While that fails, it takes back ever more groups.
+inline model convert_and_verify(const model& source, const subject& tuned,
+                                const search_result& found, const sample_judge& judge,
+                                tune_report& report) {
+  std::size_t count = found.accepted.size();
+  for (std::size_t steps = 1;; steps *= 2) {
+    model result = convert_as(found.with_first(count), source, tuned.options, report);
+    try {
+      report.outputs = verify(result, judge, tuned.options);
+      return result;
+    } catch (const error& failure) {
+      if (!is_listed(failure.findings().front().code, "runtime tolerance")) throw;
+      count = step_back(tuned, found, count, steps);
+      if (pattern_of(found.with_first(count), tuned).narrow_nodes == 0) throw;
+    }
+  }
+}
 
 } // namespace detail::tuning
 
 FEWBITS_API tune_report tune(model& source, const std::vector<tensor_list>& samples,
                              tune_options options) {
+  using namespace detail;
+  using namespace detail::tuning;
   options.convert.compute = true;
   validate(options.convert);
-  if (samples.empty()) detail::fail("usage", "there is no sample to tune on", "Give at least one.");
-  auto [result, report] = detail::tuning::tuner(source, samples, options).run();
-  source = std::move(result);
-  return std::move(report);
+  if (samples.empty()) fail("usage", "there is no sample to tune on", "Give at least one.");
+  const auto start = search::clock::now();
+
+  // 1. Study a copy of the graph, as `convert` does.
+  model copy = source;
+  graph_index index(copy);
+  require_valid(index);
+  if (options.convert.freeze_inputs) freeze_defaults(index);
+  keep_rules keep(index, options.convert);
+  const compute::planner studied(index, options.convert,
+                                 compute::study(index, options.convert, keep));
+  const subject tuned{index, studied, keep, options};
+
+  // 2. Run the samples in float32, for the outputs to expect and the size of every value.
+  auto simulation =
+      std::make_unique<simulator>(index, studied.wires(), options.convert.to, options.runtime);
+  const model_interface expected(copy.skeleton);
+  std::vector<tensor_list> fitted = samples;
+  for (tensor_list& sample : fitted) sample = expected.fit(std::move(sample));
+  const sample_judge judge(std::move(fitted), *simulation, options);
+
+  // 3. Order the nodes by the error that each should add, and simulate more and more in 16 bits.
+  tune_report report;
+  const search_result found = search_groups(tuned, *simulation, judge, start, report);
+  simulation.reset(); // its memory is needed for the next session
+
+  // 4. Convert in earnest, and run the result.
+  source = convert_and_verify(source, tuned, found, judge, report);
+  return report;
 }
 
 } // namespace fewbits::rewriter

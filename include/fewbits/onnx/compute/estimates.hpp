@@ -14,13 +14,14 @@
 
 namespace fewbits::rewriter::detail::compute {
 
-class survey {
+class value_estimates {
 public:
   /// The weights must have been measured.
-  survey(graph_index& index, const std::vector<weight>& weights, const convert_options& options)
+  value_estimates(graph_index& index, const std::vector<weight>& weights,
+                  const convert_options& options)
       : options_(options), range_(options.to), borders_(index),
         reduced_(values_to_be_reduced(index)), estimates_(index.value_count(), ordinary_data),
-        is_troubled_(index.node_count()) {
+        has_extreme_attribute_(index.node_count()) {
     for (const graph_value* value : index.values()) {
       if (const auto tensor = stored_tensor(*value)) estimates_[value->id] = of_tensor(*tensor);
     }
@@ -41,7 +42,7 @@ public:
 
   /// Whether one of a node's attributes is a number that is out of range.
   [[nodiscard]] bool has_extreme_attribute(const graph_node& node) const {
-    return is_troubled_[node.id];
+    return has_extreme_attribute_[node.id];
   }
 
 private:
@@ -86,7 +87,7 @@ private:
       if (!range_.holds(found.most)) found.risk = hazard::scaled;
     }
     if (damage_in(loss, options_.to)) found.risk = hazard::scaled;
-    // The user has said what is to become of such values.
+    // With a saturation policy, the user has accepted whatever happens to a weight out of range.
     if (options_.saturation) found = {origin::constants, hazard::none, 1, 1, found.is_matrix};
     if (found.is_out_of_range()) found.cause = next.value;
   }
@@ -104,12 +105,12 @@ private:
       }
       const bool makes_floats =
           std::any_of(node->outputs.begin(), node->outputs.end(), holds_floats);
-      if (!makes_floats || node->is("Constant")) continue;
+      if (!makes_floats || node->is(op::Constant)) continue;
       const estimate result = node->bodies.empty() ? derive(*node) : ordinary_data;
       for (const graph_value* output : node->outputs) {
         if (output == nullptr) continue;
         // The mean and the inverse deviation that a normalisation can also return.
-        const bool is_statistic = fixed_output_type(*node->proto, output->producer_slot) != 0;
+        const bool is_statistic = fixed_output_type(*node, output->producer_slot) != 0;
         estimates_[output->id] = is_statistic ? estimate{origin::data, hazard::statistic} : result;
         if (!node->bodies.empty()) cross(*output);
       }
@@ -129,7 +130,7 @@ private:
     const onnx::AttributeProto* given = find_attribute(*node.proto, name);
     if (given == nullptr) return {};
     const estimate found = given->has_t() ? of_tensor(given->t()) : of_numbers({given->f()});
-    if (found.is_out_of_range()) is_troubled_[node.id] = true;
+    if (found.is_out_of_range()) has_extreme_attribute_[node.id] = true;
     return found;
   }
 
@@ -143,34 +144,35 @@ private:
   }
 
   estimate derive(graph_node& node) {
-    if (node.is("ConstantOfShape")) return of_attribute(node, "value");
-    if (node.is("Range")) return any_count;
-    if (node.is("EyeLike SequenceEmpty")) return {};
-    if (node.is("Cast") && !holds_floats(node.input(0))) return of_whole_numbers(*node.input(0));
+    if (node.is(op::ConstantOfShape)) return of_attribute(node, "value");
+    if (node.is(op::Range)) return any_count;
+    if (node.is(op::EyeLike, op::SequenceEmpty)) return {};
+    if (node.is(op::Cast) && !holds_floats(node.input(0))) return of_whole_numbers(*node.input(0));
 
     std::vector<estimate> operands;
     for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
       const graph_value* const input = node.inputs[slot];
-      if (holds_floats(input) && !is_setting({&node, slot}) && !ignores_values({&node, slot})) {
+      if (holds_floats(input) && !is_setting({&node, slot}) && !node.has(trait::ignores_values)) {
         operands.push_back(estimates_[input->id]);
-      } else if (node.is("Pow") && input != nullptr) {
+      } else if (node.is(op::Pow) && input != nullptr) {
         operands.push_back(of_whole_numbers(*input));
-      } else if (node.is("Clip")) {
+      } else if (node.is(op::Clip)) {
         operands.emplace_back();
       }
     }
     if (operands.empty() || is_quantized_op(node) || !is_understood(node)) return ordinary_data;
     // Early opsets have attributes where later ones have inputs.
-    if (node.is("Pad") && node.inputs.size() == 1) operands.push_back(of_attribute(node, "value"));
-    if (node.is("Clip") && node.inputs.size() == 1) {
+    if (node.is(op::Pad) && node.inputs.size() == 1)
+      operands.push_back(of_attribute(node, "value"));
+    if (node.is(op::Clip) && node.inputs.size() == 1) {
       operands.insert(operands.end(), {of_attribute(node, "min"), of_attribute(node, "max")});
     }
-    if (is_heavy(node) && operands.size() >= 2) {
+    if (node.has(trait::heavy) && operands.size() >= 2) {
       const estimate factor = of_attribute(node, "alpha");
       if (factor.is_out_of_range()) operands[1] = factor;
     }
-    // Looking up an embedding, or setting out from one of a few classes.
-    if (node.is("OneHot") || (node.is("Gather GatherND") && operands.front().is_matrix)) {
+    // An embedding is data though its table is constant, and so is a one-hot vector.
+    if (node.is(op::OneHot) || (node.is(op::Gather, op::GatherND) && operands.front().is_matrix)) {
       operands.front().from = origin::data;
     }
     return derivation(node, std::move(operands), range_).run(reduced_.has(node.output(0)));
@@ -180,8 +182,8 @@ private:
   safe_range range_;
   border_crossings borders_;
   value_set reduced_;
-  std::vector<estimate> estimates_; // by value
-  std::vector<bool> is_troubled_;   // by node
+  std::vector<estimate> estimates_;         // by value
+  std::vector<bool> has_extreme_attribute_; // by node
   bool is_settled_ = false;
 };
 

@@ -1,8 +1,8 @@
-// One session that can stand for any plan.
+// One session that can simulate any plan.
 //
-// The graph stays in float32, and each reading of a value goes through a tap: an operator of our
-// own that copies the value or rounds it to 16 bits, as a switch says. So an attempt costs one run,
-// where converting the model and loading it again would cost many times that.
+// The graph stays in float32, and each reading of a value goes through a MaybeRound: an operator of
+// our own that copies the value or rounds it to 16 bits, as a flag says. So an attempt costs one
+// run, where converting the model and loading it again would cost many times that.
 #pragma once
 
 #include <fewbits/onnx/compute/rewrite.hpp>
@@ -20,24 +20,24 @@
 
 namespace fewbits::rewriter::detail::tuning {
 
-constexpr const char* tap_domain = "fewbits";
+constexpr const char* own_domain = "fewbits";
 
-/// The taps of one session, as a custom operator of ONNX Runtime.
-class taps : OrtCustomOp {
+/// The MaybeRound nodes of one session, as a custom operator of ONNX Runtime.
+class rounding_operator : OrtCustomOp {
 public:
   std::vector<bool> rounds;            // by reading
   std::vector<bool> is_sum;            // by reading: whether a heavy operator made the value
-  float nudge = 1;                     // what such values are multiplied by before they are rounded
+  float sum_factor = 1;                // what such values are multiplied by before they are rounded
   std::vector<bool> measures;          // by reading
   std::vector<conversion_loss> losses; // by reading: what rounding would have cost
 
-  taps(const ort_library& ort, dtype to, std::size_t count)
+  rounding_operator(const ort_library& ort, dtype to, std::size_t count)
       : OrtCustomOp{}, rounds(count), is_sum(count), measures(count), losses(count), ort_(ort),
         to_(to), limit_(overflow_limit(to)),
         domain_(
-            ort.make(ort.api().ReleaseCustomOpDomain, ort.api().CreateCustomOpDomain, tap_domain)) {
+            ort.make(ort.api().ReleaseCustomOpDomain, ort.api().CreateCustomOpDomain, own_domain)) {
     version = ort_library::api_version;
-    GetName = [](const OrtCustomOp*) { return "Tap"; };
+    GetName = [](const OrtCustomOp*) { return "MaybeRound"; };
     GetExecutionProviderType = [](const OrtCustomOp*) -> const char* { return nullptr; };
     GetInputTypeCount = GetOutputTypeCount = [](const OrtCustomOp*) { return std::size_t{1}; };
     GetInputType = GetOutputType = [](const OrtCustomOp*, std::size_t) {
@@ -49,29 +49,29 @@ public:
     GetInputMemoryType = [](const OrtCustomOp*, std::size_t) { return OrtMemTypeDefault; };
     CreateKernel = [](const OrtCustomOp* self, const OrtApi* api,
                       const OrtKernelInfo* info) -> void* {
-      taps& owner = *static_cast<const taps*>(self)->self_;
+      rounding_operator& owner = *static_cast<const rounding_operator*>(self)->self_;
       const auto number =
           owner.ort_.get<std::int64_t>(api->KernelInfoGetAttribute_int64, info, "reading");
       return new kernel{owner, static_cast<std::size_t>(number)};
     };
     KernelCompute = [](void* made, OrtKernelContext* context) {
-      const kernel& tap = *static_cast<kernel*>(made);
-      tap.owner.compute(tap.reading, context);
+      const kernel& node = *static_cast<kernel*>(made);
+      node.owner.compute(node.reading, context);
     };
     KernelDestroy = [](void* made) { delete static_cast<kernel*>(made); };
     ort.check(ort.api().CustomOpDomain_Add(domain_.get(), this));
   }
-  taps(const taps&) = delete;
-  taps& operator=(const taps&) = delete;
-  taps(taps&&) = delete;
-  taps& operator=(taps&&) = delete;
-  ~taps() = default;
+  rounding_operator(const rounding_operator&) = delete;
+  rounding_operator& operator=(const rounding_operator&) = delete;
+  rounding_operator(rounding_operator&&) = delete;
+  rounding_operator& operator=(rounding_operator&&) = delete;
+  ~rounding_operator() = default;
 
   [[nodiscard]] OrtCustomOpDomain* domain() const { return domain_.get(); }
 
 private:
   struct kernel {
-    taps& owner;
+    rounding_operator& owner;
     std::size_t reading;
   };
 
@@ -98,8 +98,9 @@ private:
     for (std::size_t at = 0; at < count; at += narrow.size()) {
       const std::size_t size = std::min(narrow.size(), count - at);
       const float* exact = source + at;
-      if (rounds[reading] && is_sum[reading] && nudge != 1) {
-        std::transform(exact, exact + size, target + at, [by = nudge](float x) { return x * by; });
+      if (rounds[reading] && is_sum[reading] && sum_factor != 1) {
+        std::transform(exact, exact + size, target + at,
+                       [by = sum_factor](float x) { return x * by; });
         exact = target + at;
       }
       if (rounds[reading] || measures[reading]) {
@@ -112,35 +113,37 @@ private:
     }
   }
 
-  taps* self_ = this; // the runtime hands the operator back as const
+  rounding_operator* self_ = this; // the runtime hands the operator back as const
   const ort_library& ort_;
   dtype to_;
   float limit_;
   ort_owned<OrtCustomOpDomain> domain_;
 };
 
-class switchboard {
+class simulator {
 public:
   /// The index is left as it was.
-  switchboard(graph_index& index, const compute::wiring& wires, dtype to, runtime_options runtime)
-      : wires_(wires), taps_(ort_library::at(runtime.library), to, wires.readings().size()),
-        session_(tapped(index), on_cpu(std::move(runtime)), false, taps_.domain()) {}
+  simulator(graph_index& index, const compute::wiring& wires, dtype to, runtime_options runtime)
+      : wires_(wires), rounding_(ort_library::at(runtime.library), to, wires.readings().size()),
+        session_(with_rounding(index), on_cpu(std::move(runtime)), false, rounding_.domain()) {}
 
   /// Runs the model in float32. What rounding would cost each value is added to `loss_of`.
   [[nodiscard]] tensor_list measure(const tensor_list& sample) {
-    for (const auto& [value, reading] : first_tap_) taps_.measures[reading] = true;
-    tensor_list outputs = run(sample, std::vector<bool>(taps_.rounds.size()));
-    taps_.measures.assign(taps_.measures.size(), false);
+    for (const auto& [value, reading] : first_reading_) rounding_.measures[reading] = true;
+    tensor_list outputs = run(sample, std::vector<bool>(rounding_.rounds.size()));
+    rounding_.measures.assign(rounding_.measures.size(), false);
     return outputs;
   }
 
-  /// Runs the model with some of the readings rounded. Each `draw` but 0 moves the result of every
-  /// heavy operator by a few float32 steps, as summing in another order would. A few values then
-  /// round the other way, and from there on the errors are as good as new.
+  /// Runs the model with some of the readings rounded. Each `perturbation` but 0 moves the result
+  /// of every heavy operator by a few float32 steps, as summing in another order would. A few
+  /// values then round the other way, and from there on the errors are independent of those in the
+  /// first run.
   [[nodiscard]] tensor_list run(const tensor_list& sample, const std::vector<bool>& rounds,
-                                int draw = 0) {
-    taps_.nudge = 1 + static_cast<float>(draw % 2 == 0 ? draw : -draw) * 0x1p-22F;
-    taps_.rounds = rounds;
+                                int perturbation = 0) {
+    rounding_.sum_factor =
+        1 + static_cast<float>(perturbation % 2 == 0 ? perturbation : -perturbation) * 0x1p-22F;
+    rounding_.rounds = rounds;
     tensor_list outputs = session_.run(sample);
     for (onnx::TensorProto& output : outputs) {
       const auto found = output_names_.find(output.name());
@@ -151,8 +154,8 @@ public:
 
   /// It has a count of 0 for a value that no sample has reached.
   [[nodiscard]] conversion_loss loss_of(const graph_value& value) const {
-    const auto found = first_tap_.find(&value);
-    return found != first_tap_.end() ? taps_.losses[found->second] : conversion_loss{};
+    const auto found = first_reading_.find(&value);
+    return found != first_reading_.end() ? rounding_.losses[found->second] : conversion_loss{};
   }
 
 private:
@@ -161,8 +164,8 @@ private:
     return runtime;
   }
 
-  /// A copy of the model with its taps.
-  model tapped(graph_index& index) {
+  /// A copy of the model with a MaybeRound on each reading.
+  model with_rounding(graph_index& index) {
     const auto connect = [](const compute::reading& read, graph_value& value) {
       read.node != nullptr ? graph_index::set_input(*read.node, read.slot, &value)
                            : compute::set_graph_output(*read.scope, read.slot, value);
@@ -171,36 +174,37 @@ private:
     for (std::size_t at = 0; at < wires_.readings().size(); ++at) {
       const compute::reading& read = wires_.readings()[at];
       if (!read.value->type.has_tensor_type() ||
-          (read.node != nullptr && compute::ignores_values({read.node, read.slot}))) {
+          (read.node != nullptr && read.node->has(trait::ignores_values))) {
         continue;
       }
-      graph_value* const tap =
-          builder(index, *read.scope, read.value->name)
-              .emit("Tap", {read.value}, {attribute("reading", static_cast<std::int64_t>(at))});
-      tap->producer->proto->set_domain(tap_domain);
-      connect(read, *tap);
-      added.emplace_back(&read, tap);
-      first_tap_.emplace(read.value, at);
-      taps_.is_sum[at] = read.value->producer != nullptr && is_heavy(*read.value->producer);
+      graph_value* const rounded = builder(index, *read.scope, read.value->name)
+                                       .emit("MaybeRound", {read.value},
+                                             {attribute("reading", static_cast<std::int64_t>(at))});
+      rounded->producer->proto->set_domain(own_domain);
+      connect(read, *rounded);
+      added.emplace_back(&read, rounded);
+      first_reading_.emplace(read.value, at);
+      rounding_.is_sum[at] =
+          read.value->producer != nullptr && read.value->producer->has(trait::heavy);
       if (read.node == nullptr && read.scope->is_main())
-        output_names_[tap->name] = read.value->name;
+        output_names_[rounded->name] = read.value->name;
     }
     index.commit();
     model copy = index.source();
-    set_opset(copy.skeleton, tap_domain, 1);
-    for (const auto& [read, tap] : added) {
+    set_opset(copy.skeleton, own_domain, 1);
+    for (const auto& [read, rounded] : added) {
       connect(*read, *read->value);
-      index.remove(*tap->producer);
-      index.remove(*tap);
+      index.remove(*rounded->producer);
+      index.remove(*rounded);
     }
     index.commit();
     return copy;
   }
 
   const compute::wiring& wires_;
-  std::map<const graph_value*, std::size_t> first_tap_;
-  std::map<std::string, std::string> output_names_; // by the names of their taps
-  taps taps_;
+  std::map<const graph_value*, std::size_t> first_reading_;
+  std::map<std::string, std::string> output_names_; // by the names that they have once rounded
+  rounding_operator rounding_;
   ort_session session_;
 };
 
