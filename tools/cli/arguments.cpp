@@ -1,5 +1,7 @@
 #include "arguments.hpp"
 
+#include <fewbits/files/transaction.hpp>
+
 #include <algorithm>
 #include <charconv>
 #include <cstddef>
@@ -139,7 +141,7 @@ bool report_argument::start(std::string title, const std::vector<std::string>& f
                             const std::vector<const rw::model*>& models) {
   if (!path) return false;
   page.title = std::move(title);
-  rw::detail::require_page_path(*path);
+  rw::detail::require_replaceable(*path, rw::detail::example_page_name);
   for (const rw::model* model : models) model->origin.require_spared_by(*path);
   const auto place_of = [](const std::string& file) {
     std::error_code ignored;

@@ -35,8 +35,8 @@ struct mx_scales {
   static constexpr scaling_op narrowing = scaling_op::multiply;
 
   template <class Source>
-  static void choose(Source source, std::size_t count, const float* largest,
-                                    stored* scales, const grid& values, scale_rule rule) noexcept {
+  static void choose(Source source, std::size_t count, const float* largest, stored* scales,
+                     const grid& values, scale_rule rule) noexcept {
     // A larger scale still has a coarser grid, and a smaller one clips by half.
     static constexpr float same_or_double[candidate_count] = {1, 2, 2, 2, 2, 2, 2, 2,
                                                               2, 2, 2, 2, 2, 2, 2, 2};
@@ -58,8 +58,7 @@ struct mx_scales {
 
   /// The reciprocals, which are exact.
   template <class Float>
-  static void to_narrow(const stored* scales, Float* factors,
-                                       std::size_t blocks) noexcept {
+  static void to_narrow(const stored* scales, Float* factors, std::size_t blocks) noexcept {
     for (std::size_t b = 0; b != blocks; ++b) factors[b] = power(254 - scales[b].bits());
   }
 
@@ -95,7 +94,7 @@ struct nvfp4_scales {
 
   template <class Source>
   void choose(Source source, std::size_t count, const float* largest, stored* scales,
-                             const grid& values, scale_rule rule) const noexcept {
+              const grid& values, scale_rule rule) const noexcept {
     const std::size_t blocks = run_count(count, block);
     // This policy turns an infinity into the NaN that its block should get.
     convert_scaled<saturation::keep_inf>(largest, scales, blocks, values.highest * tensor_scale);
@@ -109,21 +108,19 @@ struct nvfp4_scales {
   }
 
   template <class Float>
-  void to_restore(const stored* scales, Float* factors,
-                                 std::size_t blocks) const noexcept {
+  void to_restore(const stored* scales, Float* factors, std::size_t blocks) const noexcept {
     restore_scaled(scales, factors, blocks, tensor_scale);
   }
 
   template <class Float>
-  void to_narrow(const stored* scales, Float* factors,
-                                std::size_t blocks) const noexcept {
+  void to_narrow(const stored* scales, Float* factors, std::size_t blocks) const noexcept {
     to_restore(scales, factors, blocks);
   }
 
 private:
   template <class Source>
   stored by_rule(Source source, const group& where, float largest, stored nearest,
-                                const grid& values, scale_rule rule) const noexcept {
+                 const grid& values, scale_rule rule) const noexcept {
     static constexpr e4m3fn_values table;
     constexpr std::size_t last = table.count - 1;
     const std::size_t code = larger<std::size_t>(nearest.bits() & 0x7f, 1);
@@ -134,8 +131,8 @@ private:
     if (!is_searchable(tensor_scale, values)) return nearest;
     // The codes from 4 below the nearest, which clips by a third, to more than its double.
     const std::size_t first = smaller(larger<std::size_t>(code, 5) - 4, last + 1 - candidate_count);
-    return from_code<stored>(first +
-                             best_candidate(source, where, values, {tensor_scale, table.of + first}));
+    return from_code<stored>(
+        first + best_candidate(source, where, values, {tensor_scale, table.of + first}));
   }
 };
 

@@ -95,7 +95,7 @@ FEWBITS_INLINE words<Isa> round_to_integer(const words<Isa>& x) noexcept {
   const words<Isa> bounded = clipped(x, magnitude, values) | (x & float_sign);
   // Near 1.5 * 2^23 a float's last bit is worth 1, so the sum ends in the two's complement.
   const words<Isa> sum = Isa::subtract(bounded, words<Isa>(code_of(-0x1.8p23F)));
-  return if_greater(magnitude, float_infinity, 0, sum & ((1U << integer_bits<To>) - 1));
+  return if_greater(magnitude, float_infinity, 0, sum & ((1U << integer_bits<To>)-1));
 }
 
 } // namespace fewbits::detail
