@@ -36,6 +36,8 @@ def main() -> None:
     jobs: dict[Path, list[str]] = {}
     for folder in ("tools", "tests", "bench", "examples"):
         for source in sorted((ROOT / folder).rglob("*.cpp")):
+            if source.parent.name == "released":
+                continue
             if source in units:
                 jobs[units[source]] = [f"-p={build}"]
             elif source.parent.name == "peers":

@@ -4,6 +4,7 @@
 #include "../helpers.hpp"
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -41,29 +42,33 @@ inline rw::model tidied(rw::model model) {
   return edit.result();
 }
 
-/// Checks, inspects, edits, converts and saves whatever is in `bytes`. Returns whether it got to
-/// the end. A model may be refused, but what is written must load and be valid.
-inline bool exercise(const std::string& bytes, const scratch_folder& folder) {
+/// Checks, inspects, edits, converts and saves whatever is in `bytes`. Returns why the model was
+/// refused, if it was. Throws if a rewrite turns a valid model into one that is not, whether that
+/// is noticed before it is written or after.
+inline std::optional<rw::finding> exercise(const std::string& bytes, const scratch_folder& folder) {
   const fs::path input = folder.write("in.onnx", bytes);
   if (!fs::exists(folder.path / "w.bin")) {
     static_cast<void>(folder.write("w.bin", weight("w", 64, 64).raw_data()));
   }
   const scratch_folder output;
+  bool was_valid = false;
   try {
     rw::model model = rw::load(input);
     auto [convert, save] = options_for(model);
     rw::check(model, {static_cast<rw::runtime>(bytes.size() % 3)});
+    was_valid = !rw::has_errors(rw::check(model));
     rw::inspect(model);
     if (model.skeleton.model_version() % 7 == 0) model = tidied(std::move(model));
     rw::convert(model, convert);
     rw::save(std::move(model), output.path / "out.onnx", save);
-  } catch (const rw::error&) {
+  } catch (const rw::error& failure) {
     if (output.file_count() != 0) throw std::logic_error("a refused model left a file behind");
-    return false;
+    if (was_valid && dynamic_cast<const rw::detail::invalid_result*>(&failure) != nullptr) throw;
+    return failure.findings().front();
   }
   rw::model written = rw::load(output.path / "out.onnx");
   rw::detail::require_valid_result(written);
-  return true;
+  return std::nullopt;
 }
 
 } // namespace fewbits::test
