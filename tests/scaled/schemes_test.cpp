@@ -59,7 +59,7 @@ quantized round_trip(const std::vector<T>& values, const scheme& held, const Gro
   REQUIRE(quantize(values.data(), dtype_of<T>, q.elements.data(), q.scales.data(), held, groups,
                    {rule, saturation::finite, of_tensor}));
   REQUIRE(dequantize(q.elements.data(), q.scales.data(), held, q.restored.data(), dtype::float32,
-groups, of_tensor));
+                     groups, of_tensor));
   return q;
 }
 
@@ -75,12 +75,14 @@ double squared_error(const std::vector<float>& a, const std::vector<float>& b, s
 }
 
 /// Scale number `index`, and what it would be one step lower.
-std::pair<double, double> scale_and_next_lower(quantized& q, const scheme& held, std::size_t index) {
+std::pair<double, double> scale_and_next_lower(quantized& q, const scheme& held,
+                                               std::size_t index) {
   if (held.scales == scale_format::float32) {
     return {q.scales_as()[index], q.scales_as()[index] * (1 - 0x1p-21)};
   }
   const std::uint8_t code = q.scales[index];
-  if (held.scales == scale_format::mx) return {std::ldexp(1, code - 127), std::ldexp(1, code - 128)};
+  if (held.scales == scale_format::mx)
+    return {std::ldexp(1, code - 127), std::ldexp(1, code - 128)};
   const oracle& e4m3 = oracle::of<float8_e4m3fn>();
   return {float(e4m3.value(code)) * tensor_scale, float(e4m3.value(code - 1U)) * tensor_scale};
 }
@@ -122,7 +124,8 @@ TEST_CASE("a group that integers cannot hold comes back as NaN, and no other", "
   for (const scheme& held : {scheme::int8(), scheme::int4()}) {
     for (const scale_rule rule : rules) {
       const quantized q = round_trip(values, held, blocks_for(held, 2, 64), rule);
-      for (std::size_t i = 0; i != 128; ++i) REQUIRE(std::isnan(q.restored[i]) == (i / 32 % 2 == 1));
+      for (std::size_t i = 0; i != 128; ++i)
+        REQUIRE(std::isnan(q.restored[i]) == (i / 32 % 2 == 1));
     }
   }
 }
@@ -213,12 +216,13 @@ TEST_CASE("least_error does as well as trying every scale of a block format", "[
     std::vector<double> least(groups.scale_count(), infinity);
     for (int code = 0; code != 255; ++code) {
       q.scales.assign(q.scales.size(), static_cast<std::uint8_t>(code));
-      REQUIRE(quantize_with_scales(values.data(), dtype::float32, q.elements.data(), q.scales.data(),
-                                   held, groups, {{}, {}, tensor_scale}));
+      REQUIRE(quantize_with_scales(values.data(), dtype::float32, q.elements.data(),
+                                   q.scales.data(), held, groups, {{}, {}, tensor_scale}));
       REQUIRE(dequantize(q.elements.data(), q.scales.data(), held, q.restored.data(),
                          dtype::float32, groups, tensor_scale));
       for (std::size_t b = 0; b != least.size(); ++b) {
-        least[b] = std::fmin(least[b], squared_error(values, q.restored, b * held.block, held.block));
+        least[b] =
+            std::fmin(least[b], squared_error(values, q.restored, b * held.block, held.block));
       }
     }
     double total = 0;
@@ -239,7 +243,8 @@ TEST_CASE("every kernel writes the same bytes, whatever the values", "[schemes]"
         const quantized scalar = round_trip(values, held, groups, rule);
         for_each_kernel([&] {
           const quantized q = round_trip(values, held, groups, rule);
-          CHECK(difference(q.elements, scalar.elements) + difference(q.scales, scalar.scales) == "");
+          CHECK(difference(q.elements, scalar.elements) + difference(q.scales, scalar.scales) ==
+                "");
         });
       }
     }
@@ -322,13 +327,15 @@ TEST_CASE("the run-time steps add up to quantize", "[schemes]") {
   CHECK(difference(q.elements, whole.elements) == "");
 
   std::vector<bfloat16> restored(values.size());
-  REQUIRE(dequantize(q.elements.data(), scales.data(), fp8, restored.data(), dtype::bfloat16, columns));
+  REQUIRE(
+      dequantize(q.elements.data(), scales.data(), fp8, restored.data(), dtype::bfloat16, columns));
   CHECK(difference(restored, cast_each<bfloat16>(whole.restored)) == "");
 }
 
 TEST_CASE("a plain scheme converts, and a senseless request is refused", "[schemes]") {
   const std::vector<float> values = bell_curve(64);
-  const quantized half = round_trip(values, scheme::plain(dtype::float16), grouping::per_tensor(64));
+  const quantized half =
+      round_trip(values, scheme::plain(dtype::float16), grouping::per_tensor(64));
   CHECK(half.scales.empty());
   CHECK(half.restored == cast_each<float>(cast_each<float16>(values)));
 
