@@ -1,8 +1,11 @@
 // Small conveniences over onnx's protobuf classes: attributes, opsets, and visiting every part.
 #pragma once
 
-#include <fewbits/onnx/base/error.hpp>
+#include <fewbits/onnx/base/operators.hpp>
+#include <fewbits/support/error.hpp>
+#include <fewbits/weights/shape.hpp>
 
+#include <onnx/defs/attr_proto_util.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
@@ -14,8 +17,6 @@
 
 namespace fewbits::rewriter::detail {
 
-using integers = std::vector<std::int64_t>;
-
 /// Removes the messages that match, in one pass that keeps the others in order and in place.
 template <class Message, class Predicate>
 void erase_where(google::protobuf::RepeatedPtrField<Message>& list, Predicate matches) {
@@ -26,35 +27,12 @@ void erase_where(google::protobuf::RepeatedPtrField<Message>& list, Predicate ma
   list.DeleteSubrange(kept, list.size() - kept);
 }
 
-/// The default domain has two spellings; this gives "" for both.
-inline std::string_view plain_domain(std::string_view domain) {
-  return domain == "ai.onnx" ? std::string_view() : domain;
-}
-
-/// Whether a node is one of the listed operators of the default domain.
-inline bool is_op(const onnx::NodeProto& node, std::string_view op_types) {
-  return is_listed(node.op_type(), op_types) && plain_domain(node.domain()).empty();
-}
-
-/// Whether a node is one of the listed operators of ONNX Runtime's own domain.
-inline bool is_contrib_op(const onnx::NodeProto& node, std::string_view op_types) {
-  return node.domain() == "com.microsoft" && is_listed(node.op_type(), op_types);
-}
-
 /// Names a node for a message. Nodes may be nameless, but their outputs are not.
 inline std::string describe(const onnx::NodeProto& node) {
   const std::string kind = node.op_type().substr(0, 200);
   if (!node.name().empty()) return text(kind, " node ", quote(node.name()));
   if (node.output().empty()) return text("a ", kind, " node with no name and no output");
   return text("the ", kind, " node that makes ", quote(node.output(0)));
-}
-
-/// A list of dimensions as "[2, 3]".
-template <class Dims>
-std::string describe_dims(const Dims& dims) {
-  std::string list;
-  for (const auto& dim : dims) list += text(list.empty() ? "" : ", ", dim);
-  return text("[", list, "]");
 }
 
 /// Whether a dimension has a size. Some exporters write -1 for a free one.
@@ -86,6 +64,15 @@ void set_opset(Owner& owner, std::string_view domain, int version) {
   auto& opset = *owner.add_opset_import();
   opset.set_domain(std::string(domain));
   opset.set_version(version);
+}
+
+template <class T>
+onnx::AttributeProto attribute(const char* name, T value) {
+  return onnx::MakeAttribute(name, std::move(value));
+}
+
+inline onnx::AttributeProto attribute(const char* name, const char* value) {
+  return onnx::MakeAttribute(name, std::string(value));
 }
 
 inline const onnx::AttributeProto* find_attribute(const onnx::NodeProto& node,
@@ -230,7 +217,7 @@ void for_each_tensor(Owner& owner, const Visit& visit) {
 /// A tensor's name or, for the nameless tensor of a Constant, the name of its value.
 inline const std::string& name_at(const onnx::TensorProto& tensor, tensor_site site) {
   const bool use_output = site.node != nullptr && !site.node->output().empty() &&
-                          (tensor.name().empty() || is_op(*site.node, "Constant"));
+                          (tensor.name().empty() || is_op(*site.node, op::Constant));
   return use_output ? site.node->output(0) : tensor.name();
 }
 

@@ -66,7 +66,7 @@ public:
 
 private:
   static constexpr const char* export_again = "Export the model again.";
-  static constexpr const char* infer_afresh = "`fewbits edit --infer-shapes` renews annotations.";
+  static std::string infer_afresh() { return text(control::infer_shapes, " renews annotations."); }
 
   void reject(const char* code, std::string message, std::string advice) {
     findings_.push_back({severity::error, code, std::move(message), std::move(advice)});
@@ -98,7 +98,7 @@ private:
   /// indexed subgraph along.
   void check_bodies(const graph_node& node) {
     const onnx::OpSchema* schema = schema_at(*node.proto, newest_opset(node.proto->domain()));
-    if (schema == nullptr && !node.is(nonstandard_ops)) return;
+    if (schema == nullptr && !node.has(trait::nonstandard)) return;
     for (const auto& attribute : node.proto->attribute()) {
       if (!holds_graph(attribute)) continue;
       if (schema != nullptr && attribute.graphs().empty()) {
@@ -214,7 +214,7 @@ private:
 
   void report_unknown(const graph_node& node, int opset) {
     const std::string message = text(describe(node), ": opset ", opset, " has no such operator");
-    if (node.is(nonstandard_ops)) {
+    if (node.has(trait::nonstandard)) {
       warn("nonstandard-operator", message, "ONNX Runtime has it, but other runtimes may not.");
       return;
     }
@@ -238,7 +238,7 @@ private:
       } else {
         warn("stale-annotation",
              text("value_info describes ", quote(annotation.name()), ", which does not exist"),
-             infer_afresh);
+             infer_afresh());
       }
     }
   }
@@ -263,11 +263,11 @@ private:
       reject("type-mismatch",
              text(role, " ", quote(value.name), " is declared as ", type_name(declared.type()),
                   ", but is ", type_name(value.type)),
-             infer_afresh);
+             infer_afresh());
     } else if (shapes_conflict(declared.type(), value.type)) {
       warn("stale-annotation",
            text(role, " ", quote(value.name), " is declared with a shape that it cannot have"),
-           infer_afresh);
+           infer_afresh());
     }
   }
 
@@ -304,6 +304,12 @@ inline std::vector<finding> require_valid(graph_index& index) {
   return findings;
 }
 
+/// A rewrite gave a model that is not valid. If it was given one that is, the fault is ours.
+class invalid_result : public error {
+public:
+  using error::error;
+};
+
 /// Checks the result of a rewrite on an index of its own, which shares no mistake with the one
 /// that was edited. Returns the warnings.
 inline std::vector<finding> require_valid_result(model& result) {
@@ -313,7 +319,7 @@ inline std::vector<finding> require_valid_result(model& result) {
   } catch (const error& failure) {
     std::vector<finding> findings = failure.findings();
     for (finding& found : findings) found.message = "the result would be invalid: " + found.message;
-    throw error(std::move(findings));
+    throw invalid_result(std::move(findings));
   }
 }
 

@@ -4,8 +4,6 @@
 #include <fewbits/onnx/graph/constants.hpp>
 #include <fewbits/onnx/graph/index.hpp>
 
-#include <onnx/defs/attr_proto_util.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -16,15 +14,6 @@ namespace fewbits::rewriter::detail {
 
 using value_list = std::vector<graph_value*>;
 using attribute_list = std::vector<onnx::AttributeProto>;
-
-template <class T>
-onnx::AttributeProto attribute(const char* name, T value) {
-  return onnx::MakeAttribute(name, std::move(value));
-}
-
-inline onnx::AttributeProto attribute(const char* name, const char* value) {
-  return onnx::MakeAttribute(name, std::string(value));
-}
 
 /// Builds in one scope. New names start with `stem`, which says what they were added for.
 class builder {
@@ -115,6 +104,11 @@ inline void freeze_inputs(graph_index& index, const graph_scope& scope) {
   for (graph_value* input : scope.inputs) {
     if (input->has_initializer()) index.remove_input(*input);
   }
+}
+
+/// The same for the model's inputs that have defaults, which IR 3 does not know.
+inline void freeze_defaults(graph_index& index) {
+  if (index.skeleton().ir_version() >= first_ir_with_defaults) freeze_inputs(index, index.main());
 }
 
 /// Raises the IR version, if it is lower. Leaving IR 3 would turn every initializer into a default

@@ -1,8 +1,9 @@
 // Makes up inputs for a model.
 #pragma once
 
-#include <fewbits/onnx/io/load.hpp>
+#include <fewbits/onnx/graph/layout.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -16,29 +17,19 @@
 
 namespace fewbits::rewriter {
 
-/// How to make up inputs.
-struct random_options {
-  /// Under an input's name, its shape. Under the name of a free dimension, its one size. A free
-  /// dimension that is given neither way is 1.
-  std::map<std::string, std::vector<std::int64_t>> shapes{};
-  std::uint64_t seed = 0;
-};
-
 namespace detail {
 
 /// The number of rows in the smallest table that a value indexes, or 0 if it indexes none.
-inline std::int64_t rows_indexed_by(const graph_value& value, int hops = 4) {
+inline std::int64_t rows_indexed_by(const graph_value& value) {
   std::int64_t fewest = 0;
-  for (const auto& [node, slot] : value.uses) {
-    std::int64_t rows = 0;
-    if (slot == 1 && node->is("Gather") && node->input(0) != nullptr &&
-        int_attribute(*node->proto, "axis", 0) == 0) {
-      const auto table = stored_tensor(*node->input(0));
-      if (table && table->dims_size() != 0) rows = table->dims(0);
-    } else if (slot == 0 && hops > 0 && node->output(0) != nullptr &&
-               node->is("Cast Flatten Identity Reshape Slice Squeeze Transpose Unsqueeze")) {
-      rows = rows_indexed_by(*node->output(0), hops - 1);
+  for (const layout_use& reader : uses_through_layout(value)) {
+    const auto& [node, slot] = reader.at;
+    if (slot != 1 || !node->is(op::Gather) || node->input(0) == nullptr ||
+        int_attribute(*node->proto, "axis", 0) != 0) {
+      continue;
     }
+    const auto table = stored_tensor(*node->input(0));
+    const std::int64_t rows = table && table->dims_size() != 0 ? table->dims(0) : 0;
     if (rows > 0 && (fewest == 0 || rows < fewest)) fewest = rows;
   }
   return fewest;
@@ -97,7 +88,7 @@ private:
 
   onnx::TensorProto tensor_for(const onnx::ValueInfoProto& input) {
     constexpr std::uint64_t most_elements = 1U << 28;
-    const int type = tensors_of(input.type()).elem_type();
+    const int type = element_in(input.type());
     const integers dims = shape_for(input);
     onnx::TensorProto tensor = empty_tensor(type, dims);
     tensor.set_name(input.name());
@@ -106,7 +97,7 @@ private:
       fail("input-random",
            text("cannot make up input ", quote(input.name()), ": it is ",
                 is_numeric_type(type) ? "too large" : summarize(input).type),
-           "Give real inputs with --inputs.");
+           text("Give real inputs with ", control::real_inputs, "."));
     }
     std::vector<double> values(static_cast<std::size_t>(element_count(tensor)));
     if (element(type).number) {
@@ -142,10 +133,7 @@ private:
 
 } // namespace detail
 
-/// Seeded inputs for a model. Floats are standard normal, bytes are uniform, integers that index a
-/// table are uniform over its rows, and other integers and flags are 1. Real data is a far better
-/// test. Throws `error` for a shape that the model does not take, or an input such as text.
-inline tensor_list random_sample(model subject, const random_options& options = {}) {
+FEWBITS_API tensor_list random_sample(model subject, const random_options& options) {
   return detail::sample_maker(subject, options).make();
 }
 

@@ -1,9 +1,9 @@
 // Reads a model's inputs from the files that people keep them in.
 #pragma once
 
-#include <fewbits/onnx/io/load.hpp>
 #include <fewbits/onnx/run/npz.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <onnx/onnx-data.pb.h>
 
@@ -25,7 +25,7 @@ inline tensor_list read_npz(const fs::path& path, const model_interface& expecte
     const std::string name = member.substr(0, member.rfind(suffix));
     const model_input* input = expected.find(name);
     if (input == nullptr) expected.refuse("input-name", "the model has no input " + quote(name));
-    const int type = tensors_of(input->info.type()).elem_type();
+    const int type = element_in(input->info.type());
     sample.push_back(npy_reader(name, std::move(bytes)).read(type));
   }
   return sample;
@@ -82,10 +82,7 @@ inline tensor_list read_test_data_set(const fs::path& folder, const model_interf
 
 } // namespace detail
 
-/// Reads one set of inputs for a model, from an .npz file or an ONNX test_data_set folder. Floats
-/// are converted to the floats that the model takes, and integers to its integers if they fit.
-/// Throws `error`, saying what the model expects, for a wrong name, shape or type.
-inline tensor_list read_sample(const std::filesystem::path& path, const model& subject) {
+FEWBITS_API tensor_list read_sample(const std::filesystem::path& path, const model& subject) {
   using namespace detail;
   return about_file(path, [&] {
     const model_interface expected(subject.skeleton);

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <fewbits/onnx/graph/ports.hpp>
-#include <fewbits/onnx/io/arrays.hpp>
+#include <fewbits/onnx/interface/arrays.hpp>
+#include <fewbits/onnx/interface/run.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -14,13 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace fewbits::rewriter {
-
-/// The inputs or the outputs of one run, each under its name. A sequence is several tensors of one
-/// name, in order, a map is its keys and then its values, and an empty optional is left out.
-using tensor_list = std::vector<onnx::TensorProto>;
-
-namespace detail {
+namespace fewbits::rewriter::detail {
 
 /// Calls `visit` with a zero of the C++ type behind an integer type or bool, if `code` is one.
 template <class Visit>
@@ -105,17 +100,6 @@ inline bool change_type(onnx::TensorProto& tensor, int type) {
   return true;
 }
 
-/// Whether a type is a sequence, or an optional one.
-inline bool is_sequence(const onnx::TypeProto& type) {
-  return type.has_sequence_type() || type.optional_type().elem_type().has_sequence_type();
-}
-
-/// The type of the tensors in an input, be it a tensor, a sequence or an optional.
-inline const onnx::TypeProto::Tensor& tensors_of(const onnx::TypeProto& type) {
-  if (type.has_optional_type()) return tensors_of(type.optional_type().elem_type());
-  return (type.has_sequence_type() ? type.sequence_type().elem_type() : type).tensor_type();
-}
-
 /// The inputs that a model expects, and the checks of a sample against them.
 class model_interface {
 public:
@@ -152,7 +136,7 @@ public:
       return;
     }
     refuse("input-shape", text("input ", quote(input.info.name()), " cannot have the shape ",
-                               describe_dims(tensor.dims())));
+                               list_text(tensor.dims())));
   }
 
   /// The sample with the model's types, and its values in raw_data. Throws if it does not fit.
@@ -183,7 +167,7 @@ private:
       clear_values(tensor);
       tensor.set_raw_data(std::move(bytes));
     }
-    const int type = tensors_of(input->info.type()).elem_type();
+    const int type = element_in(input->info.type());
     if (!change_type(tensor, type)) {
       const bool is_range = is_integer_type(type) && is_integer_type(tensor.data_type());
       refuse("input-type",
@@ -196,5 +180,4 @@ private:
   std::vector<model_input> inputs_;
 };
 
-} // namespace detail
-} // namespace fewbits::rewriter
+} // namespace fewbits::rewriter::detail

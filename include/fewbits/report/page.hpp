@@ -1,0 +1,62 @@
+// The frame of a page, and the parts that any page may have.
+#pragma once
+
+#include <fewbits/files/transaction.hpp>
+#include <fewbits/report/assets.hpp>
+#include <fewbits/report/html.hpp>
+#include <fewbits/report/interface.hpp>
+#include <fewbits/support/linkage.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace fewbits::rewriter {
+
+FEWBITS_API void add_note(report_page& page, const std::string& words) {
+  page.sections += detail::html::paragraph(words);
+}
+
+FEWBITS_API void add_sizes(report_page& page, std::uint64_t before, std::uint64_t after) {
+  using namespace detail;
+  const double share = static_cast<double>(after) / static_cast<double>(before);
+  page.figures.insert(
+      0, html::figure("Before", size_text(before)) +
+             html::figure("After", text(size_text(after), " (", html::percent(share), ")")));
+}
+
+FEWBITS_API void add_findings(report_page& page, const std::vector<finding>& findings) {
+  using namespace detail::html;
+  if (findings.empty()) return;
+  table rows({"Level", "Finding", "What to do"});
+  for (const finding& found : findings) {
+    rows.add({word(detail::severity_name(found.level)),
+              prose(found.message, found.level == severity::error), prose(found.advice)});
+  }
+  page.sections += heading("Findings") + rows.markup();
+}
+
+FEWBITS_API std::string to_html(const report_page& page) {
+  using namespace detail::html;
+  return detail::text(
+      "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
+      "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; "
+      "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
+      "<meta name=viewport content='width=device-width, initial-scale=1'>\n<title>",
+      escaped(page.title), "</title>\n<style>", style,
+      "</style>\n<noscript><style>tr[hidden] { display: table-row; }</style></noscript>\n<h1>",
+      escaped(page.title), "</h1>\n<dl>\n", page.figures, "</dl>\n", page.sections, "<script>",
+      script, "</script>\n</html>\n");
+}
+
+FEWBITS_API void save(const report_page& page, const std::filesystem::path& path) {
+  using namespace detail;
+  require_replaceable(path, example_page_name);
+  transaction files(path);
+  files.append(transaction::head, payload_in_memory(to_html(page)));
+  files.write({});
+  files.commit();
+}
+
+} // namespace fewbits::rewriter
