@@ -25,7 +25,6 @@ dependencies:
   - onnxruntime=1.26=*cpu
   - ml_dtypes
   - pytest
-  - pytest-xdist
   - huggingface_hub
   - tokenizers
   # Linters

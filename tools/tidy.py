@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[1]
 # so they are read only after `tools/dev bench` has set those up.
 PLAIN = ["--", "-std=c++17", f"-I{ROOT / 'include'}"]
 BARE_METAL = [*PLAIN, "--target=arm-none-eabi", "-ffreestanding"]
+# The rewriter's definitions are read as inline, so that only a missing FEWBITS_API is a finding.
+HEADER_ONLY = ["--extra-arg=-UFEWBITS_ONNX_COMPILED"]
 
 
 def compiled_in(build: Path) -> dict[Path, Path]:
@@ -36,8 +38,11 @@ def main() -> None:
     jobs: dict[Path, list[str]] = {}
     for folder in ("tools", "tests", "bench", "examples"):
         for source in sorted((ROOT / folder).rglob("*.cpp")):
+            if source.parent.name == "released":
+                continue
             if source in units:
-                jobs[units[source]] = [f"-p={build}"]
+                as_headers = HEADER_ONLY if source.parent.name == "compiled" else []
+                jobs[units[source]] = [f"-p={build}", *as_headers]
             elif source.parent.name == "peers":
                 if (build / "peers/compile_commands.json").exists():
                     jobs[source] = [f"-p={build / 'peers'}"]

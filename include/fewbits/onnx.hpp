@@ -19,7 +19,7 @@
 #include <fewbits/onnx/interface/editor.hpp>  // editor
 #include <fewbits/onnx/interface/files.hpp>   // load, save
 #include <fewbits/onnx/interface/inspect.hpp> // inspect, scan_weights
-#include <fewbits/report/sections.hpp>        // report_page, add_conversion and the like
+#include <fewbits/report/interface.hpp>       // report_page, add_conversion and the like
 #include <fewbits/scaled.hpp>
 
 #ifndef FEWBITS_ONNX_COMPILED

@@ -1,7 +1,8 @@
 #include "arguments.hpp"
 
+#include <fewbits/files/transaction.hpp>
+
 #include <algorithm>
-#include <charconv>
 #include <cstddef>
 #include <filesystem>
 #include <system_error>
@@ -19,10 +20,7 @@ CLI::App& add_command(CLI::App& program, console& out, const std::string& name,
 }
 
 std::uint64_t parse_number(const std::string& option, const std::string& digits) {
-  std::uint64_t number = 0;
-  const char* const end = digits.data() + digits.size();
-  const auto [stop, problem] = std::from_chars(digits.data(), end, number);
-  if (problem == std::errc() && stop == end) return number;
+  if (const auto number = rw::detail::parse_count(digits)) return *number;
   throw CLI::ValidationError(option, "'" + digits + "' is not a whole number from 0 up");
 }
 
@@ -139,7 +137,7 @@ bool report_argument::start(std::string title, const std::vector<std::string>& f
                             const std::vector<const rw::model*>& models) {
   if (!path) return false;
   page.title = std::move(title);
-  rw::detail::require_page_path(*path);
+  rw::detail::require_replaceable(*path, rw::detail::example_page_name);
   for (const rw::model* model : models) model->origin.require_spared_by(*path);
   const auto place_of = [](const std::string& file) {
     std::error_code ignored;

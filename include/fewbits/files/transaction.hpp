@@ -7,6 +7,7 @@
 
 #include <fewbits/files/file.hpp>
 #include <fewbits/files/payload.hpp>
+#include <fewbits/support/pieces.hpp>
 
 #include <cstddef>
 #include <cstdint>

@@ -1,12 +1,12 @@
 // Converts a model, or a lone tensor.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/compute/pass.hpp>
 #include <fewbits/onnx/interface/arrays.hpp>
 #include <fewbits/onnx/interface/convert.hpp>
 #include <fewbits/onnx/storage/pass.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <cstddef>
 #include <optional>

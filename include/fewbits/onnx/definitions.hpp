@@ -7,3 +7,5 @@
 #include <fewbits/onnx/inspect.hpp>
 #include <fewbits/onnx/io/load.hpp>
 #include <fewbits/onnx/io/save.hpp>
+#include <fewbits/report/page.hpp>
+#include <fewbits/report/sections.hpp>

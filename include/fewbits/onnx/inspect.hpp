@@ -1,10 +1,11 @@
 // Describes a model, and what each type would do to its weights.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/graph/ports.hpp>
 #include <fewbits/onnx/storage/weights.hpp>
+#include <fewbits/report/html.hpp>
+#include <fewbits/support/linkage.hpp>
 #include <fewbits/weights/range.hpp>
 
 #include <cstddef>

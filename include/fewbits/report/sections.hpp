@@ -2,7 +2,8 @@
 #pragma once
 
 #include <fewbits/report/drawings.hpp>
-#include <fewbits/report/page.hpp>
+#include <fewbits/report/interface.hpp>
+#include <fewbits/support/linkage.hpp>
 #include <fewbits/weights/format.hpp>
 #include <fewbits/weights/judge.hpp>
 
@@ -91,9 +92,8 @@ inline cell effect(const weight_summary& weight, dtype type) {
 
 } // namespace detail::html
 
-/// Adds what `convert` did. Magnitudes are drawn if the options had `find_ranges` set.
-inline void add_conversion(report_page& page, const convert_report& report,
-                           const convert_options& options) {
+FEWBITS_API void add_conversion(report_page& page, const convert_report& report,
+                                const convert_options& options) {
   using namespace detail;
   const auto converted = [](const auto& parts) {
     const auto is_converted = [](const auto& part) { return !part.left; };
@@ -111,9 +111,8 @@ inline void add_conversion(report_page& page, const convert_report& report,
   }
 }
 
-/// Adds what `scan_weights` found with these options.
-inline void add_weights(report_page& page, const std::vector<weight_summary>& weights,
-                        const scan_options& options) {
+FEWBITS_API void add_weights(report_page& page, const std::vector<weight_summary>& weights,
+                             const scan_options& options) {
   using namespace detail::html;
   using detail::text;
   std::vector<std::string> headers{"Tensor", "Type",    "Shape",

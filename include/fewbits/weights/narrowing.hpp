@@ -4,6 +4,7 @@
 
 #include <fewbits/bulk.hpp>
 #include <fewbits/scaled.hpp>
+#include <fewbits/support/pieces.hpp>
 #include <fewbits/weights/format.hpp>
 #include <fewbits/weights/stretches.hpp>
 #include <fewbits/weights/typed_payload.hpp>

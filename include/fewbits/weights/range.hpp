@@ -1,6 +1,7 @@
 // The lowest and the highest value of a tensor, and how its magnitudes are spread.
 #pragma once
 
+#include <fewbits/support/pieces.hpp>
 #include <fewbits/weights/reports.hpp>
 #include <fewbits/weights/typed_payload.hpp>
 

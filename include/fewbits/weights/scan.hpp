@@ -1,7 +1,7 @@
 // Reads weights to find their scales and what narrowing would cost.
 #pragma once
 
-#include <fewbits/support/work.hpp>
+#include <fewbits/support/pieces.hpp>
 #include <fewbits/weights/narrowing.hpp>
 
 #include <cstddef>

@@ -19,7 +19,7 @@ Type& innermost(Type& type) {
     if (type.has_optional_type())
       return innermost(*type.mutable_optional_type()->mutable_elem_type());
   }
-  return type;
+  return type; // NOLINT(bugprone-return-const-ref-from-parameter): Type& binds no temporary
 }
 
 inline const onnx::TypeProto::Tensor& tensors_of(const onnx::TypeProto& type) {

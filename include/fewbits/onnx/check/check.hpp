@@ -1,11 +1,11 @@
 // Holds a model to the standard's rules, and then to those of a runtime.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/check/onnxruntime.hpp>
 #include <fewbits/onnx/check/tensorrt.hpp>
 #include <fewbits/onnx/io/load.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <filesystem>
 #include <utility>

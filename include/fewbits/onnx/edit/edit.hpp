@@ -1,10 +1,10 @@
 // The editor: opening a model, tidying it, and giving it back.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/edit/nodes.hpp>
 #include <fewbits/onnx/edit/values.hpp>
 #include <fewbits/onnx/opset/raise.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -1,12 +1,12 @@
 // The editor: finding, adding, removing and rewiring nodes.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/edit/guards.hpp>
 #include <fewbits/onnx/edit/prune.hpp>
 #include <fewbits/onnx/graph/builder.hpp>
 #include <fewbits/onnx/graph/schemas.hpp>
 #include <fewbits/onnx/interface/editor.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <algorithm>
 #include <cstddef>

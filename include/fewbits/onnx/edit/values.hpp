@@ -1,11 +1,11 @@
 // The editor: initializers, inputs, outputs and their dimensions.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/edit/annotations.hpp>
 #include <fewbits/onnx/edit/guards.hpp>
 #include <fewbits/onnx/graph/ports.hpp>
 #include <fewbits/onnx/interface/editor.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/interface/run.hpp>
-#include <fewbits/report/page.hpp>
+#include <fewbits/report/interface.hpp>
 
 #include <algorithm>
 #include <cmath>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/io/model.hpp>
-#include <fewbits/report/page.hpp>
+#include <fewbits/report/interface.hpp>
 #include <fewbits/weights/reports.hpp>
 
 #include <cstddef>

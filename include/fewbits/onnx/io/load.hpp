@@ -1,13 +1,13 @@
 // Loads a model's skeleton, and leaves its weights where they are.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/interface/files.hpp>
 #include <fewbits/onnx/io/external_data.hpp>
 #include <fewbits/onnx/io/model.hpp>
 #include <fewbits/onnx/io/other_formats.hpp>
 #include <fewbits/onnx/io/varints.hpp>
 #include <fewbits/onnx/io/wire.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 

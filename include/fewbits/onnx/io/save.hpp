@@ -1,10 +1,10 @@
 // Writes a model, streaming each payload to its place.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/io/model.hpp>
 #include <fewbits/onnx/io/replaced_data.hpp>
 #include <fewbits/onnx/io/wire.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 

@@ -99,6 +99,11 @@ inline constexpr auto nested_messages = [] {
   return table;
 }();
 
+// Fields of a TensorProto. A TensorShapeProto has its dimensions under the same number.
+inline constexpr std::array<std::uint32_t, 7> value_fields{4, 5, 6, 7, 9, 10, 11};
+constexpr int external_data_field = 13;
+constexpr int dimensions_field = 1;
+
 /// One field on the wire:  [tag][length, if delimited][body]
 ///                         ^start ^prefix              ^body ^end
 struct wire_field {
@@ -171,7 +176,7 @@ private:
     while (position() < end) {
       const wire_field field = read_field(end, depth);
       if (kind == message::tensor) note(field, tensor);
-      if (field.number == 1 && (kind == message::tensor || kind == message::shape)) {
+      if (field.number == dimensions_field && (kind == message::tensor || kind == message::shape)) {
         count_dimensions(field, kind, rank);
       }
       if (!field.delimited) continue;
@@ -225,9 +230,7 @@ private:
   }
 
   static void note(const wire_field& field, tensor_fields& tensor) {
-    constexpr std::array<std::uint32_t, 7> value_fields{4, 5, 6, 7, 9, 10, 11};
-    constexpr std::uint32_t external_data = 13;
-    if (field.number == external_data) tensor.external_entry = field;
+    if (field.number == external_data_field) tensor.external_entry = field;
     if (std::find(value_fields.begin(), value_fields.end(), field.number) != value_fields.end()) {
       tensor.values = field;
       ++tensor.value_fields;

@@ -1,9 +1,9 @@
 // Runs two models on the same inputs, and says how far apart they are.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/run/difference.hpp>
 #include <fewbits/onnx/run/session.hpp>
+#include <fewbits/support/linkage.hpp>
 #include <fewbits/support/wording.hpp>
 
 #include <algorithm>

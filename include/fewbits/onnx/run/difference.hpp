@@ -1,9 +1,9 @@
 // Measures outputs against their references.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/interface/compare.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <algorithm>
 #include <array>

@@ -1,9 +1,9 @@
 // Makes up inputs for a model.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/graph/layout.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <algorithm>
 #include <cstddef>

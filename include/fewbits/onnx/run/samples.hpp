@@ -1,9 +1,9 @@
 // Reads a model's inputs from the files that people keep them in.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/run/npz.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <onnx/onnx-data.pb.h>
 

@@ -1,10 +1,10 @@
 // What a page says about a comparison.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/interface/compare.hpp>
 #include <fewbits/report/drawings.hpp>
-#include <fewbits/report/page.hpp>
+#include <fewbits/report/interface.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <algorithm>
 #include <string>

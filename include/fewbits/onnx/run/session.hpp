@@ -1,10 +1,10 @@
 // A model that is ready to run.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/run/rounding.hpp>
 #include <fewbits/onnx/run/runtime.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <onnx/defs/parser.h>
 

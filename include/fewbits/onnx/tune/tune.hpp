@@ -1,10 +1,10 @@
 // Converts as much of a model to 16 bits as its samples allow. `tune`, at the end, has the steps.
 #pragma once
 
-#include <fewbits/onnx/base/linkage.hpp>
 #include <fewbits/onnx/interface/convert.hpp>
 #include <fewbits/onnx/run/session.hpp>
 #include <fewbits/onnx/tune/search.hpp>
+#include <fewbits/support/linkage.hpp>
 
 #include <cmath>
 #include <cstddef>
