@@ -405,3 +405,14 @@ def test_onnx_runtime_can_fuse_a_normalisation_wherever_the_casts_fall(
         gain=1 + normal(64, scale=0.1),
     )
     left_wide(model, *flags.split(), *(f"--keep={name}" for name in kept.split()))
+
+
+@pytest.mark.parametrize(("rows", "opset"), [(64, 13), (4, 11)])
+def test_a_float64_model_gets_the_opset_that_widens_its_weights(rows, opset):
+    weight = normal(rows, 64, dtype=np.float64)
+    graph = f"g (double[{rows}, 64] x) => (double[{rows}, 64] y) {{ y = Add(x, w) }}"
+    result = convert(parse(graph, opset=11, w=weight), "bf16", "--compute")
+    assert result["opset"]["after"] == opset
+    check_fully()
+    (seen,) = run("out.onnx", {"x": np.zeros_like(weight)})
+    np.testing.assert_allclose(seen, weight, rtol=2**-8)

@@ -4,6 +4,8 @@
 
 #include <fewbits/onnx.hpp>
 
+#include <onnx/defs/schema.h>
+
 #include <array>
 #include <cstdint>
 #include <limits>

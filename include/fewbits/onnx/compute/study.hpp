@@ -26,12 +26,23 @@ inline void require_known_types(graph_index& index) {
   }
 }
 
-/// The opset that gives a type its Cast, and lets the most heavy operators work in it.
-inline int opset_to_compute(graph_index& index, dtype to) {
-  const int target = onnx_type(to);
+/// Whether the result may need a Cast: beside a float32 value, or to widen a float64 weight again.
+inline bool may_need_casts(graph_index& index, const convert_options& options,
+                           const keep_rules& keep) {
   const auto values = index.values();
-  int opset =
-      std::any_of(values.begin(), values.end(), holds_float32) ? element(target).cast_opset : 0;
+  if (std::any_of(values.begin(), values.end(), holds_float32)) return true;
+  const weight_judge judge(index, options);
+  const std::vector<weight> weights = find_weights(index, options.to);
+  return std::any_of(weights.begin(), weights.end(), [&](const weight& next) {
+    return !judge.obstacle(next, keep) && !judge.not_worthwhile(next);
+  });
+}
+
+/// The opset that gives a type its Cast, and lets the most heavy operators work in it.
+inline int opset_to_compute(graph_index& index, const convert_options& options,
+                            const keep_rules& keep) {
+  const int target = onnx_type(options.to);
+  int opset = may_need_casts(index, options, keep) ? element(target).cast_opset : 0;
   for (const graph_node* node : index.nodes()) {
     if (node->has(trait::heavy)) opset = std::max(opset, opset_that_narrows(*node, target));
   }
@@ -54,7 +65,7 @@ inline graph_facts study(graph_index& index, const convert_options& options, kee
   // 1. Let each node have a type of its own. Calls of one function may need different types, an
   //    old opset may lack the 16-bit type, and a CastLike ties its type to another value's.
   if (!index.skeleton().functions().empty()) keep.inline_calls(index);
-  if (const int opset = opset_to_compute(index, options.to); opset > index.main().opset()) {
+  if (const int opset = opset_to_compute(index, options, keep); opset > index.main().opset()) {
     raise_opset(index, opset);
     infer_types(index);
   }
