@@ -5,6 +5,7 @@ import shutil
 import tarfile
 
 import pytest
+import toolbox
 from programs import need
 from toolbox import (
     BUILD,
@@ -72,13 +73,7 @@ def prefix(tmp_path_factory, version):
 
 
 def cmake_project(folder, getting, target="fewbits", program=PROGRAM):
-    lines = f"""cmake_minimum_required(VERSION 3.25)
-        project(user CXX)
-        {getting}
-        add_executable(user main.cpp)
-        target_link_libraries(user PRIVATE fewbits::{target})"""
-    write_files(folder, {"CMakeLists.txt": lines, "main.cpp": program})
-    return "cmake", "-GNinja", "-S", folder, "-B", folder / "build"
+    return toolbox.cmake_project(folder, getting, target, program)
 
 
 def build_and_run(folder):
@@ -124,6 +119,19 @@ def test_find_package_with_the_onnx_component(tmp_path, prefix):
     getting = "find_package(fewbits REQUIRED COMPONENTS onnx onnx_run)"
     run(*cmake_project(tmp_path, getting, "onnx", ONNX_PROGRAM), f"-DCMAKE_PREFIX_PATH={prefix}")
     assert build_and_run(tmp_path) == "38"
+
+
+def test_the_compiled_rewriter_is_built_once_by_its_user(tmp_path, prefix):
+    getting = "find_package(fewbits REQUIRED COMPONENTS onnx_compiled)"
+    configure = cmake_project(tmp_path, getting, "onnx_compiled", ONNX_PROGRAM)
+    # Without libzip it is the part of onnx.hpp alone. The command links the whole.
+    run(*configure, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_DISABLE_FIND_PACKAGE_libzip=ON")
+    run("ninja", "-C", tmp_path / "build")
+    assert run(tmp_path / "build/user") == "38"
+    (own,) = tmp_path.glob("build/**/main.cpp.o")
+    assert "U fewbits::rewriter::convert_tensor(" in run("nm", "--demangle", own)
+    (tmp_path / "main.cpp").touch()
+    assert run("ninja", "-C", tmp_path / "build", "-n").count("Building") == 1
 
 
 def test_a_missing_onnx_library_is_named(tmp_path, prefix):

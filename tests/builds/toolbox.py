@@ -15,6 +15,8 @@ BUILD = Path(os.environ["FEWBITS_BUILD"])
 COMMAND = BUILD / "bin/fewbits"
 CXX = os.environ["CXX"]
 ENVIRONMENT = Path(sys.prefix)
+ONNX_FLAGS = ["-DONNX_ML", "-DONNX_NAMESPACE=onnx", "-isystem", ENVIRONMENT / "include"]
+ONNX_FLAGS += ["-isystem", ENVIRONMENT / "include/onnxruntime/core/session"]
 
 
 def attempt(*command, **options):
@@ -33,6 +35,17 @@ def write_files(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     return folder
+
+
+def cmake_project(folder, getting, target, program):
+    """Writes a user's project, and returns the command that configures it."""
+    lines = f"""cmake_minimum_required(VERSION 3.25)
+        project(user CXX)
+        {getting}
+        add_executable(user main.cpp)
+        target_link_libraries(user PRIVATE fewbits::{target})"""
+    write_files(folder, {"CMakeLists.txt": lines, "main.cpp": program})
+    return "cmake", "-GNinja", "-S", folder, "-B", folder / "build"
 
 
 def xsimd_flags(folder):

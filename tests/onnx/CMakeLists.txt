@@ -1,19 +1,28 @@
-# The C++ interface, in one translation unit, since the headers take most of the compile time.
-add_executable(test_rewriter api_test.cpp corpus_test.cpp editor_test.cpp random_edits_test.cpp)
-target_link_libraries(test_rewriter PRIVATE fewbits::onnx Catch2::Catch2WithMain)
-target_compile_definitions(test_rewriter PRIVATE FEWBITS_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/corpus")
-fewbits_strict_warnings(test_rewriter)
-set_target_properties(test_rewriter PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-if(NOT MSVC)
-  target_compile_options(test_rewriter PRIVATE -O0)
-  target_compile_definitions(test_rewriter PRIVATE _GLIBCXX_ASSERTIONS)
-endif()
+# fewbits_rewriter_test(name library source...) compiles the sources as one, since the headers take
+# most of the time.
+function(fewbits_rewriter_test name library)
+  add_executable(test_${name} ${ARGN})
+  target_link_libraries(test_${name} PRIVATE ${library} Catch2::Catch2WithMain)
+  target_compile_options(test_${name} PRIVATE -O0)
+  fewbits_strict_warnings(test_${name})
+  set_target_properties(test_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  add_test(NAME rewriter.${name} COMMAND test_${name})
+endfunction()
+
+fewbits_rewriter_test(api fewbits::onnx_compiled api_test.cpp editor_test.cpp wire_test.cpp)
+
+# The tests that feed in senseless graphs use the header-only form, for its bounds checks.
+fewbits_rewriter_test(header_only fewbits::onnx corpus_test.cpp random_edits_test.cpp)
+target_compile_definitions(test_header_only PRIVATE _GLIBCXX_ASSERTIONS
+                           FEWBITS_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/corpus")
+
 if(TARGET fewbits::onnx_run)
-  target_sources(test_rewriter PRIVATE tune_test.cpp)
-  target_link_libraries(test_rewriter PRIVATE fewbits::onnx_run)
+  target_sources(test_api PRIVATE tune_test.cpp)
+  target_sources(test_header_only PRIVATE two_sources_test.cpp two_sources_other.cpp)
+  target_link_libraries(test_header_only PRIVATE fewbits::onnx_run)
+  set_source_files_properties(two_sources_other.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
-add_test(NAME rewriter.api COMMAND test_rewriter)
-add_test(NAME rewriter.large_edits COMMAND test_rewriter [long])
+add_test(NAME rewriter.large_edits COMMAND test_api [long])
 set_tests_properties(rewriter.large_edits PROPERTIES LABELS long)
 
 # Built only on request, and only by Clang; fuzz/README.md says how to run it.

@@ -114,6 +114,21 @@ TEST_CASE("throwing from the progress callback stops a save and leaves nothing")
   CHECK(folder.file_count() == 0);
 }
 
+TEST_CASE("advice names the options as C++ has them") {
+  rw::convert_options options;
+  options.narrow = {"*"};
+  CHECK_THROWS_WITH(rw::validate(options),
+                    "`narrow` is about the nodes that compute in 16 bits. Add `compute`.");
+}
+
+TEST_CASE("a page that takes a model's place deletes no other file") {
+  const scratch_folder folder;
+  const rw::save_report saved =
+      rw::save({dense_layer()}, folder.path / "out.onnx", {rw::external_data::single});
+  rw::save(rw::report_page{"title"}, folder.path / "out.onnx");
+  CHECK(fs::exists(saved.data));
+}
+
 TEST_CASE("the weights do not depend on the instruction set") {
   rw::convert_options options;
   options.to = dtype::float8_e4m3fn;

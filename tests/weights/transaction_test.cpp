@@ -1,0 +1,75 @@
+// A set of files is put in place whole or not at all. Failing disks are in tests/onnx.
+#include <fewbits/files/transaction.hpp>
+#include <fewbits/report/page.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+
+#include <fstream>
+#include <iterator>
+#include <map>
+#include <string>
+
+namespace {
+
+namespace rw = fewbits::rewriter;
+using namespace rw::detail;
+using contents = std::map<std::string, std::string>;
+
+contents files_in(const fs::path& folder) {
+  contents found;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    std::string& bytes = found[entry.path().lexically_relative(folder).string()];
+    if (entry.is_directory()) continue;
+    std::ifstream file(entry.path());
+    bytes.assign(std::istreambuf_iterator<char>(file), {});
+  }
+  return found;
+}
+
+void lay_out_shards(transaction& files) {
+  files.append(transaction::head, payload_in_memory("new index"));
+  const auto first = files.add_file("1.shard");
+  files.append(first, payload_in_memory("a"));
+  CHECK(files.append(first, payload_in_memory("b"), 4) == 4);
+  files.append(files.add_file("2.shard"), payload_in_memory("c"));
+  files.append(files.add_file("extras", "x"), payload_in_memory("d"));
+  files.append(files.add_file("extras", "y"), payload_in_memory("e"));
+}
+
+} // namespace
+
+TEST_CASE("an index and its shards replace the old index together") {
+  const owned_path folder = temporary_folder();
+  std::ofstream(folder.path() / "index") << "old index";
+  contents expected = files_in(folder.path());
+  {
+    transaction files(folder.path() / "index");
+    lay_out_shards(files);
+    CHECK(files.total_bytes() == 17);
+    CHECK(files_in(folder.path()) == expected);
+    files.write({});
+    CHECK(files_in(folder.path()).at("index") == "old index");
+
+    SECTION("without a commit, nothing is left") {}
+    SECTION("a name that was taken meanwhile is spared, and the files before it are taken back") {
+      std::ofstream(folder.path() / "2.shard") << "another's";
+      expected["2.shard"] = "another's";
+      CHECK_THROWS_AS(files.commit(), rw::error);
+    }
+    SECTION("after a commit, all are there") {
+      files.commit();
+      expected = {{"index", "new index"}, {"1.shard", std::string("a\0\0\0b", 5)},
+                  {"2.shard", "c"},       {"extras", ""},
+                  {"extras/x", "d"},      {"extras/y", "e"}};
+    }
+  }
+  CHECK(files_in(folder.path()) == expected);
+}
+
+TEST_CASE("a page is saved as it reads") {
+  const owned_path folder = temporary_folder();
+  const rw::report_page page{"title"};
+  rw::save(page, folder.path() / "page.html");
+  CHECK(files_in(folder.path()) == contents{{"page.html", rw::to_html(page)}});
+  CHECK_THROWS_AS(rw::save(page, folder.path()), rw::error);
+}
