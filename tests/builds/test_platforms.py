@@ -6,12 +6,30 @@ from pathlib import Path
 
 import pytest
 from programs import need
-from toolbox import CXX, ENVIRONMENT, FREESTANDING, INCLUDE, ROOT, STRICT, run, xsimd_flags
+from toolbox import (
+    CXX,
+    ENVIRONMENT,
+    FREESTANDING,
+    INCLUDE,
+    ONNX_FLAGS,
+    ROOT,
+    STRICT,
+    run,
+    xsimd_flags,
+)
 
 HERE = Path(__file__).parent
 COMPILERS = {"system GCC": "/usr/bin/g++", "GCC": CXX, "Clang": "clang++"}
 SAMPLE = [("system GCC", 20, "-O0"), ("GCC", 23, "-O0"), ("Clang", 17, "-O2")]
 platforms = pytest.mark.platforms
+# The tests that every change also passes with Clang and on AArch64.
+QUICK = ["types/known_cases_test.cpp", "bulk/buffers_test.cpp"]
+EVERY = [
+    str(path.relative_to(ROOT / "tests"))
+    for suite in ("types", "bulk", "scaled", "linalg")
+    for path in sorted((ROOT / "tests" / suite).glob("*_test.cpp"))
+    if not path.name.startswith(("exhaustive", "mixed_flags"))
+]
 
 
 @pytest.mark.parametrize(
@@ -35,9 +53,7 @@ def test_freestanding_even_with_xsimd_switched_on(tmp_path):
 @platforms
 def test_each_header_compiles_alone(tmp_path):
     headers = [path for path in (ROOT / "include").rglob("*.hpp") if path.name != "neon.hpp"]
-    flags = ["-std=c++17", "-fsyntax-only", "-DONNX_ML", "-DONNX_NAMESPACE=onnx", INCLUDE]
-    flags += ["-isystem", ENVIRONMENT / "include/onnxruntime/core/session"]
-    flags += ["-isystem", ENVIRONMENT / "include", "-xc++", "-"]
+    flags = ["-std=c++17", "-fsyntax-only", INCLUDE, *ONNX_FLAGS, "-xc++", "-"]
     in_parallel(lambda header: run(CXX, *flags, input=f'#include "{header}"'), headers)
 
 
@@ -46,25 +62,50 @@ def in_parallel(work, items):
         return list(pool.map(work, items))
 
 
-def build_suites(folder, compiler, *flags):
-    """The type, bulk and scaled tests as one program, on the system's header-only Catch2 2."""
+def build_tests(folder, compiler, tests, flags, others):
+    """Some sources under tests/ as one program, linked with `others`."""
+    sources = [ROOT / "tests" / name for name in ["support/oracle.cpp", *tests]]
+    flags = ["-O2", *STRICT, *flags, INCLUDE, *xsimd_flags(folder)]
+    objects = {folder / f"{number}.o": source for number, source in enumerate(sources)}
+    in_parallel(lambda made: run(compiler, *flags, "-c", objects[made], "-o", made), objects)
+    run(compiler, *flags, *objects, *others, "-o", folder / "suites")
+    return folder / "suites"
+
+
+def build_suites(folder, compiler, *flags, tests=EVERY):
+    """The same on the system's header-only Catch2 2, which needs no library for the target."""
     need(compiler)
     (folder / "catch2").symlink_to("/usr/include/catch2")
     (folder / "main.cpp").write_text("#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>\n")
-    sources = [folder / "main.cpp", ROOT / "tests/support/oracle.cpp"]
-    for suite in ("types", "bulk", "scaled"):
-        sources += (ROOT / "tests" / suite).glob("*_test.cpp")
-    sources = [path for path in sources if not path.name.startswith(("exhaustive", "mixed_flags"))]
-    flags = ["-O2", *STRICT, *flags, INCLUDE, *xsimd_flags(folder), "-DFEWBITS_TEST_CATCH2_V2"]
-    in_parallel(lambda source: run(compiler, *flags, "-c", source, cwd=folder), sources)
-    run(compiler, *flags, *folder.glob("*.o"), "-o", folder / "suites")
-    return folder / "suites"
+    run(compiler, *flags, "-isystem", folder, "-c", "main.cpp", cwd=folder)
+    flags = [*flags, "-DFEWBITS_TEST_CATCH2_V2"]
+    return build_tests(folder, compiler, tests, flags, [folder / "main.o"])
 
 
 def kernels_skipped(*command):
     report = run(*command)
     assert "All tests passed" in report
     return [name for name in ("portable", "avx2", "avx512") if f"skipped: {name}" in report]
+
+
+def test_quickly_with_clang(tmp_path):
+    (tmp_path / "catch2").symlink_to(ENVIRONMENT / "include/catch2")
+    catch2 = [f"-L{ENVIRONMENT / 'lib'}", "-lCatch2Main", "-lCatch2"]
+    catch2 += [f"-Wl,-rpath,{ENVIRONMENT / 'lib'}"]
+    flags = ["-std=c++17", "-Wno-c2y-extensions"]
+    assert "portable" not in kernels_skipped(build_tests(tmp_path, "clang++", QUICK, flags, catch2))
+
+
+def test_clang_has_no_warning_about_the_rewriter():
+    flags = ["-std=c++17", *STRICT, "-fsyntax-only", INCLUDE, *ONNX_FLAGS, "-xc++", "-"]
+    run("clang++", *flags, input="#include <fewbits/onnx/run.hpp>")
+
+
+def test_quickly_on_aarch64(tmp_path):
+    need("qemu-aarch64")
+    flags = ["-std=c++17", "-static", "-Wno-psabi"]
+    program = build_suites(tmp_path, "aarch64-linux-gnu-g++", *flags, tests=QUICK)
+    assert "portable" not in kernels_skipped("qemu-aarch64", program)
 
 
 @platforms
