@@ -23,6 +23,6 @@ def test_the_example_of_the_rewriter(tmp_path):
     run("ninja", "-C", tmp_path / "build")
     model = ROOT / "examples/digits/digits.onnx"
     *weights, size = run(tmp_path / "build/user", model, tmp_path / "out.onnx").splitlines()
-    assert sum(line.endswith(": converted") for line in weights) == 2
+    assert sum(line.endswith(": converted") for line in weights) == 3
     assert size == f"{(tmp_path / 'out.onnx').stat().st_size} bytes"
     assert (tmp_path / "out.onnx").stat().st_size < 0.3 * model.stat().st_size

@@ -25,6 +25,8 @@ const std::map<std::string, refusal> refusals{
     {"refused-huge-blocksize.onnx", {"shape-mismatch", "its blocksize cannot be"}},
     {"refused-negative-batch-dims.onnx", {"shape-mismatch", "its batch_dims cannot be -1"}},
     {"refused-no-input-in-a-future-opset.onnx", {"schema", "it lacks input 0"}},
+    {"refused-old-gemm-of-rank-3.onnx", {"shape-mismatch", "expected to have rank 2"}},
+    {"refused-pool-with-no-kernel.onnx", {"opset", "it has no kernel_shape"}},
     {"refused-resize-to-a-huge-rank.onnx", {"limit", "the rank of the output of the Resize"}},
     {"refused-scan-of-too-many-inputs.onnx", {"shape-mismatch", "its num_scan_inputs cannot be"}},
     {"refused-short-external-data.onnx", {"data-short", "needs 16384 from byte 8"}},

@@ -3,7 +3,6 @@
 #include <fewbits/files/transaction.hpp>
 
 #include <algorithm>
-#include <charconv>
 #include <cstddef>
 #include <filesystem>
 #include <system_error>
@@ -21,10 +20,7 @@ CLI::App& add_command(CLI::App& program, console& out, const std::string& name,
 }
 
 std::uint64_t parse_number(const std::string& option, const std::string& digits) {
-  std::uint64_t number = 0;
-  const char* const end = digits.data() + digits.size();
-  const auto [stop, problem] = std::from_chars(digits.data(), end, number);
-  if (problem == std::errc() && stop == end) return number;
+  if (const auto number = rw::detail::parse_count(digits)) return *number;
   throw CLI::ValidationError(option, "'" + digits + "' is not a whole number from 0 up");
 }
 
