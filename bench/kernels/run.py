@@ -115,7 +115,7 @@ def draw_chart(rates: Rates, path: Path) -> None:
 
 
 def main() -> None:
-    """Takes about a quarter of an hour."""
+    """Takes about ten minutes, and more with AVX-512."""
     build(avx2=False)
     rates, context = measure(avx2=False)
     kernels = context["fewbits_isa"]
