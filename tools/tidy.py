@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # How to read the files that CMake does not build. The benchmark's peers need their own libraries,
 # so they are read only after `tools/dev bench` has set those up.
 PLAIN = ["--", "-std=c++17", f"-I{ROOT / 'include'}"]
+PEER_HEADERS = ROOT / ".conda-peers/include"
 BARE_METAL = [*PLAIN, "--target=arm-none-eabi", "-ffreestanding"]
 # The rewriter's definitions are read as inline, so that only a missing FEWBITS_API is a finding.
 HEADER_ONLY = ["--extra-arg=-UFEWBITS_ONNX_COMPILED"]
@@ -45,7 +46,7 @@ def main() -> None:
                 jobs[units[source]] = [f"-p={build}", *as_headers]
             elif source.parent.name == "peers":
                 if (build / "peers/compile_commands.json").exists():
-                    jobs[source] = [f"-p={build / 'peers'}"]
+                    jobs[source] = [f"-p={build / 'peers'}", f"--extra-arg=-isystem{PEER_HEADERS}"]
             else:
                 jobs[source] = BARE_METAL if source.name == "board.cpp" else PLAIN
 

@@ -213,7 +213,7 @@ TEST_CASE("least_error does as well as trying every scale of a block format", "[
   for (const scheme& held : {scheme::mxfp8(), scheme::mxfp4(), scheme::nvfp4()}) {
     const grouping groups = blocks_for(held, 1, values.size());
     quantized q(held, groups);
-    std::vector<double> least(groups.scale_count(), infinity);
+    std::vector<double> least(groups.scale_count(), HUGE_VAL);
     for (int code = 0; code != 255; ++code) {
       q.scales.assign(q.scales.size(), static_cast<std::uint8_t>(code));
       REQUIRE(quantize_with_scales(values.data(), dtype::float32, q.elements.data(),

@@ -51,7 +51,7 @@ template <class Isa, class T>
 struct lanes {
   using vector = typename Isa::template vector<T>::type;
   static constexpr int width = 8 * sizeof(T);
-  static constexpr std::size_t size = sizeof(vector) / sizeof(T);
+  static constexpr std::size_t size = sizeof(vector) / sizeof(T); // NOLINT(*-sizeof-expression)
 
   vector v;
 

@@ -100,10 +100,11 @@ struct tile {
     if constexpr (Matrix::is_packed) {
       return Ops::template nibble_values<element>(bytes(row, column), factors);
     } else {
-      const floats<Isa> x = decode<Ops>(reinterpret_cast<const element*>(bytes(row, column)));
-      if constexpr (!InBlocks) return x;
-      return floats<Isa>{Isa::multiply(x.first, factors.first),
-                         Isa::multiply(x.second, factors.second)};
+      floats<Isa> x = decode<Ops>(reinterpret_cast<const element*>(bytes(row, column)));
+      if constexpr (InBlocks) {
+        x = {Isa::multiply(x.first, factors.first), Isa::multiply(x.second, factors.second)};
+      }
+      return x;
     }
   }
 };
