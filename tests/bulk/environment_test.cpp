@@ -1,6 +1,9 @@
 // Results must not depend on the floating-point environment. This file is also built with
 // -ffast-math; the oracle never is.
 #include "../support/kernels.hpp"
+#include "../support/samples.hpp"
+
+#include <fewbits/scaled.hpp>
 
 #include <cfenv>
 
@@ -93,6 +96,23 @@ TEST_CASE("conversion leaves subnormals switched on", "[bulk]") {
     CHECK(convert_in_place<float8_e4m3fn>(values.data(), values.size())->bits() == 0);
     const volatile float subnormal = with_bits<float>(1);
     CHECK(subnormal > 0);
+  });
+}
+
+TEST_CASE("least_error finds better scales, with -ffast-math too", "[schemes]") {
+  const std::vector<float> values = bell_curve(4096);
+  const grouping blocks = grouping::per_block(1, values.size(), 1, 32);
+  const auto squared_error = [&](scale_rule rule) {
+    std::vector<std::uint8_t> packed(values.size() / 2);
+    std::vector<float> scales(blocks.scale_count()), back(values.size());
+    quantize_int4(values.data(), packed.data(), scales.data(), blocks, rule);
+    dequantize_int4(packed.data(), back.data(), scales.data(), blocks);
+    double sum = 0;
+    for (std::size_t i = 0; i != back.size(); ++i) sum += std::pow(back[i] - values[i], 2);
+    return sum;
+  };
+  for_each_kernel([&] {
+    CHECK(squared_error(scale_rule::least_error) < 0.8 * squared_error(scale_rule::standard));
   });
 }
 

@@ -115,8 +115,9 @@ private:
       minus_power = max(bounded & float_infinity, power_of_two<Isa>(values.min_exponent)) +
                     (float_sign + exponent_step(23 - values.mantissa_bits));
     }
-    const words<Isa> minus_sum = Isa::subtract(minus_power, bounded);
-    return Isa::subtract(magnitude, Isa::subtract(minus_power, minus_sum));
+    // The masks change no bit. They keep -ffast-math from cancelling the two steps.
+    const words<Isa> minus_sum = Isa::subtract(minus_power, bounded) | float_sign;
+    return Isa::subtract(magnitude, Isa::subtract(minus_power, minus_sum) & float_magnitude);
   }
 };
 
