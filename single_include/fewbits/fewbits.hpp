@@ -2131,7 +2131,8 @@ private:
     const u32 nan = ((magnitude >> 13) & 0x3ff) | 0x7e00;
     u32 code = if_greater<std::uint32_t>(least_normal, magnitude, subnormal, normal);
     code = if_greater<std::uint32_t>(overflow, magnitude, code, 0x7c00);
-    return if_greater<std::uint32_t>(magnitude, float_infinity, nan, code) | ((x ^ magnitude) >> 16);
+    return if_greater<std::uint32_t>(magnitude, float_infinity, nan, code) |
+           ((x ^ magnitude) >> 16);
   }
 
   /// The even and the odd lanes of a then b. A zip rotates the bits of each lane's number one
@@ -5430,9 +5431,8 @@ struct stretches {
     factors[0][0] = factors[1][0] = 1;
     for (int k = 1; k != int(candidate_count); ++k) {
       // From 1.4 beyond the last integer to 1.4 short of it, or 1.1 to 0.6 times the last float.
-      factors[0][k] = values.is_integer
-                          ? 5 * values.highest / float(8 - k - 5 * int(values.lowest))
-                          : 28 / (31.75F - float(k));
+      factors[0][k] = values.is_integer ? 5 * values.highest / float(8 - k - 5 * int(values.lowest))
+                                        : 28 / (31.75F - float(k));
       factors[1][k] = -factors[0][k];
     }
   }
@@ -5465,9 +5465,9 @@ static void choose_scales(Source source, float* scales, const Groups& groups, co
     if (!is_searchable(scale, values)) return scale;
     // A negative scale gives the extra negative code to the side that reaches further.
     const candidates tried{scale, tries.factors[sides.above > sides.below]};
-    return scale * tried.factors[values.is_integer
-                                     ? best_candidate<true>(source, where, values, tried)
-                                     : best_candidate(source, where, values, tried)];
+    return scale *
+           tried.factors[values.is_integer ? best_candidate<true>(source, where, values, tried)
+                                           : best_candidate(source, where, values, tried)];
   };
   for_each_group(groups, [&](const group& where) {
     *scales = by_rule(where, *scales);
@@ -6736,13 +6736,15 @@ static constexpr bool suits(const scheme& held, const Groups& groups) noexcept {
 /// stretch that has no short block inside it.
 template <class Groups, class Visit>
 static void for_each_row(const scheme& held, [[maybe_unused]] const Groups& groups,
-                         [[maybe_unused]] float tensor_scale, [[maybe_unused]] Visit visit) noexcept {
+                         [[maybe_unused]] float tensor_scale,
+                         [[maybe_unused]] Visit visit) noexcept {
   if constexpr (std::is_same_v<Groups, grouping>) {
     const std::size_t total = groups.element_count();
     const std::size_t length = groups.extent % held.block == 0 ? total : groups.extent;
     for (std::size_t first = 0, scale = 0; first != total; first += length) {
       if (held.scales == scale_format::mx) visit(mx_scales{}, first, length, scale);
-      if (held.scales == scale_format::nvfp4) visit(nvfp4_scales{tensor_scale}, first, length, scale);
+      if (held.scales == scale_format::nvfp4)
+        visit(nvfp4_scales{tensor_scale}, first, length, scale);
       scale += run_count(length, held.block);
     }
   }
@@ -6791,10 +6793,10 @@ static void update_max_magnitudes(const void* data, dtype type, float* largest,
 /// A block format takes `grouping::per_block(rows, columns, 1, to.block)`. With any other, or with
 /// float64 elements to scale, this and the next two return false and write nothing.
 template <class Groups = grouping>
-[[nodiscard]] static bool
-quantize_with_scales(const void* source, dtype from, void* elements, const void* scales,
-                     const scheme& to, const Groups& groups,
-                     const quantize_options& options = {}) noexcept {
+[[nodiscard]] static bool quantize_with_scales(const void* source, dtype from, void* elements,
+                                               const void* scales, const scheme& to,
+                                               const Groups& groups,
+                                               const quantize_options& options = {}) noexcept {
   using namespace detail;
   if (!suits(to, groups)) return false;
   const any_values<const void> values{source, from};

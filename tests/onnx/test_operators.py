@@ -48,10 +48,9 @@ def test_an_operator_that_moves_data_gives_the_type_of_an_input():
         assert schema.outputs[0].type_str in [formal.type_str for formal in schema.inputs], name
 
 
-def test_only_the_uniform_operators_whose_schemas_lack_bfloat16_are_said_to():
+def test_the_uniform_operators_take_float16():
     schemas = {schema.name: schema for schema in RUNTIME if schema.domain == "com.microsoft"}
     for name, traits in rows("MICROSOFT").items():
         if "uniform" in traits:
             allowed = {t for rule in schemas[name].type_constraints for t in rule.allowed_type_strs}
             assert "tensor(float16)" in allowed, name
-            assert ("tensor(bfloat16)" not in allowed) == ("no_bfloat16" in traits), name

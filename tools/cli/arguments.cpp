@@ -1,9 +1,10 @@
 #include "arguments.hpp"
 
-#include <fewbits/files/transaction.hpp>
+#include <fewbits/report/page_path.hpp>
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdlib>
 #include <filesystem>
 #include <system_error>
 #include <utility>
@@ -30,20 +31,39 @@ std::int64_t parse_size(const std::string& option, const std::string& digits) {
   return size;
 }
 
+double parse_amount(const std::string& option, const std::string& word) {
+  char* stop = nullptr;
+  const double amount = std::strtod(word.c_str(), &stop);
+  if (!word.empty() && *stop == '\0' && amount >= 0) return amount;
+  throw CLI::ValidationError(option, "'" + word + "' is not a number from 0 up, such as 0.001");
+}
+
+// CLI11's own lists would take "[ab][01]" for a list in brackets.
+CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std::string& form,
+                          const std::string& help,
+                          const std::function<void(const std::string&)>& take) {
+  const CLI::callback_t take_each = [take](const CLI::results_t& words) {
+    std::for_each(words.begin(), words.end(), take);
+    return true;
+  };
+  return command.add_option(name, take_each, help)->take_all()->type_name(form + " ...");
+}
+
+CLI::Option* add_list(CLI::App& command, const std::string& name, const std::string& form,
+                      const std::string& help, std::vector<std::string>& words) {
+  return add_repeated(command, name, form, help,
+                      [&words](const std::string& word) { words.push_back(word); });
+}
+
 CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::string& form,
                        const std::string& help,
                        const std::function<void(const std::string&, const std::string&)>& take) {
-  const auto split = [=](const std::vector<std::string>& pairs) {
-    for (const std::string& pair : pairs) {
-      const auto sign = pair.rfind('=');
-      if (sign == std::string::npos)
-        throw CLI::ValidationError(name, rw::detail::text(pair, " is not ", form));
-      take(pair.substr(0, sign), pair.substr(sign + 1));
-    }
-  };
-  return command.add_option_function<std::vector<std::string>>(name, split, help)
-      ->type_name(form)
-      ->allow_extra_args(false);
+  return add_repeated(command, name, form, help, [=](const std::string& pair) {
+    const auto sign = pair.rfind('=');
+    if (sign == std::string::npos)
+      throw CLI::ValidationError(name, rw::detail::text(pair, " is not ", form));
+    take(pair.substr(0, sign), pair.substr(sign + 1));
+  });
 }
 
 dtype parse_type(const std::string& word) {
@@ -117,9 +137,13 @@ void file_arguments::print(console& out) const {
            (saved.data.empty() ? "" : " and " + saved.data.string()) + ": " +
            size_text(input_bytes) + " -> " + size_text(saved.bytes) +
            formatted(" (%.1f%%)", share));
-  if (saved.left_behind.empty()) return;
-  out.line("Left the data of the model that was replaced, since another model may share it:");
-  for (const auto& path : saved.left_behind) out.line("  " + path.string());
+  const auto list = [&out](const char* title, const std::vector<std::filesystem::path>& paths) {
+    if (!paths.empty()) out.line(title);
+    for (const auto& path : paths) out.line("  " + path.string());
+  };
+  list("Deleted the data of the model that was replaced:", saved.deleted);
+  list("Left the data of the model that was replaced, since another model may share it:",
+       saved.left_behind);
 }
 
 json file_arguments::to_json(const console& out) const {
@@ -137,7 +161,6 @@ bool report_argument::start(std::string title, const std::vector<std::string>& f
                             const std::vector<const rw::model*>& models) {
   if (!path) return false;
   page.title = std::move(title);
-  rw::detail::require_replaceable(*path, rw::detail::example_page_name);
   for (const rw::model* model : models) model->origin.require_spared_by(*path);
   const auto place_of = [](const std::string& file) {
     std::error_code ignored;
@@ -147,6 +170,7 @@ bool report_argument::start(std::string title, const std::vector<std::string>& f
     if (place_of(file) != place_of(*path)) continue;
     throw CLI::ValidationError("--report", "the page would overwrite " + file);
   }
+  rw::detail::require_page_path(*path);
   return true;
 }
 

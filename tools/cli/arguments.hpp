@@ -43,12 +43,24 @@ std::uint64_t parse_number(const std::string& option, const std::string& digits)
 /// The same, for the size of a dimension.
 std::int64_t parse_size(const std::string& option, const std::string& digits);
 
-/// Adds an option that may be repeated, and takes LEFT=RIGHT. Only LEFT may hold a '=' itself.
+/// A number from 0 up, with a point and no other mark. It may be infinite.
+double parse_amount(const std::string& option, const std::string& word);
+
+/// Adds an option that may be repeated, and takes one word each time, just as it is.
+CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std::string& form,
+                          const std::string& help,
+                          const std::function<void(const std::string&)>& take);
+
+/// The same, collecting the words.
+CLI::Option* add_list(CLI::App& command, const std::string& name, const std::string& form,
+                      const std::string& help, std::vector<std::string>& words);
+
+/// The same, for LEFT=RIGHT. Only LEFT may hold a '=' itself.
 CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::string& form,
                        const std::string& help,
                        const std::function<void(const std::string&, const std::string&)>& take);
 
-/// One of the target types, by its name or its short name.
+/// A type that a model can be converted to, by any of its names.
 dtype parse_type(const std::string& word);
 
 void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <vector>
@@ -22,20 +23,27 @@ rw::runtime_version parse_version(const std::string& words) {
   return {numbers[0], numbers[1]};
 }
 
+constexpr const char* target_form = "onnx|onnxruntime[:VERSION]|cuda[:VERSION]|tensorrt[:VERSION]";
+
 rw::check_target parse_target(const std::string& words) {
-  const auto end_of_name = words.find_first_of(":=@-");
-  const std::string name = CLI::detail::to_lower(words.substr(0, end_of_name));
+  using rw::detail::is_listed;
+  const auto start_of_version = words.find_first_of("0123456789");
+  std::string name = CLI::detail::to_lower(words.substr(0, start_of_version));
+  name.erase(std::remove_if(name.begin(), name.end(),
+                            [](char c) { return std::strchr(":=@-_", c) != nullptr; }),
+             name.end());
   rw::check_target target;
-  if (name == "onnxruntime") {
+  if (is_listed(name, "onnxruntime ort")) {
     target.runtime = rw::runtime::onnxruntime;
-  } else if (name == "tensorrt") {
+  } else if (is_listed(name, "cuda onnxruntimecuda ortcuda onnxruntimegpu ortgpu")) {
+    target.runtime = rw::runtime::onnxruntime_cuda;
+  } else if (is_listed(name, "tensorrt trt")) {
     target.runtime = rw::runtime::tensorrt;
-  } else if (name != "onnx" || end_of_name != std::string::npos) {
-    throw CLI::ValidationError(
-        "--target", words + " is not one of onnx, onnxruntime[:VERSION], tensorrt[:VERSION]");
+  } else if (name != "onnx" || start_of_version != std::string::npos) {
+    throw CLI::ValidationError("--target", words + " is not one of " + target_form);
   }
-  if (end_of_name != std::string::npos)
-    target.version = parse_version(words.substr(end_of_name + 1));
+  if (start_of_version != std::string::npos)
+    target.version = parse_version(words.substr(start_of_version));
   return target;
 }
 
@@ -63,8 +71,10 @@ void add_check(CLI::App& program, console& out) {
                                   "model.onnx --target tensorrt:10.3");
   const auto target = std::make_shared<std::string>("onnx");
   command.add_option("MODEL", out.subject, "The model to check")->required()->type_name("");
-  command.add_option("--target", *target, "Whose rules apply, besides those of ONNX")
-      ->type_name("onnx|onnxruntime[:VERSION]|tensorrt[:VERSION]");
+  command
+      .add_option("--target", *target,
+                  "Whose rules apply, besides those of ONNX; cuda is ONNX Runtime on a GPU")
+      ->type_name(target_form);
   command.callback([target, &out] { run_check(out, *target); });
 }
 

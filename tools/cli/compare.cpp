@@ -47,8 +47,11 @@ struct compare_command {
     options.session.true_rounding = !plain;
     options.session.runtime = running.runtime;
     options.session.runtime.work = out.watch(threads);
-    const rw::compare_report report =
-        rw::compare(std::move(first), std::move(second), samples, options);
+    rw::compare_report report = rw::compare(std::move(first), std::move(second), samples, options);
+    for (const std::string& file : {out.subject, second_file}) {
+      const auto trouble = rw::detail::trouble_loading(file, options.session.runtime);
+      if (trouble) report.findings.push_back(*trouble);
+    }
 
     json result{{"first", out.subject}, {"second", second_file}};
     result.update(running.to_json());

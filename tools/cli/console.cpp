@@ -13,8 +13,27 @@ namespace fewbits::cli {
 namespace {
 
 std::atomic<int> pending_signal{0};
+std::atomic<int> last_signal{0};
 
-extern "C" void note_signal(int number) { pending_signal = number; }
+extern "C" void die_of_last_signal(int) {
+  static_cast<void>(std::signal(last_signal, SIG_DFL));
+  static_cast<void>(std::raise(last_signal));
+}
+
+/// Work that cannot be stopped, such as ONNX Runtime's loading, gets a second after the second one.
+extern "C" void note_signal(int number) {
+  pending_signal = number;
+  if (last_signal.exchange(number) == 0) return;
+  if (std::signal(SIGALRM, die_of_last_signal) != die_of_last_signal) ::alarm(1);
+}
+
+/// While it is held back, a reader that goes away does not keep a file from being written.
+void hold_broken_pipe(bool holds) {
+  sigset_t pipe;
+  sigemptyset(&pipe);
+  sigaddset(&pipe, SIGPIPE);
+  ::pthread_sigmask(holds ? SIG_BLOCK : SIG_UNBLOCK, &pipe, nullptr);
+}
 
 /// Pure ASCII, with U+FFFD for bytes that are not UTF-8.
 std::string dump(const json& value, int indent) {
@@ -46,6 +65,17 @@ std::size_t width_of(const std::string& words) {
 }
 
 } // namespace
+
+console::console() { hold_broken_pipe(true); }
+
+int console::close(int status) {
+  std::cout.flush();
+  hold_broken_pipe(false);
+  if (std::cout) return status;
+  as_json = false;
+  return fail({{rewriter::severity::error, "io", "the result could not be written",
+                "Make room, or send it elsewhere. Any model or page was written.", "stdout"}});
+}
 
 void console::line(const std::string& words) {
   hide_progress();
@@ -135,8 +165,7 @@ void console::status(const std::string& words) {
 int console::end_by_signal() {
   hide_progress();
   std::cerr << "interrupted; nothing was written\n";
-  static_cast<void>(std::signal(pending_signal, SIG_DFL));
-  static_cast<void>(std::raise(pending_signal));
+  die_of_last_signal(0);
   return model_at_fault;
 }
 

@@ -29,6 +29,11 @@ public:
   bool quiet = false;
   std::string subject; ///< The file that findings are about, unless they name another.
 
+  console();
+
+  /// Returns the exit status: `status`, unless some of the result could not be printed.
+  int close(int status);
+
   /// Whether results are wanted as text.
   [[nodiscard]] bool as_text() const { return !as_json && !quiet; }
 

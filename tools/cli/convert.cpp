@@ -33,6 +33,8 @@ void print_converted(console& out, weight_list converted, dtype to) {
   out.line("Converted " + counted(converted.size(), "tensor") + " to " + name_of(to) + ": " +
            size_text(before) + " -> " + size_text(after));
 
+  if (to == dtype::float32) return; // widening is exact
+
   constexpr std::size_t worst_shown = 5;
   std::stable_sort(converted.begin(), converted.end(),
                    [](auto* a, auto* b) { return error_of(a) > error_of(b); });
@@ -87,9 +89,13 @@ void print_nodes(console& out, const std::vector<rw::node_report>& nodes, dtype 
     if (is_new) groups.push_back({&node, 0});
     ++groups[entry->second].count;
   }
-  out.line(std::to_string(narrow) + " of " + counted(nodes.size(), "float32 node") + " now in " +
+  const bool widens = to == dtype::float32;
+  out.line(std::to_string(narrow) + " of " +
+           counted(nodes.size(), widens ? "16-bit node" : "float32 node") + " now in " +
            name_of(to) +
-           (groups.empty() ? "." : ". These stay in float32; --json lists them all:"));
+           (groups.empty() ? "."
+                           : std::string(". These stay in ") + (widens ? "16 bits" : "float32") +
+                                 "; --json lists them all:"));
   table rows;
   for (const auto& [first, count] : groups) {
     rows.push_back({first->name + (count > 1 ? " and " + std::to_string(count - 1) + " more" : ""),
@@ -123,19 +129,17 @@ void print_conversion(console& out, const rw::convert_report& report, dtype to) 
 }
 
 void add_graph_options(CLI::App& command, rw::convert_options& options) {
-  command.add_option("--keep", options.keep, "Leave the tensors and nodes of this name alone")
-      ->type_name("GLOB")
-      ->allow_extra_args(false);
-  command.add_option("--keep-op", options.keep_ops, "Leave the nodes of this operator type alone")
-      ->type_name("TYPE")
-      ->allow_extra_args(false);
+  add_list(command, "--keep", "GLOB", "Leave the tensors and nodes of this name alone",
+           options.keep);
+  add_list(command, "--keep-op", "TYPE", "Leave the nodes of this operator type alone",
+           options.keep_ops);
   const auto add_glob = [&options](const std::string& glob) {
     options.convert_io.push_back(glob.empty() ? "*" : glob);
   };
   command
       .add_option_function<std::string>(
           "--convert-io", add_glob,
-          "Give the float32 inputs and outputs, or those of this name, the 16-bit type")
+          "Give the inputs and outputs, or those of this name, that type too")
       ->type_name("[GLOB]")
       ->expected(0, 1)
       ->trigger_on_parse();
@@ -186,12 +190,12 @@ void add_convert(CLI::App& program, console& out) {
   command
       .add_option_function<std::string>(
           "--to", [&options](const std::string& word) { options.to = parse_type(word); },
-          "float16 (fp16), bfloat16 (bf16), float8_e4m3fn (fp8), float8_e5m2, float8_e4m3fnuz or "
-          "float8_e5m2fnuz")
+          "float16 (fp16), bfloat16 (bf16), float8_e4m3fn (fp8), float8_e5m2, float8_e4m3fnuz, "
+          "float8_e5m2fnuz, or float32 (fp32) to widen a model again")
       ->required()
       ->type_name("TYPE");
   command.add_flag("--compute", options.compute,
-                   "Run the operators in the 16-bit type too, where that is safe");
+                   "Run the operators in that type too, where that is safe");
   add_scale(command, options.scale, options.block_size);
   add_choice(command, "--form", options.form,
              std::map<std::string, rw::weight_form>{{"cast", rw::weight_form::cast},
@@ -204,10 +208,8 @@ void add_convert(CLI::App& program, console& out) {
              "Convert even the tensors that overflow or underflow, under this policy");
   add_min_elements(command, options.min_elements, "Leave smaller tensors alone (1024)");
   add_graph_options(command, options);
-  command
-      .add_option("--narrow", options.narrow, "Compute these nodes in 16 bits, against the rules")
-      ->type_name("GLOB")
-      ->allow_extra_args(false);
+  add_list(command, "--narrow", "GLOB", "Compute these nodes in 16 bits, against the rules",
+           options.narrow);
   self->files.add_to(command, out);
   self->html.add_to(command);
   command.callback([self, &out] { self->run(out); });

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,7 +32,7 @@ void set_dimension(rw::editor& editor, const std::string& place, const rw::dimen
 
 struct edit_command {
   file_arguments files;
-  std::vector<std::string> new_outputs, old_outputs, old_nodes;
+  std::vector<std::string> new_inputs, new_outputs, old_outputs, old_nodes;
   std::vector<std::pair<std::string, std::string>> names;
   std::vector<std::pair<std::string, rw::dimension>> dimensions;
   std::optional<rw::dimension> batch;
@@ -40,6 +41,7 @@ struct edit_command {
 
   /// Renaming comes last, so that every other flag goes by the names in IN.
   std::optional<rw::prune_report> apply(rw::editor& editor) const {
+    for (const std::string& name : new_inputs) editor.add_input(editor.value(name));
     for (const std::string& name : new_outputs) editor.add_output(editor.value(name));
     for (const std::string& name : old_outputs) editor.remove_output(editor.value(name));
     std::vector<rw::node_ref> nodes;
@@ -101,15 +103,16 @@ void add_edit(CLI::App& program, console& out) {
   const auto self = std::make_shared<edit_command>();
   const auto add_names = [&command](const char* option, std::vector<std::string>& names,
                                     const char* help) {
-    command.add_option(option, names, help)->type_name("NAME")->allow_extra_args(false);
+    add_list(command, option, "NAME", help, names);
   };
+  add_names("--add-input", self->new_inputs, "Make a value an input, in place of what computes it");
   add_names("--add-output", self->new_outputs, "Make a value an output");
   add_names("--remove-output", self->old_outputs, "Stop returning an output");
   add_names("--remove-node", self->old_nodes, "Remove a node, and pass its input on to its users");
   command
       .add_option_function<std::string>(
           "--batch", [self](const auto& word) { self->batch = parse_dimension("--batch", word); },
-          "Fix the inputs' first axis to a number, or free it under a name")
+          "Fix the inputs' batch axis to a number, or free it under a name")
       ->type_name("SIZE");
   add_pairs(command, "--dim", "NAME|INPUT:AXIS=SIZE", "The same for any dimension",
             [self](const std::string& place, const std::string& word) {
@@ -117,7 +120,13 @@ void add_edit(CLI::App& program, console& out) {
             });
   command.add_flag("--prune", self->prunes, "Remove what no output needs, and stale annotations");
   command.add_flag("--prune-inputs", self->prunes_inputs, "Prune, and remove unused inputs too");
-  command.add_option("--opset", self->opset, "Raise the opset, without changing any result")
+  const auto choose_opset = [self](const std::string& digits) {
+    constexpr std::uint64_t highest = std::numeric_limits<int>::max();
+    self->opset = static_cast<int>(std::min(parse_number("--opset", digits), highest));
+  };
+  command
+      .add_option_function<std::string>("--opset", choose_opset,
+                                        "Raise the opset, without changing any result")
       ->type_name("N");
   add_pairs(command, "--rename", "OLD=NEW", "Rename an input, an output, a value or a node",
             [self](const auto& old, const auto& name) { self->names.emplace_back(old, name); });

@@ -110,9 +110,7 @@ void add_inspect(CLI::App& program, console& out) {
   command.add_option("MODEL", out.subject, "The model to read")->required()->type_name("");
   command.add_flag("--weights,--scan", self->scans,
                    "Read the weights, and show what each type would do to them");
-  command.add_option("--to", self->type_names, "A type to try (all six)")
-      ->type_name("TYPE")
-      ->allow_extra_args(false);
+  add_list(command, "--to", "TYPE", "A type to try (all six)", self->type_names);
   add_scale(command, self->options.scale, self->options.block_size);
   add_min_elements(command, self->options.min_elements, "Pass over smaller tensors (1)");
   add_threads(command, self->threads);

@@ -48,7 +48,7 @@ int main(int argc, char** argv) {
   rw::detail::name_control = fewbits::cli::flag_for;
   fewbits::cli::console out;
   try {
-    return run(argc, argv, out);
+    return out.close(run(argc, argv, out));
   } catch (const fewbits::cli::interrupted&) {
     return out.end_by_signal();
   } catch (const rw::error& failure) {

@@ -11,33 +11,37 @@ namespace {
 
 void add_tolerance(CLI::App& command, const std::string& option, double& target,
                    const std::string& help) {
-  const auto choose = [&target, option](double number) {
-    if (!std::isfinite(number) || number < 0) {
-      throw CLI::ValidationError(option, "a tolerance is a finite number from 0 up");
-    }
-    target = number;
+  const auto choose = [&target, option](const std::string& word) {
+    target = parse_amount(option, word);
+    if (std::isinf(target)) throw CLI::ValidationError(option, "a tolerance is a finite number");
   };
-  command.add_option_function<double>(option, choose, help + formatted(" (%g)", target))
+  command.add_option_function<std::string>(option, choose, help + formatted(" (%g)", target))
       ->type_name(option == "--rtol" ? "R" : "A");
+}
+
+/// NAME=1,3 as people type it: also NAME:1,3, NAME=1x3, NAME=[1, 3] and NAME=(3,).
+void add_shape(rw::random_options& random, const std::string& word) {
+  const auto sign = word.find('=') != std::string::npos ? word.rfind('=') : word.rfind(':');
+  if (sign == std::string::npos) {
+    throw CLI::ValidationError("--shape", word + " is not NAME=SIZE[,SIZE...]");
+  }
+  std::string sizes = CLI::detail::trim_copy(word.substr(sign + 1), "[]() ");
+  std::replace(sizes.begin(), sizes.end(), 'x', ',');
+  auto& dims = random.shapes[word.substr(0, sign)] = {};
+  if (sizes.empty()) return;
+  for (const std::string& size : CLI::detail::split(sizes, ',')) {
+    dims.push_back(parse_size("--shape", CLI::detail::trim_copy(size)));
+  }
 }
 
 } // namespace
 
 void run_arguments::add_to(CLI::App& command) {
-  auto* files = command
-                    .add_option("--inputs", input_files,
-                                "A sample: an .npz file or a test_data_set folder (random)")
-                    ->type_name("FILE")
-                    ->allow_extra_args(false);
-  add_pairs(command, "--shape", "NAME=SIZE[,SIZE...]",
-            "For random inputs: an input's shape, or a named dimension's size (1)",
-            [this](const std::string& name, std::string sizes) {
-              std::replace(sizes.begin(), sizes.end(), 'x', ',');
-              auto& dims = random.shapes[name] = {};
-              for (const std::string& size : CLI::detail::split(sizes, ',')) {
-                if (!sizes.empty()) dims.push_back(parse_size("--shape", size));
-              }
-            })
+  auto* files = add_list(command, "--inputs", "FILE",
+                         "A sample: an .npz file or a test_data_set folder (random)", input_files);
+  add_repeated(command, "--shape", "NAME=SIZE[,SIZE...]",
+               "For random inputs: an input's shape, or a named dimension's size (1)",
+               [this](const std::string& word) { add_shape(random, word); })
       ->excludes(files);
   command
       .add_option_function<std::string>(

@@ -5,7 +5,6 @@
 #include "running.hpp"
 
 #include <chrono>
-#include <cmath>
 #include <memory>
 #include <string>
 #include <utility>
@@ -122,15 +121,12 @@ void add_tune(CLI::App& program, console& out) {
       ->required()
       ->type_name("TYPE");
   self->running.add_to(command);
-  const auto choose_limit = [&options](double seconds) {
-    if (std::isnan(seconds) || seconds < 0) {
-      throw CLI::ValidationError("--time-limit", "a time is a number of seconds from 0 up");
-    }
-    options.time_limit = std::chrono::duration<double>(seconds);
+  const auto choose_limit = [&options](const std::string& word) {
+    options.time_limit = std::chrono::duration<double>(parse_amount("--time-limit", word));
   };
   command
-      .add_option_function<double>("--time-limit", choose_limit,
-                                   "End the search by then, and write the best model so far")
+      .add_option_function<std::string>("--time-limit", choose_limit,
+                                        "End the search by then, and write the best model so far")
       ->type_name("SECONDS");
   add_graph_options(command, options.convert);
   self->files.add_to(command, out);

@@ -20,6 +20,18 @@
 
 namespace fewbits::rewriter::detail {
 
+/// Whether a file's mode forbids us to change it, or forbids everyone, which root heeds here too.
+/// Renaming over the file would get round that.
+inline bool is_write_protected(const fs::path& path) {
+  std::error_code ignored;
+  const auto found = fs::symlink_status(path, ignored);
+  constexpr auto writing =
+      fs::perms::owner_write | fs::perms::group_write | fs::perms::others_write;
+  return fs::is_regular_file(found) &&
+         ((found.permissions() & writing) == fs::perms::none ||
+          (::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0 && errno == EACCES));
+}
+
 /// Fails unless a file can be put at this path.
 inline void require_replaceable(const fs::path& path, const char* example_name) {
   const auto refuse = [&path](const char* message, const std::string& advice) {
@@ -37,6 +49,9 @@ inline void require_replaceable(const fs::path& path, const char* example_name) 
   if (fs::exists(found) && !fs::is_regular_file(found)) {
     refuse("the output is not a regular file",
            text("Name a file, or use ", control::dry_run, " to write nothing."));
+  }
+  if (is_write_protected(path)) {
+    refuse("the output is write-protected", "Choose another name, or make the file writable.");
   }
 }
 
@@ -107,8 +122,10 @@ public:
   /// Puts the files in place.
   void commit() {
     for (auto next = entries_.begin() + 1; next != entries_.end(); ++next) {
-      if (is_taken(next->target)) fail_system("put the file in place", next->target, EEXIST);
+      claim(*next);
+      owned_path placeholder(next->target);
       rename(*next);
+      placeholder.release();
     }
     if (entries_.size() > 1 && is_taken(head_)) sync_folder();
     rename(entries_.front());
@@ -157,15 +174,39 @@ private:
     return entries_.emplace_back(staged, target, is_folder).staged.path();
   }
 
+  /// The new files get the old head's mode and, as far as we may give files away, its owner.
   void prepare_to_replace() const {
-    std::error_code ignored;
-    const auto old = fs::status(head_, ignored);
+    struct ::stat old{};
+    const bool is_file = ::stat(head_.c_str(), &old) == 0 && S_ISREG(old.st_mode);
+    const auto inherit_owner = [&old](const fs::path& path) {
+      return ::chown(path.c_str(), old.st_uid, old.st_gid) == 0 ||
+             ::chown(path.c_str(), static_cast<uid_t>(-1), old.st_gid) == 0;
+    };
     for (const planned_file& file : files_) {
       file.output.sync();
-      if (fs::is_regular_file(old)) fs::permissions(file.output.path, old.permissions(), ignored);
+      if (!is_file) continue;
+      inherit_owner(file.output.path);
+      ::chmod(file.output.path.c_str(), old.st_mode & 0777U);
     }
     for (const entry& next : entries_) {
-      if (next.is_folder) output_file{next.staged.path(), next.target}.sync();
+      if (!next.is_folder) continue;
+      output_file{next.staged.path(), next.target}.sync();
+      if (is_file) inherit_owner(next.staged.path());
+    }
+  }
+
+  /// Takes a name with an empty file or folder, in one step that only one process can win.
+  static void claim(const entry& next) {
+    const char* const name = next.target.c_str();
+    const int made = next.is_folder ? ::mkdir(name, 0700)
+                                    : ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (made >= 0) {
+      if (!next.is_folder) ::close(made);
+    } else if (errno == EEXIST) {
+      fail("io", "another program has taken this name meanwhile",
+           "Let it finish, or choose another name for the output.", next.target.string());
+    } else {
+      fail_system("put the file in place", next.target, errno);
     }
   }
 

@@ -5,6 +5,7 @@
 #include <fewbits/onnx/compute/pass.hpp>
 #include <fewbits/onnx/interface/arrays.hpp>
 #include <fewbits/onnx/interface/convert.hpp>
+#include <fewbits/onnx/opset/side_effects.hpp>
 #include <fewbits/onnx/storage/pass.hpp>
 #include <fewbits/support/linkage.hpp>
 
@@ -33,12 +34,17 @@ inline convert_report run_passes(model& source, const convert_options& options) 
   report.ir_version.before = source.skeleton.ir_version();
   if (options.freeze_inputs) freeze_defaults(index);
 
-  std::vector<weight> weights = options.compute
-                                    ? compute::convert_operators(index, options, keep, report)
-                                    : convert_storage(index, options, keep);
-  if (!options.compute && !options.convert_io.empty()) {
-    raise_versions(index, element(onnx_type(options.to)).cast_opset, options, keep);
-    compute::convert_interface(index, options, report);
+  std::vector<weight> weights;
+  if (options.to == dtype::float32) {
+    compute::convert_to_float32(index, options, keep, report);
+  } else if (options.compute) {
+    weights = compute::convert_operators(index, options, keep, report);
+  } else {
+    weights = convert_storage(index, options, keep);
+    if (!options.convert_io.empty()) {
+      raise_versions(index, element(onnx_type(options.to)).cast_opset, options, keep);
+      compute::convert_interface(index, options, report);
+    }
   }
   index.commit();
 
@@ -49,6 +55,8 @@ inline convert_report run_passes(model& source, const convert_options& options) 
   }
   keep.warn_of_unmatched(report.warnings);
   warn_of_damage(report, options);
+  warn_of_tensorrt(report, options);
+  append(report.warnings, side_effects_of_raising(index, static_cast<int>(report.opset.before)));
   report.inlined_functions = had_functions && source.skeleton.functions().empty();
   report.opset.after = index.main().opset();
   report.ir_version.after = source.skeleton.ir_version();

@@ -88,6 +88,7 @@ FEWBITS_API std::vector<weight_summary> scan_weights(model subject, const scan_o
     trial.block_size = options.block_size;
     trial.work = options.work;
     validate(trial);
+    if (type == dtype::float32) fail("usage", "float32 narrows nothing", "Try a narrower type.");
     std::vector<weight> weights = find_weights(index, type);
     weight_judge(index, trial).measure(weights, [&positions](const weight& next) {
       return positions.count(next.value) != 0;

@@ -5,6 +5,8 @@
 #include <fewbits/report/json.hpp>
 
 #include <cstdint>
+#include <filesystem>
+#include <string>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -49,10 +51,12 @@ inline json json_of(const prune_report& pruned) {
 
 inline json json_of(const save_report& saved, const save_options& options,
                     std::uint64_t input_bytes) {
-  json left_behind = json::array();
-  for (const auto& path : saved.left_behind) left_behind.push_back(path.string());
+  const auto list_of = [](const std::vector<std::filesystem::path>& paths) {
+    return std::vector<std::string>(paths.begin(), paths.end());
+  };
   return {{"data", saved.data.empty() ? json() : json(saved.data.string())},
-          {"left_behind", left_behind},
+          {"left_behind", list_of(saved.left_behind)},
+          {"deleted", list_of(saved.deleted)},
           {"dry_run", options.dry_run},
           {"input_bytes", input_bytes},
           {"output_bytes", saved.bytes}};

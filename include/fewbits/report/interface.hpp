@@ -39,11 +39,8 @@ void add_weights(report_page& page, const std::vector<weight_summary>& weights,
 /// The whole page.
 std::string to_html(const report_page& page);
 
-/// Writes the page whole or not at all. Throws `error` if it cannot.
+/// Writes the page whole or not at all. Throws `error` if it cannot, or if the path holds a file
+/// that is not a page.
 void save(const report_page& page, const std::filesystem::path& path);
-
-namespace detail {
-inline constexpr const char* example_page_name = "report.html";
-}
 
 } // namespace fewbits::rewriter

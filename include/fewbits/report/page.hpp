@@ -5,6 +5,7 @@
 #include <fewbits/report/assets.hpp>
 #include <fewbits/report/html.hpp>
 #include <fewbits/report/interface.hpp>
+#include <fewbits/report/page_path.hpp>
 #include <fewbits/support/linkage.hpp>
 
 #include <cstdint>
@@ -40,7 +41,8 @@ FEWBITS_API void add_findings(report_page& page, const std::vector<finding>& fin
 FEWBITS_API std::string to_html(const report_page& page) {
   using namespace detail::html;
   return detail::text(
-      "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
+      detail::page_start,
+      "\n<html lang=en>\n<meta charset=utf-8>\n"
       "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; "
       "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
       "<meta name=viewport content='width=device-width, initial-scale=1'>\n<title>",
@@ -52,7 +54,7 @@ FEWBITS_API std::string to_html(const report_page& page) {
 
 FEWBITS_API void save(const report_page& page, const std::filesystem::path& path) {
   using namespace detail;
-  require_replaceable(path, example_page_name);
+  require_page_path(path);
   transaction files(path);
   files.append(transaction::head, payload_in_memory(to_html(page)));
   files.write({});

@@ -40,13 +40,15 @@ static constexpr bool suits(const scheme& held, const Groups& groups) noexcept {
 /// stretch that has no short block inside it.
 template <class Groups, class Visit>
 static void for_each_row(const scheme& held, [[maybe_unused]] const Groups& groups,
-                         [[maybe_unused]] float tensor_scale, [[maybe_unused]] Visit visit) noexcept {
+                         [[maybe_unused]] float tensor_scale,
+                         [[maybe_unused]] Visit visit) noexcept {
   if constexpr (std::is_same_v<Groups, grouping>) {
     const std::size_t total = groups.element_count();
     const std::size_t length = groups.extent % held.block == 0 ? total : groups.extent;
     for (std::size_t first = 0, scale = 0; first != total; first += length) {
       if (held.scales == scale_format::mx) visit(mx_scales{}, first, length, scale);
-      if (held.scales == scale_format::nvfp4) visit(nvfp4_scales{tensor_scale}, first, length, scale);
+      if (held.scales == scale_format::nvfp4)
+        visit(nvfp4_scales{tensor_scale}, first, length, scale);
       scale += run_count(length, held.block);
     }
   }
@@ -95,10 +97,10 @@ static void update_max_magnitudes(const void* data, dtype type, float* largest,
 /// A block format takes `grouping::per_block(rows, columns, 1, to.block)`. With any other, or with
 /// float64 elements to scale, this and the next two return false and write nothing.
 template <class Groups = grouping>
-[[nodiscard]] static bool
-quantize_with_scales(const void* source, dtype from, void* elements, const void* scales,
-                     const scheme& to, const Groups& groups,
-                     const quantize_options& options = {}) noexcept {
+[[nodiscard]] static bool quantize_with_scales(const void* source, dtype from, void* elements,
+                                               const void* scales, const scheme& to,
+                                               const Groups& groups,
+                                               const quantize_options& options = {}) noexcept {
   using namespace detail;
   if (!suits(to, groups)) return false;
   const any_values<const void> values{source, from};

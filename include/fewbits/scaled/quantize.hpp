@@ -66,9 +66,8 @@ struct stretches {
     factors[0][0] = factors[1][0] = 1;
     for (int k = 1; k != int(candidate_count); ++k) {
       // From 1.4 beyond the last integer to 1.4 short of it, or 1.1 to 0.6 times the last float.
-      factors[0][k] = values.is_integer
-                          ? 5 * values.highest / float(8 - k - 5 * int(values.lowest))
-                          : 28 / (31.75F - float(k));
+      factors[0][k] = values.is_integer ? 5 * values.highest / float(8 - k - 5 * int(values.lowest))
+                                        : 28 / (31.75F - float(k));
       factors[1][k] = -factors[0][k];
     }
   }
@@ -101,9 +100,9 @@ static void choose_scales(Source source, float* scales, const Groups& groups, co
     if (!is_searchable(scale, values)) return scale;
     // A negative scale gives the extra negative code to the side that reaches further.
     const candidates tried{scale, tries.factors[sides.above > sides.below]};
-    return scale * tried.factors[values.is_integer
-                                     ? best_candidate<true>(source, where, values, tried)
-                                     : best_candidate(source, where, values, tried)];
+    return scale *
+           tried.factors[values.is_integer ? best_candidate<true>(source, where, values, tried)
+                                           : best_candidate(source, where, values, tried)];
   };
   for_each_group(groups, [&](const group& where) {
     *scales = by_rule(where, *scales);

@@ -38,8 +38,9 @@ enum class weight_form {
 
 /// How to convert a model.
 struct convert_options {
-  dtype to = dtype::float16; ///< One of `target_types`.
-  /// Runs the float32 operators in `to` as well, where that is safe. For the 16-bit types only.
+  dtype to = dtype::float16; ///< One of `target_types`, or float32 to widen a model again.
+  /// Runs the operators in `to` as well, where that is safe: those in float32, and those in a
+  /// 16-bit type. Not for float8.
   bool compute = false;
   scaling scale = scaling::automatic;
   std::uint64_t block_size = 32;
@@ -52,7 +53,7 @@ struct convert_options {
   std::vector<std::string> keep_ops{}; ///< Operator types to leave as they are.
   /// Globs for the nodes that `compute` is to narrow though its rules advise against it.
   std::vector<std::string> narrow{};
-  /// Globs for the float32 inputs and outputs that become `to`. For the 16-bit types only.
+  /// Globs for the floating-point inputs and outputs that become `to`. Not for float8.
   std::vector<std::string> convert_io{};
   /// Makes constants of the initializers that are also inputs, so that they can be converted.
   bool freeze_inputs = false;
@@ -90,15 +91,21 @@ inline void validate(const convert_options& options) {
   const auto refuse = [](const std::string& message, const std::string& advice) {
     detail::fail("usage", message, advice);
   };
-  if (std::find(target_types.begin(), target_types.end(), options.to) == target_types.end()) {
-    refuse("models cannot be converted to that type", "Choose float16, bfloat16 or a float8 type.");
+  const bool widens = options.to == dtype::float32;
+  if (!widens &&
+      std::find(target_types.begin(), target_types.end(), options.to) == target_types.end()) {
+    refuse("models cannot be converted to that type",
+           "Choose float32, float16, bfloat16 or a float8 type.");
+  }
+  if (widens && detail::scaling_of(options) != scaling::none) {
+    refuse("float32 needs no scales", text("Leave out ", control::scale, "."));
   }
   if (options.form == weight_form::dequantize && !detail::is_float8_type(options.to)) {
-    refuse("DequantizeLinear takes no 16-bit floats",
+    refuse("DequantizeLinear takes no floats wider than 8 bits",
            text("Use ", control::cast_form, ", or a float8 type."));
   }
-  if ((options.compute || !options.convert_io.empty()) && !detail::can_compute_in(options.to)) {
-    refuse(text(control::compute, " and ", control::convert_io, " need a 16-bit type"),
+  if ((options.compute || !options.convert_io.empty()) && detail::is_float8_type(options.to)) {
+    refuse(text(control::compute, " and ", control::convert_io, " need 16 bits or more"),
            "Choose float16 or bfloat16.");
   }
   if (options.compute && options.scale != scaling::automatic && options.scale != scaling::none) {

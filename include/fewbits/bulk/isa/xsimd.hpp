@@ -152,7 +152,8 @@ private:
     const u32 nan = ((magnitude >> 13) & 0x3ff) | 0x7e00;
     u32 code = if_greater<std::uint32_t>(least_normal, magnitude, subnormal, normal);
     code = if_greater<std::uint32_t>(overflow, magnitude, code, 0x7c00);
-    return if_greater<std::uint32_t>(magnitude, float_infinity, nan, code) | ((x ^ magnitude) >> 16);
+    return if_greater<std::uint32_t>(magnitude, float_infinity, nan, code) |
+           ((x ^ magnitude) >> 16);
   }
 
   /// The even and the odd lanes of a then b. A zip rotates the bits of each lane's number one

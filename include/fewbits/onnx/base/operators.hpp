@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 
@@ -17,7 +18,7 @@
   X(Acos, bounded)                                                                                 \
   X(Add, elementwise | adds | guards | passes_error)                                               \
   X(Affine, nonstandard)                                                                           \
-  X(AffineGrid, sensitive | shaped_by_input)                                                       \
+  X(AffineGrid, sensitive | shaped_by_input | sized_by_settings)                                   \
   X(Asin, bounded)                                                                                 \
   X(Atan, bounded)                                                                                 \
   X(Attention, heavy | bounded)                                                                    \
@@ -25,16 +26,18 @@
   X(BatchNormalization, bounded)                                                                   \
   X(Bernoulli, sensitive)                                                                          \
   X(BitCast, float32_only)                                                                         \
+  X(BlackmanWindow, sized_by_inputs)                                                               \
   X(Cast, rearranges | elementwise | typed_by_attribute)                                           \
   X(CastLike, rearranges | elementwise)                                                            \
   X(Ceil, elementwise)                                                                             \
+  X(CenterCropPad, sized_by_settings)                                                              \
   X(Clip, elementwise | clamps | guards)                                                           \
-  X(Col2Im, shaped_by_input)                                                                       \
+  X(Col2Im, shaped_by_input | sized_by_settings)                                                   \
   X(Compress, moves_data)                                                                          \
   X(Concat, moves_data | rounds_nothing)                                                           \
   X(ConcatFromSequence, moves_data | packs)                                                        \
   X(Constant, rounds_nothing)                                                                      \
-  X(ConstantOfShape, rounds_nothing | typed_by_attribute | shaped_by_input)                        \
+  X(ConstantOfShape, rounds_nothing | typed_by_attribute | shaped_by_input | sized_by_inputs)      \
   X(Conv, heavy | convolution | adds_bias)                                                         \
   X(ConvTranspose, heavy | adds_bias)                                                              \
   X(Cos, bounded | periodic | passes_error)                                                        \
@@ -46,7 +49,7 @@
   X(DepthToSpace, moves_data)                                                                      \
   X(DequantizeLinear, quantized)                                                                   \
   X(Det, grows | sensitive)                                                                        \
-  X(DFT, sensitive)                                                                                \
+  X(DFT, sensitive | sized_by_settings)                                                            \
   X(Div, elementwise)                                                                              \
   X(Dropout, moves_data | exact_settings | typed_settings)                                         \
   X(DynamicSlice, nonstandard)                                                                     \
@@ -54,7 +57,7 @@
   X(Equal, exact_inputs)                                                                           \
   X(Erf, bounded)                                                                                  \
   X(Exp, elementwise | grows)                                                                      \
-  X(Expand, moves_data | rounds_nothing | shaped_by_input)                                         \
+  X(Expand, moves_data | rounds_nothing | shaped_by_input | sized_by_settings)                     \
   X(EyeLike, ignores_values | typed_like_input)                                                    \
   X(Flatten, rearranges | moves_data | rounds_nothing)                                             \
   X(Floor, elementwise)                                                                            \
@@ -70,6 +73,8 @@
   X(GroupNormalization, bounded)                                                                   \
   X(GRU, heavy | recurrent | bounded)                                                              \
   X(GRUUnit, nonstandard)                                                                          \
+  X(HammingWindow, sized_by_inputs)                                                                \
+  X(HannWindow, sized_by_inputs)                                                                   \
   X(Hardmax, bounded)                                                                              \
   X(HardSigmoid, bounded)                                                                          \
   X(Identity, rearranges | moves_data | rounds_nothing)                                            \
@@ -89,7 +94,7 @@
   X(MaxRoiPool, exact_settings)                                                                    \
   X(Mean, elementwise | adds)                                                                      \
   X(MeanVarianceNormalization, bounded | float32_only | nonstandard)                               \
-  X(MelWeightMatrix, exact_inputs)                                                                 \
+  X(MelWeightMatrix, exact_inputs | sized_by_inputs)                                               \
   X(MemcpyFromHost, nonstandard)                                                                   \
   X(MemcpyToHost, nonstandard)                                                                     \
   X(Min, elementwise | rounds_nothing | clamps)                                                    \
@@ -112,20 +117,21 @@
   X(RandomNormalLike, ignores_values | random | typed_like_input)                                  \
   X(RandomUniform, random)                                                                         \
   X(RandomUniformLike, ignores_values | random | typed_like_input)                                 \
-  X(Range, grows | exact_inputs)                                                                   \
+  X(Range, grows | exact_inputs | sized_by_inputs)                                                 \
   X(Reciprocal, elementwise)                                                                       \
-  X(ReduceL1, grows | sums | sensitive)                                                            \
-  X(ReduceLogSum, sums | sensitive)                                                                \
-  X(ReduceLogSumExp, sensitive)                                                                    \
-  X(ReduceMax, picks_extreme)                                                                      \
-  X(ReduceMean, sums)                                                                              \
-  X(ReduceMin, picks_extreme)                                                                      \
-  X(ReduceProd, grows | sensitive)                                                                 \
-  X(ReduceSum, grows | sums)                                                                       \
-  X(ReduceSumSquare, grows)                                                                        \
+  X(ReduceL1, grows | sums | sensitive | sized_by_settings)                                        \
+  X(ReduceL2, sized_by_settings)                                                                   \
+  X(ReduceLogSum, sums | sensitive | sized_by_settings)                                            \
+  X(ReduceLogSumExp, sensitive | sized_by_settings)                                                \
+  X(ReduceMax, picks_extreme | sized_by_settings)                                                  \
+  X(ReduceMean, sums | sized_by_settings)                                                          \
+  X(ReduceMin, picks_extreme | sized_by_settings)                                                  \
+  X(ReduceProd, grows | sensitive | sized_by_settings)                                             \
+  X(ReduceSum, grows | sums | sized_by_settings)                                                   \
+  X(ReduceSumSquare, grows | sized_by_settings)                                                    \
   X(Relu, rounds_nothing)                                                                          \
-  X(Reshape, rearranges | moves_data | rounds_nothing | shaped_by_input)                           \
-  X(Resize, exact_settings | typed_settings | shaped_by_input)                                     \
+  X(Reshape, rearranges | moves_data | rounds_nothing | shaped_by_input | sized_by_settings)       \
+  X(Resize, exact_settings | typed_settings | shaped_by_input | sized_by_settings)                 \
   X(RMSNormalization, bounded)                                                                     \
   X(RNN, heavy | recurrent | bounded)                                                              \
   X(RoiAlign, exact_settings)                                                                      \
@@ -148,63 +154,62 @@
   X(Sin, bounded | periodic | passes_error)                                                        \
   X(Sinh, grows | sensitive)                                                                       \
   X(Size, reads_shape | ignores_values)                                                            \
-  X(Slice, rearranges | moves_data | rounds_nothing)                                               \
+  X(Slice, rearranges | moves_data | rounds_nothing | sized_by_settings)                           \
   X(Softmax, bounded)                                                                              \
   X(SoftmaxCrossEntropyLoss, sensitive)                                                            \
   X(Softsign, bounded)                                                                             \
   X(SpaceToDepth, moves_data)                                                                      \
-  X(Split, rearranges | moves_data | rounds_nothing)                                               \
-  X(SplitToSequence, moves_data | packs)                                                           \
+  X(Split, rearranges | moves_data | rounds_nothing | sized_by_settings)                           \
+  X(SplitToSequence, moves_data | packs | sized_by_settings)                                       \
   X(Sqrt, elementwise)                                                                             \
-  X(Squeeze, rearranges | moves_data | rounds_nothing)                                             \
+  X(Squeeze, rearranges | moves_data | rounds_nothing | sized_by_settings)                         \
   X(STFT, sensitive)                                                                               \
   X(Sub, elementwise | adds | passes_error)                                                        \
   X(Sum, elementwise | adds | guards | passes_error)                                               \
   X(Tan, grows | periodic | sensitive)                                                             \
   X(Tanh, bounded)                                                                                 \
   X(ThresholdedRelu, nonstandard)                                                                  \
-  X(Tile, moves_data | rounds_nothing)                                                             \
+  X(Tile, moves_data | rounds_nothing | sized_by_settings)                                         \
+  X(TopK, sized_by_settings)                                                                       \
   X(Transpose, rearranges | moves_data | rounds_nothing)                                           \
   X(Trilu, moves_data)                                                                             \
-  X(Unsqueeze, rearranges | moves_data | rounds_nothing)                                           \
-  X(Upsample, exact_settings | typed_settings)                                                     \
+  X(Unsqueeze, rearranges | moves_data | rounds_nothing | sized_by_settings)                       \
+  X(Upsample, exact_settings | typed_settings | sized_by_settings)                                 \
   X(Where, moves_data | rounds_nothing | guards | passes_error)                                    \
   X(Acosh, none) X(And, none) X(ArgMax, none) X(ArgMin, none) X(Asinh, none) X(Atanh, none)        \
-  X(BitShift, none) X(BitwiseAnd, none) X(BitwiseNot, none) X(BitwiseOr, none)                     \
-  X(BitwiseXor, none) X(BlackmanWindow, none) X(CausalConvWithState, none) X(Celu, none)           \
-  X(CenterCropPad, none) X(ConvInteger, none) X(DynamicQuantizeLinear, none) X(Elu, none)          \
-  X(Gelu, none) X(Greater, none) X(GreaterOrEqual, none) X(HammingWindow, none)                    \
-  X(HannWindow, none) X(HardSwish, none) X(ImageDecoder, none) X(IsInf, none) X(IsNaN, none)       \
-  X(LeakyRelu, none) X(Less, none) X(LessOrEqual, none) X(LinearAttention, none) X(LRN, none)      \
-  X(MatMulInteger, none) X(MaxUnpool, none) X(Mish, none) X(NonMaxSuppression, none)               \
-  X(NonZero, none) X(Not, none) X(Or, none) X(PRelu, none) X(ReduceL2, none)                       \
-  X(RegexFullMatch, none) X(ReverseSequence, none) X(RotaryEmbedding, none) X(Scatter, none)       \
-  X(Selu, none) X(SequenceMap, none) X(Shrink, none) X(Softplus, none) X(StringConcat, none)       \
-  X(StringNormalizer, none) X(StringSplit, none) X(Swish, none) X(TensorScatter, none)             \
-  X(TfIdfVectorizer, none) X(TopK, none) X(Unique, none) X(Xor, none)
+  X(BitShift, none) X(BitwiseAnd, none) X(BitwiseNot, none) X(BitwiseOr, none) X(BitwiseXor, none) \
+  X(CausalConvWithState, none) X(Celu, none) X(ConvInteger, none) X(DynamicQuantizeLinear, none)   \
+  X(Elu, none) X(Gelu, none) X(Greater, none) X(GreaterOrEqual, none) X(HardSwish, none)           \
+  X(ImageDecoder, none) X(IsInf, none) X(IsNaN, none) X(LeakyRelu, none) X(Less, none)             \
+  X(LessOrEqual, none) X(LinearAttention, none) X(LRN, none) X(MatMulInteger, none)                \
+  X(MaxUnpool, none) X(Mish, none) X(NonMaxSuppression, none) X(NonZero, none) X(Not, none)        \
+  X(Or, none) X(PRelu, none) X(RegexFullMatch, none) X(ReverseSequence, none)                      \
+  X(RotaryEmbedding, none) X(Scatter, none) X(Selu, none) X(SequenceMap, none) X(Shrink, none)     \
+  X(Softplus, none) X(StringConcat, none) X(StringNormalizer, none) X(StringSplit, none)           \
+  X(Swish, none) X(TensorScatter, none) X(TfIdfVectorizer, none) X(Unique, none) X(Xor, none)
 
 #define FEWBITS_MICROSOFT_OPERATORS(X)                                                             \
   X(Attention, heavy | matrix_product | bounded | uniform)                                         \
-  X(BiasAdd, uniform | no_bfloat16)                                                                \
+  X(BiasAdd, uniform)                                                                              \
   X(BiasGelu, uniform)                                                                             \
-  X(BiasSoftmax, bounded | uniform | no_bfloat16)                                                  \
-  X(BiasSplitGelu, uniform | no_bfloat16)                                                          \
+  X(BiasSoftmax, bounded | uniform)                                                                \
+  X(BiasSplitGelu, uniform)                                                                        \
   X(DequantizeLinear, quantized)                                                                   \
   X(DynamicQuantizeLSTM, quantized)                                                                \
   X(DynamicQuantizeMatMul, quantized)                                                              \
-  X(EmbedLayerNormalization, bounded | uniform | no_bfloat16)                                      \
+  X(EmbedLayerNormalization, bounded | uniform)                                                    \
   X(FastGelu, uniform)                                                                             \
-  X(FusedConv, heavy | convolution | uniform | no_bfloat16)                                        \
-  X(FusedGemm, heavy | matrix_product | uniform | no_bfloat16)                                     \
+  X(FusedConv, heavy | convolution | uniform)                                                      \
+  X(FusedGemm, heavy | matrix_product | uniform)                                                   \
   X(FusedMatMul, heavy | matrix_product | uniform)                                                 \
-  X(GatherBlockQuantized, quantized)                                                               \
+  X(GatherBlockQuantized, quantized | uniform)                                                     \
   X(Gelu, uniform)                                                                                 \
   X(GroupQueryAttention, heavy | bounded | uniform)                                                \
   X(MatMulBnb4, quantized)                                                                         \
   X(MatMulIntegerToFloat, quantized)                                                               \
-  X(MatMulNBits, quantized)                                                                        \
+  X(MatMulNBits, quantized | uniform | heavy)                                                      \
   X(MultiHeadAttention, heavy | bounded | uniform)                                                 \
-  X(NhwcConv, heavy | uniform | no_bfloat16)                                                       \
+  X(NhwcConv, heavy | uniform)                                                                     \
   X(QAttention, quantized)                                                                         \
   X(QEmbedLayerNormalization, quantized)                                                           \
   X(QGemm, quantized)                                                                              \
@@ -269,12 +274,13 @@ enum flag : std::uint64_t {
   typed_like_input = 1ULL << 28, // gives its input's type unless an attribute names another
   shaped_by_input = 1ULL << 29, // gives as many axes as one of its inputs has elements
   float32_only = 1ULL << 30, // looks at bits, or has float32 constants in its definition
+  sized_by_inputs = 1ULL << 31, // gives a shape that follows from the values of its inputs
+  sized_by_settings = 1ULL << 32, // does so for every input but the first
 
   // In ONNX Runtime
-  nonstandard = 1ULL << 31, // is there at opsets where the standard has dropped it or not yet adopted it
-  uniform = 1ULL << 32, // has one type, which may be 16 bits, for all its floats
-  no_bfloat16 = 1ULL << 33, // is uniform, but does not take bfloat16
-  gives_statistics = 1ULL << 34, // gives a float32 mean and inverse deviation as its second and third outputs
+  nonstandard = 1ULL << 33, // is there at opsets where the standard has dropped it or not yet adopted it
+  uniform = 1ULL << 34, // has one type, which may be 16 bits, for all its floats
+  gives_statistics = 1ULL << 35, // gives a float32 mean and inverse deviation as its second and third outputs
 };
 // clang-format on
 
@@ -324,18 +330,24 @@ inline bool is_op(const onnx::NodeProto& node, op which) {
   return node.op_type() == facts.name && plain_domain(node.domain()) == facts.domain;
 }
 
-/// An operator that is not in the table has no traits.
-inline bool has_trait(const onnx::NodeProto& node, trait::flag wanted) {
+inline std::optional<op> find_op(const onnx::NodeProto& node) {
   static const auto by_name = [] {
-    std::unordered_multimap<std::string_view, const trait::operator_facts*> all;
-    for (const trait::operator_facts& facts : trait::table) all.emplace(facts.name, &facts);
+    std::unordered_multimap<std::string_view, std::size_t> all;
+    for (const trait::operator_facts& facts : trait::table) all.emplace(facts.name, all.size());
     return all;
   }();
   for (auto [next, end] = by_name.equal_range(node.op_type()); next != end; ++next) {
-    const trait::operator_facts& facts = *next->second;
-    if (facts.domain == plain_domain(node.domain())) return (facts.traits & wanted) != 0;
+    if (trait::table[next->second].domain == plain_domain(node.domain())) {
+      return static_cast<op>(next->second);
+    }
   }
-  return false;
+  return std::nullopt;
+}
+
+/// An operator that is not in the table has no traits.
+inline bool has_trait(const onnx::NodeProto& node, trait::flag wanted) {
+  const std::optional<op> which = find_op(node);
+  return which && (trait::table[static_cast<std::size_t>(*which)].traits & wanted) != 0;
 }
 
 } // namespace fewbits::rewriter::detail

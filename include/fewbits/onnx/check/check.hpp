@@ -15,18 +15,16 @@ namespace fewbits::rewriter {
 
 FEWBITS_API std::vector<finding> check(model subject, const check_target& target) {
   std::vector<finding> findings = subject.origin.warnings;
-  const auto add = [&findings](const std::vector<finding>& more) {
-    findings.insert(findings.end(), more.begin(), more.end());
-  };
   detail::graph_index index(subject);
-  add(detail::graph_rules(index).all());
-  if (target.runtime == runtime::onnxruntime) {
+  detail::append(findings, detail::graph_rules(index).all());
+  if (target.runtime == runtime::onnxruntime || target.runtime == runtime::onnxruntime_cuda) {
     for (finding& found : findings) {
-      if (found.code == "data-key") found.level = severity::error;
+      if (detail::is_listed(found.code, "data-key external-shape")) found.level = severity::error;
     }
-    add(detail::onnxruntime_rules(index, target.version).run());
+    detail::append(findings, detail::onnxruntime_rules(index, target).run());
   }
-  if (target.runtime == runtime::tensorrt) add(detail::tensorrt_rules(index, target.version).run());
+  if (target.runtime == runtime::tensorrt)
+    detail::append(findings, detail::tensorrt_rules(index, target.version).run());
   return findings;
 }
 
@@ -40,7 +38,7 @@ FEWBITS_API std::vector<finding> check(const std::filesystem::path& path,
     if (failure.findings().front().code == "usage") throw;
     more = failure.findings();
   }
-  findings.insert(findings.end(), more.begin(), more.end());
+  detail::append(findings, more);
   return detail::in_file(std::move(findings), path);
 }
 

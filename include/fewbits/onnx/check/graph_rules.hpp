@@ -88,6 +88,10 @@ private:
     for (const graph_value* value : index_.redefined()) {
       report_redefined(*value->scope->find(value->name), *value);
     }
+    for (const graph_value* value : index_.repeated()) {
+      warn("repeated-initializer", text("initializer ", quote(value->name), " is there twice"),
+           "ONNX Runtime takes the last, and a model that fewbits writes has only that.");
+    }
     for (const graph_scope* scope : index_.scopes()) check_order(*scope);
     for (const graph_node* node : index_.nodes()) {
       if (!node->bodies.empty()) check_bodies(*node);

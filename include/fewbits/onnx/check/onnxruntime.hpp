@@ -1,10 +1,12 @@
-// What stops a valid model in ONNX Runtime's CPU build.
+// What stops a valid model in ONNX Runtime, on a CPU or with its CUDA provider.
 #pragma once
 
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/check/runtime_rules.hpp>
+#include <fewbits/onnx/graph/kernels.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -17,8 +19,15 @@ namespace fewbits::rewriter::detail {
 class onnxruntime_rules {
 public:
   /// The index must have its types.
-  onnxruntime_rules(graph_index& index, std::optional<runtime_version> version)
-      : index_(index), version_(version.value_or(onnxruntime_facts::releases.back().version)) {}
+  onnxruntime_rules(graph_index& index, const check_target& target)
+      : index_(index),
+        version_(target.version.value_or(onnxruntime_facts::releases.back().version)),
+        has_cuda_(target.runtime == runtime::onnxruntime_cuda) {
+    for (std::size_t next = 0; next < kernel_releases; ++next) {
+      const auto [major_number, minor_number] = kernel_table::releases[next];
+      if (!(version_ < runtime_version{major_number, minor_number})) release_ = next;
+    }
+  }
 
   std::vector<finding> run() && {
     check_versions();
@@ -79,28 +88,33 @@ private:
                            text("ONNX Runtime has no operators of domain ", quote(domain)),
                            "Register a custom-operator library for it.");
     }
-    if (!domain.empty()) return;
-    if (node.is_among(facts::without_kernel) ||
-        (opset >= 22 && node.is_among(facts::without_kernel_from_opset_22))) {
-      return found_.reject(node, "unsupported-operator",
-                           text("ONNX Runtime has no CPU kernel for it at opset ", opset),
+    if (opset >= facts::oldest_opset && opset <= newest_opset()) check_kernel(node, opset);
+    if (domain.empty() && touches_type(node, is_float8) && !node.is_among(facts::with_float8)) {
+      found_.reject(node, "unsupported-type", "ONNX Runtime has no kernel for it in float8",
+                    "Cast the tensor to float32 first.");
+    }
+  }
+
+  void check_kernel(const graph_node& node, int opset) {
+    const std::optional<kernels> found = kernels_for(node, opset, release_);
+    const int type = working_type(node);
+    if (!found || (has_cuda_ && found->cuda.has(type))) return;
+    const bool is_bfloat16 = type == onnx::TensorProto::BFLOAT16;
+    if (found->run_on_cpu(type)) {
+      if (!has_cuda_ || (found->is_function && !found->cpu.has(type))) return;
+      return found_.note(severity::warning, node, "cpu-fallback",
+                         text("the CUDA provider leaves it to the CPU at opset ", opset),
+                         "Unless it works on shapes or constants, each run copies it to and fro.");
+    }
+    const std::string lack = text("ONNX Runtime has no ", has_cuda_ ? "" : "CPU ", "kernel for it");
+    if (found->cpu.is_empty() && !found->is_function && (!has_cuda_ || found->cuda.is_empty())) {
+      return found_.reject(node, "unsupported-operator", text(lack, " at opset ", opset),
                            "Export the model at another opset, or without this operator.");
     }
-    const auto lacks = [&](const char* type, const char* advice) {
-      found_.reject(node, "unsupported-type",
-                    text("ONNX Runtime has no CPU kernel for it in ", type), advice);
-    };
-    const auto is_bfloat16 = [](int type) { return type == onnx::TensorProto::BFLOAT16; };
-    if (touches_type(node, is_bfloat16) && !node.is_among(facts::with_bfloat16)) {
-      lacks("bfloat16", "Run it on a GPU, compute in float16, or only store weights in bfloat16.");
-    }
-    if (touches_type(node, is_float8) && !node.is_among(facts::with_float8)) {
-      lacks("float8", "Cast the tensor to float32 first.");
-    }
-    if (node.is_among(facts::without_float64) && node.input(0) != nullptr &&
-        node.input(0)->element_type() == onnx::TensorProto::DOUBLE) {
-      lacks("float64", "Export the model in float32.");
-    }
+    found_.reject(node, "unsupported-type", text(lack, " in ", element(type).name),
+                  is_bfloat16 ? text("Convert the model to float16 or float32 with ",
+                                     control::compute, has_cuda_ ? "." : ", or run it on a GPU.")
+                              : "Export the model in float32.");
   }
 
   void check_dequantize(const graph_node& node) {
@@ -143,6 +157,8 @@ private:
 
   graph_index& index_;
   runtime_version version_;
+  bool has_cuda_;
+  std::size_t release_ = 0; // of the kernel table: the last that is not after the version
   runtime_findings found_;
 };
 

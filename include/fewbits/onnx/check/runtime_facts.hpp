@@ -31,35 +31,11 @@ inline constexpr std::array<release, 8> releases{{
 /// Source: ONNX Runtime's compatibility page, which promises opset 7 and up.
 constexpr int oldest_opset = 7;
 
-// Source of the rest: the kernels that the CPU build of 1.26 registers (get_all_opkernel_def), less
-// the operators that it can expand from a function body, and trials on that build.
+// Source of the rest: trials on the CPU build of 1.26. base/kernel_table.hpp has the wide floats.
 
 // clang-format off
 constexpr std::string_view domains =
     "ai.onnx.ml ai.onnx.preview com.microsoft com.microsoft.nchwc com.ms.internal.nhwc";
-
-inline constexpr std::array without_kernel{op::ImageDecoder};
-
-inline constexpr std::array without_kernel_from_opset_22{
-    op::GlobalLpPool, op::MaxRoiPool, op::Multinomial, op::RandomNormal, op::RandomNormalLike,
-    op::RandomUniform, op::RandomUniformLike, op::RoiAlign};
-
-inline constexpr std::array without_float64{
-    op::Acos, op::Acosh, op::Asin, op::Asinh, op::Atan, op::Atanh, op::AveragePool, op::Col2Im,
-    op::Conv, op::ConvTranspose, op::Cosh, op::Det, op::Erf, op::GlobalAveragePool,
-    op::GlobalLpPool, op::GlobalMaxPool, op::Hardmax, op::InstanceNormalization, op::LRN,
-    op::LpPool, op::MaxRoiPool, op::MaxUnpool, op::Mean, op::NonZero, op::RNN, op::Resize, op::Sinh,
-    op::Tan, op::Upsample};
-
-inline constexpr std::array with_bfloat16{
-    op::BitCast, op::Cast, op::CastLike, op::Compress, op::Concat, op::ConcatFromSequence,
-    op::Constant, op::ConstantOfShape, op::Flatten, op::Gather, op::GatherElements, op::GatherND,
-    op::Identity, op::If, op::IsInf, op::IsNaN, op::Loop, op::Optional, op::OptionalGetElement,
-    op::OptionalHasElement, op::RandomNormalLike, op::RandomUniformLike, op::Reshape,
-    op::ReverseSequence, op::Scan, op::ScatterElements, op::ScatterND, op::SequenceAt,
-    op::SequenceConstruct, op::SequenceEmpty, op::SequenceErase, op::SequenceInsert,
-    op::SequenceLength, op::Shape, op::Shrink, op::Sign, op::Slice, op::Split, op::SplitToSequence,
-    op::Squeeze, op::TensorScatter, op::Transpose, op::Unsqueeze};
 
 inline constexpr std::array with_float8{
     op::Cast, op::CastLike, op::Constant, op::ConstantOfShape, op::DequantizeLinear, op::Identity,
@@ -94,10 +70,10 @@ inline constexpr std::array<release, 7> releases{{
     {{10, 0}, 9, 20, 20},
     {{10, 2}, 9, 20, 24},
     {{10, 15}, 9, 24, 24},
-    {{10, 16}, 9, 24, 1000},
+    {{11, 1}, 9, 24, 1000},
 }};
 
-constexpr runtime_version newest{10, 15};
+constexpr runtime_version newest{11, 0};
 
 struct supported_type {
   int code;
@@ -134,8 +110,37 @@ inline constexpr std::array unsupported{
     op::StringSplit, op::TfIdfVectorizer, op::Unique};
 // clang-format on
 
-inline constexpr std::array unsupported_up_to_10_1{op::BlackmanWindow, op::HammingWindow,
-                                                   op::HannWindow, op::STFT};
+struct gained_operator {
+  op which;
+  runtime_version since;
+  int opset = 1; // the first that this is about
+};
+
+inline constexpr std::array<gained_operator, 20> gained{{
+    {op::GridSample, {8, 5}},
+    {op::Mod, {8, 5}},
+    {op::NonZero, {8, 5}},
+    {op::RoiAlign, {8, 5}},
+    {op::Trilu, {8, 5}},
+    {op::GroupNormalization, {8, 6}},
+    {op::IsInf, {8, 6}},
+    {op::LayerNormalization, {8, 6}},
+    {op::Hardmax, {9, 2}},
+    {op::DeformConv, {10, 1}},
+    {op::BlackmanWindow, {10, 4}},
+    {op::HammingWindow, {10, 4}},
+    {op::HannWindow, {10, 4}},
+    {op::STFT, {10, 5}},
+    {op::GroupNormalization, {10, 9}, 21},
+    {op::Attention, {10, 14}},
+    {op::RMSNormalization, {10, 15}},
+    {op::RotaryEmbedding, {10, 15}},
+    {op::TensorScatter, {10, 15}},
+    {op::Swish, {11, 0}},
+}};
+
+/// uint8 is only for a model's inputs and outputs.
+inline constexpr std::array with_uint8{op::Cast, op::CastLike, op::Constant, op::Identity};
 
 constexpr int top_k_limit = 3840;
 

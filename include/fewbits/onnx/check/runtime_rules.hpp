@@ -61,10 +61,15 @@ public:
 
   void reject(const graph_node& node, const char* code, const std::string& problem,
               std::string advice) {
+    note(severity::error, node, code, problem, std::move(advice));
+  }
+
+  void note(severity level, const graph_node& node, const char* code, const std::string& problem,
+            std::string advice) {
     const auto [entry, is_new] =
         groups_.try_emplace(node.proto->op_type() + problem, group{findings_.size(), 0});
     if (is_new) {
-      add(severity::error, code, text(describe(node), ": ", problem), std::move(advice));
+      add(level, code, text(describe(node), ": ", problem), std::move(advice));
     } else {
       ++entry->second.others;
     }

@@ -3,6 +3,7 @@
 
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/check/runtime_rules.hpp>
+#include <fewbits/onnx/graph/channels.hpp>
 #include <fewbits/weights/range.hpp>
 
 #include <algorithm>
@@ -90,17 +91,25 @@ private:
   }
 
   void check_operator(const graph_node& node) {
-    const auto unsupported = [&](const std::string& problem, const char* advice) {
+    const auto unsupported = [&](const std::string& problem, const std::string& advice) {
       found_.reject(node, "unsupported-operator", problem, advice);
     };
     const std::string_view domain = plain_domain(node.proto->domain());
     if (!domain.empty() && domain != "trt") {
       unsupported(text("TensorRT has no operators of domain ", quote(domain)),
                   "Provide a plugin, or export the model with standard operators.");
-    } else if (node.is_among(tensorrt_facts::unsupported) ||
-               (version_ < runtime_version{10, 2} &&
-                node.is_among(tensorrt_facts::unsupported_up_to_10_1))) {
+    } else if (node.is_among(tensorrt_facts::unsupported)) {
       unsupported(name_ + " does not support this operator", "Provide a plugin, or replace it.");
+    } else if (const runtime_version since = first_version_with(node); version_ < since) {
+      unsupported(name_ + " does not support this operator",
+                  text("It needs TensorRT ", describe(since), "."));
+    } else if (node.is(op::AveragePool, op::LpPool, op::MaxPool) && is_dilated(node)) {
+      unsupported("TensorRT has no dilated pooling", "Provide a plugin, or replace it.");
+    } else if (touches_type(node, is_uint8) && !node.is_among(tensorrt_facts::with_uint8)) {
+      const bool quantizes = node.is(op::DequantizeLinear, op::QuantizeLinear);
+      found_.reject(node, quantizes ? "quantization-rule" : "unsupported-type",
+                    "TensorRT takes uint8 only as an input or an output of the model",
+                    quantizes ? "Quantise symmetrically, to int8." : "Cast it to a float first.");
     } else if (node.proto->op_type().rfind("Reduce", 0) == 0 && node.input(1) != nullptr &&
                !stored_tensor(*node.input(1))) {
       unsupported("TensorRT needs its axes to be constant", "Fold the constants first.");
@@ -110,6 +119,21 @@ private:
       found_.reject(node, "float8-rule", "TensorRT takes float8 only through DequantizeLinear",
                     text("Convert the original model with ", control::dequantize_form, "."));
     }
+  }
+
+  static bool is_uint8(int type) { return type == onnx::TensorProto::UINT8; }
+
+  static runtime_version first_version_with(const graph_node& node) {
+    runtime_version first;
+    for (const auto& entry : tensorrt_facts::gained) {
+      if (node.is(entry.which) && node.scope->opset() >= entry.opset) first = entry.since;
+    }
+    return first;
+  }
+
+  static bool is_dilated(const graph_node& pool) {
+    const integers steps = ints_attribute(*pool.proto, "dilations");
+    return std::any_of(steps.begin(), steps.end(), [](std::int64_t step) { return step != 1; });
   }
 
   static std::int64_t k_of(const graph_node& node) {
@@ -143,7 +167,19 @@ private:
         data->type.tensor_type().shape().dim(static_cast<int>(axis)).dim_value() % block != 0) {
       reject("TensorRT needs the block size to divide the axis", "Choose another block size.");
     }
+    if (block > 0 && touches_type(node, is_float8) &&
+        (block != 32 || scale->element_type() != onnx::TensorProto::FLOAT8E8M0)) {
+      reject("TensorRT documents float8 in blocks only as MXFP8", "Use a scale per channel.");
+    }
     const auto weights = stored_tensor(*data);
+    if (weights && element_count(*weights) != 0 && block == 0 && stored &&
+        element_count(*stored) > 1 && node.output(0) != nullptr) {
+      const auto axes = axes_of(*node.output(0), {weights->dims().begin(), weights->dims().end()});
+      if (axes && axes->channel != no_axis && axes->channel != axis) {
+        reject("TensorRT needs the scales to run along the output channels",
+               "Quantise along that axis.");
+      }
+    }
     if (weights && is_float8(weights->data_type()) &&
         index_.source().payloads.is_in_int32_data(*weights)) {
       reject("TensorRT misreads float8 that is stored in int32_data", "Store it in raw_data.");

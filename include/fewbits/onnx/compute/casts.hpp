@@ -77,15 +77,17 @@ inline void tidy_casts(graph_index& index, const keep_rules& keep, std::size_t f
   std::map<std::tuple<const graph_scope*, const graph_value*, int>, graph_value*> made;
   const std::vector<graph_node*> casts = free_casts(index, keep, first_new_node);
   for (graph_node* cast : casts) {
-    graph_value* const source = cast->input(0);
+    graph_value* source = cast->input(0);
     const int type = cast->output(0)->element_type();
     if (!is_wide_float(type) || !is_wide_float(source->element_type())) continue;
-    // Widening to float32 is exact, so narrowing again gives what there was before.
+    // Widening to float32 is exact, so narrowing again can start from what there was before.
     const graph_node* const before = source->producer;
-    const bool undoes = before != nullptr && before->is(op::Cast) && holds_float32(source) &&
-                        is_16_bit_float(type) && before->input(0)->element_type() == type;
+    if (before != nullptr && before->is(op::Cast) && holds_float32(source) &&
+        is_16_bit_float(type) && is_16_bit_float(before->input(0)->element_type()) &&
+        cast->scope->find(before->input(0)->name) == before->input(0)) {
+      graph_index::set_input(*cast, 0, source = before->input(0));
+    }
     graph_value* same = source->element_type() == type ? source : nullptr;
-    if (undoes) same = before->input(0);
     if (same == nullptr) {
       same = made.try_emplace({cast->scope, source, type}, cast->output(0)).first->second;
     }

@@ -110,10 +110,12 @@ public:
     }
     const bool is_guarded = adds_epsilon();
     const bool is_square = squares();
+    const bool is_sum_of_squares = sums_squares(will_be_reduced);
     ignore_harmless_operands();
     find_magnitudes();
     if (!range_.holds(result_.most)) return result_out_of_range();
     if (is_guarded) return {origin::data, hazard::statistic, 1, 1, false, {}, result_.cause};
+    if (is_sum_of_squares) return {origin::data, hazard::statistic};
     return {origin::data, risk_in_range(is_square, will_be_reduced)};
   }
 
@@ -129,6 +131,15 @@ private:
     return multiplies_by_itself(node_) ||
            (is_binary(op::Pow) && operands_[1].from == origin::constants &&
             operands_[1].least >= 2);
+  }
+
+  /// Whether this is a sum of squares, or of their sums, that is spelt as no reduction.
+  [[nodiscard]] bool sums_squares(bool will_be_reduced) const {
+    const auto terms =
+        std::count_if(operands_.begin(), operands_.end(),
+                      [](const estimate& operand) { return operand.risk == hazard::squared; });
+    if (!node_.has(trait::heavy)) return node_.has(trait::adds) && terms >= 2;
+    return terms != 0 || (will_be_reduced && (has(hazard::statistic) || sums_own_squares(node_)));
   }
 
   [[nodiscard]] bool adds_epsilon() const {

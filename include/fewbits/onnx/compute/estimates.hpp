@@ -20,8 +20,8 @@ public:
   value_estimates(graph_index& index, const std::vector<weight>& weights,
                   const convert_options& options)
       : options_(options), range_(options.to), borders_(index),
-        reduced_(values_to_be_reduced(index)), estimates_(index.value_count(), ordinary_data),
-        has_extreme_attribute_(index.node_count()) {
+        reduced_(values_to_be_reduced(index, borders_)),
+        estimates_(index.value_count(), ordinary_data), has_extreme_attribute_(index.node_count()) {
     for (const graph_value* value : index.values()) {
       if (const auto tensor = stored_tensor(*value)) estimates_[value->id] = of_tensor(*tensor);
     }

@@ -1,36 +1,71 @@
 // Steers ONNX Runtime's optimiser clear of a rewrite that would make the model invalid.
+//
+// It fuses a normalisation that is spelt out into one node, and takes in a Cast at either place:
+//
+//     Cast -> [ReduceMean -> Sub ->] Pow -> ReduceMean -> Add -> Sqrt -> Div -> Cast -> Mul
+//
+// The node's data and gain then differ in type, for which there is mostly no kernel. A Sum of one
+// term hides the Cast, where an Identity would be removed first.
 #pragma once
 
+#include <fewbits/onnx/compute/idioms.hpp>
 #include <fewbits/onnx/compute/types.hpp>
 
-#include <algorithm>
 #include <cstddef>
 
 namespace fewbits::rewriter::detail::compute {
 
-/// From opset 17, ONNX Runtime fuses a spelt-out layer normalisation together with the Cast before
-/// it. That makes a LayerNormalization whose data and gain differ in type, which it then refuses to
-/// load. A Sum of one term hides the Cast, where an Identity would be removed first.
-inline void prevent_invalid_fusion(graph_index& index, std::size_t first_new_node) {
-  constexpr int first_with_the_operator = 17;
-  if (index.main().opset() < first_with_the_operator) return;
-  for (graph_node* cast : index.nodes()) {
-    if (!cast->is(op::Cast) || cast->id < first_new_node) continue;
-    graph_value* const data = cast->output(0);
-    const auto takes_mean_off = [data](const use& reader) {
-      const graph_node* mean = reader.node->is(op::Sub) ? reader.node->input(1)->producer : nullptr;
-      return mean != nullptr && mean->is(op::ReduceMean) && mean->input(0) == data;
-    };
-    const auto centres = [&](const use& reader) {
-      return reader.node->is(op::ReduceMean) || takes_mean_off(reader);
-    };
-    if (std::any_of(data->uses.begin(), data->uses.end(), takes_mean_off) &&
-        std::all_of(data->uses.begin(), data->uses.end(), centres)) {
-      builder build(index, *cast->scope, data->name);
-      graph_value* const hidden = build.detach_output(*cast, 0, "cast");
-      hidden->type = data->type;
-      build.emit_as(data, "Sum", {hidden});
+inline bool takes_mean_off(const graph_node& node) {
+  const graph_node* mean = node.is(op::Sub) ? maker_of(node.input(1), op::ReduceMean) : nullptr;
+  return mean != nullptr && mean->input(0) == node.input(0);
+}
+
+inline bool divides_by_deviation(const graph_node& node) {
+  const graph_node* root = node.is(op::Div) ? maker_of(node.input(1), op::Sqrt) : nullptr;
+  return root != nullptr && maker_of(root->input(0), op::Add) != nullptr;
+}
+
+/// The first inputs of the nodes that pass a test, and what they come from once the runtime has
+/// inlined the functions and removed the nodes that do nothing.
+template <class Test>
+value_set data_of(graph_index& index, const border_crossings& borders, const Test& passes) {
+  value_set found;
+  for (const graph_node* node : index.nodes()) {
+    if (passes(*node)) found.add(node->input(0));
+  }
+  found.close([&](const graph_value& value) {
+    const graph_node* const maker = value.producer;
+    if (value.scope->function != nullptr || (maker != nullptr && maker->callee != nullptr)) {
+      borders.backward(value, [&found](graph_value* other) { found.add(other); });
     }
+    if (maker != nullptr && maker->is(op::Cast, op::CastLike, op::Dropout, op::Identity) &&
+        maker->input(0)->element_type() == value.element_type()) {
+      found.add(maker->input(0));
+    }
+  });
+  return found;
+}
+
+/// Hides each Cast, among the nodes from `first_new_node` on, that would be fused.
+inline void prevent_invalid_fusion(graph_index& index, std::size_t first_new_node) {
+  constexpr int first_with_layer_normalization = 17;
+  const border_crossings borders(index);
+  const value_set centred = data_of(index, borders, takes_mean_off);
+  const value_set divided = data_of(index, borders, divides_by_deviation);
+  for (graph_node* cast : index.nodes()) {
+    if (!cast->is(op::Cast) || cast->id < first_new_node || cast->input(0)->is_stored()) continue;
+    graph_value* const data = cast->output(0);
+    // The runtime's own operators, unlike the standard one, take float16 data with a wider gain.
+    const bool has_kernel =
+        cast->input(0)->element_type() == onnx::TensorProto::FLOAT16 && holds_float32(data) &&
+        (!centred.has(data) || index.main().opset() < first_with_layer_normalization);
+    const bool leads = (centred.has(data) || divided.has(data)) && !has_kernel;
+    const graph_node* const before = maker_of(cast->input(0), op::Div);
+    if (!leads && (before == nullptr || !divides_by_deviation(*before))) continue;
+    builder build(index, *cast->scope, data->name);
+    graph_value* const hidden = build.detach_output(*cast, 0, "cast");
+    hidden->type = data->type;
+    build.emit_as(data, "Sum", {hidden});
   }
 }
 

@@ -1,10 +1,11 @@
 // Idioms that span a few nodes, such as the parts of a normalisation that is spelt out.
 #pragma once
 
-#include <fewbits/onnx/graph/flow.hpp>
+#include <fewbits/onnx/graph/exactness.hpp>
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <vector>
 
 namespace fewbits::rewriter::detail::compute {
@@ -14,11 +15,6 @@ inline bool combines(const graph_node& node) {
   return node.has(trait::moves_data) || node.has(trait::adds);
 }
 
-/// Operators that work element by element, or only move elements.
-inline bool is_arithmetic(const graph_node& node) {
-  return node.has(trait::elementwise) || node.has(trait::moves_data);
-}
-
 /// What a value is a plain copy of.
 inline const graph_value* original_of(const graph_value* value) {
   while (value != nullptr && value->producer != nullptr &&
@@ -26,6 +22,13 @@ inline const graph_value* original_of(const graph_value* value) {
     value = value->producer->input(0);
   }
   return value;
+}
+
+/// The node that makes what a value is a plain copy of, if it is such an operator.
+inline const graph_node* maker_of(const graph_value* value, op which) {
+  value = original_of(value);
+  const graph_node* node = value != nullptr ? value->producer : nullptr;
+  return node != nullptr && node->is(which) ? node : nullptr;
 }
 
 /// Whether a Mul has the same value on both sides, even if the exporter worked it out twice.
@@ -39,9 +42,49 @@ inline bool multiplies_by_itself(const graph_node& node) {
           right->producer->is(op::Sub) && left->producer->inputs == right->producer->inputs);
 }
 
+/// Whether a product of matrices has one value on both sides, so that its diagonal sums squares.
+inline bool sums_own_squares(const graph_node& node) {
+  const auto source_of = [](const graph_value* value) {
+    while (value != nullptr && value->producer != nullptr &&
+           value->producer->has(trait::rearranges) && !value->producer->is(op::Slice, op::Split)) {
+      value = value->producer->input(0);
+    }
+    return value;
+  };
+  return node.is(op::Einsum, op::Gemm, op::MatMul) &&
+         source_of(node.input(0)) == source_of(node.input(1));
+}
+
+/// The squares that are summed with no reduction: by an Add of two, as in re * re + im * im, or by
+/// a layer, as in a filter bank. The square of a Relu is an activation like any other.
+inline value_list squares_that_are_summed(graph_index& index, const border_crossings& borders) {
+  value_set squares;
+  for (const graph_node* node : index.nodes()) {
+    const bool is_square = multiplies_by_itself(*node) ||
+                           (node->is(op::Pow) && original_of(node->input(1))->is_stored());
+    if (is_square && maker_of(node->input(0), op::Relu) == nullptr) squares.add(node->outputs);
+  }
+  squares.spread_forward(borders, [](const use& reader) {
+    const graph_node& node = *reader.node;
+    return node.has(trait::moves_data) || node.is(op::Cast) ||
+           (node.is(op::Mul, op::Div) && original_of(node.input(1 - reader.slot))->is_stored());
+  });
+  value_list summed;
+  for (const graph_node* node : index.nodes()) {
+    value_list terms;
+    std::copy_if(node->inputs.begin(), node->inputs.end(), std::back_inserter(terms),
+                 [&squares](const graph_value* input) { return squares.has(input); });
+    if (node->has(trait::heavy) || (node->has(trait::adds) && terms.size() >= 2)) {
+      summed.insert(summed.end(), terms.begin(), terms.end());
+    }
+  }
+  return summed;
+}
+
 /// The values that reach a sum, a root or a logarithm by plain arithmetic.
-inline value_set values_to_be_reduced(graph_index& index) {
+inline value_set values_to_be_reduced(graph_index& index, const border_crossings& borders) {
   value_set found;
+  found.add(squares_that_are_summed(index, borders));
   for (const graph_node* node : index.nodes()) {
     if (node->has(trait::sums) || node->is(op::Log, op::Sqrt)) found.add(node->input(0));
   }
@@ -55,15 +98,10 @@ inline value_set values_to_be_reduced(graph_index& index) {
 
 /// The nodes that find the mean of a variance, given the one that squares it or the value less it.
 inline std::vector<const graph_node*> centring_before(const graph_node& square) {
-  const auto maker = [](const graph_value* value, op which) -> const graph_node* {
-    value = original_of(value);
-    const graph_node* node = value != nullptr ? value->producer : nullptr;
-    return node != nullptr && node->is(which) ? node : nullptr;
-  };
-  if (const graph_node* mean = maker(square.input(0), op::ReduceMean)) return {mean};
-  const graph_node* const difference = maker(square.input(0), op::Sub);
+  if (const graph_node* mean = maker_of(square.input(0), op::ReduceMean)) return {mean};
+  const graph_node* const difference = maker_of(square.input(0), op::Sub);
   if (difference == nullptr) return {};
-  const graph_node* const mean = maker(difference->input(1), op::ReduceMean);
+  const graph_node* const mean = maker_of(difference->input(1), op::ReduceMean);
   if (mean == nullptr) return {};
   return {mean, difference};
 }
@@ -81,19 +119,23 @@ inline const graph_node* sole_reader(const graph_node& node) {
   return found;
 }
 
-/// Whether a node in the body of a Loop or a Scan adds to a state that it hands to the next round.
-inline bool accumulates(const graph_node& node) {
-  const graph_scope& body = *node.scope;
-  if (!node.is(op::Add, op::Sub, op::Sum) || body.owner == nullptr) return false;
-  const body_slots slots(*body.owner);
-  for (std::size_t slot = 0; slot < body.outputs.size(); ++slot) {
-    const graph_value* const state = slots.fed_by(body, slot);
-    if (state != nullptr && original_of(body.outputs[slot]) == node.output(0) &&
-        std::count(node.inputs.begin(), node.inputs.end(), state) != 0) {
-      return true;
+/// By `id`, the nodes in the body of a Loop or a Scan that add to a state and hand that on to the
+/// next round.
+inline std::vector<bool> accumulators(graph_index& index) {
+  std::vector<bool> found(index.node_count());
+  for (const graph_scope* body : index.scopes()) {
+    if (body->owner == nullptr) continue;
+    const body_slots slots(*body->owner);
+    for (std::size_t slot = 0; slot < body->outputs.size(); ++slot) {
+      const graph_value* const state = slots.fed_by(*body, slot);
+      const graph_node* const node = original_of(body->outputs[slot])->producer;
+      if (state != nullptr && node != nullptr && node->is(op::Add, op::Sub, op::Sum) &&
+          std::count(node->inputs.begin(), node->inputs.end(), state) != 0) {
+        found[node->id] = true;
+      }
     }
   }
-  return false;
+  return found;
 }
 
 } // namespace fewbits::rewriter::detail::compute

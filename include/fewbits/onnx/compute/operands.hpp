@@ -1,8 +1,11 @@
-// Which of a node's float32 operands can become 16 bits, by its schema at the model's opset.
+// Which of a node's float32 operands can become 16 bits, by its schema at the model's opset and
+// by the kernels that there are for it.
 #pragma once
 
 #include <fewbits/onnx/compute/types.hpp>
-#include <fewbits/onnx/graph/steering.hpp>
+#include <fewbits/onnx/graph/exactness.hpp>
+#include <fewbits/onnx/graph/kernels.hpp>
+#include <fewbits/weights/reports.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -79,11 +82,8 @@ inline operand_roles roles_by_schema(graph_node& node, const onnx::OpSchema& sch
   return roles;
 }
 
-inline operand_roles roles_in_runtime_op(graph_node& node, int target) {
+inline operand_roles roles_in_runtime_op(graph_node& node) {
   operand_roles roles(node);
-  if (target == onnx::TensorProto::BFLOAT16 && node.has(trait::no_bfloat16)) {
-    return roles;
-  }
   for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
     if (holds_float32(node.inputs[slot]) && !is_setting({&node, slot})) {
       roles.inputs[slot] = role::follows;
@@ -107,21 +107,27 @@ inline bool is_understood(const graph_node& node) {
          std::all_of(node.outputs.begin(), node.outputs.end(), is_typed);
 }
 
+inline reason not_understood() {
+  return {"unknown", "its operator, or an operand's type, is unknown"};
+}
+
 /// Whether a node needs float32 though its schema may allow more: its attributes or its definition
 /// have float32 tensors, it looks at bits, or ONNX Runtime takes the type and then fails.
 inline bool needs_float32(const graph_node& node) {
   return node.has(trait::float32_only) || node.proto->domain() == "ai.onnx.ml" ||
-         is_quantized_op(node) || (node.is(op::Attention) && node.output(3) != nullptr) ||
+         (is_quantized_op(node) && !has_quantized_weights_only(node)) ||
+         (node.is(op::Attention) && node.output(3) != nullptr) ||
          (node.is(op::ScatterElements, op::ScatterND) &&
           string_attribute(*node.proto, "reduction", "none") != "none");
 }
 
 /// For a node that has no subgraph.
 inline operand_roles roles_of(graph_node& node, int target) {
-  if (!is_understood(node) || needs_float32(node)) return operand_roles(node);
+  if (!is_understood(node) || needs_float32(node) ||
+      !has_kernel_in(node, node.scope->opset(), target))
+    return operand_roles(node);
   const onnx::OpSchema* schema = schema_of(node);
-  return schema != nullptr ? roles_by_schema(node, *schema, target)
-                           : roles_in_runtime_op(node, target);
+  return schema != nullptr ? roles_by_schema(node, *schema, target) : roles_in_runtime_op(node);
 }
 
 /// The first opset, from the model's on, at which a node's first input may be `target`; or 0.
@@ -129,7 +135,7 @@ inline int opset_that_narrows(const graph_node& node, int target) {
   if (!plain_domain(node.proto->domain()).empty() || !holds_float32(node.input(0))) return 0;
   for (int opset = node.scope->opset(); opset <= newest_opset(); ++opset) {
     const onnx::OpSchema* schema = schema_at(*node.proto, opset);
-    if (schema != nullptr &&
+    if (schema != nullptr && has_kernel_in(node, opset, target) &&
         allows_narrowed(parameter_at(schema->inputs(), 0), *node.input(0), target)) {
       return opset;
     }

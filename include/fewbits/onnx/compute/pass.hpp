@@ -1,4 +1,5 @@
-// The compute pass: moves a model's operators, or only its inputs and outputs, to 16 bits.
+// The compute pass: moves a model's operators, or only its inputs and outputs, to 16 bits, or
+// back to float32.
 //
 // Start at `convert_operators`, and then read `study`.
 #pragma once
@@ -12,6 +13,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail::compute {
@@ -21,15 +26,16 @@ namespace fewbits::rewriter::detail::compute {
 template <class Doubt>
 void report_interface(const wiring& wires, const plan& chosen, const convert_options& options,
                       const Doubt& doubt_about, convert_report& report) {
-  std::vector<std::string> matched;
+  glob_set globs(options.convert_io);
+  std::unordered_set<const graph_value*> seen;
   for (std::size_t id = wide_site + 1; id < wires.sites().size(); ++id) {
     const site& place = wires.sites()[id];
     if (place.node != nullptr) continue;
     const graph_value& value = place.results.empty()
                                    ? *wires.readings()[place.readings.front()].value
                                    : *place.results.front();
-    if (std::find(matched.begin(), matched.end(), value.name) != matched.end()) continue;
-    matched.push_back(value.name);
+    if (!seen.insert(&value).second) continue;
+    globs.note(value.name);
     if (!chosen.is_narrow(id)) {
       report.warnings.push_back(
           {severity::warning, "interface",
@@ -45,12 +51,8 @@ void report_interface(const wiring& wires, const plan& chosen, const convert_opt
            text("Give ", control::convert_io, " a glob that leaves it out.")});
     }
   }
-  for (const std::string& glob : options.convert_io) {
-    if (std::none_of(matched.begin(), matched.end(),
-                     [&glob](const std::string& name) { return matches_glob(glob, name); })) {
-      report.warnings.push_back(
-          unmatched_glob(control::convert_io, glob, "float32 input or output"));
-    }
+  for (const std::string& glob : globs.unmatched()) {
+    report.warnings.push_back(unmatched_glob(control::convert_io, glob, "float32 input or output"));
   }
 }
 
@@ -70,24 +72,72 @@ inline void convert_interface(graph_index& index, const convert_options& options
   const wiring wires(index, options);
   const std::size_t sites = wires.sites().size();
   const plan chosen(wires, std::vector<std::optional<reason>>(sites), std::vector<bool>(sites));
-  report_interface(wires, chosen, options, [](const auto&) { return std::nullopt; }, report);
+  const exactness needs(index);
+  report_interface(
+      wires, chosen, options,
+      [&](const graph_value& value) { return doubt_for_exactness(needs, value); }, report);
   const std::size_t first_new_node = index.node_count();
   rewrite(index, wires, chosen, options.to).run();
+  prevent_invalid_fusion(index, first_new_node);
   report.casts = count_casts(index, first_new_node, options.to);
 }
 
 inline void report_nodes(const planner& studied, const plan& chosen, const convert_options& options,
                          convert_report& report) {
+  glob_set globs(options.narrow);
   for (const auto& [node, left] : studied.outcomes(chosen)) {
     report.nodes.push_back({label_of(*node), node->proto->op_type(), left});
+    globs.note(label_of(*node));
   }
-  for (const std::string& glob : options.narrow) {
-    if (std::none_of(report.nodes.begin(), report.nodes.end(),
-                     [&glob](const node_report& node) { return matches_glob(glob, node.name); })) {
-      report.warnings.push_back(
-          unmatched_glob(control::narrow, glob, "node that works in float32"));
+  for (const std::string& glob : globs.unmatched()) {
+    report.warnings.push_back(unmatched_glob(control::narrow, glob, "node that works in float32"));
+  }
+}
+
+/// Says of the weights that went by way of float32 what they were at first.
+inline void report_origins(const convert_report& widened, std::vector<weight>& weights) {
+  std::unordered_map<std::string_view, const weight_report*> originals;
+  for (const weight_report& original : widened.weights) originals[original.name] = &original;
+  for (weight& next : weights) {
+    const auto found = originals.find(next.report.name);
+    if (found == originals.end()) continue;
+    next.report.from = found->second->from;
+    next.report.bytes_before = found->second->bytes_before;
+  }
+}
+
+/// Needs the types.
+inline void convert_to_float32(graph_index& index, const convert_options& options, keep_rules& keep,
+                               convert_report& report) {
+  require_known_types(index);
+  const widening_result widened = widening(index, options, keep).run();
+  keep.note_matches(index);
+  report.weights = widened.report.weights;
+  report.nodes = widened.report.nodes;
+  report.converted_io = widened.report.converted_io;
+  append(report.warnings, widened.report.warnings);
+  glob_set globs(options.convert_io);
+  for (const std::string& name : report.converted_io) globs.note(name);
+  for (const std::string& glob : globs.unmatched()) {
+    report.warnings.push_back(unmatched_glob(control::convert_io, glob, "16-bit input or output"));
+  }
+
+  // A weight that was stored narrow gets its own name back, once its Cast has gone.
+  std::vector<std::pair<graph_value*, std::string>> names;
+  for (const graph_node* node : index.nodes()) {
+    graph_value* const source = node->input(0);
+    if (is_idle_cast(*node) && source->is_stored() && !source->is_input && !source->is_output() &&
+        source->uses.size() == 1 && source->scope == node->scope) {
+      names.emplace_back(source, node->output(0)->name);
     }
   }
+  const std::size_t first_new_node = widened.first_new_node.value_or(index.node_count());
+  tidy_casts(index, keep, first_new_node);
+  for (const auto& [value, name] : names) {
+    if (value->scope->find(name) == nullptr) index.rename(*value, name);
+  }
+  prevent_invalid_fusion(index, first_new_node);
+  report.casts = count_casts(index, first_new_node, options.to);
 }
 
 /// Needs the types. Returns every weight, with the reason if it was left.
@@ -98,8 +148,9 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
   keep.note_matches(index);
 
   // 2. Decide which nodes work in 16 bits, and so which weights are stored in them.
+  const glob_set wanted(options.narrow);
   const plan chosen = studied.make_plan(
-      keep, [&](const graph_node& node) { return matches_any(options.narrow, label_of(node)); });
+      keep, [&wanted](const graph_node& node) { return wanted.matches(label_of(node)); });
   std::vector<weight> weights = studied.weights_under(chosen, keep);
   report_nodes(studied, chosen, options, report);
   report_interface(
@@ -107,7 +158,7 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
       [&](const graph_value& value) { return studied.doubt_about(value); }, report);
 
   // 3. Change the types, with a Cast wherever 16 bits meet float32.
-  const std::size_t first_new_node = index.node_count();
+  const std::size_t first_new_node = studied.widened().first_new_node.value_or(index.node_count());
   rewrite change(index, studied.wires(), chosen, options.to);
   for (weight& next : weights) change.place(next);
   std::move(change).run();
@@ -121,6 +172,8 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
   });
   index.commit();
   annotate_types(index);
+  report_origins(studied.widened().report, weights);
+  append(report.warnings, studied.widened().report.warnings);
   return weights;
 }
 

@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <numeric>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -118,19 +120,21 @@ private:
     return found;
   }
 
-  /// Widens each site that needs fewer Casts in float32, until there is none.
+  /// Widens each site that needs fewer Casts in float32, until there is none. It goes in rounds, so
+  /// that a site with many neighbours is not weighed again after each of them.
   void widen_costly_sites() {
-    std::vector<std::size_t> pending;
-    for (std::size_t id = left_.size(); id-- > 0;) pending.push_back(id);
-    while (!pending.empty()) {
-      const std::size_t id = pending.back();
-      pending.pop_back();
-      if (!is_narrow(id) || always_pays(id) || touches_container(id) ||
-          !widen_unless({id}, [](std::ptrdiff_t saved) { return saved <= 0; })) {
-        continue;
+    std::vector<std::size_t> round(left_.size());
+    std::iota(round.begin(), round.end(), 0);
+    while (!round.empty()) {
+      std::set<std::size_t> next;
+      for (const std::size_t id : round) {
+        if (!is_narrow(id) || always_pays(id) || touches_container(id) ||
+            !widen_unless({id}, [](std::ptrdiff_t saved) { return saved <= 0; })) {
+          continue;
+        }
+        wires_->for_each_neighbour(id, [&](const auto&, std::size_t other) { next.insert(other); });
       }
-      wires_->for_each_neighbour(id,
-                                 [&](const auto&, std::size_t other) { pending.push_back(other); });
+      round.assign(next.begin(), next.end());
     }
   }
 

@@ -12,12 +12,19 @@
 
 namespace fewbits::rewriter::detail::compute {
 
+inline std::optional<std::string> doubt_for_exactness(const exactness& needs,
+                                                      const graph_value& value) {
+  if (!needs.must_stay_exact(&value)) return std::nullopt;
+  return "it gives scales, indices, angles or coordinates, which need its digits";
+}
+
 class planner {
 public:
   planner(graph_index& index, const convert_options& options, graph_facts facts)
       : index_(index), options_(options), facts_(std::move(facts)) {}
 
   [[nodiscard]] const wiring& wires() const { return facts_.wires; }
+  [[nodiscard]] const widening_result& widened() const { return facts_.widened; }
 
   [[nodiscard]] const std::optional<precaution>& precaution_at(std::size_t site) const {
     return facts_.precautions[site];
@@ -56,10 +63,6 @@ public:
       left = facts_.judge.not_worthwhile(next);
       next.is_only_small = is_small(element_count(next.tensor), options_);
       if (!left) left = facts_.judge.harm(next);
-      if (!left && facts_.steering.has(&value) && next.report.loss &&
-          next.report.loss->max_error != 0) {
-        left = weight_judge::steering();
-      }
     }
     return weights;
   }
@@ -94,21 +97,20 @@ public:
 
   /// Why 16 bits may be too few for one of the model's inputs or outputs.
   [[nodiscard]] std::optional<std::string> doubt_about(const graph_value& value) const {
-    if (facts_.steering.has(&value)) return "it steers an operator";
     if (facts_.estimates[value].is_out_of_range())
       return "it holds values outside that type's range";
-    return std::nullopt;
+    return doubt_for_exactness(facts_.judge.needs(), value);
   }
 
 private:
   [[nodiscard]] reason why_fixed(const graph_node& node) const {
-    if (is_quantized_op(node)) return on_quantized_values();
-    if (!is_understood(node)) return {"unknown", "its operator, or an operand's type, is unknown"};
+    if (is_quantized_op(node) && !has_quantized_weights_only(node)) return on_quantized_values();
+    if (!is_understood(node)) return not_understood();
     if (node.has(trait::random)) {
       return {"random", "it would draw other numbers in 16 bits"};
     }
-    return {"unsupported",
-            text("it has no ", name_of(options_.to), " form that runs at this opset")};
+    return {"unsupported", text("it has no ", name_of(options_.to),
+                                " kernel for a GPU, or none that runs, at this opset")};
   }
 
   graph_index& index_;

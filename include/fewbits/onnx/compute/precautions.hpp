@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -30,11 +31,14 @@ inline reason on_quantized_values() {
 /// Cast, or at a layer with weights.
 class authored_regions {
 public:
-  authored_regions(graph_index& index, const value_estimates& estimates)
+  /// The Casts that are `ours`, by `id`, open none.
+  authored_regions(graph_index& index, const value_estimates& estimates,
+                   const std::set<std::size_t>& ours)
       : estimates_(estimates), nodes_(index.node_count()) {
     for (const graph_scope* scope : index.scopes()) {
       for (graph_node* node : sorted_nodes(*scope).nodes) {
-        if (!(node->is(op::Cast) ? opens(*node) : continues(*node))) continue;
+        if (!(node->is(op::Cast) ? ours.count(node->id) == 0 && opens(*node) : continues(*node)))
+          continue;
         nodes_[node->id] = true;
         values_.add(node->outputs);
       }
@@ -73,21 +77,25 @@ private:
 class precaution_rules {
 public:
   precaution_rules(graph_index& index, const wiring& wires, const value_estimates& estimates,
-                   const authored_regions& authored, const std::vector<weight>& weights, dtype to)
-      : wires_(wires), estimates_(estimates), authored_(authored), to_(to),
-        in_normalisation_(index.node_count()) {
+                   const authored_regions& authored, const exactness& needs,
+                   const std::vector<weight>& weights, dtype to)
+      : wires_(wires), estimates_(estimates), authored_(authored), needs_(needs), to_(to),
+        accumulates_(accumulators(index)), in_normalisation_(index.node_count()) {
     for (const weight& next : weights) {
       if (!next.report.loss) continue;
-      if (next.report.loss->max_error == 0 && next.report.loss->overflow == 0)
-        exact_.add(next.value);
-      if (damage_in(*next.report.loss, to)) damaged_.add(next.value);
+      const conversion_loss& loss = *next.report.loss;
+      if (loss.max_error == 0 && loss.overflow == 0) exact_.add(next.value);
+      if (damage_in(loss, to)) {
+        damaged_.add(next.value);
+      } else if (next.is_frail_divisor && !estimates[*next.value].is_out_of_range()) {
+        frail_divisors_.add(next.value);
+      }
     }
-    find_steering(index);
+    frail_divisors_.spread_forward(estimates.borders(), [&needs](const use& reader) {
+      return !reads_divisor(reader) && needs.is_divisor(reader.node->output(0));
+    });
     for (const graph_node* node : index.nodes()) extend_normalisation(*node);
   }
-
-  /// The values that steer an operator, or are the angle of a rotary or sinusoidal position.
-  [[nodiscard]] const value_set& steering() const { return steering_; }
 
   [[nodiscard]] std::optional<precaution> for_site(const site& place) const {
     const graph_node& node = *place.node;
@@ -100,7 +108,15 @@ public:
       if (worst == nullptr || risk > estimates_[*worst].risk) worst = value;
       is_firm = is_firm || damaged_.has(value);
     };
-    for (const std::size_t at : place.readings) meet(wires_.readings()[at].value);
+    for (const std::size_t at : place.readings) {
+      const graph_value* const value = wires_.readings()[at].value;
+      if (frail_divisors_.has(value)) {
+        return precaution{{"range", text("the least values of the divisor ", quote(value->name),
+                                         " would vanish in ", name_of(to_))},
+                          true};
+      }
+      meet(value);
+    }
     for (const graph_value* result : place.results) meet(result);
     if (worst == nullptr && !is_firm) return for_operator(place);
     precaution found =
@@ -120,24 +136,6 @@ private:
            estimates_[*node.output(0)].from == origin::data &&
            !(node.is(op::Einsum, op::MatMul) &&
              (is_vector(node.input(0)) || is_vector(node.input(1))));
-  }
-
-  static bool reads_position(const use& reader) {
-    return reader.node->has(trait::periodic) ||
-           (reader.node->is(op::GridSample) && reader.slot == 1);
-  }
-
-  void find_steering(graph_index& index) {
-    value_set activations;
-    for (const graph_node* node : index.nodes()) {
-      if (is_layer(*node)) activations.add(node->outputs);
-    }
-    activations.spread_forward(estimates_.borders(), [](const use& reader) {
-      return !reader.node->has(trait::ignores_values);
-    });
-    steering_ = steering_values(index, estimates_.borders(), activations, [](const use& reader) {
-      return steers(reader) || reads_position(reader);
-    });
   }
 
   /// Keeps a whole normalisation in float32, not only its statistic in the middle:
@@ -207,17 +205,22 @@ private:
       const reading& read = wires_.readings()[at];
       if (read.node == nullptr || exact_.has(read.value)) return false;
       const use reader{read.node, read.slot};
-      return steers(reader) || (reads_position(reader) && steering_.has(read.value));
+      if (reads_angle(reader) || reads_coordinates(reader))
+        return needs_.must_stay_exact(read.value);
+      // Rounding its scales is as nothing beside the rounding of its weights.
+      return steers(reader) && !has_quantized_weights_only(*read.node);
     };
     return std::any_of(place.readings.begin(), place.readings.end(), needs_exactly) ||
-           std::any_of(place.results.begin(), place.results.end(),
-                       [this](const graph_value* result) { return steering_.has(result); });
+           std::any_of(
+               place.results.begin(), place.results.end(),
+               [this](const graph_value* result) { return needs_.must_stay_exact(result); });
   }
 
   /// A runtime replaces such a node, and the DequantizeLinears before it, with an integer kernel.
   static bool is_quantized_layer(const graph_node& node) {
     const auto is_dequantized = [](const graph_value* value) {
-      return value != nullptr && value->producer != nullptr && is_quantized_op(*value->producer);
+      return value != nullptr && value->producer != nullptr && is_quantized_op(*value->producer) &&
+             !has_quantized_weights_only(*value->producer);
     };
     return node.has(trait::heavy) && is_dequantized(node.input(0)) && is_dequantized(node.input(1));
   }
@@ -240,7 +243,7 @@ private:
       const reading& read = wires_.readings()[at];
       const graph_node* const maker =
           read.node == nullptr ? original_of(read.value)->producer : nullptr;
-      return maker != nullptr && accumulates(*maker);
+      return maker != nullptr && accumulates_[maker->id];
     });
   }
 
@@ -248,7 +251,8 @@ private:
     const graph_node& node = *place.node;
     if (is_quantized_layer(node)) return precaution{on_quantized_values()};
     if (steers_or_is_steered(place)) {
-      return precaution{{"steering", "it works on scales, angles or limits that must stay exact"}};
+      return precaution{
+          {"steering", "it works on scales, angles or coordinates that must stay exact"}};
     }
     if (in_normalisation_[node.id]) return statistic();
     if (authored_.has(node)) {
@@ -256,7 +260,7 @@ private:
     }
     if (node.has(trait::sensitive) ||
         (node.is(op::GroupNormalization) && node.scope->opset() < 21) || is_spelt_out_mean(node) ||
-        accumulates(node) || carries_sum(place)) {
+        accumulates_[node.id] || carries_sum(place)) {
       return precaution{{"sensitive", "it needs more range or more digits than 16 bits have"}};
     }
     if (place.results.empty() || !node.bodies.empty() || node.has(trait::moves_data) ||
@@ -271,9 +275,10 @@ private:
   const wiring& wires_;
   const value_estimates& estimates_;
   const authored_regions& authored_;
+  const exactness& needs_;
   dtype to_;
-  value_set exact_, damaged_, steering_;
-  std::vector<bool> in_normalisation_; // by node
+  value_set exact_, damaged_, frail_divisors_;
+  std::vector<bool> accumulates_, in_normalisation_; // by node
 };
 
 } // namespace fewbits::rewriter::detail::compute

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <fewbits/onnx/compute/precautions.hpp>
+#include <fewbits/onnx/compute/widening.hpp>
 #include <fewbits/onnx/opset/raise.hpp>
+#include <fewbits/onnx/opset/side_effects.hpp>
 
 #include <algorithm>
 #include <optional>
@@ -13,7 +15,7 @@ namespace fewbits::rewriter::detail::compute {
 
 inline void require_known_types(graph_index& index) {
   if (!index.skeleton().training_info().empty()) {
-    fail("training", "a model with training graphs cannot compute in 16 bits",
+    fail("training", "a model with training graphs cannot compute in another type",
          text("Export the model for inference, or leave out ", control::compute, "."));
   }
   for (const graph_scope* scope : index.scopes()) {
@@ -38,15 +40,23 @@ inline bool may_need_casts(graph_index& index, const convert_options& options,
   });
 }
 
-/// The opset that gives a type its Cast, and lets the most heavy operators work in it.
+/// The opset that gives a type its Cast. It is a later one if that lets more heavy operators work
+/// in the type, and the model would still load there.
 inline int opset_to_compute(graph_index& index, const convert_options& options,
                             const keep_rules& keep) {
   const int target = onnx_type(options.to);
-  int opset = may_need_casts(index, options, keep) ? element(target).cast_opset : 0;
-  for (const graph_node* node : index.nodes()) {
-    if (node->has(trait::heavy)) opset = std::max(opset, opset_that_narrows(*node, target));
+  const int needed = std::max(
+      index.main().opset(), may_need_casts(index, options, keep) ? element(target).cast_opset : 0);
+  const std::vector<graph_node*> nodes = index.nodes();
+  int best = needed;
+  for (const graph_node* node : nodes) {
+    if (!node->has(trait::heavy) || keep.keeps_work_of(*node)) continue;
+    best = std::max(best, opset_that_narrows(*node, target));
   }
-  return opset;
+  const auto would_not_load = [&](const graph_node* node) {
+    return !releases_that_lose_cpu(*node, needed, best).empty();
+  };
+  return best != needed && std::any_of(nodes.begin(), nodes.end(), would_not_load) ? needed : best;
 }
 
 struct graph_facts {
@@ -54,17 +64,19 @@ struct graph_facts {
   weight_judge judge;
   value_estimates estimates;
   wiring wires;
-  value_set steering;
   std::vector<std::optional<precaution>> precautions; // by site
+  widening_result widened;                            // what was in the other 16-bit type
 };
 
-/// Needs the types. It changes the graph, but no result.
+/// Needs the types. It changes the graph, but no result except by widening it.
 inline graph_facts study(graph_index& index, const convert_options& options, keep_rules& keep) {
   require_known_types(index);
 
-  // 1. Let each node have a type of its own. Calls of one function may need different types, an
-  //    old opset may lack the 16-bit type, and a CastLike ties its type to another value's.
+  // 1. Let each node have a type of its own. Calls of one function may need different types, the
+  //    model may be in the other 16-bit type, an old opset may lack this one, and a CastLike ties
+  //    its type to another value's.
   if (!index.skeleton().functions().empty()) keep.inline_calls(index);
+  widening_result widened = widening(index, options, keep).run();
   if (const int opset = opset_to_compute(index, options, keep); opset > index.main().opset()) {
     raise_opset(index, opset);
     infer_types(index);
@@ -81,18 +93,19 @@ inline graph_facts study(graph_index& index, const convert_options& options, kee
   value_estimates estimates(index, weights, options);
 
   // 4. Note where the author asked for float32. The Casts that say so do nothing else, and go.
-  const authored_regions authored(index, estimates);
+  const authored_regions authored(index, estimates, widened.casts);
   remove_idle_casts(index, keep);
 
   // 5. List the choices between 16 bits and float32, and the rule against each, if there is one.
   wiring wires(index, options);
-  const precaution_rules rules(index, wires, estimates, authored, weights, options.to);
+  const precaution_rules rules(index, wires, estimates, authored, judge.needs(), weights,
+                               options.to);
   std::vector<std::optional<precaution>> precautions;
   for (const site& place : wires.sites()) {
     precautions.push_back(place.node != nullptr ? rules.for_site(place) : std::nullopt);
   }
-  return {std::move(weights), std::move(judge), std::move(estimates),
-          std::move(wires),   rules.steering(), std::move(precautions)};
+  return {std::move(weights), std::move(judge),       std::move(estimates),
+          std::move(wires),   std::move(precautions), std::move(widened)};
 }
 
 } // namespace fewbits::rewriter::detail::compute

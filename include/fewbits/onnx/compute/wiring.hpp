@@ -179,9 +179,10 @@ private:
   }
 
   void wire_interface(graph_scope& main) {
-    const auto site_for = [this](const graph_value& value) {
-      const bool is_chosen = holds_float32(&value) && !is_overridable(index_, value) &&
-                             matches_any(options_.convert_io, value.name);
+    const glob_set chosen(options_.convert_io);
+    const auto site_for = [&](const graph_value& value) {
+      const bool is_chosen =
+          holds_float32(&value) && !is_overridable(index_, value) && chosen.matches(value.name);
       return is_chosen ? add_site(nullptr) : wide_site;
     };
     for (graph_value* input : main.inputs) {

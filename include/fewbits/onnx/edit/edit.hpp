@@ -1,18 +1,45 @@
 // The editor: opening a model, tidying it, and giving it back.
 #pragma once
 
+#include <fewbits/onnx/edit/batch.hpp>
 #include <fewbits/onnx/edit/nodes.hpp>
 #include <fewbits/onnx/edit/values.hpp>
+#include <fewbits/onnx/graph/channels.hpp>
 #include <fewbits/onnx/opset/raise.hpp>
+#include <fewbits/onnx/opset/side_effects.hpp>
 #include <fewbits/support/linkage.hpp>
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace fewbits::rewriter {
+namespace detail {
+
+/// Whether the result of a Reshape has not followed its input, which had this shape.
+inline bool keeps_old_size(const graph_node& reshape, const onnx::TensorShapeProto& old_shape) {
+  const auto& old = old_shape.dim();
+  const auto& now = reshape.input(0)->type.tensor_type().shape().dim();
+  const auto& result = reshape.output(0)->type.tensor_type().shape().dim();
+  const auto stays = [](const auto& before, const auto& after) {
+    return !is_fixed(before) || (is_fixed(after) && before.dim_value() == after.dim_value());
+  };
+  if (result.empty() || old.size() != now.size() ||
+      std::equal(old.begin(), old.end(), now.begin(), stays)) {
+    return false;
+  }
+  if (!stays(old[0], now[0]) && stays(old[0], result[0])) return true;
+  const std::optional<integers> given = known_dims(*reshape.input(0));
+  const std::optional<integers> made = known_dims(*reshape.output(0));
+  return made && (!given || element_count(*given) != element_count(*made));
+}
+
+} // namespace detail
 
 FEWBITS_API editor::editor(model source)
     : model_(std::move(source)), index_(std::make_unique<detail::graph_index>(model_)),
@@ -21,7 +48,10 @@ FEWBITS_API editor::editor(model source)
   if (!model_.skeleton.training_info().empty()) {
     refuse_edit("cannot edit a model with training graphs", "Export the model for inference.");
   }
-  throw_errors(graph_rules(*index_).structure());
+  const std::vector<finding> findings = graph_rules(*index_).structure();
+  throw_errors(findings);
+  std::copy_if(findings.begin(), findings.end(), std::back_inserter(lasting_warnings_),
+               [](const finding& found) { return found.code == "repeated-initializer"; });
   // They would attach themselves to a new value of their name.
   orphans_dropped_ = drop_orphaned_annotations(*index_);
   levels_->reset(*index_);
@@ -89,6 +119,7 @@ FEWBITS_API void editor::raise_opset(int version) {
   graph_index trial_index(trial);
   raise(trial_index);
   raise(*index_);
+  append(lasting_warnings_, side_effects_of_raising(*index_, old));
   levels_->reset(*index_);
   types_are_stale_ = true;
 }
@@ -104,22 +135,11 @@ FEWBITS_API void editor::warn_of_limits() {
          text("the type or the rank of output ", quote(output.name()), " is unknown"),
          "ONNX Runtime does not mind, but onnx's checker does."});
   }
-  const auto is_freed = [this](const auto& dim) {
-    return freed_names_.count(dim.dim_param()) != 0;
-  };
-  for (const graph_node* node : index_->nodes()) {
-    if (!node->is(op::Reshape) || node->output(0) == nullptr) continue;
-    const auto& before = node->input(0)->type.tensor_type().shape().dim();
-    const auto& after = node->output(0)->type.tensor_type().shape().dim();
-    const bool was_first = !before.empty() && is_freed(before[0]);
-    if (after.empty() || !is_fixed(after[0]) ||
-        !(was_first ? old_sizes_.count(after[0].dim_value()) != 0
-                    : std::any_of(before.begin(), before.end(), is_freed) &&
-                          std::all_of(after.begin(), after.end(), is_fixed))) {
-      continue;
-    }
+  if (!reshapes_) return;
+  for (const auto& [node, old_shape] : *reshapes_) {
+    if (node->removed || node->output(0) == nullptr || !keeps_old_size(*node, old_shape)) continue;
     warnings_.push_back({severity::warning, "fixed-reshape",
-                         describe(*node) + " has the old size of the freed dimension built in",
+                         describe(*node) + " has the old size of a dimension built in",
                          "Other sizes will fail or go wrong there; export with dynamic axes."});
     return;
   }
@@ -135,6 +155,7 @@ FEWBITS_API model editor::result() {
   }
   model copy = model_;
   warnings_ = detail::require_valid_result(copy);
+  detail::append(warnings_, lasting_warnings_);
   warn_of_limits();
   return copy;
 }

@@ -3,6 +3,7 @@
 
 #include <fewbits/onnx/edit/annotations.hpp>
 #include <fewbits/onnx/edit/guards.hpp>
+#include <fewbits/onnx/graph/builder.hpp>
 #include <fewbits/onnx/graph/ports.hpp>
 #include <fewbits/onnx/interface/editor.hpp>
 #include <fewbits/support/linkage.hpp>
@@ -149,6 +150,29 @@ FEWBITS_API value_ref editor::add_input(const std::string& name, int type,
   return value_ref(&input);
 }
 
+FEWBITS_API void editor::add_input(value_ref value) {
+  using namespace detail;
+  graph_value& subject = own(value);
+  require_visible(subject, index_->main(), "the model's input");
+  if (subject.is_input) return index_->remove_initializer(subject);
+  update_types();
+  onnx::TypeProto declared =
+      subject.annotation != nullptr ? subject.annotation->type() : subject.type;
+  refine(declared, subject);
+  if (!is_known(declared)) {
+    refuse_edit(text("cannot make an input of ", quote(subject.name), ", whose type is unknown"),
+                "Give it a value_info entry.");
+  }
+  if (graph_node* const maker = subject.producer) {
+    builder(*index_, index_->main(), subject.name)
+        .detach_output(*maker, subject.producer_slot, "unused");
+  }
+  index_->remove_initializer(subject);
+  index_->remove_annotation(subject);
+  graph_index::add_input(subject, declared);
+  types_are_stale_ = true;
+}
+
 FEWBITS_API detail::graph_value& editor::own_input(value_ref input) {
   detail::graph_value& subject = own(input);
   if (subject.is_input && subject.scope->is_main() &&
@@ -205,11 +229,20 @@ FEWBITS_API void editor::rename(value_ref value, const std::string& name) {
   index_->rename(subject, name);
 }
 
+FEWBITS_API void editor::note_reshapes() {
+  if (reshapes_) return;
+  update_types();
+  auto& noted = reshapes_.emplace();
+  for (const detail::graph_node* node : index_->nodes()) {
+    if (!node->is(detail::op::Reshape) || node->input(0) == nullptr) continue;
+    noted.emplace_back(node, node->input(0)->type.tensor_type().shape());
+  }
+}
+
 FEWBITS_API void editor::change(onnx::TensorShapeProto::Dimension& dim, const dimension& size) {
   const onnx::TensorShapeProto::Dimension old = dim;
   detail::set_size(dim, size);
   if (old.has_dim_value()) old_sizes_.insert(old.dim_value());
-  if (old.has_dim_value() && dim.has_dim_param()) freed_names_.insert(dim.dim_param());
   shapes_were_changed_ = types_are_stale_ = true;
 }
 
@@ -220,11 +253,13 @@ FEWBITS_API void editor::set_dimension(value_ref input, std::size_t axis, const 
         detail::text("input ", detail::quote(input.name()), " has no axis ", axis),
         detail::text("Axes are counted from 0; ", detail::control::inspect, " shows the shapes."));
   }
+  note_reshapes();
   change(*declared.mutable_tensor_type()->mutable_shape()->mutable_dim(static_cast<int>(axis)),
          size);
 }
 
 FEWBITS_API void editor::set_dimension(const std::string& name, const dimension& size) {
+  note_reshapes();
   bool found = false;
   for (const detail::graph_scope* scope : index_->scopes()) {
     if (scope->graph == nullptr) continue;
@@ -238,23 +273,6 @@ FEWBITS_API void editor::set_dimension(const std::string& name, const dimension&
   detail::fail("not-found", "the model has no dimension named " + detail::quote(name),
                detail::text(detail::control::inspect,
                             " shows the shapes; a fixed dimension goes by its input and axis."));
-}
-
-FEWBITS_API void editor::set_batch_size(const dimension& size) {
-  std::optional<dimension> batch;
-  for (const value_ref input : graph().inputs()) {
-    const auto shape = detail::summarize(*own(input).input_info).shape;
-    if (input.is_stored() || !shape || shape->empty()) continue;
-    if (!batch) batch = shape->front();
-    if (shape->front() != *batch) continue;
-    const auto* name = std::get_if<std::string>(&shape->front());
-    if (name != nullptr && !name->empty()) return set_dimension(*name, size);
-    set_dimension(input, 0, size);
-  }
-  if (!batch) {
-    detail::refuse_edit("no input has a first axis",
-                        detail::text(detail::control::inspect, " shows the shapes."));
-  }
 }
 
 } // namespace fewbits::rewriter

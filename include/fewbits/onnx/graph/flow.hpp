@@ -132,6 +132,12 @@ public:
     });
   }
 
+  /// Adds all that is computed from the members' values, as against their shapes.
+  void spread_as_data(const border_crossings& borders) {
+    spread_forward(borders,
+                   [](const use& reader) { return !reader.node->has(trait::reads_shape); });
+  }
+
 private:
   std::vector<bool> members_;
   value_list pending_;
@@ -143,8 +149,7 @@ inline value_set activations(graph_index& index, const border_crossings& borders
   for (const graph_node* node : index.nodes()) {
     if (node->has(trait::heavy)) found.add(node->outputs);
   }
-  found.spread_forward(borders,
-                       [](const use& reader) { return !reader.node->has(trait::reads_shape); });
+  found.spread_as_data(borders);
   return found;
 }
 

@@ -24,7 +24,8 @@ namespace fewbits::rewriter::detail {
 class graph_index {
 public:
   /// Indexes any model, however broken. A name that nothing defines gets a value that is not
-  /// `is_defined`, and a second definition gets one that is listed in `redefined`.
+  /// `is_defined`, and a second definition gets one that is listed in `redefined`. Of a repeated
+  /// initializer the last counts, as in ONNX Runtime.
   explicit graph_index(model& source) : model_(source) {
     onnx::ModelProto& proto = source.skeleton;
     graph_scope& main = add_root(proto);
@@ -54,6 +55,7 @@ public:
   [[nodiscard]] onnx::ModelProto& skeleton() const { return model_.skeleton; }
   [[nodiscard]] graph_scope& main() { return scopes_.front(); }
   [[nodiscard]] const std::vector<graph_value*>& redefined() const { return redefined_; }
+  [[nodiscard]] const std::vector<graph_value*>& repeated() const { return repeated_; }
 
   /// Snapshots of what is not removed, which stay good while the index is edited.
   [[nodiscard]] std::vector<graph_scope*> scopes() { return present(scopes_); }
@@ -335,6 +337,10 @@ private:
       return is_default ? *found->second : add_value(scope, name);
     };
     for (auto& tensor : *scope.graph->mutable_initializer()) {
+      const auto found = scope.values.find(tensor.name());
+      if (found != scope.values.end() && found->second->initializer != nullptr) {
+        drop(repeated_.emplace_back(found->second)->initializer);
+      }
       value_for(tensor.name()).initializer = &tensor;
     }
     for (auto& sparse : *scope.graph->mutable_sparse_initializer()) {
@@ -422,7 +428,7 @@ private:
   std::deque<graph_node> nodes_;
   std::deque<graph_value> values_;
   std::map<std::tuple<std::string, std::string, std::string>, graph_scope*> functions_;
-  std::vector<graph_value*> redefined_;
+  std::vector<graph_value*> redefined_, repeated_;
   std::unordered_set<std::string> names_;
   std::unordered_map<std::string, std::size_t> next_suffix_;
   std::unordered_set<const void*> dropped_;

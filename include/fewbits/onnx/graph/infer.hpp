@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <exception>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -24,8 +25,10 @@ namespace fewbits::rewriter::detail {
 
 class type_inference {
 public:
-  type_inference(graph_index& index, bool follows_shapes)
-      : index_(index), follows_shapes_(follows_shapes) {}
+  /// `after_node` sees each node once it is typed, and may change the types of its outputs.
+  type_inference(graph_index& index, bool follows_shapes,
+                 std::function<void(graph_node&)> after_node = {})
+      : index_(index), follows_shapes_(follows_shapes), after_node_(std::move(after_node)) {}
 
   /// Fills in the types, and returns the nodes that break their schemas. Within a function, the
   /// types are those of its last call.
@@ -67,6 +70,7 @@ private:
         if (output->annotation != nullptr) output->type = without_shape(output->annotation->type());
         if (declared.count(output) != 0) output->type = without_shape(*declared[output]);
       }
+      if (after_node_) after_node_(*node);
     }
     type_list results;
     for (const graph_value* output : scope.outputs) results.push_back(&output->type);
@@ -176,7 +180,7 @@ private:
       if (node.outputs[slot] == nullptr) continue;
       node.outputs[slot]->type = with_free_negative_dims(std::move(*context.getOutputType(slot)));
     }
-    if (follows_shapes_) shape_arithmetic::follow(index_, node, schema, context, lists_);
+    if (follows_shapes_) shape_arithmetic::follow(index_, node, context, lists_);
   }
 
   using side = const std::vector<formal_parameter>& (onnx::OpSchema::*)() const;
@@ -281,6 +285,7 @@ private:
 
   graph_index& index_;
   bool follows_shapes_;
+  std::function<void(graph_node&)> after_node_;
   known_lists lists_;
   std::vector<finding> findings_;
   std::set<const graph_node*> reported_;

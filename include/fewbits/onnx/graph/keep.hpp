@@ -25,36 +25,25 @@ inline const std::string& label_of(const graph_node& node) {
 class keep_rules {
 public:
   keep_rules(graph_index& index, const convert_options& options)
-      : globs_(options.keep), op_types_(options.keep_ops), glob_matched_(globs_.size()),
-        op_type_matched_(op_types_.size()), first_new_node_(index.node_count()),
-        first_new_value_(index.value_count()) {}
+      : globs_(options.keep), inlined_globs_(within_calls(options.keep)),
+        op_types_(options.keep_ops), op_type_matched_(op_types_.size()),
+        first_new_node_(index.node_count()), first_new_value_(index.value_count()) {}
 
   /// Notes which rules match something in the graph as it now is.
   void note_matches(graph_index& index) {
     const auto nodes = index.nodes();
-    const auto values = index.values();
-    const auto any = [](const auto& parts, auto test) {
-      return std::any_of(parts.begin(), parts.end(), test);
-    };
-    for (std::size_t at = 0; at < globs_.size(); ++at) {
-      const std::string& glob = globs_[at];
-      glob_matched_[at] =
-          glob_matched_[at] ||
-          any(nodes, [&](auto* node) { return matches_glob(glob, node->proto->name()); }) ||
-          any(values, [&](auto* value) { return matches_glob(glob, value->name); });
-    }
+    for (const graph_node* node : nodes) globs_.note(node->proto->name());
+    for (const graph_value* value : index.values()) globs_.note(value->name);
     for (std::size_t at = 0; at < op_types_.size(); ++at) {
-      op_type_matched_[at] = op_type_matched_[at] || any(nodes, [&](auto* node) {
-                               return node->proto->op_type() == op_types_[at];
-                             });
+      const auto is_such = [&](auto* node) { return node->proto->op_type() == op_types_[at]; };
+      if (std::any_of(nodes.begin(), nodes.end(), is_such)) op_type_matched_[at] = true;
     }
   }
 
   /// Warns of each rule that has matched nothing, which is probably a slip.
   void warn_of_unmatched(std::vector<finding>& warnings) const {
-    for (std::size_t at = 0; at < globs_.size(); ++at) {
-      if (glob_matched_[at]) continue;
-      warnings.push_back(unmatched_glob(control::keep, globs_[at], "tensor or node"));
+    for (const std::string& glob : globs_.unmatched()) {
+      warnings.push_back(unmatched_glob(control::keep, glob, "tensor or node"));
     }
     for (std::size_t at = 0; at < op_types_.size(); ++at) {
       if (op_type_matched_[at]) continue;
@@ -117,19 +106,22 @@ private:
   }
 
   /// Inlining puts the name of the call and a slash before the names in a function.
+  static std::vector<std::string> within_calls(std::vector<std::string> globs) {
+    for (std::string& glob : globs) glob.insert(0, "*/");
+    return globs;
+  }
+
   [[nodiscard]] bool names(const std::string& name, bool may_be_inlined) const {
-    return std::any_of(globs_.begin(), globs_.end(), [&](const std::string& glob) {
-      return matches_glob(glob, name) || (may_be_inlined && matches_glob("*/" + glob, name));
-    });
+    return globs_.matches(name) || (may_be_inlined && inlined_globs_.matches(name));
   }
 
   [[nodiscard]] bool lists(const std::string& op_type) const {
     return std::find(op_types_.begin(), op_types_.end(), op_type) != op_types_.end();
   }
 
-  const std::vector<std::string>& globs_;
+  glob_set globs_, inlined_globs_;
   const std::vector<std::string>& op_types_;
-  std::vector<bool> glob_matched_, op_type_matched_;
+  std::vector<bool> op_type_matched_;
   std::size_t first_new_node_, first_new_value_;
   std::set<std::size_t> nodes_;
 };

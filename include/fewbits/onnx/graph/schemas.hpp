@@ -66,10 +66,8 @@ inline std::string type_name(const onnx::TypeProto& type) {
   if (type.has_sequence_type()) return around("seq(", type.sequence_type().elem_type());
   if (type.has_optional_type()) return around("optional(", type.optional_type().elem_type());
   if (type.has_map_type()) {
-    const int value = type.map_type().value_type().tensor_type().elem_type();
-    if (!is_known_type(value)) return {};
-    return text("map(", element(type.map_type().key_type()).schema_name, ",",
-                element(value).schema_name, ")");
+    return around(text("map(", element(type.map_type().key_type()).schema_name, ","),
+                  type.map_type().value_type());
   }
   return {};
 }

@@ -23,9 +23,10 @@ struct runtime_version {
 
 /// Whose rules a model is held to.
 enum class runtime {
-  onnx,        ///< The standard's alone.
-  onnxruntime, ///< Those of ONNX Runtime's CPU build as well.
-  tensorrt,    ///< Those in the documentation of TensorRT's parser as well.
+  onnx,             ///< The standard's alone.
+  onnxruntime,      ///< Those of ONNX Runtime's CPU build as well.
+  tensorrt,         ///< Those in the documentation of TensorRT's parser as well.
+  onnxruntime_cuda, ///< Those of ONNX Runtime with its CUDA provider as well.
 };
 
 /// What to check a model against.
@@ -48,7 +49,9 @@ namespace detail {
 inline std::string basis_of(runtime which) {
   switch (which) {
   case runtime::onnxruntime:
-    return "The rules for operators and types are those of ONNX Runtime 1.26 on a CPU.";
+    return "The rules for operators and types come from the kernels that ONNX Runtime registers.";
+  case runtime::onnxruntime_cuda:
+    return "The rules come from the kernels that ONNX Runtime registers; nothing ran on a GPU.";
   case runtime::tensorrt:
     return "The TensorRT rules come from its documentation; they were not tried on TensorRT.";
   default: return {};

@@ -121,6 +121,9 @@ public:
 
   /// Adds an input to the main graph. `type` is such as `onnx::TensorProto::FLOAT`.
   value_ref add_input(const std::string& name, int type, const std::vector<dimension>& shape);
+  /// Makes a value of the main graph its last input, in place of the node or the tensor that gave
+  /// it. `prune` removes what only it needed.
+  void add_input(value_ref value);
   /// Removes an input that nothing uses, or makes a constant of one that has a default.
   void remove_input(value_ref input);
   /// Makes a value of the main graph its last output, unless it is an output already.
@@ -134,7 +137,9 @@ public:
   void set_dimension(value_ref input, std::size_t axis, const dimension& size);
   /// The same for every dimension of this name.
   void set_dimension(const std::string& name, const dimension& size);
-  /// The same for the first axis of the first input, and of the inputs that agree with it there.
+  /// The same for the first axis of the first input, and for the axis of each other input that
+  /// goes with it. Constants that give a Reshape or a Resize the old size are replaced, for which
+  /// functions may be inlined. `warnings` names the first node that the new size will not pass.
   void set_batch_size(const dimension& size);
 
   // The whole model
@@ -165,6 +170,7 @@ private:
   void change(onnx::TensorShapeProto::Dimension& dim, const dimension& size);
   void note_new_nodes();
   void update_types();
+  void note_reshapes();
   void warn_of_limits();
 
   model model_;
@@ -176,7 +182,10 @@ private:
   bool types_are_stale_ = true;
   bool shapes_were_changed_ = false;
   std::set<std::int64_t> old_sizes_;
-  std::set<std::string> freed_names_;
+  /// The shape of each Reshape's input before the first `set_dimension`, in the order of the nodes.
+  std::optional<std::vector<std::pair<const detail::graph_node*, onnx::TensorShapeProto>>>
+      reshapes_;
+  std::vector<finding> lasting_warnings_; // those that the result no longer shows
   std::vector<finding> warnings_;
 };
 

@@ -14,7 +14,7 @@ namespace fewbits::rewriter {
 /// disagrees with its shape. The graph itself is not checked; `check` does that.
 model load(const std::filesystem::path& path);
 
-/// Where the tensors from 1 KiB up are written.
+/// Where the tensors from 1 KiB up are written. Those that give a shape stay in the model file.
 enum class external_data {
   automatic,  ///< `none` for a model that was one file and still fits in 2 GiB, else `single`.
   none,       ///< In the model file.
@@ -35,6 +35,8 @@ struct save_report {
   std::filesystem::path data; ///< The data file or folder; empty if there is none.
   /// Data files of the model that was replaced. They were left, since another may share them.
   std::vector<std::filesystem::path> left_behind;
+  /// Its other data files, which no model in the folder needs any longer.
+  std::vector<std::filesystem::path> deleted{};
 };
 
 /// Writes a model to `path`, which may be the path that it was loaded from. Whatever happens,

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -80,5 +81,14 @@ private:
   struct state;
   std::unique_ptr<state> state_;
 };
+
+namespace detail {
+
+/// Loads a model as its users will: the file itself, with the optimiser on. A `session` loads a
+/// tidied copy, and turns the optimiser off to round truly. Gives a warning if that fails.
+std::optional<finding> trouble_loading(const std::filesystem::path& path,
+                                       const runtime_options& options);
+
+} // namespace detail
 
 } // namespace fewbits::rewriter

@@ -5,6 +5,7 @@
 #include <fewbits/onnx/io/external_data.hpp>
 #include <fewbits/onnx/io/model.hpp>
 #include <fewbits/onnx/io/other_formats.hpp>
+#include <fewbits/onnx/io/shape_operands.hpp>
 #include <fewbits/onnx/io/varints.hpp>
 #include <fewbits/onnx/io/wire.hpp>
 #include <fewbits/support/linkage.hpp>
@@ -205,11 +206,18 @@ inline model load_tolerantly(const fs::path& path, std::vector<finding>& finding
   loaded.origin.path = path;
   loaded.origin.files.push_back(reader.file());
   data_files data(loaded.origin);
+  const shape_operands shapes(loaded.skeleton);
 
   const auto find_values = [&](onnx::TensorProto& tensor, tensor_site site) {
     const auto cut = reader.take_cut(tensor);
     require_sane_shape(tensor, site);
     if (is_external(tensor)) {
+      if (shapes.has(tensor, site)) {
+        loaded.origin.warnings.push_back(
+            {severity::warning, "external-shape",
+             describe(tensor, site) + " is in a data file, where shape inference cannot read it",
+             "Any model that fewbits writes has it in the model file."});
+      }
       const auto span = data.locate(tensor, site);
       if (span) loaded.payloads.assign(tensor, payload_in_file(*span));
       return span.has_value();

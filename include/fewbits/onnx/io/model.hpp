@@ -5,10 +5,11 @@
 #include <fewbits/files/payload.hpp>
 #include <fewbits/onnx/io/tensors.hpp>
 
+#include <atomic>
 #include <cstdint>
-#include <deque>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 
 namespace fewbits::rewriter {
@@ -29,7 +30,8 @@ struct held_payload : payload {
 
 /// Owns a model's payloads. A tensor refers to one as external data at "#payload:N", so the
 /// reference survives any copy that the onnx library makes. Its checker leaves locations that
-/// start with '#' alone.
+/// start with '#' alone. No two payloads have one number, so a tensor from another model cannot be
+/// taken for one of this.
 class payload_store {
 public:
   /// The payload that an external_data entry refers to, if it is such a reference.
@@ -37,7 +39,8 @@ public:
     const std::string_view location = entry.value();
     if (location.substr(0, prefix.size()) != prefix) return nullptr;
     const auto number = parse_count(location.substr(prefix.size()));
-    return number && *number < payloads_.size() ? &payloads_[*number] : nullptr;
+    const auto found = number ? payloads_.find(*number) : payloads_.end();
+    return found != payloads_.end() ? &found->second : nullptr;
   }
 
   [[nodiscard]] const held_payload* find(const onnx::TensorProto& tensor) const {
@@ -54,7 +57,8 @@ public:
     if (const payload* found = find(tensor)) return *found;
     if (is_external(tensor)) {
       fail("not-loaded", describe(tensor) + " has external data that is not loaded",
-           "Open the model with fewbits::rewriter::load.");
+           "Open the model with fewbits::rewriter::load. A tensor of another model must come from "
+           "the `tensor` call of that model's editor.");
     }
     return payload_in_memory(resident_bytes(tensor));
   }
@@ -77,8 +81,11 @@ public:
     }
     clear_values(tensor);
     tensor.set_data_location(onnx::TensorProto::EXTERNAL);
-    add_external_key(tensor, "location", text(prefix, payloads_.size()));
-    payloads_.push_back({std::move(values), field});
+    // From here on they all have as many digits, so a skeleton's size does not depend on them.
+    static std::atomic<std::uint64_t> next_number{1'000'000'000'000};
+    const std::uint64_t number = next_number++;
+    add_external_key(tensor, "location", text(prefix, number));
+    payloads_.emplace(number, held_payload{std::move(values), field});
   }
 
   /// Takes over the values that a large tensor holds itself, without copying raw_data.
@@ -90,7 +97,7 @@ public:
 
 private:
   static constexpr std::string_view prefix = "#payload:";
-  std::deque<held_payload> payloads_;
+  std::unordered_map<std::uint64_t, held_payload> payloads_;
 };
 
 } // namespace detail

@@ -4,28 +4,37 @@
 #include <fewbits/files/transaction.hpp>
 #include <fewbits/onnx/io/load.hpp>
 
+#include <algorithm>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <vector>
 
 namespace fewbits::rewriter::detail {
+
+/// A model's file name, with no two dots in a row: onnx refuses a location that has them.
+inline std::string data_stem(const fs::path& model_path) {
+  std::string stem = model_path.filename().string() + ".";
+  const auto are_dots = [](char a, char b) { return a == '.' && b == '.'; };
+  stem.erase(std::unique(stem.begin(), stem.end(), are_dots), stem.end());
+  return stem;
+}
 
 /// MODEL.data or MODEL.N.data, whichever is free first. The old model keeps its data until the new
 /// one is in place.
 inline std::string free_data_name(const fs::path& model_path) {
-  const std::string stem = model_path.filename().string();
-  std::string name = stem + ".data";
+  const std::string stem = data_stem(model_path);
+  std::string name = stem + "data";
   for (int number = 1; is_taken(folder_of(model_path) / name); ++number) {
-    name = text(stem, ".", number, ".data");
+    name = text(stem, number, ".data");
   }
   return name;
 }
 
 /// Whether `free_data_name` could have chosen this name.
 inline bool is_data_name_of(const fs::path& model_path, std::string_view name) {
-  const std::string stem = model_path.filename().string() + ".";
+  const std::string stem = data_stem(model_path);
   if (name.substr(0, stem.size()) != stem) return false;
   name.remove_prefix(stem.size());
   const auto dot = name.find('.');
@@ -33,12 +42,34 @@ inline bool is_data_name_of(const fs::path& model_path, std::string_view name) {
                             parse_count(name.substr(0, dot)));
 }
 
+/// The data files that a model names. Nothing if it cannot be read; what is not a model has none.
+inline std::optional<std::set<fs::path>> locations_in(const fs::path& path) {
+  std::set<fs::path> locations;
+  try {
+    onnx::ModelProto skeleton = skeleton_reader(path).read();
+    for_each_tensor(skeleton, [&locations](const onnx::TensorProto& tensor, tensor_site) {
+      for (const auto& entry : tensor.external_data()) {
+        if (is_external(tensor) && entry.key() == "location" &&
+            is_relative_location(entry.value())) {
+          locations.insert(fs::path(entry.value()).lexically_normal());
+        }
+      }
+    });
+  } catch (const error& failure) {
+    if (path.extension() == ".onnx" && is_listed(failure.findings().front().code, "io limit")) {
+      return std::nullopt;
+    }
+  }
+  return locations;
+}
+
 /// The data files of a model that is about to be replaced.
 class replaced_data {
 public:
   /// `input` is where the new model came from, which may still need some of them.
   replaced_data(const fs::path& path, const model_origin& input)
-      : path_(path), folder_(folder_of(path)), locations_(locations_in(path)) {
+      : path_(path), folder_(folder_of(path)),
+        locations_(locations_in(path).value_or(std::set<fs::path>())) {
     // A model that lives on under another name still needs its data.
     std::error_code ignored;
     may_delete_ = !locations_.empty() && !fs::is_symlink(path, ignored) &&
@@ -46,45 +77,45 @@ public:
     if (may_delete_ && !input.is_at(path)) needed_ = input.data_entries();
   }
 
-  /// Deletes those that `save` wrote and nothing else needs, and returns the others.
-  [[nodiscard]] std::vector<fs::path> retire(const transaction& committed,
-                                             const std::string& new_data_name) const {
-    const bool may_delete = may_delete_ && committed.settle();
-    std::vector<fs::path> left;
+  /// Deletes those that `save` could have written and nothing else needs, and reports each one.
+  void retire(const transaction& committed, const std::string& new_data_name, save_report& report) {
+    const auto is_ours = [this](const fs::path& location) { return has_our_name(location); };
+    const bool may_delete = may_delete_ &&
+                            std::any_of(locations_.begin(), locations_.end(), is_ours) &&
+                            committed.settle() && find_needs_of_other_models();
     for (const fs::path& location : locations_) {
       if (!is_taken(folder_ / location) || *location.begin() == new_data_name) continue;
-      if (!may_delete || !delete_if_ours(location)) left.push_back(folder_ / location);
+      const bool is_gone = may_delete && is_ours(location) && delete_if_unused(location);
+      (is_gone ? report.deleted : report.left_behind).push_back(folder_ / location);
     }
-    return left;
   }
 
 private:
-  static std::set<fs::path> locations_in(const fs::path& path) {
-    if (!is_taken(path)) return {};
-    std::set<fs::path> locations;
-    try {
-      onnx::ModelProto old = skeleton_reader(path).read();
-      for_each_tensor(old, [&locations](const onnx::TensorProto& tensor, tensor_site) {
-        for (const auto& entry : tensor.external_data()) {
-          if (is_external(tensor) && entry.key() == "location" &&
-              is_relative_location(entry.value())) {
-            locations.insert(fs::path(entry.value()).lexically_normal());
-          }
-        }
-      });
-    } catch (const error&) {
-      return {}; // What is not a model has no data.
-    }
-    return locations;
+  [[nodiscard]] bool has_our_name(const fs::path& location) const {
+    return is_data_name_of(path_, location.begin()->string());
   }
 
-  [[nodiscard]] bool delete_if_ours(const fs::path& location) const {
+  /// A copy of the model shares its data, and may have any name. Returns whether every file in the
+  /// folder could be looked at.
+  bool find_needs_of_other_models() {
+    std::error_code problem;
+    for (fs::directory_iterator next(folder_, problem), end; !problem && next != end;
+         next.increment(problem)) {
+      std::error_code ignored;
+      if (!next->is_regular_file(ignored) || locations_.count(next->path().filename()) != 0)
+        continue;
+      const auto theirs = locations_in(next->path());
+      if (!theirs) return false;
+      for (const fs::path& location : *theirs) needed_.insert(real_path(folder_ / location));
+    }
+    return !problem;
+  }
+
+  [[nodiscard]] bool delete_if_unused(const fs::path& location) const {
     const fs::path top = *location.begin();
     const fs::path file = real_path(folder_) / location;
     const bool through_a_link = real_path(file) != file;
-    if (!is_data_name_of(path_, top.string()) || through_a_link || needed_.count(file) != 0) {
-      return false;
-    }
+    if (through_a_link || needed_.count(file) != 0 || is_write_protected(file)) return false;
     std::error_code ignored;
     const bool deleted = fs::remove(file, ignored);
     if (top != location) fs::remove(folder_ / top, ignored); // succeeds once the folder is empty

@@ -3,6 +3,7 @@
 
 #include <fewbits/onnx/io/model.hpp>
 #include <fewbits/onnx/io/replaced_data.hpp>
+#include <fewbits/onnx/io/shape_operands.hpp>
 #include <fewbits/onnx/io/wire.hpp>
 #include <fewbits/support/linkage.hpp>
 
@@ -48,7 +49,11 @@ public:
       layout_ = stays_single ? external_data::none : external_data::single;
     }
 
-    for_each_tensor(model_.skeleton, [this](auto& tensor, auto site) { allot(tensor, site); });
+    const shape_operands shapes(model_.skeleton);
+    for_each_tensor(model_.skeleton, [&](onnx::TensorProto& tensor, tensor_site site) {
+      site.may_be_external = site.may_be_external && !shapes.has(tensor, site);
+      allot(tensor, site);
+    });
     lay_out_model_file();
   }
 
@@ -151,9 +156,9 @@ FEWBITS_API save_report save(model source, const std::filesystem::path& path,
   for (const auto& file : origin.files) file->require_unchanged();
   // The caller's last chance to stop.
   if (options.work.on_progress) options.work.on_progress({"writing", report.bytes, report.bytes});
-  const replaced_data old(path, origin);
+  replaced_data old(path, origin);
   files.commit();
-  report.left_behind = old.retire(files, data_name);
+  old.retire(files, data_name, report);
   return report;
 }
 

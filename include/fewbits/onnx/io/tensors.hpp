@@ -165,7 +165,8 @@ inline void require_resident_values(const onnx::TensorProto& tensor, tensor_site
 inline void require_whole_tensor(const onnx::TensorProto& tensor) {
   require_sane_shape(tensor);
   if (is_external(tensor)) {
-    fail("not-loaded", describe(tensor) + " has external data", "Load it into raw_data first.");
+    fail("not-loaded", describe(tensor) + " has external data",
+         "Load it into raw_data first. For a loaded model, its editor's `tensor` does that.");
   }
   require_resident_values(tensor);
 }

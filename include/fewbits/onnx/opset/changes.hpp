@@ -130,6 +130,7 @@ inline const std::vector<operator_change>& operator_changes() {
       {13, {op::Hardmax, op::LogSoftmax, op::Softmax}, softmax_13, needs_types},
       {13, {op::MeanVarianceNormalization}, spell_out_normalized_axes},
       {13, {op::ReduceSum, op::Squeeze}, [](s& step) { step.move_to_input("axes", 1); }},
+      {13, {op::Resize}, resize_13, needs_types},
       {13, {op::Split}, [](s& step) { step.move_to_input("split", 1); }},
       {13, {op::Unsqueeze}, [](s& step) { step.move_to_input("axes", 1, true); }},
       {14, {op::BatchNormalization}, batch_normalization_14},
@@ -146,7 +147,6 @@ inline const std::vector<operator_change>& operator_changes() {
          graph_index::set_inputs(step.node, {step.input(0)});
          step.set("num_outputs", step.proto.output_size());
        }},
-      {19, {op::AveragePool}, average_pool_19},
       {20, {op::DFT},
        [](s& step) {
          step.set_input(2, step.scalar("axis", int_attribute(step.proto, "axis", 1)));

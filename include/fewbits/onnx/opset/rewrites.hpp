@@ -145,8 +145,10 @@ inline void dropout_10(opset_step& step) {
 }
 
 inline void clip_11(opset_step& step) {
-  // For doubles, the old defaults were narrower than the new ones.
-  const bool spell_out = step.input(0)->element_type() == onnx::TensorProto::DOUBLE;
+  // The old defaults were float32's limits in any type, which is infinity in float16. The new ones
+  // are the type's own.
+  const int type = step.input(0)->element_type();
+  const bool spell_out = type == onnx::TensorProto::DOUBLE || type == onnx::TensorProto::FLOAT16;
   constexpr float largest = std::numeric_limits<float>::max();
   if (spell_out || step.has("min")) step.set_input(1, step.like_data("min", -largest));
   if (spell_out || step.has("max")) step.set_input(2, step.like_data("max", largest));
@@ -184,6 +186,26 @@ inline void resize_11(opset_step& step, bool only_enlarges) {
                {step.detach_output(step.node, 0, "shrunk"), roi, step.emit("Max", {scales, one})},
                {attribute("coordinate_transformation_mode", "asymmetric"),
                 attribute("nearest_mode", "floor")});
+}
+
+/// Resize-11 had an empty tensor for whichever of the scales and the sizes was not given, where
+/// later versions omit it. Its tf_half_pixel_for_nn put each coordinate half a pixel after
+/// half_pixel's, which some ways of picking the nearest pixel can make up for.
+inline void resize_13(opset_step& step) {
+  if (const graph_value* sizes = step.node.input(3)) {
+    const auto& dims = sizes->type.tensor_type().shape().dim();
+    const bool is_empty = dims.size() == 1 && is_fixed(dims[0]) && dims[0].dim_value() == 0;
+    step.set_input(is_empty ? 3 : 2, nullptr);
+  }
+  if (string_attribute(step.proto, "coordinate_transformation_mode", "") != "tf_half_pixel_for_nn")
+    return;
+  const std::string rounding = string_attribute(step.proto, "nearest_mode", "round_prefer_floor");
+  if (string_attribute(step.proto, "mode", "nearest") != "nearest" ||
+      !is_listed(rounding, "floor round_prefer_floor")) {
+    step.refuse("no later mode gives the pixels that tf_half_pixel_for_nn gives here");
+  }
+  step.set("coordinate_transformation_mode", "half_pixel");
+  step.set("nearest_mode", rounding == "floor" ? "round_prefer_ceil" : "ceil");
 }
 
 /// Until version 13, these worked on all the axes from `axis` on, taken together.
@@ -231,30 +253,6 @@ inline void batch_normalization_14(opset_step& step) {
 /// cannot do without them.
 inline void spell_out_normalized_axes(opset_step& step) {
   step.keep_default("axes", integers{0, 2, 3});
-}
-
-/// Where ceil_mode lets a window hang over the edge, ONNX Runtime counts the overhang as padding
-/// before version 19, and leaves it out from then on. So it is made padding in earnest, as far as
-/// the last window that starts within the input.
-inline void average_pool_19(opset_step& step) {
-  if (int_attribute(step.proto, "ceil_mode", 0) == 0 ||
-      int_attribute(step.proto, "count_include_pad", 0) == 0 ||
-      !is_listed(string_attribute(step.proto, "auto_pad", "NOTSET"), "NOTSET VALID")) {
-    return;
-  }
-  const integers kernel = ints_attribute(step.proto, "kernel_shape");
-  integers strides = ints_attribute(step.proto, "strides");
-  integers pads = ints_attribute(step.proto, "pads");
-  strides.resize(kernel.size(), 1);
-  pads.resize(2 * kernel.size());
-  for (std::size_t axis = 0; axis < kernel.size(); ++axis) {
-    std::int64_t& end = pads[kernel.size() + axis];
-    if (end >= 0 && end < kernel[axis] && strides[axis] > 0) {
-      end += std::min(strides[axis] - 1, kernel[axis] - 1 - end);
-    }
-  }
-  step.drop("auto_pad ceil_mode");
-  step.set("pads", pads);
 }
 
 inline void grid_sample_20(opset_step& step) {

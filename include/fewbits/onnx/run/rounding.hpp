@@ -6,7 +6,7 @@
 #pragma once
 
 #include <fewbits/onnx/graph/infer.hpp>
-#include <fewbits/weights/typed_payload.hpp>
+#include <fewbits/onnx/graph/retyping.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -30,17 +30,6 @@ inline bool computes_in_16_bits(graph_index& index) {
   });
 }
 
-inline void widen_attributes(onnx::NodeProto& node) {
-  for (auto& given : *node.mutable_attribute()) {
-    if (given.has_tp()) widen_type(*given.mutable_tp());
-    if (is_16_bit_float(given.i()) &&
-        is_listed(given.name(), "dtype output_datatype output_dtype precision softmax_precision "
-                                "stash_type")) {
-      given.set_i(onnx::TensorProto::FLOAT);
-    }
-  }
-}
-
 inline void round_outputs(graph_index& index, graph_node& node) {
   for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
     graph_value* const result = node.outputs[slot];
@@ -59,14 +48,10 @@ inline void round_outputs(graph_index& index, graph_node& node) {
 inline void round_truly(graph_index& index) {
   payload_store& payloads = index.source().payloads;
   for_each_tensor(index.skeleton(), [&payloads](onnx::TensorProto& tensor, tensor_site) {
-    const auto from = element(tensor.data_type()).number;
-    if (!from || !is_16_bit_float(tensor.data_type())) return;
-    const payload wide = converted_payload({payloads.values_of(tensor), *from}, dtype::float32);
-    tensor.set_data_type(onnx::TensorProto::FLOAT);
-    payloads.assign(tensor, wide);
+    if (is_16_bit_float(tensor.data_type())) widen_tensor(payloads, tensor);
   });
   for (graph_node* node : index.nodes()) {
-    widen_attributes(*node->proto);
+    widen_attributes(*node->proto, is_16_bit_float);
     if (!node->has(trait::rounds_nothing)) round_outputs(index, *node);
   }
   for (const graph_scope* scope : index.scopes()) {

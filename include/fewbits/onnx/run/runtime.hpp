@@ -12,6 +12,7 @@
 #include <future>
 #include <map>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -48,7 +49,7 @@ inline void add_provider(const ort_library& ort, OrtSessionOptions* settings,
     add(static_cast<OrtCUDAProviderOptionsV2*>(nullptr), api.CreateCUDAProviderOptions,
         api.UpdateCUDAProviderOptions, api.SessionOptionsAppendExecutionProvider_CUDA_V2,
         api.ReleaseCUDAProviderOptions);
-  } else if (has_provider(options, "tensorrt")) {
+  } else if (has_provider(options, "tensorrt") || has_provider(options, "trt")) {
     add(static_cast<OrtTensorRTProviderOptionsV2*>(nullptr), api.CreateTensorRTProviderOptions,
         api.UpdateTensorRTProviderOptions, api.SessionOptionsAppendExecutionProvider_TensorRT_V2,
         api.ReleaseTensorRTProviderOptions);
@@ -56,6 +57,43 @@ inline void add_provider(const ort_library& ort, OrtSessionOptions* settings,
     check(api.SessionOptionsAppendExecutionProvider(settings, options.provider.c_str(), keys.data(),
                                                     values.data(), keys.size()));
   }
+}
+
+inline ort_owned<OrtSessionOptions> settings_for(const ort_library& ort,
+                                                 const runtime_options& options, bool optimize) {
+  const OrtApi& api = ort.api();
+  auto settings = ort.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
+  ort.check(api.SetIntraOpNumThreads(settings.get(), static_cast<int>(options.work.threads)));
+  // Threads that spin would take the cores from the next session, and from the caller.
+  ort.check(api.AddSessionConfigEntry(settings.get(), "session.force_spinning_stop", "1"));
+  if (!optimize) ort.check(api.SetSessionGraphOptimizationLevel(settings.get(), ORT_DISABLE_ALL));
+  add_provider(ort, settings.get(), options);
+  return settings;
+}
+
+/// Makes a long call of the runtime, and polls the caller meanwhile. If the caller throws,
+/// `give_up` comes first, and then the wait for the call to end.
+template <class Call, class GiveUp>
+auto while_polling(const work_options& work, const Call& call, const GiveUp& give_up) {
+  if (!work.on_progress) return call();
+  auto running = std::async(std::launch::async, call);
+  try {
+    do {
+      work.on_progress({"running"});
+    } while (running.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready);
+  } catch (...) {
+    give_up();
+    throw;
+  }
+  return running.get();
+}
+
+inline ort_owned<OrtSession> load_file(const ort_library& ort, const fs::path& path,
+                                       const OrtSessionOptions& settings) {
+  OrtSession* made = nullptr;
+  ort.check(ort.api().CreateSession(ort.environment(), path.c_str(), &settings, &made),
+            "load the model", text(control::check_for_onnxruntime, " may say more."));
+  return {made, ort.api().ReleaseSession};
 }
 
 class ort_session {
@@ -66,14 +104,7 @@ public:
       : ort_(&ort_library::at(options.library)), work_(options.work),
         session_(nullptr, ort_->api().ReleaseSession) {
     const OrtApi& api = ort_->api();
-    const auto settings = ort_->make(api.ReleaseSessionOptions, api.CreateSessionOptions);
-    ort_->check(api.SetIntraOpNumThreads(settings.get(), static_cast<int>(work_.threads)));
-    // Threads that spin would take the cores from the next session, and from the caller.
-    ort_->check(api.AddSessionConfigEntry(settings.get(), "session.force_spinning_stop", "1"));
-    if (!optimize) {
-      ort_->check(api.SetSessionGraphOptimizationLevel(settings.get(), ORT_DISABLE_ALL));
-    }
-    add_provider(*ort_, settings.get(), options);
+    const auto settings = settings_for(*ort_, options, optimize);
     if (own_operators != nullptr) ort_->check(api.AddCustomOpDomain(settings.get(), own_operators));
 
     for (const auto& input : source.skeleton.graph().input()) {
@@ -84,10 +115,11 @@ public:
     const fs::path path = folder.path() / "model.onnx";
     source.origin.locations.clear(); // one file while it fits
     save(std::move(source), path, {external_data::automatic, false, work_});
-    OrtSession* made = nullptr;
-    ort_->check(api.CreateSession(ort_->environment(), path.c_str(), settings.get(), &made),
-                "load the model", text(control::check_for_onnxruntime, " may say more."));
-    session_.reset(made);
+    // Loading cannot be stopped, so the caller may lose patience and end the program.
+    std::error_code ignored;
+    session_ = while_polling(
+        work_, [&] { return load_file(*ort_, path, *settings); },
+        [&] { fs::remove_all(folder.path(), ignored); });
   }
 
   [[nodiscard]] const ort_library& library() const { return *ort_; }
@@ -141,17 +173,8 @@ private:
       for (OrtValue* result : results) owned.emplace_back(result, api.ReleaseValue);
       return owned;
     };
-    if (!work_.on_progress) return run_now();
-    auto running = std::async(std::launch::async, run_now);
-    try {
-      do {
-        work_.on_progress({"running"});
-      } while (running.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready);
-    } catch (...) {
-      ort_->check(api.RunOptionsSetTerminate(control.get()));
-      throw;
-    }
-    return running.get();
+    return while_polling(work_, run_now,
+                         [&] { ort_->check(api.RunOptionsSetTerminate(control.get())); });
   }
 
   const ort_library* ort_;

@@ -22,6 +22,10 @@ inline tensor_list read_npz(const fs::path& path, const model_interface& expecte
   constexpr std::string_view suffix = ".npy";
   tensor_list sample;
   for (auto& [member, bytes] : read_archive(path)) {
+    if (fs::path(member).filename() == "data.pkl") {
+      fail("input-file", "this file comes from PyTorch's torch.save",
+           "Write the inputs with numpy.savez, under the names that the model has for them.");
+    }
     const std::string name = member.substr(0, member.rfind(suffix));
     const model_input* input = expected.find(name);
     if (input == nullptr) expected.refuse("input-name", "the model has no input " + quote(name));

@@ -10,6 +10,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -55,6 +56,22 @@ inline bool prepare_to_run(model& source, const session_options& options) {
   }
   index.commit();
   return rounds_truly;
+}
+
+FEWBITS_API std::optional<finding> trouble_loading(const std::filesystem::path& path,
+                                                   const runtime_options& options) {
+  const ort_library& ort = ort_library::at(options.library);
+  const auto settings = settings_for(ort, options, true);
+  try {
+    while_polling(options.work, [&] { return load_file(ort, path, *settings); }, [] {});
+    return std::nullopt;
+  } catch (const error& failure) {
+    return finding{severity::warning, "does-not-load",
+                   "as it is, with default optimisation, " + failure.findings().front().message,
+                   text("Arithmetic in bfloat16 needs a GPU. For any other cause, ",
+                        control::check_for_onnxruntime, " may say more."),
+                   path.string()};
+  }
 }
 
 } // namespace detail

@@ -20,6 +20,21 @@ inline void raise_versions(graph_index& index, int opset, const convert_options&
   raise_ir_version(index, element(onnx_type(options.to)).ir_version);
 }
 
+/// The `dequantize` form is there for TensorRT, which documents only some of what it can hold.
+inline void warn_of_tensorrt(convert_report& report, const convert_options& options) {
+  if (options.form != weight_form::dequantize) return;
+  const auto is_refused = [&options](const weight_report& next) {
+    return next.format &&
+           (next.format->scale == scaling::block || options.to != dtype::float8_e4m3fn);
+  };
+  if (std::none_of(report.weights.begin(), report.weights.end(), is_refused)) return;
+  report.warnings.push_back(
+      {severity::warning, "float8-rule",
+       "TensorRT takes float8 weights only as float8_e4m3fn, with a scale for each channel",
+       text("ONNX Runtime loads this model. For TensorRT, choose that type and leave out ",
+            control::scale, ".")});
+}
+
 /// Needs the types. Returns every weight, with the reason if it was left.
 inline std::vector<weight> convert_storage(graph_index& index, const convert_options& options,
                                            keep_rules& keep) {

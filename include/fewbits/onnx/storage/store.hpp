@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -53,6 +54,23 @@ inline void spell_out_transposes(const graph_value& weight) {
     set_attribute(*node.proto,
                   attribute("perm", permutation_of(node, static_cast<std::size_t>(rank))));
   }
+}
+
+/// The axis along which one scale is repeated. ONNX Runtime's optimiser corrupts or refuses a
+/// DequantizeLinear with a lone scale that a shape operator follows, and TensorRT takes several
+/// scales only along the output channels. Where there are none, the shortest axis costs least.
+inline int axis_for_repeated_scale(const graph_value& weight, const integers& dims) {
+  const std::optional<weight_axes> axes = axes_of(weight, dims);
+  if (axes && axes->channel != no_axis) {
+    const auto rearranges = [](const use& reader) { return !rearrangements_at(reader).empty(); };
+    if (dims[static_cast<std::size_t>(axes->channel)] > 1 ||
+        std::none_of(weight.uses.begin(), weight.uses.end(), rearranges)) {
+      return axes->channel;
+    }
+  }
+  const auto shortest = std::min_element(dims.begin(), dims.end(),
+                                         [](auto a, auto b) { return a > 1 && (b <= 1 || a < b); });
+  return static_cast<int>(shortest - dims.begin());
 }
 
 class weight_storer {
@@ -153,7 +171,7 @@ private:
   void dequantize(graph_value* narrow) {
     const bool has_one_scale = format_.scale == scaling::none || format_.scale == scaling::tensor;
     const int axis =
-        has_one_scale ? axis_for_repeated_scale(dims_) : static_cast<int>(format_.axis);
+        has_one_scale ? axis_for_repeated_scale(wide_, dims_) : static_cast<int>(format_.axis);
     integers dims{dims_[static_cast<std::size_t>(axis)]};
     attribute_list attributes{attribute("axis", axis)};
     if (format_.scale == scaling::block) {

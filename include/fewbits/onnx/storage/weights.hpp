@@ -1,10 +1,10 @@
 // Finds a model's weights, and decides which of them are narrowed and how.
 #pragma once
 
+#include <fewbits/onnx/graph/channels.hpp>
 #include <fewbits/onnx/graph/constants.hpp>
+#include <fewbits/onnx/graph/exactness.hpp>
 #include <fewbits/onnx/graph/keep.hpp>
-#include <fewbits/onnx/graph/steering.hpp>
-#include <fewbits/onnx/storage/channels.hpp>
 #include <fewbits/weights/judge.hpp>
 #include <fewbits/weights/options.hpp>
 #include <fewbits/weights/range.hpp>
@@ -12,6 +12,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -27,10 +29,27 @@ struct weight {
   onnx::TensorProto tensor;
   std::shared_ptr<narrowing> recipe{}; // null if it is not to be read at all
   weight_report report{};
-  bool is_only_small = false; // left for no other reason
+  bool is_only_small = false;    // left for no other reason
+  bool is_frail_divisor = false; // it is divided by, and some values would vanish or nearly so
 
   [[nodiscard]] bool is_narrowed() const { return !report.left; }
 };
+
+inline weight_report report_on(const std::string& name, const onnx::TensorProto& tensor) {
+  weight_report report;
+  report.name = name;
+  report.from = element(tensor.data_type()).number.value_or(dtype::float32);
+  report.shape.assign(tensor.dims().begin(), tensor.dims().end());
+  report.bytes_before = report.bytes_after = byte_count(tensor);
+  return report;
+}
+
+inline reason not_loaded() { return {"not-loaded", "its external data is not loaded"}; }
+
+inline reason also_an_input() {
+  return {"input",
+          text("it is also an input; ", control::freeze_inputs, " would make it a constant")};
+}
 
 /// Every stored float wider than `to`, by first use. Sparse ones come with the reason that they are
 /// left.
@@ -41,11 +60,7 @@ inline std::vector<weight> find_weights(graph_index& index, dtype to) {
     auto tensor = sparse != nullptr ? std::optional(sparse->values()) : stored_tensor(*value);
     const std::optional<dtype> from = tensor ? element(tensor->data_type()).number : std::nullopt;
     if (!tensor || !from || size_of(*from) <= size_of(to)) continue;
-    weight_report report;
-    report.name = value->name;
-    report.from = *from;
-    report.shape.assign(tensor->dims().begin(), tensor->dims().end());
-    report.bytes_before = report.bytes_after = byte_count(*tensor);
+    weight_report report = report_on(value->name, *tensor);
     if (sparse != nullptr) report.left = {"sparse", "it is sparse"};
     weights.push_back({value, std::move(*tensor), nullptr, std::move(report)});
   }
@@ -66,8 +81,8 @@ inline void report_ranges(const model& source, std::vector<weight>& weights,
   std::vector<typed_payload> payloads;
   for (const weight& next : weights) {
     const bool is_loaded = source.payloads.has_values(next.tensor);
-    payloads.push_back(
-        {is_loaded ? source.payloads.values_of(next.tensor) : payload(), next.report.from});
+    payloads.push_back({is_loaded ? source.payloads.values_of(next.tensor) : payload(),
+                        element(next.tensor.data_type()).number.value_or(next.report.from)});
   }
   std::vector<value_range> ranges = find_ranges(payloads, work);
   for (std::size_t at = 0; at < weights.size(); ++at)
@@ -78,14 +93,14 @@ inline void report_ranges(const model& source, std::vector<weight>& weights,
 class weight_judge {
 public:
   weight_judge(graph_index& index, const convert_options& options)
-      : index_(index), options_(options) {
-    const border_crossings borders(index);
-    steering_ = steering_values(index, borders, activations(index, borders), steers);
+      : index_(index), options_(options), needs_(index) {
     for (const auto& training : index.skeleton().training_info()) {
       for (const auto& binding : training.initialization_binding()) trained_.insert(binding.key());
       for (const auto& binding : training.update_binding()) trained_.insert(binding.key());
     }
   }
+
+  [[nodiscard]] const exactness& needs() const { return needs_; }
 
   /// Why a weight must stay as it is, whatever its size and its values.
   [[nodiscard]] std::optional<reason> obstacle(const weight& candidate,
@@ -93,14 +108,9 @@ public:
     const graph_value& value = *candidate.value;
     if (candidate.report.left) return candidate.report.left;
     if (keep.keeps_weight(value)) return kept_by_user();
-    if (is_overridable(index_, value)) {
-      return reason{"input", text("it is also an input; ", control::freeze_inputs,
-                                  " would make it a constant")};
-    }
+    if (is_overridable(index_, value)) return also_an_input();
     if (trained_.count(value.name) != 0) return reason{"trained", "a training graph updates it"};
-    if (!index_.source().payloads.has_values(candidate.tensor)) {
-      return reason{"not-loaded", "its external data is not loaded"};
-    }
+    if (!index_.source().payloads.has_values(candidate.tensor)) return not_loaded();
     return std::nullopt;
   }
 
@@ -124,7 +134,10 @@ public:
     const std::vector<conversion_loss> losses = scan(recipes, options_.work);
     auto loss = losses.begin();
     for (weight& next : weights) {
-      if (next.recipe) next.report.loss = *loss++;
+      if (!next.recipe) continue;
+      next.report.loss = *loss;
+      next.is_frail_divisor = needs_.is_divisor(next.value) && has_vanishing_values(next, *loss);
+      ++loss;
     }
   }
 
@@ -132,19 +145,30 @@ public:
   [[nodiscard]] std::optional<reason> harm(const weight& measured) const {
     const conversion_loss loss = measured.report.loss.value_or(conversion_loss{});
     auto damage = damage_in(loss, options_.to);
-
-    if (steering_.has(measured.value) &&
+    if (needs_.must_stay_exact(measured.value) &&
         (damage || clamps_infinity(loss, options_) || loss.max_error != 0)) {
-      return steering();
+      return reason{"steering", "it gives scales, angles or coordinates, and would not stay exact"};
+    }
+    if (!damage && measured.is_frail_divisor) {
+      return reason{"divisor", "it is divided by, and its least values would vanish"};
     }
     return options_.saturation ? std::nullopt : damage;
   }
 
-  static reason steering() {
-    return {"steering", "it steers an operator, and would not stay exact"};
+private:
+  /// Whether some values become zero or, without scales, subnormal.
+  [[nodiscard]] bool has_vanishing_values(const weight& measured,
+                                          const conversion_loss& loss) const {
+    if (loss.underflow != 0) return true;
+    if (loss.max_error == 0 || measured.recipe->is_scaled()) return false;
+    const typed_payload values{index_.source().payloads.values_of(measured.tensor),
+                               measured.report.from};
+    const std::map<int, std::uint64_t> found =
+        find_ranges({values}, options_.work).front().by_exponent;
+    return !found.empty() &&
+           found.begin()->first < fewbits::detail::layout_of(options_.to).min_exponent;
   }
 
-private:
   [[nodiscard]] std::shared_ptr<narrowing> recipe_for(const weight& next) const {
     const integers& dims = next.report.shape;
     const auto axes = gets_scales(dims, options_) ? axes_of(*next.value, dims) : std::nullopt;
@@ -155,8 +179,7 @@ private:
 
   graph_index& index_;
   const convert_options& options_;
-
-  value_set steering_;
+  exactness needs_;
   std::set<std::string> trained_;
 };
 

@@ -152,6 +152,9 @@ FEWBITS_API tune_report tune(model& source, const std::vector<tensor_list>& samp
   using namespace detail::tuning;
   options.convert.compute = true;
   validate(options.convert);
+  if (!can_compute_in(options.convert.to)) {
+    fail("usage", "there is nothing to tune in float32", "Choose float16 or bfloat16.");
+  }
   if (samples.empty()) fail("usage", "there is no sample to tune on", "Give at least one.");
   const auto start = search::clock::now();
 

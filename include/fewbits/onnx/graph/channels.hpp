@@ -124,13 +124,4 @@ inline std::optional<weight_axes> axes_of(const graph_value& weight, const integ
   return std::nullopt;
 }
 
-/// One scale spelt as one per position of the shortest axis that has several. ONNX Runtime's
-/// optimiser corrupts or refuses a DequantizeLinear with a lone scale that a shape operator
-/// follows.
-inline int axis_for_repeated_scale(const integers& dims) {
-  const auto shortest = std::min_element(dims.begin(), dims.end(),
-                                         [](auto a, auto b) { return a > 1 && (b <= 1 || a < b); });
-  return static_cast<int>(shortest - dims.begin());
-}
-
 } // namespace fewbits::rewriter::detail

@@ -1,0 +1,122 @@
+// The editor: changing the batch size.
+#pragma once
+
+#include <fewbits/onnx/edit/batch_trial.hpp>
+#include <fewbits/onnx/edit/prune.hpp>
+#include <fewbits/onnx/edit/values.hpp>
+#include <fewbits/support/linkage.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace fewbits::rewriter {
+namespace detail {
+
+/// Finds the axis of each input that takes the batch furthest. The first input's is settled. For
+/// each of the others, any axis of the batch's size is tried, and none.
+inline batch_outcome find_batch_axes(graph_index& index, std::vector<batch_input>& inputs,
+                                     std::int64_t size) {
+  std::vector<onnx::TypeProto> old_types(index.value_count());
+  for (const graph_value* value : index.values()) old_types[value->id] = value->type;
+  batch_outcome best = batch_trial(index, old_types, size).run(inputs);
+
+  constexpr std::size_t most_nodes_to_infer = 1'000'000;
+  std::size_t trials_left = most_nodes_to_infer / (index.node_count() + 1);
+  for (bool has_improved = true; std::exchange(has_improved, false);) {
+    for (auto input = inputs.begin() + 1; input != inputs.end(); ++input) {
+      const auto& dims = old_types[input->value->id].tensor_type().shape().dim();
+      for (int axis = no_axis; axis < dims.size(); ++axis) {
+        if (best.obstacle == nullptr || trials_left == 0) return best;
+        if (axis == input->axis || (axis != no_axis && dims[axis].dim_value() != size)) continue;
+        --trials_left;
+        const int before = std::exchange(input->axis, axis);
+        batch_outcome tried = batch_trial(index, old_types, size).run(inputs);
+        if (tried.is_better_than(best)) {
+          best = std::move(tried);
+          has_improved = true;
+        } else {
+          input->axis = before;
+        }
+      }
+    }
+  }
+  return best;
+}
+
+inline void replace_operand(graph_index& index, const carried_operand& operand) {
+  graph_node& node = *operand.node;
+  builder build(index, *node.scope, node.output(0)->name);
+  const std::size_t slot = node.is(op::Reshape) ? 1 : 3;
+  graph_value& old = *node.input(slot);
+  if (node.is(op::Reshape)) {
+    erase_attributes(*node.proto, "allowzero");
+    graph_index::set_input(node, slot, build.ints("shape", operand.values));
+  } else {
+    const auto entry = operand.values.begin() + static_cast<std::ptrdiff_t>(operand.entry);
+    value_list parts;
+    if (operand.entry != 0) parts.push_back(build.ints("outer", {operand.values.begin(), entry}));
+    parts.push_back(build.emit(
+        "Gather", {build.emit("Shape", {node.input(0)}), build.ints("axis", {operand.axis})}));
+    if (entry + 1 != operand.values.end()) {
+      parts.push_back(build.ints("inner", {entry + 1, operand.values.end()}));
+    }
+    graph_index::set_input(node, slot, build.emit("Concat", parts, {attribute("axis", 0)}));
+  }
+  if (old.is_used()) return;
+  old.producer != nullptr ? remove_with_outputs(index, *old.producer) : index.remove(old);
+}
+
+/// Whether a function has a node whose operands may have to change, or differ between its calls.
+inline bool has_batch_in_functions(graph_index& index) {
+  const std::vector<graph_node*> nodes = index.nodes();
+  return std::any_of(nodes.begin(), nodes.end(), [](const graph_node* node) {
+    return !node->scope->root->is_main() &&
+           (node->is(op::Reshape, op::Resize) || node->has(trait::recurrent));
+  });
+}
+
+} // namespace detail
+
+FEWBITS_API void editor::set_batch_size(const dimension& size) {
+  using namespace detail;
+  std::vector<batch_input> inputs;
+  dimension old;
+  for (const value_ref input : graph().inputs()) {
+    const auto shape = summarize(*own(input).input_info).shape;
+    if (input.is_stored() || !shape || shape->empty()) continue;
+    if (inputs.empty()) old = shape->front();
+    inputs.push_back({&own(input), shape->front() == old ? 0 : no_axis});
+  }
+  if (inputs.empty()) {
+    refuse_edit("no input has a first axis", text(control::inspect, " shows the shapes."));
+  }
+  const auto* name = std::get_if<std::string>(&old);
+  if (name != nullptr && !name->empty()) return set_dimension(*name, size);
+  onnx::TensorShapeProto::Dimension checked;
+  set_size(checked, size);
+
+  const std::int64_t fixed = name == nullptr ? std::get<std::int64_t>(old) : 0;
+  if (fixed > 0 && static_cast<std::uint64_t>(fixed) <= limits::elements && size != old) {
+    if (has_batch_in_functions(*index_)) inline_and_infer(*index_);
+    detail::infer_shapes(*index_);
+    const batch_outcome outcome = find_batch_axes(*index_, inputs, fixed);
+    for (const carried_operand& operand : outcome.operands) replace_operand(*index_, operand);
+    levels_->reset(*index_);
+    if (const graph_node* node = outcome.obstacle) {
+      lasting_warnings_.push_back(
+          {severity::warning, node->is(op::Reshape) ? "fixed-reshape" : "fixed-batch",
+           describe(*node) + " has the old batch size built in, or mixes the samples",
+           "Other sizes will fail or go wrong there; export with dynamic axes."});
+    }
+  }
+  for (const batch_input& input : inputs) {
+    if (input.axis != no_axis) change(input.declared(), size);
+  }
+}
+
+} // namespace fewbits::rewriter
