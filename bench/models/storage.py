@@ -29,6 +29,13 @@ from {}.float16 import convert_float_to_float16 as convert
 model = convert(onnx.load(sys.argv[1]), keep_io_types=True, disable_shape_infer=True)
 onnx.save(model, sys.argv[2], save_as_external_data=True)
 """
+LOAD_AND_RUN = """
+import sys, numpy, onnxruntime
+options = onnxruntime.SessionOptions()
+options.add_session_config_entry("session.disable_quant_qdq", sys.argv[2])
+session = onnxruntime.InferenceSession(sys.argv[1], options)
+session.run(None, {"h0": numpy.ones((1, 2048), "float32")})
+"""
 PYTHON_CONVERTERS = {
     "onnxconverter_common": FLOAT16.format("onnxconverter_common"),
     "onnxruntime.transformers": FLOAT16.format("onnxruntime.transformers"),
@@ -138,6 +145,30 @@ def graphs(bench: Bench) -> Rows:
         ]
 
 
+def loading(bench: Bench) -> Rows:
+    """Loading and running 134 MB of weights in ONNX Runtime."""
+    original = chain(bench.scratch / "loading.onnx", [[2048, 2048]] * 8)
+    forms = ["fp32", "fp16", "fp8", "fp8 --scale=block:32", "fp8 --form=dequantize"]
+    peaks = []
+    for form, folds in [*((form, "0") for form in forms), (forms[-1], "1")]:
+        bench.run(bench.convert(original, *form.split(), "--external-data=none"))
+        cost = measure([sys.executable, "-c", LOAD_AND_RUN, bench.output, folds])
+        if cost.status != 0:
+            sys.exit(f"{form} does not run")
+        peaks.append(cost.mebibytes)
+        name = form + (", with session.disable_quant_qdq" if folds == "1" else "")
+        yield [name, f"{peaks[-1]:.0f}", f"{peaks[-1] / peaks[0]:.2f}"]
+
+
+def planning(bench: Bench) -> Rows:
+    """Converting with --compute, a --keep for every other node."""
+    for count in (4_000, 8_000, 16_000, 32_000):
+        model = chain(bench.scratch / f"planning{count}.onnx", [[16, 16]] * (count // 2), 2)
+        flags = [f"--keep=n{number}" for number in range(0, count, 2)]
+        cost = bench.best({"": bench.convert(model, "fp16", "--compute", *flags)}, 1)[""]
+        yield [f"{count:,}", f"{cost.seconds:.2f}", f"{cost.seconds / count * 1e6:.0f}"]
+
+
 def refusals(bench: Bench) -> Rows:
     """Files that are past a limit."""
     sys.path.append(str(Path(__file__).parents[2] / "tests/onnx"))
@@ -151,6 +182,8 @@ PARTS: dict[Callable[[Bench], Rows], list[str]] = {
     speed: ["Program", "Seconds", "Peak MiB", "Times `cp`"],
     memory: ["Model", "float16, s / MiB", "Scaled float8, s / MiB"],
     graphs: ["Nodes", "Tensors", "Seconds", "Peak MiB", "Microseconds a node", "Pruning all, s"],
+    loading: ["Model", "Peak MiB", "Times float32"],
+    planning: ["Nodes", "Seconds", "Microseconds a node"],
     refusals: ["File", "Exit status", "Seconds", "Peak MiB"],
 }
 

@@ -54,6 +54,18 @@ void check_round_trip(int type, const std::vector<T>& values, const std::string&
 
 } // namespace
 
+TEST_CASE("a tensor of another loaded model is not taken for the editor's own") {
+  const scratch_folder folder;
+  const fs::path path = folder.write("in.onnx", dense_layer().SerializeAsString());
+  const rw::model other = rw::load(path);
+  rw::editor edit(rw::load(path));
+  CHECK_THROWS_WITH(edit.replace_initializer(edit.value("w"), other.skeleton.graph().initializer(0)),
+                    ContainsSubstring("`tensor`"));
+  rw::editor source(other);
+  const rw::value_ref copy = edit.add_initializer("copy", source.tensor(source.value("w")));
+  CHECK(edit.values<float>(copy) == rw::to_vector<float>(weight("w", 64, 48)));
+}
+
 TEST_CASE("queries see through subgraphs") {
   rw::editor edit(branching());
   const rw::node_ref leaky = edit.find_node("leaky");

@@ -170,8 +170,8 @@ def test_opset_limits_follow_the_version(target, opset, status):
         ("bf16", "tensorrt", []),
         ("fp8", "tensorrt", ["float8-rule"]),
         ("fp8 --form=dequantize", "tensorrt", []),
-        ("fp8 --form=dequantize --scale=block:2", "tensorrt", []),
-        ("fp8 --form=dequantize --scale=block:3", "tensorrt", ["float8-rule"]),
+        ("fp8 --form=dequantize --scale=block:2", "tensorrt", ["float8-rule"]),
+        ("fp8 --form=dequantize --scale=block:3", "tensorrt", ["float8-rule"] * 2),
         ("float8_e5m2 --form=dequantize", "tensorrt", ["unsupported-type"]),
     ],
 )

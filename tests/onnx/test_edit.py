@@ -57,6 +57,17 @@ def test_a_model_is_cut_short_and_renamed():
     np.testing.assert_allclose(run("out.onnx", {"x": x})[0], x @ W, atol=1e-5)
 
 
+@pytest.mark.parametrize(("name", "shape"), [("h", [1, 48]), ("w", [64, 48])])
+def test_a_value_becomes_an_input(name, shape):
+    result = edit(classifier(), f"--add-input {name} --prune-inputs")
+    check_fully()
+    assert ports(result, "inputs") == {name: shape} | ({"x": [1, 64]} if name == "w" else {})
+    x = normal(1, 64)
+    feeds = {"x": x, "w": W} if name == "w" else {"h": x @ W}
+    expected = run(classifier(), {"x": x, "unused": normal(3)})
+    np.testing.assert_allclose(run("out.onnx", feeds), expected, atol=1e-5)
+
+
 def test_removed_nodes_pass_their_input_on_and_the_output_keeps_its_name():
     result = edit(classifier(), "--remove-node act --remove-node y")
     check_fully()

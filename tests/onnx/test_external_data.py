@@ -215,6 +215,44 @@ def test_a_replaced_model_keeps_its_permissions():
     assert Path("out.onnx").stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_replaced_model_keeps_its_owner():
+    os.chown(save(passthrough(w=VALUES), "out.onnx"), 1234, 4321)
+    data = convert("out.onnx", "fp16", "--external-data=single")["data"]
+    assert {(s.st_uid, s.st_gid) for s in map(os.stat, ["out.onnx", data])} == {(1234, 4321)}
+
+
+def test_a_write_protected_model_is_not_replaced():
+    model = passthrough(w=VALUES)
+    save(model, "out.onnx").chmod(0o444)
+    assert codes(convert("out.onnx", "fp16", status=1)) == ["output"]
+    assert onnx.load("out.onnx") == model
+
+
+@pytest.mark.parametrize("copy", [None, "backup.onnx", "out.onnx~"])
+def test_data_is_deleted_only_if_no_model_in_the_folder_needs_it(copy):
+    path = external_model("out.onnx.data", "out.onnx")
+    if copy:
+        Path(copy).write_bytes(path.read_bytes())
+    result = convert(path, "fp16")
+    assert result["left_behind" if copy else "deleted"] == ["./out.onnx.data"]
+    assert Path("out.onnx.data").exists() == bool(copy)
+    assert "Deleted" in fewbits("convert", path, path, "--to=fp8").stdout
+
+
+def test_a_page_does_not_take_the_place_of_a_model():
+    other = save(passthrough(w=VALUES), "other.onnx")
+    assert codes(report("inspect", external_model("w.bin"), "--report", other, status=1)) == [
+        "output"
+    ]
+    np.testing.assert_array_equal(run(other)[0], VALUES)
+
+
+def test_the_name_of_the_data_has_no_two_dots_in_a_row():
+    fewbits("convert", external_model("w.bin"), "a..onnx", "--to=fp16")
+    check_fully("a..onnx")
+
+
 def test_a_file_per_tensor_needs_few_descriptors():
     weights = {f"w{n}": normal(1024, seed=n) for n in range(200)}
     onnx.save(

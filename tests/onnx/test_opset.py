@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support import check_fully, convert, files_in, normal, parse, passes_checker, run
+from onnx.reference import ReferenceEvaluator
+from support import check_fully, codes, convert, files_in, normal, parse, passes_checker, run
 
 # Storing an extra weight in these ways needs opsets 13, 19 and 21.
 TARGETS = {13: ["bf16"], 19: ["fp8"], 21: ["fp8", "--form=dequantize", "--scale=block:16"]}
@@ -30,6 +31,7 @@ def function(opset, text):
 
 REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
 BATCH_NORM = "BatchNormalization{}(x, s, b, m, v)"
+OLD_MODE = 'coordinate_transformation_mode = "tf_half_pixel_for_nn"'
 CASES = [
     *[
         case(opset, f"y = {op}{axis}(x)")
@@ -54,6 +56,13 @@ CASES = [
     case(10, "s = Abs(scales)  y = Resize(x, s)", scales=floats(1, 1, 2.6, 0.7)),
     case(7, 'y = Upsample<mode = "linear", scales = [1.0, 1.0, 1.5, 2.0]>(x)'),
     case(11, "y = Resize(x, e, e, sizes)", e=floats(), sizes=np.array([2, 4, 7, 9])),
+    case(11, "n = Identity(e)  y = Resize(x, e, n, s)", e=floats(), s=np.array([2, 4, 7, 9])),
+    *[
+        case(11, f"y = Resize<{OLD_MODE}{rounding}>(x, e, s)", e=floats(), s=floats(1, 1, *scales))
+        for rounding in ("", ', nearest_mode = "floor"')
+        for scales in [(1.5, 2), (0.5, 0.7)]
+    ],
+    case(7, "y = Clip<min = 0.0>(x)", np.float16([np.inf, -np.inf, 1])),
     case(7, "y = Clip<min = -0.5>(x)"),
     case(7, "y = Clip<max = 0.25>(x)", IMAGE.astype(np.float16)),
     case(7, "y = Pad<pads = [0, 0, 1, 2, 0, 0, 2, 1], value = 1.5>(x)"),
@@ -93,9 +102,6 @@ CASES = [
         for more in (
             "ceil_mode = 1",
             "pads = [1, 1, 1, 1], count_include_pad = 1",
-            "pads = [1, 1, 1, 1], count_include_pad = 1, ceil_mode = 1",
-            "pads = [0, 2, 2, 2], count_include_pad = 1, ceil_mode = 1",
-            "count_include_pad = 1, ceil_mode = 1",
             'auto_pad = "SAME_LOWER"',
         )
     ],
@@ -212,6 +218,20 @@ def test_results_do_not_change(opset, body, x, expected, functions, initializers
         for optimise in (True, False):
             got = run("out.onnx", {"x": x}, optimise)[0]
             np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-6, strict=True)
+
+
+def test_average_pool_keeps_the_standards_result_and_the_runtimes_change_is_warned_of():
+    pool = "kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], count_include_pad = 1"
+    model = build(17, f"y = AveragePool<{pool}, ceil_mode = 1>(x)", IMAGE)
+    assert "runtime-result" in codes(convert(model, "fp8"))
+    expected = ReferenceEvaluator(model).run(["y"], {"x": IMAGE})[0]
+    np.testing.assert_allclose(run("out.onnx", {"x": IMAGE})[0], expected, atol=1e-6)
+
+
+def test_a_resize_whose_mode_has_no_successor_is_refused():
+    body = f'y = Resize<{OLD_MODE}, mode = "linear">(x, e, s)'
+    model = build(11, body, IMAGE, e=floats(), s=floats(1, 1, 2, 2))
+    assert codes(convert(model, "bf16", status=1)) == ["opset"]
 
 
 def test_functions_are_inlined_only_when_a_rewrite_depends_on_the_call():

@@ -25,7 +25,7 @@ void add_shape(rw::random_options& random, const std::string& word) {
   if (sign == std::string::npos) {
     throw CLI::ValidationError("--shape", word + " is not NAME=SIZE[,SIZE...]");
   }
-  std::string sizes = CLI::detail::trim_copy(word.substr(sign + 1), "[]() ");
+  std::string sizes = CLI::detail::trim_copy(word.substr(sign + 1), "[](), ");
   std::replace(sizes.begin(), sizes.end(), 'x', ',');
   auto& dims = random.shapes[word.substr(0, sign)] = {};
   if (sizes.empty()) return;

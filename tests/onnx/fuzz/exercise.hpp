@@ -76,7 +76,7 @@ inline std::optional<rw::finding> exercise(const std::string& bytes, const scrat
   try {
     rw::model model = rw::load(input);
     auto [convert, save] = options_for(model);
-    rw::check(model, {static_cast<rw::runtime>(bytes.size() % 3)});
+    rw::check(model, {static_cast<rw::runtime>(bytes.size() % 4)});
     was_valid = !rw::has_errors(rw::check(model));
     rw::inspect(model);
     if (model.skeleton.model_version() % 7 == 0) model = tidied(std::move(model));

@@ -1,4 +1,4 @@
-// Steers ONNX Runtime's optimiser clear of a rewrite that would make the model invalid.
+// Steers ONNX Runtime's optimiser clear of a rewrite that would make the model invalid or wrong.
 //
 // It fuses a normalisation that is spelt out into one node, and takes in a Cast at either place:
 //
@@ -44,6 +44,16 @@ value_set data_of(graph_index& index, const border_crossings& borders, const Tes
     }
   });
   return found;
+}
+
+/// Keeps a normalisation from being fused at all, once its Div has been narrowed. The runtime would
+/// replace an epsilon that is not float32 with 1e-5, and on a CPU may fail on the Casts of its own.
+inline void prevent_fusion_in_16_bits(graph_index& index, graph_node& node) {
+  if (!divides_by_deviation(node)) return;
+  graph_value* const deviation = node.input(1);
+  graph_value* const hidden = builder(index, *node.scope, deviation->name).emit("Sum", {deviation});
+  hidden->type = deviation->type;
+  graph_index::set_input(node, 1, hidden);
 }
 
 /// Hides each Cast, among the nodes from `first_new_node` on, that would be fused.

@@ -163,9 +163,14 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
   for (weight& next : weights) change.place(next);
   std::move(change).run();
 
-  // 4. Remove the Casts that undo or repeat another, and bring the declarations up to date.
+  // 4. Remove the Casts that undo or repeat another, hide what ONNX Runtime would fuse wrongly, and
+  //    bring the declarations up to date.
   tidy_casts(index, keep, first_new_node);
   prevent_invalid_fusion(index, first_new_node);
+  for (std::size_t id = 0; id < studied.wires().sites().size(); ++id) {
+    graph_node* const node = studied.wires().sites()[id].node;
+    if (node != nullptr && chosen.is_narrow(id)) prevent_fusion_in_16_bits(index, *node);
+  }
   report.casts = count_casts(index, first_new_node, options.to);
   for_each_element_type(index, [&](int code, const graph_value&) {
     if (code == onnx_type(options.to)) raise_ir_version(index, element(code).ir_version);

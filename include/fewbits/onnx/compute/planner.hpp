@@ -35,14 +35,15 @@ public:
   [[nodiscard]] plan make_plan(const keep_rules& keep, const IsWanted& is_wanted) const {
     const std::size_t count = facts_.wires.sites().size();
     std::vector<std::optional<reason>> held(count);
-    std::vector<bool> wanted(count);
+    std::vector<bool> wanted(count), is_kept(index_.node_count());
+    for (const graph_node* node : index_.nodes()) is_kept[node->id] = keep.keeps_work_of(*node);
     for (std::size_t id = 0; id < count; ++id) {
       const graph_node* const node = facts_.wires.sites()[id].node;
       if (node == nullptr) continue;
       const std::optional<precaution>& caution = facts_.precautions[id];
       wanted[id] = is_wanted(*node);
       if (caution && (caution->is_firm || !wanted[id])) held[id] = caution->why;
-      if (keep.keeps_work_of(*node)) held[id] = kept_by_user();
+      if (is_kept[node->id]) held[id] = kept_by_user();
     }
     return {facts_.wires, std::move(held), std::move(wanted)};
   }

@@ -71,6 +71,21 @@ inline void replace_operand(graph_index& index, const carried_operand& operand) 
   old.producer != nullptr ? remove_with_outputs(index, *old.producer) : index.remove(old);
 }
 
+inline std::vector<finding> warnings_of(const batch_outcome& outcome) {
+  if (const graph_node* node = outcome.obstacle) {
+    return {{severity::warning, node->is(op::Reshape) ? "fixed-reshape" : "fixed-batch",
+             describe(*node) + " has the old batch size built in, or mixes the samples",
+             "Other sizes will fail or go wrong there; export with dynamic axes."}};
+  }
+  if (outcome.operands.empty()) return {};
+  const std::size_t others = outcome.operands.size() - 1;
+  return {{severity::warning, "carried-batch",
+           text(describe(*outcome.operands.front().node),
+                others != 0 ? text(" (and ", others, " more)") : "",
+                " had the old batch size built in, and now takes the new one"),
+           "That rests on the shapes alone, so try the model on a batch of samples that differ."}};
+}
+
 /// Whether a function has a node whose operands may have to change, or differ between its calls.
 inline bool has_batch_in_functions(graph_index& index) {
   const std::vector<graph_node*> nodes = index.nodes();
@@ -107,12 +122,8 @@ FEWBITS_API void editor::set_batch_size(const dimension& size) {
     const batch_outcome outcome = find_batch_axes(*index_, inputs, fixed);
     for (const carried_operand& operand : outcome.operands) replace_operand(*index_, operand);
     levels_->reset(*index_);
-    if (const graph_node* node = outcome.obstacle) {
-      lasting_warnings_.push_back(
-          {severity::warning, node->is(op::Reshape) ? "fixed-reshape" : "fixed-batch",
-           describe(*node) + " has the old batch size built in, or mixes the samples",
-           "Other sizes will fail or go wrong there; export with dynamic axes."});
-    }
+    types_are_stale_ = true;
+    append(lasting_warnings_, warnings_of(outcome));
   }
   for (const batch_input& input : inputs) {
     if (input.axis != no_axis) change(input.declared(), size);

@@ -1,0 +1,79 @@
+"""Random graphs go through every mode, load as users load them, and keep their results."""
+
+import random
+
+import numpy as np
+import pytest
+from random_graphs import random_graph
+from support import check_fully, codes, convert, report, run, save
+from true_rounding import run_truly
+
+SEEDS = [pytest.param(seed, marks=[pytest.mark.long] if seed >= 14 else []) for seed in range(420)]
+STORAGE = {
+    "fp16": 0.01,
+    "bf16": 0.05,
+    "fp8": 0.3,
+    "fp8 --scale=block:4": 0.3,
+    "fp8 --form=dequantize --scale=tensor": 0.3,
+    "fp16 --convert-io --external-data=single": 0.02,
+}
+
+
+class Trial:
+    def __init__(self, seed):
+        self.model, self.feeds, self.names = random_graph(seed)
+        self.dice = random.Random(seed)
+        self.expected = run(self.model, self.feeds)
+
+    def assert_close(self, found, share):
+        for got, want in zip(found, self.expected, strict=True):
+            assert got.shape == want.shape
+            np.testing.assert_allclose(got, want, rtol=0, atol=share * max(np.abs(want).max(), 1))
+
+    def assert_loads_and_agrees(self, result, share):
+        check_fully()
+        feeds = dict(self.feeds)
+        if "x" in result.get("converted_io", []) and result["to"] == "float16":
+            feeds["x"] = feeds["x"].astype(np.float16)
+        self.assert_close(run("out.onnx", feeds), share)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_storage(seed):
+    trial = Trial(seed)
+    for flags, share in STORAGE.items():
+        result = convert(trial.model, *flags.split(), "--min-elements=64")
+        trial.assert_loads_and_agrees(result, share)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_compute_in_float16(seed):
+    trial = Trial(seed)
+    kept = f"--keep={trial.dice.choice(trial.names)}{trial.dice.choice(['', '*', '?'])}"
+    for flags in ([], ["--convert-io", kept], ["--narrow=*"], ["--narrow=*", kept]):
+        trial.assert_loads_and_agrees(convert(trial.model, "fp16", "--compute", *flags), 0.02)
+        trial.assert_close(run_truly("out.onnx", trial.feeds), 0.02)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_from_bfloat16_through_float16_back_to_float32(seed):
+    trial = Trial(seed)
+    convert(trial.model, "bf16", "--compute", "--convert-io")
+    check_fully()
+    trial.assert_close(run_truly("out.onnx", trial.feeds), 0.1)
+    report("check", "out.onnx", "--target=cuda")
+    for to in ("fp16", "fp32"):
+        trial.assert_loads_and_agrees(convert("out.onnx", to, "--compute", "--convert-io"), 0.1)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_editing(seed):
+    trial = Trial(seed)
+    opset = trial.dice.randint(trial.model.opset_import[0].version, 23)
+    result = report("edit", save(trial.model), "out.onnx", f"--opset={opset}", "--infer-shapes")
+    trial.assert_loads_and_agrees(result, 1e-4)
+
+    assert set(codes(report("edit", "in.onnx", "out.onnx", "--batch=N"))) <= {"carried-batch"}
+    trial.feeds["x"] = trial.feeds["x"][[1, 0, 1]]
+    trial.expected = [values[[1, 0, 1]] for values in trial.expected]
+    trial.assert_loads_and_agrees({}, 1e-4)
