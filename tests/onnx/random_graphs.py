@@ -23,11 +23,12 @@ CONSTANTS = {
     "twice": np.float32([1, 1, 2, 2]),
     "nothing": np.float32([]),
     "rounds": np.int64(2),
+    "one": np.float32(1),
     "lowest": np.finfo(np.float32).min,
     **{n: np.float32(c) for n, c in [("low", -1), ("half", 0.5), ("two", 2), ("eps", 0.01)]},
 }
 POOL = "kernel_shape = [3, 3], pads = [1, 1, 1, 1]"
-DEVIATION = "$s = Pow(#, two)  $m = MEAN($s)  $e = Add($m, eps)  $q = Sqrt($e)  $n = Div(#, $q)"
+DEVIATION = "$s = Pow(#, two)  $m = MEAN($s)  $e = Add($m, eps)  $q = Sqrt($e)"
 # Each makes $ from @a and @b from an opset on, keeps values of order one, and is continuous.
 PIECES = [
     *[
@@ -63,15 +64,20 @@ PIECES = [
     (9, "$p = Mul(@a, @a)  $q = Mul(@b, @b)  $s = Sum($p, $q, half)  $ = Sqrt($s)"),
     (9, "$h = Cast<to = 10>(@a)  $ = Cast<to = 1>($h)"),
     *[
-        (9, DEVIATION.replace("#", "@a") + "  $ = Mul($n, gain)"),
+        (9, DEVIATION.replace("#", "@a") + "  $n = Div(@a, $q)  $ = Mul($n, gain)"),
+        (
+            9,
+            DEVIATION.replace("#", "@a")
+            + "  $i = Div(one, $q)  $n = Mul(@a, $i)  $ = Mul(gain, $n)",
+        ),
         (
             9,
             "$c = MEAN(@a)  $d = Sub(@a, $c)  "
             + DEVIATION.replace("#", "$d")
-            + "  $g = Mul($n, gain)  $ = Add($g, bias)",
+            + "  $n = Div($d, $q)  $g = Mul($n, gain)  $ = Add($g, bias)",
         ),
     ]
-    * 3,
+    * 2,
     (
         11,
         f"""$ = If<then_branch = t () => ({TYPE} $p) {{ $p = MatMul(@a, w) }},

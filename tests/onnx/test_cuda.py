@@ -62,7 +62,10 @@ def test_a_converted_model_loads_and_leaves_the_gpu_only_with_a_warning(converte
     assert [path for path, original in unwarned if found[path] and not found[original]] == []
 
 
-@pytest.mark.parametrize("name", ["resnet50", "convnext_small", "bert", "llama", "llama_hfcast"])
+@pytest.mark.parametrize(
+    "name", ["resnet50", "mobilenet_v3_small", "convnext_small", "bert", "llama", "llama_hfcast"]
+)
 def test_a_large_model_loads_in_bfloat16(large_model, name):
     report("convert", large_model(name), "out.onnx", "--to=bf16", "--compute")
-    assert isinstance(load_all(["out.onnx"], "1.26.0")["out.onnx"], int)
+    for release in kernel_table.RELEASES:
+        assert isinstance(load_all(["out.onnx"], release)["out.onnx"], int)

@@ -15,9 +15,10 @@
 
 namespace fewbits::rewriter::detail::compute {
 
-inline bool takes_mean_off(const graph_node& node) {
+/// The `x` of Sub(x, ReduceMean(x)), or null for any other node.
+inline graph_value* centred_by(const graph_node& node) {
   const graph_node* mean = node.is(op::Sub) ? maker_of(node.input(1), op::ReduceMean) : nullptr;
-  return mean != nullptr && mean->input(0) == node.input(0);
+  return mean != nullptr && mean->input(0) == node.input(0) ? node.input(0) : nullptr;
 }
 
 inline bool divides_by_deviation(const graph_node& node) {
@@ -25,14 +26,26 @@ inline bool divides_by_deviation(const graph_node& node) {
   return root != nullptr && maker_of(root->input(0), op::Add) != nullptr;
 }
 
-/// The first inputs of the nodes that pass a test, and what they come from once the runtime has
-/// inlined the functions and removed the nodes that do nothing.
-template <class Test>
-value_set data_of(graph_index& index, const border_crossings& borders, const Test& passes) {
-  value_set found;
-  for (const graph_node* node : index.nodes()) {
-    if (passes(*node)) found.add(node->input(0));
+/// The `x` of Div(x, deviation), or of Mul(x, Div(1, deviation)), which the runtime makes that of.
+/// Null for any other node.
+inline graph_value* normalised_by(const graph_node& node) {
+  if (divides_by_deviation(node)) return node.input(0);
+  for (std::size_t slot = 0; node.is(op::Mul) && slot < 2; ++slot) {
+    const graph_node* const inverse = maker_of(node.input(slot), op::Div);
+    if (inverse != nullptr && divides_by_deviation(*inverse) &&
+        original_of(inverse->input(0))->is_stored()) {
+      return node.input(1 - slot);
+    }
   }
+  return nullptr;
+}
+
+/// The operands that `pick` gives, and what they come from once the runtime has inlined the
+/// functions and removed the nodes that do nothing.
+inline value_set data_of(graph_index& index, const border_crossings& borders,
+                         graph_value* (*pick)(const graph_node&)) {
+  value_set found;
+  for (const graph_node* node : index.nodes()) found.add(pick(*node));
   found.close([&](const graph_value& value) {
     const graph_node* const maker = value.producer;
     if (value.scope->function != nullptr || (maker != nullptr && maker->callee != nullptr)) {
@@ -60,8 +73,8 @@ inline void prevent_fusion_in_16_bits(graph_index& index, graph_node& node) {
 inline void prevent_invalid_fusion(graph_index& index, std::size_t first_new_node) {
   constexpr int first_with_layer_normalization = 17;
   const border_crossings borders(index);
-  const value_set centred = data_of(index, borders, takes_mean_off);
-  const value_set divided = data_of(index, borders, divides_by_deviation);
+  const value_set centred = data_of(index, borders, centred_by);
+  const value_set divided = data_of(index, borders, normalised_by);
   for (graph_node* cast : index.nodes()) {
     if (!cast->is(op::Cast) || cast->id < first_new_node || cast->input(0)->is_stored()) continue;
     graph_value* const data = cast->output(0);
@@ -70,8 +83,8 @@ inline void prevent_invalid_fusion(graph_index& index, std::size_t first_new_nod
         cast->input(0)->element_type() == onnx::TensorProto::FLOAT16 && holds_float32(data) &&
         (!centred.has(data) || index.main().opset() < first_with_layer_normalization);
     const bool leads = (centred.has(data) || divided.has(data)) && !has_kernel;
-    const graph_node* const before = maker_of(cast->input(0), op::Div);
-    if (!leads && (before == nullptr || !divides_by_deviation(*before))) continue;
+    const graph_node* const before = original_of(cast->input(0))->producer;
+    if (!leads && (before == nullptr || normalised_by(*before) == nullptr)) continue;
     builder build(index, *cast->scope, data->name);
     graph_value* const hidden = build.detach_output(*cast, 0, "cast");
     hidden->type = data->type;
