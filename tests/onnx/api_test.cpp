@@ -121,11 +121,12 @@ TEST_CASE("advice names the options as C++ has them") {
                     "`narrow` is about the nodes that compute in 16 bits. Add `compute`.");
 }
 
-TEST_CASE("a page that takes a model's place deletes no other file") {
+TEST_CASE("a page does not take a model's place") {
   const scratch_folder folder;
   const rw::save_report saved =
       rw::save({dense_layer()}, folder.path / "out.onnx", {rw::external_data::single});
-  rw::save(rw::report_page{"title"}, folder.path / "out.onnx");
+  CHECK_THROWS_AS(rw::save(rw::report_page{"title"}, folder.path / "out.onnx"), rw::error);
+  CHECK(folder.read("out.onnx").has_graph());
   CHECK(fs::exists(saved.data));
 }
 

@@ -49,7 +49,11 @@ TEST_CASE("a validation function decides in place of the tolerance") {
 
   rw::model again = three_heads();
   rw::convert(again, report.replay);
-  CHECK(again.skeleton.SerializeAsString() == heads.skeleton.SerializeAsString());
+  const scratch_folder folder;
+  rw::save(heads, folder.path / "tuned.onnx");
+  rw::save(again, folder.path / "again.onnx");
+  CHECK(folder.read("again.onnx").SerializeAsString() ==
+        folder.read("tuned.onnx").SerializeAsString());
 }
 
 TEST_CASE("a validation that nothing passes is an error, and leaves the model as it was") {
