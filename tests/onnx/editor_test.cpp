@@ -59,8 +59,9 @@ TEST_CASE("a tensor of another loaded model is not taken for the editor's own") 
   const fs::path path = folder.write("in.onnx", dense_layer().SerializeAsString());
   const rw::model other = rw::load(path);
   rw::editor edit(rw::load(path));
-  CHECK_THROWS_WITH(edit.replace_initializer(edit.value("w"), other.skeleton.graph().initializer(0)),
-                    ContainsSubstring("`tensor`"));
+  CHECK_THROWS_WITH(
+      edit.replace_initializer(edit.value("w"), other.skeleton.graph().initializer(0)),
+      ContainsSubstring("`tensor`"));
   rw::editor source(other);
   const rw::value_ref copy = edit.add_initializer("copy", source.tensor(source.value("w")));
   CHECK(edit.values<float>(copy) == rw::to_vector<float>(weight("w", 64, 48)));
