@@ -55,13 +55,15 @@ void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size)
   const auto choose = [&scale, &block_size](const std::string& word) {
     const std::string name = CLI::detail::to_lower(word);
     const std::string block = "block:";
-    for (const rw::scaling plain : {rw::scaling::none, rw::scaling::tensor, rw::scaling::channel}) {
+    for (const rw::scaling plain :
+         {rw::scaling::none, rw::scaling::tensor, rw::scaling::channel, rw::scaling::tile}) {
       if (name != rw::detail::scaling_name(plain)) continue;
       scale = plain;
       return;
     }
     if (name.rfind(block, 0) != 0) {
-      throw CLI::ValidationError("--scale", word + " is not one of none|tensor|channel|block:N");
+      throw CLI::ValidationError("--scale",
+                                 word + " is not one of none|tensor|channel|tile|block:N");
     }
     scale = rw::scaling::block;
     block_size = parse_number("--scale", name.substr(block.size()));
@@ -69,7 +71,7 @@ void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size)
   command
       .add_option_function<std::string>("--scale", choose,
                                         "What shares a scale (channel for float8, else none)")
-      ->type_name("none|tensor|channel|block:N");
+      ->type_name("none|tensor|channel|tile|block:N");
 }
 
 void add_min_elements(CLI::App& command, std::uint64_t& count, const std::string& help) {

@@ -18,6 +18,12 @@ constexpr const char* flag_for(rewriter::detail::control which) {
   case control::blocks_of_32: return "--scale block:32";
   case control::cast_form: return "--form cast";
   case control::dequantize_form: return "--form dequantize";
+  case control::to: return "--to";
+  case control::layout: return "--layout";
+  case control::scale_rule: return "--scale-rule";
+  case control::dynamic_activations: return "--activations dynamic";
+  case control::saturation: return "--saturation";
+  case control::name_space: return "--namespace";
   case control::dry_run: return "--dry-run";
   case control::single_data_file: return "--external-data single";
   case control::atol: return "--atol";

@@ -59,6 +59,17 @@ inline bool is_relative_location(const std::string& location) {
          location.find('\0') == std::string::npos;
 }
 
+/// Whether a file is a blob of the Hugging Face cache that has `folder` among its snapshots. Blobs
+/// lie beside the snapshots or, if models share them, beside the models. Both paths are canonical.
+inline bool is_cached_blob(const fs::path& path, fs::path folder) {
+  while (folder.has_relative_path() && folder.filename() != "snapshots") {
+    folder = folder.parent_path();
+  }
+  const fs::path model = folder.parent_path();
+  return folder.has_relative_path() &&
+         (is_within(path, model / "blobs") || is_within(path, model.parent_path() / "blobs"));
+}
+
 inline bool is_lfs_pointer(const input_file& file) {
   constexpr std::string_view start = "version https://git-lfs";
   return file.size() >= start.size() && file.read(0, start.size()) == start;
@@ -90,7 +101,8 @@ public:
     }
     if (problem) fail_system("open the data file", folder_ / location, problem.value());
     // A download cache links the model and its data into one flat folder of blobs.
-    if (!is_within(real, real_folder_) && real.parent_path() != blob_folder_) {
+    if (!is_within(real, real_folder_) && real.parent_path() != blob_folder_ &&
+        !is_cached_blob(real, real_folder_)) {
       fail_outside(" is a link to a place");
     }
 

@@ -64,6 +64,15 @@ inline payload payload_in_memory(std::string bytes) {
           }};
 }
 
+/// A range of whole elements of another payload.
+inline payload part_of(const payload& whole, std::uint64_t first, std::uint64_t size) {
+  const auto read = [from = whole.read, first](std::uint64_t offset, std::size_t count,
+                                               char* target) {
+    from(first + offset, count, target);
+  };
+  return {size, read, whole.grain};
+}
+
 inline payload payload_of_zeros(std::uint64_t size) {
   return {size,
           [](std::uint64_t, std::size_t count, char* target) { std::fill_n(target, count, 0); }};

@@ -104,6 +104,13 @@ public:
     if (is_taken(head_)) prepare_to_replace();
   }
 
+  /// Instead of `append` and `write`, for a lone file whose parts are made several at a time.
+  void write_head(std::uint64_t size, const std::function<void(const output_file&)>& fill) const {
+    files_[head].output.create(size);
+    fill(files_[head].output);
+    if (is_taken(head_)) prepare_to_replace();
+  }
+
   /// Puts the files in place.
   void commit() {
     for (auto next = entries_.begin() + 1; next != entries_.end(); ++next) {

@@ -116,14 +116,10 @@ FEWBITS_API void add_summary(report_page& page, const model_summary& summary) {
           {word(role), prose(port.name), word(port.type), word(detail::describe_shape(port))});
     }
   }
-  table types({"Type", "Tensors", "Elements", "Size"});
-  for (const auto& [name, total] : summary.types) {
-    types.add({word(name), count(total.tensors), count(total.elements), bytes(total.bytes)});
-  }
   table operators({"Operator", "Nodes"});
   for (const auto& [name, nodes] : summary.operators) operators.add({word(name), count(nodes)});
-  page.sections += heading("Inputs and outputs") + ports.markup() + heading("Stored types") +
-                   types.markup() + heading("Operators") + operators.markup();
+  page.sections += heading("Inputs and outputs") + ports.markup() + types_section(summary.types) +
+                   heading("Operators") + operators.markup();
 }
 
 } // namespace fewbits::rewriter

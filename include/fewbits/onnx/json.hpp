@@ -27,16 +27,11 @@ inline json json_of(const std::vector<port_summary>& ports) {
 }
 
 inline json json_of(const model_summary& summary) {
-  json types = json::object();
-  for (const auto& [name, total] : summary.types) {
-    types[name] = {
-        {"tensors", total.tensors}, {"elements", total.elements}, {"bytes", total.bytes}};
-  }
   return {{"file_bytes", summary.file_bytes},  {"data_files", summary.data_files},
           {"ir_version", summary.ir_version},  {"opsets", summary.opsets},
           {"producer", summary.producer},      {"functions", summary.functions},
           {"inputs", json_of(summary.inputs)}, {"outputs", json_of(summary.outputs)},
-          {"operators", summary.operators},    {"types", types}};
+          {"operators", summary.operators},    {"types", json_of(summary.types)}};
 }
 
 inline json json_of(const prune_report& pruned) {

@@ -3,10 +3,12 @@
 
 #include <fewbits/support/error.hpp>
 #include <fewbits/support/wording.hpp>
+#include <fewbits/weights/reports.hpp>
 
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -116,5 +118,13 @@ private:
   std::string body_;
   std::size_t rows_ = 0;
 };
+
+inline std::string types_section(const std::map<std::string, type_summary>& totals) {
+  table types({"Type", "Tensors", "Elements", "Size"});
+  for (const auto& [name, total] : totals) {
+    types.add({word(name), count(total.tensors), count(total.elements), bytes(total.bytes)});
+  }
+  return heading("Stored types") + types.markup();
+}
 
 } // namespace fewbits::rewriter::detail::html

@@ -8,6 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -38,16 +39,17 @@ inline json json_of(const weight_format& format) {
   json result{{"scheme", format.scheme.name}, {"scale", scaling_name(format.scale)}};
   if (format.scale == scaling::channel || format.scale == scaling::block)
     result["axis"] = format.axis;
-  if (format.scale == scaling::block) result["block_size"] = format.block_size;
+  if (format.block_size != 0) result["block_size"] = format.block_size;
   return result;
 }
 
-inline json json_of(const convert_report& report, dtype to) {
+/// The weights that were converted, and those that were left.
+inline std::pair<json, json> json_of(const std::vector<weight_report>& weights) {
   json converted = json::array();
   json left = json::array();
-  for (const weight_report& weight : report.weights) {
+  for (const weight_report& weight : weights) {
     json entry{{"name", weight.name},
-               {"type", name_of(weight.from)},
+               {"type", weight.was ? weight.was->scheme.name : name_of(weight.from)},
                {"shape", weight.shape},
                {"bytes_before", weight.bytes_before},
                {"bytes_after", weight.bytes_after}};
@@ -57,6 +59,11 @@ inline json json_of(const convert_report& report, dtype to) {
       entry.update({{"reason", weight.left->code}, {"explanation", weight.left->text}});
     (weight.left ? left : converted).push_back(std::move(entry));
   }
+  return {std::move(converted), std::move(left)};
+}
+
+inline json json_of(const convert_report& report, dtype to) {
+  auto [converted, left] = json_of(report.weights);
   json narrow_nodes = json::array();
   json wide_nodes = json::array();
   for (const node_report& node : report.nodes) {
@@ -77,6 +84,15 @@ inline json json_of(const convert_report& report, dtype to) {
           {"left_nodes", std::move(wide_nodes)},
           {"converted_io", report.converted_io},
           {"casts", report.casts}};
+}
+
+inline json json_of(const std::map<std::string, type_summary>& totals) {
+  json types = json::object();
+  for (const auto& [name, total] : totals) {
+    types[name] = {
+        {"tensors", total.tensors}, {"elements", total.elements}, {"bytes", total.bytes}};
+  }
+  return types;
 }
 
 inline json json_of(const std::vector<weight_summary>& weights) {

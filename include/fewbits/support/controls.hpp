@@ -18,6 +18,13 @@ enum class control {
   blocks_of_32,
   cast_form,
   dequantize_form,
+  // Checkpoints
+  to,
+  layout,
+  scale_rule,
+  dynamic_activations,
+  saturation,
+  name_space,
   // Saving
   dry_run,
   single_data_file,
@@ -47,6 +54,12 @@ constexpr const char* name_in_library(control which) {
   case control::blocks_of_32: return "a `block_size` of 32";
   case control::cast_form: return "the `cast` form";
   case control::dequantize_form: return "the `dequantize` form";
+  case control::to: return "`to`";
+  case control::layout: return "`layout`";
+  case control::scale_rule: return "`rule`";
+  case control::dynamic_activations: return "`dynamic_activations`";
+  case control::saturation: return "`saturation`";
+  case control::name_space: return "`name_space`";
   case control::dry_run: return "`dry_run`";
   case control::single_data_file: return "the `single` layout of external data";
   case control::atol: return "atol";

@@ -39,6 +39,11 @@ inline std::string quote(std::string_view name) {
   return text("'", name.substr(0, longest), name.size() > longest ? "...'" : "'");
 }
 
+/// The first of `count` names, as in "'a' and 2 more".
+inline std::string first_and_more(std::string_view first, std::size_t count) {
+  return count > 1 ? text(quote(first), " and ", count - 1, " more") : quote(first);
+}
+
 /// Numbers or words as "[2, 3]".
 template <class Items>
 std::string list_text(const Items& items) {

@@ -40,6 +40,7 @@ constexpr const char* scaling_name(scaling scale) {
   case scaling::tensor: return "tensor";
   case scaling::channel: return "channel";
   case scaling::block: return "block";
+  case scaling::tile: return "tile";
   }
   return "";
 }

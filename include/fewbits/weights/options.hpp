@@ -28,6 +28,7 @@ enum class scaling {
   tensor,
   channel, ///< Each output channel of the operator that reads the weight.
   block,   ///< `block_size` elements along the axis that the operator sums over.
+  tile,    ///< 128 rows by 128 columns. For checkpoints only.
 };
 
 /// The operators that widen a weight again.
@@ -108,6 +109,9 @@ inline void validate(const convert_options& options) {
   if (!options.compute && !options.narrow.empty()) {
     refuse(text(control::narrow, " is about the nodes that compute in 16 bits"),
            text("Add ", control::compute, "."));
+  }
+  if (options.scale == scaling::tile) {
+    refuse("ONNX has no scales in tiles", text("Try ", control::blocks_of_32, "."));
   }
   constexpr std::uint64_t largest_block = 1U << 30;
   if (options.scale == scaling::block &&

@@ -43,7 +43,7 @@ struct weight_format {
   fewbits::scheme scheme = fewbits::scheme::plain(dtype::float16);
   scaling scale = scaling::none; ///< Never `automatic`.
   std::size_t axis = 0;          ///< That the channels or the blocks lie along.
-  std::uint64_t block_size = 0;  ///< 0 unless in blocks.
+  std::uint64_t block_size = 0;  ///< 0 unless in blocks or tiles.
 };
 
 /// One weight, and what became of it.
@@ -57,6 +57,8 @@ struct weight_report {
   std::optional<reason> left;            ///< Unset if it was converted.
   std::optional<value_range> range;      ///< Of its original values, if `find_ranges` was set.
   std::optional<weight_format> format{}; ///< Set if it was converted.
+  /// Set if it had scales before, which says more than `from` can.
+  std::optional<weight_format> was{};
 };
 
 /// One node that worked in float32, and what became of it.

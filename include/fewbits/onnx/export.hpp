@@ -1,0 +1,39 @@
+// Lists a model's weights, and which way round its operators read them.
+#pragma once
+
+#include <fewbits/onnx/check/graph_rules.hpp>
+#include <fewbits/onnx/graph/constants.hpp>
+#include <fewbits/onnx/interface/export.hpp>
+#include <fewbits/onnx/storage/channels.hpp>
+#include <fewbits/support/linkage.hpp>
+
+#include <optional>
+#include <utility>
+
+namespace fewbits::rewriter::detail {
+
+FEWBITS_API named_weights weights_of(model subject) {
+  graph_index index(subject);
+  require_valid(index);
+  named_weights found;
+  for (const graph_value* value : index.values()) {
+    if (stored_sparse_tensor(*value) != nullptr) found.others.push_back(value->name);
+    const std::optional<onnx::TensorProto> tensor = stored_tensor(*value);
+    if (!tensor) continue;
+    integers shape(tensor->dims().begin(), tensor->dims().end());
+    const std::optional<dtype> type = element(tensor->data_type()).number;
+    if (!type) {
+      if (is_matrix(shape)) found.others.push_back(value->name);
+      continue;
+    }
+    const bool has_axes = shape.size() == 2 && element_count(shape) != 0;
+    const auto axes = has_axes ? axes_of(*value, shape) : std::nullopt;
+    found.floats.push_back({value->name,
+                            std::move(shape),
+                            {subject.payloads.values_of(*tensor), *type},
+                            axes && (axes->channel == 1 || axes->summed == 0)});
+  }
+  return found;
+}
+
+} // namespace fewbits::rewriter::detail
