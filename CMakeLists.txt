@@ -38,6 +38,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 endif()
 
+include(tools/cmake/safetensors.cmake)
 if(FEWBITS_ONNX)
   include(tools/cmake/rewriter.cmake)
 endif()

@@ -39,7 +39,8 @@ def main() -> None:
     jobs: dict[Path, list[str]] = {}
     for folder in ("tools", "tests", "bench", "examples"):
         for source in sorted((ROOT / folder).rglob("*.cpp")):
-            if source.parent.name == "released":
+            # The bare-metal program includes a header that the command writes.
+            if source.parent.name == "released" or source.match("bare_metal/main.cpp"):
                 continue
             if source in units:
                 as_headers = HEADER_ONLY if source.parent.name == "compiled" else []

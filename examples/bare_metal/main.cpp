@@ -1,9 +1,9 @@
 // The demo's digit classifier on a Cortex-M0 with 16 KiB of RAM. Its weights stay in flash, as
-// float8, and are multiplied from there.
+// float8, and are multiplied from there. `fewbits export` writes digits.hpp.
 #include "board.hpp"
-#include "model.hpp"
+#include "images.hpp"
 
-#include <fewbits/fewbits.hpp>
+#include <digits.hpp>
 
 #include <cstddef>
 
@@ -12,20 +12,25 @@ namespace {
 constexpr std::size_t widest = 256;
 
 /// Replaces a layer's inputs with its outputs.
-void apply(const layer& dense, float* features, bool relu) {
+template <class Matrix>
+void apply(const Matrix& weights, const float* biases, float* features, bool relu) {
   float sums[widest];
-  const fewbits::linalg::matrix weights(dense.weights, dense.inputs, dense.outputs);
-  fewbits::linalg::matvec_transposed(weights, features, sums);
-  for (std::size_t o = 0; o != dense.outputs; ++o) {
-    const float sum = sums[o] * dense.scales[o] + dense.biases[o];
+  fewbits::linalg::matvec(weights, features, sums);
+  for (std::size_t o = 0; o != weights.rows(); ++o) {
+    const float sum = sums[o] + biases[o];
     features[o] = relu && sum < 0 ? 0 : sum;
   }
 }
 
-int classify(const unsigned char (&pixels)[64]) {
+int classify(const char* pixels) {
   float features[widest];
-  for (std::size_t i = 0; i != 64; ++i) features[i] = float(pixels[i]) / 16;
-  for (const layer& dense : layers) apply(dense, features, dense.outputs != 10);
+  for (std::size_t i = 0; i != 64; ++i) {
+    features[i] =
+        float(pixels[i] < 'a' ? pixels[i] - '0' : pixels[i] - 'a' + 10) / digits::darkest[0];
+  }
+  apply(digits::layer1_weight, digits::layer1_bias, features, true);
+  apply(digits::layer2_weight, digits::layer2_bias, features, true);
+  apply(digits::layer3_weight, digits::layer3_bias, features, false);
   int best = 0;
   for (int digit = 1; digit != 10; ++digit) {
     if (features[digit] > features[best]) best = digit;

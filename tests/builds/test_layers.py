@@ -6,7 +6,14 @@ import pytest
 from toolbox import ENVIRONMENT, INCLUDE, ROOT, STRICT, run
 
 LIBRARY = ROOT / "include/fewbits"
-FOLDERS = ["support", "files", "weights", "report", "onnx"]  # each may use those before it
+FOLDERS = [
+    "support",
+    "files",
+    "weights",
+    "report",
+    "safetensors",
+    "onnx",
+]  # each may use those before it
 REWRITER = ["base", "io", "graph", "opset", "check", "edit", "storage", "compute", "run", "tune"]
 
 
@@ -31,6 +38,10 @@ def test_a_folder_includes_none_that_builds_on_it(folders):
         headers = [path for path in headers_in(folder) if path.name != "definitions.hpp"]
         assert headers
         assert [path for path in headers if later.search(path.read_text())] == []
+
+
+def test_the_containers_stand_side_by_side():
+    assert "<fewbits/safetensors" not in read_all(headers_in("onnx"))
 
 
 def test_no_message_of_the_library_names_a_flag_or_a_subcommand():

@@ -3,9 +3,14 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 add_executable(fewbits_cli main.cpp arguments.cpp console.cpp running.cpp
                            check.cpp compare.cpp convert.cpp edit.cpp inspect.cpp tune.cpp)
-target_link_libraries(fewbits_cli PRIVATE fewbits::onnx_compiled CLI11::CLI11
+target_link_libraries(fewbits_cli PRIVATE fewbits::onnx_compiled fewbits::safetensors CLI11::CLI11
                                           nlohmann_json::nlohmann_json)
 fewbits_strict_warnings(fewbits_cli)
+
+# These two use the same kernels, which are then compiled once.
+target_sources(fewbits_cli PRIVATE checkpoints.cpp export.cpp)
+set_source_files_properties(checkpoints.cpp export.cpp PROPERTIES UNITY_GROUP checkpoints)
+set_target_properties(fewbits_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 # The loader looks for ONNX Runtime along the run path: where the build found it or, once the
 # command is installed, beside it.

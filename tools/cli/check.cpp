@@ -1,5 +1,6 @@
 // fewbits check
 #include "arguments.hpp"
+#include "checkpoints.hpp"
 #include "commands.hpp"
 
 #include <algorithm>
@@ -65,7 +66,10 @@ void add_check(CLI::App& program, console& out) {
   command.add_option("MODEL", out.subject, "The model to check")->required()->type_name("");
   command.add_option("--target", *target, "Whose rules apply, besides those of ONNX")
       ->type_name("onnx|onnxruntime[:VERSION]|tensorrt[:VERSION]");
-  command.callback([target, &out] { run_check(out, *target); });
+  command.callback([target, &out, &command] {
+    if (is_checkpoint(out.subject)) return check_checkpoint(out, command);
+    run_check(out, *target);
+  });
 }
 
 } // namespace fewbits::cli

@@ -11,6 +11,7 @@ void add_check(CLI::App& program, console& out);
 void add_compare(CLI::App& program, console& out);
 void add_convert(CLI::App& program, console& out);
 void add_edit(CLI::App& program, console& out);
+void add_export(CLI::App& program, console& out);
 void add_inspect(CLI::App& program, console& out);
 void add_tune(CLI::App& program, console& out);
 

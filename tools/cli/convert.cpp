@@ -2,6 +2,7 @@
 #include "convert.hpp"
 
 #include "arguments.hpp"
+#include "checkpoints.hpp"
 #include "commands.hpp"
 
 #include <algorithm>
@@ -19,32 +20,6 @@ using weight_list = std::vector<const rw::weight_report*>;
 
 double error_of(const rw::weight_report* weight) {
   return rw::relative_error(weight->loss.value_or(conversion_loss{}));
-}
-
-void print_converted(console& out, weight_list converted, dtype to) {
-  std::uint64_t before = 0;
-  std::uint64_t after = 0;
-  for (const rw::weight_report* weight : converted) {
-    before += weight->bytes_before;
-    after += weight->bytes_after;
-  }
-  if (converted.empty())
-    return out.line(std::string("No tensor to convert to ") + name_of(to) + ".");
-  out.line("Converted " + counted(converted.size(), "tensor") + " to " + name_of(to) + ": " +
-           size_text(before) + " -> " + size_text(after));
-
-  constexpr std::size_t worst_shown = 5;
-  std::stable_sort(converted.begin(), converted.end(),
-                   [](auto* a, auto* b) { return error_of(a) > error_of(b); });
-  converted.resize(std::min(converted.size(), worst_shown));
-  table worst{{"Worst errors", "shape", "relative RMS", "largest", "became zero"}};
-  for (const rw::weight_report* weight : converted) {
-    const conversion_loss loss = weight->loss.value_or(conversion_loss{});
-    worst.push_back({weight->name, list_text(weight->shape),
-                     formatted("%.3g%%", 100 * error_of(weight)), formatted("%.3g", loss.max_error),
-                     std::to_string(loss.underflow)});
-  }
-  out.rows(worst);
 }
 
 /// Small tensors come in hundreds, so only the first few are named.
@@ -100,12 +75,39 @@ void print_nodes(console& out, const std::vector<rw::node_report>& nodes, dtype 
 
 } // namespace
 
+void print_converted(console& out, weight_list converted, const std::string& to) {
+  std::uint64_t before = 0;
+  std::uint64_t after = 0;
+  for (const rw::weight_report* weight : converted) {
+    before += weight->bytes_before;
+    after += weight->bytes_after;
+  }
+  if (converted.empty()) return out.line("No tensor to convert to " + to + ".");
+  out.line("Converted " + counted(converted.size(), "tensor") + " to " + to + ": " +
+           size_text(before) + " -> " + size_text(after));
+  if (std::none_of(converted.begin(), converted.end(), [](auto* next) { return next->loss; }))
+    return;
+
+  constexpr std::size_t worst_shown = 5;
+  std::stable_sort(converted.begin(), converted.end(),
+                   [](auto* a, auto* b) { return error_of(a) > error_of(b); });
+  converted.resize(std::min(converted.size(), worst_shown));
+  table worst{{"Worst errors", "shape", "relative RMS", "largest", "became zero"}};
+  for (const rw::weight_report* weight : converted) {
+    const conversion_loss loss = weight->loss.value_or(conversion_loss{});
+    worst.push_back({weight->name, list_text(weight->shape),
+                     formatted("%.3g%%", 100 * error_of(weight)), formatted("%.3g", loss.max_error),
+                     std::to_string(loss.underflow)});
+  }
+  out.rows(worst);
+}
+
 void print_conversion(console& out, const rw::convert_report& report, dtype to) {
   weight_list converted;
   weight_list left;
   for (const rw::weight_report& weight : report.weights)
     (weight.left ? left : converted).push_back(&weight);
-  print_converted(out, converted, to);
+  print_converted(out, converted, name_of(to));
   print_left(out, left);
   if (!report.nodes.empty()) print_nodes(out, report.nodes, to);
   if (report.casts != 0) out.line("Added " + counted(report.casts, "Cast") + ".");
@@ -149,8 +151,11 @@ struct convert_command {
   file_arguments files;
   report_argument html;
   rw::convert_options options;
+  checkpoint_conversion checkpoint;
 
-  void run(console& out) {
+  void run(console& out, const CLI::App& command) {
+    if (is_checkpoint(out.subject)) return checkpoint.run(out, command, options, files, html);
+    options.to = checkpoint.onnx_type(command);
     rw::validate(options);
     rw::model model = files.load(out);
     options.work = files.save.work;
@@ -184,10 +189,10 @@ void add_convert(CLI::App& program, console& out) {
   const auto self = std::make_shared<convert_command>();
   rw::convert_options& options = self->options;
   command
-      .add_option_function<std::string>(
-          "--to", [&options](const std::string& word) { options.to = parse_type(word); },
+      .add_option(
+          "--to", self->checkpoint.type,
           "float16 (fp16), bfloat16 (bf16), float8_e4m3fn (fp8), float8_e5m2, float8_e4m3fnuz or "
-          "float8_e5m2fnuz")
+          "float8_e5m2fnuz; for a checkpoint also float32, int8, int4, mxfp8, mxfp4 or nvfp4")
       ->required()
       ->type_name("TYPE");
   command.add_flag("--compute", options.compute,
@@ -205,12 +210,14 @@ void add_convert(CLI::App& program, console& out) {
   add_min_elements(command, options.min_elements, "Leave smaller tensors alone (1024)");
   add_graph_options(command, options);
   command
-      .add_option("--narrow", options.narrow, "Compute these nodes in 16 bits, against the rules")
+      .add_option("--narrow", options.narrow,
+                  "Narrow these nodes, or these tensors of a checkpoint, against the rules")
       ->type_name("GLOB")
       ->allow_extra_args(false);
+  self->checkpoint.add_to(command);
   self->files.add_to(command, out);
   self->html.add_to(command);
-  command.callback([self, &out] { self->run(out); });
+  command.callback([self, &out, &command] { self->run(out, command); });
 }
 
 } // namespace fewbits::cli

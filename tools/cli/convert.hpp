@@ -12,6 +12,10 @@ namespace fewbits::cli {
 /// Adds --keep, --keep-op, --convert-io and --freeze-inputs.
 void add_graph_options(CLI::App& command, rewriter::convert_options& options);
 
+/// Prints the sizes, and the worst errors if any were measured.
+void print_converted(console& out, std::vector<const rewriter::weight_report*> converted,
+                     const std::string& to);
+
 void print_conversion(console& out, const rewriter::convert_report& report, dtype to);
 
 } // namespace fewbits::cli

@@ -1,5 +1,6 @@
 // fewbits inspect
 #include "arguments.hpp"
+#include "checkpoints.hpp"
 #include "commands.hpp"
 
 #include <algorithm>
@@ -79,6 +80,11 @@ struct inspect_command {
   void run(console& out) {
     if (!type_names.empty()) options.types.clear();
     for (const std::string& name : type_names) options.types.push_back(parse_type(name));
+    if (is_checkpoint(out.subject)) {
+      options.work = out.watch(threads);
+      const auto print = [&](const auto& weights) { print_weights(out, weights, options.types); };
+      return inspect_checkpoint(out, options, html, scans ? print : weights_printer());
+    }
     rw::model model = rw::load(out.subject);
     const bool has_page = html.start(out.subject, {out.subject}, {&model});
     const rw::model_summary summary = rw::inspect(model);

@@ -17,13 +17,15 @@ namespace rw = fewbits::rewriter;
 
 int run(int argc, char** argv, fewbits::cli::console& out) {
   CLI::App program(
-      "Shrinks ONNX models to 16-bit and 8-bit floats, and says why one will not load.", "fewbits");
+      "Shrinks ONNX models and safetensors checkpoints, and says why one will not load.",
+      "fewbits");
   program.set_version_flag("--version", "fewbits " FEWBITS_VERSION);
   program.footer("Example:\n  fewbits convert model.onnx small.onnx --to fp16");
   program.require_subcommand(0, 1);
   fewbits::cli::add_convert(program, out);
   fewbits::cli::add_inspect(program, out);
   fewbits::cli::add_check(program, out);
+  fewbits::cli::add_export(program, out);
   fewbits::cli::add_edit(program, out);
   fewbits::cli::add_compare(program, out);
   fewbits::cli::add_tune(program, out);

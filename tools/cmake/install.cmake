@@ -17,7 +17,7 @@ install(TARGETS fewbits EXPORT fewbits-targets)
 install(EXPORT fewbits-targets NAMESPACE fewbits:: DESTINATION ${package_folder})
 write_basic_package_version_file(fewbits-config-version.cmake
                                  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
-install(FILES tools/cmake/fewbits-config.cmake tools/cmake/rewriter.cmake
+install(FILES tools/cmake/fewbits-config.cmake tools/cmake/rewriter.cmake tools/cmake/safetensors.cmake
               ${PROJECT_BINARY_DIR}/fewbits-config-version.cmake DESTINATION ${package_folder})
 
 install(DIRECTORY tools/cmake/compiled DESTINATION ${package_folder})

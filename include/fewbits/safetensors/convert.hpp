@@ -1,0 +1,149 @@
+// Converts a checkpoint.
+#pragma once
+
+#include <fewbits/safetensors/checkpoint.hpp>
+#include <fewbits/safetensors/config.hpp>
+#include <fewbits/safetensors/destination.hpp>
+#include <fewbits/safetensors/loaders.hpp>
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::safetensors {
+namespace detail {
+
+inline std::optional<reason> damage_done(const step& next, const target& to) {
+  if (next.loss.count == 0) return std::nullopt;
+  return damage_in(next.loss, next.widened ? scheme::plain(*next.widened) : to.held());
+}
+
+inline void warn_of_unmatched(const contents& model, const convert_options& options,
+                              std::vector<finding>& warnings) {
+  for (const auto& [option, globs] :
+       {std::pair(control::keep, &options.keep), {control::narrow, &options.narrow}}) {
+    for (const std::string& glob : *globs) {
+      const auto is_match = [one = std::vector{glob}](const tensor& next) {
+        return is_named_by(one, next);
+      };
+      if (std::any_of(model.tensors.begin(), model.tensors.end(), is_match)) continue;
+      warnings.push_back(unmatched_glob(option, glob, "tensor"));
+    }
+  }
+}
+
+/// All that a user would not expect of one step.
+inline void warn_of_step(const step& next, const target& to, const damage_list& damaged,
+                         finding_list& found) {
+  const tensor& source = *next.source;
+  if (next.left && damaged.count(&source) != 0) {
+    found.warn(next.left->code.c_str(), source.name, "left wide, because " + next.left->text,
+               text(control::saturation, " would force the conversion."));
+  } else if (const auto damage = damage_done(next, to)) {
+    found.warn(damage->code.c_str(), source.name, "converted, though " + damage->text,
+               text(control::keep, " would prevent that."));
+  } else if (next.loss.infinite != 0 && to.how.policy == saturation::finite) {
+    found.warn("infinity", source.name, "infinities became finite",
+               text(control::keep, " would prevent that."));
+  }
+  if (next.left && next.left->code == "experts" && source.shape[1] > 1) {
+    found.warn(
+        "experts", source.name, text("left wide, because ", next.left->text),
+        "Most of the model stays wide. Use its publisher's quantised version, if there is one.");
+  }
+  if (!next.is_converted || to.is_wide()) return;
+  if (source.source.scaled || source.source.type->bits == 8) {
+    found.warn("requantized", source.name,
+               text("quantised already, to ", source.type, ", so the errors add up"),
+               "Convert the original model instead, if you have it.");
+  }
+  if (to.layout == layout::compressed_tensors)
+    note_format_traps(source.name, to.how.format, to.own_type, found);
+}
+
+inline weight_report report_of(step& next, const target& to) {
+  const tensor& source = *next.source;
+  const weight_format own = source.format.value_or(weight_format{});
+  weight_report report;
+  report.name = source.name;
+  report.from = own.scheme.element;
+  report.shape = source.shape;
+  report.bytes_before = source.bytes;
+  report.bytes_after = next.bytes_after;
+  report.left = std::move(next.left);
+  if (report.left && next.widened)
+    report.left->text += text("; it is now ", name_of(*next.widened));
+  if (next.loss.count != 0) report.loss = next.loss;
+  if (next.is_converted) report.format = to.how.format;
+  if (source.source.scaled) report.was = own;
+  return report;
+}
+
+/// Carries out a plan, unless that damages a tensor: then this adds to `damaged` and returns false.
+inline bool try_plan(const contents& model, std::vector<step>& steps, const target& to,
+                     const destination& place, const convert_options& options, damage_list& damaged,
+                     convert_report& report) {
+  const auto is_good = [&] {
+    const std::size_t known = damaged.size();
+    for (const step& next : steps) {
+      auto damage = next.is_converted && !options.saturation ? damage_done(next, to) : std::nullopt;
+      if (damage) damaged.emplace(next.source, std::move(*damage));
+    }
+    return damaged.size() == known;
+  };
+  shard_writer shards(model, steps, to);
+  report.output_bytes = 0;
+  for (const shard_writer::file& next : shards.files()) report.output_bytes += next.size;
+  if (options.dry_run) {
+    shards.fill({}, options.work);
+    return is_good();
+  }
+  const document config = model.config.is_null()
+                              ? document()
+                              : converted_config(model, steps, to, options.dynamic_activations);
+  return place.write(shards, config, options.work, is_good);
+}
+
+} // namespace detail
+
+/// Writes a lone file as a lone file, and a folder or an index as a folder that loads as it is.
+/// `output` may be where the model came from, and appears whole or not at all. The input is read
+/// once, or twice if a tensor turns out to need leaving. Throws `error`.
+inline convert_report convert(const checkpoint& source, const std::filesystem::path& output,
+                              const convert_options& options = {}) {
+  using namespace detail;
+  const contents& model = source.contents();
+  throw_errors(model.faults);
+  const target to = choose_target(model, options);
+  convert_report report;
+  report.layout = to.layout;
+  report.format = to.how.format;
+  report.input_bytes = model.weight_bytes();
+  const destination place(model, output, report);
+
+  const planner decide(model, to, options);
+  damage_list damaged;
+  std::vector<step> steps = decide.plan(damaged);
+  while (!try_plan(model, steps, to, place, options, damaged, report)) steps = decide.plan(damaged);
+
+  finding_list found;
+  report.weights.reserve(steps.size());
+  for (step& next : steps) {
+    warn_of_step(next, to, damaged, found);
+    if (next.is_converted || next.left) report.weights.push_back(report_of(next, to));
+  }
+  found.append_to(report.warnings);
+  warn_of_unmatched(model, options, report.warnings);
+  if (to.needs_config() && !model.is_folder) {
+    report.warnings.push_back(
+        {severity::warning, "no-config",
+         text("loaders read the ", layout_name(to.layout), " layout only with a config"),
+         "Convert the model's folder to get one."});
+  }
+  return report;
+}
+
+} // namespace fewbits::safetensors

@@ -1,0 +1,183 @@
+// The layouts that are written: which formats each takes, and the tensors that it makes of a
+// matrix.
+#pragma once
+
+#include <fewbits/safetensors/roles.hpp>
+#include <fewbits/weights/encoder.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fewbits::safetensors::detail {
+
+/// What a conversion gives the weights.
+struct target {
+  safetensors::layout layout;
+  encoder_settings how;
+  dtype own_type; ///< For the weights that stay wide but were not.
+
+  [[nodiscard]] const scheme& held() const { return how.format.scheme; }
+
+  /// Whether it is for all the floats, and not only for the weights of linear layers.
+  [[nodiscard]] bool is_wide() const { return held().bits > 8; }
+
+  [[nodiscard]] bool needs_config() const {
+    return layout == layout::compressed_tensors || layout == layout::deepseek;
+  }
+};
+
+/// Whether some loader takes a format in a layout.
+inline bool takes(layout which, const weight_format& format) {
+  const scheme& held = format.scheme;
+  const bool is_e4m3 = held == scheme::scaled(dtype::float8_e4m3fn);
+  switch (which) {
+  case layout::compressed_tensors:
+    return (is_e4m3 && format.scale != scaling::block) || held == scheme::int8() ||
+           held == scheme::int4() || held == scheme::mxfp8() || held == scheme::mxfp4() ||
+           held == scheme::nvfp4();
+  case layout::deepseek: return is_e4m3 && format.scale == scaling::tile;
+  case layout::comfyui:
+    return (is_e4m3 || held == scheme::scaled(dtype::float8_e5m2)) &&
+           format.scale == scaling::tensor;
+  default: return !has_scales(held) && find_type(held.element) != nullptr;
+  }
+}
+
+[[noreturn]] inline void fail_pairing(layout which, const weight_format& format) {
+  std::string others;
+  for (const auto& [name, other] : layout_names) {
+    if (takes(other, format))
+      others += text(others.empty() ? "" : " or ", control::layout, " ", name);
+  }
+  fail("usage",
+       text("no loader takes ", describe(format), " in the ", layout_name(which), " layout"),
+       others.empty() ? text("Try float8_e4m3fn with ", control::scale,
+                             " channel, mxfp8 for blocks, or ", control::scale, " none.")
+                      : text("Use ", others, "."));
+}
+
+inline layout choose_layout(const contents& model, const convert_options& options) {
+  if (options.layout != layout::automatic) return options.layout;
+  const weight_format format = matrix_format(options.to, options.scale, options.block_size);
+  if (!has_scales(format.scheme)) return layout::plain;
+  if (model.is_folder) return layout::compressed_tensors;
+  const bool is_float8 = takes(layout::comfyui, {format.scheme, scaling::tensor});
+  fail("usage", "a lone file has no config to say what its scales mean",
+       text("Name the model's folder, or add ", control::layout,
+            is_float8 ? " comfyui, plain or " : " ", "compressed-tensors."));
+}
+
+/// Throws a usage error for what no loader takes.
+inline target choose_target(const contents& model, const convert_options& options) {
+  const layout which = choose_layout(model, options);
+  scaling scale = options.scale;
+  if (scale == scaling::automatic && options.to == scheme::scaled(options.to.element) &&
+      is_float8_type(options.to.element)) {
+    if (which == layout::plain) scale = scaling::none;
+    if (which == layout::deepseek) scale = scaling::tile;
+    if (which == layout::comfyui) scale = scaling::tensor;
+  }
+  const weight_format format = matrix_format(options.to, scale, options.block_size);
+  if (!takes(which, format)) fail_pairing(which, format);
+
+  const dtype own = own_type(model);
+  // A loader casts compressed-tensors' scales to the model's type, so they had better have it.
+  const bool is_compressed = which == layout::compressed_tensors;
+  const target chosen{which,
+                      {format, rule_for(format, options.rule), options.saturation,
+                       is_compressed ? own : dtype::float32, format.scheme.is_integer},
+                      own};
+  if (options.dynamic_activations &&
+      !(chosen.needs_config() && format.scheme == scheme::scaled(dtype::float8_e4m3fn))) {
+    fail("usage",
+         text(control::dynamic_activations, " is for float8_e4m3fn weights, with a config"),
+         "Leave it out, or use that type in the compressed-tensors or deepseek layout.");
+  }
+  if (which == layout::comfyui && model.is_folder) {
+    fail("usage", "ComfyUI loads a lone file, and this is a folder",
+         text("Name a .safetensors file, or use ", control::layout, " compressed-tensors."));
+  }
+  if (chosen.needs_config() && model.is_folder && model.config.is_null()) {
+    fail("data-missing",
+         "the folder has no config.json, where a loader learns what the scales mean",
+         "Put the model's config.json in it.", model.folder().string());
+  }
+  const auto conv1d = std::find_if(model.tensors.begin(), model.tensors.end(), is_conv1d);
+  if (is_compressed && conv1d != model.tensors.end()) {
+    fail("conv1d",
+         text("tensor ", quote(conv1d->name),
+              " is of GPT-2's Conv1D, which compressed-tensors loads wrongly"),
+         text("Use float8_e4m3fn with ", control::layout, " deepseek, or a 16-bit type."));
+  }
+  return chosen;
+}
+
+/// One tensor that is written.
+struct part {
+  enum class kind { elements, scales, tensor_scale, constant };
+
+  kind holds;
+  std::string name;
+  const stored_type* type;
+  integers shape;
+  std::string bytes{}; ///< Of a constant.
+
+  [[nodiscard]] std::uint64_t size() const { return element_count(shape) * type->bits / 8; }
+};
+
+template <class T>
+std::string bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+/// The tensors that hold a module's weight, with scales.
+inline std::vector<part> parts_of(std::string_view module, std::int64_t rows, std::int64_t columns,
+                                  const target& to) {
+  using kind = part::kind;
+  const scheme& held = to.held();
+  const auto named = [module](const char* ending) { return text(module, ".", ending); };
+  const stored_type* const byte = find_type("U8");
+  std::vector<part> parts;
+  if (held.is_integer) {
+    parts.push_back({kind::elements,
+                     named("weight_packed"),
+                     find_type("I32"),
+                     {rows, columns * held.bits / 32}});
+    parts.push_back({kind::constant,
+                     named("weight_shape"),
+                     find_type("I64"),
+                     {2},
+                     bytes_of(rows) + bytes_of(columns)});
+  } else if (held.bits == 4) {
+    parts.push_back({kind::elements, named("weight_packed"), byte, {rows, columns / 2}});
+  } else {
+    parts.push_back({kind::elements, named("weight"), find_type(held.element), {rows, columns}});
+  }
+
+  const tiling tiles = tiles_of(to.how.format, std::size_t(rows), std::size_t(columns));
+  part scales{kind::scales,
+              named(to.layout == layout::deepseek ? "weight_scale_inv" : "weight_scale"),
+              find_type(to.how.scale_type),
+              {std::int64_t(scales_down(tiles)), std::int64_t(scales_across(tiles))}};
+  if (to.how.format.scale == scaling::tensor)
+    scales.shape.resize(to.layout == layout::comfyui ? 0 : 1);
+  if (held.scales == scale_format::mx) scales.type = byte; // loaders misread F8_E8M0
+  if (held.scales == scale_format::nvfp4) {
+    scales.type = find_type(dtype::float8_e4m3fn);
+    parts.push_back({kind::tensor_scale, named("weight_global_scale"), find_type("F32"), {1}});
+  }
+  parts.push_back(std::move(scales));
+
+  if (to.layout == layout::comfyui) {
+    const std::string marker = text(R"({"format": ")", held.name, R"("})");
+    parts.push_back(
+        {kind::constant, named("comfy_quant"), byte, {std::int64_t(marker.size())}, marker});
+  }
+  return parts;
+}
+
+} // namespace fewbits::safetensors::detail

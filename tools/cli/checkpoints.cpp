@@ -1,0 +1,224 @@
+#include "checkpoints.hpp"
+
+#include "convert.hpp"
+
+#include <fewbits/safetensors.hpp>
+#include <fewbits/safetensors/reports.hpp>
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::cli {
+namespace {
+
+using rw::detail::text;
+
+void refuse_flags(const CLI::App& command, std::initializer_list<const char*> flags,
+                  const char* why) {
+  for (const char* flag : flags) {
+    if (command.count(flag) != 0) throw CLI::ValidationError(flag, why);
+  }
+}
+
+std::vector<std::string> paths_of(const st::checkpoint& model) {
+  std::vector<std::string> paths;
+  for (const auto& file : model.contents().origin.files) paths.push_back(file->path().string());
+  return paths;
+}
+
+/// A name with * for each number, so that one row can stand for the same tensor of every layer.
+std::string without_numbers(const std::string& name) {
+  std::string pattern;
+  for (const std::string_view component : st::detail::components_of(name)) {
+    pattern += text(st::detail::is_number(component) ? "*" : component, ".");
+  }
+  return pattern.erase(pattern.size() - 1);
+}
+
+/// Rows that start with a tensor's name. Those that differ only in its numbers become one.
+class folded_rows {
+public:
+  void add(std::vector<std::string> row) {
+    std::vector<std::string> key = row;
+    key[0] = without_numbers(key[0]);
+    const auto [entry, is_new] = places_.try_emplace(key, rows_.size());
+    if (is_new) rows_.emplace_back(std::move(row), 0);
+    auto& [shown, count] = rows_[entry->second];
+    if (++count == 2) shown = std::move(key);
+  }
+
+  void print(console& out) const {
+    constexpr std::size_t most = 60;
+    table shown;
+    for (std::size_t at = 0; at < std::min(rows_.size(), most); ++at) {
+      std::vector<std::string>& row = shown.emplace_back(rows_[at].first);
+      row.insert(row.begin() + 1, rows_[at].second > 1 ? text("x ", rows_[at].second) : "");
+    }
+    out.rows(shown);
+    if (rows_.size() > most)
+      out.line(text("  and ", rows_.size() - most, " more rows; --json lists all"));
+  }
+
+private:
+  std::map<std::vector<std::string>, std::size_t> places_;
+  std::vector<std::pair<std::vector<std::string>, std::size_t>> rows_;
+};
+
+void print_conversion(console& out, const st::convert_report& report) {
+  std::vector<const rw::weight_report*> converted;
+  folded_rows left;
+  std::uint64_t left_bytes = 0;
+  for (const rw::weight_report& weight : report.weights) {
+    if (weight.left) {
+      left.add({weight.name, weight.left->text});
+      left_bytes += weight.bytes_after;
+    } else {
+      converted.push_back(&weight);
+    }
+  }
+  print_converted(out, converted, rw::detail::describe(report.format));
+  if (converted.size() != report.weights.size()) {
+    out.line(text("Left ", counted(report.weights.size() - converted.size(), "tensor"), " (",
+                  size_text(left_bytes), "):"));
+    left.print(out);
+  }
+  if (!report.not_copied.empty()) {
+    out.line("Did not copy the weights in other forms: " + list_text(report.not_copied));
+  }
+}
+
+void print_checkpoint(console& out, const st::checkpoint& model) {
+  const st::detail::contents& read = model.contents();
+  out.line(text(out.subject, ": ", size_text(read.weight_bytes()), " in ",
+                counted(read.shards.size(), "file"), ", ", read.layout, " layout"));
+  table types;
+  for (const auto& [name, total] : st::detail::types_in(model)) {
+    types.push_back({name, counted(total.tensors, "tensor"), counted(total.elements, "element"),
+                     size_text(total.bytes)});
+  }
+  out.line("Types");
+  out.rows(types);
+  folded_rows tensors;
+  for (const st::tensor& next : model.tensors()) {
+    tensors.add({next.name, list_text(next.shape),
+                 next.format ? rw::detail::describe(*next.format) : next.type});
+  }
+  out.line("Tensors");
+  tensors.print(out);
+}
+
+} // namespace
+
+bool is_checkpoint(const std::string& path) { return st::detail::is_checkpoint(path); }
+
+scheme parse_scheme(const std::string& word) {
+  if (const auto named = rw::detail::scheme_named(CLI::detail::to_lower(word))) return *named;
+  throw CLI::ValidationError("--to", word + " is not one of " + rw::detail::scheme_names());
+}
+
+void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule) {
+  add_choice(command, "--scale-rule", rule,
+             std::map<std::string, scale_rule>{{"standard", scale_rule::standard},
+                                               {"no_clipping", scale_rule::no_clipping},
+                                               {"least_error", scale_rule::least_error}},
+             "How scales are chosen (standard for float8, else least_error)");
+}
+
+void checkpoint_conversion::add_to(CLI::App& command) {
+  const auto& names = st::detail::layout_names;
+  add_choice(command, "--layout", options.layout,
+             std::map<std::string, st::layout>(names.begin(), names.end()),
+             "Whose names a checkpoint's scales get (compressed-tensors for a folder)");
+  add_choice(command, "--activations", options.dynamic_activations,
+             std::map<std::string, bool>{{"dynamic", true}},
+             "Have a checkpoint's loader round activations to float8 too");
+  add_scale_rule(command, options.rule);
+}
+
+dtype checkpoint_conversion::onnx_type(const CLI::App& command) const {
+  constexpr const char* why = "this is for safetensors checkpoints, and not yet for ONNX models";
+  refuse_flags(command, {"--layout", "--activations", "--scale-rule"}, why);
+  const scheme to = parse_scheme(type);
+  if (rw::detail::type_named(CLI::detail::to_lower(type))) return to.element;
+  throw CLI::ValidationError(text("--to ", to.name), why);
+}
+
+void checkpoint_conversion::run(console& out, const CLI::App& command,
+                                const rw::convert_options& shared, const file_arguments& files,
+                                report_argument& html) {
+  refuse_flags(
+      command,
+      {"--compute", "--form", "--keep-op", "--convert-io", "--freeze-inputs", "--external-data"},
+      "this is for ONNX models; a checkpoint has no graph");
+  options.to = parse_scheme(type);
+  options.scale = shared.scale;
+  options.block_size = shared.block_size;
+  options.saturation = shared.saturation;
+  if (command.count("--min-elements") != 0) options.min_elements = shared.min_elements;
+  options.keep = shared.keep;
+  options.narrow = shared.narrow;
+  options.dry_run = files.save.dry_run;
+
+  const st::checkpoint model(out.subject);
+  std::vector<std::string> paths = paths_of(model);
+  paths.push_back(files.output);
+  const bool has_page = html.start(text(out.subject, " converted to ", options.to.name), paths, {});
+  options.work = out.watch(files.threads);
+  const st::convert_report report = st::convert(model, files.output, options);
+
+  json result{{"input", out.subject}, {"output", files.output}};
+  if (out.as_json) result.update(st::detail::conversion_json(report, options));
+  if (out.as_text()) {
+    print_conversion(out, report);
+    out.line(text(
+        options.dry_run ? "Would write " : "Wrote ", files.output, ", in the ",
+        st::detail::layout_name(report.layout), " layout: ", size_text(report.input_bytes), " -> ",
+        size_text(report.output_bytes),
+        formatted(" (%.1f%%)", 100 * double(report.output_bytes) / double(report.input_bytes))));
+  }
+  if (has_page) {
+    rw::add_sizes(html.page, report.input_bytes, report.output_bytes);
+    rw::add_findings(html.page, report.warnings);
+    st::detail::add_conversion(html.page, report);
+    html.finish(out);
+  }
+  out.finish(report.warnings, std::move(result));
+}
+
+void inspect_checkpoint(console& out, const rw::scan_options& options, report_argument& html,
+                        const weights_printer& print_weights) {
+  const st::checkpoint model(out.subject);
+  const bool has_page = html.start(out.subject, paths_of(model), {});
+  const std::vector<rw::finding> findings = st::detail::findings_in(model.contents());
+  json result{{"model", out.subject}};
+  if (out.as_json) result.update(st::detail::summary_json(model));
+  if (out.as_text()) print_checkpoint(out, model);
+  std::vector<rw::weight_summary> weights;
+  if ((print_weights || has_page) && model.contents().faults.empty())
+    weights = st::scan_weights(model, options);
+  if (print_weights && out.as_json) result["weights"] = json_of(weights);
+  if (print_weights && out.as_text()) print_weights(weights);
+  if (has_page) {
+    rw::add_findings(html.page, findings);
+    st::detail::add_summary(html.page, model);
+    rw::add_weights(html.page, weights, options);
+    html.finish(out);
+  }
+  out.finish(findings, std::move(result));
+}
+
+void check_checkpoint(console& out, const CLI::App& command) {
+  refuse_flags(command, {"--target"},
+               "this is for ONNX models; a checkpoint is held to its layout's loaders");
+  const std::vector<rw::finding> findings = st::check(out.subject);
+  out.finish(findings, {{"model", out.subject}});
+  if (!out.as_text()) return;
+  out.line(rw::has_errors(findings)
+               ? out.subject + ": will not load, or will give wrong results"
+               : text(out.subject, ": OK (", counted(findings.size(), "warning"), ")"));
+}
+
+} // namespace fewbits::cli

@@ -1,0 +1,47 @@
+// `fewbits convert`, `inspect` and `check`, for a checkpoint.
+#pragma once
+
+#include "arguments.hpp"
+
+#include <fewbits/safetensors/options.hpp>
+
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fewbits::cli {
+
+namespace st = safetensors;
+
+[[nodiscard]] bool is_checkpoint(const std::string& path);
+
+/// Any TYPE, by its name or its short name.
+scheme parse_scheme(const std::string& word);
+
+void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule);
+
+/// What `convert` takes besides the options that a checkpoint shares with an ONNX model.
+struct checkpoint_conversion {
+  std::string type;
+  st::convert_options options;
+
+  void add_to(CLI::App& command);
+
+  /// The type for an ONNX model. Fails if what was asked for needs a checkpoint.
+  [[nodiscard]] dtype onnx_type(const CLI::App& command) const;
+
+  void run(console& out, const CLI::App& command, const rw::convert_options& shared,
+           const file_arguments& files, report_argument& html);
+};
+
+using weights_printer = std::function<void(const std::vector<rw::weight_summary>&)>;
+
+/// With `print_weights`, the weights are scanned and shown.
+void inspect_checkpoint(console& out, const rw::scan_options& options, report_argument& html,
+                        const weights_printer& print_weights);
+
+void check_checkpoint(console& out, const CLI::App& command);
+
+} // namespace fewbits::cli

@@ -1,0 +1,97 @@
+// fewbits export
+#include "checkpoints.hpp"
+#include "commands.hpp"
+
+#include <fewbits/onnx/interface/export.hpp>
+#include <fewbits/safetensors.hpp>
+#include <fewbits/weights/export.hpp>
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace fewbits::cli {
+namespace {
+
+void print_export(console& out, const rw::detail::export_report& report) {
+  table rows{{"name", "shape", "size", "relative RMS error"}};
+  for (std::size_t at = 0; at < report.weights.size(); ++at) {
+    const rw::weight_report& weight = report.weights[at];
+    const double error = rw::relative_error(weight.loss.value_or(conversion_loss{}));
+    rows.push_back({report.symbols[at], list_text(weight.shape), size_text(weight.bytes_after),
+                    weight.left ? "none: " + weight.left->text : formatted("%.3g%%", 100 * error)});
+  }
+  out.rows(rows);
+}
+
+struct export_command {
+  std::string output;
+  rw::detail::export_options options;
+  unsigned threads = 0;
+
+  void run(console& out) {
+    using namespace rw::detail;
+    // A model is never replaced by its header.
+    if (is_checkpoint(output) ||
+        is_listed(fs::path(output).extension().string(), ".onnx .data .json") ||
+        (is_taken(output) && real_path(output) == real_path(out.subject))) {
+      throw CLI::ValidationError("OUT", output + " is a model's file; name a header");
+    }
+    const named_weights weights = is_checkpoint(out.subject)
+                                      ? st::detail::weights_of(st::checkpoint(out.subject))
+                                      : weights_of(rw::load(out.subject));
+    options.work = out.watch(threads);
+    const export_report report = export_header(weights, output, options);
+    if (out.as_text()) {
+      print_export(out, report);
+      out.line(text("Wrote ", output, ": ", size_text(report.data_bytes),
+                    " of constants in namespace ", options.name_space));
+    }
+    auto [converted, left] = json_of(report.weights);
+    out.finish(report.warnings, {{"input", out.subject},
+                                 {"output", output},
+                                 {"data_bytes", report.data_bytes},
+                                 {"symbols", symbols_json(report)},
+                                 {"converted", std::move(converted)},
+                                 {"left", std::move(left)}});
+  }
+
+  static json symbols_json(const rw::detail::export_report& report) {
+    json list = json::array();
+    for (std::size_t at = 0; at < report.weights.size(); ++at) {
+      list.push_back({{"name", report.weights[at].name}, {"symbol", report.symbols[at]}});
+    }
+    return list;
+  }
+};
+
+} // namespace
+
+void add_export(CLI::App& program, console& out) {
+  CLI::App& command = add_command(program, out, "export", "Write a model's weights as a C++ header",
+                                  "model.onnx weights.hpp --to int4 --namespace digits");
+  const auto self = std::make_shared<export_command>();
+  rw::detail::export_options& options = self->options;
+  command.add_option("MODEL", out.subject, "An ONNX model or a checkpoint")
+      ->required()
+      ->type_name("");
+  command.add_option("OUT", self->output, "The header to write")->required()->type_name("");
+  command
+      .add_option_function<std::string>(
+          "--to", [&options](const std::string& word) { options.to = parse_scheme(word); },
+          "The matrices' type, as for convert (their own)")
+      ->type_name("TYPE");
+  add_scale(command, options.scale, options.block_size);
+  add_scale_rule(command, options.rule);
+  command.add_option("--keep", options.keep, "Leave the tensors of this name in their own type")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  command.add_option("--namespace", options.name_space, "The header's namespace (model)")
+      ->type_name("NAME");
+  add_threads(command, self->threads);
+  command.callback([self, &out] { self->run(out); });
+}
+
+} // namespace fewbits::cli
