@@ -20,3 +20,10 @@ if(TARGET fewbits::onnx)
   target_compile_options(edit_model PRIVATE -O0)
   fewbits_strict_warnings(edit_model)
 endif()
+
+# tests/safetensors/test_decoder.py runs this one.
+if(TARGET fewbits::safetensors)
+  add_executable(decoder decoder/main.cpp)
+  target_link_libraries(decoder PRIVATE fewbits::safetensors)
+  fewbits_strict_warnings(decoder)
+endif()

@@ -26,6 +26,7 @@ dependencies:
   - ml_dtypes
   - pytest
   - huggingface_hub
+  - safetensors
   - tokenizers
   # Linters
   - clang-format=22

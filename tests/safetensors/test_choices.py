@@ -1,0 +1,279 @@
+"""What is left wide, what is refused, and what is warned of."""
+
+import json
+import re
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from checkpoints import (
+    BF16,
+    ROOT,
+    UP,
+    assert_same,
+    codes,
+    config_of,
+    convert,
+    dequantize,
+    fewbits,
+    llama,
+    load,
+    normal,
+    reasons,
+    report,
+    save_file,
+    save_folder,
+)
+
+
+def is_ignored(module, folder="out"):
+    entries = config_of(folder)["quantization_config"]["ignore"]
+    return any(re.match(e[3:], module) if e.startswith("re:") else e == module for e in entries)
+
+
+def test_what_stays_wide_is_where_the_loader_looks():
+    tensors, config = llama(experts=2, tied=True)
+    others = {
+        "model.layers.0.mlp.shared_expert_gate": "router",
+        "model.layers.0.self_attn.q_norm": "norm",
+        "model.layers.0.self_attn.relative_attention_bias": "embedding",
+        "vision_tower.layers.0.self_attn.q_proj": "tower",
+        "pooler.dense": "outside",
+    }
+    tensors |= {f"{module}.weight": normal(32, 32) for module in others}
+    tensors["model.layers.0.odd.weight"] = normal(32, 48)
+    others |= {"model.layers.0.odd": "shape", "model.layers.1.mlp.gate": "router"}
+    others |= {"model.embed_tokens": "embedding", "model.norm": "one-dimensional"}
+    result = convert(save_folder(tensors, config), "out", "--to=mxfp4")
+    assert {module: reasons(result)[f"{module}.weight"] for module in others} == others
+    found = load("out")
+    assert_same({n: found[n] for n in reasons(result)}, {n: tensors[n] for n in reasons(result)})
+
+    assert {"lm_head", *others} <= set(config_of("out")["quantization_config"]["ignore"])
+    for prefix in ("", "model.language_model."):
+        assert is_ignored(f"{prefix}lm_head") and is_ignored(f"{prefix}pooler.dense")
+        assert not any(
+            is_ignored(prefix + e["name"].removesuffix(".weight")) for e in result["converted"]
+        )
+    convert("in", "deepseek", "--to=fp8 --layout=deepseek")
+    assert {"lm_head", *others} <= set(
+        config_of("deepseek")["quantization_config"]["modules_to_not_convert"]
+    )
+
+
+def test_keep_and_narrow():
+    save_folder(*llama(experts=2))
+    flags = "--keep=*.0.self_attn.k_proj --keep=*.1.mlp.experts.0.up_proj.weight --keep=nothing"
+    result = convert("in", "out", f"--to=fp8 --narrow=lm_head --narrow=*embed* {flags}")
+    fused = [f"0.self_attn.{p}_proj" for p in "qv"] + [
+        "1.mlp.experts.0.gate_proj",
+        "1.mlp.experts.0.down_proj",
+    ]
+    fused += [f"1.mlp.experts.1.{p}_proj" for p in ("gate", "up", "down")]
+    assert {n for n, why in reasons(result).items() if why == "fused"} == {
+        f"model.layers.{n}.weight" for n in fused
+    }
+    assert "lm_head.weight_scale" in load("out") and not is_ignored("lm_head")
+    assert reasons(result)["model.embed_tokens.weight"] == "embedding"
+    assert codes(result) == ["unmatched"]
+
+
+def test_fused_projections_share_a_scale_across_shards():
+    tensors, config = llama()
+    convert(save_folder(tensors, config, shards=4), "out", "--to=nvfp4")
+    found = load("out")
+    for family in (
+        ["self_attn.q", "self_attn.k", "self_attn.v"],
+        ["mlp.gate", "mlp.up"],
+        ["mlp.down"],
+    ):
+        names = [f"model.layers.1.{part}_proj.weight" for part in family]
+        largest = max(float(np.abs(tensors[name]).max()) for name in names)
+        (scale,) = {found[f"{name}_global_scale"].item() for name in names}
+        assert scale == pytest.approx(2688 / largest, rel=1e-6)
+
+
+@pytest.mark.parametrize("scheme", ["fp8", "nvfp4", "int4"])
+def test_stacked_experts_give_what_separate_ones_do(scheme):
+    tensors, config = llama(experts=3)
+    convert(save_folder(tensors, config), "separate", f"--to={scheme}")
+    for experts in ("model.layers.0.mlp.experts", "model.layers.1.mlp.experts"):
+        gate, up, down = (
+            np.stack([tensors.pop(f"{experts}.{e}.{part}_proj.weight") for e in range(3)])
+            for part in ("gate", "up", "down")
+        )
+        tensors |= {f"{experts}.gate_up_proj": np.hstack([gate, up]), f"{experts}.down_proj": down}
+    convert(save_folder(tensors, config, "stacked"), "out", f"--to={scheme}")
+    assert_same(load("out"), load("separate"))
+
+    turned = {name: t.swapaxes(1, 2) if t.ndim == 3 else t for name, t in tensors.items()}
+    assert codes(convert(save_folder(turned, config, "turned"), "out", f"--to={scheme}")) == [
+        "experts"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "value", "code"),
+    [
+        ("--to=fp16", 1e6, "overflow"),
+        ("--to=int4", np.nan, "not-finite"),
+        ("--to=nvfp4", np.inf, "not-finite"),
+        ("--to=fp8", -np.inf, "infinity"),
+    ],
+)
+def test_a_tensor_that_would_be_damaged_is_left(flags, value, code):
+    tensors, config = llama()
+    tensors[UP][3, 4] = value
+    result = convert(save_folder(tensors, config), "out", flags)
+    assert codes(result) == [reasons(result)[UP]] == [code]
+    assert load("out")[UP].tobytes() == tensors[UP].tobytes()
+    assert codes(report("check", "out")) == []
+    forced = convert("in", "out", flags, "--saturation=finite")
+    assert codes(forced) == [code] and UP not in reasons(forced)
+    assert sorted(path.name for path in Path().iterdir()) == ["in", "out"]
+
+
+@pytest.mark.parametrize("scheme", ["fp8", "int8", "int4", "nvfp4", "mxfp4"])
+def test_zeros_and_tiny_rows_stay_finite(scheme):
+    weight = normal(64, 64, dtype="f2")
+    weight[0], weight[1] = 0, 6e-8
+    save_folder({UP: weight, "model.layers.0.zero.weight": np.zeros((8, 64), "f2")}, {})
+    assert not convert("in", "out", f"--to={scheme}")["left"]
+    found = dequantize(load("out"))
+    assert np.all(np.abs(found[UP][:2]) < 1e-6) and not found["model.layers.0.zero.weight"].any()
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "advice"),
+    [
+        ("in", "--to=nvfp4 --layout=deepseek", "--layout compressed-tensors"),
+        ("in", "--to=int8 --layout=plain", "--layout compressed-tensors"),
+        ("in", "--to=bf16 --layout=deepseek", "--layout plain"),
+        ("in", "--to=float8_e5m2", "float8_e4m3fn"),
+        ("in", "--to=float8_e5m2 --scale=tensor", "--layout comfyui"),
+        ("in", "--to=fp8 --scale=block:32", "mxfp8"),
+        ("in", "--to=fp8 --layout=comfyui", ".safetensors file"),
+        ("in", "--to=mxfp4 --scale=channel", "Leave out --scale"),
+        ("in", "--to=int4 --scale=tensor", "block:32"),
+        ("in", "--to=int4 --scale=block:0", "block:32"),
+        ("in", "--to=int4 --activations=dynamic", "Leave it out"),
+        ("in", "--to=fp8 --scale=tile --scale-rule=least_error", "--scale channel"),
+        ("in", "--to=fp16 --compute", "--help"),
+        ("in/model.safetensors", "--to=fp8", "--layout comfyui"),
+        (ROOT / "examples/digits/digits.onnx", "--to=int4", "--help"),
+        (ROOT / "examples/digits/digits.onnx", "--to=fp8 --layout=deepseek", "--help"),
+        (ROOT / "examples/digits/digits.onnx", "--to=fp8 --scale=tile", "block:32"),
+    ],
+)
+def test_a_pairing_that_no_loader_takes(source, flags, advice):
+    save_folder(*llama())
+    assert advice in convert(source, "out", flags, status=2)["findings"][0]["advice"]
+    assert not Path("out").exists()
+
+
+def test_tiles_that_fit_nowhere_and_gpt2_are_refused():
+    save_folder(*llama(width=192))
+    assert codes(convert("in", "out", "--to=fp8 --layout=deepseek", status=1)) == ["nothing-fits"]
+    save_folder({"h.0.attn.c_attn.weight": normal(128, 384)}, {}, "gpt2")
+    assert codes(convert("gpt2", "out", "--to=fp8", status=1)) == ["conv1d"]
+    assert codes(convert("gpt2", "out", "--to=fp8 --layout=deepseek")) == []
+
+
+@pytest.mark.parametrize(
+    ("model", "flags"),
+    [
+        ({"experts": 2}, "--to=nvfp4"),
+        ({"experts": 2}, "--to=fp8 --scale=tile"),
+        ({"experts": 2}, "--to=mxfp8"),
+        ({"dtype": "f2"}, "--to=nvfp4"),
+    ],
+)
+def test_what_transformers_gets_wrong_is_warned_of(model, flags):
+    result = convert(save_folder(*llama(**model)), "out", flags)
+    assert codes(result) == codes(report("check", "out")) == ["loader"]
+    assert "'model.layers.0.mlp." in result["findings"][0]["message"]
+
+
+SCALE = f"{UP}_scale"
+TRAPS = {
+    "head": ("fp8", {"ignore": ["re:.*norm"]}, dict, "not-ignored", 1),
+    "wide layer": (
+        "fp8",
+        {},
+        lambda t: {"model.layers.0.more.weight": normal(8, 8)},
+        "not-ignored",
+        0,
+    ),
+    "flat scales": ("fp8", {}, lambda t: {SCALE: t[SCALE].ravel()}, "scale-shape", 1),
+    "wide scales": ("fp8", {}, lambda t: {SCALE: t[SCALE].astype("f4")}, "scale-type", 0),
+    "typed exponents": (
+        "mxfp4",
+        {},
+        lambda t: {SCALE: t[SCALE].view(ml_dtypes.float8_e8m0fnu)},
+        "scale-type",
+        1,
+    ),
+    "unequal scales": ("nvfp4", {}, lambda t: {f"{UP}_global_scale": np.float32([5])}, "fused", 0),
+    "embedding": (
+        "fp8",
+        {},
+        lambda t: {"wte.weight": t[UP], "wte.weight_scale": t[SCALE]},
+        "narrow-embedding",
+        1,
+    ),
+}
+
+
+@pytest.mark.parametrize("trap", TRAPS)
+def test_check_names_what_would_load_and_be_wrong(trap):
+    scheme, settings, change, code, status = TRAPS[trap]
+    convert(save_folder(*llama(tied=True)), "good", f"--to={scheme}")
+    tensors, config = load("good"), config_of("good")
+    config["quantization_config"] |= settings
+    save_folder(tensors | change(tensors), config, "bad")
+    assert codes(report("check", "bad", status=status)) == [code]
+
+
+def test_inspect():
+    tensors, config = llama()
+    convert(save_folder(tensors, config, shards=2), "out", "--to=nvfp4")
+    result = report("inspect", "out/model.safetensors.index.json")
+    assert (result["layout"], len(result["shards"])) == ("compressed-tensors", 2)
+    assert {e["name"]: tuple(e["shape"]) for e in result["tensors"]} == {
+        n: t.shape for n, t in tensors.items()
+    }
+    assert sum(t["bytes"] for t in result["types"].values()) == sum(
+        t.nbytes for t in load("out").values()
+    )
+    assert re.search(
+        r"layers\.\*\.mlp\.up_proj\.weight +x 2 +\[256, 128\] +nvfp4",
+        fewbits("inspect", "out").stdout,
+    )
+
+    (scanned,) = (w for w in report("inspect", "in", "--weights")["weights"] if w["name"] == UP)
+    assert scanned["highest"] == tensors[UP].max()
+    assert scanned["effects"]["float8_e4m3fn"]["relative_error"] == pytest.approx(0.026, rel=0.05)
+
+
+def test_names_stay_text():
+    name = '<script>\x1b[2J"\\é.0.(a.weight'
+    save_folder({name: normal(8, 32), "b.0.(c.weight": normal(8, 8, dtype=BF16)}, {}, shards=2)
+    for command in (["convert", "in", "out", "--to=mxfp4"], ["inspect", "out"]):
+        assert "\x1b" not in fewbits(*command, "--report=page.html").stdout
+        page = Path("page.html").read_text()
+        assert page.count("<script>") == 1 and "&#60;script&#62;" in page
+    assert (
+        f"{name}_packed"
+        in json.loads(Path("out/model.safetensors.index.json").read_text())["weight_map"]
+    )
+    assert is_ignored("model.b.0.(c")
+    assert codes(
+        convert(
+            save_file({"a": normal(2)}),
+            "x.safetensors",
+            "--to=fp16",
+            "--report=in.safetensors",
+            status=2,
+        )
+    ) == ["usage"]
