@@ -1,5 +1,6 @@
 // fewbits check
 #include "arguments.hpp"
+#include "checkpoints.hpp"
 #include "commands.hpp"
 
 #include <algorithm>
@@ -75,7 +76,10 @@ void add_check(CLI::App& program, console& out) {
       .add_option("--target", *target,
                   "Whose rules apply, besides those of ONNX; cuda is ONNX Runtime on a GPU")
       ->type_name(target_form);
-  command.callback([target, &out] { run_check(out, *target); });
+  command.callback([target, &out, &command] {
+    if (is_checkpoint(out.subject)) return check_checkpoint(out, command);
+    run_check(out, *target);
+  });
 }
 
 } // namespace fewbits::cli
