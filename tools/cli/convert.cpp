@@ -212,7 +212,8 @@ void add_convert(CLI::App& program, console& out) {
   add_min_elements(command, options.min_elements, "Leave smaller tensors alone (1024)");
   add_graph_options(command, options);
   add_list(command, "--narrow", "GLOB",
-           "Narrow these nodes, or these tensors of a checkpoint, against the rules", options.narrow);
+           "Narrow these nodes, or these tensors of a checkpoint, against the rules",
+           options.narrow);
   self->checkpoint.add_to(command);
   self->files.add_to(command, out);
   self->html.add_to(command);

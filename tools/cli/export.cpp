@@ -85,9 +85,8 @@ void add_export(CLI::App& program, console& out) {
       ->type_name("TYPE");
   add_scale(command, options.scale, options.block_size);
   add_scale_rule(command, options.rule);
-  command.add_option("--keep", options.keep, "Leave the tensors of this name in their own type")
-      ->type_name("GLOB")
-      ->allow_extra_args(false);
+  add_list(command, "--keep", "GLOB", "Leave the tensors of this name in their own type",
+           options.keep);
   command.add_option("--namespace", options.name_space, "The header's namespace (model)")
       ->type_name("NAME");
   add_threads(command, self->threads);

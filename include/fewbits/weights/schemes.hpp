@@ -14,26 +14,22 @@
 
 namespace fewbits::rewriter::detail {
 
-inline constexpr std::array<scheme, 6> further_schemes{scheme::plain(dtype::float32),
-                                                       scheme::int8(),
-                                                       scheme::int4(),
-                                                       scheme::mxfp8(),
-                                                       scheme::mxfp4(),
-                                                       scheme::nvfp4()};
+inline constexpr std::array<scheme, 5> further_schemes{
+    scheme::int8(), scheme::int4(), scheme::mxfp8(), scheme::mxfp4(), scheme::nvfp4()};
 
 /// The scheme that a word in lower case stands for. A float8 type has scales.
 inline std::optional<scheme> scheme_named(std::string_view word) {
   for (const scheme& known : further_schemes) {
     if (word == known.name) return known;
   }
-  const std::optional<dtype> type = word == "fp32" ? dtype::float32 : type_named(word);
+  const std::optional<dtype> type = type_named(word);
   if (!type) return std::nullopt;
   return is_float8_type(*type) ? scheme::scaled(*type) : scheme::plain(*type);
 }
 
 /// All that `scheme_named` takes, as a list for people.
 inline std::string scheme_names() {
-  std::string list = type_names() + ", fp32";
+  std::string list = type_names();
   for (const scheme& known : further_schemes) list += text(", ", known.name);
   return list;
 }
