@@ -121,6 +121,7 @@ def test_find_package_with_the_onnx_component(tmp_path, prefix):
     assert build_and_run(tmp_path) == "38"
 
 
+@pytest.mark.long
 def test_the_compiled_rewriter_is_built_once_by_its_user(tmp_path, prefix):
     getting = "find_package(fewbits REQUIRED COMPONENTS onnx_compiled)"
     configure = cmake_project(tmp_path, getting, "onnx_compiled", ONNX_PROGRAM)
@@ -171,7 +172,7 @@ def test_a_meson_wrap(tmp_path, version, repository):
 @pytest.mark.long
 def test_meson_builds_and_runs_the_number_tests(tmp_path):
     run("meson", "setup", tmp_path, ROOT, "-Dtests=enabled", "-Dxsimd=enabled")
-    assert "Ok: 3" in " ".join(run("meson", "test", "-C", tmp_path).split())
+    assert "Ok: 4" in " ".join(run("meson", "test", "-C", tmp_path).split())
 
 
 def test_the_packaged_command_loads_nothing_from_the_checkout_or_its_environment(tmp_path, prefix):

@@ -6,14 +6,14 @@ using namespace test;
 namespace {
 
 using own_format = basic_float<float_format<6, 5, 40, encoding::fnuz>>;
-using kinds = std::tuple<kind<float16, void>, kind<float8_e4m3fn, float>, kind<std::int8_t, float>,
-                         kind<int4_tag, float, true>,
-                         kind<float4_e2m1fn, float8_e8m0fnu, true, mx_block_size>,
+using kinds = std::tuple<kind<std::int8_t, float>, kind<int4_tag, float, true>,
                          kind<float4_e2m1fn, float8_e4m3fn, true, nvfp4_block_size>
-#ifndef FEWBITS_TEST_FEW_KINDS // The others differ from these only in how an element is read.
+#ifndef FEWBITS_TEST_FEW_KINDS // The others differ from these in how an element or a scale is read.
                          ,
-                         kind<float, void>, kind<bfloat16, void>, kind<own_format, void>,
-                         kind<float8_e4m3fn, float8_e8m0fnu, false, mx_block_size>
+                         kind<float, void>, kind<float16, void>, kind<bfloat16, void>,
+                         kind<own_format, void>, kind<float8_e4m3fn, float>,
+                         kind<float8_e4m3fn, float8_e8m0fnu, false, mx_block_size>,
+                         kind<float4_e2m1fn, float8_e8m0fnu, true, mx_block_size>
 #endif
                          >;
 

@@ -7,6 +7,17 @@ target_link_libraries(fewbits_cli PRIVATE fewbits::onnx_compiled fewbits::safete
                                           nlohmann_json::nlohmann_json)
 fewbits_strict_warnings(fewbits_cli)
 
+# CLI11's definitions are compiled once. They would take two fifths of each subcommand's time.
+find_path(FEWBITS_CLI11_DEFINITIONS App_inl.hpp PATH_SUFFIXES CLI/impl include/CLI/impl)
+if(FEWBITS_CLI11_DEFINITIONS)
+  file(GLOB definitions ${FEWBITS_CLI11_DEFINITIONS}/*_inl.hpp)
+  list(TRANSFORM definitions REPLACE ".*/(.*)" "#include <CLI/impl/\\1>\n")
+  string(JOIN "" definitions ${definitions})
+  file(CONFIGURE OUTPUT cli11.cpp CONTENT "${definitions}")
+  target_sources(fewbits_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/cli11.cpp)
+  target_compile_definitions(fewbits_cli PRIVATE CLI11_COMPILE)
+endif()
+
 # These two use the same kernels, which are then compiled once.
 target_sources(fewbits_cli PRIVATE checkpoints.cpp export.cpp)
 set_source_files_properties(checkpoints.cpp export.cpp PROPERTIES UNITY_GROUP checkpoints)
