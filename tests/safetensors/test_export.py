@@ -36,7 +36,7 @@ template <class View> void show(const View& w) {
 template <class T, std::size_t N> void show(const T (&values)[N]) {
   for (const float value : values) std::printf("%%.9g ", double(value));
 }
-int main() { %s return 0; }
+void show_all() { %s }
 """
 
 
@@ -52,7 +52,8 @@ def shown(symbols):
     assert not re.search(rb"\.(data|bss)\._Z", Path("main.o").read_bytes()), (
         "it is not all in flash"
     )
-    subprocess.run([CXX, "-no-pie", "main.o"], check=True)
+    Path("start.cpp").write_text("void show_all(); int main() { show_all(); }")
+    subprocess.run([CXX, "-no-pie", "start.cpp", "main.o"], check=True)
     lines = subprocess.check_output("./a.out", text=True).splitlines()
     return [np.float32(line.split()) for line in lines]
 

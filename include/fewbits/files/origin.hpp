@@ -60,14 +60,15 @@ inline bool is_relative_location(const std::string& location) {
 }
 
 /// Whether a file is a blob of the Hugging Face cache that has `folder` among its snapshots. Blobs
-/// lie beside the snapshots or, if models share them, beside the models. Both paths are canonical.
+/// are MODEL/blobs/HASH or, if models share them, blobs/PREFIX/HASH. Both paths are canonical.
 inline bool is_cached_blob(const fs::path& path, fs::path folder) {
   while (folder.has_relative_path() && folder.filename() != "snapshots") {
     folder = folder.parent_path();
   }
   const fs::path model = folder.parent_path();
+  const fs::path holder = path.parent_path();
   return folder.has_relative_path() &&
-         (is_within(path, model / "blobs") || is_within(path, model.parent_path() / "blobs"));
+         (holder == model / "blobs" || holder.parent_path() == model.parent_path() / "blobs");
 }
 
 inline bool is_lfs_pointer(const input_file& file) {
