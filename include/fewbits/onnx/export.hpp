@@ -2,9 +2,9 @@
 #pragma once
 
 #include <fewbits/onnx/check/graph_rules.hpp>
+#include <fewbits/onnx/graph/channels.hpp>
 #include <fewbits/onnx/graph/constants.hpp>
 #include <fewbits/onnx/interface/export.hpp>
-#include <fewbits/onnx/storage/channels.hpp>
 #include <fewbits/support/linkage.hpp>
 
 #include <optional>

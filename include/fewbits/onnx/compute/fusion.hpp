@@ -1,36 +1,94 @@
-// Steers ONNX Runtime's optimiser clear of a rewrite that would make the model invalid.
+// Steers ONNX Runtime's optimiser clear of a rewrite that would make the model invalid or wrong.
+//
+// It fuses a normalisation that is spelt out into one node, and takes in a Cast at either place:
+//
+//     Cast -> [ReduceMean -> Sub ->] Pow -> ReduceMean -> Add -> Sqrt -> Div -> Cast -> Mul
+//
+// The node's data and gain then differ in type, for which there is mostly no kernel. A Sum of one
+// term hides the Cast, where an Identity would be removed first.
 #pragma once
 
+#include <fewbits/onnx/compute/idioms.hpp>
 #include <fewbits/onnx/compute/types.hpp>
 
-#include <algorithm>
 #include <cstddef>
 
 namespace fewbits::rewriter::detail::compute {
 
-/// From opset 17, ONNX Runtime fuses a spelt-out layer normalisation together with the Cast before
-/// it. That makes a LayerNormalization whose data and gain differ in type, which it then refuses to
-/// load. A Sum of one term hides the Cast, where an Identity would be removed first.
-inline void prevent_invalid_fusion(graph_index& index, std::size_t first_new_node) {
-  constexpr int first_with_the_operator = 17;
-  if (index.main().opset() < first_with_the_operator) return;
-  for (graph_node* cast : index.nodes()) {
-    if (!cast->is(op::Cast) || cast->id < first_new_node) continue;
-    graph_value* const data = cast->output(0);
-    const auto takes_mean_off = [data](const use& reader) {
-      const graph_node* mean = reader.node->is(op::Sub) ? reader.node->input(1)->producer : nullptr;
-      return mean != nullptr && mean->is(op::ReduceMean) && mean->input(0) == data;
-    };
-    const auto centres = [&](const use& reader) {
-      return reader.node->is(op::ReduceMean) || takes_mean_off(reader);
-    };
-    if (std::any_of(data->uses.begin(), data->uses.end(), takes_mean_off) &&
-        std::all_of(data->uses.begin(), data->uses.end(), centres)) {
-      builder build(index, *cast->scope, data->name);
-      graph_value* const hidden = build.detach_output(*cast, 0, "cast");
-      hidden->type = data->type;
-      build.emit_as(data, "Sum", {hidden});
+/// The `x` of Sub(x, ReduceMean(x)), or null for any other node.
+inline graph_value* centred_by(const graph_node& node) {
+  const graph_node* mean = node.is(op::Sub) ? maker_of(node.input(1), op::ReduceMean) : nullptr;
+  return mean != nullptr && mean->input(0) == node.input(0) ? node.input(0) : nullptr;
+}
+
+inline bool divides_by_deviation(const graph_node& node) {
+  const graph_node* root = node.is(op::Div) ? maker_of(node.input(1), op::Sqrt) : nullptr;
+  return root != nullptr && maker_of(root->input(0), op::Add) != nullptr;
+}
+
+/// The `x` of Div(x, deviation), or of Mul(x, Div(1, deviation)), which the runtime makes that of.
+/// Null for any other node.
+inline graph_value* normalised_by(const graph_node& node) {
+  if (divides_by_deviation(node)) return node.input(0);
+  for (std::size_t slot = 0; node.is(op::Mul) && slot < 2; ++slot) {
+    const graph_node* const inverse = maker_of(node.input(slot), op::Div);
+    if (inverse != nullptr && divides_by_deviation(*inverse) &&
+        original_of(inverse->input(0))->is_stored()) {
+      return node.input(1 - slot);
     }
+  }
+  return nullptr;
+}
+
+/// The operands that `pick` gives, and what they come from once the runtime has inlined the
+/// functions and removed the nodes that do nothing.
+inline value_set data_of(graph_index& index, const border_crossings& borders,
+                         graph_value* (*pick)(const graph_node&)) {
+  value_set found;
+  for (const graph_node* node : index.nodes()) found.add(pick(*node));
+  found.close([&](const graph_value& value) {
+    const graph_node* const maker = value.producer;
+    if (value.scope->function != nullptr || (maker != nullptr && maker->callee != nullptr)) {
+      borders.backward(value, [&found](graph_value* other) { found.add(other); });
+    }
+    if (maker != nullptr && maker->is(op::Cast, op::CastLike, op::Dropout, op::Identity) &&
+        maker->input(0)->element_type() == value.element_type()) {
+      found.add(maker->input(0));
+    }
+  });
+  return found;
+}
+
+/// Keeps a normalisation from being fused at all, once its Div has been narrowed. The runtime would
+/// replace an epsilon that is not float32 with 1e-5, and on a CPU may fail on the Casts of its own.
+inline void prevent_fusion_in_16_bits(graph_index& index, graph_node& node) {
+  if (!divides_by_deviation(node)) return;
+  graph_value* const deviation = node.input(1);
+  graph_value* const hidden = builder(index, *node.scope, deviation->name).emit("Sum", {deviation});
+  hidden->type = deviation->type;
+  graph_index::set_input(node, 1, hidden);
+}
+
+/// Hides each Cast, among the nodes from `first_new_node` on, that would be fused.
+inline void prevent_invalid_fusion(graph_index& index, std::size_t first_new_node) {
+  constexpr int first_with_layer_normalization = 17;
+  const border_crossings borders(index);
+  const value_set centred = data_of(index, borders, centred_by);
+  const value_set divided = data_of(index, borders, normalised_by);
+  for (graph_node* cast : index.nodes()) {
+    if (!cast->is(op::Cast) || cast->id < first_new_node || cast->input(0)->is_stored()) continue;
+    graph_value* const data = cast->output(0);
+    // The runtime's own operators, unlike the standard one, take float16 data with a wider gain.
+    const bool has_kernel =
+        cast->input(0)->element_type() == onnx::TensorProto::FLOAT16 && holds_float32(data) &&
+        (!centred.has(data) || index.main().opset() < first_with_layer_normalization);
+    const bool leads = (centred.has(data) || divided.has(data)) && !has_kernel;
+    const graph_node* const before = original_of(cast->input(0))->producer;
+    if (!leads && (before == nullptr || normalised_by(*before) == nullptr)) continue;
+    builder build(index, *cast->scope, data->name);
+    graph_value* const hidden = build.detach_output(*cast, 0, "cast");
+    hidden->type = data->type;
+    build.emit_as(data, "Sum", {hidden});
   }
 }
 
