@@ -39,7 +39,7 @@ def main() -> None:
     jobs: dict[Path, list[str]] = {}
     for folder in ("tools", "tests", "bench", "examples"):
         for source in sorted((ROOT / folder).rglob("*.cpp")):
-            # The bare-metal program includes a header that the command writes.
+            # The bare-metal program includes a header that the command writes, so a test reads it.
             if source.parent.name == "released" or source.match("bare_metal/main.cpp"):
                 continue
             if source in units:

@@ -95,3 +95,10 @@ def test_the_bare_metal_classifier_agrees_with_onnx_runtime(tmp_path):
     )
     np.testing.assert_array_equal(answers, expected)
     assert np.mean(answers == test_set["labels"][:20]) >= 0.9
+
+
+def test_clang_tidy_finds_nothing_in_the_bare_metal_program(tmp_path):
+    model = ROOT / "examples/digits/digits.onnx"
+    run(COMMAND, "export", model, tmp_path / "digits.hpp", "--to", "fp8", "--namespace", "digits")
+    flags = ["-std=c++17", INCLUDE, "-isystem", tmp_path]
+    run("clang-tidy", "--quiet", BOARD / "main.cpp", "--", *flags)
