@@ -1,11 +1,14 @@
-# The loaders and the peer, for `tools/dev test torch` and `tools/dev bench checkpoints`.
+# The loaders, the exporter and the peers, for the tests and benchmarks on pretrained models.
 channels:
   - conda-forge
 dependencies:
   - python=3.11
   - pytorch=2.13=cpu*
   - ml_dtypes
+  - onnx=1.22
+  - onnxruntime=1.26=*cpu
   - pytest
   - pip
   - pip:
       - llmcompressor==0.15.0 # with transformers 5.21 and compressed-tensors 0.20
+      - onnx-ir # for ONNX Runtime's quantiser
