@@ -15,6 +15,8 @@ STORAGE = {
     "fp8": 0.3,
     "fp8 --scale=block:4": 0.3,
     "fp8 --form=dequantize --scale=tensor": 0.3,
+    "int8": 0.1,
+    "int4 --form=dequantize": 0.6,
     "fp16 --convert-io --external-data=single": 0.02,
 }
 

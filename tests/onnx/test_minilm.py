@@ -50,7 +50,13 @@ def lowest_cosine(tokens, path, feeds):
 
 @pytest.mark.parametrize(
     ("to", "most", "cosine"),
-    [("float16", 0.52, 0.9999), ("bfloat16", 0.52, 0.999), ("float8_e4m3fn", 0.28, 0.99)],
+    [
+        ("float16", 0.52, 0.9999),
+        ("bfloat16", 0.52, 0.999),
+        ("float8_e4m3fn", 0.28, 0.99),
+        ("int8", 0.29, 0.999),
+        ("int4", 0.23, 0.9),
+    ],
 )
 def test_it_shrinks_and_keeps_its_embeddings(minilm, to, most, cosine):
     path, feeds = minilm

@@ -46,3 +46,22 @@ def test_weights_are_narrowed_and_outputs_stay_within_the_types_error(tricky, na
         for got, want in zip(run("out.onnx", feeds, optimise), expected, strict=True):
             error = 2 * epsilon(to) * np.abs(want).max(initial=0)
             np.testing.assert_allclose(got, want, rtol=0, atol=error + quantisation_step)
+
+
+@pytest.mark.parametrize("form", ["cast", "dequantize"])
+@pytest.mark.parametrize(("to", "share"), [("int8", 0.03), ("int4", 0.25)])
+@pytest.mark.parametrize("name", NAMES)
+def test_weights_become_integers_and_outputs_stay_close(tricky, name, to, share, form):
+    original = tricky / name / "model.onnx"
+    feeds = dict(np.load(tricky / name / "inputs.npz"))
+    result = convert(original, to, f"--form={form}")
+
+    assert any(2 * entry["bytes_after"] <= entry["bytes_before"] for entry in result["converted"])
+    if passes_checker(original):
+        check_fully()
+    assert interface("out.onnx") == interface(original)
+    expected = run(original, feeds)
+    for optimise in (True, False):
+        for got, want in zip(run("out.onnx", feeds, optimise), expected, strict=True):
+            assert got.shape == want.shape
+            assert np.linalg.norm(got - want) <= share * np.linalg.norm(want)

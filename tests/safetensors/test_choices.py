@@ -161,7 +161,7 @@ def test_zeros_and_tiny_rows_stay_finite(scheme):
         ("in", "--to=fp8 --scale=tile --scale-rule=least_error", "--scale channel"),
         ("in", "--to=fp16 --compute", "--help"),
         ("in/model.safetensors", "--to=fp8", "--layout comfyui"),
-        (ROOT / "examples/digits/digits.onnx", "--to=int4", "--help"),
+        (ROOT / "examples/digits/digits.onnx", "--to=mxfp4", "int4"),
         (ROOT / "examples/digits/digits.onnx", "--to=fp8 --layout=deepseek", "--help"),
         (ROOT / "examples/digits/digits.onnx", "--to=fp8 --scale=tile", "block:32"),
     ],

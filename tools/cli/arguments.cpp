@@ -89,8 +89,8 @@ void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size)
     block_size = parse_number("--scale", name.substr(block.size()));
   };
   command
-      .add_option_function<std::string>("--scale", choose,
-                                        "What shares a scale (channel for float8, else none)")
+      .add_option_function<std::string>(
+          "--scale", choose, "What shares a scale (channel for float8, block:32 for integers)")
       ->type_name("none|tensor|channel|tile|block:N");
 }
 

@@ -138,12 +138,12 @@ void checkpoint_conversion::add_to(CLI::App& command) {
   add_scale_rule(command, options.rule);
 }
 
-dtype checkpoint_conversion::onnx_type(const CLI::App& command) const {
-  constexpr const char* why = "this is for safetensors checkpoints, and not yet for ONNX models";
-  refuse_flags(command, {"--layout", "--activations", "--scale-rule"}, why);
-  const scheme to = parse_scheme(type);
-  if (rw::detail::type_named(CLI::detail::to_lower(type))) return to.element;
-  throw CLI::ValidationError(text("--to ", to.name), why);
+void checkpoint_conversion::choose_for_onnx(const CLI::App& command,
+                                            rw::convert_options& onnx) const {
+  constexpr const char* why = "this is for safetensors checkpoints, and not for ONNX models";
+  refuse_flags(command, {"--layout", "--activations"}, why);
+  rw::detail::set_target(onnx, parse_scheme(type));
+  onnx.rule = options.rule;
 }
 
 void checkpoint_conversion::run(console& out, const CLI::App& command,

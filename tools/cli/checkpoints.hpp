@@ -29,8 +29,8 @@ struct checkpoint_conversion {
 
   void add_to(CLI::App& command);
 
-  /// The type for an ONNX model. Fails if what was asked for needs a checkpoint.
-  [[nodiscard]] dtype onnx_type(const CLI::App& command) const;
+  /// Passes on the type and the rule. Fails if what was asked for needs a checkpoint.
+  void choose_for_onnx(const CLI::App& command, rw::convert_options& onnx) const;
 
   void run(console& out, const CLI::App& command, const rw::convert_options& shared,
            const file_arguments& files, report_argument& html);

@@ -5,6 +5,8 @@
 #include "checkpoints.hpp"
 #include "commands.hpp"
 
+#include <fewbits/weights/schemes.hpp>
+
 #include <algorithm>
 #include <cstddef>
 #include <map>
@@ -16,10 +18,15 @@
 namespace fewbits::cli {
 namespace {
 
+using rw::detail::target_of;
 using weight_list = std::vector<const rw::weight_report*>;
 
 double error_of(const rw::weight_report* weight) {
   return rw::relative_error(weight->loss.value_or(conversion_loss{}));
+}
+
+std::string first_and_more(const std::string& first, std::size_t count) {
+  return first + (count > 1 ? " and " + std::to_string(count - 1) + " more" : "");
 }
 
 /// Small tensors come in hundreds, so only the first few are named.
@@ -41,6 +48,29 @@ void print_left(console& out, const weight_list& left) {
   out.rows(others);
   if (shown < small.size()) {
     out.line("  and " + std::to_string(small.size() - shown) + " more as small; --json lists them");
+  }
+}
+
+/// A row for each format of integers, and for whether they save memory too.
+void print_integers(console& out, const weight_list& converted) {
+  std::map<std::pair<bool, std::string>, weight_list> groups;
+  for (const rw::weight_report* weight : converted) {
+    if (!weight->stays_narrow || !weight->format) continue;
+    groups[{!*weight->stays_narrow, rw::detail::describe(*weight->format)}].push_back(weight);
+  }
+  if (groups.empty()) return;
+  table rows{{"Stored as", "at run time", "size", "tensors"}};
+  for (const auto& [kind, weights] : groups) {
+    std::uint64_t bytes = 0;
+    for (const rw::weight_report* weight : weights) bytes += weight->bytes_after;
+    rows.push_back({kind.second, kind.first ? "widened" : "narrow", size_text(bytes),
+                    first_and_more(weights.front()->name, weights.size())});
+  }
+  out.line("");
+  out.rows(rows);
+  for (const rw::weight_report* weight : converted) {
+    if (weight->same_as)
+      out.line("Stored " + *weight->same_as + " once: " + weight->name + " has the same values.");
   }
 }
 
@@ -71,8 +101,7 @@ void print_nodes(console& out, const std::vector<rw::node_report>& nodes, dtype 
                                  "; --json lists them all:"));
   table rows;
   for (const auto& [first, count] : groups) {
-    rows.push_back({first->name + (count > 1 ? " and " + std::to_string(count - 1) + " more" : ""),
-                    first->left.value_or(rw::reason{}).text});
+    rows.push_back({first_and_more(first->name, count), first->left.value_or(rw::reason{}).text});
   }
   out.rows(rows);
 }
@@ -106,12 +135,15 @@ void print_converted(console& out, weight_list converted, const std::string& to)
   out.rows(worst);
 }
 
-void print_conversion(console& out, const rw::convert_report& report, dtype to) {
+void print_conversion(console& out, const rw::convert_report& report,
+                      const rw::convert_options& options) {
+  const dtype to = options.to;
   weight_list converted;
   weight_list left;
   for (const rw::weight_report& weight : report.weights)
     (weight.left ? left : converted).push_back(&weight);
-  print_converted(out, converted, name_of(to));
+  print_converted(out, converted, target_of(options).name);
+  print_integers(out, converted);
   print_left(out, left);
   if (!report.nodes.empty()) print_nodes(out, report.nodes, to);
   if (report.casts != 0) out.line("Added " + counted(report.casts, "Cast") + ".");
@@ -157,19 +189,19 @@ struct convert_command {
 
   void run(console& out, const CLI::App& command) {
     if (is_checkpoint(out.subject)) return checkpoint.run(out, command, options, files, html);
-    options.to = checkpoint.onnx_type(command);
+    checkpoint.choose_for_onnx(command, options);
     rw::validate(options);
     rw::model model = files.load(out);
     options.work = files.save.work;
-    options.find_ranges = html.start(out.subject + " converted to " + name_of(options.to),
+    options.find_ranges = html.start(out.subject + " converted to " + target_of(options).name,
                                      {out.subject, files.output, files.output + ".data"}, {&model});
     const rw::convert_report report = rw::convert(model, options);
     files.saved = rw::save(std::move(model), files.output, files.save);
 
     json result = files.to_json(out);
-    if (out.as_json) result.update(json_of(report, options.to));
+    if (out.as_json) result.update(json_of(report, options));
     if (out.as_text()) {
-      print_conversion(out, report, options.to);
+      print_conversion(out, report, options);
       files.print(out);
     }
     if (html.path) {
@@ -193,8 +225,8 @@ void add_convert(CLI::App& program, console& out) {
   command
       .add_option("--to", self->checkpoint.type,
                   "float16 (fp16), bfloat16 (bf16), float8_e4m3fn (fp8), float8_e5m2, "
-                  "float8_e4m3fnuz, float8_e5m2fnuz or float32 (fp32); for a checkpoint also int8, "
-                  "int4, mxfp8, mxfp4 or nvfp4")
+                  "float8_e4m3fnuz, float8_e5m2fnuz, int8, int4 or float32 (fp32); for a "
+                  "checkpoint also mxfp8, mxfp4 or nvfp4")
       ->required()
       ->type_name("TYPE");
   command.add_flag("--compute", options.compute,
@@ -203,7 +235,8 @@ void add_convert(CLI::App& program, console& out) {
   add_choice(command, "--form", options.form,
              std::map<std::string, rw::weight_form>{{"cast", rw::weight_form::cast},
                                                     {"dequantize", rw::weight_form::dequantize}},
-             "How float8 is widened: cast for ONNX Runtime (default), dequantize for TensorRT");
+             "How float8 and integers are read: cast for ONNX Runtime (default), or dequantize, "
+             "with standard operators only, for TensorRT");
   add_choice(command, "--saturation", options.saturation,
              std::map<std::string, saturation>{{"none", saturation::none},
                                                {"finite", saturation::finite},
@@ -211,8 +244,7 @@ void add_convert(CLI::App& program, console& out) {
              "Convert even the tensors that overflow or underflow, under this policy");
   add_min_elements(command, options.min_elements, "Leave smaller tensors alone (1024)");
   add_graph_options(command, options);
-  add_list(command, "--narrow", "GLOB",
-           "Narrow these nodes, or these tensors of a checkpoint, against the rules",
+  add_list(command, "--narrow", "GLOB", "Narrow these nodes or tensors against the rules",
            options.narrow);
   self->checkpoint.add_to(command);
   self->files.add_to(command, out);

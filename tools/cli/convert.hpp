@@ -16,6 +16,7 @@ void add_graph_options(CLI::App& command, rewriter::convert_options& options);
 void print_converted(console& out, std::vector<const rewriter::weight_report*> converted,
                      const std::string& to);
 
-void print_conversion(console& out, const rewriter::convert_report& report, dtype to);
+void print_conversion(console& out, const rewriter::convert_report& report,
+                      const rewriter::convert_options& options);
 
 } // namespace fewbits::cli

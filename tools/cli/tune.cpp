@@ -86,7 +86,7 @@ struct tune_command {
 
   void print(console& out, const rw::tune_report& report,
              const std::vector<rw::tensor_list>& samples) const {
-    print_conversion(out, report.conversion, options.convert.to);
+    print_conversion(out, report.conversion, options.convert);
     out.line(running.describe(samples));
     out.line("After " + counted(report.attempts, "attempt") +
              formatted(", every output is within rtol %g", options.allowed.rtol) +

@@ -73,6 +73,23 @@ inline payload part_of(const payload& whole, std::uint64_t first, std::uint64_t 
   return {size, read, whole.grain};
 }
 
+/// Bytes that can only be made in whole units, by fill(first unit, count, target). The last unit
+/// may be short.
+template <class Fill>
+payload payload_in_units(std::uint64_t size, std::size_t unit_bytes, std::size_t units_at_once,
+                         Fill fill) {
+  const auto read = [unit_bytes, fill](std::uint64_t offset, std::size_t count, char* target) {
+    if (count == 0) return;
+    const std::size_t skipped = offset % unit_bytes;
+    const std::size_t units = (skipped + count - 1) / unit_bytes + 1;
+    if (count == units * unit_bytes) return fill(offset / unit_bytes, units, target);
+    const scratch<char> whole(units * unit_bytes);
+    fill(offset / unit_bytes, units, whole.data());
+    std::copy_n(whole.data() + skipped, count, target);
+  };
+  return {size, read, std::max<std::size_t>(units_at_once, 1) * unit_bytes};
+}
+
 inline payload payload_of_zeros(std::uint64_t size) {
   return {size,
           [](std::uint64_t, std::size_t count, char* target) { std::fill_n(target, count, 0); }};

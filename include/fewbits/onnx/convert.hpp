@@ -35,12 +35,12 @@ inline convert_report run_passes(model& source, const convert_options& options) 
   if (options.freeze_inputs) freeze_defaults(index);
 
   std::vector<weight> weights;
-  if (options.to == dtype::float32) {
+  if (options.to == dtype::float32 && !makes_integers(options)) {
     compute::convert_to_float32(index, options, keep, report);
   } else if (options.compute) {
     weights = compute::convert_operators(index, options, keep, report);
   } else {
-    weights = convert_storage(index, options, keep);
+    weights = convert_storage(index, options, keep, report.warnings);
     if (!options.convert_io.empty()) {
       raise_versions(index, element(onnx_type(options.to)).cast_opset, options, keep);
       compute::convert_interface(index, options, report);

@@ -99,7 +99,7 @@ inline json json_of(const compare_report& report, const compare_options& options
 
 /// `replay` is the front end's way to spell `report.replay`.
 inline json json_of(const tune_report& report, json replay) {
-  json result = json_of(report.conversion, report.replay.to);
+  json result = json_of(report.conversion, report.replay);
   result.update({{"attempts", report.attempts},
                  {"stopped_early", report.stopped_early},
                  {"replay", std::move(replay)},

@@ -54,6 +54,8 @@ inline std::pair<json, json> json_of(const std::vector<weight_report>& weights) 
                {"bytes_before", weight.bytes_before},
                {"bytes_after", weight.bytes_after}};
     if (weight.format) entry.update(json_of(*weight.format));
+    if (weight.stays_narrow) entry["stays_narrow"] = *weight.stays_narrow;
+    if (weight.same_as) entry["same_as"] = *weight.same_as;
     if (weight.loss) entry.update(json_of(*weight.loss));
     if (weight.left)
       entry.update({{"reason", weight.left->code}, {"explanation", weight.left->text}});
@@ -62,7 +64,7 @@ inline std::pair<json, json> json_of(const std::vector<weight_report>& weights) 
   return {std::move(converted), std::move(left)};
 }
 
-inline json json_of(const convert_report& report, dtype to) {
+inline json json_of(const convert_report& report, const convert_options& options) {
   auto [converted, left] = json_of(report.weights);
   json narrow_nodes = json::array();
   json wide_nodes = json::array();
@@ -74,7 +76,7 @@ inline json json_of(const convert_report& report, dtype to) {
   const auto change = [](version_change number) {
     return json{{"before", number.before}, {"after", number.after}};
   };
-  return {{"to", name_of(to)},
+  return {{"to", target_of(options).name},
           {"opset", change(report.opset)},
           {"ir_version", change(report.ir_version)},
           {"inlined_functions", report.inlined_functions},

@@ -9,7 +9,7 @@ namespace fewbits::rewriter {
 
 /// How far one stage of long work has come.
 struct progress {
-  std::string_view stage; ///< "scaling", "measuring" or "writing".
+  std::string_view stage; ///< "comparing", "scaling", "measuring" or "writing".
   std::uint64_t done_bytes = 0;
   std::uint64_t total_bytes = 0;
 };

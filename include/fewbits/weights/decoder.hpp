@@ -44,12 +44,8 @@ struct stored_matrices {
   bool is_transposed = false; ///< Each matrix stands for its transpose.
 };
 
-/// Rows are counted through the whole stack. The first column is one at which a tile starts.
-struct rectangle {
-  std::size_t first_row, rows, first_column, columns;
-};
-
-/// Writes a rectangle of values as rows that start `stride` bytes apart.
+/// Writes a rectangle of values as rows that start `stride` bytes apart. Rows are counted through
+/// the whole stack, and the first column is one at which a tile starts.
 inline void decode(const stored_matrices& from, const rectangle& part, char* target, dtype to,
                    std::size_t stride) {
   const tiling& tiles = from.tiles;
@@ -124,19 +120,12 @@ inline void decode_rows(const stored_matrices& from, std::size_t first, std::siz
 inline payload decoded_payload(const std::shared_ptr<const stored_matrices>& from, dtype to) {
   const std::size_t row_bytes =
       (from->is_transposed ? from->tiles.rows : from->tiles.columns) * size_of(to);
-  const auto read = [from, to, row_bytes](std::uint64_t offset, std::size_t size, char* target) {
-    if (size == 0) return;
-    const std::size_t skipped = offset % row_bytes;
-    const std::size_t rows = block_count(skipped + size, row_bytes);
-    if (size == rows * row_bytes) return decode_rows(*from, offset / row_bytes, rows, target, to);
-    const scratch<char> whole(rows * row_bytes);
-    decode_rows(*from, offset / row_bytes, rows, whole.data(), to);
-    std::copy_n(whole.data() + skipped, size, target);
-  };
   // Any columns take a read of the whole matrix, so more are done at a time.
   const std::size_t grain = payload::usual_grain * (from->is_transposed ? 6 : 1);
-  return {from->count * from->tiles.element_count() * size_of(to), read,
-          std::max<std::size_t>(grain / row_bytes, 1) * row_bytes};
+  return payload_in_units(from->count * from->tiles.element_count() * size_of(to), row_bytes,
+                          grain / row_bytes, [from, to](auto first, auto rows, char* target) {
+                            decode_rows(*from, first, rows, target, to);
+                          });
 }
 
 } // namespace fewbits::rewriter::detail

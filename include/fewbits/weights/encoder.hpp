@@ -39,13 +39,17 @@ struct encoding_job {
   std::function<void(const conversion_loss&, float tensor_scale)> on_done{};
 };
 
-/// The harm, beyond rounding, that a scheme did.
-inline std::optional<reason> damage_in(const conversion_loss& loss, const scheme& held) {
-  if (loss.nan + loss.infinite == 0 || (!held.is_integer && held.block == 0)) {
-    return damage_in(loss, held.element);
-  }
-  return reason{"not-finite", text(loss.nan + loss.infinite, " of ", loss.count,
-                                   " values are NaN or infinite, which ", held.name, " lacks")};
+/// Rounds scales to their stored type, so that elements are chosen for what a loader will see.
+/// They go away from zero: then none becomes zero, and none makes a value clip.
+inline void store_scales(float* scales, std::size_t count, char* stored, dtype type) {
+  const scratch<float> rounded(count);
+  std::transform(scales, scales + count, rounded.data(), [](float x) { return std::abs(x); });
+  fewbits::convert(rounded.data(), dtype::float32, stored, type, count, saturation::finite,
+                   rounding::upward);
+  fewbits::convert(stored, type, rounded.data(), dtype::float32, count);
+  std::transform(rounded.data(), rounded.data() + count, scales, scales,
+                 [](float size, float sign) { return std::copysign(size, sign); });
+  fewbits::convert(scales, dtype::float32, stored, type, count);
 }
 
 class encoder {
@@ -100,7 +104,7 @@ public:
     if (!spans_rows(how_.format.scale)) return;
     for (float& scale : shared_) scale = scale_for(to(), scale);
     std::string stored(shared_.size() * size_of(how_.scale_type), '\0');
-    store_scales(shared_.data(), shared_.size(), stored.data());
+    store_scales(shared_.data(), shared_.size(), stored.data(), how_.scale_type);
     if (job_.scales) job_.scales(0, stored);
   }
 
@@ -191,19 +195,6 @@ private:
     }
   }
 
-  /// Rounds scales to their stored type, so that elements are chosen for what a loader will see.
-  /// They go away from zero: then none becomes zero, and none makes a value clip.
-  void store_scales(float* scales, std::size_t count, char* stored) const {
-    const scratch<float> rounded(count);
-    std::transform(scales, scales + count, rounded.data(), [](float x) { return std::abs(x); });
-    fewbits::convert(rounded.data(), dtype::float32, stored, how_.scale_type, count,
-                     saturation::finite, rounding::upward);
-    fewbits::convert(stored, how_.scale_type, rounded.data(), dtype::float32, count);
-    std::transform(rounded.data(), rounded.data() + count, scales, scales,
-                   [](float size, float sign) { return std::copysign(size, sign); });
-    fewbits::convert(scales, dtype::float32, stored, how_.scale_type, count);
-  }
-
   void there_and_back(const batch& next) const {
     const auto with_scales = [&](std::size_t at, const grouping& groups, const float* scales) {
       char* const elements = next.elements + to().element_bytes(at);
@@ -232,7 +223,7 @@ private:
     update_max_magnitudes(next.before, dtype::float32, scales.data(), groups);
     fewbits::detail::choose_scales(next.before, scales.data(), groups,
                                    fewbits::detail::grid_of(to()), how_.rule);
-    store_scales(scales.data(), scales.size(), next.scales);
+    store_scales(scales.data(), scales.size(), next.scales, how_.scale_type);
     with_scales(0, groups, scales.data());
   }
 

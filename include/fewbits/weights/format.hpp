@@ -47,15 +47,16 @@ inline weight_format choose_format(const integers& dims, const std::optional<wei
   };
 
   constexpr std::uint64_t fewest_per_scale = 8;
-  const scheme scaled = scheme::scaled(options.to);
+  const scheme scaled = makes_integers(options) ? scheme::int8() : scheme::scaled(options.to);
   const scaling wanted = scaling_of(options);
   if (wanted == scaling::block &&
       length_of(axes.summed) >= std::min(options.block_size, fewest_per_scale)) {
     return {scaled, scaling::block, static_cast<std::size_t>(axes.summed), options.block_size};
   }
   const std::uint64_t channels = length_of(axes.channel);
+  // Integers have too little range for a quiet channel to share a loud one's scale.
   if (wanted != scaling::tensor && channels > 1 &&
-      element_count(dims) / channels >= fewest_per_scale) {
+      (scaled.is_integer || element_count(dims) / channels >= fewest_per_scale)) {
     return {scaled, scaling::channel, static_cast<std::size_t>(axes.channel)};
   }
   return {scaled, scaling::tensor};

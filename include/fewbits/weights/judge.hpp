@@ -26,7 +26,8 @@ inline std::optional<reason> not_worthwhile(const std::vector<std::int64_t>& sha
     const std::uint64_t fewest = std::max<std::uint64_t>(options.min_elements, 1);
     return reason{"small", text("it has fewer than ", fewest, " elements")};
   }
-  if (is_float8_type(options.to) && scaling_of(options) != scaling::none && shape.size() < 2) {
+  const bool is_scaled_float8 = is_float8_type(options.to) && scaling_of(options) != scaling::none;
+  if (makes_integers(options) ? !is_matrix(shape) : is_scaled_float8 && shape.size() < 2) {
     return reason{"one-dimensional", "it is 1-D, and such weights are few and sensitive"};
   }
   return std::nullopt;
@@ -53,6 +54,15 @@ inline std::optional<reason> damage_in(const conversion_loss& loss, dtype to) {
   return std::nullopt;
 }
 
+/// The harm, beyond rounding, that a scheme did.
+inline std::optional<reason> damage_in(const conversion_loss& loss, const scheme& held) {
+  if (loss.nan + loss.infinite == 0 || (!held.is_integer && held.block == 0)) {
+    return damage_in(loss, held.element);
+  }
+  return reason{"not-finite", text(loss.nan + loss.infinite, " of ", loss.count,
+                                   " values are NaN or infinite, which ", held.name, " lacks")};
+}
+
 /// Whether a weight's infinities become finite, because the user chose a policy that clamps them.
 inline bool clamps_infinity(const conversion_loss& loss, const convert_options& options) {
   return loss.infinite != 0 && options.saturation == saturation::finite;
@@ -62,7 +72,7 @@ inline bool clamps_infinity(const conversion_loss& loss, const convert_options& 
 inline void warn_of_damage(convert_report& report, const convert_options& options) {
   for (const weight_report& weight : report.weights) {
     if (weight.left || !weight.loss) continue;
-    auto damage = damage_in(*weight.loss, options.to);
+    auto damage = damage_in(*weight.loss, target_of(options));
     if (!damage && clamps_infinity(*weight.loss, options)) {
       damage = {"infinity", "its infinities became finite"};
     }

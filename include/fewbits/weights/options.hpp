@@ -2,12 +2,14 @@
 #pragma once
 
 #include <fewbits/bulk/dtype.hpp>
+#include <fewbits/scaled/scheme.hpp>
 #include <fewbits/support/error.hpp>
 #include <fewbits/support/work.hpp>
 #include <fewbits/types/cast.hpp>
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -33,8 +35,10 @@ enum class scaling {
 
 /// The operators that widen a weight again.
 enum class weight_form {
-  cast,       ///< Cast, and Mul for the scales. ONNX Runtime folds them when it loads the model.
-  dequantize, ///< DequantizeLinear, as TensorRT wants it. For float8 only.
+  /// Cast, and Mul for the scales, which ONNX Runtime folds when it loads the model. Matrices of
+  /// integers go straight to operators of its own.
+  cast,
+  dequantize, ///< DequantizeLinear, as TensorRT wants it. For float8 and integers.
 };
 
 /// How to convert a model.
@@ -52,7 +56,8 @@ struct convert_options {
   std::uint64_t min_elements = 1024;   ///< Smaller weights are not worth a Cast.
   std::vector<std::string> keep{};     ///< Globs for the tensors and nodes to leave as they are.
   std::vector<std::string> keep_ops{}; ///< Operator types to leave as they are.
-  /// Globs for the nodes that `compute` is to narrow though its rules advise against it.
+  /// Globs for the nodes that `compute` is to narrow though its rules advise against it, or for the
+  /// embeddings and heads that are to have 4 bits too.
   std::vector<std::string> narrow{};
   /// Globs for the floating-point inputs and outputs that become `to`. Not for float8.
   std::vector<std::string> convert_io{};
@@ -60,6 +65,10 @@ struct convert_options {
   bool freeze_inputs = false;
   bool find_ranges = false; ///< Reads the weights once more, for `weight_report::range`.
   work_options work{};
+  /// 8 or 4 stores the weights as integers, in place of `to`. They go in blocks of 32, unless
+  /// `scale` or the `dequantize` form asks otherwise.
+  int integer_bits = 0;
+  std::optional<scale_rule> rule{}; ///< For blocks of integers. Unset, it is `least_error`.
 };
 
 /// What `scan_weights` is to try.
@@ -78,9 +87,55 @@ constexpr bool can_compute_in(dtype type) {
   return type == dtype::float16 || type == dtype::bfloat16;
 }
 
+inline bool makes_integers(const convert_options& options) { return options.integer_bits != 0; }
+
+/// What was asked for, whatever the scales.
+inline scheme target_of(const convert_options& options) {
+  if (!makes_integers(options)) return scheme::plain(options.to);
+  return options.integer_bits == 4 ? scheme::int4() : scheme::int8();
+}
+
+/// For weights that are widened again in the graph.
 inline scaling scaling_of(const convert_options& options) {
+  if (makes_integers(options)) return scaling::channel;
   if (options.scale != scaling::automatic) return options.scale;
   return is_float8_type(options.to) ? scaling::channel : scaling::none;
+}
+
+constexpr std::size_t smallest_integer_block = 16;
+
+inline void validate_for_integers(const convert_options& options) {
+  const char* const name = target_of(options).name;
+  if (options.integer_bits != 8 && options.integer_bits != 4) {
+    fail("usage", text("there are no integers of ", options.integer_bits, " bits"),
+         "Choose 8 or 4.");
+  }
+  if (options.compute || !options.convert_io.empty()) {
+    fail("usage", text(control::compute, " and ", control::convert_io, " need 16 bits or more"),
+         text("Convert to float16 with them first, and then to ", name, "."));
+  }
+  if (options.saturation) {
+    fail("usage", text(name, " always saturates, and has no infinity"),
+         text("Leave out ", control::saturation, "."));
+  }
+  if (options.integer_bits == 8 && !options.narrow.empty()) {
+    fail("usage", text(control::narrow, " gives 4 bits to embeddings and heads"),
+         "Leave it out, or choose int4.");
+  }
+  const std::uint64_t block = options.block_size;
+  if (options.scale == scaling::block) {
+    // ONNX Runtime refuses most other sizes, and up to 1.26 gives garbage for 512 with no error.
+    if (block >= smallest_integer_block && block <= 256 && (block & (block - 1)) == 0) return;
+    fail("usage", text("ONNX Runtime cannot multiply by integers in blocks of ", block),
+         "Choose 16, 32, 64, 128 or 256.");
+  }
+  const bool has_channels = options.integer_bits == 8 && options.form == weight_form::dequantize;
+  if (options.scale == scaling::automatic || (options.scale == scaling::channel && has_channels)) {
+    return;
+  }
+  fail("usage", text(name, " needs a scale for each block"),
+       text("Leave out ", control::scale, ". Only int8 with ", control::dequantize_form,
+            " can have one for each channel."));
 }
 
 } // namespace detail
@@ -92,6 +147,11 @@ inline void validate(const convert_options& options) {
   const auto refuse = [](const std::string& message, const std::string& advice) {
     detail::fail("usage", message, advice);
   };
+  if (detail::makes_integers(options)) return detail::validate_for_integers(options);
+  if (options.rule.value_or(scale_rule::standard) != scale_rule::standard) {
+    refuse("the scales of floats in an ONNX model follow the standard rule",
+           text("Leave out ", control::scale_rule, ", or choose int8 or int4."));
+  }
   const bool widens = options.to == dtype::float32;
   if (!widens &&
       std::find(target_types.begin(), target_types.end(), options.to) == target_types.end()) {

@@ -59,6 +59,11 @@ struct weight_report {
   std::optional<weight_format> format{}; ///< Set if it was converted.
   /// Set if it had scales before, which says more than `from` can.
   std::optional<weight_format> was{};
+  /// For integers in an ONNX model: whether operators read them as they are. If not, the runtime
+  /// widens them first, and they save only disk.
+  std::optional<bool> stays_narrow{};
+  /// Another weight with the same values, whose integers it now shares.
+  std::optional<std::string> same_as{};
 };
 
 /// One node that worked in float32, and what became of it.

@@ -30,9 +30,10 @@ inline void find_scales(const narrowing_list& tensors, const work_options& work)
   for (const auto& tensor : tensors) tensor->finish_scales();
 }
 
-/// Finds the tensors' scales, and returns what each would lose.
-inline std::vector<conversion_loss> scan(const narrowing_list& tensors, const work_options& work) {
-  find_scales(tensors, work);
+/// Adds up what `measure` gives for the pieces of each tensor's `extent`.
+template <class Tensor>
+std::vector<conversion_loss> measure_all(const std::vector<std::shared_ptr<Tensor>>& tensors,
+                                         const work_options& work) {
   std::vector<stream_extent> extents;
   for (const auto& tensor : tensors) extents.push_back(tensor->extent());
 
@@ -52,6 +53,12 @@ inline std::vector<conversion_loss> scan(const narrowing_list& tensors, const wo
     }
   });
   return losses;
+}
+
+/// Finds the tensors' scales, and returns what each would lose.
+inline std::vector<conversion_loss> scan(const narrowing_list& tensors, const work_options& work) {
+  find_scales(tensors, work);
+  return measure_all(tensors, work);
 }
 
 } // namespace fewbits::rewriter::detail

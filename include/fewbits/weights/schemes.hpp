@@ -34,6 +34,16 @@ inline std::string scheme_names() {
   return list;
 }
 
+/// Asks for an ONNX model's weights to get a scheme. Throws a usage error if they cannot.
+inline void set_target(convert_options& options, const scheme& to) {
+  if (to.block != 0) {
+    fail("usage", text(to.name, " is for checkpoints, as ONNX Runtime has no kernel for it"),
+         "For an ONNX model, choose int4 or int8.");
+  }
+  options.integer_bits = to.is_integer ? to.bits : 0;
+  if (!to.is_integer) options.to = to.element;
+}
+
 constexpr std::size_t tile_size = 128;
 
 /// Work is done in whole rows, so this bounds the memory that it takes.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -22,6 +23,11 @@ template <class Dims>
 bool is_matrix(const Dims& dims) {
   return std::count_if(dims.begin(), dims.end(), [](std::int64_t dim) { return dim > 1; }) >= 2;
 }
+
+/// A part of a matrix.
+struct rectangle {
+  std::size_t first_row, rows, first_column, columns;
+};
 
 constexpr int no_axis = -1;
 

@@ -18,6 +18,7 @@ struct typed_payload {
 inline payload converted_payload(const typed_payload& typed, dtype to) {
   const payload& source = typed.bytes;
   const dtype from = typed.type;
+  if (from == to) return source;
   const auto read = [source, from, to](std::uint64_t offset, std::size_t size, char* target) {
     const std::size_t count = size / size_of(to);
     const scratch<char> stored(count * size_of(from));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/bulk.hpp>
+#include <fewbits/scaled/scheme.hpp>
 #include <fewbits/weights/shape.hpp>
 
 #include <onnx/onnx_pb.h>
@@ -90,6 +91,12 @@ constexpr int onnx_type(dtype type) {
 constexpr int onnx_type(element_kind kind, std::uint64_t bits) {
   return find_element(
       [=](const element_type& facts) { return facts.kind == kind && facts.bits == bits; });
+}
+
+/// ONNX's code for the elements of a scheme, or UNDEFINED.
+constexpr int onnx_type(const scheme& held) {
+  const auto bits = static_cast<std::uint64_t>(held.bits);
+  return held.is_integer ? onnx_type(element_kind::signed_integer, bits) : onnx_type(held.element);
 }
 
 /// ONNX's code for a C++ type, or UNDEFINED.

@@ -171,6 +171,13 @@ private:
         (block != 32 || scale->element_type() != onnx::TensorProto::FLOAT8E8M0)) {
       reject("TensorRT documents float8 in blocks only as MXFP8", "Use a scale per channel.");
     }
+    if (data->element_type() == onnx::TensorProto::INT4 && block != 0 && block != 64 &&
+        block != 128) {
+      reject("TensorRT documents int4 only in blocks of 64 or 128", "Choose one of those.");
+    }
+    if (data->element_type() == onnx::TensorProto::INT8 && block != 0) {
+      reject("TensorRT documents no int8 in blocks", "Use a scale per channel.");
+    }
     const auto weights = stored_tensor(*data);
     if (weights && element_count(*weights) != 0 && block == 0 && stored &&
         element_count(*stored) > 1 && node.output(0) != nullptr) {

@@ -66,6 +66,12 @@ public:
     return result;
   }
 
+  graph_value* constant(const std::string& role, int type, const integers& dims, payload values) {
+    onnx::TensorProto tensor = empty_tensor(type, dims);
+    index_.source().payloads.assign(tensor, std::move(values));
+    return constant(role, std::move(tensor));
+  }
+
   /// A list of int64, as shapes and axes are.
   graph_value* ints(const std::string& role, const integers& values) {
     const auto count = static_cast<std::int64_t>(values.size());

@@ -12,6 +12,8 @@ namespace fewbits::rewriter::detail {
 /// The first IR version in which an initializer need not be an input, and is a default if it is.
 constexpr int first_ir_with_defaults = 4;
 
+constexpr int first_opset_with_integer_constants = 9;
+
 /// Whether a caller may replace this initializer, which makes it part of the interface.
 inline bool is_overridable(const graph_index& index, const graph_value& value) {
   return value.is_input && value.has_initializer() &&

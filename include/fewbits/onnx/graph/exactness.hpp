@@ -22,6 +22,9 @@ inline bool is_awaiting_scale(const graph_value* value) {
   if (value == nullptr || value->producer == nullptr || !value->producer->is(op::Cast))
     return false;
   const graph_value* source = value->producer->input(0);
+  if (source != nullptr && source->producer != nullptr && source->producer->is(op::Gather)) {
+    source = source->producer->input(0);
+  }
   if (source == nullptr) return false;
   if (source->producer != nullptr && source->producer->is(op::ConvInteger, op::MatMulInteger))
     return true;
@@ -29,6 +32,11 @@ inline bool is_awaiting_scale(const graph_value* value) {
   const int type = source->element_type();
   return source->is_stored() && type != onnx::TensorProto::BOOL && is_known_type(type) &&
          element(type).bits <= 8;
+}
+
+inline bool applies_scale(const use& reader) {
+  return reader.node->is(op::Mul) && reader.slot <= 1 &&
+         is_awaiting_scale(reader.node->input(1 - reader.slot));
 }
 
 inline bool is_quantized_op(const graph_node& node) {
@@ -58,7 +66,11 @@ inline bool steers(const use& reader) {
   }
   if (node.is(op::NonMaxSuppression)) return slot >= 2;
   if (node.is(op::OneHot)) return slot <= 1;
-  return node.is(op::Mul) && slot <= 1 && is_awaiting_scale(node.input(1 - slot));
+  if (node.is(op::Gather) && slot == 0 && node.output(0) != nullptr) {
+    const std::vector<use>& readers = node.output(0)->uses;
+    return std::any_of(readers.begin(), readers.end(), applies_scale);
+  }
+  return applies_scale(reader);
 }
 
 inline bool reads_angle(const use& reader) { return reader.node->has(trait::periodic); }

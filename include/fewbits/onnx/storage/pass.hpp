@@ -1,10 +1,12 @@
-// The storage pass: weights become narrow, and the operators stay as they are.
+// The storage pass: weights become narrow, and the operators keep their types.
 #pragma once
 
 #include <fewbits/onnx/opset/raise.hpp>
+#include <fewbits/onnx/storage/integer_nodes.hpp>
 #include <fewbits/onnx/storage/store.hpp>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
@@ -17,50 +19,97 @@ inline void raise_versions(graph_index& index, int opset, const convert_options&
     raise_opset(index, opset);
     if (!options.convert_io.empty()) infer_types(index);
   }
-  raise_ir_version(index, element(onnx_type(options.to)).ir_version);
+  if (!makes_integers(options)) raise_ir_version(index, element(onnx_type(options.to)).ir_version);
+}
+
+/// Why TensorRT, going by its documents, would refuse a weight in the `dequantize` form.
+inline const char* tensorrt_objection(const weight_format& format) {
+  const bool is_in_blocks = format.scale == scaling::block;
+  if (format.scheme == scheme::int4()) {
+    const bool is_taken = format.block_size == 64 || format.block_size == 128;
+    return is_taken ? nullptr : "int4 weights only in blocks of 64 or 128";
+  }
+  if (format.scheme == scheme::int8()) {
+    return is_in_blocks ? "int8 weights only with a scale for each channel" : nullptr;
+  }
+  return is_in_blocks || format.scheme.element != dtype::float8_e4m3fn
+             ? "float8 weights only as float8_e4m3fn, with a scale for each channel"
+             : nullptr;
 }
 
 /// The `dequantize` form is there for TensorRT, which documents only some of what it can hold.
 inline void warn_of_tensorrt(convert_report& report, const convert_options& options) {
   if (options.form != weight_form::dequantize) return;
-  const auto is_refused = [&options](const weight_report& next) {
-    return next.format &&
-           (next.format->scale == scaling::block || options.to != dtype::float8_e4m3fn);
-  };
-  if (std::none_of(report.weights.begin(), report.weights.end(), is_refused)) return;
-  report.warnings.push_back(
-      {severity::warning, "float8-rule",
-       "TensorRT takes float8 weights only as float8_e4m3fn, with a scale for each channel",
-       text("ONNX Runtime loads this model. For TensorRT, choose that type and leave out ",
-            control::scale, ".")});
+  for (const weight_report& next : report.weights) {
+    const char* const objection = next.format ? tensorrt_objection(*next.format) : nullptr;
+    if (objection == nullptr) continue;
+    const bool is_float = !makes_integers(options);
+    report.warnings.push_back(
+        {severity::warning, is_float ? "float8-rule" : "quantization-rule",
+         text("TensorRT takes ", objection),
+         text("ONNX Runtime loads this model. For TensorRT, ",
+              is_float ? "choose that type and " : "", "leave out ", control::scale, ".")});
+    return;
+  }
+}
+
+/// Leaves the matrices only those of their weights that are still to be narrowed.
+inline void drop_left_weights(std::vector<planned_matrix>& matrices) {
+  std::vector<planned_matrix> narrowed;
+  for (planned_matrix& matrix : matrices) {
+    auto& members = matrix.members;
+    const auto is_left = [](const auto& next) { return !next.stored->is_narrowed(); };
+    members.erase(std::remove_if(members.begin(), members.end(), is_left), members.end());
+    if (!members.empty()) narrowed.push_back(std::move(matrix));
+  }
+  matrices = std::move(narrowed);
 }
 
 /// Needs the types. Returns every weight, with the reason if it was left.
 inline std::vector<weight> convert_storage(graph_index& index, const convert_options& options,
-                                           keep_rules& keep) {
-  // Judge the weights by the graph, and those that remain by their values.
-  std::vector<weight> weights = find_weights(index, options.to);
+                                           keep_rules& keep, std::vector<finding>& warnings) {
+  // Inlining moves the weights that are in functions, so they must then be found again.
+  const auto inline_and_start_again = [&] {
+    keep.inline_calls(index);
+    return convert_storage(index, options, keep, warnings);
+  };
+
+  // Judge the weights by the graph.
+  std::vector<weight> weights =
+      find_weights(index, makes_integers(options) ? dtype::float8_e4m3fn : options.to);
   const weight_judge judge(index, options);
   for (weight& next : weights) {
     next.report.left = judge.obstacle(next, keep);
     if (next.is_narrowed()) next.report.left = judge.not_worthwhile(next);
+    if (next.is_narrowed() && makes_integers(options) && is_read_in_function(*next.value)) {
+      return inline_and_start_again();
+    }
   }
-  judge.measure(weights, [](const weight& next) { return next.is_narrowed(); });
+
+  // Judge those that remain by their values: first the matrices that can stay narrow at run time.
+  integer_planner planner(index, options);
+  std::vector<planned_matrix> matrices;
+  if (makes_integers(options)) matrices = planner.plan(weights);
+  judge.measure(weights,
+                [](const weight& next) { return next.is_narrowed() && !next.report.loss; });
   int opset = 0;
   for (weight& next : weights) {
     if (next.is_narrowed()) next.report.left = judge.harm(next);
-    if (next.is_narrowed()) opset = std::max(opset, opset_to_store(options, next.recipe->format()));
+    if (next.is_narrowed() && next.recipe) {
+      opset = std::max(opset, opset_to_store(options, next.recipe->format()));
+    }
   }
-  if (opset == 0) return weights;
+  drop_left_weights(matrices);
+  for (const planned_matrix& matrix : matrices) opset = std::max(opset, opset_to_store(matrix));
 
-  // Inlining moves the weights that are in functions, so they must then be found again.
   if (index.main().opset() < opset && must_inline_to_raise(index, opset)) {
-    keep.inline_calls(index);
-    return convert_storage(index, options, keep);
+    return inline_and_start_again();
   }
-  raise_versions(index, opset, options, keep);
+  planner.warn_of_unmatched(warnings);
+  if (opset != 0) raise_versions(index, opset, options, keep);
+  for (const planned_matrix& matrix : matrices) matrix_storer(index, matrix).store();
   for (weight& next : weights) {
-    if (next.is_narrowed()) weight_storer(index, next).store(options.form);
+    if (next.is_narrowed() && next.recipe) weight_storer(index, next).store(options.form);
   }
   return weights;
 }

@@ -22,7 +22,10 @@ inline int opset_to_store(const convert_options& options, const weight_format& f
   constexpr int broadcasting_mul = 7;
   constexpr int range = 11;
   constexpr int blocked_dequantize = 21;
-  int needed = element(onnx_type(options.to)).cast_opset;
+  constexpr int dequantize_by_channel = 13;
+  int needed = element(onnx_type(format.scheme)).cast_opset;
+  if (options.form == weight_form::dequantize) needed = std::max(needed, dequantize_by_channel);
+  if (format.scheme.is_integer) needed = std::max(needed, first_opset_with_integer_constants);
   if (format.scale != scaling::none) needed = std::max(needed, broadcasting_mul);
   if (format.scale != scaling::block) return needed;
   return std::max(needed, options.form == weight_form::dequantize ? blocked_dequantize : range);
@@ -31,7 +34,7 @@ inline int opset_to_store(const convert_options& options, const weight_format& f
 /// A weight's tensor in the narrow type. Its values are produced when the model is saved.
 inline onnx::TensorProto narrow_tensor(graph_index& index, const weight& stored) {
   onnx::TensorProto tensor = stored.tensor;
-  tensor.set_data_type(onnx_type(stored.recipe->format().scheme.element));
+  tensor.set_data_type(onnx_type(stored.recipe->format().scheme));
   index.source().payloads.assign(tensor, narrowing::values(stored.recipe));
   return tensor;
 }
@@ -95,6 +98,7 @@ public:
     } else {
       build_.emit_as(&wide_, "Cast", {narrow}, {attribute("to", weight_.tensor.data_type())});
     }
+    if (format_.scheme.is_integer) weight_.report.stays_narrow = false;
     return narrow;
   }
 
@@ -133,10 +137,8 @@ private:
   }
 
   graph_value* constant(const char* role, int type, const integers& dims, payload values) {
-    onnx::TensorProto tensor = empty_tensor(type, dims);
     weight_.report.bytes_after += values.size;
-    index_.source().payloads.assign(tensor, std::move(values));
-    return build_.constant(role, std::move(tensor));
+    return build_.constant(role, type, dims, std::move(values));
   }
 
   [[nodiscard]] integers block_dims() const {

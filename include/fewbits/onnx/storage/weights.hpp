@@ -27,7 +27,7 @@ namespace fewbits::rewriter::detail {
 struct weight {
   graph_value* value = nullptr;
   onnx::TensorProto tensor;
-  std::shared_ptr<narrowing> recipe{}; // null if it is not to be read at all
+  std::shared_ptr<narrowing> recipe{}; // null unless it may be widened again in the graph
   weight_report report{};
   bool is_only_small = false;    // left for no other reason
   bool is_frail_divisor = false; // it is divided by, and some values would vanish or nearly so
@@ -134,17 +134,16 @@ public:
     const std::vector<conversion_loss> losses = scan(recipes, options_.work);
     auto loss = losses.begin();
     for (weight& next : weights) {
-      if (!next.recipe) continue;
-      next.report.loss = *loss;
-      next.is_frail_divisor = needs_.is_divisor(next.value) && has_vanishing_values(next, *loss);
-      ++loss;
+      if (next.recipe) next.report.loss = *loss++;
+      next.is_frail_divisor = next.report.loss && needs_.is_divisor(next.value) &&
+                              has_vanishing_values(next, *next.report.loss);
     }
   }
 
   /// Why a weight that was measured must stay as it is.
   [[nodiscard]] std::optional<reason> harm(const weight& measured) const {
     const conversion_loss loss = measured.report.loss.value_or(conversion_loss{});
-    auto damage = damage_in(loss, options_.to);
+    auto damage = damage_in(loss, target_of(options_));
     if (needs_.must_stay_exact(measured.value) &&
         (damage || clamps_infinity(loss, options_) || loss.max_error != 0)) {
       return reason{"steering", "it gives scales, angles or coordinates, and would not stay exact"};
@@ -160,7 +159,7 @@ private:
   [[nodiscard]] bool has_vanishing_values(const weight& measured,
                                           const conversion_loss& loss) const {
     if (loss.underflow != 0) return true;
-    if (loss.max_error == 0 || measured.recipe->is_scaled()) return false;
+    if (loss.max_error == 0 || !measured.recipe || measured.recipe->is_scaled()) return false;
     const typed_payload values{index_.source().payloads.values_of(measured.tensor),
                                measured.report.from};
     const std::map<int, std::uint64_t> found =
