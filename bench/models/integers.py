@@ -80,7 +80,8 @@ def whisper_feeds() -> Feeds:
 
 
 def divergence(expected: Any, found: Any) -> str:
-    p, q = (x - np.logaddexp.reduce(x, -1, keepdims=True) for x in (expected, found))
+    p, q = (x - x.max(-1, keepdims=True) for x in (expected, found))
+    p, q = (x - np.log(np.exp(x).sum(-1, keepdims=True)) for x in (p, q))
     return f"{(np.exp(p) * (p - q)).sum(-1).mean():.4f}"
 
 

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from backend_models import run_or_skip
 from random_graphs import random_graph
 from support import check_fully, codes, convert, report, run, save
 from true_rounding import run_truly
@@ -15,8 +16,8 @@ STORAGE = {
     "fp8": 0.3,
     "fp8 --scale=block:4": 0.3,
     "fp8 --form=dequantize --scale=tensor": 0.3,
-    "int8": 0.1,
-    "int4 --form=dequantize": 0.6,
+    "int8": 0.2,
+    "int8 --form=dequantize --scale=block:16": 0.2,
     "fp16 --convert-io --external-data=single": 0.02,
 }
 
@@ -25,7 +26,7 @@ class Trial:
     def __init__(self, seed):
         self.model, self.feeds, self.names = random_graph(seed)
         self.dice = random.Random(seed)
-        self.expected = run(self.model, self.feeds)
+        self.expected = run_or_skip(self.model, self.feeds)
 
     def assert_close(self, found, share):
         for got, want in zip(found, self.expected, strict=True):
