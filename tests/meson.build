@@ -5,7 +5,7 @@ endif
 
 oracle = static_library('oracle', 'support/oracle.cpp', dependencies: fewbits_dep)
 suites = {
-  'types': ['cast', 'known_cases', 'operators', 'standard_library', 'math', 'text'],
+  'types': ['cast', 'known_cases', 'operators', 'standard_library', 'idioms', 'math', 'text'],
   'bulk': ['pairs', 'dynamic', 'buffers', 'environment', 'stochastic', 'counting'],
   'scaled': ['scaled', 'schemes'],
   'linalg': ['dot', 'products'],

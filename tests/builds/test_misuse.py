@@ -1,5 +1,7 @@
 """Misuse does not compile, and the compiler's first complaint says what to do."""
 
+import re
+
 import pytest
 from toolbox import CXX, INCLUDE, attempt
 
@@ -15,6 +17,7 @@ CASES = [
     (TYPES, "(void)cast<float16>(1.0L);", "convert to one of those first"),
     (TYPES, "float16 x = 1.0F;", "conver"),
     (TYPES, "float16 x = 1_bf16;", "conver"),
+    (TYPES, "float16 x = 1;", "conver"),
     (TYPES, "nextafter(1_f16, 2_f16);", "nextafter"),
     (BULK, "convert((unsigned short*)p, (float*)p, 1);", "void pointers and a dtype"),
     (BULK, "convert((float*)p, (const float16*)p, 1);", "a target not const"),
@@ -30,12 +33,12 @@ CASES = [
 ]
 
 
-def compile_statement(header, statement):
+def compile_statement(header, statement, compiler=CXX, standard=17):
     source = (
         f"#include <fewbits/{header}>\nusing namespace fewbits;\nvoid f(void* p) {{{statement}}}"
     )
-    flags = ["-std=c++17", "-Werror=unused-result", "-fsyntax-only", INCLUDE]
-    return attempt(CXX, *flags, "-xc++", "-", input=source)
+    flags = [f"-std=c++{standard}", "-Werror=unused-result", "-fsyntax-only", INCLUDE]
+    return attempt(compiler, *flags, "-xc++", "-", input=source)
 
 
 @pytest.mark.parametrize(("header", "statement", "advice"), CASES)
@@ -49,3 +52,14 @@ def test_misuse_is_explained(header, statement, advice):
 
 def test_a_math_function_compiles_once_its_header_is_included():
     assert compile_statement("math.hpp", "nextafter(1_f16, 2_f16);").returncode == 0
+
+
+@pytest.mark.parametrize("standard", [17, 20])
+@pytest.mark.parametrize("compiler", [CXX, "/usr/bin/g++"])
+def test_gcc_refuses_a_conditional_that_would_truncate(compiler, standard):
+    traps = ["x > 0 ? x : 0", "x > 6 ? 6 : x", "p ? x * x : n", "p ? sizeof x : 1_e5m2"]
+    lines = "".join(f"float({trap});\n" for trap in traps)
+    statement = f"const bfloat16 x(0.75F); int n = 1;\n{lines}"
+    errors = compile_statement(TYPES, statement, compiler, standard).stderr
+    assert len(re.findall("error: operands to .*have different types", errors)) == len(traps)
+    assert "write 0.0F for 0" in errors

@@ -65,7 +65,7 @@ template <class T>
 T with_bits(std::uint64_t bits) {
   const auto word = static_cast<detail::unsigned_of<sizeof(T)>>(bits);
   T x;
-  std::memcpy(static_cast<void*>(&x), &word, sizeof x);
+  std::memcpy(&x, &word, sizeof x);
   return x;
 }
 

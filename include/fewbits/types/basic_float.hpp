@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cast.hpp"
+#include "conditional.hpp"
 
 #include <type_traits>
 
@@ -20,6 +21,20 @@ using arithmetic_type =
     std::conditional_t<2 * Digits + 2 <= 24 && 2 - Format::bias - 3 * Digits >= -149, float,
                        double>;
 
+// A namespace of its own keeps the rest of `detail` out of argument-dependent lookup.
+namespace bits_only {
+
+/// The bits are public in a base class, because GCC warns of a `memcpy` into a private member.
+template <class Bits>
+struct FEWBITS_MAY_ALIAS bits_holder {
+  Bits bits_;
+};
+
+} // namespace bits_only
+
+template <class Format>
+using bits_holder_for = bits_only::bits_holder<unsigned_of<layout_of<basic_float<Format>>().bytes>>;
+
 } // namespace detail
 
 /// A floating-point number in a `float_format`: trivial, and as large as its storage.
@@ -29,21 +44,29 @@ using arithmetic_type =
 ///
 /// Like `char`, it may alias any object, which is what makes conversion in place safe.
 template <class Format>
-class FEWBITS_MAY_ALIAS basic_float {
+class FEWBITS_MAY_ALIAS basic_float : public detail::bits_holder_for<Format> {
   static_assert(detail::check_format<Format>());
+  using bits_holder = detail::bits_holder_for<Format>;
+  using bits_holder::bits_;
 
 public:
   using format_type = Format;
-  using bits_type = detail::unsigned_of<detail::layout_of<basic_float>().bytes>;
+  using bits_type = decltype(bits_holder::bits_);
 
   /// Leaves the value indeterminate, as for a float. `T{}` has all bits zero.
   basic_float() = default;
 
+  FEWBITS_BEGIN_EXTENSION
   /// The same as `cast<basic_float>(x)`.
   template <class From,
             std::enable_if_t<detail::is_float<From> || std::is_arithmetic_v<From>, int> = 0>
-  FEWBITS_HOST_DEVICE constexpr explicit basic_float(From x) noexcept
-      : bits_(fewbits::cast<basic_float>(x).bits_) {}
+  FEWBITS_HOST_DEVICE constexpr FEWBITS_EXPLICIT_FOR(From) basic_float(From x) noexcept
+      : bits_holder{fewbits::cast<basic_float>(x).bits()} {}
+  FEWBITS_END_EXTENSION
+
+  // These match nothing. conditional.hpp says why they are here.
+  basic_float(detail::integer_would_truncate&) = delete; // In `c ? x : 0`, write 0.0F for 0.
+  basic_float(detail::write_a_float_instead&) = delete;  // In `x = 1`, name the type: T(1).
 
   /// A format narrower than its storage uses the low bits, and the others are dropped.
   [[nodiscard]] FEWBITS_INLINE static constexpr basic_float from_bits(bits_type bits) noexcept {
@@ -175,8 +198,10 @@ private:
   FEWBITS_INLINE static constexpr auto operand(T x) noexcept {
     return static_cast<std::conditional_t<std::is_integral_v<T>, float, T>>(x);
   }
-
-  bits_type bits_;
 };
 
 } // namespace fewbits
+
+#undef FEWBITS_BEGIN_EXTENSION
+#undef FEWBITS_END_EXTENSION
+#undef FEWBITS_EXPLICIT_FOR
