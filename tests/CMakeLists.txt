@@ -15,12 +15,22 @@ function(fewbits_test name)
 endfunction()
 
 fewbits_test(types SOURCES types/cast_test.cpp types/known_cases_test.cpp types/operators_test.cpp
-                           types/standard_library_test.cpp types/math_test.cpp types/text_test.cpp)
+                           types/standard_library_test.cpp types/idioms_test.cpp types/math_test.cpp
+                           types/text_test.cpp)
 fewbits_test(bulk SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers_test.cpp
                           bulk/environment_test.cpp bulk/stochastic_test.cpp bulk/counting_test.cpp
                           scaled/scaled_test.cpp scaled/schemes_test.cpp)
 fewbits_test(linalg SOURCES linalg/dot_test.cpp linalg/products_test.cpp)
 fewbits_test(exhaustive SOURCES bulk/exhaustive_test.cpp LABELS long)
+
+find_package(Eigen3 CONFIG QUIET)
+find_package(fmt CONFIG QUIET)
+if(TARGET Eigen3::Eigen AND TARGET fmt::fmt)
+  fewbits_test(neighbours SOURCES neighbours/libraries_test.cpp FLAGS -O0)
+  target_link_libraries(test_neighbours PRIVATE Eigen3::Eigen fmt::fmt)
+else()
+  message(STATUS "fewbits: without Eigen and fmt, their headers are not tested")
+endif()
 
 if(NOT MSVC)
   fewbits_test(fast_math SOURCES bulk/environment_test.cpp FLAGS -ffast-math)

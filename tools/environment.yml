@@ -20,6 +20,8 @@ dependencies:
   # Tests and benchmarks
   - catch2=3
   - benchmark
+  - eigen
+  - fmt
   - python=3.11
   - onnx=1.22
   - onnxruntime=1.26=*cpu

@@ -6,36 +6,48 @@
 #if __has_include(<version>)
 #include <version>
 #endif
-
 #if defined(__cpp_lib_format)
-#include <algorithm>
 #include <format>
+#endif
+
+namespace fewbits::detail {
 
 /// Takes a double's format specification. With no precision and no type it prints the shortest
-/// text, as `to_chars` does; otherwise it formats the exact value.
-template <class Format, class Char>
-struct std::formatter<fewbits::basic_float<Format>, Char> : std::formatter<double, Char> {
-  constexpr auto parse(std::basic_format_parse_context<Char>& context) {
-    auto first = context.begin();
-    const auto last = std::formatter<double, Char>::parse(context);
-    // Any character may be the fill, so look only past the alignment.
-    const auto align =
-        std::find_if(first, last, [](Char c) { return c == '<' || c == '>' || c == '^'; });
-    if (align != last) first = align;
-    shortest_ = std::none_of(first, last, [](Char c) {
-      return c == '.' || (c >= 'A' && c <= 'G') || (c >= 'a' && c <= 'g');
-    });
+/// text, as `to_chars` does; otherwise it formats the exact value. ForDouble is the formatter of
+/// the standard library or of fmt.
+template <class ForDouble>
+class shortest_formatter {
+public:
+  template <class Context>
+  constexpr auto parse(Context& context) {
+    const auto first = context.begin();
+    const auto last = for_double_.parse(context);
+    int depth = 0; // Of braces, within which an argument may be named.
+    for (auto next = first; next != last; ++next) {
+      const auto c = *next;
+      depth += (c == '{') - (c == '}');
+      const bool asks_for_digits = c == '.' || (c >= 'A' && c <= 'G') || (c >= 'a' && c <= 'g');
+      if (asks_for_digits && depth == 0) shortest_ = false;
+      // What came before the alignment was the fill, which may be any character.
+      if (c == '<' || c == '>' || c == '^') shortest_ = true;
+    }
     return last;
   }
 
-  template <class Context>
-  auto format(fewbits::basic_float<Format> x, Context& context) const {
-    const double value =
-        shortest_ ? fewbits::detail::shortest_stand_in(x) : fewbits::cast<double>(x);
-    return std::formatter<double, Char>::format(value, context);
+  template <class Format, class Context>
+  auto format(basic_float<Format> x, Context& context) const {
+    return for_double_.format(shortest_ ? shortest_stand_in(x) : cast<double>(x), context);
   }
 
 private:
+  ForDouble for_double_;
   bool shortest_ = true;
 };
+
+} // namespace fewbits::detail
+
+#if defined(__cpp_lib_format)
+template <class Format, class Char>
+struct std::formatter<fewbits::basic_float<Format>, Char>
+    : fewbits::detail::shortest_formatter<std::formatter<double, Char>> {};
 #endif
