@@ -9,6 +9,10 @@
 // -ffast-math or byte order. Arithmetic assumes the default floating-point environment.
 #pragma once
 
+// The single header holds a copy of this file. The guard lets math.hpp and text.hpp use either.
+#ifndef FEWBITS_TYPES_HPP
+#define FEWBITS_TYPES_HPP
+
 #include "types/aliases.hpp"     // float16, bfloat16, float8_e4m3fn and the rest
 #include "types/basic_float.hpp" // the value type, its arithmetic and comparisons
 #include "types/cast.hpp"        // cast, cast_stochastic
@@ -20,3 +24,5 @@
 #include "types/math_declarations.hpp"
 #include "types/round.hpp" // saturation, rounding
 #include "version.hpp"
+
+#endif

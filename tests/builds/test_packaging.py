@@ -90,6 +90,28 @@ def test_the_single_header_alone(tmp_path, version):
         assert run(tmp_path / "a.out") == f"{version} 448 {portable}"
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        ["single/text.hpp", "single/math.hpp"],
+        ["single/fewbits.hpp", "all/math.hpp", "all/text.hpp"],
+        ["all/math.hpp", "all/text.hpp", "single/fewbits.hpp"],
+    ],
+)
+def test_the_single_header_with_math_and_text(tmp_path, headers):
+    shutil.copytree(ROOT / "single_include/fewbits", tmp_path / "single")
+    (tmp_path / "all").symlink_to(ROOT / "include/fewbits")
+    source = "".join(f'#include "{header}"\n' for header in headers)
+    source += """#include <cstdio>
+        int main() {
+          char text[16] = {};
+          to_chars(text, text + 15, sqrt(fewbits::float16(2)));
+          std::printf("%s %s", text, name_of(fewbits::dtype::float16));
+        }"""
+    run(CXX, "-std=c++17", *STRICT, "-xc++", "-", input=source, cwd=tmp_path)
+    assert run(tmp_path / "a.out") == "1.414 float16"
+
+
 def test_add_subdirectory(tmp_path, version, repository):
     run(*cmake_project(tmp_path, f"add_subdirectory({repository} fewbits)"))
     assert build_and_run(tmp_path) == f"{version} 448 1"
