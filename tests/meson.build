@@ -6,7 +6,7 @@ endif
 oracle = static_library('oracle', 'support/oracle.cpp', dependencies: fewbits_dep)
 suites = {
   'types': ['cast', 'known_cases', 'operators', 'standard_library', 'idioms', 'math', 'text'],
-  'bulk': ['pairs', 'dynamic', 'buffers', 'environment', 'stochastic', 'counting'],
+  'bulk': ['pairs', 'dynamic', 'buffers', 'environment', 'stochastic', 'counting', 'strided'],
   'scaled': ['scaled', 'schemes'],
   'linalg': ['dot', 'products'],
 }

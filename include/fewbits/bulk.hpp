@@ -16,4 +16,5 @@
 #include "bulk/nibbles.hpp"    // pack_nibbles, unpack_nibbles
 #include "bulk/span.hpp"       // the overloads for std::span
 #include "bulk/stochastic.hpp" // convert_stochastic, random_bits
+#include "bulk/strided.hpp"    // convert_strided, matrix_strides
 #include "types.hpp"

@@ -15,11 +15,15 @@ FEWBITS_INLINE void prefetch([[maybe_unused]] const void* address) noexcept {
 #endif
 }
 
+/// An array that may be in the cache already is better off without prefetching.
+FEWBITS_INLINE bool may_be_cached(std::size_t count) noexcept {
+  return count < std::size_t{1} << 18;
+}
+
 class read_ahead {
 public:
-  /// Arrays that may be in the cache already are better off without.
   FEWBITS_INLINE explicit read_ahead(std::size_t count) noexcept
-      : end_(count < std::size_t{1} << 18 ? 0 : count - 2 * distance) {}
+      : end_(may_be_cached(count) ? 0 : count - 2 * distance) {}
 
   FEWBITS_INLINE bool applies_at(std::size_t index) const noexcept { return index < end_; }
 
