@@ -10,7 +10,8 @@
 // The code is the exponent field plus the significand, whose leading 1 counts as one more binade.
 //
 // Intel's multiply-add is 25 times slower on a subnormal float, so a conversion does this within
-// `subnormals_as_zero`. A job that scales cannot: that would change its quotients.
+// `subnormals_as_zero`. A job that scales cannot: that would change its quotients. Its division
+// is as slow on such data in any case.
 #pragma once
 
 #include "lanes.hpp"

@@ -139,19 +139,26 @@ private:
   /// The shared rounding needs variable shifts, which are slow or missing in 32-bit lanes. Here a
   /// subnormal is aligned by truncating a float instead, which no rounding mode affects.
   static u32 float16_code(const u32& x) {
-    constexpr std::uint32_t one_half = exponent_step(127 - 1), overflow = exponent_step(127 + 16),
-                            least_normal = exponent_step(127 - 14);
+    constexpr layout to = binary16();
+    constexpr int dropped_bits = binary32().mantissa_bits - to.mantissa_bits;
+    constexpr std::uint32_t under_half = (1 << (dropped_bits - 1)) - 1;
+    constexpr std::uint32_t one_half = exponent_step(127 - 1),
+                            overflow = exponent_step(127 + to.max_exponent + 1),
+                            least_normal = exponent_step(127 + to.min_exponent);
     const u32 magnitude = x & float_magnitude;
-    const u32 normal = (magnitude - exponent_step(112) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+    const u32 kept = magnitude >> dropped_bits;
+    const u32 rebiased = magnitude - exponent_step(127 - to.bias);
+    const u32 normal = (rebiased + under_half + (kept & 1)) >> dropped_bits;
 
-    const u32 units = magnitude + exponent_step(24); // So that the least value is 1.
+    // In these units the least value is 1.
+    const u32 units = magnitude + exponent_step(to.mantissa_bits - to.min_exponent);
     const u32 whole = as<std::uint32_t>(xsimd::batch_cast<std::int32_t>(view<float>(units)));
     const u32 fraction = subtract(units, int_to_float(whole)) & float_magnitude;
     const u32 subnormal = whole + ((u32(one_half) - fraction - (whole & 1)) >> 31);
 
-    const u32 nan = ((magnitude >> 13) & 0x3ff) | 0x7e00;
+    const u32 nan = (kept & (to.implicit_bit - 1)) | to.nan_code;
     u32 code = if_greater<std::uint32_t>(least_normal, magnitude, subnormal, normal);
-    code = if_greater<std::uint32_t>(overflow, magnitude, code, 0x7c00);
+    code = if_greater<std::uint32_t>(overflow, magnitude, code, to.infinity_code);
     return if_greater<std::uint32_t>(magnitude, float_infinity, nan, code) |
            ((x ^ magnitude) >> 16);
   }
