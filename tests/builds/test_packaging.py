@@ -191,6 +191,27 @@ def test_a_meson_wrap(tmp_path, version, repository):
     assert build_and_run(tmp_path) == f"{version} 448 1"
 
 
+@pytest.mark.platforms
+def test_conan(tmp_path, version, repository):
+    def conan(*words):
+        done = attempt("conan", *words, env=os.environ | {"CONAN_HOME": str(tmp_path / "home")})
+        assert done.returncode == 0, done.stderr[-6000:]
+        return done.stdout + done.stderr
+
+    conan("profile", "detect")
+    create = "create", repository, "--no-remote", "-s", "compiler.cppstd=17"
+    assert f"fewbits {version}: 448, portable kernels 0" in conan(*create)
+
+    # The environment's xsimd stands in for the published package.
+    recipe = f"""from conan import ConanFile
+        \nclass Xsimd(ConanFile):
+        name, version, package_type = "xsimd", "14.0.0", "header-library"
+        def package_info(self): self.cpp_info.includedirs = ["{tmp_path}"]"""
+    xsimd_flags(tmp_path)
+    conan("create", write_files(tmp_path / "recipe", {"conanfile.py": recipe}), "--no-remote")
+    assert "448, portable kernels 1" in conan(*create, "-o", "fewbits/*:xsimd=True")
+
+
 @pytest.mark.long
 def test_meson_builds_and_runs_the_number_tests(tmp_path):
     run("meson", "setup", tmp_path, ROOT, "-Dtests=enabled", "-Dxsimd=enabled")
