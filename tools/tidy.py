@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PLAIN = ["--", "-std=c++17", f"-I{ROOT / 'include'}"]
 PEER_HEADERS = ROOT / ".conda-peers/include"
 BARE_METAL = [*PLAIN, "--target=arm-none-eabi", "-ffreestanding"]
+CUDA = [*PLAIN, "-xcuda", "--cuda-host-only", "-Wno-unknown-cuda-version"]
 # The rewriter's definitions are read as inline, so that only a missing FEWBITS_API is a finding.
 HEADER_ONLY = ["--extra-arg=-UFEWBITS_ONNX_COMPILED"]
 
@@ -50,6 +52,9 @@ def main() -> None:
                     jobs[source] = [f"-p={build / 'peers'}", f"--extra-arg=-isystem{PEER_HEADERS}"]
             else:
                 jobs[source] = BARE_METAL if source.name == "board.cpp" else PLAIN
+
+    if shutil.which("nvcc"):
+        jobs |= dict.fromkeys((ROOT / "tests").rglob("*.cu"), CUDA)
 
     def passes(source: Path) -> bool:
         command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(source)]
