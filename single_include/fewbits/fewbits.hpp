@@ -1983,6 +1983,31 @@ FEWBITS_INLINE floats<Isa> read(const void* source, std::size_t index,
 #if FEWBITS_X86_KERNELS
 // AVX2 with F16C: 16 elements a step. lanes.hpp says what each function does.
 
+// Makes AVX code safe with GCC on 64-bit Windows.
+//
+// The stack there is aligned to 16 bytes, yet GCC passes wider vectors on it with moves that fault
+// unless it is aligned to 32 or 64 (GCC bug 54412). Some distributions patch that, and a header
+// cannot tell which. So this has the assembler read each aligned move as its unaligned twin, which
+// is as fast. It is what -Wa,-muse-unaligned-vector-move does.
+
+#if defined(_WIN64) && defined(__GNUC__) && !defined(__clang__)
+#define FEWBITS_READ_AS(aligned, unaligned)                                                        \
+  ".macro " #aligned " operands:vararg\n" #unaligned " \\operands\n.endm\n"
+
+// clang-format off
+__asm__(".ifndef .Lfewbits_unaligned_moves\n" // Link-time optimisation joins source files.
+        ".set .Lfewbits_unaligned_moves, 1\n"
+        FEWBITS_READ_AS(vmovaps, vmovups)
+        FEWBITS_READ_AS(vmovapd, vmovupd)
+        FEWBITS_READ_AS(vmovdqa, vmovdqu)
+        FEWBITS_READ_AS(vmovdqa32, vmovdqu32)
+        FEWBITS_READ_AS(vmovdqa64, vmovdqu64)
+        ".endif");
+// clang-format on
+
+#undef FEWBITS_READ_AS
+#endif
+
 #include <immintrin.h>
 #include <type_traits>
 
@@ -2489,19 +2514,26 @@ private:
   /// The shared rounding needs variable shifts, which are slow or missing in 32-bit lanes. Here a
   /// subnormal is aligned by truncating a float instead, which no rounding mode affects.
   static u32 float16_code(const u32& x) {
-    constexpr std::uint32_t one_half = exponent_step(127 - 1), overflow = exponent_step(127 + 16),
-                            least_normal = exponent_step(127 - 14);
+    constexpr layout to = binary16();
+    constexpr int dropped_bits = binary32().mantissa_bits - to.mantissa_bits;
+    constexpr std::uint32_t under_half = (1 << (dropped_bits - 1)) - 1;
+    constexpr std::uint32_t one_half = exponent_step(127 - 1),
+                            overflow = exponent_step(127 + to.max_exponent + 1),
+                            least_normal = exponent_step(127 + to.min_exponent);
     const u32 magnitude = x & float_magnitude;
-    const u32 normal = (magnitude - exponent_step(112) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+    const u32 kept = magnitude >> dropped_bits;
+    const u32 rebiased = magnitude - exponent_step(127 - to.bias);
+    const u32 normal = (rebiased + under_half + (kept & 1)) >> dropped_bits;
 
-    const u32 units = magnitude + exponent_step(24); // So that the least value is 1.
+    // In these units the least value is 1.
+    const u32 units = magnitude + exponent_step(to.mantissa_bits - to.min_exponent);
     const u32 whole = as<std::uint32_t>(xsimd::batch_cast<std::int32_t>(view<float>(units)));
     const u32 fraction = subtract(units, int_to_float(whole)) & float_magnitude;
     const u32 subnormal = whole + ((u32(one_half) - fraction - (whole & 1)) >> 31);
 
-    const u32 nan = ((magnitude >> 13) & 0x3ff) | 0x7e00;
+    const u32 nan = (kept & (to.implicit_bit - 1)) | to.nan_code;
     u32 code = if_greater<std::uint32_t>(least_normal, magnitude, subnormal, normal);
-    code = if_greater<std::uint32_t>(overflow, magnitude, code, 0x7c00);
+    code = if_greater<std::uint32_t>(overflow, magnitude, code, to.infinity_code);
     return if_greater<std::uint32_t>(magnitude, float_infinity, nan, code) |
            ((x ^ magnitude) >> 16);
   }
@@ -2883,7 +2915,8 @@ FEWBITS_INLINE words<Isa> narrow_to_exponent(const words<Isa>& x, const layout& 
 // The code is the exponent field plus the significand, whose leading 1 counts as one more binade.
 //
 // Intel's multiply-add is 25 times slower on a subnormal float, so a conversion does this within
-// `subnormals_as_zero`. A job that scales cannot: that would change its quotients.
+// `subnormals_as_zero`. A job that scales cannot: that would change its quotients. Its division
+// is as slow on such data in any case.
 
 namespace fewbits::detail {
 
@@ -3076,11 +3109,15 @@ FEWBITS_INLINE void prefetch([[maybe_unused]] const void* address) noexcept {
 #endif
 }
 
+/// An array that may be in the cache already is better off without prefetching.
+FEWBITS_INLINE bool may_be_cached(std::size_t count) noexcept {
+  return count < std::size_t{1} << 18;
+}
+
 class read_ahead {
 public:
-  /// Arrays that may be in the cache already are better off without.
   FEWBITS_INLINE explicit read_ahead(std::size_t count) noexcept
-      : end_(count < std::size_t{1} << 18 ? 0 : count - 2 * distance) {}
+      : end_(may_be_cached(count) ? 0 : count - 2 * distance) {}
 
   FEWBITS_INLINE bool applies_at(std::size_t index) const noexcept { return index < end_; }
 
@@ -3887,6 +3924,446 @@ static void convert_stochastic(const From* source, To* target, std::size_t count
       done += length;
     }
   }
+}
+
+} // namespace fewbits
+// Conversion of matrices and arrays whose elements are not adjacent, or not in the same order.
+
+// Converts a matrix with any strides, a tile at a time.
+//
+// The kernels need adjacent elements. A side that has them in its rows is read or written where it
+// lies. Any other side passes through a buffer on the stack, which holds one tile.
+
+// Copies a tile of a matrix from one layout to another, without looking at its values.
+
+#include <cstddef>
+#include <utility>
+
+// Interleaving 16 bytes is one instruction on all of these, so it needs no choice at run time.
+#if defined(__has_builtin) && !defined(__CUDACC__) &&                                              \
+    (defined(__SSE2__) || defined(__ARM_NEON) || defined(__VSX__) || defined(__wasm_simd128__))
+#if __has_builtin(__builtin_shufflevector)
+#define FEWBITS_HAS_SHUFFLE
+#define FEWBITS_UNROLL_SQUARE _Pragma("GCC unroll 16")
+#endif
+#endif
+
+namespace fewbits::detail {
+
+/// Where the elements of a matrix lie. Byte is char or const char.
+template <class Byte>
+struct placement {
+  Byte* first;
+  std::ptrdiff_t down;  ///< The bytes from a row to the next.
+  std::ptrdiff_t along; ///< The same for columns.
+
+  FEWBITS_INLINE Byte* at(std::size_t row, std::size_t column) const noexcept {
+    return first + (std::ptrdiff_t(row) * down + std::ptrdiff_t(column) * along);
+  }
+  FEWBITS_INLINE placement from(std::size_t row, std::size_t column) const noexcept {
+    return {at(row, column), down, along};
+  }
+  FEWBITS_INLINE placement transposed() const noexcept { return {first, along, down}; }
+  FEWBITS_INLINE placement<const char> for_reading() const noexcept { return {first, down, along}; }
+};
+
+using source_placement = placement<const char>;
+using target_placement = placement<char>;
+
+template <class Bits>
+static void copy_each(source_placement source, target_placement target, std::size_t rows,
+                      std::size_t columns) noexcept {
+  for (std::size_t row = 0; row != rows; ++row) {
+    FEWBITS_UNROLL
+    for (std::size_t column = 0; column != columns; ++column) {
+      store(target.at(row, column), 0, load<Bits>(source.at(row, column), 0));
+    }
+  }
+}
+
+#ifdef FEWBITS_HAS_SHUFFLE
+/// a[First], b[First], a[First + 1], b[First + 1] and so on.
+template <std::size_t First, class Vector, std::size_t... Lane>
+FEWBITS_INLINE Vector interleave(Vector a, Vector b, std::index_sequence<Lane...>) noexcept {
+  return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * sizeof...(Lane))...);
+}
+
+/// Copies a square, whose rows are vectors in the source and whose columns are in the target.
+///
+/// Write an element's place as the bits of its vector's number, then those of its lane. One round
+/// of interleaving rotates them all left by one, so that half a turn swaps the two numbers.
+template <class Bits>
+FEWBITS_INLINE void transpose_square(source_placement source, target_placement target) noexcept {
+  using vector __attribute__((vector_size(16))) = Bits;
+  constexpr std::size_t side = sizeof(vector) / sizeof(Bits), half = side / 2;
+  constexpr std::make_index_sequence<side> each_lane;
+  vector now[side], next[side];
+  FEWBITS_UNROLL_SQUARE
+  for (std::size_t i = 0; i != side; ++i) __builtin_memcpy(&now[i], source.at(i, 0), 16);
+  FEWBITS_UNROLL_SQUARE
+  for (std::size_t turned = 1; turned < side; turned *= 2) {
+    FEWBITS_UNROLL_SQUARE
+    for (std::size_t i = 0; i != half; ++i) {
+      next[2 * i] = interleave<0>(now[i], now[half + i], each_lane);
+      next[2 * i + 1] = interleave<half>(now[i], now[half + i], each_lane);
+    }
+    FEWBITS_UNROLL_SQUARE
+    for (std::size_t i = 0; i != side; ++i) now[i] = next[i];
+  }
+  FEWBITS_UNROLL_SQUARE
+  for (std::size_t i = 0; i != side; ++i) __builtin_memcpy(target.at(0, i), &now[i], 16);
+}
+
+/// The source has adjacent elements in its rows, and the target in its columns.
+template <class Bits>
+static void transpose(source_placement source, target_placement target, std::size_t rows,
+                      std::size_t columns) noexcept {
+  constexpr std::size_t side = 16 / sizeof(Bits);
+  source.along = target.down = sizeof(Bits);
+  // The last square of a row or a column may overlap the one before.
+  for (std::size_t column = 0; column < columns; column += side) {
+    const std::size_t left = smaller(column, columns - side);
+    for (std::size_t row = 0; row < rows; row += side) {
+      const std::size_t top = smaller(row, rows - side);
+      transpose_square<Bits>(source.from(top, left), target.from(top, left));
+    }
+  }
+}
+#endif
+
+template <class Bits>
+static void copy_tile(source_placement source, target_placement target, std::size_t rows,
+                      std::size_t columns) noexcept {
+#ifdef FEWBITS_HAS_SHUFFLE
+  constexpr std::ptrdiff_t adjacent = sizeof(Bits);
+  if (smaller(rows, columns) * sizeof(Bits) >= 16) {
+    if (source.along == adjacent && target.down == adjacent) {
+      return transpose<Bits>(source, target, rows, columns);
+    }
+    if (source.down == adjacent && target.along == adjacent) {
+      return transpose<Bits>(source.transposed(), target.transposed(), columns, rows);
+    }
+  }
+#endif
+  copy_each<Bits>(source, target, rows, columns);
+}
+
+using tile_copier = void (*)(source_placement, target_placement, std::size_t rows,
+                             std::size_t columns) noexcept;
+
+} // namespace fewbits::detail
+
+#undef FEWBITS_HAS_SHUFFLE
+#undef FEWBITS_UNROLL_SQUARE
+
+#include <cstddef>
+
+namespace fewbits::detail {
+
+/// How far apart a stride puts elements. Zero repeats one element, and counts as the farthest.
+FEWBITS_INLINE std::size_t spacing(std::ptrdiff_t stride) noexcept {
+  return static_cast<std::size_t>(stride < 0 ? -stride : stride) - 1;
+}
+
+/// The source or the target.
+template <class Byte>
+struct matrix_side : placement<Byte> {
+  std::size_t bytes; ///< Of an element.
+  tile_copier copy;
+
+  FEWBITS_INLINE bool is_transposed() const noexcept {
+    return spacing(this->down) < spacing(this->along);
+  }
+
+  /// The bytes that an element takes in the buffer; none if the kernels can reach it directly.
+  /// Short rows go through the buffer too, so that one call converts many.
+  FEWBITS_INLINE std::size_t buffered_bytes(std::size_t columns) const noexcept {
+    return this->along == std::ptrdiff_t(bytes) && columns >= 32 ? 0 : bytes;
+  }
+
+  /// Asks for `count` elements, if they are adjacent.
+  FEWBITS_INLINE void fetch(std::size_t row, std::size_t column, std::ptrdiff_t stride,
+                            std::size_t count) const noexcept {
+    if (stride != std::ptrdiff_t(bytes)) return;
+    Byte* const start = this->at(row, column);
+    for (std::size_t byte = 0; byte < count * bytes; byte += cache_line) prefetch(start + byte);
+    prefetch(start + count * bytes - 1);
+  }
+};
+
+/// Convert is a function of (source, target, count) on adjacent elements.
+template <class Convert>
+struct tiled_conversion {
+  matrix_side<const char> source;
+  matrix_side<char> target;
+  std::size_t rows, columns;
+  Convert convert;
+
+  void run() const noexcept {
+    const std::size_t per_element = source.buffered_bytes(columns) + target.buffered_bytes(columns);
+    if (per_element == 0) return convert_rows(source, target, {0, 0, rows, columns});
+
+    // A transposed side needs tall tiles, so that it uses whole cache lines.
+    const std::size_t capacity = buffer_bytes / per_element;
+    const bool transposes = source.is_transposed() || target.is_transposed();
+    const std::size_t width = smaller(columns, transposes ? tile_width : capacity);
+    const std::size_t height = capacity / width;
+    for (std::size_t top = 0; top < rows; top += height) {
+      for (std::size_t left = 0; left < columns; left += width) {
+        convert_tile({top, left, smaller(height, rows - top), smaller(width, columns - left)});
+      }
+    }
+  }
+
+private:
+  static constexpr std::size_t buffer_bytes = 16 * chunk_size;
+  static constexpr std::size_t tile_width = chunk_size / 8;
+
+  struct tile {
+    std::size_t top, left, height, width;
+  };
+
+  bool reads_ahead() const noexcept { return !may_be_cached(rows * columns); }
+
+  void convert_tile(const tile& t) const noexcept {
+    alignas(cache_line) char buffer[buffer_bytes];
+    const std::size_t count = t.height * t.width;
+    const std::size_t source_bytes = source.buffered_bytes(columns) * count;
+    const std::size_t target_bytes = target.buffered_bytes(columns) * count;
+    const auto buffered = [&](std::size_t offset, std::size_t bytes) {
+      return target_placement{buffer + offset, std::ptrdiff_t(t.width * bytes),
+                              std::ptrdiff_t(bytes)};
+    };
+    // One is at each end, which keeps both aligned.
+    const target_placement gathered = buffered(0, source.bytes);
+    const target_placement results = buffered(buffer_bytes - target_bytes, target.bytes);
+
+    source_placement from = source.from(t.top, t.left);
+    const target_placement to = target.from(t.top, t.left);
+    if (source_bytes != 0) {
+      for_each_strip(source, t, [&](std::size_t column, std::size_t width) {
+        source.copy(from.from(0, column), gathered.from(0, column), t.height, width);
+      });
+      from = gathered.for_reading();
+    }
+    if (source_bytes != 0 && target_bytes != 0) {
+      convert(gathered.first, results.first, count);
+    } else {
+      convert_rows(from, target_bytes != 0 ? results : to, t);
+    }
+    if (target_bytes != 0) {
+      for_each_strip(target, t, [&](std::size_t column, std::size_t width) {
+        target.copy(results.from(0, column).for_reading(), to.from(0, column), t.height, width);
+      });
+    }
+  }
+
+  void convert_rows(source_placement from, target_placement to, const tile& t) const noexcept {
+    constexpr std::size_t rows_ahead = 4;
+    // Once it has the start of a long row, the processor follows it by itself.
+    const std::size_t start = smaller(t.width, tile_width);
+    for (std::size_t row = 0; row != t.height; ++row) {
+      if (reads_ahead() && row + rows_ahead < t.height) {
+        source.fetch(t.top + row + rows_ahead, t.left, source.along, start);
+        target.fetch(t.top + row + rows_ahead, t.left, target.along, start);
+      }
+      convert(from.at(row, 0), to.at(row, 0), t.width);
+    }
+  }
+
+  /// Calls visit(column, width) on parts of a tile. A transposed side gets narrow ones, so that it
+  /// is done with a cache line before it meets many more.
+  template <class Side, class Visit>
+  void for_each_strip(const Side& side, const tile& t, Visit visit) const noexcept {
+    if (!side.is_transposed()) return visit(0, t.width);
+    constexpr std::size_t width = 16;
+    for (std::size_t column = 0; column < t.width; column += width) {
+      const std::size_t ahead = t.left + column + 2 * width;
+      for (std::size_t i = ahead; reads_ahead() && i < smaller(ahead + width, columns); ++i) {
+        side.fetch(t.top, i, side.down, t.height);
+      }
+      visit(column, smaller(width, t.width - column));
+    }
+  }
+};
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+
+namespace fewbits {
+
+/// Element (i, j) of a matrix is at `first[i * row + j * column]`. So a row-major matrix has
+/// {columns, 1}, and a column-major one {1, rows}. A stride may be negative.
+struct matrix_strides {
+  std::ptrdiff_t row;
+  std::ptrdiff_t column;
+
+  template <class Row, class Column>
+  constexpr matrix_strides(Row row_stride, Column column_stride) noexcept
+      : row(static_cast<std::ptrdiff_t>(row_stride)),
+        column(static_cast<std::ptrdiff_t>(column_stride)) {}
+};
+
+namespace detail {
+
+/// An array on one side of a conversion.
+template <class Byte>
+struct strided_array {
+  Byte* first;
+  const std::ptrdiff_t* strides; ///< In elements.
+  std::size_t bytes;             ///< Of an element.
+  tile_copier copy;
+};
+
+/// One dimension of both arrays, with their strides in bytes.
+struct axis {
+  std::size_t count = 1;
+  std::ptrdiff_t source = 0;
+  std::ptrdiff_t target = 0;
+};
+
+/// The axes in the order in which to walk them, the innermost first. The first two make a matrix.
+template <std::size_t Capacity>
+struct axis_list {
+  axis axes[Capacity];
+  std::size_t size = 0;
+
+  /// `wide` picks the side with the larger elements. Rows follow its memory, so that it is the
+  /// smaller elements that are rearranged.
+  FEWBITS_INLINE void insert(const axis& added, std::ptrdiff_t axis::* wide) noexcept {
+    std::size_t i = size++;
+    for (; i != 0 && spacing(added.*wide) < spacing(axes[i - 1].*wide); --i) axes[i] = axes[i - 1];
+    axes[i] = added;
+  }
+
+  /// Joins an axis to the one before, if on both sides it goes on where that one ends.
+  FEWBITS_INLINE void merge() noexcept {
+    std::size_t last = 0;
+    for (std::size_t i = 1; i < size; ++i) {
+      const axis next = axes[i];
+      axes[i] = {};
+      const auto count = static_cast<std::ptrdiff_t>(axes[last].count);
+      if (next.source == axes[last].source * count && next.target == axes[last].target * count) {
+        axes[last].count *= next.count;
+      } else {
+        axes[++last] = next;
+      }
+    }
+    size = larger<std::size_t>(last + 1, 2);
+  }
+
+  /// Makes the matrix's other axis the one that follows the other side's memory.
+  FEWBITS_INLINE void choose_second(std::ptrdiff_t axis::* narrow) noexcept {
+    for (std::size_t i = 2; i < size; ++i) {
+      const axis other = axes[i];
+      if (spacing(other.*narrow) >= spacing(axes[1].*narrow)) continue;
+      axes[i] = axes[1];
+      axes[1] = other;
+    }
+  }
+};
+
+/// Runs `matrix` at each index of the axes after the first two.
+template <class Matrix>
+static void for_each_matrix(Matrix matrix, const axis* axes, std::size_t rank) noexcept {
+  std::size_t matrices = 1;
+  for (std::size_t i = 2; i < rank; ++i) matrices *= axes[i].count;
+  const char* const source = matrix.source.first;
+  char* const target = matrix.target.first;
+  for (std::size_t number = 0; number != matrices; ++number) {
+    matrix.source.first = source;
+    matrix.target.first = target;
+    for (std::size_t i = 2, rest = number; i < rank; rest /= axes[i++].count) {
+      const auto index = static_cast<std::ptrdiff_t>(rest % axes[i].count);
+      matrix.source.first += index * axes[i].source;
+      matrix.target.first += index * axes[i].target;
+    }
+    matrix.run();
+  }
+}
+
+/// At most MaxAxes of the dimensions are above 1.
+template <std::size_t MaxAxes, class Convert>
+static void convert_axes(const strided_array<const char>& source, const strided_array<char>& target,
+                         const std::size_t* shape, std::size_t rank, Convert convert) noexcept {
+  for (std::size_t i = 0; i != rank; ++i) {
+    if (shape[i] == 0) return;
+  }
+  const bool narrows = source.bytes > target.bytes;
+  axis_list<MaxAxes> list;
+  for (std::size_t i = 0; i != rank; ++i) {
+    if (shape[i] == 1) continue;
+    list.insert({shape[i], source.strides[i] * std::ptrdiff_t(source.bytes),
+                 target.strides[i] * std::ptrdiff_t(target.bytes)},
+                narrows ? &axis::source : &axis::target);
+  }
+  list.merge();
+  if constexpr (MaxAxes > 2) list.choose_second(narrows ? &axis::target : &axis::source);
+
+  const axis &along = list.axes[0], &down = list.axes[1];
+  const tiled_conversion<Convert> matrix{
+      {{source.first, down.source, along.source}, source.bytes, source.copy},
+      {{target.first, down.target, along.target}, target.bytes, target.copy},
+      down.count,
+      along.count,
+      convert};
+  for_each_matrix(matrix, list.axes, list.size);
+}
+
+template <class Void>
+static tile_copier copier_for(dtype type) noexcept {
+  switch (size_of(type)) {
+  case 1: return copy_tile<std::uint8_t>;
+  case 2: return copy_tile<std::uint16_t>;
+  case 4: return copy_tile<std::uint32_t>;
+  default: return copy_tile<std::uint64_t>;
+  }
+}
+
+} // namespace detail
+
+/// Sets each element of a matrix to `cast<To, S, R>` of the same element of another, bit for bit.
+/// No element of the target may lie on another, or on one of the source.
+///
+///     convert_strided(a, {columns, 1}, b, {1, rows}, rows, columns); // b is a's transpose
+template <saturation S = saturation::none, rounding R = rounding::nearest_even, class From,
+          class To>
+static void convert_strided(const From* source, matrix_strides source_strides, To* target,
+                            matrix_strides target_strides, std::size_t rows,
+                            std::size_t columns) noexcept {
+  using namespace detail;
+  if constexpr (check_elements<From, To>()) {
+    const std::size_t shape[] = {rows, columns};
+    const std::ptrdiff_t from[] = {source_strides.row, source_strides.column};
+    const std::ptrdiff_t to[] = {target_strides.row, target_strides.column};
+    convert_axes<2>(
+        {reinterpret_cast<const char*>(source), from, sizeof(From),
+         copy_tile<unsigned_of<sizeof(From)>>},
+        {reinterpret_cast<char*>(target), to, sizeof(To), copy_tile<unsigned_of<sizeof(To)>>},
+        shape, 2, [](const void* values, void* results, std::size_t count) {
+          convert_typed<From, To, S, R>(values, results, count);
+        });
+  }
+}
+
+/// The same for arrays of any rank, with types chosen at run time. `shape` and each list of
+/// strides have `rank` entries. Strides count elements, not bytes.
+template <class Void = void>
+static void convert_strided(const void* source, dtype from, const std::ptrdiff_t* source_strides,
+                            void* target, dtype to, const std::ptrdiff_t* target_strides,
+                            const std::size_t* shape, std::size_t rank,
+                            saturation overflow = saturation::none,
+                            rounding direction = rounding::nearest_even) noexcept {
+  using namespace detail;
+  const plan p = make_plan(layout_of(from), layout_of(to), {overflow, direction});
+  // Each dimension above 1 at least doubles the number of elements, which a size_t holds.
+  convert_axes<8 * sizeof(std::size_t)>(
+      {static_cast<const char*>(source), source_strides, size_of(from), copier_for<Void>(from)},
+      {static_cast<char*>(target), target_strides, size_of(to), copier_for<Void>(to)}, shape, rank,
+      [&p](const Void* values, Void* results, std::size_t count) {
+        convert_by_plan<Void>(p, values, results, count);
+      });
 }
 
 } // namespace fewbits

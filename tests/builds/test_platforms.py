@@ -1,6 +1,7 @@
 """Other compilers, standards and processors. Most of this is under the label `platforms`."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from toolbox import (
 
 HERE = Path(__file__).parent
 COMPILERS = {"system GCC": "/usr/bin/g++", "GCC": CXX, "Clang": "clang++"}
+MINGW = "x86_64-w64-mingw32-g++-posix"
 SAMPLE = [("system GCC", 20, "-O0"), ("GCC", 23, "-O0"), ("Clang", 17, "-O2")]
 platforms = pytest.mark.platforms
 # The tests that every change also passes with Clang and on AArch64.
@@ -54,6 +56,7 @@ def test_freestanding_even_with_xsimd_switched_on(tmp_path):
 def test_each_header_compiles_alone(tmp_path):
     headers = [path for path in (ROOT / "include").rglob("*.hpp") if path.name != "neon.hpp"]
     flags = ["-std=c++17", "-fsyntax-only", INCLUDE, *ONNX_FLAGS, "-xc++", "-"]
+    flags += ["-isystem", ENVIRONMENT / "include/eigen3"]
     in_parallel(lambda header: run(CXX, *flags, input=f'#include "{header}"'), headers)
 
 
@@ -68,18 +71,19 @@ def build_tests(folder, compiler, tests, flags, others):
     flags = ["-O2", *STRICT, *flags, INCLUDE, *xsimd_flags(folder)]
     objects = {folder / f"{number}.o": source for number, source in enumerate(sources)}
     in_parallel(lambda made: run(compiler, *flags, "-c", objects[made], "-o", made), objects)
-    run(compiler, *flags, *objects, *others, "-o", folder / "suites")
-    return folder / "suites"
+    program = folder / ("suites.exe" if compiler == MINGW else "suites")
+    run(compiler, *flags, *objects, *others, "-o", program)
+    return program
 
 
-def build_suites(folder, compiler, *flags, tests=EVERY):
+def build_suites(folder, compiler, *flags, tests=EVERY, linking=()):
     """The same on the system's header-only Catch2 2, which needs no library for the target."""
     need(compiler)
     (folder / "catch2").symlink_to("/usr/include/catch2")
     (folder / "main.cpp").write_text("#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>\n")
     run(compiler, *flags, "-isystem", folder, "-c", "main.cpp", cwd=folder)
     flags = [*flags, "-DFEWBITS_TEST_CATCH2_V2"]
-    return build_tests(folder, compiler, tests, flags, [folder / "main.o"])
+    return build_tests(folder, compiler, tests, flags, [folder / "main.o", *linking])
 
 
 def kernels_skipped(*command):
@@ -138,6 +142,47 @@ def test_other_processors(triple, emulator, has_portable, tmp_path):
         tmp_path, f"{triple}-linux-gnu-g++", "-std=c++17", "-static", "-Wno-psabi"
     )
     assert ("portable" not in kernels_skipped(f"qemu-{emulator}", program)) == has_portable
+
+
+@pytest.fixture(scope="module")
+def wine(tmp_path_factory):
+    """The command that runs a Windows program."""
+    need("wine")
+    prefix = tmp_path_factory.mktemp("wine")
+    # With no debugger to start, a crash ends the program.
+    return "env", f"WINEPREFIX={prefix}", "WINEDEBUG=-all", "WINEDLLOVERRIDES=winedbg.exe=d", "wine"
+
+
+@platforms
+def test_windows(wine, tmp_path):
+    program = build_suites(tmp_path, MINGW, "-std=c++17", "-static")
+    assert "portable" not in kernels_skipped(*wine, program)
+
+
+@platforms
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_windows_when_gcc_takes_the_stack_to_be_aligned(wine, level, tmp_path):
+    """Debian's GCC is patched to emit no aligned moves. This puts them back, and more."""
+    flags = ["-std=c++17", level, *STRICT, INCLUDE, "-S", "-o-"]
+    assembly = run(MINGW, *flags, HERE / "misaligned_stack.cpp")
+    aligned = {"ups": "aps", "upd": "apd", "dqu": "dqa", "dqu32": "dqa32", "dqu64": "dqa64"}
+    pattern = f"(?<=\tvmov)({'|'.join(aligned)})(?=\t)"
+    assembly, count = re.subn(pattern, lambda move: aligned[move[0]], assembly)
+    assert count != 0
+    (tmp_path / "main.s").write_text(assembly)
+    run(MINGW, "-static", "main.s", "-o", "main.exe", cwd=tmp_path)
+    assert set(run(*wine, tmp_path / "main.exe").split()) == {"448"}
+
+
+@platforms
+def test_webassembly(tmp_path):
+    need("node")
+    flags = ["-std=c++17", "-msimd128", "-fexceptions"]
+    # Its standard library cannot read or write a double as text.hpp needs.
+    tests = [name for name in EVERY if name != "types/text_test.cpp"]
+    linking = ["-O1", "-sALLOW_MEMORY_GROWTH", "-sSINGLE_FILE", "-sEXIT_RUNTIME"]
+    program = build_suites(tmp_path, "em++", *flags, tests=tests, linking=linking)
+    assert "portable" not in kernels_skipped("node", program)
 
 
 @platforms

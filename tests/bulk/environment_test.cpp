@@ -47,10 +47,18 @@ public:
   }
   hostile_environment(const hostile_environment&) = delete;
   hostile_environment& operator=(const hostile_environment&) = delete;
-  ~hostile_environment() { std::fesetenv(&saved_); }
+  ~hostile_environment() {
+    std::fesetenv(&saved_);
+#if defined(__SSE2__)
+    _mm_setcsr(saved_control_); // mingw-w64's fesetenv leaves flushing on.
+#endif
+  }
 
 private:
   std::fenv_t saved_{};
+#if defined(__SSE2__)
+  unsigned saved_control_ = _mm_getcsr();
+#endif
 };
 
 template <class From, class To, saturation S>
@@ -69,12 +77,13 @@ void check_pair() {
 
   for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
     const hostile_environment environment(mode);
+    const int mode_in_force = std::fegetround(); // WebAssembly has only one.
     CHECK(difference(cast_each<To, S>(source), expected) == "");
     for_each_kernel([&] {
       std::vector<To> target(source.size());
       convert<S>(source.data(), target.data(), source.size());
       CHECK(difference(target, expected) == "");
-      CHECK(std::fegetround() == mode);
+      CHECK(std::fegetround() == mode_in_force);
     });
   }
 }

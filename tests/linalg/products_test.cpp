@@ -109,9 +109,9 @@ void check_slices(const any_matrix& m) {
 }
 
 template <class T>
-std::size_t code_count() {
+std::uint64_t code_count() {
   if constexpr (std::is_same_v<T, int4_tag>) return 16;
-  return std::size_t{1} << 8 * sizeof(T);
+  return std::uint64_t{1} << 8 * sizeof(T);
 }
 
 template <class T>
@@ -165,10 +165,10 @@ TEMPLATE_LIST_TEST_CASE("every code of an element", "[linalg]", kinds) {
   using element = typename TestType::element;
   constexpr std::size_t columns = 128;
   // Each row has one code, among zeros. Of 16 bits or more, every seventh or so will do here.
-  const std::size_t rows = sizeof(element) == 1 ? 2 * code_count<element>() : 1021;
+  const auto rows = std::size_t(sizeof(element) == 1 ? 2 * code_count<element>() : 1021);
   const auto one_a_row = [&](std::size_t i) {
     const std::size_t row = i / columns;
-    const std::size_t code = sizeof(element) == 1 ? row : row * (code_count<element>() / 1020);
+    const std::uint64_t code = sizeof(element) == 1 ? row : row * (code_count<element>() / 1020);
     return static_cast<std::uint32_t>(i % columns == row * 5 % 127 ? code : 0);
   };
   const auto one = [](std::size_t) { return code_for<typename TestType::stored_scale>(1); };

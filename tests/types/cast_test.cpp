@@ -102,6 +102,7 @@ TEST_CASE("large integers are rounded once", "[types]") {
   CHECK(cast<double, saturation::none, rounding::upward>((1LL << 53) + 1) == 0x1p53 + 2);
 }
 
+#if !defined(__wasm__) // It has no rounding modes.
 TEST_CASE("double to float matches the processor in each rounding mode", "[types]") {
   std::mt19937_64 random(2);
   const auto check = [&](auto mode, int native_mode) {
@@ -124,3 +125,4 @@ TEST_CASE("double to float matches the processor in each rounding mode", "[types
   check(constant<rounding::downward>{}, FE_DOWNWARD);
   SUCCEED();
 }
+#endif

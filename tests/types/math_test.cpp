@@ -60,7 +60,10 @@ TEST_CASE("fma rounds once", "[math]") {
   // For float8_e4m3fn a double holds every result exactly.
   const oracle& format = oracle::of<float8_e4m3fn>();
   std::mt19937 random(4);
-  const auto draw = [&] { return with_bits<float8_e4m3fn>(random() % 0x7f | (random() & 0x80)); };
+  const auto draw = [&] {
+    const auto magnitude = random() % 0x7f; // Apart, so that every compiler draws it first.
+    return with_bits<float8_e4m3fn>(magnitude | (random() & 0x80));
+  };
   for (int i = 0; i != 100000; ++i) {
     const float8_e4m3fn a = draw(), b = draw(), c = draw();
     if (!format.same(fma(a, b, c).bits(), format.round(exact(a) * exact(b) + exact(c)))) FAIL(i);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../lanes.hpp"
+#include "windows_stack.hpp"
 
 #include <immintrin.h>
 #include <type_traits>
