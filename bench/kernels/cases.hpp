@@ -31,6 +31,9 @@ void add(type from, type to, const std::string& who, void (*run)(const From*, To
   add(from, to, who, untyped, sizes);
 }
 
+/// Adds a case of spread 1e-40, where every float is subnormal.
+void add_on_subnormals(type from, type to, const std::string& who, const kernel& run);
+
 /// Adds a case that overwrites its source, which is refilled off the clock.
 void add_in_place(type from, type to, const std::string& who, void (*run)(void*, std::size_t));
 

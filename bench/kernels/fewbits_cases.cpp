@@ -3,6 +3,8 @@
 
 #include <fewbits/fewbits.hpp>
 
+#include <cmath>
+
 namespace bench {
 namespace {
 
@@ -107,6 +109,36 @@ void add_modes() {
                        });
 }
 
+std::size_t side_of_square(std::size_t count) {
+  return static_cast<std::size_t>(std::sqrt(static_cast<double>(count)));
+}
+
+/// Square matrices, in each layout that the report compares with the contiguous one.
+template <class From, class To>
+void add_strided() {
+  const auto add_layout = [](const char* name, void (*run)(const From*, To*, std::size_t)) {
+    add_typed<From, To>(std::string("fewbits ") + name, run, {384 * 384, 4096 * 4096});
+  };
+  add_layout("contiguous", convert);
+  add_layout("padded rows", [](const From* source, To* target, std::size_t count) {
+    const std::size_t n = side_of_square(count);
+    convert_strided(source, {n + 64, 1}, target, {n, 1}, n, n);
+  });
+  add_layout("every other column", [](const From* source, To* target, std::size_t count) {
+    const std::size_t n = side_of_square(count);
+    convert_strided(source, {2 * n, 2}, target, {n, 1}, n, n);
+  });
+  add_layout("transposed", [](const From* source, To* target, std::size_t count) {
+    const std::size_t n = side_of_square(count);
+    convert_strided(source, {n, 1}, target, {1, n}, n, n);
+  });
+  add_layout("transposed, run-time form", [](const From* source, To* target, std::size_t count) {
+    const std::size_t n = side_of_square(count), shape[] = {n, n};
+    const std::ptrdiff_t by_rows[] = {std::ptrdiff_t(n), 1}, by_columns[] = {1, std::ptrdiff_t(n)};
+    convert_strided(source, dtype_of<From>, by_rows, target, dtype_of<To>, by_columns, shape, 2);
+  });
+}
+
 /// The scales go after the elements, in the same buffer.
 template <class Scale>
 Scale* scales_after(void* elements, std::size_t count) {
@@ -117,7 +149,12 @@ void add_recipes() {
   const std::vector<std::size_t> sizes{cached, uncached / 4};
   const auto add_recipe = [&](type to, const char* name,
                               void (*run)(const float*, std::uint8_t*, std::size_t)) {
-    add(type::f32, to, std::string("fewbits ") + name, run, sizes);
+    const std::string who = std::string("fewbits ") + name;
+    add(type::f32, to, who, run, sizes);
+    add_on_subnormals(
+        type::f32, to, who, [run](const void* source, void* target, std::size_t count) {
+          run(static_cast<const float*>(source), static_cast<std::uint8_t*>(target), count);
+        });
   };
   add_recipe(type::e4m3fn, "per-channel",
              [](const float* source, std::uint8_t* target, std::size_t count) {
@@ -153,6 +190,9 @@ void add_fewbits() {
   add_headline<float8_e5m2, float>();
   add_headline<float16, float>();
   add_headline<bfloat16, float>();
+  add_strided<float, float8_e4m3fn>();
+  add_strided<float, bfloat16>();
+  add_strided<float8_e4m3fn, float>();
   add_recipes();
 #if BENCH_PEERS // The rest takes a minute to compile, and only the full report needs it.
   add_every_pair<float, float16, bfloat16, float8_e4m3fn, float8_e5m2, float8_e4m3fnuz,

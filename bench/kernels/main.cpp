@@ -1,3 +1,4 @@
+#include "../../tests/support/samples.hpp"
 #include "cases.hpp"
 
 #include <fewbits/bulk.hpp>
@@ -5,9 +6,9 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <map>
-#include <random>
 
 namespace bench {
 namespace {
@@ -46,9 +47,8 @@ void fill(void* array, type t, std::size_t count, float spread) {
   static std::map<float, std::vector<float>> samples;
   std::vector<float>& values = samples[spread];
   if (values.empty()) {
-    std::mt19937 random(1);
-    std::normal_distribution<float> normal(0, spread);
-    std::generate_n(std::back_inserter(values), 1 << 20, [&] { return normal(random); });
+    values = test::bell_curve(1 << 20);
+    for (float& x : values) x *= spread;
   }
   const dtype element = facts(t).element;
   for (std::size_t at = 0; at < count; at += values.size()) {
@@ -59,21 +59,21 @@ void fill(void* array, type t, std::size_t count, float spread) {
 }
 
 void add_case(type from, type to, const std::string& who, const kernel& run, std::size_t count,
-              bool in_place) {
-  for (const char* spread : {"1", "0.02"}) {
+              bool in_place, std::initializer_list<const char*> spreads = {"1", "0.02"}) {
+  for (const char* spread : spreads) {
     const std::string name = std::string(facts(from).name) + ">" + facts(to).name + "/" + who +
                              "/" + std::to_string(count) + "/" + spread;
     benchmark::RegisterBenchmark(name, [=](benchmark::State& state) {
       static std::vector<cache_line> source = buffer(uncached), target = buffer(uncached + 1024);
       // Half a page apart, so that loads do not wait for unrelated stores.
       void* const output = target.data() + 32;
-      fill(source.data(), from, count, std::stof(spread));
+      fill(source.data(), from, count, std::strtof(spread, nullptr));
       for ([[maybe_unused]] auto iteration : state) {
         run(source.data(), output, count);
         benchmark::ClobberMemory();
         if (!in_place) continue;
         state.PauseTiming();
-        fill(source.data(), from, count, std::stof(spread));
+        fill(source.data(), from, count, std::strtof(spread, nullptr));
         state.ResumeTiming();
       }
       state.SetItemsProcessed(state.iterations() * static_cast<std::int64_t>(count));
@@ -86,6 +86,10 @@ void add_case(type from, type to, const std::string& who, const kernel& run, std
 void add(type from, type to, const std::string& who, const kernel& run,
          const std::vector<std::size_t>& sizes) {
   for (const std::size_t count : sizes) add_case(from, to, who, run, count, false);
+}
+
+void add_on_subnormals(type from, type to, const std::string& who, const kernel& run) {
+  add_case(from, to, who, run, cached, false, {"1e-40"});
 }
 
 void add_in_place(type from, type to, const std::string& who, void (*run)(void*, std::size_t)) {

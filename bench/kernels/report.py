@@ -10,6 +10,8 @@ SPREADS = ["1", "0.02"]
 PAIRS = ["f32>e4m3fn", "f16>e4m3fn", "bf16>e4m3fn", "f32>e5m2", "e4m3fn>f32", "e5m2>f32"]
 PAIRS += ["f32>f16", "f32>bf16", "f16>f32", "bf16>f32"]
 PEERS = ["ATen", "c10", "Highway", "Eigen", "NumKong", "ml_dtypes", "ONNX Runtime"]
+RECIPES = dict.fromkeys(["per-channel", "MXFP8"], "f32>e4m3fn")
+RECIPES |= dict.fromkeys(["MXFP4", "NVFP4"], "f32>e2m1fn")
 TYPES = ["f32", "f16", "bf16", "e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz"]
 
 
@@ -100,11 +102,33 @@ def beside_peers(rates: Rates, avx2: Rates) -> list[str]:
     ]
 
 
+def strided(rates: Rates) -> str:
+    """Each layout's speed as a share of the contiguous conversion's."""
+    layouts = ["padded rows", "transposed", "transposed, run-time form", "every other column"]
+    rows: list[list[str | float]] = []
+    for pair in ("f32>e4m3fn", "f32>bf16", "e4m3fn>f32"):
+        for side in (384, 4096):
+            contiguous, *others = (
+                rate(rates, pair, f"fewbits {name}", side**2) for name in ["contiguous", *layouts]
+            )
+            rows.append([pair, str(side), *(f"{x / contiguous:.0%}" for x in others)])
+    heads = ["", "Side", *(name.capitalize() for name in layouts)]
+    return table("Strided matrices", heads, rows)
+
+
+def subnormals(rates: Rates) -> str:
+    """How many times as long quantisation takes when every float is subnormal."""
+    slowdowns = []
+    for name, pair in RECIPES.items():
+        usual, slow = (rate(rates, pair, f"fewbits {name}", spread=x) for x in ("1", "1e-40"))
+        slowdowns.append(f"{usual / slow:.0f}x")
+    return table("Quantising subnormal floats", ["", *RECIPES], [["Time", *slowdowns]])
+
+
 def recipes(rates: Rates) -> str:
     """Quantisation with its scan, beside PyTorch."""
     rows = []
-    for name in ("per-channel", "MXFP8", "MXFP4", "NVFP4"):
-        pair = "f32>e2m1fn" if "FP4" in name else "f32>e4m3fn"
+    for name, pair in RECIPES.items():
         row: list[str | float] = [name]
         for count in (CACHED, UNCACHED // 4):
             ours, theirs = (
@@ -163,6 +187,7 @@ def ours_alone(rates: Rates) -> list[str]:
 
 def tables(rates: Rates, avx2: Rates) -> str:
     """All of them."""
+    parts = [strided, recipes, subnormals, one_at_a_time]
     return "\n".join(
-        [*beside_peers(rates, avx2), recipes(rates), one_at_a_time(rates), *ours_alone(rates)]
+        [*beside_peers(rates, avx2), *(part(rates) for part in parts), *ours_alone(rates)]
     )

@@ -98,11 +98,7 @@ private:
       });
       from = gathered.for_reading();
     }
-    if (source_bytes != 0 && target_bytes != 0) {
-      convert(gathered.first, results.first, count);
-    } else {
-      convert_rows(from, target_bytes != 0 ? results : to, t);
-    }
+    convert_rows(from, target_bytes != 0 ? results : to, t);
     if (target_bytes != 0) {
       for_each_strip(target, t, [&](std::size_t column, std::size_t width) {
         target.copy(results.from(0, column).for_reading(), to.from(0, column), t.height, width);
@@ -111,6 +107,10 @@ private:
   }
 
   void convert_rows(source_placement from, target_placement to, const tile& t) const noexcept {
+    if (from.down == std::ptrdiff_t(t.width * source.bytes) &&
+        to.down == std::ptrdiff_t(t.width * target.bytes)) {
+      return convert(from.first, to.first, t.height * t.width); // Each row follows on.
+    }
     constexpr std::size_t rows_ahead = 4;
     // Once it has the start of a long row, the processor follows it by itself.
     const std::size_t start = smaller(t.width, tile_width);
