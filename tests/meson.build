@@ -5,8 +5,8 @@ endif
 
 oracle = static_library('oracle', 'support/oracle.cpp', dependencies: fewbits_dep)
 suites = {
-  'types': ['cast', 'known_cases', 'operators', 'standard_library', 'math', 'text'],
-  'bulk': ['pairs', 'dynamic', 'buffers', 'environment', 'stochastic', 'counting'],
+  'types': ['cast', 'known_cases', 'operators', 'standard_library', 'idioms', 'math', 'text'],
+  'bulk': ['pairs', 'dynamic', 'buffers', 'environment', 'stochastic', 'counting', 'strided'],
   'scaled': ['scaled', 'schemes'],
   'linalg': ['dot', 'products'],
 }

@@ -90,6 +90,28 @@ def test_the_single_header_alone(tmp_path, version):
         assert run(tmp_path / "a.out") == f"{version} 448 {portable}"
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        ["single/text.hpp", "single/math.hpp"],
+        ["single/fewbits.hpp", "all/math.hpp", "all/text.hpp"],
+        ["all/math.hpp", "all/text.hpp", "single/fewbits.hpp"],
+    ],
+)
+def test_the_single_header_with_math_and_text(tmp_path, headers):
+    shutil.copytree(ROOT / "single_include/fewbits", tmp_path / "single")
+    (tmp_path / "all").symlink_to(ROOT / "include/fewbits")
+    source = "".join(f'#include "{header}"\n' for header in headers)
+    source += """#include <cstdio>
+        int main() {
+          char text[16] = {};
+          to_chars(text, text + 15, sqrt(fewbits::float16(2)));
+          std::printf("%s %s", text, name_of(fewbits::dtype::float16));
+        }"""
+    run(CXX, "-std=c++17", *STRICT, "-xc++", "-", input=source, cwd=tmp_path)
+    assert run(tmp_path / "a.out") == "1.414 float16"
+
+
 def test_add_subdirectory(tmp_path, version, repository):
     run(*cmake_project(tmp_path, f"add_subdirectory({repository} fewbits)"))
     assert build_and_run(tmp_path) == f"{version} 448 1"
@@ -167,6 +189,27 @@ def test_a_meson_wrap(tmp_path, version, repository):
     )
     run("meson", "setup", "build", cwd=tmp_path)
     assert build_and_run(tmp_path) == f"{version} 448 1"
+
+
+@pytest.mark.platforms
+def test_conan(tmp_path, version, repository):
+    def conan(*words):
+        done = attempt("conan", *words, env=os.environ | {"CONAN_HOME": str(tmp_path / "home")})
+        assert done.returncode == 0, done.stderr[-6000:]
+        return done.stdout + done.stderr
+
+    conan("profile", "detect")
+    create = "create", repository, "--no-remote", "-s", "compiler.cppstd=17"
+    assert f"fewbits {version}: 448, portable kernels 0" in conan(*create)
+
+    # The environment's xsimd stands in for the published package.
+    recipe = f"""from conan import ConanFile
+        \nclass Xsimd(ConanFile):
+        name, version, package_type = "xsimd", "14.0.0", "header-library"
+        def package_info(self): self.cpp_info.includedirs = ["{tmp_path}"]"""
+    xsimd_flags(tmp_path)
+    conan("create", write_files(tmp_path / "recipe", {"conanfile.py": recipe}), "--no-remote")
+    assert "448, portable kernels 1" in conan(*create, "-o", "fewbits/*:xsimd=True")
 
 
 @pytest.mark.long
