@@ -5978,6 +5978,22 @@ static reach reach_of(Source source, const group& where) noexcept {
   return {from_code<float>(above), from_code<float>(below - float_sign)};
 }
 
+/// Whether a group has a value with these bits.
+template <class Source>
+static bool holds(Source source, const group& where, std::uint32_t bits) noexcept {
+  constexpr std::size_t step = 16; // compilers vectorise a loop of a fixed length at -O2
+  std::uint32_t found = 0;
+  for (std::size_t run = 0; run != where.runs; ++run) {
+    std::size_t i = where.first + run * where.stride;
+    const std::size_t last = i + where.length;
+    for (; last - i >= step; i += step) {
+      for (std::size_t k = 0; k != step; ++k) found |= bits_at(source, i + k) == bits ? ~0U : 0;
+    }
+    for (; i != last; ++i) found |= bits_at(source, i) == bits ? ~0U : 0;
+  }
+  return found != 0;
+}
+
 /// The standard scale, or the next one up if rounding left it too small.
 static constexpr float unclipped_scale(float largest, float highest) noexcept {
   const float scale = scale_between(largest, highest);
@@ -6020,14 +6036,15 @@ static void choose_scales(Source source, float* scales, const Groups& groups, co
   const auto by_rule = [&](const group& where, float largest) {
     const float scale = standard(largest);
     if (largest == 0 || code_of(largest) >= float_infinity) return scale;
-    const reach sides = is_lopsided ? reach_of(source, where) : reach{largest, largest};
     if (rule == scale_rule::no_clipping) {
+      const reach sides = is_lopsided ? reach_of(source, where) : reach{largest, largest};
       return larger(sides.above > 0 ? unclipped_scale(sides.above, values.highest) : 0,
                     sides.below > 0 ? unclipped_scale(sides.below, -values.lowest) : 0);
     }
     if (!is_searchable(scale, values)) return scale;
     // A negative scale gives the extra negative code to the side that reaches further.
-    const candidates tried{scale, tries.factors[sides.above > sides.below]};
+    const bool negates = is_lopsided && !holds(source, where, code_of(largest) | float_sign);
+    const candidates tried{scale, tries.factors[negates]};
     return scale *
            tried.factors[values.is_integer ? best_candidate<true>(source, where, values, tried)
                                            : best_candidate(source, where, values, tried)];

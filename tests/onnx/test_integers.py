@@ -287,12 +287,15 @@ def test_subgraphs_and_functions(form):
             then_branch = yes () => (float[3, 48] a) { r = Gather(table, ids) a = own.dense(r, w) },
             else_branch = no () => (float[3, 48] b) { s = Gather(table, ids) b = MatMul(s, w) }> }
         <domain: "own", opset_import: ["": 17]>
-        dense (p, q) => (z) { z = MatMul(p, q) }""",
+        dense (p, q) => (z) { z = MatMul(p, q) }
+        <domain: "own", opset_import: ["": 17]>
+        never_called (p) => (z) { q = Constant<value = float[2, 2] {1, 2, 3, 4}>() z = MatMul(p, q) }
+        """,
         domains=', "own": 1',
         table=normal(90, 48),
         w=normal(48, 48, seed=1),
     )
-    result = convert(model, "int8", form)
+    result = convert(model, "int8", form, "--min-elements=1")
     check_fully()
     assert [entry["stays_narrow"] for entry in result["converted"]] == [True, True]
     assert interface("out.onnx") == interface(model)

@@ -47,7 +47,7 @@ struct matrix_values {
         const std::size_t height = std::min(tile_elements / step, count - row);
         if (filled != length) std::fill_n(tile.data(), height * length, 0.0F);
         if (is_transposed) {
-          transpose(strip.data() + row, count, filled, height, tile.data(), length);
+          convert_strided(strip.data() + row, {1, count}, tile.data(), {length, 1}, height, filled);
         } else {
           read_stored({first_row + row, height, column, filled}, tile.data(), length);
         }
@@ -70,15 +70,6 @@ private:
       const std::uint64_t first = (part.first_row + run) * stored_columns + part.first_column;
       floats.read(first * sizeof(float), length * sizeof(float),
                   reinterpret_cast<char*>(target + run * stride));
-    }
-  }
-
-  static void transpose(const float* source, std::size_t source_stride, std::size_t source_rows,
-                        std::size_t source_columns, float* target, std::size_t target_stride) {
-    for (std::size_t row = 0; row < source_rows; ++row) {
-      for (std::size_t column = 0; column < source_columns; ++column) {
-        target[column * target_stride + row] = source[row * source_stride + column];
-      }
     }
   }
 };

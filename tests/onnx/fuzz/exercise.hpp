@@ -32,6 +32,12 @@ inline std::pair<rw::convert_options, rw::save_options> options_for(const rw::mo
   }
   rw::save_options save;
   save.layout = static_cast<rw::external_data>(choose(4));
+  if (const auto bits = static_cast<int>(4 * choose(3)); bits != 0) {
+    convert = {};
+    convert.integer_bits = bits;
+    convert.form = static_cast<rw::weight_form>(choose(2));
+    convert.min_elements = 1;
+  }
   return {convert, save};
 }
 

@@ -70,7 +70,8 @@ struct swapped_view {
 /// of them see the same rows. Needs the types.
 inline std::optional<matrix_readers> find_matrix_readers(const graph_index& index,
                                                          const weight& stored) {
-  if (stored.value->is_output()) return std::nullopt;
+  // A training graph may read a weight too, and the index does not see that.
+  if (stored.value->is_output() || !index.skeleton().training_info().empty()) return std::nullopt;
   std::optional<matrix_readers> found;
   std::vector<graph_node*> rearrangers;
   std::vector<swapped_view> results; // by use
