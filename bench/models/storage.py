@@ -98,6 +98,7 @@ def speed(bench: Bench) -> Rows:
             "cp": ["cp", model.with_name("big.onnx.data"), bench.output],
             "fewbits, float16": bench.convert(model, "fp16"),
             "fewbits, scaled float8": bench.convert(model, "fp8"),
+            "fewbits, int4": bench.convert(model, "int4"),
             "fewbits, float16, one thread": bench.convert(model, "fp16", "--threads=1"),
             "fewbits, scaled float8, one thread": bench.convert(model, "fp8", "--threads=1"),
         },
@@ -122,7 +123,8 @@ def memory(bench: Bench) -> Rows:
         "27 GB": chain(bench.scratch / "tenfold.onnx", [[4096, 4096]] * 400),
     }
     for name, model in models.items():
-        costs = bench.best({to: bench.convert(model, to) for to in ("fp16", "fp8")}, rounds=1)
+        commands = {to: bench.convert(model, to) for to in ("fp16", "fp8", "int4")}
+        costs = bench.best(commands, rounds=1)
         yield [name, *(f"{cost.seconds:.1f} / {cost.mebibytes:.0f}" for cost in costs.values())]
 
 
@@ -180,7 +182,7 @@ def refusals(bench: Bench) -> Rows:
 
 PARTS: dict[Callable[[Bench], Rows], list[str]] = {
     speed: ["Program", "Seconds", "Peak MiB", "Times `cp`"],
-    memory: ["Model", "float16, s / MiB", "Scaled float8, s / MiB"],
+    memory: ["Model", "float16, s / MiB", "Scaled float8, s / MiB", "int4, s / MiB"],
     graphs: ["Nodes", "Tensors", "Seconds", "Peak MiB", "Microseconds a node", "Pruning all, s"],
     loading: ["Model", "Peak MiB", "Times float32"],
     planning: ["Nodes", "Seconds", "Microseconds a node"],

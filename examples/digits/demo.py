@@ -1,4 +1,4 @@
-"""Converts a model to each of the six types, and shows what that saves and what it costs."""
+"""Converts a model to each type, and shows what that saves and what it costs."""
 
 import argparse
 import json
@@ -20,6 +20,8 @@ TYPES = [
     "float8_e4m3fnuz",
     "float8_e5m2",
     "float8_e5m2fnuz",
+    "int8",
+    "int4",
 ]
 Report = dict[str, Any]
 

@@ -15,16 +15,16 @@ def demo(*arguments):
 
 
 def percentages(output):
-    rows = [line.split() for line in output.splitlines() if line.startswith(("float", "bfloat"))]
+    rows = [line.split() for line in output.splitlines() if line.startswith(("fl", "bf", "int"))]
     return {row[0]: [float(cell[:-1]) for cell in row if cell.endswith("%")] for row in rows}
 
 
 def test_the_classifier_shrinks_and_keeps_its_accuracy():
     table = percentages(demo().stdout)
     assert table["float32"][-1] > 97
-    for to in TYPES:
+    for to in [*TYPES, "int8", "int4"]:
         share, _, accuracy = table[to]
-        assert share < (28 if "float8" in to else 52)
+        assert share < {"float16": 52, "bfloat16": 52, "int8": 32, "int4": 20}.get(to, 28)
         assert accuracy > table["float32"][-1] - 1
 
 
