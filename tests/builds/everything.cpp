@@ -11,7 +11,7 @@ using namespace fewbits;
 float use_everything(float* values, float8_e4m3fn* small, std::uint8_t* packed, std::size_t count) {
   convert<saturation::finite>(values, small, count);
   convert_stochastic(values, small, count, 1);
-  convert_strided(values, {count, 1}, small, {1, 20}, 20, count);
+  convert_strided<saturation::finite>(values, {count, 1}, small, {1, 20}, 20, count);
   const float scale = quantize_nvfp4(values, packed, small, count);
   quantize(values, small, values + count, grouping::per_channel(1, 2, count / 2));
   quantize_int4(values, packed, values + count, grouping::per_block(1, count, 1, 32),

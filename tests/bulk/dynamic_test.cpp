@@ -1,6 +1,7 @@
 // The run-time form shares its arithmetic with the typed kernels but takes formats as data, which
 // lets these cases try every format, policy and mode on every kernel.
 #include "../support/kernels.hpp"
+#include "strided_arrays.hpp"
 
 #include <cmath>
 
@@ -93,6 +94,18 @@ std::vector<format> named_formats() {
   return formats;
 }
 
+template <class From, class To>
+void check_any_rank(const shape& sizes, std::mt19937& random, saturation overflow,
+                    rounding direction) {
+  const array_layout from = random_layout(sizes, random, true);
+  const array_layout to = random_layout(sizes, random, false);
+  check_strided<From, To>(sizes, from, to, overflow, direction,
+                          [&](const From* source, auto* a, To* target, auto* b) {
+                            convert_strided(source, dtype_of<From>, a, target, dtype_of<To>, b,
+                                            sizes.data(), sizes.size(), overflow, direction);
+                          });
+}
+
 } // namespace
 
 TEST_CASE("every format, policy and mode matches the oracle at every boundary", "[bulk]") {
@@ -157,4 +170,31 @@ TEST_CASE("bit patterns in an integer array convert in place", "[bulk]") {
   std::vector<std::uint16_t> bits(5000, 0x3c00);
   convert(bits.data(), dtype::float16, bits.data(), dtype::bfloat16, bits.size());
   CHECK(bits == std::vector<std::uint16_t>(5000, 0x3f80));
+}
+
+TEST_CASE("an array of any rank converts, with types chosen at run time", "[bulk]") {
+  std::mt19937 random(2);
+  for (unsigned round = 0; round != 120; ++round) {
+    INFO("round " << round);
+    shape sizes(round % 6);
+    const std::size_t longest[] = {0, 20000, 150, 40, 12, 6};
+    for (std::size_t& size : sizes) size = 1 + random() % longest[sizes.size()];
+    const saturation overflow = saturations[random() % saturations.size()];
+    const rounding direction = roundings[random() % roundings.size()];
+    check_any_rank<double, bfloat16>(sizes, random, overflow, direction);
+    check_any_rank<float8_e5m2, float8_e4m3fn>(sizes, random, overflow, direction);
+    check_any_rank<float, double>(sizes, random, saturation::none, direction);
+    check_any_rank<double, double>(sizes, random, saturation::none, direction);
+  }
+}
+
+TEST_CASE("any number of dimensions may be 1", "[bulk]") {
+  shape sizes(100, 1);
+  sizes[70] = 3;
+  const array_layout dense{std::vector<std::ptrdiff_t>(sizes.size(), 1), 0, 3};
+  check_strided<float, float16>(sizes, dense, dense, saturation::none, rounding::nearest_even,
+                                [&](const float* source, auto* a, float16* target, auto* b) {
+                                  convert_strided(source, dtype::float32, a, target, dtype::float16,
+                                                  b, sizes.data(), sizes.size());
+                                });
 }
