@@ -13,7 +13,7 @@ def test_each_flag_in_advice_exists():
     assert len(names) == FLAGS.count("case ") > 0
     helps = {
         command: fewbits(command, "--help").stdout
-        for command in ["convert", "inspect", "check", "export", "edit", "compare", "tune"]
+        for command in ["convert", "inspect", "check", "export", "edit", "run", "compare", "tune"]
     }
     for name in names:
         command = re.match(r"`fewbits (\w+)", name)

@@ -18,6 +18,10 @@ if(FEWBITS_CLI11_DEFINITIONS)
   target_compile_definitions(fewbits_cli PRIVATE CLI11_COMPILE)
 endif()
 
+# These three share most of their headers, which are then read once.
+target_sources(fewbits_cli PRIVATE run.cpp)
+set_source_files_properties(running.cpp compare.cpp run.cpp PROPERTIES UNITY_GROUP running)
+
 # These two use the same kernels, which are then compiled once.
 target_sources(fewbits_cli PRIVATE checkpoints.cpp export.cpp)
 set_source_files_properties(checkpoints.cpp export.cpp PROPERTIES UNITY_GROUP checkpoints)

@@ -154,6 +154,20 @@ json file_arguments::to_json(const console& out) const {
   return result;
 }
 
+void require_apart(const std::string& option, const std::string& path,
+                   const std::vector<std::string>& files,
+                   const std::vector<const rw::model*>& models) {
+  for (const rw::model* model : models) model->origin.require_spared_by(path);
+  const auto place_of = [](const std::string& file) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(file, ignored), ignored);
+  };
+  for (const std::string& file : files) {
+    if (place_of(file) == place_of(path))
+      throw CLI::ValidationError(option, "it would overwrite " + file);
+  }
+}
+
 void report_argument::add_to(CLI::App& command) {
   command.add_option("--report", path, "Also write a self-contained page about the result")
       ->type_name("FILE.html");
@@ -163,15 +177,7 @@ bool report_argument::start(std::string title, const std::vector<std::string>& f
                             const std::vector<const rw::model*>& models) {
   if (!path) return false;
   page.title = std::move(title);
-  for (const rw::model* model : models) model->origin.require_spared_by(*path);
-  const auto place_of = [](const std::string& file) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(file, ignored), ignored);
-  };
-  for (const std::string& file : files) {
-    if (place_of(file) != place_of(*path)) continue;
-    throw CLI::ValidationError("--report", "the page would overwrite " + file);
-  }
+  require_apart("--report", *path, files, models);
   rw::detail::require_page_path(*path);
   return true;
 }

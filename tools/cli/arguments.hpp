@@ -83,6 +83,12 @@ struct file_arguments {
   [[nodiscard]] json to_json(const console& out) const;
 };
 
+/// Fails if writing the file that an option names would destroy one of the command's own `files`,
+/// or the data of one of its `models`.
+void require_apart(const std::string& option, const std::string& path,
+                   const std::vector<std::string>& files,
+                   const std::vector<const rw::model*>& models);
+
 /// --report, and the page that it asks for.
 struct report_argument {
   std::optional<std::string> path;

@@ -149,10 +149,10 @@ dtype checkpoint_conversion::onnx_type(const CLI::App& command) const {
 void checkpoint_conversion::run(console& out, const CLI::App& command,
                                 const rw::convert_options& shared, const file_arguments& files,
                                 report_argument& html) {
-  refuse_flags(
-      command,
-      {"--compute", "--form", "--keep-op", "--convert-io", "--freeze-inputs", "--external-data"},
-      "this is for ONNX models; a checkpoint has no graph");
+  refuse_flags(command,
+               {"--compute", "--form", "--keep-op", "--convert-io", "--freeze-inputs",
+                "--external-data", "--keep-compute", "--recipe"},
+               "this is for ONNX models; a checkpoint has no graph");
   options.to = parse_scheme(type);
   options.scale = shared.scale;
   options.block_size = shared.block_size;

@@ -13,6 +13,7 @@ void add_convert(CLI::App& program, console& out);
 void add_edit(CLI::App& program, console& out);
 void add_export(CLI::App& program, console& out);
 void add_inspect(CLI::App& program, console& out);
+void add_run(CLI::App& program, console& out);
 void add_tune(CLI::App& program, console& out);
 
 } // namespace fewbits::cli

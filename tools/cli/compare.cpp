@@ -11,66 +11,58 @@
 namespace fewbits::cli {
 namespace {
 
-std::string parting_text(const rw::compare_report& report) {
-  const std::string compared = "Compared " + counted(report.inside.size(), "value") + " inside";
-  const rw::node_difference* parting = report.first_parting();
-  if (parting == nullptr) return compared + ", and none is outside the tolerance.";
-  const rw::difference& value = parting->value;
-  const std::string how = !value.mismatch.empty()
-                              ? value.mismatch
-                              : formatted("%.3g%% of it is outside", 100 * value.share_outside()) +
-                                    formatted(", by up to %.3g", value.max_error);
-  return compared + ". The models first part at the " + parting->op_type + " node " +
-         (parting->node.empty() ? "" : "'" + parting->node + "' ") + "that makes '" + value.name +
-         "': " + how + ".";
-}
-
 struct compare_command {
   std::string second_file;
   run_arguments running;
+  criteria_arguments criteria;
   rw::compare_options options;
   report_argument html;
   bool plain = false;
   unsigned threads = 0;
 
-  void run(console& out) {
+  void run(console& out, const CLI::App& command) {
+    running.sort_out_paths(command, {&out.subject, &second_file});
     rw::model first = rw::load(out.subject);
     rw::model second = rw::load(second_file);
-    const std::vector<rw::tensor_list> samples = running.samples(first);
-    std::vector<std::string> files = running.input_files;
+    running.read(first);
+    std::vector<std::string> files = running.inputs.names;
     files.insert(files.end(), {out.subject, second_file});
     if (html.start(second_file + " against " + out.subject, files, {&first, &second})) {
       options.inside = true;
       rw::add_sizes(html.page, first.file_bytes(), second.file_bytes());
     }
-    options.allowed = running.allowed;
+    options.allowed = criteria.allowed;
+    options.required = criteria.required;
+    options.sample_names = running.inputs.names;
     options.session.true_rounding = !plain;
+    options.session.noise_seed = running.random.seed;
     options.session.runtime = running.runtime;
     options.session.runtime.work = out.watch(threads);
-    rw::compare_report report = rw::compare(std::move(first), std::move(second), samples, options);
+    rw::compare_report report =
+        rw::compare(std::move(first), std::move(second), running.inputs.samples, options);
+    rw::detail::append(report.findings, running.inputs.warnings);
     for (const std::string& file : {out.subject, second_file}) {
       const auto trouble = rw::detail::trouble_loading(file, options.session.runtime);
       if (trouble) report.findings.push_back(*trouble);
     }
-
-    json result{{"first", out.subject}, {"second", second_file}};
-    result.update(running.to_json());
-    result.update(json_of(report, options));
-    std::vector<std::string> notes{running.describe(samples)};
+    std::vector<std::string>& notes = report.judged.notes;
+    running.describe(notes);
     if (report.first_rounds_truly)
       notes.push_back(out.subject + " ran under true 16-bit rounding.");
     if (report.second_rounds_truly)
       notes.push_back(second_file + " ran under true 16-bit rounding.");
-    if (out.as_text()) {
-      for (const std::string& note : notes) out.line(note);
-      print_differences(out, report.outputs);
-      if (options.inside) out.line(parting_text(report));
-      out.line(std::string(report.passed() ? "Every output is within" : "An output is outside") +
-               formatted(" rtol %g", options.allowed.rtol) +
-               formatted(" and atol %g.", options.allowed.atol));
+
+    json result{{"first", out.subject}, {"second", second_file}};
+    result.update(running.to_json());
+    result.update(criteria.to_json());
+    if (out.as_json) result.update(json_of(report, options));
+    if (out.as_text()) print_judgement(out, report.judged, report.outputs);
+    if (out.as_text() && options.inside) {
+      for (const std::string& sentence : rw::detail::describe_inside(report.inside))
+        out.line(sentence);
     }
     if (html.path) {
-      for (const std::string& note : notes) rw::add_note(html.page, note);
+      rw::add_judgement(html.page, report.judged, report.passed());
       rw::add_findings(html.page, report.findings);
       rw::add_outputs(html.page, report.outputs, options.allowed);
       rw::add_inside(html.page, report.inside);
@@ -85,18 +77,19 @@ struct compare_command {
 void add_compare(CLI::App& program, console& out) {
   CLI::App& command =
       add_command(program, out, "compare", "Run two models, and show how far their outputs differ",
-                  "model.onnx half.onnx --inputs sample.npz --atol 0.002");
+                  "model.onnx half.onnx --inputs samples/ --min-cosine 0.999");
   const auto self = std::make_shared<compare_command>();
   command.add_option("A", out.subject, "The reference")->required()->type_name("");
   command.add_option("B", self->second_file, "The model to judge")->required()->type_name("");
   self->running.add_to(command);
+  self->criteria.add_to(command);
   command.add_flag("--inside", self->options.inside,
-                   "Compare the values inside too, and name the first node where they part");
+                   "Compare the values inside too, and say where the error comes from");
   command.add_flag("--no-true-rounding", self->plain,
                    "Run 16-bit models as the CPU provider does, which hides overflow");
   add_threads(command, self->threads);
   self->html.add_to(command);
-  command.callback([self, &out] { self->run(out); });
+  command.callback([self, &out, &command] { self->run(out, command); });
 }
 
 } // namespace fewbits::cli

@@ -5,10 +5,13 @@
 #include "checkpoints.hpp"
 #include "commands.hpp"
 
+#include <fewbits/onnx/recipe.hpp>
+
 #include <algorithm>
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -154,10 +157,21 @@ struct convert_command {
   report_argument html;
   rw::convert_options options;
   checkpoint_conversion checkpoint;
+  std::optional<std::string> recipe;
+  std::vector<CLI::Option*> set_by_recipe;
+
+  void require_type_or_recipe(const CLI::App& command) const {
+    if (!recipe && command.count("--to") == 0) throw CLI::RequiredError("--to");
+    for (const CLI::Option* option : set_by_recipe) {
+      if (recipe && !option->empty()) throw CLI::ExcludesError("--recipe", option->get_name());
+    }
+  }
 
   void run(console& out, const CLI::App& command) {
+    require_type_or_recipe(command);
     if (is_checkpoint(out.subject)) return checkpoint.run(out, command, options, files, html);
-    options.to = checkpoint.onnx_type(command);
+    if (recipe) options = rw::read_recipe(*recipe);
+    if (!recipe) options.to = checkpoint.onnx_type(command);
     rw::validate(options);
     rw::model model = files.load(out);
     options.work = files.save.work;
@@ -195,7 +209,6 @@ void add_convert(CLI::App& program, console& out) {
                   "float16 (fp16), bfloat16 (bf16), float8_e4m3fn (fp8), float8_e5m2, "
                   "float8_e4m3fnuz, float8_e5m2fnuz or float32 (fp32); for a checkpoint also int8, "
                   "int4, mxfp8, mxfp4 or nvfp4")
-      ->required()
       ->type_name("TYPE");
   command.add_flag("--compute", options.compute,
                    "Run the operators in that type too, where that is safe");
@@ -214,7 +227,17 @@ void add_convert(CLI::App& program, console& out) {
   add_list(command, "--narrow", "GLOB",
            "Narrow these nodes, or these tensors of a checkpoint, against the rules",
            options.narrow);
+  add_list(command, "--keep-compute", "GLOB",
+           "Leave these nodes in float32, though their weights may be stored narrow",
+           options.keep_compute);
   self->checkpoint.add_to(command);
+  self->set_by_recipe = command.get_options([](CLI::Option* option) {
+    return !rw::detail::is_listed(option->get_name(), "--help --json --quiet");
+  });
+  command
+      .add_option("--recipe", self->recipe,
+                  "Convert as a file from `tune --save-recipe` says, in place of the options above")
+      ->type_name("FILE.json");
   self->files.add_to(command, out);
   self->html.add_to(command);
   command.callback([self, &out, &command] { self->run(out, command); });

@@ -13,6 +13,7 @@ constexpr const char* flag_for(rewriter::detail::control which) {
   case control::freeze_inputs: return "--freeze-inputs";
   case control::keep: return "--keep";
   case control::keep_ops: return "--keep-op";
+  case control::keep_compute: return "--keep-compute";
   case control::narrow: return "--narrow";
   case control::scale: return "--scale";
   case control::blocks_of_32: return "--scale block:32";
@@ -27,11 +28,18 @@ constexpr const char* flag_for(rewriter::detail::control which) {
   case control::dry_run: return "--dry-run";
   case control::single_data_file: return "--external-data single";
   case control::atol: return "--atol";
+  case control::outputs: return "--output";
+  case control::min_cosine: return "--min-cosine";
+  case control::max_rms: return "--max-rms";
+  case control::min_top1: return "--min-top1";
+  case control::max_kl: return "--max-kl";
+  case control::max_outside: return "--max-outside";
   case control::inside: return "--inside";
   case control::real_inputs: return "--inputs";
   case control::input_shapes: return "--shape";
   case control::runtime_library: return "--runtime";
   case control::inspect: return "`fewbits inspect`";
+  case control::run: return "`fewbits run`";
   case control::check_for_onnxruntime: return "`fewbits check --target onnxruntime`";
   case control::infer_shapes: return "`fewbits edit --infer-shapes`";
   case control::raise_to_opset_13: return "`fewbits edit --opset 13`";

@@ -27,6 +27,7 @@ int run(int argc, char** argv, fewbits::cli::console& out) {
   fewbits::cli::add_check(program, out);
   fewbits::cli::add_export(program, out);
   fewbits::cli::add_edit(program, out);
+  fewbits::cli::add_run(program, out);
   fewbits::cli::add_compare(program, out);
   fewbits::cli::add_tune(program, out);
   try {

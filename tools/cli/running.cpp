@@ -3,20 +3,25 @@
 #include "arguments.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
-#include <cstdint>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <utility>
 
 namespace fewbits::cli {
 namespace {
 
-void add_tolerance(CLI::App& command, const std::string& option, double& target,
-                   const std::string& help) {
-  const auto choose = [&target, option](const std::string& word) {
-    target = parse_amount(option, word);
-    if (std::isinf(target)) throw CLI::ValidationError(option, "a tolerance is a finite number");
+void add_amount(CLI::App& command, const std::string& option, const std::string& form,
+                const std::string& help, const std::function<void(double)>& take) {
+  const auto choose = [take, option](const std::string& word) {
+    const double amount = parse_amount(option, word);
+    if (std::isinf(amount)) throw CLI::ValidationError(option, "a criterion is a finite number");
+    take(amount);
   };
-  command.add_option_function<std::string>(option, choose, help + formatted(" (%g)", target))
-      ->type_name(option == "--rtol" ? "R" : "A");
+  command.add_option_function<std::string>(option, choose, help)->type_name(form);
 }
 
 /// NAME=1,3 as people type it: also NAME:1,3, NAME=1x3, NAME=[1, 3] and NAME=(3,).
@@ -34,11 +39,56 @@ void add_shape(rw::random_options& random, const std::string& word) {
   }
 }
 
+/// Outputs whose names differ only in their numbers, such as those of a cache.
+struct output_family {
+  const rw::difference* worst;
+  std::size_t size;
+};
+
+std::vector<output_family> families_in(const std::vector<rw::difference>& outputs) {
+  std::vector<output_family> families;
+  std::map<std::string, std::size_t> by_pattern;
+  for (const rw::difference* output : rw::detail::worst_outputs_first(outputs)) {
+    std::string pattern = output->name;
+    pattern.erase(std::remove_if(pattern.begin(), pattern.end(),
+                                 [](unsigned char c) { return std::isdigit(c) != 0; }),
+                  pattern.end());
+    pattern += !output->is_judged ? '-' : output->fault.empty() ? '+' : '!';
+    const auto [entry, is_new] = by_pattern.try_emplace(pattern, families.size());
+    if (is_new) families.push_back({output, 0});
+    ++families[entry->second].size;
+  }
+  return families;
+}
+
+std::vector<std::string> row_for(const output_family& family) {
+  const rw::difference& output = *family.worst;
+  const auto shown = [](bool fits, const char* format, double number) {
+    return fits && std::isfinite(number) ? formatted(format, number) : "-";
+  };
+  const bool is_float = !output.is_label;
+  const std::optional<double> top1 = output.top1(), kl = output.kl();
+  return {output.name +
+              (family.size > 1 ? " and " + std::to_string(family.size - 1) + " more" : ""),
+          !output.is_judged      ? "not judged"
+          : output.fault.empty() ? "passes"
+                                 : "FAILS",
+          shown(kl.has_value(), "%.7f", output.lowest_cosine),
+          shown(is_float, "%.3g", output.relative_error()),
+          shown(top1.has_value(), "%.4g", top1.value_or(0)),
+          shown(kl.has_value(), "%.2g", kl.value_or(0)),
+          shown(true, "%.3g", output.share_outside()),
+          shown(is_float, "%.3g", output.max_error)};
+}
+
 } // namespace
 
 void run_arguments::add_to(CLI::App& command) {
-  auto* files = add_list(command, "--inputs", "FILE",
-                         "A sample: an .npz file or a test_data_set folder (random)", input_files);
+  auto* files = add_list(
+      command, "--inputs", "FILE",
+      "Samples: .npz or .npy files, test_data_set folders, or folders of those (random)", paths_);
+  constexpr int most_words = 1 << 24;
+  add_list(command, "FILE", "", "", more_words_)->expected(0, most_words)->group("");
   add_repeated(command, "--shape", "NAME=SIZE[,SIZE...]",
                "For random inputs: an input's shape, or a named dimension's size (1)",
                [this](const std::string& word) { add_shape(random, word); })
@@ -46,11 +96,8 @@ void run_arguments::add_to(CLI::App& command) {
   command
       .add_option_function<std::string>(
           "--seed", [this](const std::string& n) { random.seed = parse_number("--seed", n); },
-          "For random inputs (0)")
-      ->type_name("N")
-      ->excludes(files);
-  add_tolerance(command, "--rtol", allowed.rtol, "Relative tolerance");
-  add_tolerance(command, "--atol", allowed.atol, "Absolute tolerance");
+          "For random inputs, and for the model's random operators (0)")
+      ->type_name("N");
   command
       .add_option_function<std::string>(
           "--runtime", [this](const std::string& path) { runtime.library = path; },
@@ -64,42 +111,108 @@ void run_arguments::add_to(CLI::App& command) {
             });
 }
 
-std::vector<rw::tensor_list> run_arguments::samples(const rw::model& model) const {
-  if (input_files.empty()) return {rw::random_sample(model, random)};
-  std::vector<rw::tensor_list> read;
-  read.reserve(input_files.size());
-  for (const std::string& file : input_files) read.push_back(rw::read_sample(file, model));
-  return read;
+// A greedy option would swallow the models in `--inputs x.npz A B --atol 1`. So --inputs takes one
+// word, and of the plain words right after it, as many as the command can spare.
+void run_arguments::sort_out_paths(const CLI::App& command,
+                                   const std::vector<std::string*>& places) {
+  std::size_t spare = more_words_.size();
+  std::map<const CLI::Option*, std::size_t> taken;
+  auto place = places.begin();
+  bool follows_inputs = false;
+  paths_.clear();
+  for (const CLI::Option* option : command.parse_order()) {
+    if (!option->get_positional()) follows_inputs = option->check_lname("inputs");
+    if (!option->get_positional() && !follows_inputs) continue;
+    const std::string& word = option->results().at(taken[option]++);
+    if (!option->get_positional() || (follows_inputs && spare != 0)) {
+      spare -= option->get_positional() ? 1U : 0U;
+      paths_.push_back(word);
+    } else if (place != places.end()) {
+      **place++ = word;
+    } else {
+      throw CLI::ValidationError(word, "this argument was not expected; samples follow --inputs");
+    }
+  }
 }
 
-std::string run_arguments::describe(const std::vector<rw::tensor_list>& samples) const {
-  if (!input_files.empty()) return "Ran on " + counted(samples.size(), "sample") + ".";
-  std::string shapes;
-  for (const onnx::TensorProto& tensor : samples.front()) {
-    shapes += (shapes.empty() ? ": " : ", ") + tensor.name() + " " + list_text(tensor.dims());
+void run_arguments::read(const rw::model& model) {
+  if (paths_.empty()) {
+    inputs.samples = {rw::random_sample(model, random)};
+  } else {
+    inputs = rw::read_samples({paths_.begin(), paths_.end()}, model);
   }
-  return "The inputs are random" + shapes + ". Real ones (--inputs) are a better test.";
+}
+
+void run_arguments::describe(std::vector<std::string>& notes) const {
+  if (!paths_.empty()) return;
+  constexpr std::size_t most_shown = 4;
+  const rw::tensor_list& sample = inputs.samples.front();
+  std::string shapes;
+  for (std::size_t at = 0; at < std::min(sample.size(), most_shown); ++at) {
+    shapes +=
+        (shapes.empty() ? ": " : ", ") + sample[at].name() + " " + list_text(sample[at].dims());
+  }
+  if (sample.size() > most_shown)
+    shapes += " and " + std::to_string(sample.size() - most_shown) + " more";
+  notes.push_back("The inputs are random" + shapes + ". Real ones (--inputs) are a better test.");
 }
 
 json run_arguments::to_json() const {
-  return {{"inputs", input_files},
-          {"random", input_files.empty()},
-          {"rtol", allowed.rtol},
-          {"atol", allowed.atol},
+  return {{"inputs", paths_},
+          {"samples", inputs.names},
+          {"random", paths_.empty()},
           {"provider", runtime.provider}};
 }
 
-void print_differences(console& out, const std::vector<rw::difference>& outputs) {
-  table rows{{"output", "max abs error", "max rel error", "relative RMS", "cosine", "outside",
-              "atol needed"}};
-  for (const rw::difference& output : outputs) {
-    rows.push_back(
-        {output.name, formatted("%.3g", output.max_error),
-         formatted("%.3g", output.max_relative_error),
-         formatted("%.3g%%", 100 * output.relative_error()), formatted("%.7f", output.cosine()),
-         formatted("%.3g%%", 100 * output.share_outside()), formatted("%.3g", output.atol_needed)});
-  }
+void criteria_arguments::add_to(CLI::App& command) {
+  add_list(command, "--output", "GLOB", "Judge only the outputs of this name", required.outputs);
+  const auto add = [&command](const char* option, const char* form, const char* help,
+                              std::optional<double>& target) {
+    add_amount(command, option, form, help, [&target](double amount) { target = amount; });
+  };
+  add("--min-cosine", "C", "The lowest cosine of any row, along the last axis",
+      required.min_cosine);
+  add("--max-rms", "R", "The RMS error, as a share of the RMS value", required.max_rms);
+  add("--min-top1", "SHARE", "The share of rows whose largest element is the same",
+      required.min_top1);
+  add("--max-kl", "K", "The mean KL divergence of the rows' softmax", required.max_kl);
+  add("--max-outside", "SHARE", "The share of values outside --rtol and --atol",
+      required.max_outside);
+  const auto add_tolerance = [&](const char* option, const char* form, const char* kind,
+                                 double& target) {
+    add_amount(
+        command, option, form,
+        kind +
+            formatted(
+                " tolerance of each value (%g), which applies unless only other criteria are given",
+                target),
+        [this, &target](double amount) {
+          target = amount;
+          required.max_outside = required.max_outside.value_or(0);
+        });
+  };
+  add_tolerance("--rtol", "R", "Relative", allowed.rtol);
+  add_tolerance("--atol", "A", "Absolute", allowed.atol);
+}
+
+json criteria_arguments::to_json() const {
+  return {{"rtol", allowed.rtol}, {"atol", allowed.atol}, {"criteria", json_of(required)}};
+}
+
+void print_judgement(console& out, const rw::judgement& judged,
+                     const std::vector<rw::difference>& outputs) {
+  out.line(judged.verdict);
+  for (const std::string& note : judged.notes) out.line(note);
+  constexpr std::size_t most_rows = 8;
+  const std::vector<output_family> families = families_in(outputs);
+  table rows{{"output", "", "min cosine", "rel RMS", "top-1", "KL", "outside", "max error"}};
+  for (std::size_t at = 0; at < std::min(families.size(), most_rows); ++at)
+    rows.push_back(row_for(families[at]));
   out.rows(rows);
+  if (rows.size() <= outputs.size()) {
+    out.line("  A row has the worst of its kind. --json lists all " +
+             counted(outputs.size(), "output") + ".");
+  }
 }
 
 } // namespace fewbits::cli

@@ -12,24 +12,42 @@
 
 namespace fewbits::cli {
 
-/// --inputs, --shape, --seed, --rtol, --atol, --runtime, --provider and --provider-option.
-struct run_arguments {
-  std::vector<std::string> input_files;
+/// --inputs, --shape, --seed, --runtime, --provider and --provider-option.
+class run_arguments {
+public:
   rewriter::random_options random;
-  rewriter::tolerance allowed;
   rewriter::runtime_options runtime;
+  rewriter::sample_set inputs;
 
+  /// Comes after the command has added its positional arguments.
   void add_to(CLI::App& command);
 
-  /// The samples in the files or, without any, a random one.
-  [[nodiscard]] std::vector<rewriter::tensor_list> samples(const rewriter::model& model) const;
+  /// Tells the paths that follow one --inputs from the command's own positional arguments, and puts
+  /// those in their `places`. It comes before any use of them.
+  void sort_out_paths(const CLI::App& command, const std::vector<std::string*>& places);
 
-  /// Says where the samples came from.
-  [[nodiscard]] std::string describe(const std::vector<rewriter::tensor_list>& samples) const;
+  /// Reads the samples or, without any files, makes a random one.
+  void read(const rewriter::model& model);
+
+  /// Adds a note if the inputs are random.
+  void describe(std::vector<std::string>& notes) const;
+  [[nodiscard]] json to_json() const;
+
+private:
+  std::vector<std::string> paths_, more_words_;
+};
+
+/// --output, --rtol, --atol and the other criteria.
+struct criteria_arguments {
+  rewriter::tolerance allowed;
+  rewriter::criteria required;
+
+  void add_to(CLI::App& command);
   [[nodiscard]] json to_json() const;
 };
 
-/// Prints a row for each output.
-void print_differences(console& out, const std::vector<rewriter::difference>& outputs);
+/// Prints the verdict, its notes, and a few rows on the outputs.
+void print_judgement(console& out, const rewriter::judgement& judged,
+                     const std::vector<rewriter::difference>& outputs);
 
 } // namespace fewbits::cli

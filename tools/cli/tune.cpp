@@ -4,8 +4,14 @@
 #include "convert.hpp"
 #include "running.hpp"
 
+#include <fewbits/onnx/recipe.hpp>
+
+#include <algorithm>
 #include <chrono>
+#include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,8 +26,12 @@ std::vector<std::string> replay_arguments(const rw::convert_options& options) {
   for (const auto& [option, values] : {std::pair("--convert-io=", &options.convert_io),
                                        {"--keep-op=", &options.keep_ops},
                                        {"--keep=", &options.keep},
+                                       {"--keep-compute=", &options.keep_compute},
                                        {"--narrow=", &options.narrow}}) {
-    for (const std::string& value : *values) words.push_back(option + value);
+    const bool are_globs = values != &options.keep_ops;
+    for (const std::string& value : *values) {
+      words.push_back(option + (are_globs ? rw::detail::with_bytes_spelt(value) : value));
+    }
   }
   return words;
 }
@@ -35,21 +45,40 @@ std::string shell_word(const std::string& word) {
   return quoted + "'";
 }
 
+/// As `convert` prints it, but with one line for the tensors that were left, which may be hundreds.
+void print_changes(console& out, rw::convert_report report, dtype to) {
+  std::vector<rw::weight_report>& weights = report.weights;
+  const auto left = std::stable_partition(weights.begin(), weights.end(),
+                                          [](const auto& next) { return !next.left; });
+  const auto count = static_cast<std::size_t>(weights.end() - left);
+  std::uint64_t bytes = 0;
+  std::for_each(left, weights.end(), [&bytes](const auto& next) { bytes += next.bytes_before; });
+  weights.erase(left, weights.end());
+  for (rw::weight_report& next : weights) next.loss.reset(); // the outputs have been judged instead
+  if (count != 0)
+    out.line("Left " + counted(count, "tensor") + " alone (" + size_text(bytes) + ").");
+  print_conversion(out, report, to);
+}
+
 struct tune_command {
   file_arguments files;
   run_arguments running;
+  criteria_arguments criteria;
   report_argument html;
+  std::optional<std::string> recipe;
   rw::tune_options options;
 
-  void run(console& out) {
+  void run(console& out, const CLI::App& command) {
+    running.sort_out_paths(command, {&out.subject, &files.output});
     out.spare_first_signal();
     const rw::model model = files.load(out);
-    const std::vector<rw::tensor_list> samples = running.samples(model);
-    std::vector<std::string> taken = running.input_files;
-    taken.insert(taken.end(), {out.subject, files.output, files.output + ".data"});
-    options.convert.find_ranges =
-        html.start(out.subject + " tuned for " + name_of(options.convert.to), taken, {&model});
-    options.allowed = running.allowed;
+    running.read(model);
+    const std::vector<rw::tensor_list>& samples = running.inputs.samples;
+    check_paths(out, model);
+    options.allowed = criteria.allowed;
+    options.required = criteria.required;
+    options.sample_names = running.inputs.names;
+    options.noise_seed = running.random.seed;
     options.runtime = running.runtime;
     options.runtime.work = options.convert.work = files.save.work;
     options.keep_searching = [&out](const rw::tune_progress& now) {
@@ -60,21 +89,33 @@ struct tune_command {
       return true;
     };
     rw::model tuned = model;
-    const rw::tune_report report = rw::tune(tuned, samples, options);
+    rw::tune_report report = rw::tune(tuned, samples, options);
     rw::compare_report inside;
-    if (html.path)
-      inside = rw::compare(model, tuned, samples, {options.allowed, true, {options.runtime}});
+    if (html.path) {
+      const rw::session_options how{options.runtime, true, true, options.noise_seed};
+      inside = rw::compare(model, tuned, samples, {options.allowed, true, how});
+    }
     files.saved = rw::save(std::move(tuned), files.output, files.save);
+    if (recipe) rw::save_recipe(report, *recipe);
+    running.describe(report.judged.notes);
+    rw::detail::append(report.conversion.warnings, running.inputs.warnings);
 
     json result = files.to_json(out);
     if (out.as_json) {
       result.update(running.to_json());
+      result.update(criteria.to_json());
       result.update(json_of(report, replay_arguments(report.replay)));
+      result["recipe"] = recipe ? json(*recipe) : json();
     }
-    if (out.as_text()) print(out, report, samples);
+    if (out.as_text()) {
+      print_judgement(out, report.judged, report.outputs);
+      print_changes(out, report.conversion, options.convert.to);
+      files.print(out);
+      print_replay(out, report.replay);
+    }
     if (html.path) {
       rw::add_sizes(html.page, files.input_bytes, files.saved.bytes);
-      rw::add_note(html.page, running.describe(samples));
+      rw::add_judgement(html.page, report.judged, true);
       rw::add_findings(html.page, report.conversion.warnings);
       rw::add_outputs(html.page, report.outputs, options.allowed);
       rw::add_inside(html.page, inside.inside);
@@ -84,21 +125,33 @@ struct tune_command {
     out.finish(report.conversion.warnings, std::move(result));
   }
 
-  void print(console& out, const rw::tune_report& report,
-             const std::vector<rw::tensor_list>& samples) const {
-    print_conversion(out, report.conversion, options.convert.to);
-    out.line(running.describe(samples));
-    out.line("After " + counted(report.attempts, "attempt") +
-             formatted(", every output is within rtol %g", options.allowed.rtol) +
-             formatted(" and atol %g:", options.allowed.atol));
-    print_differences(out, report.outputs);
-    files.print(out);
-    std::string command =
-        "  fewbits convert " + shell_word(out.subject) + " " + shell_word(files.output);
-    for (const std::string& word : replay_arguments(report.replay))
-      command += " " + shell_word(word);
+  /// A search takes long, so what could not be written is refused before it.
+  void check_paths(const console& out, const rw::model& model) {
+    std::vector<std::string> taken = running.inputs.names;
+    taken.insert(taken.end(), {out.subject, files.output, files.output + ".data"});
+    if (recipe) {
+      require_apart("--save-recipe", *recipe, taken, {&model});
+      rw::detail::require_side_file_path(*recipe, rw::detail::recipes::file_example);
+      taken.push_back(*recipe);
+    }
+    options.convert.find_ranges =
+        html.start(out.subject + " tuned for " + name_of(options.convert.to), taken, {&model});
+  }
+
+  void print_replay(console& out, const rw::convert_options& replay) const {
+    constexpr std::size_t longest_flags = 300;
+    std::string flags;
+    for (const std::string& word :
+         recipe ? std::vector{"--recipe=" + *recipe} : replay_arguments(replay)) {
+      flags += " " + shell_word(word);
+    }
+    if (!recipe && flags.size() > longest_flags) {
+      return out.line(
+          "--save-recipe FILE.json would let `convert` make the same model, with no runtime.");
+    }
     out.line("To make the same model again, with no runtime:");
-    out.line(command);
+    out.line("  fewbits convert " + shell_word(out.subject) + " " + shell_word(files.output) +
+             flags);
   }
 };
 
@@ -106,8 +159,8 @@ struct tune_command {
 
 void add_tune(CLI::App& program, console& out) {
   CLI::App& command =
-      add_command(program, out, "tune", "Compute in 16 bits as far as a tolerance allows",
-                  "model.onnx half.onnx --to fp16 --inputs sample.npz --atol 0.002");
+      add_command(program, out, "tune", "Compute in 16 bits as far as the outputs stay close",
+                  "model.onnx half.onnx --to fp16 --inputs samples/ --min-cosine 0.9999");
   const auto self = std::make_shared<tune_command>();
   rw::tune_options& options = self->options;
   const auto choose_type = [&options](const std::string& word) {
@@ -120,7 +173,9 @@ void add_tune(CLI::App& program, console& out) {
       .add_option_function<std::string>("--to", choose_type, "float16 (fp16) or bfloat16 (bf16)")
       ->required()
       ->type_name("TYPE");
+  self->files.add_to(command, out);
   self->running.add_to(command);
+  self->criteria.add_to(command);
   const auto choose_limit = [&options](const std::string& word) {
     options.time_limit = std::chrono::duration<double>(parse_amount("--time-limit", word));
   };
@@ -128,10 +183,13 @@ void add_tune(CLI::App& program, console& out) {
       .add_option_function<std::string>("--time-limit", choose_limit,
                                         "End the search by then, and write the best model so far")
       ->type_name("SECONDS");
+  command
+      .add_option("--save-recipe", self->recipe,
+                  "Also write a file with which `convert --recipe` makes the same model")
+      ->type_name("FILE.json");
   add_graph_options(command, options.convert);
-  self->files.add_to(command, out);
   self->html.add_to(command);
-  command.callback([self, &out] { self->run(out); });
+  command.callback([self, &out, &command] { self->run(out, command); });
 }
 
 } // namespace fewbits::cli

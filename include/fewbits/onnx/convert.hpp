@@ -7,6 +7,7 @@
 #include <fewbits/onnx/interface/convert.hpp>
 #include <fewbits/onnx/opset/side_effects.hpp>
 #include <fewbits/onnx/storage/pass.hpp>
+#include <fewbits/onnx/storage/scaled_ranges.hpp>
 #include <fewbits/support/linkage.hpp>
 
 #include <cstddef>
@@ -49,6 +50,7 @@ inline convert_report run_passes(model& source, const convert_options& options) 
   index.commit();
 
   if (options.find_ranges) report_ranges(source, weights, options.work);
+  if (options.find_ranges) report_scaled_ranges(weights, options.work);
   for (weight& next : weights) {
     if (next.is_narrowed() && next.recipe) next.report.format = next.recipe->format();
     report.weights.push_back(std::move(next.report));

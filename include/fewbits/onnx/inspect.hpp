@@ -76,6 +76,7 @@ FEWBITS_API std::vector<weight_summary> scan_weights(model subject, const scan_o
     if (found.report.left || count == 0 || count < options.min_elements) continue;
     positions[found.value] = summaries.size();
     summaries.push_back({found.report.name, found.report.from, found.report.shape, {}, {}});
+    summaries.back().layer = found.report.layer;
     payloads.push_back({subject.payloads.values_of(found.tensor), found.report.from});
   }
   const std::vector<value_range> ranges = find_ranges(payloads, options.work);

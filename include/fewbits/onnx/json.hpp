@@ -4,8 +4,10 @@
 #include <fewbits/onnx/run.hpp>
 #include <fewbits/report/json.hpp>
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -70,31 +72,77 @@ inline json json_of(const difference& value) {
           {"cosine", value.cosine()},
           {"atol_needed", value.atol_needed},
           {"max_magnitude", value.max_magnitude},
-          {"mismatch", value.mismatch.empty() ? json() : json(value.mismatch)}};
+          {"mismatch", value.mismatch.empty() ? json() : json(value.mismatch)},
+          {"labels", value.is_label}};
 }
 
 inline json json_of(const node_difference& entry) {
-  json result{{"node", entry.node}, {"op_type", entry.op_type}};
+  json result{{"node", entry.node}, {"op_type", entry.op_type}, {"growth", entry.growth}};
   result.update(json_of(entry.value));
   return result;
 }
 
-template <class Difference>
-json json_of_each(const std::vector<Difference>& differences) {
+inline json json_or_null(const std::optional<double>& number) {
+  return number ? json(*number) : json();
+}
+
+inline json json_of(const criteria& required) {
+  return {{"outputs", required.outputs},
+          {"min_cosine", json_or_null(required.min_cosine)},
+          {"max_rms", json_or_null(required.max_rms)},
+          {"min_top1", json_or_null(required.min_top1)},
+          {"max_kl", json_or_null(required.max_kl)},
+          {"max_outside", json_or_null(required.max_outside)}};
+}
+
+inline json json_of(const judgement& judged, const std::vector<difference>& outputs) {
   json list = json::array();
-  for (const Difference& next : differences) list.push_back(json_of(next));
-  return list;
+  for (const difference& output : outputs) {
+    json& entry = list.emplace_back(json_of(output));
+    entry.update({{"lowest_cosine", output.rows != 0 ? json(output.lowest_cosine) : json()},
+                  {"top1", json_or_null(output.top1())},
+                  {"kl", json_or_null(output.kl())},
+                  {"passed", output.is_judged ? json(output.fault.empty()) : json()},
+                  {"fault", output.fault.empty() ? json() : json(output.fault)},
+                  {"worst_sample", output.worst_sample}});
+  }
+  return {{"verdict", judged.verdict},
+          {"notes", judged.notes},
+          {"worst_sample", judged.worst_sample},
+          {"outputs", std::move(list)}};
 }
 
 inline json json_of(const compare_report& report, const compare_options& options) {
   json result{{"runtime", report.runtime_version},
-              {"true_rounding", {report.first_rounds_truly, report.second_rounds_truly}},
-              {"outputs", json_of_each(report.outputs)}};
+              {"true_rounding", {report.first_rounds_truly, report.second_rounds_truly}}};
+  result.update(json_of(report.judged, report.outputs));
   if (!options.inside) return result;
-  const node_difference* parting = report.first_parting();
-  result["first_parting"] = parting != nullptr ? json_of(*parting) : json();
-  result["inside"] = json_of_each(report.inside);
+  const inside_pointers found = pointers_into(report.inside);
+  for (const auto& [key, entry] : {std::pair("first_not_finite", found.not_finite),
+                                   {"largest_growth", found.growth},
+                                   {"first_parting", report.first_parting()}}) {
+    result[key] = entry != nullptr ? json_of(*entry) : json();
+  }
+  json& inside = result["inside"] = json::array();
+  for (const node_difference& entry : report.inside) inside.push_back(json_of(entry));
   return result;
+}
+
+inline json json_of(const run_report& report) {
+  json arrays = json::array();
+  for (std::size_t sample = 0; sample < report.outputs.size(); ++sample) {
+    for (std::size_t at = 0; at < report.outputs[sample].size(); ++at) {
+      const onnx::TensorProto& tensor = report.outputs[sample][at];
+      arrays.push_back({{"key", report.keys[sample][at]},
+                        {"name", tensor.name()},
+                        {"sample", sample},
+                        {"type", element(tensor.data_type()).name},
+                        {"shape", integers(tensor.dims().begin(), tensor.dims().end())}});
+    }
+  }
+  return {{"runtime", report.runtime_version},
+          {"true_rounding", report.rounds_truly},
+          {"arrays", std::move(arrays)}};
 }
 
 /// `replay` is the front end's way to spell `report.replay`.
@@ -102,8 +150,9 @@ inline json json_of(const tune_report& report, json replay) {
   json result = json_of(report.conversion, report.replay.to);
   result.update({{"attempts", report.attempts},
                  {"stopped_early", report.stopped_early},
-                 {"replay", std::move(replay)},
-                 {"outputs", json_of_each(report.outputs)}});
+                 {"held_back", report.held_back},
+                 {"replay", std::move(replay)}});
+  result.update(json_of(report.judged, report.outputs));
   return result;
 }
 

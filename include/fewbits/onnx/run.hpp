@@ -12,8 +12,8 @@
 #pragma once
 
 #include <fewbits/onnx.hpp>
-#include <fewbits/onnx/interface/compare.hpp> // compare, add_outputs, add_inside
-#include <fewbits/onnx/interface/run.hpp>     // read_sample, random_sample, session
+#include <fewbits/onnx/interface/compare.hpp> // compare, criteria, add_outputs, add_inside
+#include <fewbits/onnx/interface/run.hpp>     // read_samples, random_sample, session, run
 #include <fewbits/onnx/interface/tune.hpp>    // tune
 
 #ifndef FEWBITS_ONNX_COMPILED

@@ -33,9 +33,16 @@ svg { display: block; fill: var(--bar); }
 svg text { fill: var(--faint); font-size: 11px; font-weight: 400; }
 svg line { stroke: var(--line); }
 .chart { width: 100%; max-width: 1100px; }
+.ranking { display: grid; grid-template-columns: fit-content(50%) 1fr; gap: 3px 12px;
+  max-width: 1100px; overflow-wrap: anywhere; }
+.ranking i { display: inline-block; height: 11px; margin-right: 6px; background: var(--bar); }
+.ranking i.bad { background: var(--bad); }
+.verdict { font-size: 17px; color: var(--ink); }
 .magnitudes { width: 256px; height: 20px; background: linear-gradient(to right,
   var(--lost) var(--least), var(--coarse) 0 var(--first), var(--normal) 0 var(--most), var(--lost) 0); }
 .key { padding: 1px 6px; color: var(--ink); }
+.verdict.bad { color: var(--bad); }
+td small { display: block; color: var(--faint); }
 )css";
 
 // A long table shows its first rows only, which keeps sorting and filtering quick.

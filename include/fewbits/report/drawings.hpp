@@ -1,4 +1,5 @@
-// The two drawings: a tensor's magnitudes against a type's range, and error along the graph.
+// The drawings: a tensor's magnitudes against a type's range, the largest errors, and error along
+// the graph.
 #pragma once
 
 #include <fewbits/report/html.hpp>
@@ -9,6 +10,7 @@
 #include <cmath>
 #include <cstddef>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -45,12 +47,12 @@ inline std::string range_key() {
          "<span class=key style='background:var(--lost)'>underflows or overflows</span>";
 }
 
-/// Draws a tensor's magnitudes times 2^`shift`. Even one value shows. It sorts by the largest.
-inline cell magnitudes(const value_range& range, int shift = 0) {
+/// Draws a tensor's magnitudes. Even one value shows. It sorts by the largest.
+inline cell magnitudes(const value_range& range) {
   if (range.by_exponent.empty()) return word("");
   std::array<double, exponents> bars{};
   for (const auto& [exponent, values] : range.by_exponent) {
-    const int bar = std::clamp(exponent + shift - lowest_exponent, 0, exponents - 1);
+    const int bar = std::clamp(exponent - lowest_exponent, 0, exponents - 1);
     bars[static_cast<std::size_t>(bar)] += static_cast<double>(values);
   }
   const double tallest = *std::max_element(bars.begin(), bars.end());
@@ -69,6 +71,65 @@ struct error_point {
   double error;
   bool is_bad;
 };
+
+/// The largest few errors, each with its label, as bars on a linear scale.
+inline std::string ranking(std::vector<error_point> points) {
+  constexpr std::size_t most_bars = 10;
+  std::stable_sort(points.begin(), points.end(),
+                   [](const auto& a, const auto& b) { return a.error > b.error; });
+  points.resize(std::min(points.size(), most_bars));
+  std::string markup = "<div class=ranking>";
+  for (const error_point& point : points) {
+    const double length =
+        point.error < points.front().error ? point.error / points.front().error : 1;
+    markup +=
+        text("<span>", escaped(point.label), "</span><span><i", point.is_bad ? " class=bad" : "",
+             " style='width:", formatted("%.1f%%", 80 * length), "'></i>", percent(point.error),
+             "</span>");
+  }
+  return markup + "</div>\n";
+}
+
+/// Says whether some weights lose much more than the others, and draws them if so.
+inline std::string weights_that_stand_out(std::vector<error_point> points) {
+  if (points.empty()) return "";
+  std::stable_sort(points.begin(), points.end(),
+                   [](const auto& a, const auto& b) { return a.error > b.error; });
+  constexpr double telling_ratio = 1.25;
+  const double worst = points.front().error;
+  const double typical = points[points.size() / 2].error;
+  const std::string title = heading("Weights that lose most");
+  if (worst <= telling_ratio * typical) {
+    return title + paragraph(text("None stands out. The typical relative RMS error is ",
+                                  percent(typical), ", and the largest is ", percent(worst), "."));
+  }
+  points.erase(
+      std::find_if(points.begin(), points.end(),
+                   [&](const auto& next) { return next.error <= telling_ratio * typical; }),
+      points.end());
+  const std::string words =
+      text("The relative RMS error is well above the typical ", percent(typical), " in ",
+           counted(points.size(), "tensor"), ". Try ", control::keep, " on the worst first.");
+  points.push_back({"The typical tensor", typical, false});
+  return title + paragraph(words) + ranking(std::move(points));
+}
+
+/// The weights that were damaged, then those that were converted by falling error, then those that
+/// were left by falling size.
+template <class IsDamaged>
+std::vector<const weight_report*> worst_first(const std::vector<weight_report>& weights,
+                                              const IsDamaged& is_damaged) {
+  std::vector<const weight_report*> ordered;
+  ordered.reserve(weights.size());
+  for (const weight_report& weight : weights) ordered.push_back(&weight);
+  const auto rank_of = [&](const weight_report* weight) {
+    const double error = relative_error(weight->loss.value_or(conversion_loss{}));
+    return std::tuple(is_damaged(*weight), weight->left ? -1 : error, weight->bytes_before);
+  };
+  std::stable_sort(ordered.begin(), ordered.end(),
+                   [&](auto* a, auto* b) { return rank_of(a) > rank_of(b); });
+  return ordered;
+}
 
 /// Relative errors in the order of the graph, on a logarithmic scale. Where there are more points
 /// than room, each bar stands for the worst of several neighbours.

@@ -53,6 +53,7 @@ inline std::pair<json, json> json_of(const std::vector<weight_report>& weights) 
                {"shape", weight.shape},
                {"bytes_before", weight.bytes_before},
                {"bytes_after", weight.bytes_after}};
+    if (!weight.layer.empty()) entry["layer"] = weight.layer;
     if (weight.format) entry.update(json_of(*weight.format));
     if (weight.loss) entry.update(json_of(*weight.loss));
     if (weight.left)

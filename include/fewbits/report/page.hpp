@@ -1,7 +1,7 @@
 // The frame of a page, and the parts that any page may have.
 #pragma once
 
-#include <fewbits/files/transaction.hpp>
+#include <fewbits/files/side_file.hpp>
 #include <fewbits/report/assets.hpp>
 #include <fewbits/report/html.hpp>
 #include <fewbits/report/interface.hpp>
@@ -55,10 +55,7 @@ FEWBITS_API std::string to_html(const report_page& page) {
 FEWBITS_API void save(const report_page& page, const std::filesystem::path& path) {
   using namespace detail;
   require_page_path(path);
-  transaction files(path);
-  files.append(transaction::head, payload_in_memory(to_html(page)));
-  files.write({});
-  files.commit();
+  write_side_file(path, payload_in_memory(to_html(page)));
 }
 
 } // namespace fewbits::rewriter

@@ -4,8 +4,8 @@
 #include <fewbits/report/drawings.hpp>
 #include <fewbits/report/interface.hpp>
 #include <fewbits/support/linkage.hpp>
-#include <fewbits/weights/format.hpp>
 #include <fewbits/weights/judge.hpp>
+#include <fewbits/weights/names.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -24,47 +24,60 @@ inline cell shape(const integers& dims) {
   return keyed(elements, list_text(dims));
 }
 
-/// By how many powers of two a scale for the whole tensor would move its magnitudes.
-inline int shift_by_scaling(const weight_report& weight, const convert_options& options) {
-  if (!gets_scales(weight.shape, options) || !weight.range || weight.range->by_exponent.empty())
-    return 0;
-  return std::ilogb(max_of(options.to)) - weight.range->by_exponent.rbegin()->first;
+/// A tensor under the name of the layer that reads it, since exporters number their weights.
+inline cell tensor_name(const std::string& name, const std::string& layer) {
+  if (layer.empty()) return prose(name);
+  return {text(prose(layer).markup, " <small>", escaped(name), "</small>")};
+}
+
+inline std::string format_text(const weight_report& weight, dtype to) {
+  if (weight.left) return text(name_of(weight.from), ": ", weight.left->text);
+  if (!weight.format) return name_of(to);
+  const weight_format& format = *weight.format;
+  if (format.scale == scaling::none) return format.scheme.name;
+  return text(format.scheme.name, ", a scale per ", scaling_name(format.scale),
+              format.block_size != 0 ? text(" of ", format.block_size) : "");
 }
 
 inline std::string weights_section(const convert_report& report, const convert_options& options) {
+  const auto is_damaged = [&options](const weight_report& weight) {
+    return weight.loss && damage_in(*weight.loss, options.to);
+  };
   table rows({"Tensor", "Shape", "Before", "After", magnitudes_header(), "Relative RMS error",
               "Became zero", "Result"});
   std::vector<error_point> errors;
-  for (const weight_report& weight : report.weights) {
+  bool has_scales = false;
+  for (const weight_report* next : worst_first(report.weights, is_damaged)) {
+    const weight_report& weight = *next;
     const bool is_narrowed = !weight.left && weight.loss;
     const conversion_loss loss = weight.loss.value_or(conversion_loss{});
-    const bool is_damaged = damage_in(loss, options.to).has_value();
-    if (is_narrowed) errors.push_back({weight.name, relative_error(loss), is_damaged});
-    rows.add({prose(weight.name), shape(weight.shape), bytes(weight.bytes_before),
-              bytes(weight.bytes_after),
-              magnitudes(weight.range.value_or(value_range{}), shift_by_scaling(weight, options)),
+    if (is_narrowed) {
+      errors.push_back(
+          {weight.layer.empty() ? weight.name : weight.layer + " (" + weight.name + ")",
+           relative_error(loss), is_damaged(weight)});
+    }
+    has_scales = has_scales || weight.scaled_range;
+    // Integers have even steps, and no range of exponents to draw against.
+    const bool is_drawn = weight.range && !(weight.format && weight.format->scheme.is_integer);
+    rows.add({tensor_name(weight.name, weight.layer), shape(weight.shape),
+              bytes(weight.bytes_before), bytes(weight.bytes_after),
+              is_drawn ? magnitudes(weight.scaled_range.value_or(*weight.range)) : word(""),
               is_narrowed ? share(relative_error(loss)) : word(""),
               is_narrowed ? count(loss.underflow) : word(""),
-              prose(weight.left ? text(name_of(weight.from), ": ", weight.left->text)
-                                : name_of(options.to),
-                    is_damaged)});
+              prose(format_text(weight, options.to), is_damaged(weight))});
   }
-  std::string markup;
-  if (!errors.empty()) {
-    markup += heading("Error of the weights along the graph") +
-              paragraph("The relative RMS error of each converted tensor, in the order of use.") +
-              error_chart(errors);
-  }
-  const char* const scaled = scaling_of(options) == scaling::none
-                                 ? ""
-                                 : " They are drawn as one scale for the whole tensor would move "
-                                   "them; finer scales lose less.";
-  return text(markup, heading("Tensors"), "<div style='", range_style(options.to),
-              "'><p>Magnitudes against the range of ", name_of(options.to), ": ", range_key(),
-              scaled, "</p>", rows.markup(), "</div>\n");
+  return text(weights_that_stand_out(std::move(errors)), heading("Tensors"), "<div style='",
+              range_style(options.to),
+              "'><p>The worst come first, each under the layer that reads ", "it. Magnitudes",
+              has_scales ? ", divided by their scales," : "", " against the range of ",
+              name_of(options.to), ": ", range_key(), "</p>", rows.markup(), "</div>\n");
 }
 
-inline std::string nodes_section(const std::vector<node_report>& nodes) {
+inline std::string nodes_section(std::vector<node_report> nodes) {
+  // What running the model has shown comes before what the rules say of any model.
+  std::stable_partition(nodes.begin(), nodes.end(), [](const node_report& node) {
+    return node.left && is_listed(node.left->code, "overflow chain error");
+  });
   std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> by_operator;
   table left({"Node", "Operator", "Kind", "Reason"});
   for (const node_report& node : nodes) {
@@ -125,9 +138,12 @@ FEWBITS_API void add_weights(report_page& page, const std::vector<weight_summary
   }
   table rows(headers);
   for (const weight_summary& weight : weights) {
-    std::vector<cell> cells{prose(weight.name),           word(name_of(weight.type)),
-                            shape(weight.shape),          number(weight.range.lowest),
-                            number(weight.range.highest), magnitudes(weight.range)};
+    std::vector<cell> cells{tensor_name(weight.name, weight.layer),
+                            word(name_of(weight.type)),
+                            shape(weight.shape),
+                            number(weight.range.lowest),
+                            number(weight.range.highest),
+                            magnitudes(weight.range)};
     for (const dtype type : options.types) cells.push_back(effect(weight, type));
     rows.add(cells);
   }

@@ -54,7 +54,8 @@ inline void add_conversion(rewriter::report_page& page, const convert_report& re
   table rows({"Tensor", "Shape", "Before", "After", "Relative RMS error", "Became zero", "Result"});
   std::vector<error_point> errors;
   std::size_t converted = 0;
-  for (const weight_report& weight : report.weights) {
+  for (const weight_report* next : worst_first(report.weights, [](auto&) { return false; })) {
+    const weight_report& weight = *next;
     converted += weight.left ? 0U : 1U;
     const conversion_loss loss = weight.loss.value_or(conversion_loss{});
     const double error = rewriter::relative_error(loss);
@@ -67,13 +68,7 @@ inline void add_conversion(rewriter::report_page& page, const convert_report& re
   page.figures += figure(text("Tensors in ", report.format.scheme.name),
                          text(converted, " of ", report.weights.size())) +
                   figure("Layout", layout_name(report.layout));
-  if (!errors.empty()) {
-    page.sections +=
-        heading("Error of the weights") +
-        paragraph("The relative RMS error of each converted tensor, in the order of their names.") +
-        error_chart(errors);
-  }
-  page.sections += heading("Tensors") + rows.markup();
+  page.sections += weights_that_stand_out(std::move(errors)) + heading("Tensors") + rows.markup();
 }
 
 } // namespace fewbits::safetensors::detail

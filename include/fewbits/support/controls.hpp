@@ -13,6 +13,7 @@ enum class control {
   freeze_inputs,
   keep,
   keep_ops,
+  keep_compute,
   narrow,
   scale,
   blocks_of_32,
@@ -30,12 +31,19 @@ enum class control {
   single_data_file,
   // Running
   atol,
+  outputs,
+  min_cosine,
+  max_rms,
+  min_top1,
+  max_kl,
+  max_outside,
   inside,
   real_inputs,
   input_shapes,
   runtime_library,
   // Other calls
   inspect,
+  run,
   check_for_onnxruntime,
   infer_shapes,
   raise_to_opset_13,
@@ -49,6 +57,7 @@ constexpr const char* name_in_library(control which) {
   case control::freeze_inputs: return "`freeze_inputs`";
   case control::keep: return "`keep`";
   case control::keep_ops: return "`keep_ops`";
+  case control::keep_compute: return "`keep_compute`";
   case control::narrow: return "`narrow`";
   case control::scale: return "`scale`";
   case control::blocks_of_32: return "a `block_size` of 32";
@@ -63,11 +72,18 @@ constexpr const char* name_in_library(control which) {
   case control::dry_run: return "`dry_run`";
   case control::single_data_file: return "the `single` layout of external data";
   case control::atol: return "atol";
+  case control::outputs: return "`outputs`";
+  case control::min_cosine: return "min_cosine";
+  case control::max_rms: return "max_rms";
+  case control::min_top1: return "min_top1";
+  case control::max_kl: return "max_kl";
+  case control::max_outside: return "max_outside";
   case control::inside: return "`inside`";
   case control::real_inputs: return "`read_sample`";
   case control::input_shapes: return "other `shapes`";
   case control::runtime_library: return "the `library` option";
   case control::inspect: return "`inspect`";
+  case control::run: return "`run`";
   case control::check_for_onnxruntime: return "`check` with the target `onnxruntime`";
   case control::infer_shapes: return "The editor's `infer_shapes`";
   case control::raise_to_opset_13: return "The editor's `raise_opset(13)`";

@@ -6,8 +6,10 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -17,9 +19,63 @@
 
 namespace fewbits::rewriter::detail {
 
+/// Text in printable ASCII, with each other byte as \xNN. As a glob it means what it meant.
+inline std::string with_bytes_spelt(std::string_view raw) {
+  std::string spelt;
+  bool is_escaped = false;
+  for (const char c : raw) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte >= ' ' && byte < 0x7f) {
+      spelt += c;
+    } else {
+      constexpr const char* digits = "0123456789abcdef";
+      if (!is_escaped) spelt += '\\';
+      spelt += {'x', digits[byte / 16], digits[byte % 16]};
+    }
+    is_escaped = c == '\\' && !is_escaped;
+  }
+  return spelt;
+}
+
+/// The byte that `words` starts by spelling, if it is one that `with_bytes_spelt` spells.
+inline std::optional<char> spelt_byte(std::string_view words) {
+  if (words.size() < 4 || words.substr(0, 2) != "\\x") return std::nullopt;
+  unsigned byte = 0;
+  const char* const last = words.data() + 4;
+  if (std::from_chars(last - 2, last, byte, 16).ptr != last) return std::nullopt;
+  return byte >= ' ' && byte < 0x7f ? std::nullopt : std::optional(static_cast<char>(byte));
+}
+
+/// Undoes `with_bytes_spelt`.
+inline std::string with_bytes_restored(std::string_view spelt) {
+  std::string raw;
+  while (!spelt.empty()) {
+    const std::optional<char> byte = spelt_byte(spelt);
+    const std::string_view token = spelt.substr(0, byte ? 4 : spelt[0] == '\\' ? 2 : 1);
+    byte ? raw += * byte : raw += token;
+    spelt.remove_prefix(token.size());
+  }
+  return raw;
+}
+
+/// A glob for just one name, which survives a terminal, a shell and JSON.
+inline std::string glob_for(std::string_view name) {
+  std::string glob;
+  for (const char c : name) {
+    if (c == '*' || c == '?' || c == '[' || c == '\\') glob += '\\';
+    glob += c;
+  }
+  return with_bytes_spelt(glob);
+}
+
 /// A name always matches itself, even if it has brackets or backslashes.
 inline bool matches_glob(const std::string& glob, const std::string& name) {
-  return glob == name || (!name.empty() && ::fnmatch(glob.c_str(), name.c_str(), 0) == 0);
+  const auto matches = [&name](const std::string& pattern) {
+    return pattern == name || (!name.empty() && pattern.find('\0') == std::string::npos &&
+                               ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0);
+  };
+  if (glob.find("\\x") == std::string::npos) return matches(glob);
+  return glob == name || glob == glob_for(name) || matches(with_bytes_restored(glob));
 }
 
 inline bool matches_any(const std::vector<std::string>& globs, const std::string& name) {
@@ -74,7 +130,8 @@ private:
       const std::size_t end = std::min(glob.find_first_of("*?[\\"), glob.size());
       if (end > longest.size()) longest = glob.substr(0, end);
       if (end == glob.size() || glob[end] == '[') break;
-      glob.remove_prefix(std::min(end + (glob[end] == '\\' ? 2 : 1), glob.size()));
+      const std::size_t special = spelt_byte(glob.substr(end)) ? 4 : glob[end] == '\\' ? 2 : 1;
+      glob.remove_prefix(std::min(end + special, glob.size()));
     }
     return longest;
   }
@@ -104,16 +161,6 @@ private:
 inline finding unmatched_glob(control option, const std::string& glob, const char* things) {
   return {severity::warning, "unmatched", text(option, " ", quote(glob), " matches no ", things),
           "It must match a whole name; put * around a part of one."};
-}
-
-/// A glob for one name, free of control characters so that it can be printed.
-inline std::string glob_for(const std::string& name) {
-  std::string glob;
-  for (const char c : name) {
-    if (c == '*' || c == '?' || c == '[' || c == '\\') glob += '\\';
-    glob += static_cast<unsigned char>(c) < ' ' || c == '\x7f' ? '?' : c;
-  }
-  return glob;
 }
 
 } // namespace fewbits::rewriter::detail

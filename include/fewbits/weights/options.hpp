@@ -60,6 +60,9 @@ struct convert_options {
   bool freeze_inputs = false;
   bool find_ranges = false; ///< Reads the weights once more, for `weight_report::range`.
   work_options work{};
+  /// Globs for the nodes that `compute` is to leave in float32, though their weights may be stored
+  /// narrow.
+  std::vector<std::string> keep_compute{};
 };
 
 /// What `scan_weights` is to try.
@@ -113,8 +116,9 @@ inline void validate(const convert_options& options) {
     refuse("operators cannot compute on scaled weights",
            text("Leave out ", control::scale, ", or ", control::compute, "."));
   }
-  if (!options.compute && !options.narrow.empty()) {
-    refuse(text(control::narrow, " is about the nodes that compute in 16 bits"),
+  if (!options.compute && !(options.narrow.empty() && options.keep_compute.empty())) {
+    refuse(text(options.narrow.empty() ? control::keep_compute : control::narrow,
+                " is about the nodes that compute in 16 bits"),
            text("Add ", control::compute, "."));
   }
   if (options.scale == scaling::tile) {

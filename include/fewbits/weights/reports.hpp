@@ -59,6 +59,9 @@ struct weight_report {
   std::optional<weight_format> format{}; ///< Set if it was converted.
   /// Set if it had scales before, which says more than `from` can.
   std::optional<weight_format> was{};
+  std::string layer{}; ///< The first node that reads it, past any that only rearrange it.
+  /// Of its values once they are divided by their scales, if it has any and `find_ranges` was set.
+  std::optional<value_range> scaled_range{};
 };
 
 /// One node that worked in float32, and what became of it.
@@ -109,6 +112,7 @@ struct weight_summary {
   std::vector<std::int64_t> shape;
   value_range range;
   std::vector<type_effect> effects; ///< For each type asked about that is narrower than its own.
+  std::string layer{};              ///< As in `weight_report`.
 };
 
 } // namespace fewbits::rewriter

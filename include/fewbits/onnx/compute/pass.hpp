@@ -84,13 +84,16 @@ inline void convert_interface(graph_index& index, const convert_options& options
 
 inline void report_nodes(const planner& studied, const plan& chosen, const convert_options& options,
                          convert_report& report) {
-  glob_set globs(options.narrow);
   for (const auto& [node, left] : studied.outcomes(chosen)) {
     report.nodes.push_back({label_of(*node), node->proto->op_type(), left});
-    globs.note(label_of(*node));
   }
-  for (const std::string& glob : globs.unmatched()) {
-    report.warnings.push_back(unmatched_glob(control::narrow, glob, "node that works in float32"));
+  for (const auto& [option, given] : {std::pair(control::narrow, &options.narrow),
+                                      {control::keep_compute, &options.keep_compute}}) {
+    glob_set globs(*given);
+    for (const node_report& node : report.nodes) globs.note(node.name);
+    for (const std::string& glob : globs.unmatched()) {
+      report.warnings.push_back(unmatched_glob(option, glob, "node that works in float32"));
+    }
   }
 }
 
@@ -149,8 +152,10 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
 
   // 2. Decide which nodes work in 16 bits, and so which weights are stored in them.
   const glob_set wanted(options.narrow);
+  const glob_set held(options.keep_compute);
   const plan chosen = studied.make_plan(
-      keep, [&wanted](const graph_node& node) { return wanted.matches(label_of(node)); });
+      keep, [&wanted](const graph_node& node) { return wanted.matches(label_of(node)); },
+      [&held](const graph_node& node) { return held.matches(label_of(node)); });
   std::vector<weight> weights = studied.weights_under(chosen, keep);
   report_nodes(studied, chosen, options, report);
   report_interface(

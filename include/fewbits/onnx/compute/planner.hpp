@@ -30,9 +30,11 @@ public:
     return facts_.precautions[site];
   }
 
-  /// `is_wanted(node)` says which nodes are to be narrowed against the precautions.
-  template <class IsWanted>
-  [[nodiscard]] plan make_plan(const keep_rules& keep, const IsWanted& is_wanted) const {
+  /// `is_wanted(node)` says which nodes are to be narrowed against the precautions, and
+  /// `is_held(node)` which are to work in float32 whatever becomes of their weights.
+  template <class IsWanted, class IsHeld>
+  [[nodiscard]] plan make_plan(const keep_rules& keep, const IsWanted& is_wanted,
+                               const IsHeld& is_held) const {
     const std::size_t count = facts_.wires.sites().size();
     std::vector<std::optional<reason>> held(count);
     std::vector<bool> wanted(count), is_kept(index_.node_count());
@@ -43,7 +45,7 @@ public:
       const std::optional<precaution>& caution = facts_.precautions[id];
       wanted[id] = is_wanted(*node);
       if (caution && (caution->is_firm || !wanted[id])) held[id] = caution->why;
-      if (is_kept[node->id]) held[id] = kept_by_user();
+      if (is_kept[node->id] || (!held[id] && is_held(*node))) held[id] = kept_by_user();
     }
     return {facts_.wires, std::move(held), std::move(wanted)};
   }

@@ -22,6 +22,21 @@ inline const std::string& label_of(const graph_node& node) {
                                                                    : node.proto->name();
 }
 
+/// The label of the first node that reads a value, past a few that only rearrange it.
+inline std::string layer_reading(const graph_value& start) {
+  constexpr int most_steps = 8;
+  const graph_node* layer = nullptr;
+  const graph_value* value = &start;
+  for (int step = 0; step < most_steps && value != nullptr && !value->uses.empty(); ++step) {
+    const use& first =
+        *std::min_element(value->uses.begin(), value->uses.end(),
+                          [](const use& a, const use& b) { return a.node->id < b.node->id; });
+    layer = first.node;
+    value = first.slot == 0 && layer->has(trait::rearranges) ? layer->output(0) : nullptr;
+  }
+  return layer != nullptr ? label_of(*layer) : std::string();
+}
+
 class keep_rules {
 public:
   keep_rules(graph_index& index, const convert_options& options)

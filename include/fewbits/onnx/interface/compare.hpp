@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,22 @@ namespace fewbits::rewriter {
 struct tolerance {
   double rtol = 0.01;
   double atol = 0.001;
+};
+
+/// What outputs must meet, over all the samples. Every criterion that is set must hold.
+///
+/// Cosine, top-1 and KL are taken along the last axis, so they do not fit an output whose last axis
+/// has one element. An output that no criterion fits, as when none is set, is held to the
+/// `tolerance`. Integers, flags and text are labels, which must be equal unless `min_top1` or
+/// `max_outside` lets a share of them differ. A new infinity or NaN fails in any case.
+struct criteria {
+  std::vector<std::string> outputs{}; ///< Globs for the outputs that are judged. None means all.
+  std::optional<double> min_cosine{}; ///< For the lowest cosine of any row.
+  std::optional<double> max_rms{};    ///< For the RMS error, as a share of the RMS value.
+  std::optional<double> min_top1{};   ///< For the share of rows whose largest element is the same.
+  std::optional<double> max_kl{};     ///< For the mean KL divergence of the rows' softmax, in nats.
+  /// For the share of values that are outside the `tolerance`. 0 adds that test to the others.
+  std::optional<double> max_outside{};
 };
 
 /// One value of a model against its reference, over any number of samples.
@@ -36,6 +54,33 @@ struct difference {
   // These are over the elements that are finite on both sides.
   double max_magnitude = 0; ///< Of the reference.
   double squared_reference = 0, squared_value = 0, squared_error = 0;
+
+  bool is_label = false; ///< It holds integers, flags or text, and any that differs is outside.
+
+  // Along the last axis, for floats that have more than one element there.
+  std::uint64_t rows = 0;
+  std::uint64_t agreeing_rows = 0; ///< In which the largest element is at the same place.
+  double lowest_cosine = 1;        ///< Minus infinity where `max_error` is infinite.
+  double summed_kl = 0;            ///< From the reference's softmax; likewise infinite.
+
+  // `compare` and `tune` set these for the outputs.
+  bool is_judged = false;
+  std::string fault{};          ///< Unless empty, how it misses the criteria.
+  double share_used = 0;        ///< Of the error that they allow, under the tightest of them.
+  std::size_t worst_sample = 0; ///< The position of the one that uses most.
+
+  /// The share of rows, or of labels, that agree.
+  [[nodiscard]] std::optional<double> top1() const {
+    const std::uint64_t all = is_label ? count : rows;
+    if (all == 0) return std::nullopt;
+    return static_cast<double>(is_label ? count - outside : agreeing_rows) /
+           static_cast<double>(all);
+  }
+
+  /// The mean KL divergence of a row.
+  [[nodiscard]] std::optional<double> kl() const {
+    return rows != 0 ? std::optional(summed_kl / static_cast<double>(rows)) : std::nullopt;
+  }
 
   [[nodiscard]] bool is_within() const { return outside == 0 && mismatch.empty(); }
 
@@ -67,7 +112,9 @@ struct compare_options {
   tolerance allowed{};
   /// Also compare what each node of the main graph makes. Those values must all fit in memory.
   bool inside = false;
-  session_options session{};
+  session_options session{}; ///< Its `noise_seed` is 0 unless it is set.
+  criteria required{};
+  std::vector<std::string> sample_names{}; ///< For messages. Other samples go by their positions.
 };
 
 /// A value that a node of the first model makes, against its counterpart in the second.
@@ -75,6 +122,18 @@ struct node_difference {
   std::string node; ///< Its name, which may be empty.
   std::string op_type;
   difference value;
+  /// By how much its relative error is above the largest among its operands.
+  double growth = 0;
+  /// Whether infinity or NaN begins here. That is so for one value at most: where those that reach
+  /// an output begin or, if none does, the first.
+  bool begins_not_finite = false;
+};
+
+/// What the samples showed, in figures and in words.
+struct judgement {
+  std::string verdict;            ///< One sentence, which starts with "Passed" or "Failed".
+  std::vector<std::string> notes; ///< More sentences, on what the verdict rests on.
+  std::size_t worst_sample = 0;   ///< The position of the one that is furthest off.
 };
 
 /// What `compare` found.
@@ -83,9 +142,10 @@ struct compare_report {
   std::vector<node_difference> inside; ///< In the order in which the nodes run.
   std::string runtime_version;
   bool first_rounds_truly = false, second_rounds_truly = false;
-  std::vector<finding> findings; ///< An error for each output that is outside, and warnings.
+  std::vector<finding> findings; ///< An error for each way in which outputs fail, and warnings.
+  judgement judged{};
 
-  /// Whether every output is within the tolerance. The values inside do not count.
+  /// Whether every output that is judged meets the criteria. The values inside do not count.
   [[nodiscard]] bool passed() const { return !has_errors(findings); }
 
   /// The first value inside that is outside the tolerance, or null.
@@ -101,10 +161,32 @@ struct compare_report {
 compare_report compare(model first, model second, const std::vector<tensor_list>& samples,
                        const compare_options& options = {});
 
-/// Adds the differences of a model's outputs.
+/// Puts a verdict and its notes on a page.
+void add_judgement(report_page& page, const judgement& judged, bool passed);
+
+/// Adds the differences of a model's outputs, with the worst first.
 void add_outputs(report_page& page, const std::vector<difference>& outputs, tolerance allowed);
 
 /// Adds the differences that `compare` found inside two models.
 void add_inside(report_page& page, const std::vector<node_difference>& inside);
+
+namespace detail {
+
+/// Those that fail, then the others that are judged, each by how far off they are.
+std::vector<const difference*> worst_outputs_first(const std::vector<difference>& outputs);
+
+/// The places inside that are most worth a look. Each may be null.
+struct inside_pointers {
+  const node_difference* not_finite = nullptr;
+  const node_difference* mismatch = nullptr;
+  const node_difference* growth = nullptr;
+};
+
+inside_pointers pointers_into(const std::vector<node_difference>& inside);
+
+/// Sentences on those places, the most telling first.
+std::vector<std::string> describe_inside(const std::vector<node_difference>& inside);
+
+} // namespace detail
 
 } // namespace fewbits::rewriter

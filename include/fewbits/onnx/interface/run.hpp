@@ -17,10 +17,25 @@ namespace fewbits::rewriter {
 /// name, in order, a map is its keys and then its values, and an empty optional is left out.
 using tensor_list = std::vector<onnx::TensorProto>;
 
-/// Reads one set of inputs for a model, from an .npz file or an ONNX test_data_set folder. Floats
-/// are converted to the floats that the model takes, and integers to its integers if they fit.
-/// Throws `error`, saying what the model expects, for a wrong name, shape or type.
+/// Reads one set of inputs for a model, from an .npz file, an ONNX test_data_set folder or, if the
+/// model needs just one input, an .npy file. Floats are converted to the floats that the model
+/// takes, and integers and flags to its integers or flags if they fit. Throws `error`, saying what
+/// the model expects, for a wrong name, shape or type.
 tensor_list read_sample(const std::filesystem::path& path, const model& subject);
+
+/// Sets of inputs for a model, as people have them.
+struct sample_set {
+  std::vector<tensor_list> samples;
+  std::vector<std::string> names; ///< One for each sample.
+  std::vector<finding> warnings;  ///< Of the arrays that were passed over.
+};
+
+/// Reads files as `read_sample` does, and folders of such files in the order of their names. An
+/// array that the model does not take is passed over with a warning.
+sample_set read_samples(const std::vector<std::filesystem::path>& paths, const model& subject);
+
+/// The same for arrays in memory. One with no name is for a model that needs just one input.
+sample_set fit_samples(std::vector<tensor_list> samples, const model& subject);
 
 /// How to make up inputs.
 struct random_options {
@@ -53,6 +68,9 @@ struct session_options {
   /// not, and so would hide the overflow that a GPU meets. This turns the optimiser off.
   bool true_rounding = true;
   bool optimize = true; ///< Whether the runtime may rewrite the graph, as it does by default.
+  /// If set, the model's random operators draw the same numbers in every run, and the same as those
+  /// of any converted copy. They are then not the numbers that the runtime would draw.
+  std::optional<std::uint64_t> noise_seed{};
 };
 
 /// A model in ONNX Runtime. Errors name the file that the model came from.
@@ -74,6 +92,9 @@ public:
   /// Whether the model computes in 16 bits and is run under true rounding.
   [[nodiscard]] bool rounds_truly() const;
 
+  /// Whether the model has random operators, and they follow `noise_seed`.
+  [[nodiscard]] bool repeats_noise() const;
+
   /// The version of ONNX Runtime, such as "1.24.2".
   [[nodiscard]] const std::string& runtime_version() const;
 
@@ -82,7 +103,35 @@ private:
   std::unique_ptr<state> state_;
 };
 
+/// How to run a model for its outputs.
+struct run_options {
+  session_options session{};          ///< Its `noise_seed` is 0 unless it is set.
+  std::vector<std::string> outputs{}; ///< Globs for the outputs that are wanted. None means all.
+  std::vector<std::string> sample_names{}; ///< The samples' files, or any other names.
+};
+
+/// What `run` got.
+struct run_report {
+  std::vector<tensor_list> outputs; ///< For each sample. Floats have at least 32 bits.
+  /// For each of those tensors, its name in an .npz file. That is the output's, with "SAMPLE/"
+  /// before it if there are several samples, and "/NUMBER" after it in a sequence.
+  std::vector<std::vector<std::string>> keys;
+  std::string runtime_version;
+  bool rounds_truly = false;
+  std::vector<finding> warnings; ///< Of infinity and NaN.
+};
+
+/// Runs a model on each sample, by default under true rounding.
+run_report run(model subject, const std::vector<tensor_list>& samples,
+               const run_options& options = {});
+
+/// Writes the outputs as an .npz file, whole or not at all. Throws `error` if it cannot, or if the
+/// path holds a file whose name does not end in .npz.
+void save(const run_report& report, const std::filesystem::path& path);
+
 namespace detail {
+
+constexpr const char* outputs_file_example = "outputs.npz";
 
 /// Loads a model as its users will: the file itself, with the optimiser on. A `session` loads a
 /// tidied copy, and turns the optimiser off to round truly. Gives a warning if that fails.

@@ -7,8 +7,10 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace fewbits::rewriter {
@@ -24,10 +26,10 @@ struct tune_progress {
 struct tune_options {
   /// The 16-bit type, and what to keep in any case. `compute` is implied.
   convert_options convert{};
-  /// What every output of every sample must meet, with a tenth of it to spare.
+  /// The tolerance that `required` falls back on.
   tolerance allowed{};
-  /// If set, this decides in place of `allowed` whether the outputs for one sample are good enough.
-  /// Any margin is its own affair.
+  /// If set, this decides in place of the criteria whether the outputs for one sample are good
+  /// enough. Any margin is its own affair.
   std::function<bool(const tensor_list& expected, const tensor_list& outputs)> validate{};
   /// When the search ends at the latest. The result is still verified afterwards.
   std::optional<std::chrono::duration<double>> time_limit{};
@@ -35,6 +37,9 @@ struct tune_options {
   std::function<bool(const tune_progress&)> keep_searching{};
   /// The search runs on this library's CPU provider, and the result is verified on `provider`.
   runtime_options runtime{};
+  criteria required{}; ///< The search leaves a tenth of the error that they allow to spare.
+  std::vector<std::string> sample_names{}; ///< For messages. Other samples go by their positions.
+  std::uint64_t noise_seed = 0;            ///< As in `session_options`.
 };
 
 /// What `tune` found.
@@ -44,12 +49,17 @@ struct tune_report {
   std::vector<difference> outputs; ///< Of the converted model, over all the samples.
   std::size_t attempts = 0;
   bool stopped_early = false; ///< By the time limit or by `keep_searching`.
+  judgement judged{};
+  /// The positions of the samples that passed though the search never saw them.
+  std::vector<std::size_t> held_back{};
 };
 
 /// Converts a model as `convert` does with `compute`, with as many nodes in 16 bits as leave every
 /// sample's outputs close to what they were. On a CPU the values are truly rounded, as a GPU would
 /// round them. The same model, samples and runtime give the same result, unless the search is
-/// stopped early; the best choice so far is then taken, which may be all float32.
+/// stopped early; the best choice so far is then taken, which may be all float32. From five
+/// samples up, every fourth is held back to test the choice. A result with under half of the matrix
+/// multiplications in 16 bits comes with the warning "little-gain".
 ///
 /// Throws `error`, changing nothing, if the model cannot be run, or if nothing in 16 bits can pass.
 /// The code is then "tolerance", and the advice names one that could be met.

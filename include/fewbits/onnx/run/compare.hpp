@@ -1,17 +1,16 @@
 // Runs two models on the same inputs, and says how far apart they are.
 #pragma once
 
-#include <fewbits/onnx/run/difference.hpp>
+#include <fewbits/onnx/run/inside.hpp>
 #include <fewbits/onnx/run/session.hpp>
+#include <fewbits/onnx/run/tally.hpp>
 #include <fewbits/support/linkage.hpp>
 #include <fewbits/support/wording.hpp>
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
+#include <set>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -19,76 +18,94 @@ namespace fewbits::rewriter {
 
 namespace detail {
 
-inline std::vector<std::string> output_names(const model& subject) {
-  std::vector<std::string> names;
-  for (const auto& output : subject.skeleton.graph().output()) names.push_back(output.name());
-  return names;
+FEWBITS_API std::vector<const difference*>
+worst_outputs_first(const std::vector<difference>& outputs) {
+  std::vector<const difference*> ordered;
+  ordered.reserve(outputs.size());
+  for (const difference& output : outputs) ordered.push_back(&output);
+  std::stable_sort(ordered.begin(), ordered.end(),
+                   [](auto* a, auto* b) { return badness_of(*a) > badness_of(*b); });
+  return ordered;
 }
 
-/// Makes outputs of the values that both models compute. A value's counterpart has its name or,
-/// since converters rename values, comes from a node of the same name and type. Returns the names
-/// of the counterparts.
-inline std::vector<std::string> expose_common_values(model& first, model& second,
-                                                     std::vector<node_difference>& entries) {
-  graph_index left(first);
-  graph_index right(second);
-  for (graph_index* index : {&left, &right}) {
-    inline_and_infer(*index);
-    index->commit();
+/// What to do about outputs that miss the criteria.
+inline std::string advice_on(const std::vector<difference>& outputs, const standard& rules,
+                             const difference& worst) {
+  if (worst.not_finite != 0) return text(control::inside, " names the node where they begin.");
+  if (worst.is_label) {
+    return text("Labels are compared exactly. ", control::min_top1, " lets a share differ, and ",
+                control::outputs, " chooses the outputs that are judged.");
   }
-  std::unordered_map<std::string_view, const graph_node*> named;
-  for (const graph_node* node : right.main().nodes) named.emplace(node->proto->name(), node);
-  named.erase("");
-
-  std::vector<std::string> counterparts;
-  std::unordered_set<const graph_value*> exposed;
-  const auto expose = [&exposed](const graph_value& value) {
-    if (value.is_output() || !exposed.insert(&value).second) return;
-    value.scope->graph->add_output()->set_name(value.name);
-  };
-  for (const graph_node* node : left.main().nodes) {
-    const onnx::NodeProto& proto = *node->proto;
-    const auto twin = named.find(proto.name());
-    for (const graph_value* value : node->outputs) {
-      if (value == nullptr || node->is(op::Constant)) continue;
-      const graph_value* other = right.main().find(value->name);
-      if (other == nullptr && twin != named.end() &&
-          twin->second->proto->op_type() == proto.op_type()) {
-        other = twin->second->output(value->producer_slot);
-      }
-      if (other == nullptr || other->producer == nullptr) continue;
-      expose(*value);
-      expose(*other);
-      entries.push_back({proto.name(), proto.op_type(), {value->name}});
-      counterparts.push_back(other->name);
-    }
-  }
-  return counterparts;
+  const concessions needed(outputs, rules);
+  const std::string looser = needed.looser(), by_cosine = needed.by_cosine();
+  if (looser.empty()) return text(control::inside, " names the node where the error grows most.");
+  return text("It would pass with ", looser,
+              by_cosine.empty() ? "" : ", or with no tolerance and " + by_cosine, ".");
 }
 
-inline void judge_output(const difference& output, const std::string& file,
-                         std::vector<finding>& findings) {
-  const std::string subject = "output " + quote(output.name);
-  if (!output.mismatch.empty()) {
-    findings.push_back({severity::error, "mismatch", text(subject, " differs: ", output.mismatch),
-                        "Check that the two are versions of one model.", file});
-  } else if (output.outside != 0) {
+/// A model may have dozens of outputs, so each kind of finding names the worst and counts the rest.
+inline std::vector<finding> findings_on(const std::vector<difference>& outputs,
+                                        const standard& rules, const std::string& file) {
+  const std::vector<const difference*> ordered = worst_outputs_first(outputs);
+  std::vector<finding> findings;
+  const auto add = [&](severity level, const char* code, auto is_such, auto in_words) {
+    const auto worst = std::find_if(ordered.begin(), ordered.end(), is_such);
+    if (worst == ordered.end()) return;
+    const auto others = static_cast<std::size_t>(std::count_if(worst + 1, ordered.end(), is_such));
+    const auto [fault, advice] = in_words(**worst);
     findings.push_back(
-        {severity::error, "tolerance",
-         text(subject, " has ", output.outside, " of ", output.count,
-              " values outside the tolerance",
-              output.not_finite != 0 ? text(", ", output.not_finite, " infinite or NaN") : ""),
-         std::isinf(output.atol_needed)
-             ? text(control::inside, " names the first node where the models part.")
-             : text("At this rtol, it would pass with ", control::atol,
-                    formatted(" %.3g.", output.atol_needed * 1.01)),
-         file});
-  }
-  if (output.both_nan == 0) return;
-  findings.push_back({severity::warning, "nan",
-                      text(subject, " has ", output.both_nan, " of ", output.count,
-                           " values that are NaN in both models, and count as equal"),
-                      "Give inputs that the model is meant for."});
+        {level, code,
+         text("output ", quote((*worst)->name), " ", fault,
+              others != 0 ? text("; likewise ", counted(others, "other output")) : ""),
+         advice, file});
+  };
+  add(
+      severity::error, "mismatch",
+      [](auto* next) { return next->is_judged && !next->mismatch.empty(); },
+      [](const difference& worst) {
+        return std::pair(worst.fault,
+                         text("If its length depends on the data, rounding has changed a decision, "
+                              "and ",
+                              control::run,
+                              " saves it for you to judge. Otherwise check that the two are "
+                              "versions of one model."));
+      });
+  add(
+      severity::error, "tolerance",
+      [](auto* next) { return !next->fault.empty() && next->mismatch.empty(); },
+      [&](const difference& worst) {
+        return std::pair(worst.fault, advice_on(outputs, rules, worst));
+      });
+  add(
+      severity::warning, "not-finite",
+      [](auto* next) { return !next->is_judged && next->not_finite != 0; },
+      [](const difference&) {
+        return std::pair("is not judged, but is infinite or NaN in one model only",
+                         text(control::inside, " names the node where that begins."));
+      });
+  add(
+      severity::warning, "nan", [](auto* next) { return next->both_nan != 0; },
+      [](const difference& worst) {
+        return std::pair(text("has ", worst.both_nan, " of ", worst.count,
+                              " values that are NaN in both models, and count as equal"),
+                         "Give inputs that the model is meant for.");
+      });
+  return findings;
+}
+
+inline void warn_of_other_outputs(const model& first, const model& second,
+                                  std::vector<finding>& findings) {
+  const std::vector<std::string> listed = output_names(first);
+  const std::set<std::string> known(listed.begin(), listed.end());
+  std::vector<std::string> others = output_names(second);
+  others.erase(std::remove_if(others.begin(), others.end(),
+                              [&known](const auto& name) { return known.count(name) != 0; }),
+               others.end());
+  if (others.empty()) return;
+  findings.push_back(
+      {severity::warning, "unmatched",
+       text("the first model has no output ", first_and_more(others[0], others.size())),
+       "Only its own outputs are compared.", second.origin.path.string()});
 }
 
 } // namespace detail
@@ -98,50 +115,45 @@ FEWBITS_API compare_report compare(model first, model second,
                                    const compare_options& options) {
   using namespace detail;
   if (samples.empty()) fail("usage", "there is no sample to compare on", "Give at least one.");
+  require_sensible(options.required);
+  tally outputs(choose_outputs(first, options.required.outputs),
+                standard(options.required, options.allowed), options.sample_names);
   compare_report report;
-  const std::string second_file = second.origin.path.string();
-  const std::vector<std::string> names = output_names(first);
-  for (const std::string& name : names) report.outputs.push_back({name});
-  for (const std::string& name : output_names(second)) {
-    if (std::find(names.begin(), names.end(), name) != names.end()) continue;
-    report.findings.push_back({severity::warning, "unmatched",
-                               text("output ", quote(name), " is not in the first model"),
-                               "It is not compared.", second_file});
-  }
+  warn_of_other_outputs(first, second, report.findings);
 
-  const auto run_both = [&](const session_options& how, const auto& take) {
+  session_options how = options.session;
+  how.noise_seed = how.noise_seed.value_or(0);
+  bool has_noise = false;
+  const auto run_both = [&](const auto& take) {
     const session reference(first, how);
     const session candidate(second, how);
     report.runtime_version = reference.runtime_version();
     report.first_rounds_truly = reference.rounds_truly();
     report.second_rounds_truly = candidate.rounds_truly();
-    for (const tensor_list& sample : samples) {
-      const tensor_list expected = reference.run(sample);
-      const tensor_list actual = candidate.run(sample);
-      take(tensors_by_name(expected), tensors_by_name(actual));
+    has_noise = reference.repeats_noise();
+    for (std::size_t at = 0; at < samples.size(); ++at) {
+      const tensor_list expected = reference.run(samples[at]);
+      take(at, expected, candidate.run(samples[at]));
     }
   };
-  run_both(options.session, [&](const auto& references, const auto& values) {
-    for (difference& output : report.outputs) {
-      add_value(output, references[output.name], values[output.name], options.allowed);
-    }
+  run_both([&](std::size_t at, const tensor_list& expected, const tensor_list& actual) {
+    outputs.add(at, expected, actual);
   });
   // In a run of their own, since exposing values changes what the runtime's optimiser does.
   if (options.inside) {
-    const std::vector<std::string> counterparts =
-        expose_common_values(first, second, report.inside);
-    session_options as_written = options.session;
-    as_written.optimize = false;
-    run_both(as_written, [&](const auto& references, const auto& values) {
-      for (std::size_t at = 0; at < counterparts.size(); ++at) {
-        difference& value = report.inside[at].value;
-        add_value(value, references[value.name], values[counterparts[at]], options.allowed);
-      }
+    inside_values values(first, second);
+    how.optimize = false;
+    run_both([&](std::size_t, const tensor_list& expected, const tensor_list& actual) {
+      values.add(expected, actual, options.allowed);
     });
+    report.inside = std::move(values).traced();
   }
-  for (const difference& output : report.outputs) {
-    judge_output(output, second_file, report.findings);
-  }
+
+  report.outputs = outputs.outputs();
+  report.judged = outputs.in_words();
+  if (has_noise) report.judged.notes.emplace_back(same_noise_note);
+  append(report.findings,
+         findings_on(report.outputs, outputs.rules(), second.origin.path.string()));
   return report;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/run/compare.hpp>
+#include <fewbits/onnx/run/outputs.hpp>
 #include <fewbits/onnx/run/random.hpp>
 #include <fewbits/onnx/run/samples.hpp>
 #include <fewbits/onnx/run/sections.hpp>

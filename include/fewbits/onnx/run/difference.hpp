@@ -2,11 +2,11 @@
 #pragma once
 
 #include <fewbits/onnx/interface/compare.hpp>
+#include <fewbits/onnx/run/rows.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
 #include <fewbits/support/linkage.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -15,6 +15,7 @@
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 namespace fewbits::rewriter {
@@ -23,8 +24,9 @@ namespace detail {
 
 inline void add_unbounded_error(difference& total, std::uint64_t elements) {
   total.outside += elements;
-  total.max_error = total.max_relative_error = total.atol_needed =
+  total.max_error = total.max_relative_error = total.atol_needed = total.summed_kl =
       std::numeric_limits<double>::infinity();
+  total.lowest_cosine = -total.max_error;
 }
 
 inline void add_element(difference& total, double reference, double value, tolerance allowed) {
@@ -51,37 +53,81 @@ inline void add_element(difference& total, double reference, double value, toler
   total.squared_error += error * error;
 }
 
-/// Adds two tensors of a run's outputs. Any two numeric types can be compared.
-inline void add_tensors(difference& total, const onnx::TensorProto& reference,
-                        const onnx::TensorProto& value, tolerance allowed) {
-  const auto count = static_cast<std::size_t>(element_count(reference));
-  const bool are_numbers =
-      is_numeric_type(reference.data_type()) && is_numeric_type(value.data_type());
-  if ((!are_numbers && reference.data_type() != value.data_type()) ||
-      !std::equal(reference.dims().begin(), reference.dims().end(), value.dims().begin(),
-                  value.dims().end())) {
-    total.mismatch =
-        text("it is ", element(value.data_type()).name, " ", list_text(value.dims()), ", not ",
-             element(reference.data_type()).name, " ", list_text(reference.dims()));
-    return add_unbounded_error(total, count);
-  }
-  if (!are_numbers) {
-    if (reference.raw_data() != value.raw_data()) add_unbounded_error(total, count);
-    for (int at = 0; at < reference.string_data_size(); ++at) {
-      if (reference.string_data(at) != value.string_data(at)) add_unbounded_error(total, 1);
+/// Whether the figures along the last axis are wanted, which cost two exponentials an element.
+enum class measuring { elements, rows };
+
+/// Why the elements of two tensors cannot be paired, or nothing. Any two numeric types can be.
+inline std::string mismatch_of(const onnx::TensorProto& reference, const onnx::TensorProto& value) {
+  const auto &expected = reference.dims(), &found = value.dims();
+  const bool types_agree =
+      reference.data_type() == value.data_type() ||
+      (is_numeric_type(reference.data_type()) && is_numeric_type(value.data_type()));
+  if (types_agree && expected.size() == found.size()) {
+    const auto [ours, theirs] = std::mismatch(expected.begin(), expected.end(), found.begin());
+    if (ours == expected.end()) return "";
+    if (std::equal(ours + 1, expected.end(), theirs + 1)) {
+      return text("its length along axis ", ours - expected.begin(), " is ", *theirs, ", not ",
+                  *ours);
     }
-    return;
   }
-  std::array<double, 1024> references{};
-  std::array<double, 1024> values{};
-  for (std::size_t first = 0; first < count; first += values.size()) {
-    const std::size_t size = std::min(values.size(), count - first);
+  return text("it is ", element(value.data_type()).name, " ", list_text(found), ", not ",
+              element(reference.data_type()).name, " ", list_text(expected));
+}
+
+/// The elements that differ in two tensors of one integer type, which a double may not tell apart.
+inline std::uint64_t count_unequal(const onnx::TensorProto& a, const onnx::TensorProto& b) {
+  const std::size_t width = element(a.data_type()).bits / 8;
+  std::uint64_t unequal = 0;
+  for (std::size_t at = 0; at < a.raw_data().size(); at += width) {
+    unequal += a.raw_data().compare(at, width, b.raw_data(), at, width) != 0;
+  }
+  return unequal;
+}
+
+inline void add_numbers(difference& total, const onnx::TensorProto& reference,
+                        const onnx::TensorProto& value, tolerance allowed, measuring depth) {
+  const auto count = static_cast<std::size_t>(element_count(reference));
+  const std::size_t row = depth == measuring::rows && count != 0 && reference.dims_size() != 0
+                              ? static_cast<std::size_t>(reference.dims(reference.dims_size() - 1))
+                              : 1;
+  const std::size_t step = std::max<std::size_t>(1024 / row, 1) * row;
+  std::vector<double> references(std::min(step, count)), values(references.size());
+  for (std::size_t first = 0; first < count; first += step) {
+    const std::size_t size = std::min(step, count - first);
     read_doubles(reference, first, size, references.data());
     read_doubles(value, first, size, values.data());
     for (std::size_t at = 0; at < size; ++at) {
       add_element(total, references[at], values[at], allowed);
     }
+    for (std::size_t at = 0; row > 1 && at < size; at += row) {
+      add_row(total, {&references[at], &values[at], row});
+    }
   }
+}
+
+/// Adds two tensors of a run's outputs.
+inline void add_tensors(difference& total, const onnx::TensorProto& reference,
+                        const onnx::TensorProto& value, tolerance allowed, measuring depth) {
+  const element_kind kind = element(reference.data_type()).kind;
+  total.is_label = kind != element_kind::floating && kind != element_kind::complex;
+  if (std::string mismatch = mismatch_of(reference, value); !mismatch.empty()) {
+    total.mismatch = std::move(mismatch);
+    return add_unbounded_error(total, element_count(reference));
+  }
+  if (!is_numeric_type(reference.data_type())) {
+    if (reference.raw_data() != value.raw_data())
+      add_unbounded_error(total, element_count(reference));
+    for (int at = 0; at < reference.string_data_size(); ++at) {
+      if (reference.string_data(at) != value.string_data(at)) add_unbounded_error(total, 1);
+    }
+    return;
+  }
+  if (!total.is_label) return add_numbers(total, reference, value, allowed, depth);
+  const std::uint64_t before = total.outside;
+  add_numbers(total, reference, value, {0, 0}, measuring::elements);
+  if (reference.data_type() == value.data_type())
+    total.outside = before + count_unequal(reference, value);
+  if (total.outside != 0) total.atol_needed = std::numeric_limits<double>::infinity();
 }
 
 /// The outputs of one run, by name.
@@ -104,7 +150,8 @@ private:
 
 /// Adds one value of one sample, which may be a sequence of tensors.
 inline void add_value(difference& total, const tensors_by_name::group& references,
-                      const tensors_by_name::group& values, tolerance allowed) {
+                      const tensors_by_name::group& values, tolerance allowed,
+                      measuring depth = measuring::rows) {
   std::uint64_t count = 0;
   for (const onnx::TensorProto* reference : references) count += element_count(*reference);
   total.count += count;
@@ -115,8 +162,27 @@ inline void add_value(difference& total, const tensors_by_name::group& reference
     return add_unbounded_error(total, count);
   }
   for (std::size_t at = 0; at < values.size(); ++at) {
-    add_tensors(total, *references[at], *values[at], allowed);
+    add_tensors(total, *references[at], *values[at], allowed, depth);
   }
+}
+
+/// Adds what other samples have shown of the same value.
+inline void merge(difference& total, const difference& more) {
+  for (const auto count : {&difference::count, &difference::outside, &difference::not_finite,
+                           &difference::both_nan, &difference::rows, &difference::agreeing_rows}) {
+    total.*count += more.*count;
+  }
+  for (const auto sum : {&difference::squared_reference, &difference::squared_value,
+                         &difference::squared_error, &difference::summed_kl}) {
+    total.*sum += more.*sum;
+  }
+  for (const auto most : {&difference::max_error, &difference::max_relative_error,
+                          &difference::atol_needed, &difference::max_magnitude}) {
+    total.*most = std::max(total.*most, more.*most);
+  }
+  total.lowest_cosine = std::min(total.lowest_cosine, more.lowest_cosine);
+  total.is_label = total.is_label || more.is_label;
+  if (total.mismatch.empty()) total.mismatch = more.mismatch;
 }
 
 } // namespace detail

@@ -18,12 +18,14 @@
 
 namespace fewbits::rewriter::detail {
 
+constexpr std::string_view npy_magic = "\x93NUMPY";
+
 /// One .npy file:  "\x93NUMPY" [major] [minor] [length] {'descr': '<f4', ...} [values]
 class npy_reader {
 public:
   npy_reader(std::string name, std::string bytes)
       : name_(std::move(name)), values_(std::move(bytes)) {
-    if (values_.size() < 12 || values_.compare(0, 6, "\x93NUMPY") != 0) refuse("is not an array");
+    if (values_.size() < 12 || values_.rfind(npy_magic, 0) != 0) refuse("is not an array");
     const std::size_t length_bytes = values_[6] == 1 ? 2 : 4;
     std::uint32_t length = 0;
     std::memcpy(&length, &values_[8], length_bytes);
@@ -64,7 +66,8 @@ public:
 
 private:
   [[noreturn]] void refuse(const std::string& problem) const {
-    fail("input-file", text("the entry ", quote(name_), " ", problem),
+    fail("input-file",
+         text(name_.empty() ? "the array" : "the entry " + quote(name_), " ", problem),
          "Write the inputs with numpy.savez, as plain arrays of numbers or strings.");
   }
 
@@ -144,7 +147,7 @@ private:
 inline std::vector<std::pair<std::string, std::string>> read_archive(const fs::path& path) {
   const auto refuse = [](const char* cause) {
     fail("input-file", text("cannot read it as an .npz file: ", cause),
-         "Write the inputs with numpy.savez, or name an ONNX test_data_set folder.");
+         "Write the inputs with numpy.savez or numpy.save, or name an ONNX test_data_set folder.");
   };
   const input_file file(path, false); // says why, if it is missing or is no regular file
   int code = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/interface/files.hpp>
+#include <fewbits/onnx/run/own_operator.hpp>
 #include <fewbits/onnx/run/values.hpp>
 
 #include <strings.h>
@@ -10,6 +11,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <future>
+#include <initializer_list>
 #include <map>
 #include <string>
 #include <system_error>
@@ -100,12 +102,14 @@ class ort_session {
 public:
   /// The model goes by way of a temporary file, the one form that the runtime takes at any size.
   ort_session(model source, const runtime_options& options, bool optimize,
-              OrtCustomOpDomain* own_operators = nullptr)
+              std::initializer_list<const own_operator*> own_operators = {})
       : ort_(&ort_library::at(options.library)), work_(options.work),
         session_(nullptr, ort_->api().ReleaseSession) {
     const OrtApi& api = ort_->api();
     const auto settings = settings_for(*ort_, options, optimize);
-    if (own_operators != nullptr) ort_->check(api.AddCustomOpDomain(settings.get(), own_operators));
+    for (const own_operator* next : own_operators) {
+      if (next != nullptr) ort_->check(api.AddCustomOpDomain(settings.get(), next->domain()));
+    }
 
     for (const auto& input : source.skeleton.graph().input()) {
       if (is_sequence(input.type())) sequences_.push_back(input.name());

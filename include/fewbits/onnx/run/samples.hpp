@@ -7,10 +7,14 @@
 
 #include <onnx/onnx-data.pb.h>
 
+#include <strings.h>
+
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
+#include <set>
 #include <string>
-#include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -18,28 +22,50 @@
 namespace fewbits::rewriter {
 namespace detail {
 
-inline tensor_list read_npz(const fs::path& path, const model_interface& expected) {
-  constexpr std::string_view suffix = ".npy";
-  tensor_list sample;
+/// One sample as it was saved.
+struct saved_sample {
+  tensor_list arrays;
+  std::vector<std::string> others{}; // the arrays that the model does not take, which are not read
+};
+
+[[noreturn]] inline void refuse_torch_file() {
+  fail("input-file", "this file comes from PyTorch's torch.save, or is another Python pickle",
+       "Write the inputs with numpy.savez, under the names that the model has for them.");
+}
+
+inline void add_array(saved_sample& sample, const std::string& name, std::string bytes,
+                      const model_interface& expected) {
+  const model_input* input = expected.input_for(name);
+  if (input == nullptr) return sample.others.push_back(name);
+  sample.arrays.push_back(npy_reader(name, std::move(bytes)).read(element_in(input->info.type())));
+}
+
+inline std::string contents_of(const fs::path& path) {
+  const input_file file(path, false);
+  return file.read(0, static_cast<std::size_t>(file.size()));
+}
+
+/// An .npy or an .npz file, whatever its name.
+inline saved_sample read_arrays(const fs::path& path, const model_interface& expected) {
+  const input_file file(path, false);
+  const std::string start = file.read(0, std::min<std::uint64_t>(file.size(), npy_magic.size()));
+  saved_sample sample;
+  if (start == npy_magic) {
+    add_array(sample, "", contents_of(path), expected);
+    return sample;
+  }
+  if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) refuse_torch_file();
   for (auto& [member, bytes] : read_archive(path)) {
-    if (fs::path(member).filename() == "data.pkl") {
-      fail("input-file", "this file comes from PyTorch's torch.save",
-           "Write the inputs with numpy.savez, under the names that the model has for them.");
-    }
-    const std::string name = member.substr(0, member.rfind(suffix));
-    const model_input* input = expected.find(name);
-    if (input == nullptr) expected.refuse("input-name", "the model has no input " + quote(name));
-    const int type = element_in(input->info.type());
-    sample.push_back(npy_reader(name, std::move(bytes)).read(type));
+    if (fs::path(member).filename() == "data.pkl") refuse_torch_file();
+    add_array(sample, member.substr(0, member.rfind(".npy")), std::move(bytes), expected);
   }
   return sample;
 }
 
 template <class Message>
 Message read_message(const fs::path& path) {
-  const input_file file(path, false);
   Message message;
-  if (!message.ParseFromString(file.read(0, static_cast<std::size_t>(file.size())))) {
+  if (!message.ParseFromString(contents_of(path))) {
     fail("input-file", text("this is not an ", message.GetTypeName()),
          "Write it again with onnx.numpy_helper.", path.string());
   }
@@ -75,7 +101,8 @@ inline tensor_list read_test_data_set(const fs::path& folder, const model_interf
                                                    : onnx::ValueInfoProto::default_instance();
     if (!fs::exists(path, ignored)) {
       if (number != 0 || by_position.empty()) return sample;
-      fail("input-file", "the folder has no input_0.pb", "Name a folder such as test_data_set_0.");
+      fail("input-file", "the folder has no .npz or .npy file, and no input_0.pb",
+           "Write the inputs with numpy.savez, or name a folder such as test_data_set_0.");
     }
     for (onnx::TensorProto& tensor : read_test_input(path, port.type())) {
       if (port.has_name() && expected.find(tensor.name()) == nullptr) tensor.set_name(port.name());
@@ -84,16 +111,165 @@ inline tensor_list read_test_data_set(const fs::path& folder, const model_interf
   }
 }
 
+/// Whether a folder is one sample, with a file NAME.npy for each of several inputs.
+inline bool has_array_per_input(const fs::path& folder, const std::vector<fs::path>& entries,
+                                const model_interface& expected) {
+  const std::vector<const model_input*> needed = expected.needed();
+  return needed.size() > 1 && std::all_of(needed.begin(), needed.end(), [&](const auto* input) {
+           return std::binary_search(entries.begin(), entries.end(),
+                                     folder / (input->info.name() + ".npy"));
+         });
+}
+
+/// Sorted, and without the hidden files that systems leave about.
+inline std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::error_code problem;
+  std::vector<fs::path> entries;
+  for (fs::directory_iterator next(folder, problem), end; !problem && next != end;
+       next.increment(problem)) {
+    if (next->path().filename().string().front() != '.') entries.push_back(next->path());
+  }
+  if (problem) fail_system("read the folder", folder, problem.value());
+  std::sort(entries.begin(), entries.end());
+  return entries;
+}
+
+inline bool has_extension(const fs::path& path, const char* extension) {
+  return ::strcasecmp(path.extension().c_str(), extension) == 0;
+}
+
+inline bool is_one_sample(const fs::path& folder, const model_interface& expected) {
+  std::error_code ignored;
+  return fs::exists(folder / "input_0.pb", ignored) ||
+         has_array_per_input(folder, entries_of(folder), expected);
+}
+
+inline saved_sample read_saved(const fs::path& path, const model_interface& expected) {
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored)) return read_arrays(path, expected);
+  const std::vector<fs::path> entries = entries_of(path);
+  if (!has_array_per_input(path, entries, expected)) return {read_test_data_set(path, expected)};
+  saved_sample sample;
+  for (const fs::path& entry : entries) {
+    if (entry.extension() == ".npy") add_array(sample, entry.stem(), contents_of(entry), expected);
+  }
+  return sample;
+}
+
+/// The samples that a path stands for: itself, or those in a folder. A file from torch is among
+/// them, so that it is refused and not missed.
+inline std::vector<fs::path> samples_at(const fs::path& path, const model_interface& expected) {
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored) || is_one_sample(path, expected)) return {path};
+  std::vector<fs::path> found, from_torch;
+  for (const fs::path& entry : entries_of(path)) {
+    if (fs::is_directory(entry, ignored)
+            ? is_one_sample(entry, expected)
+            : has_extension(entry, ".npz") || has_extension(entry, ".npy")) {
+      found.push_back(entry);
+    } else if (has_extension(entry, ".pt")) {
+      from_torch.push_back(entry);
+    }
+  }
+  if (!found.empty()) return found;
+  return {from_torch.empty() ? path : from_torch.front()};
+}
+
+/// An array that the model does not take is harmless, unless it was meant for an input that is
+/// missing.
+inline tensor_list fit_saved(saved_sample sample, const model_interface& expected) {
+  const auto is_given = [&](const model_input* input) {
+    return std::any_of(sample.arrays.begin(), sample.arrays.end(), [&](const auto& array) {
+      return expected.input_for(array.name()) == input;
+    });
+  };
+  const std::vector<const model_input*> needed = expected.needed();
+  const auto missing = std::find_if_not(needed.begin(), needed.end(), is_given);
+  if (missing != needed.end() && !sample.others.empty()) {
+    const std::string& other = sample.others.front();
+    expected.refuse("input-name",
+                    other.empty() || other == "arr_0"
+                        ? text("the model needs ", needed.size(),
+                               " inputs, so each array must have "
+                               "its input's name, as numpy.savez(path, name=array) gives it")
+                        : text("input ", quote((*missing)->info.name()),
+                               " is missing, and the model has no input ",
+                               first_and_more(other, sample.others.size())));
+  }
+  return expected.fit(std::move(sample.arrays));
+}
+
+class sample_collector {
+public:
+  explicit sample_collector(const model& subject) : expected(subject.skeleton) {}
+
+  void add(const std::string& name, saved_sample sample) {
+    if (others_.empty()) first_with_others_ = name;
+    others_.insert(sample.others.begin(), sample.others.end());
+    set_.samples.push_back(fit_saved(std::move(sample), expected));
+    set_.names.push_back(name);
+  }
+
+  sample_set finish() && {
+    if (others_.empty()) return std::move(set_);
+    set_.warnings.push_back(
+        {severity::warning, "unused-array",
+         text("the model has no input ", first_and_more(*others_.begin(), others_.size())),
+         "Such arrays are passed over. If one is meant for an input, give it that name.",
+         first_with_others_});
+    return std::move(set_);
+  }
+
+  const model_interface expected;
+
+private:
+  sample_set set_;
+  std::set<std::string> others_;
+  std::string first_with_others_;
+};
+
 } // namespace detail
 
 FEWBITS_API tensor_list read_sample(const std::filesystem::path& path, const model& subject) {
   using namespace detail;
   return about_file(path, [&] {
     const model_interface expected(subject.skeleton);
-    std::error_code ignored;
-    return expected.fit(fs::is_directory(path, ignored) ? read_test_data_set(path, expected)
-                                                        : read_npz(path, expected));
+    const saved_sample sample = read_saved(path, expected);
+    tensor_list fitted = fit_saved(sample, expected);
+    for (const std::string& name : sample.others) {
+      expected.refuse("input-name", "the model has no input " + quote(name));
+    }
+    return fitted;
   });
+}
+
+FEWBITS_API sample_set read_samples(const std::vector<std::filesystem::path>& paths,
+                                    const model& subject) {
+  using namespace detail;
+  sample_collector all(subject);
+  for (const fs::path& path : paths) {
+    for (const fs::path& file : samples_at(path, all.expected)) {
+      about_file(file, [&] { all.add(file.string(), read_saved(file, all.expected)); });
+    }
+  }
+  return std::move(all).finish();
+}
+
+FEWBITS_API sample_set fit_samples(std::vector<tensor_list> samples, const model& subject) {
+  using namespace detail;
+  sample_collector all(subject);
+  for (std::size_t at = 0; at < samples.size(); ++at) {
+    saved_sample sample;
+    for (onnx::TensorProto& array : samples[at]) {
+      if (all.expected.input_for(array.name()) != nullptr) {
+        sample.arrays.push_back(std::move(array));
+      } else {
+        sample.others.push_back(array.name());
+      }
+    }
+    about_file(text("sample ", at), [&] { all.add(text(at), std::move(sample)); });
+  }
+  return std::move(all).finish();
 }
 
 } // namespace fewbits::rewriter

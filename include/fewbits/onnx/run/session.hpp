@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/check/graph_rules.hpp>
+#include <fewbits/onnx/run/noise.hpp>
 #include <fewbits/onnx/run/rounding.hpp>
 #include <fewbits/onnx/run/runtime.hpp>
 #include <fewbits/support/linkage.hpp>
@@ -10,6 +11,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -42,20 +44,31 @@ inline void require_true_rounding(const runtime_options& options) {
   }
 }
 
-/// Checks a model, and makes it round truly if the options ask for that and it needs it. Returns
-/// whether it does.
-inline bool prepare_to_run(model& source, const session_options& options) {
+/// What was done to a model before it was loaded.
+struct preparation {
+  bool rounds_truly = false;
+  std::unique_ptr<noise_operator> noise;
+};
+
+/// Checks a model, and makes it repeat its noise and round truly, if the options ask for that and
+/// it needs it.
+inline preparation prepare_to_run(model& source, const session_options& options) {
   graph_index index(source);
   require_valid(index);
   const bool may_round = options.true_rounding && has_provider(options.runtime, "cpu");
-  if (may_round && !source.skeleton.functions().empty()) inline_and_infer(index);
-  const bool rounds_truly = may_round && computes_in_16_bits(index);
-  if (rounds_truly) {
+  const bool fixes_noise = options.noise_seed && !random_nodes(index).empty();
+  if ((may_round || fixes_noise) && !source.skeleton.functions().empty()) inline_and_infer(index);
+  preparation done;
+  done.rounds_truly = may_round && computes_in_16_bits(index);
+  if (options.noise_seed)
+    done.noise = noise_operator::for_model(index, options.runtime, *options.noise_seed);
+  if (done.noise) done.noise->install(index);
+  if (done.rounds_truly) {
     require_true_rounding(options.runtime);
     round_truly(index);
   }
   index.commit();
-  return rounds_truly;
+  return done;
 }
 
 FEWBITS_API std::optional<finding> trouble_loading(const std::filesystem::path& path,
@@ -77,22 +90,23 @@ FEWBITS_API std::optional<finding> trouble_loading(const std::filesystem::path& 
 } // namespace detail
 
 struct session::state {
+  state(model source, const session_options& options)
+      : path(source.origin.path), expected(source.skeleton),
+        prepared(detail::prepare_to_run(source, options)),
+        loaded(std::move(source), options.runtime, options.optimize && !prepared.rounds_truly,
+               {prepared.noise.get()}) {}
+
   std::filesystem::path path;
   detail::model_interface expected;
-  bool rounds_truly;
+  detail::preparation prepared;
   detail::ort_session loaded;
+  std::mutex drawing; // runs that draw noise take turns
 };
 
 FEWBITS_API session::session(model source, const session_options& options) {
-  using namespace detail;
-  const fs::path path = source.origin.path;
-  model_interface expected(source.skeleton);
-  state_ = about_file(path, [&] {
-    const bool rounds_truly = prepare_to_run(source, options);
-    ort_session loaded(std::move(source), options.runtime, options.optimize && !rounds_truly);
-    return std::make_unique<state>(
-        state{path, std::move(expected), rounds_truly, std::move(loaded)});
-  });
+  const std::filesystem::path path = source.origin.path;
+  state_ =
+      detail::about_file(path, [&] { return std::make_unique<state>(std::move(source), options); });
 }
 
 FEWBITS_API session::session(session&&) noexcept = default;
@@ -107,11 +121,18 @@ FEWBITS_API tensor_list session::run(tensor_list inputs) const {
         detail::change_type(tensor, onnx::TensorProto::FLOAT);
       }
     }
+    std::unique_lock turn(state_->drawing, std::defer_lock);
+    if (repeats_noise()) {
+      turn.lock();
+      state_->prepared.noise->restart();
+    }
     return state_->loaded.run(std::move(inputs));
   });
 }
 
-FEWBITS_API bool session::rounds_truly() const { return state_->rounds_truly; }
+FEWBITS_API bool session::rounds_truly() const { return state_->prepared.rounds_truly; }
+
+FEWBITS_API bool session::repeats_noise() const { return state_->prepared.noise != nullptr; }
 
 FEWBITS_API const std::string& session::runtime_version() const {
   return state_->loaded.library().version();

@@ -35,14 +35,13 @@ bool with_integer_type(int code, const Visit& visit) {
   }
 }
 
+/// Bool is the type of the integers 0 and 1.
 inline bool is_integer_type(int code) {
-  return code != onnx::TensorProto::BOOL && with_integer_type(code, [](auto) {});
+  return with_integer_type(code, [](auto) {});
 }
 
 /// Whether `read_doubles` and `tensor_of_doubles` take this type.
-inline bool is_numeric_type(int code) {
-  return element(code).number || with_integer_type(code, [](auto) {});
-}
+inline bool is_numeric_type(int code) { return element(code).number || is_integer_type(code); }
 
 /// Some of the values in the raw_data of a numeric tensor.
 inline void read_doubles(const onnx::TensorProto& tensor, std::size_t first, std::size_t count,
@@ -76,8 +75,8 @@ inline onnx::TensorProto tensor_of_doubles(int type, const integers& dims,
   return tensor;
 }
 
-/// Changes one floating-point type to another, or one integer type to another that holds every
-/// value. Returns whether the tensor now has the type.
+/// Changes one floating-point type to another, or one integer type or bool to another that holds
+/// every value. Returns whether the tensor now has the type.
 inline bool change_type(onnx::TensorProto& tensor, int type) {
   if (tensor.data_type() == type) return true;
   const bool are_integers = is_integer_type(tensor.data_type()) && is_integer_type(type);
@@ -88,10 +87,11 @@ inline bool change_type(onnx::TensorProto& tensor, int type) {
   with_integer_type(type, [&](auto number) {
     using range = std::numeric_limits<decltype(number)>;
     constexpr double exact = 0x1p53 - 1; // beyond it, a double may have rounded the value
-    fits = std::all_of(values.begin(), values.end(), [=](double value) {
-      return value >= std::max(static_cast<double>(range::min()), -exact) &&
-             value <= std::min(static_cast<double>(range::max()), exact);
-    });
+    const double least = std::max(static_cast<double>(range::min()), -exact);
+    const double most =
+        type == onnx::TensorProto::BOOL ? 1 : std::min(static_cast<double>(range::max()), exact);
+    fits = std::all_of(values.begin(), values.end(),
+                       [=](double value) { return value >= least && value <= most; });
   });
   if (!fits) return false;
   const integers dims(tensor.dims().begin(), tensor.dims().end());
@@ -113,15 +113,38 @@ public:
     return found != inputs_.end() ? &*found : nullptr;
   }
 
+  /// The inputs that a sample must have.
+  [[nodiscard]] std::vector<const model_input*> needed() const {
+    std::vector<const model_input*> found;
+    for (const model_input& input : inputs_) {
+      if (!input.has_default && !input.info.type().has_optional_type()) found.push_back(&input);
+    }
+    return found;
+  }
+
+  /// The input that an array is for, or null. One that has no name, or the name that numpy.savez
+  /// then gives it, is for the only input that is needed.
+  [[nodiscard]] const model_input* input_for(const std::string& array) const {
+    if (const model_input* named = find(array)) return named;
+    if (!array.empty() && array != "arr_0") return nullptr;
+    const std::vector<const model_input*> choices = needed();
+    return choices.size() == 1 ? choices.front() : nullptr;
+  }
+
   /// Fails, and says what the model expects.
   [[noreturn]] void refuse(const char* code, std::string problem) const {
+    constexpr std::size_t most_listed = 8;
     std::string expected;
+    std::size_t count = 0;
     for (const model_input& input : inputs_) {
-      if (input.has_default) continue;
+      // The one at fault is listed wherever it stands.
+      const bool is_at_fault = problem.find(quote(input.info.name())) != std::string::npos;
+      if (input.has_default || (!is_at_fault && ++count > most_listed)) continue;
       const port_summary port = summarize(input.info);
       expected += text(expected.empty() ? "" : "; ", quote(port.name), " as ", port.type,
                        port.shape ? " " : "", describe_shape(port));
     }
+    if (count > most_listed) expected += text("; and ", count - most_listed, " more");
     fail(code, std::move(problem),
          text("The model expects ", expected.empty() ? "no inputs" : expected, "."));
   }
@@ -159,8 +182,9 @@ public:
 
 private:
   void fit(onnx::TensorProto& tensor) const {
-    const model_input* input = find(tensor.name());
+    const model_input* input = input_for(tensor.name());
     if (input == nullptr) refuse("input-name", "the model has no input " + quote(tensor.name()));
+    tensor.set_name(input->info.name());
     require_whole_tensor(tensor);
     if (!tensor.has_raw_data() && tensor.data_type() != onnx::TensorProto::STRING) {
       std::string bytes = resident_bytes(tensor);

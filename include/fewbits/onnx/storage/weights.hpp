@@ -61,6 +61,7 @@ inline std::vector<weight> find_weights(graph_index& index, dtype to) {
     const std::optional<dtype> from = tensor ? element(tensor->data_type()).number : std::nullopt;
     if (!tensor || !from || size_of(*from) <= size_of(to)) continue;
     weight_report report = report_on(value->name, *tensor);
+    report.layer = layer_reading(*value);
     if (sparse != nullptr) report.left = {"sparse", "it is sparse"};
     weights.push_back({value, std::move(*tensor), nullptr, std::move(report)});
   }

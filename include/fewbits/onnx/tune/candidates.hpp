@@ -1,12 +1,14 @@
 // The nodes that tuning may put in 16 bits, in the order in which it tries them.
 #pragma once
 
+#include <fewbits/onnx/tune/chains.hpp>
 #include <fewbits/onnx/tune/sensitivity.hpp>
 #include <fewbits/onnx/tune/trials.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -14,18 +16,28 @@ namespace fewbits::rewriter::detail::tuning {
 
 /// Nodes that are accepted together.
 struct node_group {
+  enum class step {
+    narrow,   // let them work in 16 bits
+    overrule, // likewise, against a precaution
+    store,    // let their weights be stored narrow, though they work in float32
+  };
+
   std::vector<const graph_node*> nodes;
-  bool overrules_precautions = false;
+  step asks = step::narrow;
 
   void accept_in(choice& picked) const {
     for (const graph_node* node : nodes) {
-      picked.kept.erase(node->id);
-      if (overrules_precautions) picked.narrowed.emplace(node->id, node);
+      if (asks == step::store) {
+        picked.storing.insert(node->id);
+      } else {
+        picked.kept.erase(node->id);
+      }
+      if (asks == step::overrule) picked.narrowed.emplace(node->id, node);
     }
   }
 
   void refuse_in(choice& picked, const reason& why) const {
-    if (overrules_precautions) return; // the precaution is the reason
+    if (asks != step::narrow) return; // they have a reason already
     for (const graph_node* node : nodes)
       picked.kept.insert_or_assign(node->id, std::pair(node, why));
   }
@@ -39,21 +51,28 @@ public:
   std::vector<node_group> tables;  // the others that read large weights, and so shrink the file
   std::vector<node_group> light;   // the others that the rules allow
   std::vector<node_group> regions; // those that only a precaution keeps in float32
+  std::vector<node_group> weights; // of the nodes that stay in float32, by error for each byte
+  std::size_t out_of_range = 0;    // the nodes that are no candidates, for fear of overflow
 
   /// The simulator must have measured the samples.
   candidates(const subject& tuned, const simulator& simulation, const rounding_pattern& by_rules)
-      : studied_(tuned.studied), wires_(studied_.wires()), keep_(tuned.keep),
-        simulation_(simulation), to_(tuned.options.convert.to),
-        predicted_(tuned.index, wires_, simulation), narrow_(by_rules.narrow.size()) {
+      : tuned_(tuned), studied_(tuned.studied), wires_(studied_.wires()), simulation_(simulation),
+        to_(tuned.options.convert.to),
+        predicted_(tuned.index, wires_, simulation, tuned.options.required.outputs),
+        chains_(tuned.index,
+                [this](const graph_value& value) {
+                  return exceeds(value, compute::safe_range(to_).most);
+                }),
+        narrow_(by_rules.narrow.size()) {
     std::vector<std::size_t> heavy_sites;
     std::vector<std::size_t> table_sites;
     std::vector<std::size_t> light_sites;
     for (std::size_t id = 0; id < wires_.sites().size(); ++id) {
       if (!is_open(id) || (!by_rules.narrow[id] && studied_.precaution_at(id))) continue;
       const graph_node& node = *wires_.sites()[id].node;
-      if (exceeds(id, compute::safe_range(to_).most)) {
-        node_group{{&node}}.refuse_in(none, {"overflow", text("its values reach the end of ",
-                                                              name_of(to_), ", or come near")});
+      if (const std::optional<reason> danger = danger_at(id)) {
+        node_group{{&node}}.refuse_in(none, *danger);
+        ++out_of_range;
       } else if (by_rules.narrow[id]) {
         (node.has(trait::heavy)   ? heavy_sites
          : wires_.is_lookup(node) ? table_sites
@@ -63,8 +82,9 @@ public:
     }
     add_in_order(heavy, heavy_sites);
     add_in_order(tables, table_sites);
-    add_weight_readers(by_rules);
     add_in_order(light, light_sites);
+    add_weights();
+    add_weight_readers(by_rules);
     add_regions();
   }
 
@@ -72,23 +92,33 @@ private:
   /// To keep a node with subgraphs would be to keep all that they hold, so it is left to the plan.
   [[nodiscard]] bool is_open(std::size_t id) const {
     const graph_node* const node = wires_.sites()[id].node;
-    return node != nullptr && node->bodies.empty() && !keep_.keeps_work_of(*node);
+    return node != nullptr && node->bodies.empty() && !tuned_.keep.keeps_work_of(*node) &&
+           !tuned_.held.matches(label_of(*node));
   }
 
-  /// Whether `test(loss)` holds for a value that a site reads or makes.
+  /// Whether `test(value)` holds for a value that a site reads or makes.
   template <class Test>
   [[nodiscard]] bool touches(std::size_t id, const Test& test) const {
     const compute::site& place = wires_.sites()[id];
-    return std::any_of(
-               place.results.begin(), place.results.end(),
-               [&](const graph_value* value) { return test(simulation_.loss_of(*value)); }) ||
-           std::any_of(place.readings.begin(), place.readings.end(), [&](std::size_t at) {
-             return test(simulation_.loss_of(*wires_.readings()[at].value));
-           });
+    return std::any_of(place.results.begin(), place.results.end(),
+                       [&](const graph_value* value) { return test(*value); }) ||
+           std::any_of(place.readings.begin(), place.readings.end(),
+                       [&](std::size_t at) { return test(*wires_.readings()[at].value); });
   }
 
-  [[nodiscard]] bool exceeds(std::size_t id, double limit) const {
-    return touches(id, [limit](const conversion_loss& loss) { return loss.max_magnitude > limit; });
+  [[nodiscard]] bool exceeds(const graph_value& value, double limit) const {
+    return simulation_.loss_of(value).max_magnitude > limit;
+  }
+
+  [[nodiscard]] std::optional<reason> danger_at(std::size_t id) const {
+    const double limit = compute::safe_range(to_).most;
+    if (touches(id, [&](const graph_value& value) { return exceeds(value, limit); })) {
+      return reason{"overflow",
+                    text("its values reach the end of ", name_of(to_), ", or come near")};
+    }
+    if (!touches(id, [this](const graph_value& value) { return chains_.has(value); }))
+      return std::nullopt;
+    return reason{"chain", "it feeds or reads a chain of sums that overflows elsewhere"};
   }
 
   void add(std::vector<node_group>& list, const graph_node& node) {
@@ -99,6 +129,28 @@ private:
   void add_in_order(std::vector<node_group>& list, const std::vector<std::size_t>& sites) {
     for (const std::size_t id : predicted_.order(sites, narrow_))
       add(list, *wires_.sites()[id].node);
+  }
+
+  /// Weights that 16 bits hold exactly need no trial.
+  void add_weights() {
+    std::multimap<double, node_group> by_cost;
+    for (const auto& entry : none.kept) {
+      const graph_node& node = *entry.second.first;
+      double cost = 0, bytes = 0;
+      bool are_exact = true;
+      for (const weight* next : tuned_.storable_weights(node)) {
+        cost += predicted_.added_by(*next->value);
+        bytes += static_cast<double>(next->report.bytes_before);
+        are_exact = are_exact && next->report.loss && next->report.loss->max_error == 0;
+      }
+      const node_group group{{&node}, node_group::step::store};
+      if (are_exact) {
+        group.accept_in(none);
+      } else {
+        by_cost.emplace(cost / bytes, group);
+      }
+    }
+    for (auto& entry : by_cost) weights.push_back(std::move(entry.second));
   }
 
   /// A node that works in float32 in any case still rounds its weights, if they are stored narrow.
@@ -122,9 +174,12 @@ private:
   /// the room is for data four times as large as any in the samples.
   [[nodiscard]] bool is_needless(std::size_t id) const {
     const auto& caution = studied_.precaution_at(id);
-    return caution && !caution->is_firm && is_open(id) && !exceeds(id, max_of(to_) / 16) &&
-           !touches(id,
-                    [this](const auto& loss) { return loss.count == 0 || damage_in(loss, to_); });
+    return caution && !caution->is_firm && is_open(id) &&
+           !touches(id, [this](const graph_value& value) {
+             const conversion_loss loss = simulation_.loss_of(value);
+             return exceeds(value, max_of(to_) / 16) || chains_.has(value) || loss.count == 0 ||
+                    damage_in(loss, to_);
+           });
   }
 
   /// A region, such as a normalisation, is narrowed whole or not at all.
@@ -139,7 +194,7 @@ private:
           });
       if (!std::all_of(members.begin(), members.end(), [&](auto id) { return is_needless(id); }))
         continue;
-      node_group region{{}, true};
+      node_group region{{}, node_group::step::overrule};
       double cost = 0;
       for (const std::size_t id : members) {
         region.nodes.push_back(wires_.sites()[id].node);
@@ -150,12 +205,13 @@ private:
     for (auto& entry : by_cost) regions.push_back(std::move(entry.second));
   }
 
+  const subject& tuned_;
   const compute::planner& studied_;
   const compute::wiring& wires_;
-  const keep_rules& keep_;
   const simulator& simulation_;
   dtype to_;
   sensitivity predicted_;
+  overflow_chains chains_;
   std::vector<bool> narrow_; // by site: those that have their place in an order
 };
 

@@ -2,14 +2,17 @@
 //
 // The first attempt is what `convert --compute` would make. If that fails, the search starts again
 // from float32 and accepts the lists of candidates in turn. In each it finds the longest start
-// that passes, by bisection, and may then pass over the next group and go on.
+// that passes, by bisection, and may then pass over the next group and go on. The weights of nodes
+// that stay in float32 have a list of their own.
 #pragma once
 
 #include <fewbits/onnx/tune/candidates.hpp>
+#include <fewbits/onnx/tune/judge.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <utility>
@@ -17,9 +20,7 @@
 
 namespace fewbits::rewriter::detail::tuning {
 
-inline reason out_of_room() {
-  return {"tolerance", "the tolerance has no room left for its rounding"};
-}
+inline reason out_of_room() { return {"tolerance", "the criteria leave no room for its rounding"}; }
 
 /// What a search found.
 struct search_result {
@@ -40,6 +41,9 @@ class search {
 public:
   using clock = std::chrono::steady_clock;
 
+  /// The runs that a choice must pass, out of one more, once it goes beyond the heavy nodes.
+  static constexpr int passes_for_the_rest = 3;
+
   /// One choice that was run.
   struct attempt {
     rounding_pattern pattern;
@@ -54,21 +58,18 @@ public:
   search_result run(const candidates& lists) {
     found_.refused = lists.none;
     best_.pattern = pattern_of(lists.none, tuned_);
-    std::vector<node_group> all;
-    for (const auto* list : {&lists.heavy, &lists.tables, &lists.light}) {
-      all.insert(all.end(), list->begin(), list->end());
+    accept_in_turn(lists);
+    if (is_stopped_) {
+      // One more run may still halve the file.
+      const std::vector<node_group> weights = still_wide(lists.weights);
+      effort once = for_weights();
+      once.is_last_word = true;
+      try_with(weights.begin(), weights.end(), once);
     }
-    first_ = try_with(all.begin(), all.end(), for_the_rest());
-    if (!first_) return found_;
-    if (!first_->result.passed) {
-      accept(lists.heavy, for_heavy());
-      accept(lists.tables, for_the_rest());
-      if (!accept(lists.light, for_the_rest())) return found_;
-    }
-    accept(lists.regions, for_the_rest());
     return found_;
   }
 
+  [[nodiscard]] const rounding_pattern& best() const { return best_.pattern; }
   [[nodiscard]] std::size_t narrow_nodes() const { return best_.pattern.narrow_nodes; }
   [[nodiscard]] bool is_stopped() const { return is_stopped_; }
   [[nodiscard]] std::size_t attempts() const { return attempts_; }
@@ -87,6 +88,7 @@ private:
     std::size_t run_limit = 0; // counted from the start, which bounds the time whatever the model
     int most_failures_in_a_row = 0;
     bool skips_any_failure = false; // even one that shows only that the tolerance is used up
+    bool is_last_word = false;      // it is run even though the search has been stopped
   };
 
   static constexpr effort for_heavy() {
@@ -101,11 +103,52 @@ private:
   /// little for that, so a choice must pass several runs.
   static constexpr effort for_the_rest() {
     effort how;
-    how.runs_per_choice = 4;
-    how.passes_needed = 3;
+    how.runs_per_choice = passes_for_the_rest + 1;
+    how.passes_needed = passes_for_the_rest;
     how.run_limit = 64;
     how.most_failures_in_a_row = 3;
     return how;
+  }
+
+  /// Rounded weights are the same on every runtime, so one run is enough.
+  [[nodiscard]] effort for_weights() const {
+    effort how;
+    how.run_limit = verdicts_.size() + 12;
+    how.most_failures_in_a_row = 3;
+    how.skips_any_failure = true;
+    return how;
+  }
+
+  void accept_in_turn(const candidates& lists) {
+    std::vector<node_group> all;
+    for (const auto* list : {&lists.heavy, &lists.tables, &lists.light, &lists.weights}) {
+      all.insert(all.end(), list->begin(), list->end());
+    }
+    first_ = try_with(all.begin(), all.end(), for_the_rest());
+    if (!first_) return;
+    if (!first_->result.passed) {
+      accept(lists.heavy, for_heavy());
+      accept(lists.tables, for_the_rest());
+      // Weights come before the light nodes, unless they could leave no node any room.
+      const bool weights_go_first = narrow_nodes() != 0;
+      if (weights_go_first) accept(still_wide(lists.weights), for_weights());
+      const bool has_room = accept(lists.light, for_the_rest());
+      if (!weights_go_first && narrow_nodes() != 0)
+        accept(still_wide(lists.weights), for_weights());
+      if (!has_room) return;
+    }
+    accept(lists.regions, for_the_rest());
+  }
+
+  /// The groups of weights that are in float32 so far.
+  [[nodiscard]] std::vector<node_group> still_wide(const std::vector<node_group>& weights) const {
+    const choice picked = found_.with_first(found_.accepted.size());
+    std::vector<node_group> left;
+    std::copy_if(weights.begin(), weights.end(), std::back_inserter(left), [&](const auto& group) {
+      const std::size_t id = group.nodes.front()->id;
+      return picked.kept.count(id) != 0 && picked.storing.count(id) == 0;
+    });
+    return left;
   }
 
   [[nodiscard]] bool may_go_on() {
@@ -122,12 +165,15 @@ private:
     for (int perturbation = 0, passes = 0;; ++perturbation) {
       auto known = verdicts_.find({pattern.rounds, perturbation});
       if (known == verdicts_.end()) {
-        if (verdicts_.size() >= how.run_limit || !may_go_on()) return std::nullopt;
+        if (verdicts_.size() >= how.run_limit || !(how.is_last_word || may_go_on()))
+          return std::nullopt;
         attempts_ += perturbation == 0;
         const auto run = [&](const tensor_list& sample) {
           return simulation_.run(sample, pattern.rounds, perturbation);
         };
-        known = verdicts_.emplace(std::pair(pattern.rounds, perturbation), judge_.verdict_on(run))
+        known = verdicts_
+                    .emplace(std::pair(pattern.rounds, perturbation),
+                             judge_.verdict_on(run, judge_.searched(), usable_share))
                     .first;
       }
       passes += known->second.passed;
@@ -150,7 +196,7 @@ private:
       found_.accepted.insert(found_.accepted.end(), begin, end);
       best_ = tried;
     } else if (tried.pattern.narrow_nodes != 0 &&
-               (!nearest_ || result->atol_needed < nearest_->result.atol_needed)) {
+               (!nearest_ || result->share_used < nearest_->result.share_used)) {
       nearest_ = tried;
     }
     return tried;
@@ -187,7 +233,7 @@ private:
   [[nodiscard]] bool is_to_blame(const verdict& failure) const {
     constexpr double telling_rise = 1.5;
     return failure.rms_error > telling_rise * best_.result.rms_error ||
-           failure.atol_needed > telling_rise * best_.result.atol_needed;
+           failure.share_used > telling_rise * best_.result.share_used;
   }
 
   /// Accepts what it can of a list, in order. Returns whether there is room for more.

@@ -7,11 +7,13 @@
 #pragma once
 
 #include <fewbits/onnx/compute/idioms.hpp>
+#include <fewbits/onnx/tune/simulator.hpp>
 #include <fewbits/onnx/tune/trials.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -19,9 +21,10 @@ namespace fewbits::rewriter::detail::tuning {
 
 class sensitivity {
 public:
-  sensitivity(graph_index& index, const compute::wiring& wires, const simulator& simulation)
-      : wires_(wires), simulation_(simulation), reach_(index.value_count()),
-        costs_(wires.readings().size()) {
+  sensitivity(graph_index& index, const compute::wiring& wires, const simulator& simulation,
+              const std::vector<std::string>& judged_outputs)
+      : wires_(wires), simulation_(simulation), judged_(judged_outputs),
+        reach_(index.value_count()), costs_(wires.readings().size()) {
     walk_back(index.main(), 1);
   }
 
@@ -66,6 +69,13 @@ public:
                                                                  : before + after;
   }
 
+  /// The error that storing a weight narrow would add.
+  [[nodiscard]] double added_by(const graph_value& weight) const {
+    double sum = 0;
+    for (const std::size_t at : wires_.readers_of(weight)) sum += costs_[at];
+    return sum;
+  }
+
 private:
   /// An error that changes an index or a decision does far more harm than its size suggests.
   static constexpr double reach_of_decision = 100;
@@ -74,7 +84,9 @@ private:
 
   void walk_back(const graph_scope& scope, double reach_of_outputs) {
     for (std::size_t slot = 0; slot < scope.outputs.size(); ++slot) {
-      add(*scope.outputs[slot], nullptr, scope, slot, reach_of_outputs);
+      const bool counts =
+          !scope.is_main() || judged_.empty() || judged_.matches(scope.outputs[slot]->name);
+      add(*scope.outputs[slot], nullptr, scope, slot, counts ? reach_of_outputs : 0);
     }
     for (auto next = scope.nodes.rbegin(); next != scope.nodes.rend(); ++next) {
       graph_node& node = **next;
@@ -123,6 +135,7 @@ private:
 
   const compute::wiring& wires_;
   const simulator& simulation_;
+  glob_set judged_;
   std::vector<double> reach_; // by value: the gain from there to the outputs
   std::vector<double> costs_; // by reading
 };

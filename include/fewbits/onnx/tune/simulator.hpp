@@ -6,6 +6,7 @@
 #pragma once
 
 #include <fewbits/onnx/compute/rewrite.hpp>
+#include <fewbits/onnx/run/noise.hpp>
 #include <fewbits/onnx/run/runtime.hpp>
 
 #include <algorithm>
@@ -13,17 +14,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail::tuning {
 
-constexpr const char* own_domain = "fewbits";
-
-/// The MaybeRound nodes of one session, as a custom operator of ONNX Runtime.
-class rounding_operator : OrtCustomOp {
+/// The MaybeRound nodes of one session. Each has the number of its reading.
+class rounding_operator final : public own_operator {
 public:
   std::vector<bool> rounds;            // by reading
   std::vector<bool> is_sum;            // by reading: whether a heavy operator made the value
@@ -32,65 +31,13 @@ public:
   std::vector<conversion_loss> losses; // by reading: what rounding would have cost
 
   rounding_operator(const ort_library& ort, dtype to, std::size_t count)
-      : OrtCustomOp{}, rounds(count), is_sum(count), measures(count), losses(count), ort_(ort),
-        to_(to), limit_(overflow_limit(to)),
-        domain_(
-            ort.make(ort.api().ReleaseCustomOpDomain, ort.api().CreateCustomOpDomain, own_domain)) {
-    version = ort_library::api_version;
-    GetName = [](const OrtCustomOp*) { return "MaybeRound"; };
-    GetExecutionProviderType = [](const OrtCustomOp*) -> const char* { return nullptr; };
-    GetInputTypeCount = GetOutputTypeCount = [](const OrtCustomOp*) { return std::size_t{1}; };
-    GetInputType = GetOutputType = [](const OrtCustomOp*, std::size_t) {
-      return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
-    };
-    GetInputCharacteristic = GetOutputCharacteristic = [](const OrtCustomOp*, std::size_t) {
-      return INPUT_OUTPUT_REQUIRED;
-    };
-    GetInputMemoryType = [](const OrtCustomOp*, std::size_t) { return OrtMemTypeDefault; };
-    CreateKernel = [](const OrtCustomOp* self, const OrtApi* api,
-                      const OrtKernelInfo* info) -> void* {
-      rounding_operator& owner = *static_cast<const rounding_operator*>(self)->self_;
-      const auto number =
-          owner.ort_.get<std::int64_t>(api->KernelInfoGetAttribute_int64, info, "reading");
-      return new kernel{owner, static_cast<std::size_t>(number)};
-    };
-    KernelCompute = [](void* made, OrtKernelContext* context) {
-      const kernel& node = *static_cast<kernel*>(made);
-      node.owner.compute(node.reading, context);
-    };
-    KernelDestroy = [](void* made) { delete static_cast<kernel*>(made); };
-    ort.check(ort.api().CustomOpDomain_Add(domain_.get(), this));
-  }
-  rounding_operator(const rounding_operator&) = delete;
-  rounding_operator& operator=(const rounding_operator&) = delete;
-  rounding_operator(rounding_operator&&) = delete;
-  rounding_operator& operator=(rounding_operator&&) = delete;
-  ~rounding_operator() = default;
-
-  [[nodiscard]] OrtCustomOpDomain* domain() const { return domain_.get(); }
+      : own_operator(ort, "MaybeRound", ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT), rounds(count),
+        is_sum(count), measures(count), losses(count), to_(to), limit_(overflow_limit(to)) {}
 
 private:
-  struct kernel {
-    rounding_operator& owner;
-    std::size_t reading;
-  };
-
-  void compute(std::size_t reading, OrtKernelContext* context) {
-    const OrtApi& api = ort_.api();
-    constexpr std::size_t first = 0;
-    const auto* input = ort_.get<const OrtValue*>(api.KernelContext_GetInput, context, first);
-    const auto info =
-        ort_.make(api.ReleaseTensorTypeAndShapeInfo, api.GetTensorTypeAndShape, input);
-    integers dims(ort_.get<std::size_t>(api.GetDimensionsCount, info.get()));
-    ort_.check(api.GetDimensions(info.get(), dims.data(), dims.size()));
-    auto* output =
-        ort_.get<OrtValue*>(api.KernelContext_GetOutput, context, first, dims.data(), dims.size());
-    const auto floats_of = [&](const OrtValue* value) {
-      return static_cast<float*>(
-          ort_.get<void*>(api.GetTensorMutableData, const_cast<OrtValue*>(value)));
-    };
-    pass(reading, floats_of(input), floats_of(output),
-         ort_.get<std::size_t>(api.GetTensorShapeElementCount, info.get()));
+  void compute(std::size_t reading, const call& now) override {
+    const integers dims = now.input_shape();
+    pass(reading, now.input<float>(), now.output(dims), element_count(dims));
   }
 
   void pass(std::size_t reading, const float* source, float* target, std::size_t count) {
@@ -113,19 +60,21 @@ private:
     }
   }
 
-  rounding_operator* self_ = this; // the runtime hands the operator back as const
-  const ort_library& ort_;
   dtype to_;
   float limit_;
-  ort_owned<OrtCustomOpDomain> domain_;
 };
 
 class simulator {
 public:
   /// The index is left as it was.
-  simulator(graph_index& index, const compute::wiring& wires, dtype to, runtime_options runtime)
+  simulator(graph_index& index, const compute::wiring& wires, dtype to,
+            const runtime_options& runtime, std::uint64_t noise_seed)
       : wires_(wires), rounding_(ort_library::at(runtime.library), to, wires.readings().size()),
-        session_(with_rounding(index), on_cpu(std::move(runtime)), false, rounding_.domain()) {}
+        noise_(noise_operator::for_model(index, runtime, noise_seed)),
+        session_(with_noise(with_rounding(index)), on_cpu(runtime), false,
+                 {&rounding_, noise_.get()}) {}
+
+  [[nodiscard]] bool repeats_noise() const { return noise_ != nullptr; }
 
   /// Runs the model in float32. What rounding would cost each value is added to `loss_of`.
   [[nodiscard]] tensor_list measure(const tensor_list& sample) {
@@ -144,6 +93,7 @@ public:
     rounding_.sum_factor =
         1 + static_cast<float>(perturbation % 2 == 0 ? perturbation : -perturbation) * 0x1p-22F;
     rounding_.rounds = rounds;
+    if (noise_) noise_->restart();
     tensor_list outputs = session_.run(sample);
     for (onnx::TensorProto& output : outputs) {
       const auto found = output_names_.find(output.name());
@@ -164,6 +114,14 @@ private:
     return runtime;
   }
 
+  [[nodiscard]] model with_noise(model copy) const {
+    if (!noise_) return copy;
+    graph_index index(copy);
+    noise_->install(index);
+    index.commit();
+    return copy;
+  }
+
   /// A copy of the model with a MaybeRound on each reading.
   model with_rounding(graph_index& index) {
     const auto connect = [](const compute::reading& read, graph_value& value) {
@@ -177,10 +135,8 @@ private:
           (read.node != nullptr && read.node->has(trait::ignores_values))) {
         continue;
       }
-      graph_value* const rounded = builder(index, *read.scope, read.value->name)
-                                       .emit("MaybeRound", {read.value},
-                                             {attribute("reading", static_cast<std::int64_t>(at))});
-      rounded->producer->proto->set_domain(own_domain);
+      builder build(index, *read.scope, read.value->name);
+      graph_value* const rounded = rounding_.emit(build, read.value, at);
       connect(read, *rounded);
       added.emplace_back(&read, rounded);
       first_reading_.emplace(read.value, at);
@@ -191,7 +147,7 @@ private:
     }
     index.commit();
     model copy = index.source();
-    set_opset(copy.skeleton, own_domain, 1);
+    rounding_.import_domain(copy.skeleton);
     for (const auto& [read, rounded] : added) {
       connect(*read, *read->value);
       index.remove(*rounded->producer);
@@ -205,6 +161,7 @@ private:
   std::map<const graph_value*, std::size_t> first_reading_;
   std::map<std::string, std::string> output_names_; // by the names that they have once rounded
   rounding_operator rounding_;
+  std::unique_ptr<noise_operator> noise_;
   ort_session session_;
 };
 

@@ -1,65 +1,17 @@
-// A choice of nodes, the roundings that follow from it, and whether the outputs then pass.
+// A choice of nodes, and the roundings that follow from it.
 #pragma once
 
 #include <fewbits/onnx/compute/planner.hpp>
 #include <fewbits/onnx/interface/tune.hpp>
-#include <fewbits/onnx/run/difference.hpp>
-#include <fewbits/onnx/run/rounding.hpp>
-#include <fewbits/onnx/tune/simulator.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail::tuning {
-
-/// The share of the tolerance that a model may use. Another runtime sums in another order, so some
-/// values round the other way, and the largest error moves a little.
-constexpr double usable_share = 0.9;
-
-/// How a model did on all the samples.
-struct verdict {
-  bool passed = true;
-  double rms_error = 0;   // the largest relative error of an output, by root mean square
-  double atol_needed = 0; // to pass, margin included
-};
-
-/// The samples, and what the float32 model makes of them.
-class sample_judge {
-public:
-  sample_judge(std::vector<tensor_list> samples, simulator& simulation, const tune_options& options)
-      : samples_(std::move(samples)), options_(options) {
-    for (const tensor_list& sample : samples_) expected_.push_back(simulation.measure(sample));
-  }
-
-  /// `run(sample)` gives the outputs. `measured` receives the differences at the full tolerance.
-  template <class Run>
-  verdict verdict_on(const Run& run, std::vector<difference>* measured = nullptr) const {
-    const tolerance usable{usable_share * options_.allowed.rtol,
-                           usable_share * options_.allowed.atol};
-    std::vector<difference> totals;
-    verdict found;
-    for (std::size_t at = 0; at < samples_.size(); ++at) {
-      const tensor_list outputs = run(samples_[at]);
-      add_differences(totals, expected_[at], outputs, usable);
-      if (measured != nullptr) add_differences(*measured, expected_[at], outputs, options_.allowed);
-      if (options_.validate)
-        found.passed = found.passed && options_.validate(expected_[at], outputs);
-    }
-    for (const difference& total : totals) {
-      if (!options_.validate) found.passed = found.passed && total.is_within();
-      found.rms_error = std::max(found.rms_error, total.relative_error());
-      found.atol_needed = std::max(found.atol_needed, total.atol_needed / usable_share);
-    }
-    return found;
-  }
-
-private:
-  std::vector<tensor_list> samples_, expected_;
-  const tune_options& options_;
-};
 
 /// What tuning adds to the options of a conversion.
 struct choice {
@@ -67,6 +19,8 @@ struct choice {
   std::map<std::size_t, std::pair<const graph_node*, reason>> kept;
   /// The nodes to narrow against the precautions, by `id`.
   std::map<std::size_t, const graph_node*> narrowed;
+  /// The nodes whose weights may be stored narrow even while they are kept, by `id`.
+  std::set<std::size_t> storing;
 };
 
 /// Where values are rounded under a choice, once the planner has applied its rules.
@@ -74,6 +28,7 @@ struct rounding_pattern {
   std::vector<bool> narrow; // by site
   std::vector<bool> rounds; // by reading
   std::size_t narrow_nodes = 0, nodes = 0;
+  std::size_t narrow_heavy = 0, heavy = 0; // the matrix multiplications among those
 };
 
 /// Whether a node's results are already rounded if its operands are.
@@ -96,21 +51,62 @@ inline void mark_rounded_already(const compute::wiring& wires, std::vector<bool>
 }
 
 /// The graph that is being tuned, and what the user has asked for.
-struct subject {
+class subject {
+public:
   graph_index& index;
   const compute::planner& studied;
   const keep_rules& keep;
   const tune_options& options;
+  const glob_set wanted, held; // the user's `narrow` and `keep_compute`
+
+  subject(graph_index& graph, const compute::planner& facts, const keep_rules& rules,
+          const tune_options& asked)
+      : index(graph), studied(facts), keep(rules), options(asked), wanted(asked.convert.narrow),
+        held(asked.convert.keep_compute),
+        weights_(studied.weights_under(plan_for({}, keep), keep)) {
+    for (const weight& next : weights_) {
+      if (!next.is_narrowed() || is_small(element_count(next.tensor), options.convert)) continue;
+      for (const layout_use& reader : uses_through_layout(*next.value)) {
+        storable_[reader.at.node->id].push_back(&next);
+      }
+    }
+  }
+
+  /// The weights of a node that the rules would store narrow, whichever type it works in.
+  [[nodiscard]] std::vector<const weight*> storable_weights(const graph_node& node) const {
+    const auto found = storable_.find(node.id);
+    return found != storable_.end() ? found->second : std::vector<const weight*>();
+  }
+
+  /// Whether a node that is kept needs `keep`, for its weights' sake, and not just `keep_compute`.
+  [[nodiscard]] bool keeps_weights_of(const graph_node& node, const choice& picked) const {
+    return storable_.count(node.id) != 0 && picked.storing.count(node.id) == 0;
+  }
+
+  [[nodiscard]] bool is_wanted(const graph_node& node, const choice& picked) const {
+    return picked.narrowed.count(node.id) != 0 || wanted.matches(label_of(node));
+  }
+
+  [[nodiscard]] compute::plan plan_for(const choice& picked, const keep_rules& rules) const {
+    return studied.make_plan(
+        rules, [&](const graph_node& node) { return is_wanted(node, picked); },
+        [&](const graph_node& node) {
+          return picked.kept.count(node.id) != 0 || held.matches(label_of(node));
+        });
+  }
+
+private:
+  std::vector<weight> weights_;                                // under the rules alone
+  std::map<std::size_t, std::vector<const weight*>> storable_; // by the `id` of a node
 };
 
 inline rounding_pattern pattern_of(const choice& picked, const subject& tuned) {
   const compute::planner& studied = tuned.studied;
   keep_rules keep = tuned.keep;
-  for (const auto& entry : picked.kept) keep.add(*entry.second.first);
-  const compute::plan chosen = studied.make_plan(keep, [&](const graph_node& node) {
-    return picked.narrowed.count(node.id) != 0 ||
-           matches_any(tuned.options.convert.narrow, label_of(node));
-  });
+  for (const auto& entry : picked.kept) {
+    if (tuned.keeps_weights_of(*entry.second.first, picked)) keep.add(*entry.second.first);
+  }
+  const compute::plan chosen = tuned.plan_for(picked, keep);
   value_set stored_narrow;
   for (const weight& next : studied.weights_under(chosen, keep)) {
     if (next.is_narrowed()) stored_narrow.add(next.value);
@@ -124,9 +120,12 @@ inline rounding_pattern pattern_of(const choice& picked, const subject& tuned) {
                            chosen.is_narrow(wires.source_of(*read.value)));
   }
   mark_rounded_already(wires, found.rounds);
-  for (const auto& outcome : studied.outcomes(chosen)) {
-    found.narrow_nodes += !outcome.second;
+  for (const auto& [node, left] : studied.outcomes(chosen)) {
+    found.narrow_nodes += !left;
     ++found.nodes;
+    if (!node->has(trait::heavy)) continue;
+    found.narrow_heavy += !left;
+    ++found.heavy;
   }
   return found;
 }

@@ -3,13 +3,15 @@
 
 #include <fewbits/onnx/interface/convert.hpp>
 #include <fewbits/onnx/run/session.hpp>
+#include <fewbits/onnx/tune/advice.hpp>
+#include <fewbits/onnx/tune/replay.hpp>
 #include <fewbits/onnx/tune/search.hpp>
 #include <fewbits/support/linkage.hpp>
 
-#include <cmath>
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,65 +20,71 @@ namespace fewbits::rewriter {
 
 namespace detail::tuning {
 
-/// A tolerance in two digits, rounded up.
-inline std::string rounded_up(double number) {
-  const double step = std::pow(10, std::floor(std::log10(number)) - 1);
-  return formatted("%.2g", std::ceil(number / step) * step);
+/// What the simulation has found.
+struct proposal {
+  search_result found;
+  bool gains_little = false;
+  std::vector<finding> warnings{};
+};
+
+/// Whether the samples that were held back pass, and show no danger of overflow that is new.
+inline bool holds_on_new_samples(const subject& tuned, simulator& simulation, sample_judge& judge,
+                                 const rounding_pattern& by_rules, const candidates& before,
+                                 const rounding_pattern& best) {
+  if (judge.held_back().empty()) return true;
+  judge.measure(simulation, judge.held_back());
+  const candidates after(tuned, simulation, by_rules);
+  const auto run = [&](const tensor_list& sample) { return simulation.run(sample, best.rounds); };
+  return after.out_of_range == before.out_of_range &&
+         after.regions.size() == before.regions.size() &&
+         judge.verdict_on(run, judge.held_back(), 1).passed;
 }
 
-[[noreturn]] inline void fail_hopeless(const search& done, const tune_options& options) {
-  std::string advice;
-  for (const auto* tried : {&done.nearest_miss(), &done.first()}) {
-    if (!*tried || options.validate) continue;
-    const auto& [pattern, result] = **tried;
-    const std::size_t count = pattern.narrow_nodes;
-    if (!std::isfinite(result.atol_needed) || result.atol_needed <= 0 || count == 0) continue;
-    const std::string offer = text(control::atol, " ", rounded_up(result.atol_needed),
-                                   " would allow ", counted(count, "node"));
-    if (advice != offer) advice += (advice.empty() ? "" : ", and ") + offer;
-  }
-  fail("tolerance",
-       text("no node can work in ", name_of(options.convert.to),
-            options.validate ? " and pass the validation" : " within the tolerance"),
-       advice.empty() ? "Allow more error or, if values overflow, try bfloat16."
-                      : text("At this rtol, ", advice, "."));
-}
-
-/// Throws if nothing in 16 bits passes.
-inline search_result search_groups(const subject& tuned, simulator& simulation,
-                                   const sample_judge& judge, search::clock::time_point start,
-                                   tune_report& report) {
+/// Searches, and searches again with every sample if those that were held back fail. Throws if
+/// nothing in 16 bits passes.
+inline proposal search_groups(const subject& tuned, simulator& simulation, sample_judge& judge,
+                              search::clock::time_point start, tune_report& report) {
   const rounding_pattern by_rules = pattern_of({}, tuned);
-  search looking(tuned, simulation, judge, start);
-  search_result found = looking.run(candidates(tuned, simulation, by_rules));
-  if (by_rules.narrow_nodes != 0 && looking.narrow_nodes() == 0 && !looking.is_stopped()) {
-    fail_hopeless(looking, tuned.options);
+  for (proposal made;;) {
+    const candidates lists(tuned, simulation, by_rules);
+    search looking(tuned, simulation, judge, start);
+    made.found = looking.run(lists);
+    report.attempts += looking.attempts();
+    report.stopped_early = looking.is_stopped();
+    if (by_rules.narrow_nodes != 0 && looking.narrow_nodes() == 0 && !looking.is_stopped()) {
+      fail_hopeless(looking, simulation, judge, tuned.options);
+    }
+    if (!holds_on_new_samples(tuned, simulation, judge, by_rules, lists, looking.best())) {
+      made.warnings.push_back(
+          {severity::warning, "held-back",
+           text("the first choice did not hold on the ",
+                counted(judge.held_back().size(), "sample"),
+                " held back, so the model was fitted to every sample"),
+           "Other inputs may fail too. Give more samples, or compare the result on new ones."});
+      judge.hold_none_back();
+      if (!looking.is_stopped()) continue;
+    }
+    made.gains_little = gains_little(looking.best(), by_rules);
+    if (looking.is_stopped()) {
+      made.warnings.push_back({severity::warning, "stopped",
+                               "the search was stopped before its end",
+                               "The model passes, but more time may put more of it in 16 bits."});
+    } else if (made.gains_little) {
+      made.warnings.push_back(little_gain(looking, simulation, judge, tuned.options));
+    }
+    return made;
   }
-  report.attempts = looking.attempts();
-  report.stopped_early = looking.is_stopped();
-  return found;
 }
 
 /// Converts just as a replay would, and then puts in the reasons that only the search knows.
-inline model convert_as(const choice& picked, model source, const tune_options& options,
+inline model convert_as(const choice& picked, model source, const subject& tuned,
                         tune_report& report) {
-  convert_options& replay = report.replay = options.convert;
+  report.replay = options_for(picked, tuned);
+  report.conversion = convert(source, report.replay);
+  report.replay.work = {};
   std::map<std::string, reason> reasons;
-  for (const auto& entry : picked.kept) {
-    const auto& [node, why] = entry.second;
-    replay.keep.push_back(glob_for(label_of(*node)));
-    reasons.emplace(label_of(*node), why);
-  }
-  for (const auto& entry : picked.narrowed) {
-    replay.narrow.push_back(glob_for(label_of(*entry.second)));
-  }
-  report.conversion = convert(source, replay);
-  replay.work = {};
-  if (report.stopped_early) {
-    report.conversion.warnings.push_back(
-        {severity::warning, "stopped", "the search was stopped before its end",
-         "The model passes, but more time may put more of it in 16 bits."});
-  }
+  for (const auto& entry : picked.kept)
+    reasons.emplace(label_of(*entry.second.first), entry.second.second);
   for (node_report& node : report.conversion.nodes) {
     const auto found = reasons.find(node.name);
     if (node.left && found != reasons.end()) node.left = found->second;
@@ -91,26 +99,45 @@ inline model convert_as(const choice& picked, model source, const tune_options& 
 
 /// Runs the converted model itself, whose sums may come out a little differently. Returns how far
 /// its outputs are off, and throws if that is too far.
-inline std::vector<difference> verify(const model& result, const sample_judge& judge,
-                                      const tune_options& options) {
+inline tally verify(const model& result, const sample_judge& judge, const tune_options& options) {
   session_options how{options.runtime};
-  std::vector<difference> outputs;
+  how.noise_seed = options.noise_seed;
+  tally outputs = judge.new_tally();
   bool rounds_truly = false;
   {
     const session loaded(result, how);
     rounds_truly = loaded.rounds_truly();
     const auto run = [&loaded](const tensor_list& sample) { return loaded.run(sample); };
-    if (!judge.verdict_on(run, &outputs).passed) {
+    if (!judge.verdict_on(run, judge.searched(), usable_share, &outputs).passed ||
+        !judge.verdict_on(run, judge.held_back(), 1, &outputs).passed) {
       fail("tolerance", "the converted model fails on provider " + quote(how.runtime.provider),
-           "Allow more error, and make sure that the model draws no random numbers.");
+           "Allow more error.");
     }
   }
-  // True rounding turns the optimiser off, and users will load the model with it on.
-  how.true_rounding = false;
+  // True rounding turns the optimiser off, and users will load the model with it on and with the
+  // runtime's own random operators.
   if (rounds_truly && options.convert.to == dtype::float16) {
-    static_cast<void>(session(result, how));
+    static_cast<void>(session(result, {options.runtime, false}));
   }
   return outputs;
+}
+
+inline void report_verdict(const tally& outputs, const rounding_pattern& pattern,
+                           const proposal& made, const sample_judge& judge,
+                           const tune_options& options, tune_report& report) {
+  const char* const passed = made.gains_little ? "Passed, with little gained" : "Passed";
+  report.outputs = outputs.outputs();
+  report.judged = outputs.in_words(passed);
+  if (options.validate) {
+    report.judged.verdict =
+        text(passed, ": the validation holds on ", counted(judge.all().size(), "sample"), ".");
+  }
+  std::vector<std::string>& notes = report.judged.notes;
+  notes.insert(notes.begin(), {text(gain_of(pattern), " work in ", name_of(options.convert.to),
+                                    ", after ", counted(report.attempts, "attempt"), "."),
+                               note_on_samples(judge)});
+  report.held_back = judge.held_back();
+  append(report.conversion.warnings, made.warnings);
 }
 
 /// How many of the first `count` groups are left once the latest `steps` are taken back. One that
@@ -127,19 +154,22 @@ inline std::size_t step_back(const subject& tuned, const search_result& found, s
 }
 
 /// Converts the model as the search says. While that fails, it takes back ever more groups.
-inline model convert_and_verify(const model& source, const subject& tuned,
-                                const search_result& found, const sample_judge& judge,
-                                tune_report& report) {
+inline model convert_and_verify(const model& source, const subject& tuned, const proposal& made,
+                                const sample_judge& judge, tune_report& report) {
+  const search_result& found = made.found;
   std::size_t count = found.accepted.size();
   for (std::size_t steps = 1;; steps *= 2) {
-    model result = convert_as(found.with_first(count), source, tuned.options, report);
+    const choice picked = found.with_first(count);
+    model result = convert_as(picked, source, tuned, report);
     try {
-      report.outputs = verify(result, judge, tuned.options);
+      report_verdict(verify(result, judge, tuned.options), pattern_of(picked, tuned), made, judge,
+                     tuned.options, report);
       return result;
     } catch (const error& failure) {
-      if (!is_listed(failure.findings().front().code, "runtime tolerance")) throw;
+      if (count == 0 || !is_listed(failure.findings().front().code, "runtime tolerance")) throw;
       count = step_back(tuned, found, count, steps);
-      if (pattern_of(found.with_first(count), tuned).narrow_nodes == 0) throw;
+      if (!report.stopped_early && pattern_of(found.with_first(count), tuned).narrow_nodes == 0)
+        throw;
     }
   }
 }
@@ -152,6 +182,7 @@ FEWBITS_API tune_report tune(model& source, const std::vector<tensor_list>& samp
   using namespace detail::tuning;
   options.convert.compute = true;
   validate(options.convert);
+  require_sensible(options.required);
   if (!can_compute_in(options.convert.to)) {
     fail("usage", "there is nothing to tune in float32", "Choose float16 or bfloat16.");
   }
@@ -166,23 +197,26 @@ FEWBITS_API tune_report tune(model& source, const std::vector<tensor_list>& samp
   keep_rules keep(index, options.convert);
   const compute::planner studied(index, options.convert,
                                  compute::study(index, options.convert, keep));
-  const subject tuned{index, studied, keep, options};
+  const subject tuned(index, studied, keep, options);
 
   // 2. Run the samples in float32, for the outputs to expect and the size of every value.
-  auto simulation =
-      std::make_unique<simulator>(index, studied.wires(), options.convert.to, options.runtime);
   const model_interface expected(copy.skeleton);
   std::vector<tensor_list> fitted = samples;
   for (tensor_list& sample : fitted) sample = expected.fit(std::move(sample));
-  const sample_judge judge(std::move(fitted), *simulation, options);
+  sample_judge judge(std::move(fitted), choose_outputs(source, options.required.outputs), options);
+  auto simulation = std::make_unique<simulator>(index, studied.wires(), options.convert.to,
+                                                options.runtime, options.noise_seed);
+  judge.measure(*simulation, judge.searched());
 
   // 3. Order the nodes by the error that each should add, and simulate more and more in 16 bits.
   tune_report report;
-  const search_result found = search_groups(tuned, *simulation, judge, start, report);
+  const proposal made = search_groups(tuned, *simulation, judge, start, report);
+  const bool has_noise = simulation->repeats_noise();
   simulation.reset(); // its memory is needed for the next session
 
   // 4. Convert in earnest, and run the result.
-  source = convert_and_verify(source, tuned, found, judge, report);
+  source = convert_and_verify(source, tuned, made, judge, report);
+  if (has_noise) report.judged.notes.emplace_back(same_noise_note);
   return report;
 }
 

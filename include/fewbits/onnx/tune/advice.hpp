@@ -1,0 +1,92 @@
+// What tuning says about its result, and about criteria that leave little or nothing in 16 bits.
+#pragma once
+
+#include <fewbits/onnx/tune/search.hpp>
+
+#include <cstddef>
+#include <string>
+
+namespace fewbits::rewriter::detail::tuning {
+
+/// As in "56 of 72 matrix multiplications, and 300 of 500 nodes".
+inline std::string gain_of(const rounding_pattern& pattern) {
+  const std::string nodes = text(pattern.narrow_nodes, " of ", counted(pattern.nodes, "node"));
+  if (pattern.heavy == 0) return nodes;
+  return text(pattern.narrow_heavy, " of ", counted(pattern.heavy, "matrix multiplication"),
+              " and ", nodes);
+}
+
+/// Whether under half of what the rules would narrow is narrow. Nearly all of a model's time goes
+/// to its matrix multiplications, so only they count if there are any.
+inline bool gains_little(const rounding_pattern& result, const rounding_pattern& by_rules) {
+  return by_rules.narrow_heavy != 0 ? 2 * result.narrow_heavy < by_rules.narrow_heavy
+                                    : 2 * result.narrow_nodes < by_rules.narrow_nodes;
+}
+
+/// The options under which the model of the rules would pass at the first attempt, or nothing.
+inline std::string offer_for_rules(const search& done, simulator& simulation,
+                                   const sample_judge& judge) {
+  const auto& first = done.first();
+  if (!first || first->result.passed || first->pattern.narrow_nodes == 0) return "";
+  concessions needed = first->result.needed;
+  for (int perturbation = 0; perturbation < search::passes_for_the_rest; ++perturbation) {
+    const auto run = [&](const tensor_list& sample) {
+      return simulation.run(sample, first->pattern.rounds, perturbation);
+    };
+    needed.widen_to(judge.verdict_on(run, judge.searched(), usable_share).needed);
+  }
+  const std::string looser = needed.looser(), by_cosine = needed.by_cosine();
+  if (looser.empty()) return "";
+  return text(looser, " would allow ", counted(first->pattern.narrow_nodes, "node"),
+              by_cosine.empty() ? "" : text(", and so would ", by_cosine, " with no tolerance"));
+}
+
+inline std::string general_advice(const tune_options& options) {
+  return options.convert.to == dtype::float16
+             ? "Allow more error or, if values overflow, try bfloat16."
+             : "Allow more error, or try float16, which has more digits.";
+}
+
+[[noreturn]] inline void fail_hopeless(const search& done, simulator& simulation,
+                                       const sample_judge& judge, const tune_options& options) {
+  std::string advice = options.validate ? "" : offer_for_rules(done, simulation, judge);
+  const auto& nearest = done.nearest_miss();
+  if (const std::string looser =
+          nearest && !options.validate ? nearest->result.needed.looser() : "";
+      !looser.empty() &&
+      (advice.empty() || nearest->pattern.rounds != done.first()->pattern.rounds)) {
+    advice = text(looser, " would allow ", counted(nearest->pattern.narrow_nodes, "node"),
+                  advice.empty() ? "" : "; ", advice);
+  }
+  fail("tolerance",
+       text("no node can work in ", name_of(options.convert.to),
+            options.validate
+                ? " and pass the validation"
+                : " and meet " + standard(options.required, options.allowed).describe()),
+       advice.empty() ? general_advice(options) : text("With the rest as it is, ", advice, "."));
+}
+
+inline finding little_gain(const search& done, simulator& simulation, const sample_judge& judge,
+                           const tune_options& options) {
+  const std::string offer = options.validate ? "" : offer_for_rules(done, simulation, judge);
+  return {severity::warning, "little-gain",
+          text("only ", gain_of(done.best()), " work in ", name_of(options.convert.to),
+               ", so the model will hardly be faster"),
+          offer.empty() ? general_advice(options) : text("With the rest as it is, ", offer, ".")};
+}
+
+/// How far the verdict can be trusted on other inputs.
+inline std::string note_on_samples(const sample_judge& judge) {
+  const std::size_t held = judge.held_back().size(), all = judge.all().size();
+  if (held != 0) {
+    return text("The search never saw ", held, " of the samples, which ",
+                held == 1 ? "was" : "were", " held back and passed too.");
+  }
+  if (all >= fewest_to_hold_back)
+    return "The search saw every sample, so none was held back to test it.";
+  return text(
+      "With so few samples, none was held back to test the result on new inputs. That takes ",
+      fewest_to_hold_back, " or more.");
+}
+
+} // namespace fewbits::rewriter::detail::tuning
