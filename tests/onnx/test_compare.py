@@ -229,7 +229,7 @@ def test_text_is_compared():
 @pytest.mark.parametrize(
     ("inputs", "code"),
     [
-        ({"arr_0": normal(1, 64)}, "input-name"),
+        ({"image": normal(1, 64)}, "input-name"),
         ({}, "input-name"),
         ({"x": normal(1, 63)}, "input-shape"),
         ({"x": normal(64)}, "input-shape"),
@@ -251,6 +251,7 @@ def test_integers_that_do_not_fit_are_refused():
 def test_files_that_are_not_samples_are_refused():
     np.savez("objects.npz", x=np.array([{}]))
     np.save("lone.npy", normal(1, 64))
+    Path("lone.npy").write_bytes(Path("lone.npy").read_bytes()[:-4])
     np.savez("whole.npz", x=normal(1, 64))
     whole = Path("whole.npz").read_bytes()
     Path("cut.npz").write_bytes(whole[:-30])

@@ -58,15 +58,36 @@ def layer(first="w"):
 def test_a_conversion_shows_sizes_errors_and_what_stayed():
     result = convert(layer(), "fp16", "--compute", "--keep=last", "--report=report.html")
     figures, tensors, nodes, bars = browse(
-        'return [texts("dd"), rows("Tensor"), rows("Node"), texts(".chart title")]'
+        'return [texts("dd"), rows("Tensor"), rows("Node"), texts(".ranking")]'
     )
     assert figures[0] == f"{result['input_bytes'] / 1000:.3g} kB"
     assert figures[1].startswith(f"{result['output_bytes'] / 1000:.3g} kB")
     error = f"{100 * result['converted'][0]['relative_error']:.3g}%"
-    assert [(row[0], row[5]) for row in tensors] == [("w", error), ("v", "")]
+    assert [(row[0], row[5]) for row in tensors] == [("dense w", error), ("last v", "")]
     assert "you asked" in tensors[1][7]
     assert [row[:3] for row in nodes if row[0] == "last"] == [["last", "MatMul", "kept"]]
-    assert bars == [f"w: {error}"]
+    assert bars == []
+
+
+def test_the_worst_weight_comes_first_and_is_drawn_under_its_real_scales():
+    # Each column of `even` has one size, which its scale takes away. The rows of `lossy` do not.
+    sizes = np.float32(2.0 ** -np.arange(32))
+    model = parse(
+        """g (float[2, 32] x) => (float[2, 32] y) {
+            [one] a = MatMul(x, even)  [two] b = MatMul(a, plain)
+            turned = Transpose(lossy)  [three] y = MatMul(b, turned) }""",
+        even=np.tile(sizes, (32, 1)),
+        plain=np.float32(np.linspace(0.99, 1, 1024).reshape(32, 32)),
+        lossy=normal(32, 32) * sizes,
+    )
+    convert(model, "fp8", "--report=report.html")
+    names, ranked, widths = browse(
+        """return [rows("Tensor").map(row => row[0]), texts(".ranking span:nth-child(odd)"),
+            [...document.querySelectorAll(".magnitudes path")].map(bars => bars.getBBox().width)]"""
+    )
+    assert names == ["three lossy", "two plain", "one even"]
+    assert ranked == ["three (lossy)", "The typical tensor"]
+    assert widths[0] > 60 and widths[2] == 3
 
 
 def test_magnitudes_are_drawn_where_they_lie_in_the_types_range():
@@ -79,14 +100,14 @@ def test_magnitudes_are_drawn_where_they_lie_in_the_types_range():
             const edge = name => parseFloat(getComputedStyle(svg).getPropertyValue(name));
             return ["--least", "--first", "--most"].filter(name => edge(name) < x).length; })"""
     )
-    assert places == [0, 1, 2, 3]
+    assert places == [0, 3, 1, 2]  # the two that would be damaged come first
 
 
 def test_5000_tensors_can_be_sorted_filtered_and_all_shown():
     weights = {f"w{number}": np.full(4, number + 1, np.float32) for number in range(5000)}
     fewbits("inspect", save(passthrough(**weights)), "--report=report.html")
     seen = browse(
-        """const box = table("Tensor"), names = () => rows("Tensor").map(row => row[0]);
+        """const box = table("Tensor"), names = () => texts("td small");
         const seen = { first: names().length };
         sort("Tensor", 4);  seen.highest = names()[0];
         sort("Tensor", 4);  seen.lowest = names()[0];
@@ -114,12 +135,15 @@ def test_5000_tensors_can_be_sorted_filtered_and_all_shown():
 
 
 def test_a_comparison_shows_where_the_error_starts_even_when_it_fails():
-    convert(layer(), "fp8", "--keep=w")
+    convert(layer(), "fp8", "--keep=v")
     result = report("compare", "in.onnx", "out.onnx", "--report=report.html", status=1)
-    outputs, bad, bars = browse('return [rows("Output"), texts("rect.bad"), texts("rect")]')
-    assert outputs[0][4] == f"{result['outputs'][0]['cosine']:.7f}"
+    outputs, bad, bars, steps = browse(
+        'return [rows("Output"), texts("rect.bad"), texts("rect"), rows("Step")]'
+    )
+    assert outputs[0][3] == f"{result['outputs'][0]['lowest_cosine']:.7f}"
     assert [bar.split(":")[0] for bar in bars] == ["MatMul dense", "Relu exp", "MatMul last"]
-    assert bad == bars[2:]
+    assert not any(entry["within"] for entry in result["inside"])
+    assert (bad, steps[0][1]) == (bars[:1], "dense")
 
 
 @pytest.mark.parametrize(
@@ -137,7 +161,7 @@ def test_names_stay_text_and_nothing_is_loaded(command):
     name, *rest = command.split()
     fewbits(name, save(model, "<i>.onnx"), *rest, "--report=report.html")
     cells, strays, title = browse(
-        'return [texts("td"), texts("img, b, i, [src], [href]"), texts("h1")[0]]'
+        'return [texts("td, small"), texts("img, b, i, [src], [href]"), texts("h1")[0]]'
     )
     assert HOSTILE in [cell.strip() for cell in cells]
     assert strays == []

@@ -106,6 +106,111 @@ def test_overflow_that_no_rule_foresees_is_seen_in_the_float32_run():
     assert (result["attempts"], wide(result)) == (1, {"b": "overflow", "c": "overflow"})
 
 
+def stream(scales):
+    """Pre-norm blocks, each of which adds about its scale, times a gate, to a residual stream."""
+    nodes, weights = ["h0 = MatMul(x, start)"], {"start": normal(64, 64, seed=50, scale=1 / 8)}
+    for n, scale in enumerate(scales):
+        nodes.append(
+            f"""n{n} = LayerNormalization(h{n}, ones)  in{n} = MatMul(n{n}, u{n})
+                r{n} = Relu(in{n})  gated{n} = Mul(r{n}, gate{n})  out{n} = MatMul(gated{n}, v{n})
+                scaled{n} = Mul(out{n}, ones)  h{n + 1} = Add(h{n}, scaled{n})"""
+        )
+        weights[f"u{n}"] = normal(64, 64, seed=n, scale=1 / 8)
+        weights[f"v{n}"] = normal(64, 64, seed=10 + n, scale=scale / 8)
+    gates = ", ".join(f"float gate{n}" for n in range(len(scales)))
+    graph = f"""g (float[N, 64] x, {gates}) => (float[N, 64] y) {{
+        {" ".join(nodes)}  y = LayerNormalization(h{len(scales)}, ones) }}"""
+    return parse(graph, ones=np.ones(64, np.float32), **weights)
+
+
+def gated(*gates):
+    return {"x": X} | {f"gate{n}": np.array(gate, np.float32) for n, gate in enumerate(gates)}
+
+
+def test_one_overflow_protects_the_whole_stream_and_the_layers_that_write_to_it():
+    result = tuned(stream([1000, 1000, 1000]), 0.02, samples=[gated(1, 1, 100)])
+    layers = {node["name"] for node in result["converted_nodes"] if node["op_type"] == "MatMul"}
+    assert layers == {"in0", "in1", "in2"}
+    assert [wide(result)[name] for name in ("out0", "h1", "out2")] == ["chain", "chain", "overflow"]
+    assert {"v0", "v1", "v2"} <= {weight["name"] for weight in result["converted"]}
+    new = gated(100, 1, 1)
+    np.testing.assert_allclose(run_truly("out.onnx", new), run("in.onnx", new), atol=0.02)
+
+
+def test_a_mask_that_overflows_leaves_its_scores_narrow():
+    model = parse(
+        """g (float[N, 64] x, float[64] mask) => (float[N, 64] y) {
+            scores = MatMul(x, w)  masked = Add(scores, mask)  y = Softmax(masked) }""",
+        w=normal(64, 64, scale=1 / 8),
+    )
+    result = tuned(model, 0.02, samples=[{"x": X, "mask": np.float32([0, -1e9] * 32)}])
+    assert set(wide(result)) == {"masked", "y"}
+
+
+def test_every_fourth_sample_is_held_back_and_with_few_it_says_so():
+    samples = [{"x": normal(2, 64, seed=seed)} for seed in range(8)]
+    result = tuned(chain(2), 0.1, samples=samples)
+    assert (result["held_back"], codes(result)) == ([3, 7], [])
+    assert "so few samples" in fewbits(*arguments(chain(2), 0.1, samples=samples[:4])).stdout
+
+
+@pytest.mark.parametrize("size", [2000, 2e4])
+def test_a_sample_that_was_held_back_and_fails_joins_the_search(size):
+    model = parse(
+        """g (float[N, 64] x, float[N, 64] far) => (float[N, 64] y) {
+            m = MatMul(x, w)  t = Tanh(m)  k = MatMul(t, w)
+            up = Add(k, far)  down = Sub(up, far)  a = Tanh(down)  y = MatMul(a, w) }""",
+        w=normal(64, 64, scale=1 / 8),
+    )
+    samples = [{"x": X, "far": X * (size if number == 3 else 1)} for number in range(5)]
+    result = tuned(model, 0.02, samples=samples)
+    assert (result["held_back"], codes(result)) == ([], ["held-back"])
+    assert "up" in wide(result)
+
+
+def test_criteria_and_chosen_outputs_steer_the_search():
+    model = chain(middle="up = Add(before, far)  after = Sub(up, far)", far=2000)
+    model.graph.output.add().CopyFrom(model.graph.output[0])
+    model.graph.output[1].name = "h1"
+    np.savez("x.npz", x=X)
+    command = ["tune", save(model), "out.onnx", "--to=fp16", "--inputs=x.npz"]
+    assert wide(report(*command, "--min-cosine=0.99999", "--output=h1")) == {}
+    assert set(wide(report(*command, "--min-cosine=0.99999"))) == {"up", "after"}
+    got, want = run_truly("out.onnx", {"x": X})[0], run("in.onnx", {"x": X})[0]
+    lengths = np.linalg.norm(got, axis=1) * np.linalg.norm(want, axis=1)
+    assert ((got * want).sum(1) / lengths).min() >= 0.99999
+
+
+def test_a_result_that_gains_little_says_so_with_criteria_that_the_rules_would_meet():
+    model = chain()
+    for weight in model.graph.initializer[:6]:
+        exact = onnx.numpy_helper.to_array(weight).astype(np.float16).astype(np.float32)
+        weight.raw_data = exact.tobytes()
+    result = tuned(model, 2e-4)
+    assert narrow_share("out.onnx") < 0.5
+    assert {f"w{n}" for n in range(6)} <= {weight["name"] for weight in result["converted"]}
+    assert "little" in result["verdict"]
+    [found] = result["findings"]
+    offers = re.findall(r"(--atol|--min-cosine) (\S+)", found["advice"])
+    assert (found["code"], len(offers)) == ("little-gain", 2)
+    for offer in offers:
+        again = report("tune", "in.onnx", "out.onnx", "--to=fp16", "--inputs=sample0.npz", *offer)
+        assert wide(again) == {}
+
+
+def test_weights_are_stored_narrow_where_only_the_arithmetic_does_harm():
+    # The input's digits matter to the layer, which takes differences. Those of its weights do not.
+    signs = np.kron(normal(32, 64, scale=1 / 8), np.float32([[1], [-1]]))
+    model = parse(
+        "g (float[N, 64] x) => (float[N, 64] y) { m = MatMul(x, signs)  y = MatMul(m, w) }",
+        signs=signs,
+        w=normal(64, 64, scale=1 / 8),
+    )
+    result = tuned(model, 0.01, samples=[{"x": X + 500}])
+    assert wide(result) == {"m": "error"}
+    assert result["left"] == []
+
+
 def test_every_sample_counts():
     loud = {"x": X * 1e5}
     model = parse(
@@ -180,10 +285,12 @@ def test_the_printed_command_replays_names_that_a_shell_or_a_glob_would_misread(
     assert narrow_share("out.onnx") == 1
 
 
-def test_with_no_time_the_best_so_far_is_float32():
+def test_with_no_time_every_node_is_float32_and_the_weights_are_narrow_if_they_pass():
     result = tuned(chain(), 0.1, "--time-limit=0")
     assert (result["stopped_early"], codes(result)) == (True, ["stopped"])
     assert set(wide(result).values()) == {"untried"}
+    assert len(result["converted"]) == 8
+    assert tuned(chain(), 1e-6, "--time-limit=0")["converted"] == []
 
 
 def test_an_interrupt_writes_the_best_model_so_far():

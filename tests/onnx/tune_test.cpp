@@ -1,4 +1,5 @@
-// What only a C++ caller can ask of tuning: a validation function, and a say in when to stop.
+// What only a C++ caller can ask of running and tuning: arrays in memory, a validation function,
+// and a say in when to stop.
 #include "helpers.hpp"
 
 #include <fewbits/onnx/run.hpp>
@@ -8,6 +9,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -54,6 +57,37 @@ TEST_CASE("a validation function decides in place of the tolerance") {
   rw::save(again, folder.path / "again.onnx");
   CHECK(folder.read("again.onnx").SerializeAsString() ==
         folder.read("tuned.onnx").SerializeAsString());
+}
+
+TEST_CASE("arrays in memory are fitted as files are, and judged by the same criteria") {
+  const rw::model original = three_heads();
+  onnx::TensorProto label = rw::make_tensor<std::int64_t>({}, {7});
+  label.set_name("label");
+  const rw::sample_set fitted =
+      rw::fit_samples({{rw::make_tensor({2, 64}, std::vector<double>(128, 0.1)), label}}, original);
+  REQUIRE(fitted.samples.at(0).size() == 1);
+  CHECK(fitted.samples[0][0].name() == "x");
+  CHECK(fitted.warnings.at(0).code == "unused-array");
+
+  rw::model tuned = original;
+  rw::tune_options options;
+  options.allowed = {0, 0};
+  options.required.min_cosine = 0.999;
+  CHECK(nodes_left(rw::tune(tuned, fitted.samples, options).conversion).empty());
+  rw::compare_options how{{0, 0}};
+  CHECK_FALSE(rw::compare(original, tuned, fitted.samples, how).passed());
+  how.required = options.required;
+  CHECK(rw::compare(original, tuned, fitted.samples, how).passed());
+  CHECK(rw::run(tuned, fitted.samples).keys.at(0) == std::vector<std::string>{"y", "z", "q"});
+}
+
+TEST_CASE("a session draws fresh noise unless it is given a seed") {
+  const rw::model noisy{parse("g () => (float[8] y) { y = RandomNormal<shape = [8]>() }")};
+  rw::session_options options;
+  options.noise_seed = GENERATE(std::optional<std::uint64_t>(), std::optional<std::uint64_t>(5));
+  const rw::session loaded(noisy, options);
+  const bool repeats = loaded.run({}).at(0).raw_data() == loaded.run({}).at(0).raw_data();
+  CHECK(repeats == options.noise_seed.has_value());
 }
 
 TEST_CASE("a validation that nothing passes is an error, and leaves the model as it was") {

@@ -182,10 +182,7 @@ void criteria_arguments::add_to(CLI::App& command) {
                                  double& target) {
     add_amount(
         command, option, form,
-        kind +
-            formatted(
-                " tolerance of each value (%g), which applies unless only other criteria are given",
-                target),
+        kind + formatted(" tolerance of each value (%g)", target) + ", unless only other criteria are given",
         [this, &target](double amount) {
           target = amount;
           required.max_outside = required.max_outside.value_or(0);

@@ -234,11 +234,10 @@ FEWBITS_API tensor_list read_sample(const std::filesystem::path& path, const mod
   using namespace detail;
   return about_file(path, [&] {
     const model_interface expected(subject.skeleton);
-    const saved_sample sample = read_saved(path, expected);
-    tensor_list fitted = fit_saved(sample, expected);
-    for (const std::string& name : sample.others) {
-      expected.refuse("input-name", "the model has no input " + quote(name));
-    }
+    saved_sample sample = read_saved(path, expected);
+    const std::vector<std::string> others = sample.others;
+    tensor_list fitted = fit_saved(std::move(sample), expected);
+    if (!others.empty()) expected.refuse("input-name", "the model has no input " + quote(others[0]));
     return fitted;
   });
 }

@@ -117,12 +117,11 @@ public:
 private:
   [[nodiscard]] std::string describe_worst(const difference& own, std::size_t sample) const {
     const std::string start = text("The worst is ", sample_called(names_, sample));
-    const std::string how =
-        !own.mismatch.empty() ? "has another shape"
-        : !own.fault.empty()  ? own.fault
-        : own.is_judged
-            ? formatted("uses %.2g%% of what is allowed", std::min(100 * own.share_used, 99.0))
-            : formatted("has a relative RMS error of %.3g", own.relative_error());
+    std::string how = own.mismatch.empty() ? own.fault : "has another shape";
+    if (how.empty()) {
+      how = own.share_used != 0 ? formatted("uses %.3g%% of what is allowed", 100 * own.share_used)
+                                : formatted("has a relative RMS error of %.3g", own.relative_error());
+    }
     return text(start, ", where ", quote(own.name), " ", how, ".",
                 failed_samples_ != 0
                     ? text(" Taken alone, ", failed_samples_, " of the ", samples_, " would fail.")

@@ -3,6 +3,7 @@
 
 #include <fewbits/onnx/tune/trials.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <set>
@@ -29,8 +30,9 @@ inline std::vector<std::string> globs_for(const label_set& labels, const label_s
     // A wildcard cannot follow a zero byte.
     const std::string_view path = label.substr(0, label.find('\0'));
     std::string glob = glob_for(label);
-    for (std::size_t end = 0; (end = path.find_first_of("/._", end)) != std::string_view::npos;) {
-      const std::string_view start = path.substr(0, ++end);
+    for (std::size_t end = 0; end < path.size();) {
+      end = std::min(path.find_first_of("/._", end), path.size() - 1) + 1;
+      const std::string_view start = path.substr(0, end);
       if (!has_label_from(labels, next, start)) break;
       if (has_label_from(others, others.lower_bound(start), start)) continue;
       glob = glob_for(start) + "*";

@@ -113,10 +113,19 @@ private:
   /// Rounded weights are the same on every runtime, so one run is enough.
   [[nodiscard]] effort for_weights() const {
     effort how;
-    how.run_limit = verdicts_.size() + 12;
+    how.run_limit = runs_spent() + 12;
     how.most_failures_in_a_row = 3;
     how.skips_any_failure = true;
     return how;
+  }
+
+  [[nodiscard]] std::size_t runs_spent() const { return verdicts_.size() - runs_on_weights_; }
+
+  /// These runs leave the other lists theirs.
+  void accept_weights(const std::vector<node_group>& weights) {
+    const std::size_t before = verdicts_.size();
+    accept(still_wide(weights), for_weights());
+    runs_on_weights_ += verdicts_.size() - before;
   }
 
   void accept_in_turn(const candidates& lists) {
@@ -131,10 +140,9 @@ private:
       accept(lists.tables, for_the_rest());
       // Weights come before the light nodes, unless they could leave no node any room.
       const bool weights_go_first = narrow_nodes() != 0;
-      if (weights_go_first) accept(still_wide(lists.weights), for_weights());
+      if (weights_go_first) accept_weights(lists.weights);
       const bool has_room = accept(lists.light, for_the_rest());
-      if (!weights_go_first && narrow_nodes() != 0)
-        accept(still_wide(lists.weights), for_weights());
+      if (!weights_go_first && narrow_nodes() != 0) accept_weights(lists.weights);
       if (!has_room) return;
     }
     accept(lists.regions, for_the_rest());
@@ -165,7 +173,7 @@ private:
     for (int perturbation = 0, passes = 0;; ++perturbation) {
       auto known = verdicts_.find({pattern.rounds, perturbation});
       if (known == verdicts_.end()) {
-        if (verdicts_.size() >= how.run_limit || !(how.is_last_word || may_go_on()))
+        if (runs_spent() >= how.run_limit || !(how.is_last_word || may_go_on()))
           return std::nullopt;
         attempts_ += perturbation == 0;
         const auto run = [&](const tensor_list& sample) {
@@ -271,7 +279,7 @@ private:
   search_result found_;
   attempt best_;
   std::optional<attempt> first_, nearest_;
-  std::size_t attempts_ = 0;
+  std::size_t attempts_ = 0, runs_on_weights_ = 0;
   bool is_stopped_ = false;
 };
 
