@@ -180,13 +180,13 @@ void criteria_arguments::add_to(CLI::App& command) {
       required.max_outside);
   const auto add_tolerance = [&](const char* option, const char* form, const char* kind,
                                  double& target) {
-    add_amount(
-        command, option, form,
-        kind + formatted(" tolerance of each value (%g)", target) + ", unless only other criteria are given",
-        [this, &target](double amount) {
-          target = amount;
-          required.max_outside = required.max_outside.value_or(0);
-        });
+    add_amount(command, option, form,
+               kind + formatted(" tolerance of each value (%g)", target) +
+                   ", unless only other criteria are given",
+               [this, &target](double amount) {
+                 target = amount;
+                 required.max_outside = required.max_outside.value_or(0);
+               });
   };
   add_tolerance("--rtol", "R", "Relative", allowed.rtol);
   add_tolerance("--atol", "A", "Absolute", allowed.atol);

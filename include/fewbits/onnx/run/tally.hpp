@@ -119,8 +119,9 @@ private:
     const std::string start = text("The worst is ", sample_called(names_, sample));
     std::string how = own.mismatch.empty() ? own.fault : "has another shape";
     if (how.empty()) {
-      how = own.share_used != 0 ? formatted("uses %.3g%% of what is allowed", 100 * own.share_used)
-                                : formatted("has a relative RMS error of %.3g", own.relative_error());
+      how = own.share_used != 0
+                ? formatted("uses %.3g%% of what is allowed", 100 * own.share_used)
+                : formatted("has a relative RMS error of %.3g", own.relative_error());
     }
     return text(start, ", where ", quote(own.name), " ", how, ".",
                 failed_samples_ != 0
