@@ -13,6 +13,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -73,32 +74,45 @@ inline void require_known_version(const nlohmann::json& recipe) {
        "Use a later fewbits, or tune the model again.");
 }
 
-/// Returns whether the key is one of a recipe's, and its value of the right kind.
-inline bool read_member(const std::string& key, const nlohmann::json& value,
+inline std::vector<std::string> read_list(const std::string& key, const nlohmann::json& value) {
+  const auto is_text = [](const nlohmann::json& entry) { return entry.is_string(); };
+  if (!value.is_array() || !std::all_of(value.begin(), value.end(), is_text)) {
+    refuse(quote(key) + " must be a list of strings");
+  }
+  auto entries = value.get<std::vector<std::string>>();
+  // A glob understands \xNN itself, but an operator's type is no glob.
+  if (key == "keep_ops")
+    std::transform(entries.begin(), entries.end(), entries.begin(), with_bytes_restored);
+  return entries;
+}
+
+inline void read_member(const std::string& key, const nlohmann::json& value,
                         convert_options& options) {
-  if (key == "to" && value.is_string()) {
-    options.to = type_named(value.get<std::string>()).value_or(dtype::float32);
-    return can_compute_in(options.to);
-  }
-  if (key == "freeze_inputs" && value.is_boolean())
-    return value.get_to(options.freeze_inputs), true;
-  if (key == "min_elements" && value.is_number_unsigned())
-    return value.get_to(options.min_elements), true;
-  for (const auto& [name, policy] : policies) {
-    if (key == "saturation" && value == name) return options.saturation = policy, true;
-  }
-  for (const auto& [name, list] : lists) {
-    if (key != name || !value.is_array()) continue;
-    for (const nlohmann::json& entry : value) {
-      if (!entry.is_string()) return false;
-      // A glob understands \xNN itself, and an operator's type is no glob.
-      const auto& words = entry.get_ref<const std::string&>();
-      (options.*list)
-          .push_back(list == &convert_options::keep_ops ? with_bytes_restored(words) : words);
+  const auto require = [&key](bool holds, const char* kind) {
+    if (!holds) refuse(text(quote(key), " must be ", kind));
+  };
+  const std::string word = value.is_string() ? value.get<std::string>() : "";
+  const auto list = std::find_if(lists.begin(), lists.end(),
+                                 [&key](const auto& next) { return key == next.first; });
+  if (list != lists.end()) {
+    options.*list->second = read_list(key, value);
+  } else if (key == "to") {
+    options.to = type_named(word).value_or(dtype::float32);
+    require(can_compute_in(options.to), "float16 or bfloat16");
+  } else if (key == "freeze_inputs") {
+    require(value.is_boolean(), "true or false");
+    value.get_to(options.freeze_inputs);
+  } else if (key == "min_elements") {
+    require(value.is_number_unsigned(), "a whole number, with no point or quotation marks");
+    value.get_to(options.min_elements);
+  } else if (key == "saturation") {
+    for (const auto& [name, policy] : policies) {
+      if (word == name) options.saturation = policy;
     }
-    return true;
+    require(options.saturation.has_value(), "none, finite or keep_inf");
+  } else if (key != "format" && key != "version") {
+    refuse(text("a recipe has no key ", quote(key)));
   }
-  return key == "format" || key == "version";
 }
 
 } // namespace detail::recipes
@@ -134,11 +148,8 @@ inline convert_options read_recipe(const std::filesystem::path& path) {
     if (!recipe.contains("to")) recipes::refuse("the recipe has no \"to\"");
     convert_options options;
     options.compute = true;
-    for (const auto& member : recipe.items()) {
-      if (recipes::read_member(member.key(), member.value(), options)) continue;
-      recipes::refuse(
-          text(quote(member.key()), " is no key of a recipe, or cannot have that value"));
-    }
+    for (const auto& member : recipe.items())
+      recipes::read_member(member.key(), member.value(), options);
     return options;
   });
 }

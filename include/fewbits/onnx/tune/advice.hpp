@@ -4,11 +4,12 @@
 #include <fewbits/onnx/tune/search.hpp>
 
 #include <cstddef>
+#include <initializer_list>
 #include <string>
 
 namespace fewbits::rewriter::detail::tuning {
 
-/// As in "56 of 72 matrix multiplications, and 300 of 500 nodes".
+/// As in "56 of 72 matrix multiplications and 300 of 500 nodes".
 inline std::string gain_of(const rounding_pattern& pattern) {
   const std::string nodes = text(pattern.narrow_nodes, " of ", counted(pattern.nodes, "node"));
   if (pattern.heavy == 0) return nodes;
@@ -25,15 +26,16 @@ inline bool gains_little(const rounding_pattern& result, const rounding_pattern&
 
 /// The options under which the model of the rules would pass at the first attempt, or nothing.
 inline std::string offer_for_rules(const search& done, simulator& simulation,
-                                   const sample_judge& judge) {
+                                   const sample_judge& judge, const tune_options& options) {
   const auto& first = done.first();
-  if (!first || first->result.passed || first->pattern.narrow_nodes == 0) return "";
+  if (options.validate || !first || first->result.passed || first->pattern.narrow_nodes == 0)
+    return "";
   concessions needed = first->result.needed;
   for (int perturbation = 0; perturbation < search::passes_for_the_rest; ++perturbation) {
     const auto run = [&](const tensor_list& sample) {
       return simulation.run(sample, first->pattern.rounds, perturbation);
     };
-    needed.widen_to(judge.verdict_on(run, judge.searched(), usable_share).needed);
+    needed.widen_to(judge.verdict_on(run, judge.measured(), usable_share).needed);
   }
   const std::string looser = needed.looser(), by_cosine = needed.by_cosine();
   if (looser.empty()) return "";
@@ -41,7 +43,22 @@ inline std::string offer_for_rules(const search& done, simulator& simulation,
               by_cosine.empty() ? "" : text(", and so would ", by_cosine, " with no tolerance"));
 }
 
-inline std::string general_advice(const tune_options& options) {
+/// The options under which the choice that came nearest would pass, unless that is the rules' own.
+inline std::string offer_for_fewest(const search& done) {
+  const auto &nearest = done.nearest_miss(), &first = done.first();
+  if (!nearest || (first && nearest->pattern.rounds == first->pattern.rounds)) return "";
+  const std::string looser = nearest->result.needed.looser();
+  if (looser.empty()) return "";
+  return text(looser, " would allow ", counted(nearest->pattern.narrow_nodes, "node"));
+}
+
+inline std::string advice_from(std::initializer_list<std::string> offers,
+                               const tune_options& options) {
+  std::string joined;
+  for (const std::string& offer : offers) {
+    if (!offer.empty()) joined += (joined.empty() ? "" : "; ") + offer;
+  }
+  if (!joined.empty() && !options.validate) return text("With the rest as it is, ", joined, ".");
   return options.convert.to == dtype::float16
              ? "Allow more error or, if values overflow, try bfloat16."
              : "Allow more error, or try float16, which has more digits.";
@@ -49,30 +66,20 @@ inline std::string general_advice(const tune_options& options) {
 
 [[noreturn]] inline void fail_hopeless(const search& done, simulator& simulation,
                                        const sample_judge& judge, const tune_options& options) {
-  std::string advice = options.validate ? "" : offer_for_rules(done, simulation, judge);
-  const auto& nearest = done.nearest_miss();
-  if (const std::string looser =
-          nearest && !options.validate ? nearest->result.needed.looser() : "";
-      !looser.empty() &&
-      (advice.empty() || nearest->pattern.rounds != done.first()->pattern.rounds)) {
-    advice = text(looser, " would allow ", counted(nearest->pattern.narrow_nodes, "node"),
-                  advice.empty() ? "" : "; ", advice);
-  }
-  fail("tolerance",
-       text("no node can work in ", name_of(options.convert.to),
-            options.validate
-                ? " and pass the validation"
-                : " and meet " + standard(options.required, options.allowed).describe()),
-       advice.empty() ? general_advice(options) : text("With the rest as it is, ", advice, "."));
+  const std::string goal = options.validate
+                               ? "pass the validation"
+                               : "meet " + standard(options.required, options.allowed).describe();
+  fail("tolerance", text("no node can work in ", name_of(options.convert.to), " and ", goal),
+       advice_from({offer_for_fewest(done), offer_for_rules(done, simulation, judge, options)},
+                   options));
 }
 
 inline finding little_gain(const search& done, simulator& simulation, const sample_judge& judge,
                            const tune_options& options) {
-  const std::string offer = options.validate ? "" : offer_for_rules(done, simulation, judge);
   return {severity::warning, "little-gain",
           text("only ", gain_of(done.best()), " work in ", name_of(options.convert.to),
                ", so the model will hardly be faster"),
-          offer.empty() ? general_advice(options) : text("With the rest as it is, ", offer, ".")};
+          advice_from({offer_for_rules(done, simulation, judge, options)}, options)};
 }
 
 /// How far the verdict can be trusted on other inputs.
@@ -84,9 +91,8 @@ inline std::string note_on_samples(const sample_judge& judge) {
   }
   if (all >= fewest_to_hold_back)
     return "The search saw every sample, so none was held back to test it.";
-  return text(
-      "With so few samples, none was held back to test the result on new inputs. That takes ",
-      fewest_to_hold_back, " or more.");
+  return text("With so few samples, none was held back to test the result. That takes ",
+              fewest_to_hold_back, " or more.");
 }
 
 } // namespace fewbits::rewriter::detail::tuning

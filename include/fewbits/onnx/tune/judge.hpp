@@ -51,6 +51,7 @@ public:
   [[nodiscard]] const sample_numbers& all() const { return all_; }
   [[nodiscard]] const sample_numbers& searched() const { return searched_; }
   [[nodiscard]] const sample_numbers& held_back() const { return held_back_; }
+  [[nodiscard]] const sample_numbers& measured() const { return measured_; }
 
   /// Lets the search have the samples that were held back.
   void hold_none_back() {
@@ -61,6 +62,7 @@ public:
   /// Runs samples in float32, which must come before any verdict on them.
   void measure(simulator& simulation, const sample_numbers& which) {
     for (const std::size_t at : which) expected_[at] = simulation.measure(samples_[at]);
+    measured_.insert(measured_.end(), which.begin(), which.end());
   }
 
   /// For the figures of every output, at the criteria as they were given.
@@ -72,17 +74,17 @@ public:
   }
 
   /// `run(sample)` gives the outputs, which may use this `share` of the allowed error. They are
-  /// also added to `measured`.
+  /// also added to `figures`.
   template <class Run>
   verdict verdict_on(const Run& run, const sample_numbers& which, double share,
-                     tally* measured = nullptr) const {
+                     tally* figures = nullptr) const {
     tally totals(judged_, standard(options_.required, options_.allowed, share),
                  options_.sample_names);
     verdict found;
     for (const std::size_t at : which) {
       const tensor_list outputs = run(samples_[at]);
       totals.add(at, expected_[at], outputs);
-      if (measured != nullptr) measured->add(at, expected_[at], outputs);
+      if (figures != nullptr) figures->add(at, expected_[at], outputs);
       if (options_.validate)
         found.passed = found.passed && options_.validate(expected_[at], outputs);
     }
@@ -99,7 +101,7 @@ public:
 private:
   std::vector<tensor_list> samples_, expected_;
   std::vector<difference> outputs_, judged_;
-  sample_numbers all_, searched_, held_back_;
+  sample_numbers all_, searched_, held_back_, measured_;
   const tune_options& options_;
 };
 
