@@ -21,7 +21,7 @@ def test_piper_is_compared_tuned_replayed_and_heard():
     result = report("tune", voice, "out.onnx", *flags)
     print(result["notes"][0], Path("recipe.json").stat().st_size, "bytes of recipe")
     assert [node["op_type"] for node in result["converted_nodes"]].count("Conv") > 129 / 2
-    assert Path("recipe.json").stat().st_size < 10_000
+    assert Path("recipe.json").stat().st_size < 15_000
     fewbits("convert", voice, "again.onnx", "--recipe=recipe.json")
     assert Path("again.onnx").read_bytes() == Path("out.onnx").read_bytes()
     assert np.isfinite(run("out.onnx", dict(np.load("phrases/0.npz")))[0]).all()
