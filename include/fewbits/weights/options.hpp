@@ -69,6 +69,9 @@ struct convert_options {
   /// `scale` or the `dequantize` form asks otherwise.
   int integer_bits = 0;
   std::optional<scale_rule> rule{}; ///< For blocks of integers. Unset, it is `least_error`.
+  /// Globs for the nodes that `compute` is to leave in float32, though their weights may be stored
+  /// narrow.
+  std::vector<std::string> keep_compute{};
 };
 
 /// What `scan_weights` is to try.
@@ -113,6 +116,10 @@ inline void validate_for_integers(const convert_options& options) {
   if (options.compute || !options.convert_io.empty()) {
     fail("usage", text(control::compute, " and ", control::convert_io, " need 16 bits or more"),
          text("Convert to float16 with them first, and then to ", name, "."));
+  }
+  if (!options.keep_compute.empty()) {
+    fail("usage", text(control::keep_compute, " is about the nodes that compute in 16 bits"),
+         text("Use ", control::keep, " to leave a weight as it is."));
   }
   if (options.saturation) {
     fail("usage", text(name, " always saturates, and has no infinity"),
@@ -173,8 +180,9 @@ inline void validate(const convert_options& options) {
     refuse("operators cannot compute on scaled weights",
            text("Leave out ", control::scale, ", or ", control::compute, "."));
   }
-  if (!options.compute && !options.narrow.empty()) {
-    refuse(text(control::narrow, " is about the nodes that compute in 16 bits"),
+  if (!options.compute && !(options.narrow.empty() && options.keep_compute.empty())) {
+    refuse(text(options.narrow.empty() ? control::keep_compute : control::narrow,
+                " is about the nodes that compute in 16 bits"),
            text("Add ", control::compute, "."));
   }
   if (options.scale == scaling::tile) {

@@ -64,6 +64,9 @@ struct weight_report {
   std::optional<bool> stays_narrow{};
   /// Another weight with the same values, whose integers it now shares.
   std::optional<std::string> same_as{};
+  std::string layer{}; ///< The first node that reads it, past any that only rearrange it.
+  /// Of its values once they are divided by their scales, if it has any and `find_ranges` was set.
+  std::optional<value_range> scaled_range{};
 };
 
 /// One node that worked in float32, and what became of it.
@@ -114,6 +117,7 @@ struct weight_summary {
   std::vector<std::int64_t> shape;
   value_range range;
   std::vector<type_effect> effects; ///< For each type asked about that is narrower than its own.
+  std::string layer{};              ///< As in `weight_report`.
 };
 
 } // namespace fewbits::rewriter

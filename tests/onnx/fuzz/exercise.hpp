@@ -32,9 +32,10 @@ inline std::pair<rw::convert_options, rw::save_options> options_for(const rw::mo
   }
   rw::save_options save;
   save.layout = static_cast<rw::external_data>(choose(4));
-  if (const auto bits = static_cast<int>(4 * choose(3)); bits != 0) {
+  choices = static_cast<std::uint64_t>(model.skeleton.model_version()) / 100'000;
+  if (choose(3) == 2) {
     convert = {};
-    convert.integer_bits = bits;
+    convert.integer_bits = choose(2) == 0 ? 8 : 4;
     convert.form = static_cast<rw::weight_form>(choose(2));
     convert.min_elements = 1;
   }

@@ -43,7 +43,7 @@ def main(target: Path) -> None:
                     entry.value = "w.bin" if entry.key == "location" else entry.value
     choices = random.Random(0)
     for name, model in models.items():
-        model.model_version = choices.randrange(100_000)
+        model.model_version = choices.randrange(1_200_000)
         if model.ByteSize() <= LARGEST:
             (target / f"{name}.onnx").write_bytes(model.SerializeToString())
 

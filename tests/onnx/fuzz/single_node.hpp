@@ -49,7 +49,7 @@ public:
     static const auto schemas = onnx::OpSchemaRegistry::get_all_schemas_with_history();
     const onnx::OpSchema& schema = pick(schemas);
     model_.set_ir_version(onnx::IR_VERSION);
-    model_.set_model_version(below(100'000));
+    model_.set_model_version(below(1'200'000));
     rewriter::detail::set_opset(model_, "", 17);
     rewriter::detail::set_opset(model_, schema.domain(), schema.SinceVersion());
     onnx::GraphProto& graph = *model_.mutable_graph();

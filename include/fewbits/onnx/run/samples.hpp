@@ -1,88 +1,72 @@
-// Reads a model's inputs from the files that people keep them in.
+// Fits samples, from files or from memory, to the inputs of a model.
 #pragma once
 
-#include <fewbits/onnx/run/npz.hpp>
-#include <fewbits/onnx/run/tensor_list.hpp>
+#include <fewbits/onnx/run/sample_files.hpp>
 #include <fewbits/support/linkage.hpp>
 
-#include <onnx/onnx-data.pb.h>
-
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <set>
 #include <string>
-#include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter {
 namespace detail {
 
-inline tensor_list read_npz(const fs::path& path, const model_interface& expected) {
-  constexpr std::string_view suffix = ".npy";
-  tensor_list sample;
-  for (auto& [member, bytes] : read_archive(path)) {
-    if (fs::path(member).filename() == "data.pkl") {
-      fail("input-file", "this file comes from PyTorch's torch.save",
-           "Write the inputs with numpy.savez, under the names that the model has for them.");
-    }
-    const std::string name = member.substr(0, member.rfind(suffix));
-    const model_input* input = expected.find(name);
-    if (input == nullptr) expected.refuse("input-name", "the model has no input " + quote(name));
-    const int type = element_in(input->info.type());
-    sample.push_back(npy_reader(name, std::move(bytes)).read(type));
+/// An array that the model does not take is harmless, unless it was meant for an input that is
+/// missing.
+inline tensor_list fit_saved(saved_sample sample, const model_interface& expected) {
+  const auto is_given = [&](const model_input* input) {
+    return std::any_of(sample.arrays.begin(), sample.arrays.end(), [&](const auto& array) {
+      return expected.input_for(array.name()) == input;
+    });
+  };
+  const std::vector<const model_input*> needed = expected.needed();
+  const auto missing = std::find_if_not(needed.begin(), needed.end(), is_given);
+  if (missing != needed.end() && !sample.others.empty()) {
+    const std::string& other = sample.others.front();
+    expected.refuse("input-name",
+                    other.empty() || other == "arr_0"
+                        ? text("the model needs ", needed.size(),
+                               " inputs, so each array must have "
+                               "its input's name, as numpy.savez(path, name=array) gives it")
+                        : text("input ", quote((*missing)->info.name()),
+                               " is missing, and the model has no input ",
+                               first_and_more(other, sample.others.size())));
   }
-  return sample;
+  return expected.fit(std::move(sample.arrays));
 }
 
-template <class Message>
-Message read_message(const fs::path& path) {
-  const input_file file(path, false);
-  Message message;
-  if (!message.ParseFromString(file.read(0, static_cast<std::size_t>(file.size())))) {
-    fail("input-file", text("this is not an ", message.GetTypeName()),
-         "Write it again with onnx.numpy_helper.", path.string());
-  }
-  return message;
-}
+class sample_collector {
+public:
+  explicit sample_collector(const model& subject) : expected(subject.skeleton) {}
 
-/// The tensors in one input_N.pb. Only the input's type says which message the file holds.
-inline tensor_list read_test_input(const fs::path& path, const onnx::TypeProto& type) {
-  onnx::SequenceProto sequence;
-  if (type.has_optional_type()) {
-    const auto optional = read_message<onnx::OptionalProto>(path);
-    if (optional.has_tensor_value()) return {optional.tensor_value()};
-    sequence = optional.sequence_value();
-  } else if (type.has_sequence_type()) {
-    sequence = read_message<onnx::SequenceProto>(path);
-  } else {
-    return {read_message<onnx::TensorProto>(path)};
+  void add(const std::string& name, saved_sample sample) {
+    if (others_.empty()) first_with_others_ = name;
+    others_.insert(sample.others.begin(), sample.others.end());
+    set_.samples.push_back(fit_saved(std::move(sample), expected));
+    set_.names.push_back(name);
   }
-  return {sequence.tensor_values().begin(), sequence.tensor_values().end()};
-}
 
-/// A tensor is for the input whose name it has, and otherwise for the one at its position.
-inline tensor_list read_test_data_set(const fs::path& folder, const model_interface& expected) {
-  std::vector<const onnx::ValueInfoProto*> by_position;
-  for (const model_input& input : expected.inputs()) {
-    if (!input.has_default) by_position.push_back(&input.info);
+  sample_set finish() && {
+    if (others_.empty()) return std::move(set_);
+    set_.warnings.push_back(
+        {severity::warning, "unused-array",
+         text("the model has no input ", first_and_more(*others_.begin(), others_.size())),
+         "Such arrays are passed over. If one is meant for an input, give it that name.",
+         first_with_others_});
+    return std::move(set_);
   }
-  tensor_list sample;
-  std::error_code ignored;
-  for (std::size_t number = 0;; ++number) {
-    const fs::path path = folder / text("input_", number, ".pb");
-    const auto& port = number < by_position.size() ? *by_position[number]
-                                                   : onnx::ValueInfoProto::default_instance();
-    if (!fs::exists(path, ignored)) {
-      if (number != 0 || by_position.empty()) return sample;
-      fail("input-file", "the folder has no input_0.pb", "Name a folder such as test_data_set_0.");
-    }
-    for (onnx::TensorProto& tensor : read_test_input(path, port.type())) {
-      if (port.has_name() && expected.find(tensor.name()) == nullptr) tensor.set_name(port.name());
-      sample.push_back(std::move(tensor));
-    }
-  }
-}
+
+  const model_interface expected;
+
+private:
+  sample_set set_;
+  std::set<std::string> others_;
+  std::string first_with_others_;
+};
 
 } // namespace detail
 
@@ -90,10 +74,42 @@ FEWBITS_API tensor_list read_sample(const std::filesystem::path& path, const mod
   using namespace detail;
   return about_file(path, [&] {
     const model_interface expected(subject.skeleton);
-    std::error_code ignored;
-    return expected.fit(fs::is_directory(path, ignored) ? read_test_data_set(path, expected)
-                                                        : read_npz(path, expected));
+    saved_sample sample = read_saved(path, expected);
+    const std::vector<std::string> others = sample.others;
+    tensor_list fitted = fit_saved(std::move(sample), expected);
+    if (!others.empty())
+      expected.refuse("input-name", "the model has no input " + quote(others[0]));
+    return fitted;
   });
+}
+
+FEWBITS_API sample_set read_samples(const std::vector<std::filesystem::path>& paths,
+                                    const model& subject) {
+  using namespace detail;
+  sample_collector all(subject);
+  for (const fs::path& path : paths) {
+    for (const fs::path& file : samples_at(path, all.expected)) {
+      about_file(file, [&] { all.add(file.string(), read_saved(file, all.expected)); });
+    }
+  }
+  return std::move(all).finish();
+}
+
+FEWBITS_API sample_set fit_samples(std::vector<tensor_list> samples, const model& subject) {
+  using namespace detail;
+  sample_collector all(subject);
+  for (std::size_t at = 0; at < samples.size(); ++at) {
+    saved_sample sample;
+    for (onnx::TensorProto& array : samples[at]) {
+      if (all.expected.input_for(array.name()) != nullptr) {
+        sample.arrays.push_back(std::move(array));
+      } else {
+        sample.others.push_back(array.name());
+      }
+    }
+    about_file(text("sample ", at), [&] { all.add(text(at), std::move(sample)); });
+  }
+  return std::move(all).finish();
 }
 
 } // namespace fewbits::rewriter
