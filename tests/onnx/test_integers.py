@@ -289,7 +289,8 @@ def test_subgraphs_and_functions(form):
         <domain: "own", opset_import: ["": 17]>
         dense (p, q) => (z) { z = MatMul(p, q) }
         <domain: "own", opset_import: ["": 17]>
-        never_called (p) => (z) { q = Constant<value = float[2, 2] {1, 2, 3, 4}>() z = MatMul(p, q) }
+        never_called (p) => (z) {
+          q = Constant<value = float[2, 2] {1, 2, 3, 4}>() z = MatMul(p, q) }
         """,
         domains=', "own": 1',
         table=normal(90, 48),

@@ -17,6 +17,9 @@ CLI::App& add_command(CLI::App& program, console& out, const std::string& name,
   command.footer("Example:\n  fewbits " + name + " " + example);
   command.add_flag("--json", out.as_json, "Print the result as JSON")->trigger_on_parse();
   command.add_flag("-q,--quiet", out.quiet, "Print only errors, and the JSON if it is asked for");
+  command.add_flag_callback("--hosted", [&out] { out.serve_host(); })
+      ->trigger_on_parse()
+      ->group("");
   return command;
 }
 
@@ -73,25 +76,17 @@ dtype parse_type(const std::string& word) {
 
 void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size) {
   const auto choose = [&scale, &block_size](const std::string& word) {
-    const std::string name = CLI::detail::to_lower(word);
-    const std::string block = "block:";
-    for (const rw::scaling plain :
-         {rw::scaling::none, rw::scaling::tensor, rw::scaling::channel, rw::scaling::tile}) {
-      if (name != rw::detail::scaling_name(plain)) continue;
-      scale = plain;
-      return;
+    const auto named = rw::detail::scaling_named(CLI::detail::to_lower(word));
+    if (!named) {
+      throw CLI::ValidationError("--scale", word + " is not one of " + rw::detail::scaling_names);
     }
-    if (name.rfind(block, 0) != 0) {
-      throw CLI::ValidationError("--scale",
-                                 word + " is not one of none|tensor|channel|tile|block:N");
-    }
-    scale = rw::scaling::block;
-    block_size = parse_number("--scale", name.substr(block.size()));
+    scale = named->first;
+    if (scale == rw::scaling::block) block_size = named->second;
   };
   command
       .add_option_function<std::string>(
           "--scale", choose, "What shares a scale (channel for float8, block:32 for integers)")
-      ->type_name("none|tensor|channel|tile|block:N");
+      ->type_name(rw::detail::scaling_names);
 }
 
 void add_min_elements(CLI::App& command, std::uint64_t& count, const std::string& help) {

@@ -7,11 +7,14 @@
 
 #include <CLI/CLI.hpp>
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace fewbits::cli {
@@ -35,6 +38,15 @@ CLI::Option* add_choice(CLI::App& command, const std::string& name, Target& targ
     target = found->second;
   };
   return command.add_option_function<std::string>(name, choose, help)->type_name(words);
+}
+
+/// The same, with one of the library's tables of names.
+template <class Target, class Word, class Value, std::size_t Count>
+CLI::Option* add_choice(CLI::App& command, const std::string& name, Target& target,
+                        const std::array<std::pair<Word, Value>, Count>& names,
+                        const std::string& help) {
+  return add_choice(command, name, target, std::map<std::string, Value>(names.begin(), names.end()),
+                    help);
 }
 
 /// A whole number from 0 up. Throws a usage error that names `option` for anything else.

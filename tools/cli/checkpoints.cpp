@@ -120,17 +120,12 @@ scheme parse_scheme(const std::string& word) {
 }
 
 void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule) {
-  add_choice(command, "--scale-rule", rule,
-             std::map<std::string, scale_rule>{{"standard", scale_rule::standard},
-                                               {"no_clipping", scale_rule::no_clipping},
-                                               {"least_error", scale_rule::least_error}},
+  add_choice(command, "--scale-rule", rule, rw::detail::scale_rule_names,
              "How scales are chosen (standard for float8, else least_error)");
 }
 
 void checkpoint_conversion::add_to(CLI::App& command) {
-  const auto& names = st::detail::layout_names;
-  add_choice(command, "--layout", options.layout,
-             std::map<std::string, st::layout>(names.begin(), names.end()),
+  add_choice(command, "--layout", options.layout, st::detail::layout_names,
              "Whose names a checkpoint's scales get (compressed-tensors for a folder)");
   add_choice(command, "--activations", options.dynamic_activations,
              std::map<std::string, bool>{{"dynamic", true}},

@@ -58,6 +58,10 @@ std::string printable(const std::string& raw) {
   return shown;
 }
 
+void tell_host(const std::string& kind, const json& content) {
+  std::cout << dump({{kind, content}}, -1) << '\n' << std::flush;
+}
+
 /// The number of characters in valid UTF-8.
 std::size_t width_of(const std::string& words) {
   const auto starts_character = [](unsigned char byte) { return (byte & 0xc0U) != 0x80U; };
@@ -77,7 +81,15 @@ int console::close(int status) {
                 "Make room, or send it elsewhere. Any model or page was written.", "stdout"}});
 }
 
+bool console::ask_host(const std::string& question) {
+  tell_host("question", question);
+  std::string answer;
+  if (!std::getline(std::cin, answer)) throw interrupted{};
+  return answer == "yes";
+}
+
 void console::line(const std::string& words) {
+  if (is_hosted_) return tell_host("line", printable(words));
   hide_progress();
   std::cout << printable(words) << '\n';
 }
@@ -111,7 +123,7 @@ void console::finish(const std::vector<rewriter::finding>& findings, json result
     const bool is_usage = found.code == "usage";
     if (found.file.empty() && !is_usage) found.file = subject;
     if (is_error) status_ = is_usage ? wrong_usage : model_at_fault;
-    if (is_error || !quiet) {
+    if (!is_hosted_ && (is_error || !quiet)) {
       std::cerr << rewriter::detail::text(rewriter::detail::severity_name(found.level), ": ",
                                           printable(found.file.empty() ? "" : found.file + ": "),
                                           printable(found.message), "\n  ", printable(found.advice),
@@ -122,6 +134,7 @@ void console::finish(const std::vector<rewriter::finding>& findings, json result
   if (!as_json) return;
   result["ok"] = status_ == 0;
   result["findings"] = std::move(listed);
+  if (is_hosted_) return tell_host("result", result);
   std::cout << dump(result, 2) << '\n';
 }
 
@@ -136,6 +149,7 @@ rewriter::work_options console::watch(unsigned threads) {
   work.on_progress = [this, is_terminal = ::isatty(STDERR_FILENO) != 0](const auto& now) {
     const bool may_spare = spares_signal_ && !is_asked_to_finish();
     if (!may_spare && pending_signal != 0) throw interrupted{};
+    if (is_hosted_) return show_host(now);
     if (is_terminal && !quiet) show(now);
   };
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
@@ -157,6 +171,7 @@ bool console::is_asked_to_finish() {
 }
 
 void console::status(const std::string& words) {
+  if (is_hosted_) return tell_host("progress", {{"stage", words}});
   if (quiet || ::isatty(STDERR_FILENO) == 0) return;
   std::cerr << "\r" + words + "\x1b[K";
   is_bar_shown_ = true;
@@ -192,6 +207,18 @@ void console::show(const rewriter::progress& now) {
                    size_text(static_cast<std::uint64_t>(done / seconds)) + "/s  " +
                    formatted("%.1f", seconds / share - seconds) + " s left\x1b[K";
   is_bar_shown_ = true;
+}
+
+void console::show_host(const rewriter::progress& now) {
+  using namespace std::chrono_literals;
+  if (!std::cout) throw interrupted{}; // The host has gone.
+  const auto time = clock::now();
+  if (now.total_bytes == 0) return;
+  if (now.stage == stage_ && now.done_bytes != now.total_bytes && time - drawn_ < 100ms) return;
+  stage_ = now.stage;
+  drawn_ = time;
+  tell_host("progress",
+            {{"stage", stage_}, {"done_bytes", now.done_bytes}, {"total_bytes", now.total_bytes}});
 }
 
 void console::hide_progress() {

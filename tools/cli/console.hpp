@@ -1,4 +1,8 @@
 // All that the program prints: results to stdout, and progress and findings to stderr.
+//
+// The Python package runs the program as its *host*. All of that then goes to stdout instead, as
+// one JSON object to a line: {"line": ...}, {"progress": ...} or {"result": ...}. A question is
+// such a line too, and the host answers it on stdin. None of this is for other programs to rely on.
 #pragma once
 
 #include <fewbits/report/json.hpp>
@@ -34,8 +38,14 @@ public:
   /// Returns the exit status: `status`, unless some of the result could not be printed.
   int close(int status);
 
+  /// Gives a host the result both as text and as JSON.
+  void serve_host() { is_hosted_ = as_json = true; }
+
+  /// Puts a question to the host, and waits for its yes or no.
+  [[nodiscard]] bool ask_host(const std::string& question);
+
   /// Whether results are wanted as text.
-  [[nodiscard]] bool as_text() const { return !as_json && !quiet; }
+  [[nodiscard]] bool as_text() const { return is_hosted_ || (!as_json && !quiet); }
 
   /// Prints one line of a result. Control characters are shown, not obeyed.
   void line(const std::string& words = {});
@@ -56,7 +66,7 @@ public:
   rewriter::work_options watch(unsigned threads);
 
   /// Lets the first signal pass, for work that can end early with a result. A second stops it.
-  void spare_first_signal() { spares_signal_ = true; }
+  void spare_first_signal() { spares_signal_ = !is_hosted_; }
 
   /// Whether a signal that is spared has come.
   [[nodiscard]] bool is_asked_to_finish();
@@ -71,13 +81,14 @@ private:
   using clock = std::chrono::steady_clock;
 
   void show(const rewriter::progress& now);
+  void show_host(const rewriter::progress& now);
   void hide_progress();
 
   int status_ = 0;
   std::string stage_;
   std::uint64_t done_bytes_ = 0;
   clock::time_point started_ = clock::now(), stage_started_, drawn_;
-  bool is_bar_shown_ = false;
+  bool is_hosted_ = false, is_bar_shown_ = false;
   bool spares_signal_ = false, was_signal_spared_ = false;
 };
 

@@ -249,10 +249,7 @@ void add_convert(CLI::App& program, console& out) {
                                                     {"dequantize", rw::weight_form::dequantize}},
              "How float8 and integers are read: cast for ONNX Runtime (default), or dequantize, "
              "with standard operators only, for TensorRT");
-  add_choice(command, "--saturation", options.saturation,
-             std::map<std::string, saturation>{{"none", saturation::none},
-                                               {"finite", saturation::finite},
-                                               {"keep_inf", saturation::keep_inf}},
+  add_choice(command, "--saturation", options.saturation, rw::detail::saturation_names,
              "Convert even the tensors that overflow or underflow, under this policy");
   add_min_elements(command, options.min_elements, "Leave smaller tensors alone (1024)");
   add_graph_options(command, options);
@@ -263,7 +260,8 @@ void add_convert(CLI::App& program, console& out) {
            options.keep_compute);
   self->checkpoint.add_to(command);
   self->set_by_recipe = command.get_options([](CLI::Option* option) {
-    return !rw::detail::is_listed(option->get_name(), "--help --json --quiet");
+    const bool is_hidden = option->get_group().empty();
+    return !is_hidden && !rw::detail::is_listed(option->get_name(), "--help --json --quiet");
   });
   command
       .add_option("--recipe", self->recipe,

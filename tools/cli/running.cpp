@@ -102,7 +102,8 @@ void run_arguments::add_to(CLI::App& command) {
       .add_option_function<std::string>(
           "--runtime", [this](const std::string& path) { runtime.library = path; },
           "ONNX Runtime's shared library (the one that fewbits came with)")
-      ->type_name("LIBRARY");
+      ->type_name("LIBRARY")
+      ->envname("FEWBITS_RUNTIME");
   command.add_option("--provider", runtime.provider, "The execution provider, such as cuda (cpu)")
       ->type_name("NAME");
   add_pairs(command, "--provider-option", "KEY=VALUE", "An option of that provider",

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -58,6 +59,21 @@ void print_changes(console& out, rw::convert_report report, const rw::convert_op
   if (count != 0)
     out.line("Left " + counted(count, "tensor") + " alone (" + size_text(bytes) + ").");
   print_conversion(out, report, options);
+}
+
+/// Writes the outputs of one run for a host's validation function, as `run` would save them.
+void save_outputs(rw::tensor_list outputs, const std::string& path) {
+  rw::run_report report;
+  std::vector<std::string>& keys = report.keys.emplace_back();
+  std::map<std::string, std::size_t> seen;
+  for (onnx::TensorProto& tensor : outputs) {
+    const std::size_t number = seen[tensor.name()]++;
+    keys.push_back(tensor.name() + (number == 0 ? "" : "/" + std::to_string(number)));
+    const auto& type = rw::detail::element(tensor.data_type());
+    if (type.number && type.bits < 32) rw::convert_tensor(tensor, dtype::float32);
+  }
+  report.outputs.push_back(std::move(outputs));
+  rw::save(report, path);
 }
 
 struct tune_command {
@@ -187,6 +203,15 @@ void add_tune(CLI::App& program, console& out) {
       .add_option("--save-recipe", self->recipe,
                   "Also write a file with which `convert --recipe` makes the same model")
       ->type_name("FILE.json");
+  const auto ask_host = [&options, &out](const std::string& folder) {
+    options.validate = [&out, folder](const rw::tensor_list& expected,
+                                      const rw::tensor_list& found) {
+      save_outputs(expected, folder + "/expected.npz");
+      save_outputs(found, folder + "/outputs.npz");
+      return out.ask_host("validate");
+    };
+  };
+  command.add_option_function<std::string>("--validate-in", ask_host)->group("")->needs("--hosted");
   add_graph_options(command, options.convert);
   self->html.add_to(command);
   command.callback([self, &out, &command] { self->run(out, command); });

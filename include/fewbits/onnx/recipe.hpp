@@ -39,11 +39,6 @@ inline constexpr std::array<std::pair<const char*, name_list>, 5> lists{
      {"keep_compute", &convert_options::keep_compute},
      {"narrow", &convert_options::narrow}}};
 
-inline constexpr std::array<std::pair<const char*, saturation>, 3> policies{
-    {{"none", saturation::none},
-     {"finite", saturation::finite},
-     {"keep_inf", saturation::keep_inf}}};
-
 [[noreturn]] inline void refuse(const std::string& problem) {
   fail("recipe", problem, "Name a recipe that tuning has saved, in UTF-8, or mend this one.");
 }
@@ -106,7 +101,7 @@ inline void read_member(const std::string& key, const nlohmann::json& value,
     require(value.is_number_unsigned(), "a whole number, with no point or quotation marks");
     value.get_to(options.min_elements);
   } else if (key == "saturation") {
-    for (const auto& [name, policy] : policies) {
+    for (const auto& [name, policy] : saturation_names) {
       if (word == name) options.saturation = policy;
     }
     require(options.saturation.has_value(), "none, finite or keep_inf");
@@ -127,7 +122,7 @@ inline void save_recipe(const tune_report& report, const std::filesystem::path& 
                                 {"to", name_of(options.to)},
                                 {"freeze_inputs", options.freeze_inputs},
                                 {"min_elements", options.min_elements}};
-  for (const auto& [name, policy] : recipes::policies) {
+  for (const auto& [name, policy] : saturation_names) {
     if (options.saturation == policy) recipe["saturation"] = name;
   }
   for (const auto& [key, list] : recipes::lists) {

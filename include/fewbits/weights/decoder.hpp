@@ -3,6 +3,7 @@
 
 #include <fewbits/scaled.hpp>
 #include <fewbits/weights/schemes.hpp>
+#include <fewbits/weights/shape.hpp>
 #include <fewbits/weights/typed_payload.hpp>
 
 #include <algorithm>

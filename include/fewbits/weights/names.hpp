@@ -1,4 +1,4 @@
-// The words by which users choose a type and a scaling. They are in lower case.
+// The words by which users choose a type, a scaling and a policy. They are in lower case.
 #pragma once
 
 #include <fewbits/weights/options.hpp>
@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -63,5 +64,28 @@ constexpr const char* scaling_name(scaling scale) {
   }
   return "";
 }
+
+constexpr const char* scaling_names = "none|tensor|channel|tile|block:N";
+
+/// The scaling that one of `scaling_names` stands for, and its N or else 0.
+inline std::optional<std::pair<scaling, std::uint64_t>> scaling_named(std::string_view word) {
+  for (const scaling plain : {scaling::none, scaling::tensor, scaling::channel, scaling::tile}) {
+    if (word == scaling_name(plain)) return {{plain, 0}};
+  }
+  constexpr std::string_view block = "block:";
+  if (word.substr(0, block.size()) != block) return std::nullopt;
+  const std::optional<std::uint64_t> size = parse_count(word.substr(block.size()));
+  return size ? std::optional(std::pair(scaling::block, *size)) : std::nullopt;
+}
+
+inline constexpr std::array<std::pair<const char*, saturation>, 3> saturation_names{
+    {{"none", saturation::none},
+     {"finite", saturation::finite},
+     {"keep_inf", saturation::keep_inf}}};
+
+inline constexpr std::array<std::pair<const char*, scale_rule>, 3> scale_rule_names{
+    {{"standard", scale_rule::standard},
+     {"no_clipping", scale_rule::no_clipping},
+     {"least_error", scale_rule::least_error}}};
 
 } // namespace fewbits::rewriter::detail
