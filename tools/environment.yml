@@ -36,3 +36,9 @@ dependencies:
   - clangxx=22
   - ruff
   - mypy
+  # The Python package. conda-forge's nanobind cannot build for the stable ABI of Python 3.11.
+  - pip
+  - pip:
+      - nanobind>=3.1,<4
+      - nanobind-backend
+      - scikit-build-core>=1.2

@@ -8,7 +8,6 @@ import pytest
 import toolbox
 from programs import need
 from toolbox import (
-    BUILD,
     COMMAND,
     CXX,
     ENVIRONMENT,
@@ -64,7 +63,7 @@ def prefix(tmp_path_factory, version):
     """The package, unpacked under another name."""
     need("patchelf")
     folder = tmp_path_factory.mktemp("package")
-    archive = run("python", ROOT / "tools/package.py", BUILD, ENVIRONMENT, "--into", folder).strip()
+    archive = toolbox.package("archive", folder)
     with tarfile.open(archive) as files:
         files.extractall(folder, filter="data")
     (top,) = (path for path in folder.iterdir() if path.is_dir())

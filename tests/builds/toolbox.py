@@ -30,6 +30,12 @@ def run(*command, **options):
     return done.stdout
 
 
+def package(kind, folder):
+    """Makes the archive or the wheel, and returns its path."""
+    script = ROOT / "tools/package.py"
+    return run("python", script, BUILD, ENVIRONMENT, "--into", folder, "--only", kind).strip()
+
+
 def write_files(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

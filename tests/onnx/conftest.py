@@ -2,23 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
+from model_fixtures import in_scratch_folder, tricky  # noqa: F401
 
 pytest.register_assert_rewrite("support")
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture(scope="session")
-def tricky(tmp_path_factory):
-    """The folder that holds every tricky model."""
-    import tricky_models
-
-    folder = tmp_path_factory.mktemp("tricky")
-    tricky_models.write_all(folder)
-    return folder
 
 
 @pytest.fixture(scope="session")

@@ -12,3 +12,4 @@ dependencies:
   - pip:
       - llmcompressor==0.15.0 # with transformers 5.21 and compressed-tensors 0.20
       - onnx-ir # for ONNX Runtime's quantiser
+      - nanobind-backend # for the Python package

@@ -1,0 +1,132 @@
+"""`quantize` against NumPy models of the schemes."""
+
+import dataclasses
+import pickle
+
+import fewbits
+import ml_dtypes
+import numpy as np
+import pytest
+
+F32 = np.float32
+CHOICES = [(name, None) for name in ["mxfp8", "mxfp8_e5m2", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp4"]]
+CHOICES += [(name, None) for name in ["nvfp4", "fp16", "bf16", "float6_e3m2fn", "float4_e2m1fn"]]
+CHOICES += [
+    (name, scale)
+    for name in ["fp8", "e5m2", "int8", "int4"]
+    for scale in [None, "tensor", "channel", "tile", "block:48", "block:7"]
+]
+CHOICES += [("fp8", "none"), ("fp16", "channel")]
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, F32)
+
+
+def elements_of(packed):
+    rows = packed.elements.reshape(-1, packed.elements.shape[-1])
+    if rows.dtype != np.uint8:
+        return rows.astype(F32)
+    codes = np.stack([rows & 15, rows >> 4], -1).reshape(len(rows), -1)[:, : packed.shape[-1]]
+    return codes.view("int4" if packed.scheme == "int4" else "float4_e2m1fn").astype(F32)
+
+
+def group_shape(packed, rows, columns):
+    if packed.scale.startswith("block:"):
+        return 1, int(packed.scale[6:])
+    return {"tensor": (rows, columns), "tile": (128, 128)}.get(packed.scale, (1, columns))
+
+
+def decoded(packed):
+    """What the manual says that the arrays mean."""
+    values = elements_of(packed)
+    if packed.scale != "none":
+        height, width = group_shape(packed, *values.shape)
+        scales = packed.scales.reshape(-1, packed.scales.shape[-1]).astype(F32)
+        row, column = np.indices(values.shape)
+        values = values * (scales * F32(packed.tensor_scale))[row // height, column // width]
+    return values.reshape(packed.shape)
+
+
+@pytest.mark.parametrize("shape", [(77,), (130, 192), (2, 3, 50), (5, 33)])
+@pytest.mark.parametrize(("scheme", "scale"), CHOICES)
+def test_the_arrays_hold_the_values_and_products_follow_them(scheme, scale, shape):
+    w = normal(*shape)
+    if scheme == "int4" and scale in ("tensor", "tile") and shape == (5, 33):
+        with pytest.raises(ValueError, match="even length"):
+            fewbits.quantize(w, scheme, scale)
+        return
+    packed = fewbits.quantize(w, scheme, scale)
+    values = decoded(packed)
+    np.testing.assert_array_equal(packed.dequantize(), values)
+    np.testing.assert_array_equal(packed.dequantize("fp16"), values.astype(np.float16))
+    bound = 0.2 if scheme in ("int4", "mxfp4", "nvfp4", "float4_e2m1fn") else 0.07
+    assert np.linalg.norm(values - w) < bound * np.linalg.norm(w)
+    if w.ndim > 2:
+        return
+    for x in (normal(shape[-1], seed=1), normal(shape[-1], 6), normal(2, shape[-1], 3)):
+        np.testing.assert_allclose(packed @ x, values @ x, atol=1e-4, strict=True)
+    x = normal(2, 3, shape[-1])
+    np.testing.assert_allclose(packed.linear(x.astype(float)), x @ values.T, atol=1e-4, strict=True)
+    np.testing.assert_allclose(packed.linear(x, products="int8"), x @ values.T, atol=0.5)
+
+
+@pytest.mark.parametrize("scale", ["tensor", "channel", "tile", "block:48"])
+@pytest.mark.parametrize(("scheme", "top"), [("fp8", 448), ("int8", 127)])
+def test_a_standard_scale_takes_the_largest_magnitude_to_the_top(scheme, top, scale):
+    w = normal(1000, 700)
+    packed = fewbits.quantize(w, scheme, scale, threads=3)
+    height, width = group_shape(packed, *w.shape)
+    largest = np.maximum.reduceat(np.abs(w), range(0, 1000, height))
+    largest = np.maximum.reduceat(largest, range(0, 700, width), axis=1)
+    np.testing.assert_array_equal(packed.scales, largest / F32(top))
+    row, column = np.indices(w.shape)
+    scaled = w / packed.scales[row // height, column // width]
+    expected = np.rint(scaled) if scheme == "int8" else scaled.astype(ml_dtypes.float8_e4m3fn)
+    np.testing.assert_array_equal(elements_of(packed), expected.astype(F32))
+
+
+@pytest.mark.parametrize(("scheme", "scale"), [*CHOICES[4:8], *CHOICES[10:16], *CHOICES[28:34]])
+def test_threads_strides_and_byte_order_change_nothing(scheme, scale):
+    w, x = normal(1200, 480), normal(480, 9)
+    one = fewbits.quantize(w, scheme, scale, threads=1)
+    other = fewbits.quantize(np.asfortranarray(w).astype(">f4"), scheme, scale, threads=3)
+    assert pickle.dumps(other) == pickle.dumps(one)
+    np.testing.assert_array_equal(other.dequantize(threads=3), decoded(one))
+    np.testing.assert_allclose(other @ x, decoded(one) @ x, atol=1e-3)
+
+
+@pytest.mark.parametrize("scheme", ["int4", "nvfp4", "mxfp8"])
+def test_least_error_has_less_error(scheme):
+    w = normal(64, 256).astype(ml_dtypes.bfloat16)
+    standard, least = (
+        np.linalg.norm(fewbits.quantize(w, scheme, scale_rule=rule).dequantize() - w.astype(F32))
+        for rule in ("standard", "least_error")
+    )
+    assert least < 0.97 * standard
+
+
+def test_an_infinity_follows_the_policy():
+    x = F32([1, np.inf])
+    assert fewbits.quantize(x, "e5m2", saturation="keep_inf").dequantize()[1] == np.inf
+    assert fewbits.quantize(x, "e5m2").dequantize()[1] == 1
+
+
+def test_wrong_usage_is_named():
+    w = normal(4, 32)
+    packed = fewbits.quantize(w, "nvfp4")
+    assert packed.nbytes == 64 + 8
+    for words, misuse in {
+        "'int3' is not a scheme": lambda: fewbits.quantize(w, "int3"),
+        "'row' is not a scale": lambda: fewbits.quantize(w, "int8", "row"),
+        "from 1 to": lambda: fewbits.quantize(w, "int8", "block:0"),
+        "each 16 values": lambda: fewbits.quantize(w, "nvfp4", "block:32"),
+        "needs a scale": lambda: fewbits.quantize(w, "int8", "none"),
+        "least_error": lambda: fewbits.quantize(w, "int8", scale_rule="best"),
+        "empty": lambda: fewbits.quantize(w[:0], "int8"),
+        "one axis": lambda: fewbits.quantize(1.0, "int8"),
+        "32 values": lambda: packed @ normal(31),
+        "do not have the size": dataclasses.replace(packed, shape=(8, 32)).dequantize,
+    }.items():
+        with pytest.raises(ValueError, match=words):
+            misuse()
