@@ -2,16 +2,25 @@ add_library(fewbits_oracle STATIC support/oracle.cpp)
 target_link_libraries(fewbits_oracle PUBLIC fewbits::fewbits Catch2::Catch2WithMain)
 fewbits_strict_warnings(fewbits_oracle)
 
-# fewbits_test(name SOURCES file... [FLAGS flag...] [LABELS label...])
+# The programs of the long tests are built only when those are run.
+add_custom_target(long_tests)
+add_test(NAME build_long_tests COMMAND ${CMAKE_COMMAND} --build ${CMAKE_BINARY_DIR} --target long_tests)
+set_tests_properties(build_long_tests PROPERTIES LABELS long FIXTURES_SETUP long_tests RUN_SERIAL ON)
+
+# fewbits_test(name [LONG] SOURCES file... [FLAGS flag...])
 function(fewbits_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;FLAGS;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg LONG "" "SOURCES;FLAGS")
   add_executable(test_${name} ${arg_SOURCES})
   target_link_libraries(test_${name} PRIVATE fewbits_oracle)
   target_compile_options(test_${name} PRIVATE ${arg_FLAGS})
   target_link_options(test_${name} PRIVATE ${arg_FLAGS})
   fewbits_strict_warnings(test_${name})
   add_test(NAME ${name} COMMAND test_${name})
-  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}")
+  if(arg_LONG)
+    set_target_properties(test_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+    add_dependencies(long_tests test_${name})
+    set_tests_properties(${name} PROPERTIES LABELS long FIXTURES_REQUIRED long_tests)
+  endif()
 endfunction()
 
 fewbits_test(types SOURCES types/cast_test.cpp types/known_cases_test.cpp types/operators_test.cpp
@@ -21,7 +30,7 @@ fewbits_test(bulk SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers
                           bulk/environment_test.cpp bulk/stochastic_test.cpp bulk/counting_test.cpp
                           bulk/strided_test.cpp scaled/scaled_test.cpp scaled/schemes_test.cpp)
 fewbits_test(linalg SOURCES linalg/dot_test.cpp linalg/products_test.cpp)
-fewbits_test(exhaustive SOURCES bulk/exhaustive_test.cpp LABELS long)
+fewbits_test(exhaustive LONG SOURCES bulk/exhaustive_test.cpp)
 
 find_package(Eigen3 CONFIG QUIET)
 find_package(fmt CONFIG QUIET)
@@ -35,10 +44,12 @@ endif()
 if(NOT MSVC)
   fewbits_test(fast_math SOURCES bulk/environment_test.cpp FLAGS -ffast-math)
   # Tracking the scope of every vector temporary would take four times as long to compile.
-  fewbits_test(sanitized SOURCES bulk/buffers_test.cpp scaled/scaled_test.cpp scaled/schemes_test.cpp
-                                 linalg/products_test.cpp
-               FLAGS -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
-                     -fno-sanitize-address-use-after-scope -DFEWBITS_TEST_FEW_KINDS)
+  set(sanitizers -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                 -fno-sanitize-address-use-after-scope)
+  fewbits_test(sanitized SOURCES bulk/buffers_test.cpp FLAGS ${sanitizers})
+  fewbits_test(sanitized_schemes LONG
+               SOURCES scaled/scaled_test.cpp scaled/schemes_test.cpp linalg/products_test.cpp
+               FLAGS ${sanitizers} -DFEWBITS_TEST_FEW_KINDS)
 endif()
 
 if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -95,6 +106,6 @@ if(TARGET _core AND Python3_FOUND)
   foreach(subject cast compat manual models quantize)
     fewbits_pytest(package.${subject} package/test_${subject}.py "not torch")
   endforeach()
-  fewbits_pytest(builds.wheel builds/test_wheel.py "not download")
+  fewbits_pytest(builds.wheel builds/test_wheel.py "not download and not long")
   fewbits_pytest(builds.pip builds/test_wheel.py download LABELS download)
 endif()

@@ -1313,7 +1313,7 @@ template <class F> FEWBITS_HOST_DEVICE auto remquo(basic_float<F>, basic_float<F
 } // namespace fewbits
 // The library's version. CMake and Meson read it from here.
 
-#define FEWBITS_VERSION "0.1.0"
+#define FEWBITS_VERSION "0.2.0"
 
 #endif
 // The types, bulk conversion, scaled tensors and products with them. Builds freestanding, with no

@@ -17,6 +17,7 @@ def test_an_example_of_the_number_library(name, tmp_path):
     assert run(tmp_path / name).splitlines() == promised
 
 
+@pytest.mark.long
 def test_the_example_of_the_rewriter(tmp_path):
     source = (RELEASED / "edit_model.cpp").read_text()
     run(*cmake_project(tmp_path, f"add_subdirectory({ROOT} fewbits)", "onnx", source))

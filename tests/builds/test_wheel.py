@@ -99,6 +99,7 @@ def test_the_stand_in_header_agrees_with_onnx_runtimes(tmp_path):
     assert printed[0] == printed[1]
 
 
+@pytest.mark.long
 def test_the_stand_in_header_has_all_that_the_library_calls():
     source = ROOT / "tools/cmake/compiled/run.cpp"
     flags = ["-DONNX_ML", "-DONNX_NAMESPACE=onnx", f"-I{ROOT / 'include'}", f"-I{STAND_IN}"]

@@ -141,7 +141,7 @@ def test_a_file_over_2_gib(head, code):
         "shrink in.onnx",
         "convert in.onnx",
         "convert in.onnx out.onnx",
-        "convert in.onnx out.onnx --to int8",
+        "convert in.onnx out.onnx --to int3",
         "convert in.onnx out.onnx --to fp16 --form dequantize",
         "convert in.onnx out.onnx --to fp8 --scale block:0",
         "convert in.onnx out.onnx --to fp8 --scale rows",

@@ -77,7 +77,7 @@ inline payload part_of(const payload& whole, std::uint64_t first, std::uint64_t 
 /// may be short.
 template <class Fill>
 payload payload_in_units(std::uint64_t size, std::size_t unit_bytes, std::size_t units_at_once,
-                         Fill fill) {
+                         const Fill& fill) {
   const auto read = [unit_bytes, fill](std::uint64_t offset, std::size_t count, char* target) {
     if (count == 0) return;
     const std::size_t skipped = offset % unit_bytes;

@@ -35,6 +35,7 @@ template <class Tensor>
 std::vector<conversion_loss> measure_all(const std::vector<std::shared_ptr<Tensor>>& tensors,
                                          const work_options& work) {
   std::vector<stream_extent> extents;
+  extents.reserve(tensors.size());
   for (const auto& tensor : tensors) extents.push_back(tensor->extent());
 
   // Sums are taken in the order of the pieces, so that no decision depends on the threads.

@@ -11,7 +11,7 @@ namespace fewbits::rewriter::detail::tuning {
 
 /// As in "56 of 72 matrix multiplications and 300 of 500 nodes".
 inline std::string gain_of(const rounding_pattern& pattern) {
-  const std::string nodes = text(pattern.narrow_nodes, " of ", counted(pattern.nodes, "node"));
+  std::string nodes = text(pattern.narrow_nodes, " of ", counted(pattern.nodes, "node"));
   if (pattern.heavy == 0) return nodes;
   return text(pattern.narrow_heavy, " of ", counted(pattern.heavy, "matrix multiplication"),
               " and ", nodes);
