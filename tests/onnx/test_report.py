@@ -69,6 +69,19 @@ def test_a_conversion_shows_sizes_errors_and_what_stayed():
     assert bars == []
 
 
+def test_integer_weights_that_save_no_memory_are_marked():
+    model = parse(
+        """g (float[2, 64] x) => (float[48, 2] y) {
+            [dense] h = MatMul(x, w)  turned = Transpose(h)  [last] y = MatMul(v, turned) }""",
+        v=normal(48, 48),
+        w=normal(64, 48),
+    )
+    convert(model, "int4", "--report=report.html")
+    tensors = {row[0]: " ".join(row) for row in browse('return rows("Tensor")')}
+    assert "int4" in tensors["dense w"] and "widened at run time" not in tensors["dense w"]
+    assert "int8" in tensors["last v"] and "widened at run time" in tensors["last v"]
+
+
 def test_the_worst_weight_comes_first_and_is_drawn_under_its_real_scales():
     # Each column of `even` has one size, which its scale takes away. The rows of `lossy` do not.
     sizes = np.float32(2.0 ** -np.arange(32))
