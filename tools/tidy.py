@@ -17,8 +17,12 @@ PLAIN = ["--", "-std=c++17", f"-I{ROOT / 'include'}"]
 PEER_HEADERS = ROOT / ".conda-peers/include"
 BARE_METAL = [*PLAIN, "--target=arm-none-eabi", "-ffreestanding"]
 CUDA = [*PLAIN, "-xcuda", "--cuda-host-only", "-Wno-unknown-cuda-version"]
-# The rewriter's definitions are read as inline, so that only a missing FEWBITS_API is a finding.
-HEADER_ONLY = ["--extra-arg=-UFEWBITS_ONNX_COMPILED"]
+FOR_FOLDER = {
+    # The rewriter's definitions are read as inline: only a missing FEWBITS_API is a finding.
+    "tools/cmake/compiled": ["--extra-arg=-UFEWBITS_ONNX_COMPILED"],
+    # nanobind passes a package's name as a macro, and its hyphen looks like a subtraction.
+    "tools/python": ["--checks=-bugprone-macro-parentheses"],
+}
 
 
 def compiled_in(build: Path) -> dict[Path, Path]:
@@ -45,8 +49,8 @@ def main() -> None:
             if source.parent.name == "released" or source.match("bare_metal/main.cpp"):
                 continue
             if source in units:
-                as_headers = HEADER_ONLY if source.parent.name == "compiled" else []
-                jobs[units[source]] = [f"-p={build}", *as_headers]
+                extra = FOR_FOLDER.get(source.parent.relative_to(ROOT).as_posix(), [])
+                jobs[units[source]] = [f"-p={build}", *extra]
             elif source.parent.name == "peers":
                 if (build / "peers/compile_commands.json").exists():
                     jobs[source] = [f"-p={build / 'peers'}", f"--extra-arg=-isystem{PEER_HEADERS}"]
