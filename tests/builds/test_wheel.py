@@ -67,14 +67,14 @@ def test_the_wheel_needs_nothing_of_the_checkout(tmp_path, wheel):
 def test_pip_in_a_fresh_environment(tmp_path, request, monkeypatch, source):
     """From git it takes ten minutes, and the system packages that the manual names."""
     if source == "wheel":
-        url = request.getfixturevalue("wheel").as_uri()
+        wanted = [f"{request.getfixturevalue('wheel')}[onnxruntime]"]
     else:
-        url = f"git+{request.getfixturevalue('repository').as_uri()}"
+        wanted = [f"git+{request.getfixturevalue('repository').as_uri()}", "onnx", "onnxruntime"]
     run(sys.executable, "-m", "venv", tmp_path / "v")
     for name in ("CXX", "CMAKE_PREFIX_PATH", "PYTHONPATH"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", BARE["PATH"])
-    run(tmp_path / "v/bin/pip", "install", f"fewbits[onnxruntime] @ {url}")
+    run(tmp_path / "v/bin/pip", "install", *wanted)
     use(tmp_path / "v", tmp_path)
 
 
