@@ -98,6 +98,18 @@ def test_a_cancellation_is_found_and_all_else_stays_narrow():
     assert result["attempts"] <= 15
 
 
+def test_products_that_fail_one_by_one_are_tried_together():
+    """The errors of `a` and `b` cancel. Either would add two fifths to that of `small`."""
+    nodes = "small = MatMul(x, u)  a = MatMul(x, v)  b = MatMul(x, w)  large = MatMul(x, z)"
+    nodes += "  up = Add(small, a)  y = Sub(up, b)  rest = Softmax(large)"
+    w = normal(64, 64, seed=1)
+    weights = {"u": 0.9 * normal(64, 64), "v": w, "w": w, "z": normal(64, 64, seed=2, scale=3)}
+    graph = f"g (float[N, 64] x) => (float[N, 64] y, float[N, 64] rest) {{ {nodes} }}"
+    model = parse(graph, **weights)
+    flags = ["--max-rms=0.0005", "--keep=up", "--keep=y", "--keep=rest"]
+    assert set(wide(report(*arguments(model, 1, *flags)))) == {"large", "up", "y", "rest"}
+
+
 def test_overflow_that_no_rule_foresees_is_seen_in_the_float32_run():
     model = chain(
         middle="a = Mul(before, k)  b = Mul(a, k)  c = Div(b, k)  after = Div(c, k)", k=200

@@ -3,7 +3,7 @@
 // The first attempt is what `convert --compute` would make. If that fails, the search starts again
 // from float32 and accepts the lists of candidates in turn. In each it finds the longest start
 // that passes, by bisection, and may then pass over the next group and go on. The weights of nodes
-// that stay in float32 have a list of their own.
+// that stay in float32 have a list of their own. Heavy nodes that only just failed are tried again.
 #pragma once
 
 #include <fewbits/onnx/tune/candidates.hpp>
@@ -34,6 +34,14 @@ struct search_result {
       at < count ? accepted[at].accept_in(picked) : accepted[at].refuse_in(picked, out_of_room());
     }
     return picked;
+  }
+
+  /// How many groups at the start are matrix multiplications.
+  [[nodiscard]] std::size_t heavy_count() const {
+    const auto end = std::find_if(accepted.begin(), accepted.end(), [](const node_group& group) {
+      return group.asks != node_group::step::narrow || !group.nodes.front()->has(trait::heavy);
+    });
+    return static_cast<std::size_t>(end - accepted.begin());
   }
 };
 
@@ -137,6 +145,7 @@ private:
     if (!first_) return;
     if (!first_->result.passed) {
       accept(lists.heavy, for_heavy());
+      accept_some_of(near_misses_, for_heavy());
       accept(lists.tables, for_the_rest());
       // Weights come before the light nodes, unless they could leave no node any room.
       const bool weights_go_first = narrow_nodes() != 0;
@@ -236,12 +245,29 @@ private:
     return boundary{next, failure};
   }
 
-  /// Whether a failure is the fault of the group that was added. If the error barely rose, it
-  /// was at the edge of the tolerance already.
-  [[nodiscard]] bool is_to_blame(const verdict& failure) const {
-    constexpr double telling_rise = 1.5;
-    return failure.rms_error > telling_rise * best_.result.rms_error ||
-           failure.share_used > telling_rise * best_.result.share_used;
+  /// Whether a figure shows that a failure is the fault of the group that was added. If it barely
+  /// rose, it was at the edge of the tolerance already.
+  [[nodiscard]] bool has_leapt(double verdict::* figure, const verdict& failure) const {
+    return failure.*figure > 1.5 * best_.result.*figure;
+  }
+
+  /// The worst row's error can fall as well as rise with each rounding, so groups that failed one
+  /// by one may pass together. Accepts as many as pass, if there are few enough to try them so.
+  void accept_some_of(const std::vector<node_group>& groups, const effort& how) {
+    constexpr std::size_t most_groups = 5;
+    if (groups.size() > most_groups) return;
+    for (std::size_t count = groups.size(); count != 0; --count) {
+      std::vector<bool> is_in(groups.size());
+      std::fill_n(is_in.begin(), count, true);
+      do {
+        std::vector<node_group> some;
+        for (std::size_t at = 0; at < groups.size(); ++at) {
+          if (is_in[at]) some.push_back(groups[at]);
+        }
+        const std::optional<attempt> tried = try_with(some.begin(), some.end(), how);
+        if (!tried || tried->result.passed) return;
+      } while (std::prev_permutation(is_in.begin(), is_in.end()));
+    }
   }
 
   /// Accepts what it can of a list, in order. Returns whether there is room for more.
@@ -258,8 +284,10 @@ private:
       }
       if (!found) return false;
       next = found->next;
-      const bool is_blamed = is_to_blame(found->with_next);
+      const bool is_inexact = has_leapt(&verdict::rms_error, found->with_next);
+      const bool is_blamed = is_inexact || has_leapt(&verdict::share_used, found->with_next);
       if (next == groups.end() || !(is_blamed || how.skips_any_failure)) break;
+      if (!is_inexact) near_misses_.push_back(*next);
       next->refuse_in(found_.refused,
                       is_blamed ? reason{"error", "its rounding alone adds too much error"}
                                 : out_of_room());
@@ -277,6 +305,7 @@ private:
   clock::time_point start_;
   std::map<std::pair<std::vector<bool>, int>, verdict> verdicts_; // by roundings and perturbation
   search_result found_;
+  std::vector<node_group> near_misses_; // refused, though they add little to the RMS error
   attempt best_;
   std::optional<attempt> first_, nearest_;
   std::size_t attempts_ = 0, runs_on_weights_ = 0;

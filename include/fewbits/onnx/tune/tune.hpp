@@ -153,12 +153,14 @@ inline std::size_t step_back(const subject& tuned, const search_result& found, s
   return count;
 }
 
-/// Converts the model as the search says. While that fails, it takes back ever more groups.
+/// Converts the model as the search says. While that fails, it takes back ever more groups. The
+/// heavy nodes gain the most, so the steps start small again when they get to those.
 inline model convert_and_verify(const model& source, const subject& tuned, const proposal& made,
                                 const sample_judge& judge, tune_report& report) {
   const search_result& found = made.found;
   std::size_t count = found.accepted.size();
-  for (std::size_t steps = 1;; steps *= 2) {
+  const std::size_t heavy = found.heavy_count();
+  for (std::size_t steps = 1;;) {
     const choice picked = found.with_first(count);
     model result = convert_as(picked, source, tuned, report);
     try {
@@ -167,7 +169,10 @@ inline model convert_and_verify(const model& source, const subject& tuned, const
       return result;
     } catch (const error& failure) {
       if (count == 0 || !is_listed(failure.findings().front().code, "runtime tolerance")) throw;
-      count = step_back(tuned, found, count, steps);
+      const std::size_t fewer = step_back(tuned, found, count, steps);
+      const bool gets_to_heavy = count > heavy && fewer <= heavy;
+      count = gets_to_heavy ? heavy : fewer;
+      steps = gets_to_heavy ? 1 : 2 * steps;
       if (!report.stopped_early && pattern_of(found.with_first(count), tuned).narrow_nodes == 0)
         throw;
     }
