@@ -109,7 +109,8 @@ TEST_CASE("when the converted model fails, the multiplications are the last to b
   rw::tune_options options;
   // The three simulations pass, and the first three converted models do not.
   options.validate = [calls = 0](const auto&, const auto&) mutable {
-    return ++calls <= 3 || calls > 6;
+    ++calls;
+    return calls <= 3 || calls > 6;
   };
   const rw::tune_report report = rw::tune(layers, {rw::random_sample(layers)}, options);
   // Steps that went on doubling would have taken back all seven.
