@@ -54,8 +54,9 @@ def lowest_cosine(tokens, path, feeds):
         ("float16", 0.52, 0.9999),
         ("bfloat16", 0.52, 0.999),
         ("float8_e4m3fn", 0.28, 0.99),
-        ("int8", 0.29, 0.999),
-        ("int4", 0.23, 0.9),
+        # ONNX Runtime's quantiser, when it is symmetric too, gives 0.9978 and 0.87.
+        ("int8", 0.29, 0.9975),
+        ("int4", 0.23, 0.87),
     ],
 )
 def test_it_shrinks_and_keeps_its_embeddings(minilm, to, most, cosine):
