@@ -10,7 +10,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -64,11 +63,8 @@ void print_changes(console& out, rw::convert_report report, const rw::convert_op
 /// Writes the outputs of one run for a host's validation function, as `run` would save them.
 void save_outputs(rw::tensor_list outputs, const std::string& path) {
   rw::run_report report;
-  std::vector<std::string>& keys = report.keys.emplace_back();
-  std::map<std::string, std::size_t> seen;
+  report.keys.push_back(rw::detail::keys_for(outputs, "", {}));
   for (onnx::TensorProto& tensor : outputs) {
-    const std::size_t number = seen[tensor.name()]++;
-    keys.push_back(tensor.name() + (number == 0 ? "" : "/" + std::to_string(number)));
     const auto& type = rw::detail::element(tensor.data_type());
     if (type.number && type.bits < 32) rw::convert_tensor(tensor, dtype::float32);
   }

@@ -44,12 +44,18 @@ inline std::string first_and_more(std::string_view first, std::size_t count) {
   return count > 1 ? text(quote(first), " and ", count - 1, " more") : quote(first);
 }
 
+/// Each `word_of(item)`, as in "a, b, c".
+template <class Items, class WordOf>
+std::string with_commas(const Items& items, const WordOf& word_of) {
+  std::string list;
+  for (const auto& item : items) list += text(list.empty() ? "" : ", ", word_of(item));
+  return list;
+}
+
 /// Numbers or words as "[2, 3]".
 template <class Items>
 std::string list_text(const Items& items) {
-  std::string list;
-  for (const auto& item : items) list += text(list.empty() ? "" : ", ", item);
-  return text("[", list, "]");
+  return text("[", with_commas(items, [](const auto& item) { return item; }), "]");
 }
 
 /// A number with printf's rules, such as "%.3g".

@@ -45,12 +45,16 @@ inline std::optional<dtype> type_named(std::string_view typed) {
   return std::nullopt;
 }
 
-/// The usual names that `type_named` takes, as a list for people.
+/// The words in a table of names, as a list for people.
+template <class Table>
+std::string words_in(const Table& names) {
+  return with_commas(names, [](const auto& entry) { return entry.first; });
+}
+
+/// The usual names that `type_named` takes, likewise.
 inline std::string type_names() {
-  std::string list;
-  for (const dtype type : target_types) list += text(list.empty() ? "" : ", ", name_of(type));
-  for (const auto& entry : short_type_names) list += text(", ", entry.first);
-  return list + ", float32, fp32";
+  return text(with_commas(target_types, [](dtype type) { return name_of(type); }), ", ",
+              words_in(short_type_names), ", float32, fp32");
 }
 
 constexpr const char* scaling_name(scaling scale) {

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -132,6 +133,19 @@ void save(const run_report& report, const std::filesystem::path& path);
 namespace detail {
 
 constexpr const char* outputs_file_example = "outputs.npz";
+
+/// One sample's entry in `run_report::keys`.
+inline std::vector<std::string> keys_for(const tensor_list& outputs, const std::string& prefix,
+                                         const std::set<std::string>& sequences) {
+  std::map<std::string, std::size_t> seen;
+  std::vector<std::string> keys;
+  for (const onnx::TensorProto& tensor : outputs) {
+    const std::size_t number = seen[tensor.name()]++;
+    const bool is_numbered = number != 0 || sequences.count(tensor.name()) != 0;
+    keys.push_back(text(prefix, tensor.name(), is_numbered ? text("/", number) : ""));
+  }
+  return keys;
+}
 
 /// Loads a model as its users will: the file itself, with the optimiser on. A `session` loads a
 /// tidied copy, and turns the optimiser off to round truly. Gives a warning if that fails.

@@ -10,7 +10,6 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
-#include <map>
 #include <set>
 #include <string>
 #include <utility>
@@ -33,18 +32,6 @@ inline std::vector<std::string> key_prefixes(const std::vector<std::string>& nam
   const bool are_usable =
       stems.size() == count && distinct.size() == count && distinct.count("/") == 0;
   return are_usable ? stems : positions;
-}
-
-inline std::vector<std::string> keys_for(const tensor_list& outputs, const std::string& prefix,
-                                         const std::set<std::string>& sequences) {
-  std::map<std::string, std::size_t> seen;
-  std::vector<std::string> keys;
-  for (const onnx::TensorProto& tensor : outputs) {
-    const std::size_t number = seen[tensor.name()]++;
-    const bool is_numbered = number != 0 || sequences.count(tensor.name()) != 0;
-    keys.push_back(text(prefix, tensor.name(), is_numbered ? text("/", number) : ""));
-  }
-  return keys;
 }
 
 inline bool is_all_finite(const onnx::TensorProto& tensor) {

@@ -248,7 +248,8 @@ private:
   /// Whether a figure shows that a failure is the fault of the group that was added. If it barely
   /// rose, it was at the edge of the tolerance already.
   [[nodiscard]] bool has_leapt(double verdict::* figure, const verdict& failure) const {
-    return failure.*figure > 1.5 * best_.result.*figure;
+    constexpr double telling_rise = 1.5;
+    return failure.*figure > telling_rise * best_.result.*figure;
   }
 
   /// The worst row's error can fall as well as rise with each rounding, so groups that failed one

@@ -36,13 +36,6 @@ constexpr std::size_t type_count = std::size(fewbits::detail::dtypes);
 }
 
 template <class Table>
-std::string words_in(const Table& names) {
-  std::string list;
-  for (const auto& entry : names) list += text(list.empty() ? "" : ", ", entry.first);
-  return list;
-}
-
-template <class Table>
 auto look_up(const Table& names, std::string_view word, const char* kind) {
   for (const auto& [name, value] : names) {
     if (word == name) return value;
@@ -50,11 +43,9 @@ auto look_up(const Table& names, std::string_view word, const char* kind) {
   refuse_word(word, kind, words_in(names));
 }
 
-inline std::string all_type_names() {
-  std::string list;
-  for (const auto& type : fewbits::detail::dtypes)
-    list += text(list.empty() ? "" : ", ", type.name);
-  return list;
+template <class Items>
+std::string names_of(const Items& items) {
+  return with_commas(items, [](const auto& item) { return item.name; });
 }
 
 /// Full names come first, since float8_e4m3 is a type of its own here.
@@ -67,7 +58,7 @@ inline std::optional<dtype> find_type(std::string_view word) {
 
 inline dtype type_for(std::string_view word) {
   if (const std::optional<dtype> type = find_type(word)) return *type;
-  refuse_word(word, "a type", all_type_names());
+  refuse_word(word, "a type", names_of(fewbits::detail::dtypes));
 }
 
 /// A type of one byte has scales, and a wider one has none.
@@ -79,9 +70,9 @@ inline scheme scheme_for(std::string_view word) {
   for (const auto& [name, element] : further_mx_names) {
     if (word == name) return scheme::mx(element);
   }
-  std::string list;
-  for (const scheme& known : further_schemes) list += text(known.name, ", ");
-  refuse_word(word, "a scheme", text(list, words_in(further_mx_names), ", or a narrow type"));
+  refuse_word(
+      word, "a scheme",
+      text(names_of(further_schemes), ", ", words_in(further_mx_names), ", or a narrow type"));
 }
 
 /// With no `scale`, a scheme gets the one that it would in a checkpoint.
