@@ -115,6 +115,7 @@ inline std::from_chars_result parse_to_odd(const char* first, const char* last, 
   value = std::copysign(value, *first == '-' ? -1.0 : 1.0);
 
   const auto x = decode(code_of(value), binary64());
+  // A format has at most 16 bits and float's range, so a tie has at most 17, from 2^-150 to 2^129.
   const bool may_be_tie = x.kind == category::nonzero && x.significand << 17 == 0 &&
                           x.exponent >= -150 && x.exponent <= 128;
   if (may_be_tie) {
@@ -291,6 +292,7 @@ struct std::formatter<fewbits::basic_float<Format>, Char>
 #endif
 // Reading from a stream. Writing needs nothing: a value prints as the float that it is.
 
+#include <cstdlib>
 #include <istream>
 #include <limits>
 #include <locale>
@@ -340,6 +342,14 @@ std::string take_number(std::basic_istream<Char, Traits>& in) {
   return text;
 }
 
+/// Whether a decimal number that a double cannot hold is too large, rather than too small.
+inline bool is_huge(const std::string& text) {
+  const std::size_t e = smaller(text.find('e'), text.size());
+  const std::size_t point = smaller(text.find('.'), e), first = text.find_first_of("123456789");
+  const double exponent = e == text.size() ? 0 : std::strtod(&text[e + 1], nullptr);
+  return static_cast<double>(point) - static_cast<double>(first) + exponent > 0;
+}
+
 } // namespace detail
 
 /// Reads a decimal number, "inf" or "nan", rounded once. As for a float, malformed text sets
@@ -363,7 +373,7 @@ std::basic_istream<Char, Traits>& operator>>(std::basic_istream<Char, Traits>& i
     return in;
   }
   if (error == std::errc::result_out_of_range) { // Even for a double.
-    parsed = text.find("e-") == text.npos ? std::numeric_limits<double>::max() : 0;
+    parsed = detail::is_huge(text) ? std::numeric_limits<double>::max() : 0;
     if (text.front() == '-') parsed = -parsed;
   }
 

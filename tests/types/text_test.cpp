@@ -180,6 +180,21 @@ TEST_CASE("a stream fails as it does for a float", "[text]") {
   CHECK(failed_with("") == 7);
 }
 
+TEST_CASE("beyond a double's range, a stream tells large from small by value", "[text]") {
+  const auto read = [](const std::string& text) {
+    std::istringstream in(text);
+    float16 x(7);
+    in >> x;
+    return float(x);
+  };
+  const std::string zeros(400, '0');
+  CHECK(read("0." + zeros + "1") == 0);
+  CHECK(read("0." + zeros + "1e+5") == 0);
+  CHECK(read("1e-" + std::string(400, '9')) == 0);
+  CHECK(read("1" + zeros + "e-1") == 65504);
+  CHECK(read("-0.001e400") == -65504);
+}
+
 TEST_CASE("a stream reads its locale's decimal point", "[text]") {
   struct comma : std::numpunct<char> {
     char do_decimal_point() const override { return ','; }

@@ -80,6 +80,7 @@ inline std::from_chars_result parse_to_odd(const char* first, const char* last, 
   value = std::copysign(value, *first == '-' ? -1.0 : 1.0);
 
   const auto x = decode(code_of(value), binary64());
+  // A format has at most 16 bits and float's range, so a tie has at most 17, from 2^-150 to 2^129.
   const bool may_be_tie = x.kind == category::nonzero && x.significand << 17 == 0 &&
                           x.exponent >= -150 && x.exponent <= 128;
   if (may_be_tie) {

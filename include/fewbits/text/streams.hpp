@@ -3,6 +3,7 @@
 
 #include "parse.hpp"
 
+#include <cstdlib>
 #include <istream>
 #include <limits>
 #include <locale>
@@ -52,6 +53,14 @@ std::string take_number(std::basic_istream<Char, Traits>& in) {
   return text;
 }
 
+/// Whether a decimal number that a double cannot hold is too large, rather than too small.
+inline bool is_huge(const std::string& text) {
+  const std::size_t e = smaller(text.find('e'), text.size());
+  const std::size_t point = smaller(text.find('.'), e), first = text.find_first_of("123456789");
+  const double exponent = e == text.size() ? 0 : std::strtod(&text[e + 1], nullptr);
+  return static_cast<double>(point) - static_cast<double>(first) + exponent > 0;
+}
+
 } // namespace detail
 
 /// Reads a decimal number, "inf" or "nan", rounded once. As for a float, malformed text sets
@@ -75,7 +84,7 @@ std::basic_istream<Char, Traits>& operator>>(std::basic_istream<Char, Traits>& i
     return in;
   }
   if (error == std::errc::result_out_of_range) { // Even for a double.
-    parsed = text.find("e-") == text.npos ? std::numeric_limits<double>::max() : 0;
+    parsed = detail::is_huge(text) ? std::numeric_limits<double>::max() : 0;
     if (text.front() == '-') parsed = -parsed;
   }
 
