@@ -6,13 +6,19 @@
 
 #include "conversion.hpp"
 #include "dtype.hpp"
+#include "stochastic.hpp"
 
 #include <cstddef>
+#include <cstdint>
 
 namespace fewbits {
 namespace detail {
 
 // Every function here is a template over Void, so that only a caller pays to compile it.
+
+/// A plan with a double on one side. That has only scalar code, and so needs no route.
+template <class Void>
+using wide_plan = variable_plan<Void, std::uint64_t>;
 
 template <reader Reader, writer Writer, bool Direct = false, class Void>
 static void run_plan(const plan& p, const Void* source, Void* target, std::size_t count) noexcept {
@@ -51,17 +57,18 @@ template <class Void>
 static void convert_by_plan(const plan& p, const Void* source, Void* target,
                             std::size_t count) noexcept {
   if (p.from.bytes == 8 || p.to.bytes == 8) {
-    return run_conversion(source, target, count, variable_plan<Void, std::uint64_t>{p});
+    return run_conversion(source, target, count, wide_plan<Void>{p});
   }
   if (p.to.bytes == 4) return to_floats(p, source, target, count);
   if (p.from.bytes == 4) return from_floats(p, source, target, count);
   if (narrows_directly(p.from, p.to, p.how)) {
-    return run_plan<reader::general, writer::via_short, true>(p, source, target, count);
+    return run_plan<reader::general, writer::via_short, /*Direct=*/true>(p, source, target, count);
   }
 
-  constexpr std::size_t repays_a_table = 8192;
-  if (is_by_table(p) && count >= repays_a_table)
+  constexpr std::size_t repays_a_table = 8192; // Making one takes 256 scalar conversions.
+  if (is_by_table(p) && count >= repays_a_table) {
     return translate(source, target, count, table_for(p));
+  }
 
   // float holds every value of the source, so the detour rounds nothing.
   const plan widening{p.from, binary32(), {}};
@@ -72,6 +79,28 @@ static void convert_by_plan(const plan& p, const Void* source, Void* target,
     auto* to = static_cast<char*>(target) + first * std::size_t(p.to.bytes);
     to_floats<Void>(widening, from, values, length);
     from_floats<Void>(narrowing, values, to, length);
+  });
+}
+
+/// `convert_stochastic` for a plan. `first_index` is a multiple of `chunk_size`, so that the
+/// indices of a chunk share their upper 32 bits, as `indexed_noise` needs.
+template <class Void>
+static void convert_stochastic_by_plan(const plan& p, const Void* source, Void* target,
+                                       std::size_t count, std::uint64_t seed,
+                                       std::uint64_t first_index) noexcept {
+  if (!p.how.stochastic) return convert_by_plan(p, source, target, count); // Nothing is rounded.
+  using to_general = variable_plan<route<reader::floats, writer::general>>;
+  using to_exponent = variable_plan<route<reader::floats, writer::exponent>>;
+  const plan narrowing{binary32(), p.to, p.how};
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    const auto* from = static_cast<const char*>(source) + first * std::size_t(p.from.bytes);
+    auto* to = static_cast<char*>(target) + first * std::size_t(p.to.bytes);
+    const indexed_noise noise(seed, first_index + first);
+    if (p.from.bytes == 8) return run_conversion(from, to, length, wide_plan<Void>{p}, noise);
+    alignas(64) float values[chunk_size];
+    to_floats<Void>({p.from, binary32(), {}}, from, values, length);
+    if (p.to.has_zero) return run_conversion(values, to, length, to_general{narrowing}, noise);
+    run_conversion(values, to, length, to_exponent{narrowing}, noise);
   });
 }
 

@@ -73,40 +73,18 @@ inline void cast(const strided_values<const char>& source, const strided_values<
                 });
 }
 
-/// Gives the bits of `convert_stochastic`, for adjacent elements whose types are chosen at run
-/// time.
+/// Gives the bits of `convert_stochastic`, for adjacent elements.
 inline void cast_stochastic(const char* source, dtype from, char* target, dtype to,
                             std::size_t count, saturation overflow, std::uint64_t seed,
                             unsigned threads) {
   namespace bulk = fewbits::detail;
-  const bulk::plan whole = bulk::make_plan(bulk::layout_of(from), bulk::layout_of(to),
-                                           {overflow, rounding::nearest_even, true});
-  const bulk::plan from_float{bulk::binary32(), whole.to, whole.how};
-  // A chunk starts at a multiple of its size, so its indices share their upper 32 bits.
-  const auto convert_chunk = [&](std::size_t first, std::size_t length) {
-    const char* const values = source + first * size_of(from);
-    char* const results = target + first * size_of(to);
-    if (!whole.how.stochastic) return fewbits::convert(values, from, results, to, length, overflow);
-    const bulk::indexed_noise noise(seed, first);
-    if (from == dtype::float64) {
-      return run_conversion(values, results, length,
-                            bulk::variable_plan<void, std::uint64_t>{whole}, noise);
-    }
-    alignas(64) std::array<float, bulk::chunk_size> floats;
-    fewbits::convert(values, from, floats.data(), dtype::float32, length);
-    const auto write_by = [&](auto route) {
-      run_conversion(floats.data(), results, length,
-                     bulk::variable_plan<decltype(route)>{from_float}, noise);
-    };
-    whole.to.has_zero ? write_by(bulk::route<bulk::reader::floats, bulk::writer::general>{})
-                      : write_by(bulk::route<bulk::reader::floats, bulk::writer::exponent>{});
-  };
-  for_each_band(count, size_of(from), bulk::chunk_size, threads,
-                [&](std::size_t start, std::size_t size) {
-                  bulk::for_each_chunk(size, [&](std::size_t first, std::size_t length) {
-                    convert_chunk(start + first, length);
-                  });
-                });
+  const bulk::plan plan = bulk::make_plan(bulk::layout_of(from), bulk::layout_of(to),
+                                          {overflow, rounding::nearest_even, /*stochastic=*/true});
+  for_each_band(
+      count, size_of(from), bulk::chunk_size, threads, [&](std::size_t first, std::size_t length) {
+        bulk::convert_stochastic_by_plan<void>(plan, source + first * size_of(from),
+                                               target + first * size_of(to), length, seed, first);
+      });
 }
 
 } // namespace fewbits::rewriter::detail::arrays
