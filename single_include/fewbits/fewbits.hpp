@@ -160,6 +160,10 @@ FEWBITS_INLINE constexpr std::uint16_t low_half(float x) noexcept {
   return static_cast<std::uint16_t>(bit_cast<std::uint32_t>(x));
 }
 
+/// The bits of Arm's control register that change its float16 conversions: the rounding mode,
+/// "default NaN" and "alternative half precision".
+inline constexpr std::uint32_t arm_float16_modes = 3 << 22 | 1 << 25 | 1 << 26;
+
 #if !defined(__GNUC__) || defined(__CUDACC__)
 #define FEWBITS_HAS_FLOAT16_UNIT 0
 
@@ -193,10 +197,7 @@ struct float16_unit {
   FEWBITS_INLINE static bool can_widen(std::uint32_t code) noexcept {
     return (~code & 0x7c00) != 0;
   }
-  FEWBITS_INLINE static bool can_narrow() noexcept {
-    constexpr unsigned rounding_mode = 3 << 22, default_nan = 1 << 25, other_format = 1 << 26;
-    return (control() & (rounding_mode | default_nan | other_format)) == 0;
-  }
+  FEWBITS_INLINE static bool can_narrow() noexcept { return (control() & arm_float16_modes) == 0; }
 
   // Those that are volatile stay in order with a change of mode.
 #if defined(__aarch64__)
@@ -779,7 +780,7 @@ template <class To, saturation S = saturation::none, rounding R = rounding::near
 template <class To, saturation S = saturation::none, class From>
 [[nodiscard]] FEWBITS_HOST_DEVICE constexpr To cast_stochastic(From x,
                                                                std::uint32_t random) noexcept {
-  return detail::cast_value<To, S, rounding::nearest_even, true>(x, random);
+  return detail::cast_value<To, S, rounding::nearest_even, /*Stochastic=*/true>(x, random);
 }
 
 } // namespace fewbits
@@ -1876,8 +1877,9 @@ FEWBITS_INLINE floats<Isa> widen_via_float16(const shorts<Isa>& code, const layo
     ++exponent;
   }
 
-  if (from.has_infinity)
+  if (from.has_infinity) {
     bits = if_greater(magnitude, from.max_code, bits | half.infinity_code, bits);
+  }
   if (from.kind == encoding::fn) bits = if_equal(magnitude, from.nan_code, half.nan_code, bits);
   bits = bits | (sign_on_top & half.sign_bit);
   if (from.kind == encoding::fnuz) bits = if_equal(bits, half.sign_bit, half.nan_code, bits);
@@ -1905,11 +1907,13 @@ FEWBITS_INLINE floats<Isa> widen_by_multiplying(const shorts<Isa>& code,
     payload = floored_difference(magnitude, from.infinity_code) << (16 - from.mantissa_bits);
     power = power | if_greater(magnitude, from.max_code, high.infinity_code, 0);
   }
-  if (from.kind == encoding::fn)
+  if (from.kind == encoding::fn) {
     power = power | if_equal(magnitude, from.nan_code, high.nan_code, 0);
-  if (from.kind == encoding::fnuz)
+  }
+  if (from.kind == encoding::fnuz) {
     power =
         if_equal(code & (from.sign_bit | from.magnitude_mask), from.nan_code, high.nan_code, power);
+  }
 
   const floats<Isa> powers = Isa::from_halves(payload << 7, power | (payload >> 9));
   return {Isa::multiply(Isa::int_to_float(integers.first), powers.first),
@@ -1929,9 +1933,11 @@ FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from)
     const words<Isa> subnormal = Isa::int_to_float(magnitude) + exponent_step(unit);
     bits = if_greater(from.implicit_bit, magnitude, subnormal, bits);
     // That leaves zero, and any value that is a subnormal even as a float.
-    if (unit >= -126) bits = if_equal(magnitude, 0, 0, bits);
-    if (unit < -126)
+    if (unit >= -126) {
+      bits = if_equal(magnitude, 0, 0, bits);
+    } else {
       bits = if_greater(1U << (-126 - unit), magnitude, magnitude << (unit + 149), bits);
+    }
   } else {
     bits = max(bits, 1U << 22); // 2^-127 is a subnormal float.
   }
@@ -2639,11 +2645,9 @@ struct neon : xsimd_isa<neon, xsimd::neon64> {
   /// settings. Reading it is cheap; it is written only if the caller had changed it.
   template <class Job>
   static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
-    constexpr std::uint64_t alternative_half = 1 << 26, default_nan = 1 << 25,
-                            rounding_mode = 3 << 22;
     std::uint64_t callers = 0;
     __asm__ volatile("mrs %0, fpcr" : "=r"(callers));
-    const std::uint64_t ours = callers & ~(alternative_half | default_nan | rounding_mode);
+    const std::uint64_t ours = callers & ~std::uint64_t{arm_float16_modes};
     if (ours != callers) set_control_register(ours);
     xsimd_isa::run(job, begin, end);
     if (ours != callers) set_control_register(callers);
@@ -2886,6 +2890,7 @@ FEWBITS_INLINE words<Isa> narrow_to_exponent(const words<Isa>& x, const layout& 
 
   // The least code can lie among float's subnormals, so normalise those. Exponent fields count
   // from two below that code: underflow stays positive, and even codes stay even.
+  // Read as an integer, a subnormal's bits are its value times 2^149.
   constexpr int spare = 2;
   const V normalised = floored_difference(Isa::int_to_float(magnitude), exponent_step(149 - spare));
   const V raised =
@@ -2931,7 +2936,8 @@ FEWBITS_INLINE words<Isa> add_rounding_power(const words<Isa>& x, const layout& 
                                              const policy& how) noexcept {
   words<Isa> power =
       Isa::at_least(x & (float_sign | float_infinity), power_of_two<Isa>(to.min_exponent));
-  // Only this policy minds if a huge finite value gives an infinite sum.
+  // Only this policy minds if a huge finite value gives an infinite sum. 2^72 is beyond every such
+  // target, and small enough that the sum stays finite.
   if (how.overflow == saturation::keep_inf) power = Isa::at_most(power, power_of_two<Isa>(72));
   return Isa::multiply_add(power, power_of_two<Isa>(23 - to.mantissa_bits), x);
 }
@@ -3027,8 +3033,9 @@ FEWBITS_INLINE shorts<Isa> narrow_to_bfloat16(const floats<Isa>& values, const l
     code = if_equal(x.high & to.magnitude_mask, to.max_code, x.high, code);
   }
   if (fits_high_half(from)) return code;
-  if (reads_as_quiet(from))
+  if (reads_as_quiet(from)) {
     return if_greater(x.high & to.magnitude_mask, to.infinity_code, x.high, code);
+  }
   constexpr std::uint64_t quiet_bit = to.nan_code - to.infinity_code;
   return if_greater(sticky_high_half(x) & to.magnitude_mask, to.infinity_code, x.high | quiet_bit,
                     code);
@@ -3508,6 +3515,7 @@ struct fate_counting {
   }
 
 private:
+  /// 1 in the ten bits of the count that `x` adds to, if any.
   template <class V>
   FEWBITS_INLINE static V fate(const V& x) noexcept {
     constexpr std::uint32_t overflow = 1, underflow = 1 << 10, nan = 1 << 20;
@@ -3627,12 +3635,107 @@ constexpr double max_of(dtype type) noexcept {
 // A kernel for every pair and policy would be thousands. Instead there is one per way of reading
 // and one per way of writing, each taking its format as data, and they meet in float.
 
+// Stochastic rounding of arrays, reproducible from a seed.
+
 #include <cstddef>
+#include <cstdint>
+
+namespace fewbits {
+namespace detail {
+
+/// Random bits for a stretch of indices that share their upper 32 bits. Each is a keyed hash of
+/// its index, so no element depends on another.
+class indexed_noise {
+public:
+  FEWBITS_INLINE constexpr indexed_noise(std::uint64_t seed, std::uint64_t first_index) noexcept {
+    const std::uint64_t key = mix(mix(seed + 0x9e37'79b9'7f4a'7c15) + (first_index >> 32));
+    first_ = static_cast<std::uint32_t>(first_index + key);
+    key_ = static_cast<std::uint32_t>(key >> 32);
+  }
+
+  FEWBITS_INLINE constexpr std::uint32_t at(std::size_t offset) const noexcept {
+    return hash<std::uint32_t>(counter(offset));
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE floats<Isa> step_at(std::size_t offset) const noexcept {
+    const words<Isa> counters = lane_numbers<Isa>() + counter(offset);
+    return {hash(counters), hash(counters + words<Isa>::size)};
+  }
+
+private:
+  /// SplitMix64's output function.
+  FEWBITS_INLINE static constexpr std::uint64_t mix(std::uint64_t x) noexcept {
+    x = (x ^ (x >> 30)) * 0xbf58'476d'1ce4'e5b9;
+    x = (x ^ (x >> 27)) * 0x94d0'49bb'1331'11eb;
+    return x ^ (x >> 31);
+  }
+
+  /// MurmurHash3's finaliser, with a key between its rounds: without it, two seeds would give
+  /// the same sequence at different offsets.
+  template <class Word>
+  FEWBITS_INLINE constexpr Word hash(const Word& counter) const noexcept {
+    const Word first = (counter ^ (counter >> 16)) * 0x85eb'ca6bU;
+    const Word second = (first ^ (first >> 13) ^ key_) * 0xc2b2'ae35U;
+    return second ^ (second >> 16);
+  }
+
+  FEWBITS_INLINE constexpr std::uint32_t counter(std::size_t offset) const noexcept {
+    return first_ + static_cast<std::uint32_t>(offset);
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE static words<Isa> lane_numbers() noexcept {
+    std::uint32_t numbers[words<Isa>::size] = {};
+    for (std::uint32_t i = 0; i != words<Isa>::size; ++i) numbers[i] = i;
+    return words<Isa>::load(numbers);
+  }
+
+  std::uint32_t first_ = 0;
+  std::uint32_t key_ = 0;
+};
+
+} // namespace detail
+
+/// The bits that `convert_stochastic` uses for the element at `index`. Not for cryptography.
+[[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::uint32_t
+random_bits(std::uint64_t seed, std::uint64_t index) noexcept {
+  return detail::indexed_noise(seed, index).at(0);
+}
+
+/// Sets target[i] to `cast_stochastic<To, S>(source[i], random_bits(seed, first_index + i))`.
+/// So an array may be converted in pieces, each given its own `first_index`, with the same result.
+/// The buffers must not overlap.
+template <saturation S = saturation::none, class From, class To>
+static void convert_stochastic(const From* source, To* target, std::size_t count,
+                               std::uint64_t seed, std::uint64_t first_index = 0) noexcept {
+  if constexpr (detail::check_elements<From, To>()) {
+    using plan = detail::fixed_plan<From, To, S, rounding::nearest_even, /*Stochastic=*/true>;
+    constexpr std::uint64_t stretch = std::uint64_t{1} << 32;
+    for (std::size_t done = 0; done != count;) {
+      const std::uint64_t index = first_index + done;
+      const auto length = static_cast<std::size_t>(
+          detail::smaller<std::uint64_t>(count - done, stretch - index % stretch));
+      detail::run_conversion(source + done, target + done, length, plan{},
+                             detail::indexed_noise(seed, index));
+      done += length;
+    }
+  }
+}
+
+} // namespace fewbits
+
+#include <cstddef>
+#include <cstdint>
 
 namespace fewbits {
 namespace detail {
 
 // Every function here is a template over Void, so that only a caller pays to compile it.
+
+/// A plan with a double on one side. That has only scalar code, and so needs no route.
+template <class Void>
+using wide_plan = variable_plan<Void, std::uint64_t>;
 
 template <reader Reader, writer Writer, bool Direct = false, class Void>
 static void run_plan(const plan& p, const Void* source, Void* target, std::size_t count) noexcept {
@@ -3671,17 +3774,18 @@ template <class Void>
 static void convert_by_plan(const plan& p, const Void* source, Void* target,
                             std::size_t count) noexcept {
   if (p.from.bytes == 8 || p.to.bytes == 8) {
-    return run_conversion(source, target, count, variable_plan<Void, std::uint64_t>{p});
+    return run_conversion(source, target, count, wide_plan<Void>{p});
   }
   if (p.to.bytes == 4) return to_floats(p, source, target, count);
   if (p.from.bytes == 4) return from_floats(p, source, target, count);
   if (narrows_directly(p.from, p.to, p.how)) {
-    return run_plan<reader::general, writer::via_short, true>(p, source, target, count);
+    return run_plan<reader::general, writer::via_short, /*Direct=*/true>(p, source, target, count);
   }
 
-  constexpr std::size_t repays_a_table = 8192;
-  if (is_by_table(p) && count >= repays_a_table)
+  constexpr std::size_t repays_a_table = 8192; // Making one takes 256 scalar conversions.
+  if (is_by_table(p) && count >= repays_a_table) {
     return translate(source, target, count, table_for(p));
+  }
 
   // float holds every value of the source, so the detour rounds nothing.
   const plan widening{p.from, binary32(), {}};
@@ -3692,6 +3796,28 @@ static void convert_by_plan(const plan& p, const Void* source, Void* target,
     auto* to = static_cast<char*>(target) + first * std::size_t(p.to.bytes);
     to_floats<Void>(widening, from, values, length);
     from_floats<Void>(narrowing, values, to, length);
+  });
+}
+
+/// `convert_stochastic` for a plan. `first_index` is a multiple of `chunk_size`, so that the
+/// indices of a chunk share their upper 32 bits, as `indexed_noise` needs.
+template <class Void>
+static void convert_stochastic_by_plan(const plan& p, const Void* source, Void* target,
+                                       std::size_t count, std::uint64_t seed,
+                                       std::uint64_t first_index) noexcept {
+  if (!p.how.stochastic) return convert_by_plan(p, source, target, count); // Nothing is rounded.
+  using to_general = variable_plan<route<reader::floats, writer::general>>;
+  using to_exponent = variable_plan<route<reader::floats, writer::exponent>>;
+  const plan narrowing{binary32(), p.to, p.how};
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    const auto* from = static_cast<const char*>(source) + first * std::size_t(p.from.bytes);
+    auto* to = static_cast<char*>(target) + first * std::size_t(p.to.bytes);
+    const indexed_noise noise(seed, first_index + first);
+    if (p.from.bytes == 8) return run_conversion(from, to, length, wide_plan<Void>{p}, noise);
+    alignas(64) float values[chunk_size];
+    to_floats<Void>({p.from, binary32(), {}}, from, values, length);
+    if (p.to.has_zero) return run_conversion(values, to, length, to_general{narrowing}, noise);
+    run_conversion(values, to, length, to_exponent{narrowing}, noise);
   });
 }
 
@@ -3838,95 +3964,6 @@ template <class To, saturation S = saturation::none, rounding R = rounding::near
 
 } // namespace fewbits
 #endif
-// Stochastic rounding of arrays, reproducible from a seed.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace fewbits {
-namespace detail {
-
-/// Random bits for a stretch of indices that share their upper 32 bits. Each is a keyed hash of
-/// its index, so no element depends on another.
-class indexed_noise {
-public:
-  FEWBITS_INLINE constexpr indexed_noise(std::uint64_t seed, std::uint64_t first_index) noexcept {
-    const std::uint64_t key = mix(mix(seed + 0x9e37'79b9'7f4a'7c15) + (first_index >> 32));
-    first_ = static_cast<std::uint32_t>(first_index + key);
-    key_ = static_cast<std::uint32_t>(key >> 32);
-  }
-
-  FEWBITS_INLINE constexpr std::uint32_t at(std::size_t offset) const noexcept {
-    return hash<std::uint32_t>(counter(offset));
-  }
-
-  template <class Isa>
-  FEWBITS_INLINE floats<Isa> step_at(std::size_t offset) const noexcept {
-    const words<Isa> counters = lane_numbers<Isa>() + counter(offset);
-    return {hash(counters), hash(counters + words<Isa>::size)};
-  }
-
-private:
-  /// SplitMix64's output function.
-  FEWBITS_INLINE static constexpr std::uint64_t mix(std::uint64_t x) noexcept {
-    x = (x ^ (x >> 30)) * 0xbf58'476d'1ce4'e5b9;
-    x = (x ^ (x >> 27)) * 0x94d0'49bb'1331'11eb;
-    return x ^ (x >> 31);
-  }
-
-  /// MurmurHash3's finaliser, with a key between its rounds: without it, two seeds would give
-  /// the same sequence at different offsets.
-  template <class Word>
-  FEWBITS_INLINE constexpr Word hash(const Word& counter) const noexcept {
-    const Word first = (counter ^ (counter >> 16)) * 0x85eb'ca6bU;
-    const Word second = (first ^ (first >> 13) ^ key_) * 0xc2b2'ae35U;
-    return second ^ (second >> 16);
-  }
-
-  FEWBITS_INLINE constexpr std::uint32_t counter(std::size_t offset) const noexcept {
-    return first_ + static_cast<std::uint32_t>(offset);
-  }
-
-  template <class Isa>
-  FEWBITS_INLINE static words<Isa> lane_numbers() noexcept {
-    std::uint32_t numbers[words<Isa>::size] = {};
-    for (std::uint32_t i = 0; i != words<Isa>::size; ++i) numbers[i] = i;
-    return words<Isa>::load(numbers);
-  }
-
-  std::uint32_t first_ = 0;
-  std::uint32_t key_ = 0;
-};
-
-} // namespace detail
-
-/// The bits that `convert_stochastic` uses for the element at `index`. Not for cryptography.
-[[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::uint32_t
-random_bits(std::uint64_t seed, std::uint64_t index) noexcept {
-  return detail::indexed_noise(seed, index).at(0);
-}
-
-/// Sets target[i] to `cast_stochastic<To, S>(source[i], random_bits(seed, first_index + i))`.
-/// So an array may be converted in pieces, each given its own `first_index`, with the same result.
-/// The buffers must not overlap.
-template <saturation S = saturation::none, class From, class To>
-static void convert_stochastic(const From* source, To* target, std::size_t count,
-                               std::uint64_t seed, std::uint64_t first_index = 0) noexcept {
-  if constexpr (detail::check_elements<From, To>()) {
-    using plan = detail::fixed_plan<From, To, S, rounding::nearest_even, true>;
-    constexpr std::uint64_t stretch = std::uint64_t{1} << 32;
-    for (std::size_t done = 0; done != count;) {
-      const std::uint64_t index = first_index + done;
-      const auto length = static_cast<std::size_t>(
-          detail::smaller<std::uint64_t>(count - done, stretch - index % stretch));
-      detail::run_conversion(source + done, target + done, length, plan{},
-                             detail::indexed_noise(seed, index));
-      done += length;
-    }
-  }
-}
-
-} // namespace fewbits
 // Conversion of matrices and arrays whose elements are not adjacent, or not in the same order.
 
 // Converts a matrix with any strides, a tile at a time.
@@ -4623,8 +4660,10 @@ FEWBITS_INLINE floats<typename Ops::isa> decode(const T* source) noexcept {
 namespace fewbits::detail {
 namespace {
 
+enum cpuid_register { eax, ebx, ecx, edx };
+
 /// A bit of CPUID's leaf 7. It is read once, since that takes microseconds in a virtual machine.
-template <unsigned Subleaf, int Register, int Bit>
+template <unsigned Subleaf, cpuid_register Register, int Bit>
 bool has_extended_feature() noexcept {
   static std::atomic<int> known{-1};
   int answer = known.load(std::memory_order_relaxed);
@@ -4751,7 +4790,7 @@ private:
 
 #if FEWBITS_AVX_VNNI
 struct avx2_vnni : avx2_operations {
-  static bool is_available() noexcept { return has_extended_feature<1, 0, 4>(); }
+  static bool is_available() noexcept { return has_extended_feature<1, eax, 4>(); }
 
   template <class Job>
   FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {
@@ -4871,7 +4910,7 @@ protected:
 };
 
 struct avx512_vnni : avx512_operations {
-  static bool is_available() noexcept { return has_extended_feature<0, 2, 11>(); }
+  static bool is_available() noexcept { return has_extended_feature<0, ecx, 11>(); }
 
   template <class Job>
   FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {
@@ -5073,7 +5112,7 @@ static std::size_t with_byte_operations([[maybe_unused]] Visit visit) noexcept {
 // The scalar kernel. It takes any shape, and so also does the columns that vectors leave over.
 
 // What the encoder and the decoder need from an array, for pointers and for packed nibbles.
-// dynamic.hpp adds arrays whose type is known only at run time.
+// any_array.hpp adds arrays whose type is known only at run time.
 //
 //     array + n                               the array from element n on
 //     scan_magnitudes, apply_scales           the kernels
@@ -5262,7 +5301,8 @@ static void get(nibbles<Element, const std::uint8_t> source, Element* elements,
   unpack(byte + odd, elements + odd, count - odd);
 }
 
-// A chunk and a run are both powers of two, so neither starts inside a shorter one of the other.
+// The lengths of a chunk and of a run are both powers of two. So a chunk holds whole runs, or lies
+// within one.
 
 template <scaling_op Op, saturation S, class From, class Element, class Runs>
 static void apply_scales(const From* source, nibbles<Element> target, std::size_t count,
@@ -5841,7 +5881,7 @@ struct scale_search {
     for (std::size_t k = 0; k != count; ++k) trials[k] = start<Isa>(k * V::size);
     add_errors(trials);
 
-    V inverted = 0;
+    V inverted = 0; // The least key is the largest of their complements.
     FEWBITS_UNROLL
     for (std::size_t k = 0; k != count; ++k) {
       const V factor = V::load(scales.factors + k * V::size);
@@ -5875,7 +5915,8 @@ private:
             0};
   }
 
-  /// Partial sums keep a long group's total from stalling.
+  /// Sums in parts, so that a long group's total does not swallow the small terms. The parts are
+  /// negative because the instruction sets have `subtract` and no addition of floats.
   template <class Isa, std::size_t Count>
   FEWBITS_INLINE void add_errors(trial<Isa> (&trials)[Count]) const noexcept {
     constexpr std::size_t part = 1024;
@@ -5981,7 +6022,7 @@ static reach reach_of(Source source, const group& where) noexcept {
 /// Whether a group has a value with these bits.
 template <class Source>
 static bool holds(Source source, const group& where, std::uint32_t bits) noexcept {
-  constexpr std::size_t step = 16; // compilers vectorise a loop of a fixed length at -O2
+  constexpr std::size_t step = 16; // Compilers vectorise a loop of a fixed length at -O2.
   std::uint32_t found = 0;
   for (std::size_t run = 0; run != where.runs; ++run) {
     std::size_t i = where.first + run * where.stride;
@@ -6003,13 +6044,15 @@ static constexpr float unclipped_scale(float largest, float highest) noexcept {
 
 /// The candidates of `least_error`, as multiples of the standard scale, which comes first. Each of
 /// the others takes the largest magnitude to some place near the end of the grid.
-struct stretches {
+struct candidate_factors {
   float factors[2][candidate_count] = {}; ///< As they are, and with all but the first negated.
 
-  constexpr explicit stretches(const grid& values) noexcept {
+  constexpr explicit candidate_factors(const grid& values) noexcept {
     factors[0][0] = factors[1][0] = 1;
     for (int k = 1; k != int(candidate_count); ++k) {
-      // From 1.4 beyond the last integer to 1.4 short of it, or 1.1 to 0.6 times the last float.
+      // The largest magnitude lands on |lowest| + (8 - k) / 5, from 1.4 beyond the last integer to
+      // 1.4 short of it. For floats it lands on highest * (31.75 - k) / 28, 1.1 to 0.6 times the
+      // last.
       factors[0][k] = values.is_integer ? 5 * values.highest / float(8 - k - 5 * int(values.lowest))
                                         : 28 / (31.75F - float(k));
       factors[1][k] = -factors[0][k];
@@ -6031,7 +6074,7 @@ static void choose_scales(Source source, float* scales, const Groups& groups, co
     return;
   }
 
-  const stretches tries(values);
+  const candidate_factors tries(values);
   const bool is_lopsided = values.lowest != -values.highest;
   const auto by_rule = [&](const group& where, float largest) {
     const float scale = standard(largest);
@@ -6045,9 +6088,10 @@ static void choose_scales(Source source, float* scales, const Groups& groups, co
     // A negative scale gives the extra negative code to the side that reaches further.
     const bool negates = is_lopsided && !holds(source, where, code_of(largest) | float_sign);
     const candidates tried{scale, tries.factors[negates]};
-    return scale *
-           tried.factors[values.is_integer ? best_candidate<true>(source, where, values, tried)
-                                           : best_candidate(source, where, values, tried)];
+    const std::size_t best = values.is_integer
+                                 ? best_candidate</*Integers=*/true>(source, where, values, tried)
+                                 : best_candidate(source, where, values, tried);
+    return scale * tried.factors[best];
   };
   for_each_group(groups, [&](const group& where) {
     *scales = by_rule(where, *scales);
@@ -6262,7 +6306,7 @@ namespace fewbits::detail {
 inline constexpr std::size_t widest_panel = 4096;
 inline constexpr std::size_t least_granule = 16;
 
-/// The power of two of a granule. A scale per row has one that never ends.
+/// log2 of a granule's columns. With a scale per row, the granule never ends.
 static constexpr int granule_shift(std::size_t block) noexcept {
   if (block == 0) return aligned_runs::endless;
   return 63 - leading_zeros(std::uint64_t{block & (0 - block)});
@@ -6324,8 +6368,8 @@ struct tile {
     }
   }
 
-  /// A step of one row's weights, short of `unit_of` their element. If packed, they are in
-  /// `Ops::nibble_order`.
+  /// A step of one row's weights, which are still to be multiplied by `unit_of` their element. If
+  /// packed, they are in `Ops::nibble_order`.
   template <class Ops, bool InBlocks>
   FEWBITS_INLINE auto weights(std::size_t row, std::size_t column) const noexcept {
     using Isa = typename Ops::isa;
@@ -6333,9 +6377,9 @@ struct tile {
     floats<Isa> factors{code_of(1.0F), code_of(1.0F)};
     if constexpr (InBlocks) {
       constexpr bool is_mx = std::is_same_v<typename Matrix::scale, float8_e8m0fnu>;
-      constexpr bool has_one = Isa::step <= (is_mx ? mx_block_size : least_granule);
+      constexpr bool has_one_scale = Isa::step <= (is_mx ? mx_block_size : least_granule);
       factors = {code_of(*scale(row, column)),
-                 code_of(*scale(row, has_one ? column : column + Isa::step / 2))};
+                 code_of(*scale(row, has_one_scale ? column : column + Isa::step / 2))};
     }
     if constexpr (Matrix::is_packed) {
       return Ops::template nibble_values<element>(bytes(row, column), factors);
@@ -6357,7 +6401,8 @@ class tile_walk {
   static constexpr std::size_t bits = tile<Matrix, Rows>::bits;
 
 public:
-  /// A kernel may read `reach` scales at any place. If it `revisits` a band, that fits the cache.
+  /// The panel is columns `begin` to `end`. `reach` is how many scales the kernel loads at once,
+  /// wherever it is. A kernel that `revisits` each band gets low ones, which stay in the cache.
   FEWBITS_INLINE tile_walk(const Matrix& m, std::size_t begin, std::size_t end,
                            std::size_t reach = 1, bool revisits = false) noexcept
       : m_(m), shift_(granule_shift(m.block)), first_granule_(begin >> shift_),
@@ -6413,6 +6458,7 @@ public:
 
 private:
   static constexpr std::size_t least_lead = 1024; ///< In bytes.
+  /// The scales in a section's buffer. The buffers together hold four rows of the widest panel.
   static constexpr std::size_t capacity = 4 / Rows * widest_panel / least_granule;
 
   /// One section's scales for the band.
@@ -6437,6 +6483,8 @@ private:
     return (m_.block & (m_.block - 1)) == 0;
   }
 
+  /// The granules' scales for `height` rows from `row` on: where they lie, if they can be read
+  /// there, and otherwise written to `buffer`.
   FEWBITS_INLINE part find_scales(std::size_t row, std::size_t height,
                                   float* buffer) const noexcept {
     const scale* const source = m_.scales + row * per_row_;
@@ -6455,15 +6503,16 @@ private:
                      is_one_run ? height * granules_ : granules_);
       }
     }
-    words<Isa>(0).store(buffer + height * granules_);
+    words<Isa>(0).store(buffer + height * granules_); // For a load that starts at the last scale.
     return {buffer, row, granules_};
   }
 
   FEWBITS_INLINE static void widen_scales(const scale* source, float* target,
                                           std::size_t count) noexcept {
     if (count < Isa::step) {
-      for (std::size_t i = 0; i != count; ++i)
+      for (std::size_t i = 0; i != count; ++i) {
         target[i] = value_at(source, i) / unit_of<Ops, scale>;
+      }
       return;
     }
     for (std::size_t next = 0; next < count; next += Isa::step) {
@@ -6518,11 +6567,13 @@ class byte_sums {
   static constexpr std::size_t planes = Matrix::is_packed ? 2 : 1;
   static constexpr std::size_t per_word = 4 * planes, step = per_word * V::size;
   static constexpr std::size_t x_block = 32;
+
+  // A weight is multiplied as weight * factor + offset. The factor makes it an integer, and the
+  // offset makes it unsigned where the instruction needs that: int4 is at least -8, and twice a
+  // float4 at least -12.
   static constexpr int factor = is_integer<element> ? 1 : 2;
-  static constexpr int offset = !Matrix::is_packed     ? Ops::byte_offset
-                                : !Ops::wants_unsigned ? 0
-                                : is_integer<element>  ? 8
-                                                       : 12;
+  static constexpr int nibble_offset = Ops::wants_unsigned ? (is_integer<element> ? 8 : 12) : 0;
+  static constexpr int offset = Matrix::is_packed ? nibble_offset : Ops::byte_offset;
 
 public:
   static constexpr std::size_t multiple = x_block, least_columns = larger(step, x_block);
@@ -6554,8 +6605,9 @@ public:
       }
       if (whole == count) continue;
       const std::size_t done = step - (count - whole);
-      for (std::size_t i = step; i-- != 0;)
+      for (std::size_t i = step; i-- != 0;) {
         values[whole + i] = i < done ? 0 : values[whole + i - done];
+      }
       steps_[whole / step][b].fill(values + whole, scales, whole, done);
     }
   }
@@ -6582,8 +6634,9 @@ private:
     void fill(const std::int8_t* __restrict x, const float* x_scales, std::size_t first,
               std::size_t zeros) noexcept {
       for (std::size_t i = 0; i != step / planes; ++i) {
-        for (std::size_t plane = 0; plane != planes; ++plane)
+        for (std::size_t plane = 0; plane != planes; ++plane) {
           values[plane][i] = x[i * planes + plane];
+        }
       }
       for (std::size_t word = 0; word != V::size; ++word) {
         int sum = 0;
@@ -6603,6 +6656,7 @@ private:
     if constexpr (!Matrix::is_packed) {
       return {bytes ^ (offset * 0x0101), 0};
     } else if constexpr (offset == 8) {
+      // Flipping the sign bit of an int4 adds 8 to it.
       return {(bytes ^ 0x8888) & 0x0f0f, ((bytes ^ 0x8888) >> 4) & 0x0f0f};
     } else {
       static constexpr integer_table<element> table(factor, offset);
@@ -6747,7 +6801,7 @@ struct panel_product {
   template <class Ops>
   FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
     tile_walk<Ops, Matrix, rows> tiles(m, groups->begin(), groups->end(), Sums::scale_reach,
-                                       Batch != 1);
+                                       /*revisits=*/Batch != 1);
     const float unit = Sums::unit * tiles.unit();
     while (tiles.next_band()) {
       for (std::size_t g = begin; g != end; ++g) {
@@ -6817,6 +6871,7 @@ static std::size_t add_panels(const Matrix& m, const float* x, float* y,
   return columns;
 }
 
+/// The same, with the fastest sums that the processor has and P allows.
 template <linalg::products P, std::size_t Batch, class Matrix>
 static std::size_t add_vector_product(const Matrix& m, const float* x, float* y,
                                       std::size_t groups) noexcept {
@@ -7130,6 +7185,8 @@ static void apply_scales(any_elements<Byte> source, any_values<Void> target, std
 //     choose(source, count, largest, scales, grid, rule)   from the blocks' largest magnitudes
 //     to_narrow(scales, factors, blocks)       what `narrowing` applies to a block's values
 //     to_restore(scales, factors, blocks)      what its elements are multiplied by
+//
+// Those two are templates over Float, which is float, so that only a caller pays to compile them.
 
 #include <cstddef>
 #include <cstdint>
@@ -7151,7 +7208,8 @@ struct mx_scales {
   template <class Source>
   static void choose(Source source, std::size_t count, const float* largest, stored* scales,
                      const grid& values, scale_rule rule) noexcept {
-    // A larger scale still has a coarser grid, and a smaller one clips by half.
+    // Only two scales can be best. Beyond the double, the grid is coarser and nothing more fits.
+    // Below the standard one, the largest value loses half or more.
     static constexpr float same_or_double[candidate_count] = {1, 2, 2, 2, 2, 2, 2, 2,
                                                               2, 2, 2, 2, 2, 2, 2, 2};
     const int top_exponent = static_cast<int>(code_of(values.highest) >> 23) - 127;
@@ -7170,7 +7228,7 @@ struct mx_scales {
     }
   }
 
-  /// The reciprocals, which are exact.
+  /// The reciprocals, which are exact: 1 / 2^(code - 127) has the code 254 - code.
   template <class Float>
   static void to_narrow(const stored* scales, Float* factors, std::size_t blocks) noexcept {
     for (std::size_t b = 0; b != blocks; ++b) factors[b] = power(254 - scales[b].bits());
@@ -7324,8 +7382,9 @@ static void for_each_row(const scheme& held, [[maybe_unused]] const Groups& grou
     const std::size_t length = groups.extent % held.block == 0 ? total : groups.extent;
     for (std::size_t first = 0, scale = 0; first != total; first += length) {
       if (held.scales == scale_format::mx) visit(mx_scales{}, first, length, scale);
-      if (held.scales == scale_format::nvfp4)
+      if (held.scales == scale_format::nvfp4) {
         visit(nvfp4_scales{tensor_scale}, first, length, scale);
+      }
       scale += run_count(length, held.block);
     }
   }
@@ -7593,7 +7652,8 @@ static double sum_of_squares(Float* values, std::size_t count) noexcept {
 } // namespace detail
 
 /// Compares values with what came back after converting them and restoring them to float.
-/// The result is the same on every instruction set.
+/// The result is the same on every instruction set. Leave Float as it is: this is a template so
+/// that only a caller pays to compile it.
 template <class Float = float>
 [[nodiscard]] static conversion_loss
 measure_loss(const float* before, const float* after, std::size_t count,

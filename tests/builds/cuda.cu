@@ -68,7 +68,8 @@ int main() {
   if (cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) return std::puts("no GPU") < 0;
   check_all<<<tops / 256, 256>>>();
   if (cudaGetLastError() != cudaSuccess) return 1;
-  if (cudaMemcpyFromSymbol(&differences, device_differences, sizeof differences) != cudaSuccess)
+  if (cudaMemcpyFromSymbol(&differences, device_differences, sizeof differences) != cudaSuccess) {
     return 1;
+  }
   std::printf("device: %u differences\n", differences);
 }

@@ -99,6 +99,7 @@ struct fate_counting {
   }
 
 private:
+  /// 1 in the ten bits of the count that `x` adds to, if any.
   template <class V>
   FEWBITS_INLINE static V fate(const V& x) noexcept {
     constexpr std::uint32_t overflow = 1, underflow = 1 << 10, nan = 1 << 20;

@@ -75,8 +75,9 @@ FEWBITS_INLINE shorts<Isa> narrow_to_bfloat16(const floats<Isa>& values, const l
     code = if_equal(x.high & to.magnitude_mask, to.max_code, x.high, code);
   }
   if (fits_high_half(from)) return code;
-  if (reads_as_quiet(from))
+  if (reads_as_quiet(from)) {
     return if_greater(x.high & to.magnitude_mask, to.infinity_code, x.high, code);
+  }
   constexpr std::uint64_t quiet_bit = to.nan_code - to.infinity_code;
   return if_greater(sticky_high_half(x) & to.magnitude_mask, to.infinity_code, x.high | quiet_bit,
                     code);

@@ -114,6 +114,7 @@ FEWBITS_INLINE words<Isa> narrow_to_exponent(const words<Isa>& x, const layout& 
 
   // The least code can lie among float's subnormals, so normalise those. Exponent fields count
   // from two below that code: underflow stays positive, and even codes stay even.
+  // Read as an integer, a subnormal's bits are its value times 2^149.
   constexpr int spare = 2;
   const V normalised = floored_difference(Isa::int_to_float(magnitude), exponent_step(149 - spare));
   const V raised =

@@ -31,7 +31,8 @@ FEWBITS_INLINE words<Isa> add_rounding_power(const words<Isa>& x, const layout& 
                                              const policy& how) noexcept {
   words<Isa> power =
       Isa::at_least(x & (float_sign | float_infinity), power_of_two<Isa>(to.min_exponent));
-  // Only this policy minds if a huge finite value gives an infinite sum.
+  // Only this policy minds if a huge finite value gives an infinite sum. 2^72 is beyond every such
+  // target, and small enough that the sum stays finite.
   if (how.overflow == saturation::keep_inf) power = Isa::at_most(power, power_of_two<Isa>(72));
   return Isa::multiply_add(power, power_of_two<Isa>(23 - to.mantissa_bits), x);
 }

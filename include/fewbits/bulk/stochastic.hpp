@@ -76,7 +76,7 @@ template <saturation S = saturation::none, class From, class To>
 static void convert_stochastic(const From* source, To* target, std::size_t count,
                                std::uint64_t seed, std::uint64_t first_index = 0) noexcept {
   if constexpr (detail::check_elements<From, To>()) {
-    using plan = detail::fixed_plan<From, To, S, rounding::nearest_even, true>;
+    using plan = detail::fixed_plan<From, To, S, rounding::nearest_even, /*Stochastic=*/true>;
     constexpr std::uint64_t stretch = std::uint64_t{1} << 32;
     for (std::size_t done = 0; done != count;) {
       const std::uint64_t index = first_index + done;

@@ -55,8 +55,9 @@ FEWBITS_INLINE floats<Isa> widen_via_float16(const shorts<Isa>& code, const layo
     ++exponent;
   }
 
-  if (from.has_infinity)
+  if (from.has_infinity) {
     bits = if_greater(magnitude, from.max_code, bits | half.infinity_code, bits);
+  }
   if (from.kind == encoding::fn) bits = if_equal(magnitude, from.nan_code, half.nan_code, bits);
   bits = bits | (sign_on_top & half.sign_bit);
   if (from.kind == encoding::fnuz) bits = if_equal(bits, half.sign_bit, half.nan_code, bits);
@@ -84,11 +85,13 @@ FEWBITS_INLINE floats<Isa> widen_by_multiplying(const shorts<Isa>& code,
     payload = floored_difference(magnitude, from.infinity_code) << (16 - from.mantissa_bits);
     power = power | if_greater(magnitude, from.max_code, high.infinity_code, 0);
   }
-  if (from.kind == encoding::fn)
+  if (from.kind == encoding::fn) {
     power = power | if_equal(magnitude, from.nan_code, high.nan_code, 0);
-  if (from.kind == encoding::fnuz)
+  }
+  if (from.kind == encoding::fnuz) {
     power =
         if_equal(code & (from.sign_bit | from.magnitude_mask), from.nan_code, high.nan_code, power);
+  }
 
   const floats<Isa> powers = Isa::from_halves(payload << 7, power | (payload >> 9));
   return {Isa::multiply(Isa::int_to_float(integers.first), powers.first),
@@ -108,9 +111,11 @@ FEWBITS_INLINE words<Isa> widen(const words<Isa>& high_code, const layout& from)
     const words<Isa> subnormal = Isa::int_to_float(magnitude) + exponent_step(unit);
     bits = if_greater(from.implicit_bit, magnitude, subnormal, bits);
     // That leaves zero, and any value that is a subnormal even as a float.
-    if (unit >= -126) bits = if_equal(magnitude, 0, 0, bits);
-    if (unit < -126)
+    if (unit >= -126) {
+      bits = if_equal(magnitude, 0, 0, bits);
+    } else {
       bits = if_greater(1U << (-126 - unit), magnitude, magnitude << (unit + 149), bits);
+    }
   } else {
     bits = max(bits, 1U << 22); // 2^-127 is a subnormal float.
   }

@@ -41,11 +41,13 @@ class byte_sums {
   static constexpr std::size_t planes = Matrix::is_packed ? 2 : 1;
   static constexpr std::size_t per_word = 4 * planes, step = per_word * V::size;
   static constexpr std::size_t x_block = 32;
+
+  // A weight is multiplied as weight * factor + offset. The factor makes it an integer, and the
+  // offset makes it unsigned where the instruction needs that: int4 is at least -8, and twice a
+  // float4 at least -12.
   static constexpr int factor = is_integer<element> ? 1 : 2;
-  static constexpr int offset = !Matrix::is_packed     ? Ops::byte_offset
-                                : !Ops::wants_unsigned ? 0
-                                : is_integer<element>  ? 8
-                                                       : 12;
+  static constexpr int nibble_offset = Ops::wants_unsigned ? (is_integer<element> ? 8 : 12) : 0;
+  static constexpr int offset = Matrix::is_packed ? nibble_offset : Ops::byte_offset;
 
 public:
   static constexpr std::size_t multiple = x_block, least_columns = larger(step, x_block);
@@ -77,8 +79,9 @@ public:
       }
       if (whole == count) continue;
       const std::size_t done = step - (count - whole);
-      for (std::size_t i = step; i-- != 0;)
+      for (std::size_t i = step; i-- != 0;) {
         values[whole + i] = i < done ? 0 : values[whole + i - done];
+      }
       steps_[whole / step][b].fill(values + whole, scales, whole, done);
     }
   }
@@ -105,8 +108,9 @@ private:
     void fill(const std::int8_t* __restrict x, const float* x_scales, std::size_t first,
               std::size_t zeros) noexcept {
       for (std::size_t i = 0; i != step / planes; ++i) {
-        for (std::size_t plane = 0; plane != planes; ++plane)
+        for (std::size_t plane = 0; plane != planes; ++plane) {
           values[plane][i] = x[i * planes + plane];
+        }
       }
       for (std::size_t word = 0; word != V::size; ++word) {
         int sum = 0;
@@ -126,6 +130,7 @@ private:
     if constexpr (!Matrix::is_packed) {
       return {bytes ^ (offset * 0x0101), 0};
     } else if constexpr (offset == 8) {
+      // Flipping the sign bit of an int4 adds 8 to it.
       return {(bytes ^ 0x8888) & 0x0f0f, ((bytes ^ 0x8888) >> 4) & 0x0f0f};
     } else {
       static constexpr integer_table<element> table(factor, offset);

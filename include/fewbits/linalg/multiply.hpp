@@ -49,7 +49,7 @@ struct panel_product {
   template <class Ops>
   FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
     tile_walk<Ops, Matrix, rows> tiles(m, groups->begin(), groups->end(), Sums::scale_reach,
-                                       Batch != 1);
+                                       /*revisits=*/Batch != 1);
     const float unit = Sums::unit * tiles.unit();
     while (tiles.next_band()) {
       for (std::size_t g = begin; g != end; ++g) {
@@ -119,6 +119,7 @@ static std::size_t add_panels(const Matrix& m, const float* x, float* y,
   return columns;
 }
 
+/// The same, with the fastest sums that the processor has and P allows.
 template <linalg::products P, std::size_t Batch, class Matrix>
 static std::size_t add_vector_product(const Matrix& m, const float* x, float* y,
                                       std::size_t groups) noexcept {

@@ -22,7 +22,7 @@ namespace fewbits::detail {
 inline constexpr std::size_t widest_panel = 4096;
 inline constexpr std::size_t least_granule = 16;
 
-/// The power of two of a granule. A scale per row has one that never ends.
+/// log2 of a granule's columns. With a scale per row, the granule never ends.
 static constexpr int granule_shift(std::size_t block) noexcept {
   if (block == 0) return aligned_runs::endless;
   return 63 - leading_zeros(std::uint64_t{block & (0 - block)});
@@ -84,8 +84,8 @@ struct tile {
     }
   }
 
-  /// A step of one row's weights, short of `unit_of` their element. If packed, they are in
-  /// `Ops::nibble_order`.
+  /// A step of one row's weights, which are still to be multiplied by `unit_of` their element. If
+  /// packed, they are in `Ops::nibble_order`.
   template <class Ops, bool InBlocks>
   FEWBITS_INLINE auto weights(std::size_t row, std::size_t column) const noexcept {
     using Isa = typename Ops::isa;
@@ -93,9 +93,9 @@ struct tile {
     floats<Isa> factors{code_of(1.0F), code_of(1.0F)};
     if constexpr (InBlocks) {
       constexpr bool is_mx = std::is_same_v<typename Matrix::scale, float8_e8m0fnu>;
-      constexpr bool has_one = Isa::step <= (is_mx ? mx_block_size : least_granule);
+      constexpr bool has_one_scale = Isa::step <= (is_mx ? mx_block_size : least_granule);
       factors = {code_of(*scale(row, column)),
-                 code_of(*scale(row, has_one ? column : column + Isa::step / 2))};
+                 code_of(*scale(row, has_one_scale ? column : column + Isa::step / 2))};
     }
     if constexpr (Matrix::is_packed) {
       return Ops::template nibble_values<element>(bytes(row, column), factors);
@@ -117,7 +117,8 @@ class tile_walk {
   static constexpr std::size_t bits = tile<Matrix, Rows>::bits;
 
 public:
-  /// A kernel may read `reach` scales at any place. If it `revisits` a band, that fits the cache.
+  /// The panel is columns `begin` to `end`. `reach` is how many scales the kernel loads at once,
+  /// wherever it is. A kernel that `revisits` each band gets low ones, which stay in the cache.
   FEWBITS_INLINE tile_walk(const Matrix& m, std::size_t begin, std::size_t end,
                            std::size_t reach = 1, bool revisits = false) noexcept
       : m_(m), shift_(granule_shift(m.block)), first_granule_(begin >> shift_),
@@ -173,6 +174,7 @@ public:
 
 private:
   static constexpr std::size_t least_lead = 1024; ///< In bytes.
+  /// The scales in a section's buffer. The buffers together hold four rows of the widest panel.
   static constexpr std::size_t capacity = 4 / Rows * widest_panel / least_granule;
 
   /// One section's scales for the band.
@@ -197,6 +199,8 @@ private:
     return (m_.block & (m_.block - 1)) == 0;
   }
 
+  /// The granules' scales for `height` rows from `row` on: where they lie, if they can be read
+  /// there, and otherwise written to `buffer`.
   FEWBITS_INLINE part find_scales(std::size_t row, std::size_t height,
                                   float* buffer) const noexcept {
     const scale* const source = m_.scales + row * per_row_;
@@ -215,15 +219,16 @@ private:
                      is_one_run ? height * granules_ : granules_);
       }
     }
-    words<Isa>(0).store(buffer + height * granules_);
+    words<Isa>(0).store(buffer + height * granules_); // For a load that starts at the last scale.
     return {buffer, row, granules_};
   }
 
   FEWBITS_INLINE static void widen_scales(const scale* source, float* target,
                                           std::size_t count) noexcept {
     if (count < Isa::step) {
-      for (std::size_t i = 0; i != count; ++i)
+      for (std::size_t i = 0; i != count; ++i) {
         target[i] = value_at(source, i) / unit_of<Ops, scale>;
+      }
       return;
     }
     for (std::size_t next = 0; next < count; next += Isa::step) {

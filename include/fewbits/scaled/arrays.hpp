@@ -1,5 +1,5 @@
 // What the encoder and the decoder need from an array, for pointers and for packed nibbles.
-// dynamic.hpp adds arrays whose type is known only at run time.
+// any_array.hpp adds arrays whose type is known only at run time.
 //
 //     array + n                               the array from element n on
 //     scan_magnitudes, apply_scales           the kernels
@@ -70,7 +70,8 @@ static void get(nibbles<Element, const std::uint8_t> source, Element* elements,
   unpack(byte + odd, elements + odd, count - odd);
 }
 
-// A chunk and a run are both powers of two, so neither starts inside a shorter one of the other.
+// The lengths of a chunk and of a run are both powers of two. So a chunk holds whole runs, or lies
+// within one.
 
 template <scaling_op Op, saturation S, class From, class Element, class Runs>
 static void apply_scales(const From* source, nibbles<Element> target, std::size_t count,

@@ -6,6 +6,8 @@
 //     choose(source, count, largest, scales, grid, rule)   from the blocks' largest magnitudes
 //     to_narrow(scales, factors, blocks)       what `narrowing` applies to a block's values
 //     to_restore(scales, factors, blocks)      what its elements are multiplied by
+//
+// Those two are templates over Float, which is float, so that only a caller pays to compile them.
 #pragma once
 
 #include "../bulk/convert.hpp"
@@ -37,7 +39,8 @@ struct mx_scales {
   template <class Source>
   static void choose(Source source, std::size_t count, const float* largest, stored* scales,
                      const grid& values, scale_rule rule) noexcept {
-    // A larger scale still has a coarser grid, and a smaller one clips by half.
+    // Only two scales can be best. Beyond the double, the grid is coarser and nothing more fits.
+    // Below the standard one, the largest value loses half or more.
     static constexpr float same_or_double[candidate_count] = {1, 2, 2, 2, 2, 2, 2, 2,
                                                               2, 2, 2, 2, 2, 2, 2, 2};
     const int top_exponent = static_cast<int>(code_of(values.highest) >> 23) - 127;
@@ -56,7 +59,7 @@ struct mx_scales {
     }
   }
 
-  /// The reciprocals, which are exact.
+  /// The reciprocals, which are exact: 1 / 2^(code - 127) has the code 254 - code.
   template <class Float>
   static void to_narrow(const stored* scales, Float* factors, std::size_t blocks) noexcept {
     for (std::size_t b = 0; b != blocks; ++b) factors[b] = power(254 - scales[b].bits());

@@ -47,8 +47,9 @@ static void for_each_row(const scheme& held, [[maybe_unused]] const Groups& grou
     const std::size_t length = groups.extent % held.block == 0 ? total : groups.extent;
     for (std::size_t first = 0, scale = 0; first != total; first += length) {
       if (held.scales == scale_format::mx) visit(mx_scales{}, first, length, scale);
-      if (held.scales == scale_format::nvfp4)
+      if (held.scales == scale_format::nvfp4) {
         visit(nvfp4_scales{tensor_scale}, first, length, scale);
+      }
       scale += run_count(length, held.block);
     }
   }

@@ -150,7 +150,8 @@ static double sum_of_squares(Float* values, std::size_t count) noexcept {
 } // namespace detail
 
 /// Compares values with what came back after converting them and restoring them to float.
-/// The result is the same on every instruction set.
+/// The result is the same on every instruction set. Leave Float as it is: this is a template so
+/// that only a caller pays to compile it.
 template <class Float = float>
 [[nodiscard]] static conversion_loss
 measure_loss(const float* before, const float* after, std::size_t count,

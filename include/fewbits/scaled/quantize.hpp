@@ -53,7 +53,7 @@ static reach reach_of(Source source, const group& where) noexcept {
 /// Whether a group has a value with these bits.
 template <class Source>
 static bool holds(Source source, const group& where, std::uint32_t bits) noexcept {
-  constexpr std::size_t step = 16; // compilers vectorise a loop of a fixed length at -O2
+  constexpr std::size_t step = 16; // Compilers vectorise a loop of a fixed length at -O2.
   std::uint32_t found = 0;
   for (std::size_t run = 0; run != where.runs; ++run) {
     std::size_t i = where.first + run * where.stride;
@@ -75,13 +75,15 @@ static constexpr float unclipped_scale(float largest, float highest) noexcept {
 
 /// The candidates of `least_error`, as multiples of the standard scale, which comes first. Each of
 /// the others takes the largest magnitude to some place near the end of the grid.
-struct stretches {
+struct candidate_factors {
   float factors[2][candidate_count] = {}; ///< As they are, and with all but the first negated.
 
-  constexpr explicit stretches(const grid& values) noexcept {
+  constexpr explicit candidate_factors(const grid& values) noexcept {
     factors[0][0] = factors[1][0] = 1;
     for (int k = 1; k != int(candidate_count); ++k) {
-      // From 1.4 beyond the last integer to 1.4 short of it, or 1.1 to 0.6 times the last float.
+      // The largest magnitude lands on |lowest| + (8 - k) / 5, from 1.4 beyond the last integer to
+      // 1.4 short of it. For floats it lands on highest * (31.75 - k) / 28, 1.1 to 0.6 times the
+      // last.
       factors[0][k] = values.is_integer ? 5 * values.highest / float(8 - k - 5 * int(values.lowest))
                                         : 28 / (31.75F - float(k));
       factors[1][k] = -factors[0][k];
@@ -103,7 +105,7 @@ static void choose_scales(Source source, float* scales, const Groups& groups, co
     return;
   }
 
-  const stretches tries(values);
+  const candidate_factors tries(values);
   const bool is_lopsided = values.lowest != -values.highest;
   const auto by_rule = [&](const group& where, float largest) {
     const float scale = standard(largest);
@@ -117,9 +119,10 @@ static void choose_scales(Source source, float* scales, const Groups& groups, co
     // A negative scale gives the extra negative code to the side that reaches further.
     const bool negates = is_lopsided && !holds(source, where, code_of(largest) | float_sign);
     const candidates tried{scale, tries.factors[negates]};
-    return scale *
-           tried.factors[values.is_integer ? best_candidate<true>(source, where, values, tried)
-                                           : best_candidate(source, where, values, tried)];
+    const std::size_t best = values.is_integer
+                                 ? best_candidate</*Integers=*/true>(source, where, values, tried)
+                                 : best_candidate(source, where, values, tried);
+    return scale * tried.factors[best];
   };
   for_each_group(groups, [&](const group& where) {
     *scales = by_rule(where, *scales);

@@ -42,7 +42,7 @@ struct scale_search {
     for (std::size_t k = 0; k != count; ++k) trials[k] = start<Isa>(k * V::size);
     add_errors(trials);
 
-    V inverted = 0;
+    V inverted = 0; // The least key is the largest of their complements.
     FEWBITS_UNROLL
     for (std::size_t k = 0; k != count; ++k) {
       const V factor = V::load(scales.factors + k * V::size);
@@ -76,7 +76,8 @@ private:
             0};
   }
 
-  /// Partial sums keep a long group's total from stalling.
+  /// Sums in parts, so that a long group's total does not swallow the small terms. The parts are
+  /// negative because the instruction sets have `subtract` and no addition of floats.
   template <class Isa, std::size_t Count>
   FEWBITS_INLINE void add_errors(trial<Isa> (&trials)[Count]) const noexcept {
     constexpr std::size_t part = 1024;

@@ -109,7 +109,7 @@ template <class To, saturation S = saturation::none, rounding R = rounding::near
 template <class To, saturation S = saturation::none, class From>
 [[nodiscard]] FEWBITS_HOST_DEVICE constexpr To cast_stochastic(From x,
                                                                std::uint32_t random) noexcept {
-  return detail::cast_value<To, S, rounding::nearest_even, true>(x, random);
+  return detail::cast_value<To, S, rounding::nearest_even, /*Stochastic=*/true>(x, random);
 }
 
 } // namespace fewbits

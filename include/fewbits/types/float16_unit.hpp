@@ -13,6 +13,10 @@ FEWBITS_INLINE constexpr std::uint16_t low_half(float x) noexcept {
   return static_cast<std::uint16_t>(bit_cast<std::uint32_t>(x));
 }
 
+/// The bits of Arm's control register that change its float16 conversions: the rounding mode,
+/// "default NaN" and "alternative half precision".
+inline constexpr std::uint32_t arm_float16_modes = 3 << 22 | 1 << 25 | 1 << 26;
+
 #if !defined(__GNUC__) || defined(__CUDACC__)
 #define FEWBITS_HAS_FLOAT16_UNIT 0
 
@@ -46,10 +50,7 @@ struct float16_unit {
   FEWBITS_INLINE static bool can_widen(std::uint32_t code) noexcept {
     return (~code & 0x7c00) != 0;
   }
-  FEWBITS_INLINE static bool can_narrow() noexcept {
-    constexpr unsigned rounding_mode = 3 << 22, default_nan = 1 << 25, other_format = 1 << 26;
-    return (control() & (rounding_mode | default_nan | other_format)) == 0;
-  }
+  FEWBITS_INLINE static bool can_narrow() noexcept { return (control() & arm_float16_modes) == 0; }
 
   // Those that are volatile stay in order with a change of mode.
 #if defined(__aarch64__)

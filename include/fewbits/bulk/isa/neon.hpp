@@ -1,6 +1,7 @@
 // xsimd on AArch64, with intrinsics for narrowing, rounding shifts and float16.
 #pragma once
 
+#include "../../types/float16_unit.hpp"
 #include "xsimd.hpp"
 
 #include <arm_neon.h>
@@ -16,11 +17,9 @@ struct neon : xsimd_isa<neon, xsimd::neon64> {
   /// settings. Reading it is cheap; it is written only if the caller had changed it.
   template <class Job>
   static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
-    constexpr std::uint64_t alternative_half = 1 << 26, default_nan = 1 << 25,
-                            rounding_mode = 3 << 22;
     std::uint64_t callers = 0;
     __asm__ volatile("mrs %0, fpcr" : "=r"(callers));
-    const std::uint64_t ours = callers & ~(alternative_half | default_nan | rounding_mode);
+    const std::uint64_t ours = callers & ~std::uint64_t{arm_float16_modes};
     if (ours != callers) set_control_register(ours);
     xsimd_isa::run(job, begin, end);
     if (ours != callers) set_control_register(callers);

@@ -21,8 +21,10 @@
 namespace fewbits::detail {
 namespace {
 
+enum cpuid_register { eax, ebx, ecx, edx };
+
 /// A bit of CPUID's leaf 7. It is read once, since that takes microseconds in a virtual machine.
-template <unsigned Subleaf, int Register, int Bit>
+template <unsigned Subleaf, cpuid_register Register, int Bit>
 bool has_extended_feature() noexcept {
   static std::atomic<int> known{-1};
   int answer = known.load(std::memory_order_relaxed);
@@ -149,7 +151,7 @@ private:
 
 #if FEWBITS_AVX_VNNI
 struct avx2_vnni : avx2_operations {
-  static bool is_available() noexcept { return has_extended_feature<1, 0, 4>(); }
+  static bool is_available() noexcept { return has_extended_feature<1, eax, 4>(); }
 
   template <class Job>
   FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {

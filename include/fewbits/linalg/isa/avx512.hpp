@@ -101,7 +101,7 @@ protected:
 };
 
 struct avx512_vnni : avx512_operations {
-  static bool is_available() noexcept { return has_extended_feature<0, 2, 11>(); }
+  static bool is_available() noexcept { return has_extended_feature<0, ecx, 11>(); }
 
   template <class Job>
   FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {
