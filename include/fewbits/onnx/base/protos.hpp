@@ -40,15 +40,20 @@ inline bool is_fixed(const onnx::TensorShapeProto::Dimension& dim) {
   return dim.has_dim_value() && dim.dim_value() >= 0;
 }
 
+/// The version that an import names, kept small enough to count with.
+inline int version_in(const onnx::OperatorSetIdProto& opset) {
+  constexpr std::int64_t highest = 1'000'000;
+  return static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, highest));
+}
+
 /// The version of a domain that a model or a function imports, or 0.
 template <class Owner>
 int opset_of(const Owner& owner, std::string_view domain = {}) {
-  constexpr std::int64_t highest = 1'000'000;
-  std::int64_t version = 0;
+  int version = 0;
   for (const auto& opset : owner.opset_import()) {
-    if (plain_domain(opset.domain()) == plain_domain(domain)) version = opset.version();
+    if (plain_domain(opset.domain()) == plain_domain(domain)) version = version_in(opset);
   }
-  return static_cast<int>(std::clamp<std::int64_t>(version, 0, highest));
+  return version;
 }
 
 /// Makes a model or a function import this version of a domain.

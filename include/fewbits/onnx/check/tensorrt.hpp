@@ -75,16 +75,16 @@ private:
   void check_dimensions(const graph_value& input) {
     if (input.has_initializer()) return;
     const auto& dims = input.type.tensor_type().shape().dim();
-    std::string free;
+    std::vector<int> free_axes;
     for (int axis = 0; axis < dims.size(); ++axis) {
-      if (dims[axis].has_dim_value()) continue;
-      free += text(free.empty() ? "" : ", ", dims[axis].dim_param().empty()
-                                                 ? text("axis ", axis)
-                                                 : quote(dims[axis].dim_param()));
+      if (!dims[axis].has_dim_value()) free_axes.push_back(axis);
     }
-    if (free.empty()) return;
+    if (free_axes.empty()) return;
+    const std::string names = with_commas(free_axes, [&dims](int axis) {
+      return dims[axis].dim_param().empty() ? text("axis ", axis) : quote(dims[axis].dim_param());
+    });
     found_.add(severity::warning, "dynamic-dimension",
-               text("input ", quote(input.name), " has dynamic dimensions (", free,
+               text("input ", quote(input.name), " has dynamic dimensions (", names,
                     "), so building needs an optimisation profile"),
                text("Give trtexec --minShapes, --optShapes and --maxShapes, or fix them with ",
                     control::set_dimension, "."));

@@ -137,17 +137,6 @@ private:
     return found != steps_.end() ? found->second : 0;
   }
 
-  [[nodiscard]] std::optional<integers> constant_at(const graph_node& node,
-                                                    std::size_t slot) const {
-    const graph_value* const value = node.input(slot);
-    const auto tensor =
-        value == nullptr || is_overridable(index_, *value) ? std::nullopt : stored_tensor(*value);
-    if (!tensor || is_external(*tensor) || tensor->data_type() != onnx::TensorProto::INT64) {
-      return std::nullopt;
-    }
-    return values_from<std::int64_t>(resident_bytes(*tensor));
-  }
-
   void visit(graph_node& node) {
     if (!node.scope->root->is_main()) return;
     int faults = 0;
@@ -241,7 +230,7 @@ private:
   }
 
   void follow_resize(graph_node& node) {
-    const std::optional<integers> sizes = constant_at(node, 3);
+    const std::optional<integers> sizes = constant_integers(index_, node.input(3));
     const int axis = axis_in(node.input(0));
     const int rank = node.input(0)->rank();
     const integers axes = ints_attribute(*node.proto, "axes");
@@ -288,7 +277,7 @@ private:
     const graph_value& result = *node.output(0);
     const integers before = old_dims(data);
     const integers after = old_dims(result);
-    const std::optional<integers> shape = constant_at(node, 1);
+    const std::optional<integers> shape = constant_integers(index_, node.input(1));
     integers given = shape.value_or(integers());
     const bool names_size = std::count(given.begin(), given.end(), size_) != 0;
     const bool is_open = std::any_of(given.begin(), given.end(), [](auto n) { return n <= 0; });

@@ -71,8 +71,7 @@ private:
       graph_value* const value = entry.second;
       if (value->producer != nullptr || value->is_used() || scales.count(value->name) != 0)
         continue;
-      const bool is_interface =
-          value->is_input && (!value->has_initializer() || is_overridable(index_, *value));
+      const bool is_interface = is_true_input(index_, *value);
       if (is_interface && !(unused_inputs_ && scope.is_main())) continue;
       ++(is_interface ? report_.inputs : report_.initializers);
       dead.push_back(value);

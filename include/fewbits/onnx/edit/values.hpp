@@ -100,7 +100,7 @@ FEWBITS_API void editor::replace_initializer(value_ref value, onnx::TensorProto 
                 "Add an initializer, and call replace_uses.");
   }
   tensor.set_name(subject.name);
-  if (subject.is_input && (!subject.has_initializer() || is_overridable(*index_, subject))) {
+  if (is_true_input(*index_, subject)) {
     const onnx::TypeProto& declared = subject.input_info->type();
     if (types_conflict(declared, type_of(tensor)) || shapes_conflict(declared, type_of(tensor))) {
       refuse_edit(describe(tensor) + " does not fit the input that it would be the default of",
@@ -175,10 +175,7 @@ FEWBITS_API void editor::add_input(value_ref value) {
 
 FEWBITS_API detail::graph_value& editor::own_input(value_ref input) {
   detail::graph_value& subject = own(input);
-  if (subject.is_input && subject.scope->is_main() &&
-      (!subject.has_initializer() || is_overridable(*index_, subject))) {
-    return subject;
-  }
+  if (subject.scope->is_main() && is_true_input(*index_, subject)) return subject;
   detail::refuse_edit(detail::quote(subject.name) + " is not an input of the model",
                       detail::text(detail::control::inspect, " lists the inputs."));
 }

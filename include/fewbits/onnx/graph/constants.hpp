@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
@@ -18,6 +19,11 @@ constexpr int first_opset_with_integer_constants = 9;
 inline bool is_overridable(const graph_index& index, const graph_value& value) {
   return value.is_input && value.has_initializer() &&
          index.skeleton().ir_version() >= first_ir_with_defaults;
+}
+
+/// Whether a value comes from outside its graph. IR 3 lists its constants as inputs too.
+inline bool is_true_input(const graph_index& index, const graph_value& value) {
+  return value.is_input && (!value.has_initializer() || is_overridable(index, value));
 }
 
 /// The dense tensor that an attribute of a Constant node stands for.
@@ -55,12 +61,29 @@ inline const onnx::SparseTensorProto* stored_sparse_tensor(const graph_value& va
   return attribute.has_sparse_tensor() ? &attribute.sparse_tensor() : nullptr;
 }
 
-/// The values of a constant of a floating-point type, as floats.
+/// The stored tensor of a value, if no caller can replace it and it is small enough to hold its
+/// values itself.
+inline std::optional<onnx::TensorProto> small_constant(const graph_index& index,
+                                                       const graph_value* value) {
+  if (value == nullptr || is_overridable(index, *value)) return std::nullopt;
+  std::optional<onnx::TensorProto> tensor = stored_tensor(*value);
+  if (tensor && is_external(*tensor)) tensor.reset();
+  return tensor;
+}
+
+/// The values of a small constant of type int64.
+inline std::optional<integers> constant_integers(const graph_index& index,
+                                                 const graph_value* value) {
+  const auto tensor = small_constant(index, value);
+  if (!tensor || tensor->data_type() != onnx::TensorProto::INT64) return std::nullopt;
+  return values_from<std::int64_t>(resident_bytes(*tensor));
+}
+
+/// The values of a small constant of a floating-point type, as floats.
 inline std::optional<std::vector<float>> constant_floats(const graph_index& index,
                                                          const graph_value* value) {
-  if (value == nullptr || is_overridable(index, *value)) return std::nullopt;
-  const auto tensor = stored_tensor(*value);
-  if (!tensor || is_external(*tensor)) return std::nullopt;
+  const auto tensor = small_constant(index, value);
+  if (!tensor) return std::nullopt;
   const std::optional<dtype> type = element(tensor->data_type()).number;
   if (!type) return std::nullopt;
   const std::string bytes = resident_bytes(*tensor);

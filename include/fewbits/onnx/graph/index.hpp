@@ -282,13 +282,11 @@ private:
 
   template <class Owner>
   graph_scope& add_root(const Owner& owner) {
-    constexpr std::int64_t highest = 1'000'000;
     graph_scope& scope = scopes_.emplace_back();
     scope.root = &scope;
     scope.index = this;
     for (const auto& opset : owner.opset_import()) {
-      scope.opsets[std::string(plain_domain(opset.domain()))] =
-          static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, highest));
+      scope.opsets[std::string(plain_domain(opset.domain()))] = version_in(opset);
     }
     return scope;
   }

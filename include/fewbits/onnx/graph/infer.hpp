@@ -78,8 +78,7 @@ private:
   }
 
   [[nodiscard]] onnx::TypeProto type_at_entry(const graph_value& value) const {
-    if (value.input_info != nullptr &&
-        (!value.has_initializer() || is_overridable(index_, value))) {
+    if (value.input_info != nullptr && is_true_input(index_, value)) {
       const onnx::TypeProto& type = value.input_info->type();
       return value.scope->is_main() ? with_free_negative_dims(type) : without_shape(type);
     }

@@ -11,6 +11,8 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
+#include <vector>
 
 namespace fewbits::rewriter::detail {
 
@@ -99,12 +101,12 @@ inline int working_type(const graph_node& node) {
 /// The releases for which `holds(release)`, as "1.24, 1.26". Empty if there is none.
 template <class Test>
 std::string releases_where(const Test& holds) {
-  std::string list;
+  std::vector<std::pair<int, int>> found;
   for (std::size_t release = 0; release < kernel_releases; ++release) {
-    const auto [major_number, minor_number] = kernel_table::releases[release];
-    if (holds(release)) list += text(list.empty() ? "" : ", ", major_number, ".", minor_number);
+    if (holds(release)) found.push_back(kernel_table::releases[release]);
   }
-  return list;
+  return with_commas(found,
+                     [](const auto& version) { return text(version.first, ".", version.second); });
 }
 
 } // namespace fewbits::rewriter::detail

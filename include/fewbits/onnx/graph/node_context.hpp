@@ -112,10 +112,9 @@ public:
 
   const onnx::TensorProto* getInputData(std::size_t slot) const override {
     const graph_value* input = node_.inputs.at(slot);
-    if (input == nullptr || is_overridable(index_, *input)) return nullptr;
-    auto tensor = stored_tensor(*input);
-    if (!tensor) tensor = computed_tensor(*input, lists_);
-    if (!tensor || is_external(*tensor)) return nullptr;
+    auto tensor = small_constant(index_, input);
+    if (!tensor && input != nullptr) tensor = computed_tensor(*input, lists_);
+    if (!tensor) return nullptr;
     return constants_.emplace_back(std::make_unique<onnx::TensorProto>(std::move(*tensor))).get();
   }
 

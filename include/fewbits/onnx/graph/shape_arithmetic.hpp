@@ -84,8 +84,7 @@ public:
     const graph_value* input = node_.input(slot);
     if (input == nullptr || !is_list(*input)) return nullptr;
     if (lists_.count(input) != 0) return &lists_[input];
-    const auto tensor = is_overridable(index_, *input) ? std::nullopt : stored_tensor(*input);
-    if (tensor) {
+    if (const auto tensor = small_constant(index_, input)) {
       const std::string bytes = resident_bytes(*tensor);
       return tensor->data_type() == onnx::TensorProto::INT64
                  ? &list_of(values_from<std::int64_t>(bytes))
