@@ -1,9 +1,10 @@
 // The one index of producers and consumers, and the edits that keep it in step with the skeleton.
 //
-// These edits check nothing, and each takes constant time. Removed protos stay in the skeleton,
+// These edits check nothing, and none walks the whole graph. Removed protos stay in the skeleton,
 // and new nodes wait at the end of their graph, until `commit`.
 #pragma once
 
+#include <fewbits/onnx/graph/names.hpp>
 #include <fewbits/onnx/graph/order.hpp>
 #include <fewbits/onnx/graph/parts.hpp>
 #include <fewbits/onnx/io/model.hpp>
@@ -14,7 +15,6 @@
 #include <map>
 #include <string>
 #include <tuple>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -24,8 +24,8 @@ namespace fewbits::rewriter::detail {
 class graph_index {
 public:
   /// Indexes any model, however broken. A name that nothing defines gets a value that is not
-  /// `is_defined`, and a second definition gets one that is listed in `redefined`. Of a repeated
-  /// initializer the last counts, as in ONNX Runtime.
+  /// `is_defined`, and a second definition gets one that is listed in `redefined`. An initializer
+  /// that is there twice is listed in `repeated`, and the last counts, as in ONNX Runtime.
   explicit graph_index(model& source) : model_(source) {
     onnx::ModelProto& proto = source.skeleton;
     graph_scope& main = add_root(proto);
@@ -37,11 +37,12 @@ public:
       scope.opsets.insert(main.opsets.begin(), main.opsets.end());
       functions_[{function.domain(), function.name(), function.overload()}] = &scope;
     }
+    // Building a scope adds its subgraphs to `scopes_`, and builds them too.
     for (std::size_t root = 0, roots = scopes_.size(); root < roots; ++root) build(scopes_[root]);
     for (auto& training : *proto.mutable_training_info()) {
       if (!training.has_algorithm()) continue;
       for_each_node(*training.mutable_algorithm(), [this](const onnx::NodeProto& node) {
-        names_.insert(node.output().begin(), node.output().end());
+        for (const std::string& name : node.output()) names_.add(name);
       });
     }
   }
@@ -73,23 +74,15 @@ public:
     return found != functions_.end() ? found->second : nullptr;
   }
 
-  [[nodiscard]] bool is_name_taken(const std::string& name) const {
-    return names_.count(name) != 0;
-  }
+  [[nodiscard]] bool is_name_taken(const std::string& name) const { return names_.has(name); }
 
   /// `stem`, or `stem` with a number, such that no node or value of the model has had the name.
-  std::string fresh_name(const std::string& stem) {
-    if (!stem.empty() && names_.insert(stem).second) return stem;
-    for (std::size_t& number = next_suffix_[stem];;) {
-      std::string name = text(stem, "_", ++number);
-      if (names_.insert(name).second) return name;
-    }
-  }
+  std::string fresh_name(const std::string& stem) { return names_.fresh(stem); }
 
   /// A value that nothing defines yet.
   graph_value& add_value(graph_scope& scope, const std::string& name) {
     graph_value& value = values_.emplace_back(graph_value{name, values_.size(), &scope});
-    names_.insert(name);
+    names_.add(name);
     if (!scope.values.emplace(value.name, &value).second) redefined_.push_back(&value);
     return value;
   }
@@ -224,23 +217,8 @@ public:
     value.scope->values.erase(old);
     value.name = name;
     value.scope->values.emplace(value.name, &value);
-    names_.insert(name);
-    if (value.initializer != nullptr) value.initializer->set_name(name);
-    if (value.sparse_initializer != nullptr)
-      value.sparse_initializer->mutable_values()->set_name(name);
-    if (value.input_info != nullptr) value.input_info->set_name(name);
-    if (value.annotation != nullptr) value.annotation->set_name(name);
-    if (value.producer != nullptr) set_output(*value.producer, value.producer_slot, &value);
-    for (const use& reader : value.uses) {
-      reader.node->proto->set_input(static_cast<int>(reader.slot), name);
-    }
-    for (graph_scope* scope : value.output_of) write_outputs(*scope);
-    if (value.scope->graph != nullptr) {
-      rename_in_quantization(*value.scope->graph, old, name);
-    } else if (value.is_input) {
-      auto& inputs = *value.scope->function->mutable_input();
-      std::replace(inputs.begin(), inputs.end(), old, name);
-    }
+    names_.add(name);
+    write_new_name(value, old);
   }
 
   /// Brings the skeleton up to date: drops what was removed, and sorts every graph.
@@ -315,7 +293,7 @@ private:
       for (const std::string& name : scope.function->output()) add_output(name);
     }
     for (auto& annotation : scope.annotations()) {
-      names_.insert(annotation.name());
+      names_.add(annotation.name());
       const auto found = scope.values.find(annotation.name());
       if (found == scope.values.end()) continue;
       drop(found->second->annotation); // a repeated entry would not follow the value's edits
@@ -349,7 +327,7 @@ private:
   graph_node& define(graph_scope& scope, onnx::NodeProto& proto) {
     graph_node& node = nodes_.emplace_back(graph_node{&proto, nodes_.size(), &scope});
     scope.nodes.push_back(&node);
-    names_.insert(proto.name());
+    names_.add(proto.name());
     for (const std::string& name : proto.output()) {
       graph_value* value = nullptr;
       if (!name.empty()) {
@@ -390,6 +368,7 @@ private:
     value.uses.push_back({&node, slot});
   }
 
+  /// Takes constant time: the value's last use moves into the place of this one.
   static void unlink(graph_node& node, std::size_t slot) {
     graph_value* value = std::exchange(node.inputs[slot], nullptr);
     if (value == nullptr) return;
@@ -400,36 +379,14 @@ private:
     value->uses.pop_back();
   }
 
-  static void write_outputs(const graph_scope& scope) {
-    for (std::size_t slot = 0; slot < scope.outputs.size(); ++slot) {
-      const std::string& name = scope.outputs[slot]->name;
-      if (scope.graph != nullptr) {
-        scope.graph->mutable_output(static_cast<int>(slot))->set_name(name);
-      } else {
-        scope.function->set_output(static_cast<int>(slot), name);
-      }
-    }
-  }
-
-  static void rename_in_quantization(onnx::GraphProto& graph, const std::string& old,
-                                     const std::string& name) {
-    for (auto& annotation : *graph.mutable_quantization_annotation()) {
-      if (annotation.tensor_name() == old) annotation.set_tensor_name(name);
-      for (auto& parameter : *annotation.mutable_quant_parameter_tensor_names()) {
-        if (parameter.value() == old) parameter.set_value(name);
-      }
-    }
-  }
-
   model& model_;
   std::deque<graph_scope> scopes_;
   std::deque<graph_node> nodes_;
   std::deque<graph_value> values_;
   std::map<std::tuple<std::string, std::string, std::string>, graph_scope*> functions_;
   std::vector<graph_value*> redefined_, repeated_;
-  std::unordered_set<std::string> names_;
-  std::unordered_map<std::string, std::size_t> next_suffix_;
-  std::unordered_set<const void*> dropped_;
+  name_pool names_;
+  std::unordered_set<const void*> dropped_; // the protos that `commit` will erase
 };
 
 } // namespace fewbits::rewriter::detail
