@@ -117,7 +117,7 @@ inline std::vector<float> floats_attribute(const onnx::NodeProto& node, std::str
   return {attribute->floats().begin(), attribute->floats().end()};
 }
 
-/// Removes the listed attributes.
+/// Removes the attributes of these names, which are separated by spaces.
 inline void erase_attributes(onnx::NodeProto& node, std::string_view names) {
   erase_where(*node.mutable_attribute(),
               [names](const auto& attribute) { return is_listed(attribute.name(), names); });
@@ -168,41 +168,44 @@ public:
   explicit tensor_visitor(const Visit& visit) : visit_(visit) {}
 
   void walk(onnx::ModelProto& model) const {
-    if (model.has_graph()) walk(*model.mutable_graph(), {});
+    if (model.has_graph()) walk(*model.mutable_graph(), external::anywhere);
     for (auto& function : *model.mutable_functions()) {
-      for (auto& node : *function.mutable_node()) walk(node, {}, false);
-      for (auto& attribute : *function.mutable_attribute_proto()) walk(attribute, inline_only, {});
+      for (auto& node : *function.mutable_node()) walk(node, external::in_attributes);
+      for (auto& preset : *function.mutable_attribute_proto())
+        walk(preset, nullptr, external::nowhere);
     }
     for (auto& training : *model.mutable_training_info()) {
-      if (training.has_initialization()) walk(*training.mutable_initialization(), inline_only, {});
-      if (training.has_algorithm()) walk(*training.mutable_algorithm(), inline_only, {});
+      if (training.has_initialization())
+        walk(*training.mutable_initialization(), external::nowhere);
+      if (training.has_algorithm()) walk(*training.mutable_algorithm(), external::nowhere);
     }
   }
 
-  void walk(onnx::NodeProto& node) const { walk(node, {}, true); }
+  void walk(onnx::NodeProto& node) const { walk(node, external::anywhere); }
 
 private:
-  static constexpr tensor_site inline_only{nullptr, false};
+  /// Where onnx.load looks for external data in a part of a model. Sparse tensors never have any.
+  enum class external { nowhere, in_attributes, anywhere };
 
-  // onnx.load finds initializers only in the main graph and its subgraphs, hence `in_main`.
-  void walk(onnx::GraphProto& graph, tensor_site site, bool in_main = true) const {
-    for (auto& tensor : *graph.mutable_initializer()) visit_(tensor, tensor_site{nullptr, in_main});
+  void walk(onnx::GraphProto& graph, external allowed) const {
+    const tensor_site site{nullptr, allowed == external::anywhere};
+    for (auto& tensor : *graph.mutable_initializer()) visit_(tensor, site);
     for (auto& sparse : *graph.mutable_sparse_initializer()) walk(sparse, nullptr);
-    for (auto& node : *graph.mutable_node()) walk(node, site, in_main);
+    for (auto& node : *graph.mutable_node()) walk(node, allowed);
   }
 
-  void walk(onnx::NodeProto& node, tensor_site site, bool in_main) const {
-    site.node = &node;
-    for (auto& attribute : *node.mutable_attribute()) walk(attribute, site, in_main);
+  void walk(onnx::NodeProto& node, external allowed) const {
+    for (auto& attribute : *node.mutable_attribute()) walk(attribute, &node, allowed);
   }
 
-  void walk(onnx::AttributeProto& attribute, tensor_site site, bool in_main) const {
+  void walk(onnx::AttributeProto& attribute, const onnx::NodeProto* node, external allowed) const {
+    const tensor_site site{node, allowed != external::nowhere};
     if (attribute.has_t()) visit_(*attribute.mutable_t(), site);
     for (auto& tensor : *attribute.mutable_tensors()) visit_(tensor, site);
-    if (attribute.has_sparse_tensor()) walk(*attribute.mutable_sparse_tensor(), site.node);
-    for (auto& sparse : *attribute.mutable_sparse_tensors()) walk(sparse, site.node);
-    if (attribute.has_g()) walk(*attribute.mutable_g(), site, in_main);
-    for (auto& graph : *attribute.mutable_graphs()) walk(graph, site, in_main);
+    if (attribute.has_sparse_tensor()) walk(*attribute.mutable_sparse_tensor(), node);
+    for (auto& sparse : *attribute.mutable_sparse_tensors()) walk(sparse, node);
+    if (attribute.has_g()) walk(*attribute.mutable_g(), allowed);
+    for (auto& graph : *attribute.mutable_graphs()) walk(graph, allowed);
   }
 
   void walk(onnx::SparseTensorProto& sparse, const onnx::NodeProto* node) const {

@@ -52,14 +52,19 @@ private:
       fail("data-reference", text("the external data of ", describe(tensor, site), " ", problem),
            "Export the model again.");
     };
+    const auto number_in = [&](const onnx::StringStringEntryProto& entry) {
+      const auto number = parse_count(entry.value());
+      if (!number) fail_reference(text("has the ", entry.key(), " ", quote(entry.value())));
+      return number.value_or(0);
+    };
     reference found;
     for (const auto& entry : tensor.external_data()) {
       if (entry.key() == "location") {
         found.location = entry.value();
-      } else if (entry.key() == "offset" || entry.key() == "length") {
-        const auto number = parse_count(entry.value());
-        if (!number) fail_reference(text("has the ", entry.key(), " ", quote(entry.value())));
-        (entry.key() == "offset" ? found.offset : found.length.emplace()) = number.value_or(0);
+      } else if (entry.key() == "offset") {
+        found.offset = number_in(entry);
+      } else if (entry.key() == "length") {
+        found.length = number_in(entry);
       } else if (entry.key() != "checksum" && unknown_keys_.insert(entry.key()).second) {
         origin_.warnings.push_back(
             {severity::warning, "data-key",
@@ -77,8 +82,7 @@ private:
 
   model_origin& origin_;
   data_folder folder_;
-  std::map<std::string, std::shared_ptr<const input_file>> by_location_;
-
+  std::map<std::string, std::shared_ptr<const input_file>> by_location_; // null if unusable
   std::set<std::string> unknown_keys_;
 };
 

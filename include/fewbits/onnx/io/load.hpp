@@ -90,7 +90,7 @@ private:
     if (fs::is_directory(path, ignored)) {
       fail("folder", "this is a folder, not an ONNX model", "Name the .onnx file inside it.");
     }
-    return std::make_shared<const input_file>(path, true);
+    return std::make_shared<const input_file>(path, /*held=*/true);
   }
 
   onnx::ModelProto parse() {
@@ -139,7 +139,7 @@ private:
   /// Values that are spread over several fields are left for protobuf to join.
   std::optional<splice> cut(const tensor_fields& fields) {
     const wire_field& values = fields.values;
-    if (fields.value_fields != 1 || values.size() < smallest_payload_bytes ||
+    if (fields.value_field_count != 1 || values.size() < smallest_payload_bytes ||
         values.number == onnx::TensorProto::kStringDataFieldNumber) {
       return std::nullopt;
     }
@@ -208,6 +208,7 @@ inline model load_tolerantly(const fs::path& path, std::vector<finding>& finding
   data_files data(loaded.origin);
   const shape_operands shapes(loaded.skeleton);
 
+  // False for a tensor whose data file has been reported already.
   const auto find_values = [&](onnx::TensorProto& tensor, tensor_site site) {
     const auto cut = reader.take_cut(tensor);
     require_sane_shape(tensor, site);

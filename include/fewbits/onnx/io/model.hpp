@@ -81,7 +81,7 @@ public:
     }
     clear_values(tensor);
     tensor.set_data_location(onnx::TensorProto::EXTERNAL);
-    // From here on they all have as many digits, so a skeleton's size does not depend on them.
+    // Every number has 13 digits, so a skeleton's size does not depend on what was loaded before.
     static std::atomic<std::uint64_t> next_number{1'000'000'000'000};
     const std::uint64_t number = next_number++;
     add_external_key(tensor, "location", text(prefix, number));

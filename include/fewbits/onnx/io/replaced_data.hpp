@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 namespace fewbits::rewriter::detail {
 
@@ -68,8 +69,8 @@ class replaced_data {
 public:
   /// `input` is where the new model came from, which may still need some of them.
   replaced_data(const fs::path& path, const model_origin& input)
-      : path_(path), folder_(folder_of(path)),
-        locations_(locations_in(path).value_or(std::set<fs::path>())) {
+      : path_(path), folder_(folder_of(path)) {
+    if (auto found = locations_in(path)) locations_ = std::move(*found);
     // A model that lives on under another name still needs its data.
     std::error_code ignored;
     may_delete_ = !locations_.empty() && !fs::is_symlink(path, ignored) &&

@@ -17,13 +17,14 @@ namespace fewbits::rewriter::detail {
 
 /// Whether the shape of a node's result follows from the values at one of its inputs.
 inline bool gives_shape(const onnx::NodeProto& node, std::size_t slot) {
+  // Pad's pads and axes, STFT's frame_step and frame_length, and OneHot's depth.
   if (is_op(node, op::Pad) || is_op(node, op::STFT)) return slot == 1 || slot == 3;
   if (is_op(node, op::OneHot)) return slot == 1;
   return has_trait(node, trait::sized_by_inputs) ||
          (slot >= 1 && has_trait(node, trait::sized_by_settings));
 }
 
-/// The tensors of a model that a node reads so, or a function that they are passed to.
+/// The tensors of a model that give a shape, directly or by being passed to a function.
 class shape_operands {
 public:
   explicit shape_operands(onnx::ModelProto& model) {
@@ -31,7 +32,8 @@ public:
       functions_[{function.domain(), function.name()}] = &function;
     }
     const auto visit = [this](const onnx::NodeProto& node) { add_inputs_of(node); };
-    // Each round gets one call further out.
+    // A function's parameter gives a shape if it is passed on to one that does. Each round follows
+    // that through one more level of calls.
     for (std::uint64_t depth = 0; depth < limits::call_depth; ++depth) {
       const std::size_t known = names_.size();
       for (auto& function : *model.mutable_functions()) for_each_node(function, visit);

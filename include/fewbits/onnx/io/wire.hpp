@@ -16,6 +16,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <utility>
@@ -99,10 +100,15 @@ inline constexpr auto nested_messages = [] {
   return table;
 }();
 
-// Fields of a TensorProto. A TensorShapeProto has its dimensions under the same number.
+/// The fields of a TensorProto that hold values: raw_data and the six typed ones.
 inline constexpr std::array<std::uint32_t, 7> value_fields{4, 5, 6, 7, 9, 10, 11};
 constexpr int external_data_field = 13;
-constexpr int dimensions_field = 1;
+constexpr int dimensions_field = 1; // of a TensorShapeProto too
+
+/// How a field is encoded. A tag has this in its low three bits, and the field's number above.
+namespace wire_type {
+constexpr std::uint32_t varint = 0, fixed64 = 1, delimited = 2, fixed32 = 5;
+} // namespace wire_type
 
 /// One field on the wire:  [tag][length, if delimited][body]
 ///                         ^start ^prefix              ^body ^end
@@ -116,9 +122,9 @@ struct wire_field {
 
 /// The fields of one TensorProto that have to do with its values.
 struct tensor_fields {
-  wire_field values;              // the last raw_data or typed field
-  std::uint64_t value_fields = 0; // how many of those there are
-  wire_field external_entry;      // the last external_data entry
+  wire_field values;                   // the last raw_data or typed field
+  std::uint64_t value_field_count = 0; // how many of those there are
+  wire_field external_entry;           // the last external_data entry
 };
 
 /// Replaces the bytes from `start` to `end` with `inserted`, and then with a payload, if any.
@@ -141,7 +147,7 @@ inline std::string varint(std::uint64_t number) {
 
 /// The tag and the length that open a delimited field.
 inline std::string field_header(int number, std::uint64_t size) {
-  return varint(static_cast<std::uint64_t>(number) << 3U | 2U) + varint(size);
+  return varint(static_cast<std::uint64_t>(number) << 3U | wire_type::delimited) + varint(size);
 }
 
 /// Walks one serialised ModelProto.
@@ -210,10 +216,10 @@ private:
     std::uint64_t number = 0;
     bool whole = field.number != 0;
     switch (tag & 7U) {
-    case 0: whole = whole && input_.ReadVarint64(&number); break;
-    case 1: whole = whole && input_.Skip(8); break;
-    case 5: whole = whole && input_.Skip(4); break;
-    case 2:
+    case wire_type::varint: whole = whole && input_.ReadVarint64(&number); break;
+    case wire_type::fixed64: whole = whole && input_.Skip(8); break;
+    case wire_type::fixed32: whole = whole && input_.Skip(4); break;
+    case wire_type::delimited:
       whole = whole && input_.ReadVarint64(&number) && number <= limits::file_bytes;
       field.delimited = true;
       break;
@@ -233,7 +239,7 @@ private:
     if (field.number == external_data_field) tensor.external_entry = field;
     if (std::find(value_fields.begin(), value_fields.end(), field.number) != value_fields.end()) {
       tensor.values = field;
-      ++tensor.value_fields;
+      ++tensor.value_field_count;
     }
   }
 
