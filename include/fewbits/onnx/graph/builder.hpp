@@ -1,4 +1,5 @@
-// Adds nodes and constants to a graph or a function, under fresh names.
+// Adds nodes and constants to a graph or a function, under fresh names. Also raises the IR
+// version, which new constants may need.
 #pragma once
 
 #include <fewbits/onnx/graph/constants.hpp>
@@ -112,7 +113,7 @@ inline void freeze_inputs(graph_index& index, const graph_scope& scope) {
   }
 }
 
-/// The same for the model's inputs that have defaults, which IR 3 does not know.
+/// The same for the model's own inputs. IR 3 has no defaults, and must keep them listed.
 inline void freeze_defaults(graph_index& index) {
   if (index.skeleton().ir_version() >= first_ir_with_defaults) freeze_inputs(index, index.main());
 }

@@ -54,7 +54,8 @@ inline std::optional<integers> known_dims(const graph_value& value) {
   return dims;
 }
 
-/// A weight on its way to an operator.
+/// The shape that a weight has after some Transposes, Reshapes and Slices, and which of its own
+/// axes each axis then is.
 class weight_view {
 public:
   explicit weight_view(const integers& dims) : base_(dims), dims_(dims), origins_(dims.size()) {
@@ -115,9 +116,10 @@ inline std::optional<weight_axes> axes_of(const graph_value& weight, const integ
   for (const layout_use& reader : readers) {
     std::optional<weight_view> view = reader.through ? views[*reader.through] : weight_view(dims);
     if (view && reader.through) view = view->after(readers[*reader.through], reader.value());
-    if (const auto axes =
-            view && view->rank() >= 2 ? axes_at(reader.at, view->rank()) : std::nullopt) {
-      return weight_axes{view->origin_of(axes->channel), view->origin_of(axes->summed)};
+    if (view && view->rank() >= 2) {
+      if (const auto axes = axes_at(reader.at, view->rank())) {
+        return weight_axes{view->origin_of(axes->channel), view->origin_of(axes->summed)};
+      }
     }
     views.push_back(std::move(view));
   }

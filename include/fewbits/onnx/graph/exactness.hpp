@@ -14,21 +14,23 @@
 
 namespace fewbits::rewriter::detail {
 
-/// Whether a value is whole numbers or 8-bit floats that were cast to be multiplied by a scale.
-inline bool is_awaiting_scale(const graph_value* value) {
-  if (value != nullptr && value->producer != nullptr && value->producer->is(op::Reshape)) {
-    value = value->producer->input(0);
-  }
-  if (value == nullptr || value->producer == nullptr || !value->producer->is(op::Cast))
-    return false;
-  const graph_value* source = value->producer->input(0);
-  if (source != nullptr && source->producer != nullptr && source->producer->is(op::Gather)) {
-    source = source->producer->input(0);
-  }
-  if (source == nullptr) return false;
-  if (source->producer != nullptr && source->producer->is(op::ConvInteger, op::MatMulInteger))
-    return true;
+/// The first input of the node that makes a value, if that node is a `which`. Else null.
+inline const graph_value* operand_if_made_by(op which, const graph_value* value) {
+  const bool matches = value != nullptr && value->producer != nullptr && value->producer->is(which);
+  return matches ? value->producer->input(0) : nullptr;
+}
 
+/// Whether a value is quantised numbers that were cast to be multiplied by a scale:
+///
+///     weight of 8 bits or fewer, ConvInteger or MatMulInteger -> [Gather] -> Cast -> [Reshape]
+inline bool is_awaiting_scale(const graph_value* value) {
+  if (const graph_value* reshaped = operand_if_made_by(op::Reshape, value)) value = reshaped;
+  const graph_value* source = operand_if_made_by(op::Cast, value);
+  if (const graph_value* table = operand_if_made_by(op::Gather, source)) source = table;
+  if (source == nullptr) return false;
+  if (source->producer != nullptr && source->producer->is(op::ConvInteger, op::MatMulInteger)) {
+    return true;
+  }
   const int type = source->element_type();
   return source->is_stored() && type != onnx::TensorProto::BOOL && is_known_type(type) &&
          element(type).bits <= 8;
@@ -56,7 +58,8 @@ inline bool casts_to_integer(const graph_node& node) {
   return is_known_type(type) && !element(type).number && type != onnx::TensorProto::BOOL;
 }
 
-/// Whether the value at this input steers its operator.
+/// Whether the value at this input steers its operator, as a Resize's scales, a Range's limit or a
+/// quantised weight's scale do.
 inline bool steers(const use& reader) {
   const graph_node& node = *reader.node;
   const std::size_t slot = reader.slot;
@@ -97,14 +100,14 @@ public:
   explicit exactness(graph_index& index)
       : nodes_(index.nodes()), borders_(index), activations_(activations(index, borders_)) {
     // What steers is followed up to the activations, which are approximate already.
-    steering_ = trace(steers, is_arithmetic, false);
+    steering_ = trace(steers, is_arithmetic, at_activations::stop);
     // A position is followed up to the last layer, whose small result is then offset or scaled.
-    coordinates_ = trace(reads_coordinates, moves_position, true);
+    coordinates_ = trace(reads_coordinates, moves_position, at_activations::go_on);
     const auto moves_angle = [this](const graph_node& node) {
       return moves_position(node) || applies_frequencies(node);
     };
-    angles_ = trace(reads_angle, moves_angle, true);
-    divisors_ = trace(reads_divisor, passes_on_zero, true);
+    angles_ = trace(reads_angle, moves_angle, at_activations::go_on);
+    divisors_ = trace(reads_divisor, passes_on_zero, at_activations::go_on);
   }
 
   /// Whether a value steers an operator, or is an angle or a coordinate.
@@ -116,6 +119,8 @@ public:
   [[nodiscard]] bool is_divisor(const graph_value* value) const { return divisors_.has(value); }
 
 private:
+  enum class at_activations { stop, go_on };
+
   static bool moves_position(const graph_node& node) {
     return is_arithmetic(node) || node.has(trait::picks_extreme) || node.has(trait::sums) ||
            node.is(op::AffineGrid, op::Resize, op::Upsample);
@@ -139,10 +144,11 @@ private:
   }
 
   /// The values at the inputs for which `is_start` holds, and those that they come from by way of
-  /// nodes that `passes`. An activation is among them only if it is itself made so.
+  /// nodes that `passes`. With `go_on`, that takes in the activations that such a node makes, or
+  /// that cross the border of a subgraph or a function.
   template <class Passes>
   [[nodiscard]] value_set trace(bool (*is_start)(const use&), const Passes& passes,
-                                bool enters_activations) const {
+                                at_activations rule) const {
     value_set found;
     const auto add = [&](graph_value* value) {
       if (value == nullptr) return;
@@ -150,7 +156,8 @@ private:
       const graph_node* const maker = value->producer;
       const bool is_at_border =
           maker == nullptr || maker->callee != nullptr || !maker->bodies.empty();
-      if (!activations_.has(value) || (enters_activations && (is_at_border || passes(*maker)))) {
+      if (!activations_.has(value) ||
+          (rule == at_activations::go_on && (is_at_border || passes(*maker)))) {
         found.add(value);
       }
     };

@@ -53,7 +53,7 @@ private:
   };
 
   size measure(const graph_scope& scope, std::uint64_t depth) {
-    size total{0, 0, true};
+    size total;
     const auto add = [&total](size inner) {
       total.nodes += inner.nodes;
       total.depth = std::max(total.depth, inner.depth + 1);
@@ -67,6 +67,7 @@ private:
         fail_limit("the number of nodes, with calls to functions expanded,", limits::nodes);
       }
     }
+    total.finished = true;
     return total;
   }
 
@@ -90,9 +91,9 @@ private:
 class call_copier {
 public:
   call_copier(graph_index& index, const graph_node& call)
-      : index_(index), bound_(bind_attributes(call, {})),
-        prefix_(call.proto->name().empty() ? index.fresh_name(call.proto->op_type()) + "/"
-                                           : call.proto->name() + "/") {
+      : index_(index), bound_(bind_attributes(call, {})) {
+    const std::string& name = call.proto->name();
+    prefix_ = (name.empty() ? index.fresh_name(call.proto->op_type()) : name) + "/";
     const auto& formals = call.callee->inputs;
     for (std::size_t slot = 0; slot < formals.size(); ++slot) {
       names_[formals[slot]] = call.input(slot) != nullptr ? call.input(slot)->name : "";
@@ -167,6 +168,8 @@ inline void inline_call(graph_index& index, graph_node& call) {
   index.add_nodes(scope, std::move(copies));
   index.remove(call);
 
+  // A copied node makes the call's result itself, where it can. An Identity is needed where the
+  // function returns one of its inputs, or one value twice.
   std::unordered_map<const graph_value*, graph_value*> returned;
   for (std::size_t slot = 0; slot < std::min(results.size(), callee.outputs.size()); ++slot) {
     graph_value* const result = results[slot];
@@ -179,7 +182,8 @@ inline void inline_call(graph_index& index, graph_node& call) {
     }
     graph_index::redirect_uses(*inner, *result);
     graph_index::set_output(*inner->producer, inner->producer_slot, result);
-    index.remove(*std::exchange(inner, result));
+    index.remove(*inner);
+    inner = result;
   }
 }
 

@@ -82,14 +82,14 @@ public:
 
   /// A node is kept along with all that its subgraphs hold.
   [[nodiscard]] bool keeps(const graph_node& node) const {
-    return names(label_of(node), node.id >= first_new_node_) || lists(node.proto->op_type()) ||
-           nodes_.count(node.id) != 0 ||
+    return matches_glob(label_of(node), node.id >= first_new_node_) ||
+           is_kept_operator(node.proto->op_type()) || nodes_.count(node.id) != 0 ||
            (node.scope->owner != nullptr && keeps(*node.scope->owner)) ||
-           (node.scope->function != nullptr && lists(node.scope->function->name()));
+           (node.scope->function != nullptr && is_kept_operator(node.scope->function->name()));
   }
 
   [[nodiscard]] bool keeps(const graph_value& value) const {
-    return names(value.name, value.id >= first_new_value_);
+    return matches_glob(value.name, value.id >= first_new_value_);
   }
 
   /// Whether a node must work as it did: it is kept, or makes a kept value, or reads a kept weight.
@@ -126,19 +126,19 @@ private:
     return globs;
   }
 
-  [[nodiscard]] bool names(const std::string& name, bool may_be_inlined) const {
+  [[nodiscard]] bool matches_glob(const std::string& name, bool may_be_inlined) const {
     return globs_.matches(name) || (may_be_inlined && inlined_globs_.matches(name));
   }
 
-  [[nodiscard]] bool lists(const std::string& op_type) const {
+  [[nodiscard]] bool is_kept_operator(const std::string& op_type) const {
     return std::find(op_types_.begin(), op_types_.end(), op_type) != op_types_.end();
   }
 
   glob_set globs_, inlined_globs_;
   const std::vector<std::string>& op_types_;
   std::vector<bool> op_type_matched_;
-  std::size_t first_new_node_, first_new_value_;
-  std::set<std::size_t> nodes_;
+  std::size_t first_new_node_, first_new_value_; // from these ids on, a part may have been inlined
+  std::set<std::size_t> nodes_;                  // the ids of those kept besides
 };
 
 } // namespace fewbits::rewriter::detail

@@ -20,7 +20,7 @@ constexpr std::size_t kernel_releases = kernel_table::releases.size();
 
 /// The kernels that one provider has for one version of an operator.
 struct kernel_set {
-  std::string_view letters;
+  std::string_view letters; // as in base/kernel_table.hpp
 
   [[nodiscard]] bool is_empty() const { return letters.empty(); }
 
@@ -50,8 +50,8 @@ struct kernels {
   }
 };
 
-/// Nothing for an operator that the table does not know, and for those that no runtime runs as
-/// such.
+/// Nothing for an operator that the table does not cover, nor for Constant and CastLike, which the
+/// runtime replaces as it loads.
 inline std::optional<kernels> kernels_for(const graph_node& node, int opset, std::size_t release) {
   const std::optional<op> which = node.callee == nullptr ? find_op(*node.proto) : std::nullopt;
   if (!which || node.is(op::Constant, op::CastLike) || node.proto->domain() == "ai.onnx.ml") {
@@ -61,6 +61,7 @@ inline std::optional<kernels> kernels_for(const graph_node& node, int opset, std
   if (const onnx::OpSchema* schema = schema_at(*node.proto, opset)) {
     found.is_function = schema->HasFunction() || schema->HasContextDependentFunction();
   }
+  // The row that counts is the operator's last that is not for a later opset.
   const auto* const first = std::begin(kernel_table::rows);
   const auto* const after =
       std::partition_point(first, std::end(kernel_table::rows), [&](const kernel_table::row& row) {
@@ -80,13 +81,15 @@ inline bool has_kernel_in(const graph_node& node, int opset, int type) {
     const std::optional<kernels> found = kernels_for(node, opset, release);
     if (!found || found->cuda.has(type)) continue;
     if (found->cuda.has(onnx::TensorProto::FLOAT)) return false;
+    // A release that cannot run it in float32 either is held only against bfloat16.
     const bool ran_before = found->run_on_cpu(onnx::TensorProto::FLOAT);
     if (ran_before ? !found->run_on_cpu(type) : type == onnx::TensorProto::BFLOAT16) return false;
   }
   return true;
 }
 
-/// The type that picks a node's kernel: that of its first float, or else UNDEFINED.
+/// The type that picks a node's kernel: that of its first float, or else UNDEFINED. Settings with a
+/// type of their own, such as a Resize's scales, do not count.
 inline int working_type(const graph_node& node) {
   for (const auto* values : {&node.inputs, &node.outputs}) {
     for (const graph_value* value : *values) {

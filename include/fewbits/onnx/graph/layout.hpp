@@ -47,7 +47,8 @@ inline std::vector<layout_use> uses_through_layout(const graph_value& start) {
       pending.push_back({*next, through});
     }
   };
-  for (enter(&start, std::nullopt); !pending.empty();) {
+  enter(&start, std::nullopt);
+  while (!pending.empty()) {
     found.push_back(pending.back());
     pending.pop_back();
     const std::vector<graph_value*> results = rearrangements_at(found.back().at);
