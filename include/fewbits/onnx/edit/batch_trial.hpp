@@ -68,7 +68,9 @@ public:
     declare(size_ * factor);
     data_.spread_as_data(border_crossings(index_));
     try {
-      type_inference(index_, true, [this](graph_node& node) { visit(node); }).run();
+      type_inference(index_, computed_shapes::follow, [this](graph_node& node) {
+        visit(node);
+      }).run();
     } catch (...) {
       declare(size_);
       throw;

@@ -13,22 +13,29 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <map>
 #include <set>
+#include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
 
+/// Whether to work out the values that a graph computes from shapes, as in Shape -> Gather ->
+/// Concat.
+enum class computed_shapes { ignore, follow };
+
 class type_inference {
 public:
   /// `after_node` sees each node once it is typed, and may change the types of its outputs.
-  type_inference(graph_index& index, bool follows_shapes,
+  type_inference(graph_index& index, computed_shapes shapes,
                  std::function<void(graph_node&)> after_node = {})
-      : index_(index), follows_shapes_(follows_shapes), after_node_(std::move(after_node)) {}
+      : index_(index), shapes_(shapes), after_node_(std::move(after_node)) {}
 
   /// Fills in the types, and returns the nodes that break their schemas. Within a function, the
   /// types are those of its last call.
@@ -101,6 +108,7 @@ private:
     return type;
   }
 
+  /// Gives an input of a subgraph or a function the type that it is called with.
   void pass(const onnx::TypeProto& type, graph_value& input) {
     if (input.scope->owner != nullptr && input.element_type() != 0 &&
         input.element_type() != type.tensor_type().elem_type()) {
@@ -168,6 +176,7 @@ private:
       throw;
     } catch (const std::exception& problem) {
       if (!context.knows_enough()) return;
+      // The library throws one class for both kinds, and only this tag tells them apart.
       const bool is_type = std::string_view(problem.what()).find("[TypeInferenceError]") == 0;
       // A subgraph with impossible shapes may be a branch that is never taken.
       report(node, is_type ? "type-mismatch" : "shape-mismatch", sentence(problem),
@@ -179,9 +188,10 @@ private:
       if (node.outputs[slot] == nullptr) continue;
       node.outputs[slot]->type = with_free_negative_dims(std::move(*context.getOutputType(slot)));
     }
-    if (follows_shapes_) shape_arithmetic::follow(index_, node, context, lists_);
+    if (shapes_ == computed_shapes::follow) shape_arithmetic::follow(index_, node, context, lists_);
   }
 
+  /// `&OpSchema::inputs` or `&OpSchema::outputs`.
   using side = const std::vector<formal_parameter>& (onnx::OpSchema::*)() const;
 
   /// Checks known types against the schema's constraints, and notes what each parameter is.
@@ -276,14 +286,15 @@ private:
   /// The onnx library's message, without its tag and its closing full stop.
   static std::string sentence(const std::exception& problem) {
     std::string_view words = problem.what();
-    const auto tag = words.find("Error] ");
-    if (tag != std::string_view::npos) words.remove_prefix(tag + 7);
-    return std::string(
-        words.substr(0, std::min<std::size_t>(words.find_last_not_of(". \n") + 1, 500)));
+    constexpr std::string_view end_of_tag = "Error] ";
+    constexpr std::size_t longest = 500;
+    const auto tag = words.find(end_of_tag);
+    if (tag != std::string_view::npos) words.remove_prefix(tag + end_of_tag.size());
+    return std::string(words.substr(0, std::min(words.find_last_not_of(". \n") + 1, longest)));
   }
 
   graph_index& index_;
-  bool follows_shapes_;
+  computed_shapes shapes_;
   std::function<void(graph_node&)> after_node_;
   known_lists lists_;
   std::vector<finding> findings_;
@@ -293,11 +304,13 @@ private:
 
 /// Infers every type afresh, and returns the nodes that break their schemas.
 inline std::vector<finding> infer_types(graph_index& index) {
-  return type_inference(index, false).run();
+  return type_inference(index, computed_shapes::ignore).run();
 }
 
 /// The same, with the shapes that the graph computes from other shapes as well.
-inline void infer_shapes(graph_index& index) { type_inference(index, true).run(); }
+inline void infer_shapes(graph_index& index) {
+  type_inference(index, computed_shapes::follow).run();
+}
 
 /// Inlines a model's functions, whose types may differ from call to call, and infers the types.
 inline void inline_and_infer(graph_index& index) {

@@ -54,42 +54,9 @@ public:
   /// Throws for operands on which the library's rules would divide by zero, read out of bounds or
   /// allocate without limit.
   void require_sane_operands() const {
-    for (const char* name : {"strides", "dilations", "kernel_shape"}) {
-      const auto* list = getAttribute(name);
-      if (list == nullptr) continue;
-      if (std::any_of(list->ints().begin(), list->ints().end(), [](auto n) { return n <= 0; })) {
-        throw std::runtime_error(text("its ", name, " must be positive"));
-      }
-    }
-    constexpr auto most_axes = static_cast<std::int64_t>(limits::rank);
-    require_between("axis", -most_axes, most_axes);
-    require_between("batch_dims", 0, most_axes);
-    require_between("num_scan_inputs", 0, static_cast<std::int64_t>(node_.inputs.size()));
-    require_between("blocksize", 1, 1 << 20);
-    if (node_.is(op::Attention) && node_.input(0) != nullptr && node_.input(0)->rank() == 3) {
-      for (const char* name : {"q_num_heads", "kv_num_heads"}) require_between(name, 1, 1 << 20);
-    }
-    if (const auto* depth = node_.is(op::OneHot) ? getInputData(1) : nullptr) {
-      if (element_count(*depth) != 1) throw std::runtime_error("its depth must be one number");
-    }
-    if (node_.is(op::SplitToSequence) && node_.input(1) != nullptr) {
-      const auto* size = getInputData(1);
-      if (size != nullptr && size->dims().empty() &&
-          resident_bytes(*size).find_first_not_of('\0') == std::string::npos) {
-        throw std::runtime_error("it cannot split into pieces of size 0");
-      }
-    }
-    // These make a tensor with as many dimensions as their operand has elements.
-    if (!node_.has(trait::shaped_by_input)) return;
-    const graph_value* shape = node_.input(node_.is(op::ConstantOfShape) ? 0
-                                           : node_.is(op::Resize)        ? 3
-                                                                         : 1);
-    if (shape == nullptr) return;
-    for (const auto& dim : shape->type.tensor_type().shape().dim()) {
-      if (dim.dim_value() > most_axes) {
-        fail_limit("the rank of the output of " + describe(node_), limits::rank);
-      }
-    }
+    require_sane_attributes();
+    require_sane_constants();
+    if (node_.has(trait::shaped_by_input)) require_sane_rank();
   }
 
   const onnx::AttributeProto* getAttribute(const std::string& name) const override {
@@ -134,6 +101,53 @@ public:
   }
 
 private:
+  static constexpr auto most_axes = static_cast<std::int64_t>(limits::rank);
+
+  void require_sane_attributes() const {
+    constexpr std::int64_t largest_divisor = 1 << 20;
+    for (const char* name : {"strides", "dilations", "kernel_shape"}) {
+      const auto* list = getAttribute(name);
+      if (list == nullptr) continue;
+      if (std::any_of(list->ints().begin(), list->ints().end(), [](auto n) { return n <= 0; })) {
+        throw std::runtime_error(text("its ", name, " must be positive"));
+      }
+    }
+    require_between("axis", -most_axes, most_axes);
+    require_between("batch_dims", 0, most_axes);
+    require_between("num_scan_inputs", 0, static_cast<std::int64_t>(node_.inputs.size()));
+    require_between("blocksize", 1, largest_divisor);
+    if (node_.is(op::Attention) && node_.input(0) != nullptr && node_.input(0)->rank() == 3) {
+      require_between("q_num_heads", 1, largest_divisor);
+      require_between("kv_num_heads", 1, largest_divisor);
+    }
+  }
+
+  void require_sane_constants() const {
+    if (const auto* depth = node_.is(op::OneHot) ? getInputData(1) : nullptr) {
+      if (element_count(*depth) != 1) throw std::runtime_error("its depth must be one number");
+    }
+    if (node_.is(op::SplitToSequence) && node_.input(1) != nullptr) {
+      const auto* size = getInputData(1);
+      if (size != nullptr && size->dims().empty() &&
+          resident_bytes(*size).find_first_not_of('\0') == std::string::npos) {
+        throw std::runtime_error("it cannot split into pieces of size 0");
+      }
+    }
+  }
+
+  /// For a node that makes a tensor with as many dimensions as its operand has elements.
+  void require_sane_rank() const {
+    const graph_value* shape = node_.input(1);
+    if (node_.is(op::ConstantOfShape)) shape = node_.input(0);
+    if (node_.is(op::Resize)) shape = node_.input(3);
+    if (shape == nullptr) return;
+    for (const auto& dim : shape->type.tensor_type().shape().dim()) {
+      if (dim.dim_value() > most_axes) {
+        fail_limit("the rank of the output of " + describe(node_), limits::rank);
+      }
+    }
+  }
+
   void require_between(const char* name, std::int64_t lowest, std::int64_t highest) const {
     const auto* number = getAttribute(name);
     if (number == nullptr || (number->i() >= lowest && number->i() <= highest)) return;

@@ -40,9 +40,10 @@ inline std::optional<onnx::TensorProto> computed_tensor(const graph_value& value
   return tensor_of(onnx::TensorProto::INT64, dims, numbers);
 }
 
-/// One node, as the onnx library's rules for this want to see it.
+/// One node, as the onnx library's rules for data propagation want to see it.
 class shape_arithmetic final : public onnx::DataPropagationContext {
 public:
+  /// Adds the result of a node to `lists`, if it is a short list that the rules can work out.
   static void follow(const graph_index& index, const graph_node& node,
                      const onnx::InferenceContext& typed, known_lists& lists) {
     // Only the later versions of an operator have such a rule, and it holds for the earlier too.
@@ -65,7 +66,7 @@ public:
     return typed_.getAttribute(name);
   }
   std::size_t getNumInputs() const override {
-    if (!is_first_slice()) return node_.inputs.size();
+    if (!is_slice_1()) return node_.inputs.size();
     return getAttribute("axes") != nullptr ? 4 : 3;
   }
   std::size_t getNumOutputs() const override { return node_.outputs.size(); }
@@ -77,7 +78,7 @@ public:
   }
 
   const onnx::TensorShapeProto* getInputData(std::size_t slot) override {
-    if (is_first_slice() && slot != 0) {
+    if (is_slice_1() && slot != 0) {
       constexpr std::array names{"", "starts", "ends", "axes"};
       return slot < names.size() ? &list_of(ints_attribute(*node_.proto, names[slot])) : nullptr;
     }
@@ -106,9 +107,7 @@ private:
       : index_(index), node_(node), typed_(typed), lists_(lists) {}
 
   /// Slice-1 has attributes where later versions have inputs.
-  [[nodiscard]] bool is_first_slice() const {
-    return node_.is(op::Slice) && node_.inputs.size() == 1;
-  }
+  [[nodiscard]] bool is_slice_1() const { return node_.is(op::Slice) && node_.inputs.size() == 1; }
 
   template <class Numbers>
   const onnx::TensorShapeProto& list_of(const Numbers& numbers) {
