@@ -20,7 +20,7 @@ struct operator_change {
   bool needs_types = false; // or ranks, which can differ between the calls of a function
 };
 
-/// In order of opset.
+/// In order of opset, but for the last.
 inline const std::vector<operator_change>& operator_changes() {
   using namespace rewrites;
   using s = opset_step;
@@ -52,7 +52,7 @@ inline const std::vector<operator_change>& operator_changes() {
       {4, {op::Concat}, [](s& step) { step.keep_default("axis", 1); }},
       {5, {op::Reshape},
        [](s& step) {
-         step.move_to_input("shape", 1, true);
+         step.move_to_input("shape", 1);
          step.drop("consumed_inputs");
        }},
       {6, {op::Cast}, cast_6},
@@ -96,10 +96,10 @@ inline const std::vector<operator_change>& operator_changes() {
        needs_types},
       {10, {op::Slice},
        [](s& step) {
-         if (!step.has("starts")) return; // it was a DynamicSlice or a Crop a moment ago
-         step.move_to_input("starts", 1, true);
-         step.move_to_input("ends", 2, true);
-         step.move_to_input("axes", 3);
+         if (!step.has("starts")) return; // a row above made it of a DynamicSlice or a Crop
+         step.move_to_input("starts", 1);
+         step.move_to_input("ends", 2);
+         step.move_to_optional_input("axes", 3);
        }},
       {10, {op::TopK},
        [](s& step) {
@@ -113,11 +113,7 @@ inline const std::vector<operator_change>& operator_changes() {
        }},
       {11, {op::Clip}, clip_11, needs_types},
       {11, {op::Pad}, pad_11, needs_types},
-      {11, {op::Resize, op::Upsample},
-       [](s& step) {
-         resize_11(step, step.node.is(op::Upsample));
-         step.proto.set_op_type("Resize");
-       }},
+      {11, {op::Resize, op::Upsample}, resize_11},
       {11, {op::Scatter}, [](s& step) { step.proto.set_op_type("ScatterElements"); }},
       {12, {op::Dropout},
        [](s& step) {
@@ -129,10 +125,10 @@ inline const std::vector<operator_change>& operator_changes() {
       {13, {op::Erf}, erf_13},
       {13, {op::Hardmax, op::LogSoftmax, op::Softmax}, softmax_13, needs_types},
       {13, {op::MeanVarianceNormalization}, spell_out_normalized_axes},
-      {13, {op::ReduceSum, op::Squeeze}, [](s& step) { step.move_to_input("axes", 1); }},
+      {13, {op::ReduceSum, op::Squeeze}, [](s& step) { step.move_to_optional_input("axes", 1); }},
       {13, {op::Resize}, resize_13, needs_types},
-      {13, {op::Split}, [](s& step) { step.move_to_input("split", 1); }},
-      {13, {op::Unsqueeze}, [](s& step) { step.move_to_input("axes", 1, true); }},
+      {13, {op::Split}, [](s& step) { step.move_to_optional_input("split", 1); }},
+      {13, {op::Unsqueeze}, [](s& step) { step.move_to_input("axes", 1); }},
       {14, {op::BatchNormalization}, batch_normalization_14},
       {16, {op::RoiAlign},
        [](s& step) { step.set("coordinate_transformation_mode", "output_half_pixel"); }},
@@ -140,7 +136,7 @@ inline const std::vector<operator_change>& operator_changes() {
       {18,
        {op::ReduceL1, op::ReduceL2, op::ReduceLogSum, op::ReduceLogSumExp, op::ReduceMax,
         op::ReduceMean, op::ReduceMin, op::ReduceProd, op::ReduceSumSquare},
-       [](s& step) { step.move_to_input("axes", 1); }},
+       [](s& step) { step.move_to_optional_input("axes", 1); }},
       {18, {op::Split},
        [](s& step) {
          if (step.node.input(1) != nullptr) return;

@@ -10,6 +10,7 @@
 #include <limits>
 #include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail::rewrites {
@@ -156,14 +157,15 @@ inline void clip_11(opset_step& step) {
 }
 
 inline void pad_11(opset_step& step) {
-  step.move_to_input("pads", 1, true);
+  step.move_to_input("pads", 1);
   if (float_attribute(step.proto, "value", 0) != 0) step.set_input(2, step.like_data("value", 0));
   step.drop("value");
 }
 
 /// Resize-10 has asymmetric coordinates. Its nearest neighbour lies below where it enlarges an
 /// axis and above where it shrinks one, which later versions can only do in two steps.
-inline void resize_11(opset_step& step, bool only_enlarges) {
+inline void resize_11(opset_step& step) {
+  const bool only_enlarges = step.node.is(op::Upsample);
   graph_value* const scales = step.input(1);
   graph_value* const roi = step.floats("roi", {});
   const auto known = constant_floats(step.index, scales);
@@ -173,6 +175,7 @@ inline void resize_11(opset_step& step, bool only_enlarges) {
   const bool is_nearest = string_attribute(step.proto, "mode", "nearest") == "nearest";
   const bool shrinks = !only_enlarges && may_have([](float scale) { return scale < 1; });
   const bool enlarges = may_have([](float scale) { return scale > 1; });
+  step.proto.set_op_type("Resize");
   step.set("coordinate_transformation_mode", "asymmetric");
   if (is_nearest) step.set("nearest_mode", shrinks ? "ceil" : "floor");
   step.set_input(1, roi);
@@ -257,7 +260,8 @@ inline void spell_out_normalized_axes(opset_step& step) {
 
 inline void grid_sample_20(opset_step& step) {
   const std::string mode = string_attribute(step.proto, "mode", "");
-  if (is_listed(mode, "bilinear bicubic")) step.set("mode", mode.substr(2));
+  if (mode == "bilinear") step.set("mode", "linear");
+  if (mode == "bicubic") step.set("mode", "cubic");
 }
 
 /// The scale and the bias were per group, and are now per channel.

@@ -36,8 +36,8 @@ inline bool may_count_overhang(const graph_node& node) {
          int_attribute(*node.proto, "count_include_pad", 0) != 0;
 }
 
-/// A warning for each operator that fares otherwise now than at the opset that the model came
-/// `from`. Needs the types.
+/// A warning for each operator that has lost a kernel, or gives other values, now that the model
+/// has been raised `from` an opset. Needs the types.
 inline std::vector<finding> side_effects_of_raising(graph_index& index, int from) {
   const int to = index.main().opset();
   if (from == to) return {};

@@ -4,8 +4,10 @@
 #include <fewbits/onnx/graph/builder.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
-#include <vector>
+#include <string_view>
+#include <utility>
 
 namespace fewbits::rewriter::detail {
 
@@ -51,11 +53,16 @@ public:
     graph_index::set_input(node, slot, value);
   }
 
-  /// Turns a list attribute into an input. An empty list means the same as none, unless `required`.
-  void move_to_input(const char* name, std::size_t slot, bool required = false) {
-    const integers values = ints_attribute(proto, name);
-    if (required || !values.empty()) set_input(slot, ints(name, values));
+  /// Turns a list attribute into an input.
+  void move_to_input(const char* name, std::size_t slot) {
+    set_input(slot, ints(name, ints_attribute(proto, name)));
     drop(name);
+  }
+
+  /// The same, but an empty list leaves the input out.
+  void move_to_optional_input(const char* name, std::size_t slot) {
+    if (ints_attribute(proto, name).empty()) return drop(name);
+    move_to_input(name, slot);
   }
 
   /// A float constant in the type of the node's first input.
@@ -68,6 +75,7 @@ public:
     return emit("CastLike", {number, input(0)});
   }
 
+  /// The same for the value of a float attribute.
   graph_value* like_data(const char* name, float otherwise) {
     return like_data(scalar(name, float_attribute(proto, name, otherwise)));
   }
