@@ -71,6 +71,7 @@ FEWBITS_API std::vector<weight_summary> scan_weights(model subject, const scan_o
   std::vector<weight_summary> summaries;
   std::vector<typed_payload> payloads;
   std::unordered_map<const graph_value*, std::size_t> positions;
+  // Every float that is wider than float8 could be narrowed.
   for (const weight& found : find_weights(index, dtype::float8_e4m3fn)) {
     const auto count = element_count(found.tensor);
     if (found.report.left || count == 0 || count < options.min_elements) continue;

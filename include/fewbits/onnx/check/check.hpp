@@ -18,6 +18,7 @@ FEWBITS_API std::vector<finding> check(model subject, const check_target& target
   detail::graph_index index(subject);
   detail::append(findings, detail::graph_rules(index).all());
   if (target.runtime == runtime::onnxruntime || target.runtime == runtime::onnxruntime_cuda) {
+    // Loading only warns of these, but ONNX Runtime refuses them.
     for (finding& found : findings) {
       if (detail::is_listed(found.code, "data-key external-shape")) found.level = severity::error;
     }

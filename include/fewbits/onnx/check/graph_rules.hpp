@@ -56,7 +56,7 @@ public:
     check_structure();
     check_versions();
     check_operators();
-    for (finding& found : infer_types(index_)) findings_.push_back(std::move(found));
+    append(findings_, infer_types(index_));
     for (const graph_scope* scope : index_.scopes()) {
       if (scope->root->is_main()) check_declarations(*scope);
     }
@@ -98,8 +98,8 @@ private:
     }
   }
 
-  /// Passes drop and replace the attributes of operators that they know, and must not take an
-  /// indexed subgraph along.
+  /// A known operator may hold a subgraph only where its schema has one. Passes drop and replace
+  /// its other attributes freely, which would leave the index pointing at a deleted graph.
   void check_bodies(const graph_node& node) {
     const onnx::OpSchema* schema = schema_at(*node.proto, newest_opset(node.proto->domain()));
     if (schema == nullptr && !node.has(trait::nonstandard)) return;
@@ -180,21 +180,23 @@ private:
     for (const graph_node* node : index_.nodes()) {
       const std::string domain(plain_domain(node->proto->domain()));
       const int opset = node->scope->opset(domain);
-      if (opset == 0 && reported.emplace(domain, "").second) {
-        // ONNX Runtime assumes its newest version of the domains that it has.
-        (this->*(is_listed(domain, "ai.onnx.ml com.microsoft")
-                     ? &graph_rules::warn
-                     : &graph_rules::reject))("no-opset",
-                                              text(describe(*node), " is in domain ", quote(domain),
-                                                   ", which the model does not import"),
-                                              "Add the domain to opset_import.");
-      }
-      if (node->callee == nullptr && schema_of(*node) == nullptr) check_operands(*node, opset);
-      if (opset == 0 || opset > newest_opset(domain) || node->callee != nullptr) continue;
-      if (schema_of(*node) == nullptr && reported.emplace(domain, node->proto->op_type()).second) {
+      if (opset == 0 && reported.emplace(domain, "").second) report_not_imported(*node, domain);
+      if (node->callee != nullptr || schema_of(*node) != nullptr) continue;
+      check_operands(*node, opset);
+      const bool is_known_opset = opset != 0 && opset <= newest_opset(domain);
+      if (is_known_opset && reported.emplace(domain, node->proto->op_type()).second) {
         report_unknown(*node, opset);
       }
     }
+  }
+
+  void report_not_imported(const graph_node& node, const std::string& domain) {
+    // ONNX Runtime assumes its newest version of the domains that it has.
+    const bool is_assumed = is_listed(domain, "ai.onnx.ml com.microsoft");
+    findings_.push_back(
+        {is_assumed ? severity::warning : severity::error, "no-opset",
+         text(describe(node), " is in domain ", quote(domain), ", which the model does not import"),
+         "Add the domain to opset_import."});
   }
 
   /// Passes know operators by name, even where the model's opset has no schema to vouch for their
@@ -203,8 +205,8 @@ private:
     const int newest = newest_opset(node.proto->domain());
     const onnx::OpSchema* schema = schema_at(*node.proto, newest);
     if (schema == nullptr) return;
-    for (int slot = 0;
-         slot < (opset > newest ? schema->min_input() : std::min(schema->min_input(), 1)); ++slot) {
+    const int required = opset > newest ? schema->min_input() : std::min(schema->min_input(), 1);
+    for (int slot = 0; slot < required; ++slot) {
       const auto at = static_cast<std::size_t>(slot);
       if (node.input(at) != nullptr ||
           parameter_at(schema->inputs(), at)->GetOption() == onnx::OpSchema::Optional)

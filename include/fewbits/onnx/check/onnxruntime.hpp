@@ -11,6 +11,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -133,11 +134,8 @@ private:
                     "Leave output_dtype out, and Cast the result.");
     }
     if (int_attribute(*node.proto, "block_size", 0) != 0) return;
-    const auto stored = stored_tensor(*scale);
-    const bool has_one_scale = stored ? element_count(*stored) == 1 : scale->rank() == 0;
     for (const use& reader : node.output(0)->uses) {
-      if (reader.node->is_among(onnxruntime_facts::moved_past) &&
-          is_spoilt_by(*reader.node, has_one_scale, node.input(2) != nullptr)) {
+      if (is_spoilt_by(node, *reader.node)) {
         found_.reject(node, "float8-rule",
                       text("ONNX Runtime's optimiser corrupts or refuses this float8 form when a ",
                            reader.node->proto->op_type(), " follows"),
@@ -147,7 +145,13 @@ private:
     }
   }
 
-  static bool is_spoilt_by(const graph_node& next, bool has_one_scale, bool has_zero_point) {
+  /// Whether the optimiser breaks a float8 DequantizeLinear by moving it past the `next` node.
+  static bool is_spoilt_by(const graph_node& dequantize, const graph_node& next) {
+    if (!next.is_among(onnxruntime_facts::moved_past)) return false;
+    const graph_value& scale = *dequantize.input(1);
+    const auto stored = stored_tensor(scale);
+    const bool has_one_scale = stored ? element_count(*stored) == 1 : scale.rank() == 0;
+    const bool has_zero_point = dequantize.input(2) != nullptr;
     if (next.is(op::Transpose)) {
       return !has_zero_point || (!has_one_scale && find_attribute(*next.proto, "perm") == nullptr);
     }

@@ -63,6 +63,8 @@ struct release {
   int possible_opset; // the newest that it may take, where the documents were not read
 };
 
+constexpr int any_opset = 1000;
+
 inline constexpr std::array<release, 7> releases{{
     {{8, 0}, 1, 13, 13},
     {{8, 4}, 1, 17, 17},
@@ -70,7 +72,7 @@ inline constexpr std::array<release, 7> releases{{
     {{10, 0}, 9, 20, 20},
     {{10, 2}, 9, 20, 24},
     {{10, 15}, 9, 24, 24},
-    {{11, 1}, 9, 24, 1000},
+    {{11, 1}, 9, 24, any_opset},
 }};
 
 constexpr runtime_version newest{11, 0};

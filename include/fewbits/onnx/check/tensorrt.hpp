@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -142,54 +143,74 @@ private:
     return values.empty() ? int_attribute(*node.proto, "k", 0) : values.front();
   }
 
+  void reject_quantization(const graph_node& node, const char* problem, const char* advice) {
+    const char* code = touches_type(node, is_float8) ? "float8-rule" : "quantization-rule";
+    found_.reject(node, code, problem, advice);
+  }
+
   void check_quantization(const graph_node& node) {
-    const graph_value* const data = node.input(0);
-    const graph_value* const scale = node.input(1);
-    if (data == nullptr || scale == nullptr) return;
-    const auto reject = [&](const char* problem, const char* advice) {
-      found_.reject(node, touches_type(node, is_float8) ? "float8-rule" : "quantization-rule",
-                    problem, advice);
-    };
+    if (node.input(0) == nullptr || node.input(1) == nullptr) return;
     if (is_stored_nonzero(index_, node.input(2))) {
-      reject("TensorRT needs zero points of zero", "Quantise symmetrically.");
+      reject_quantization(node, "TensorRT needs zero points of zero", "Quantise symmetrically.");
     }
-    if (!is_positive(*scale)) {
-      reject("TensorRT needs scales above zero", "Give a channel of zeros any positive scale.");
+    if (!is_positive(*node.input(1))) {
+      reject_quantization(node, "TensorRT needs scales above zero",
+                          "Give a channel of zeros any positive scale.");
     }
-    const auto stored = stored_tensor(*scale);
-    if (stored && element_count(*stored) > 1 && find_attribute(*node.proto, "axis") == nullptr) {
-      reject("TensorRT reads a missing axis as 0, where ONNX says 1", "Set the axis attribute.");
+    const auto scales = stored_tensor(*node.input(1));
+    const bool has_many_scales = scales && element_count(*scales) > 1;
+    if (has_many_scales && find_attribute(*node.proto, "axis") == nullptr) {
+      reject_quantization(node, "TensorRT reads a missing axis as 0, where ONNX says 1",
+                          "Set the axis attribute.");
     }
-    const std::int64_t block = int_attribute(*node.proto, "block_size", 0);
-    std::int64_t axis = int_attribute(*node.proto, "axis", 1);
-    if (axis < 0) axis += data->rank();
-    if (block > 0 && axis >= 0 && axis < data->rank() &&
-        data->type.tensor_type().shape().dim(static_cast<int>(axis)).dim_value() % block != 0) {
-      reject("TensorRT needs the block size to divide the axis", "Choose another block size.");
-    }
-    if (block > 0 && touches_type(node, is_float8) &&
-        (block != 32 || scale->element_type() != onnx::TensorProto::FLOAT8E8M0)) {
-      reject("TensorRT documents float8 in blocks only as MXFP8", "Use a scale per channel.");
-    }
-    if (data->element_type() == onnx::TensorProto::INT4 && block != 0 && block != 64 &&
-        block != 128) {
-      reject("TensorRT documents int4 only in blocks of 64 or 128", "Choose one of those.");
-    }
-    if (data->element_type() == onnx::TensorProto::INT8 && block != 0) {
-      reject("TensorRT documents no int8 in blocks", "Use a scale per channel.");
-    }
-    const auto weights = stored_tensor(*data);
-    if (weights && element_count(*weights) != 0 && block == 0 && stored &&
-        element_count(*stored) > 1 && node.output(0) != nullptr) {
-      const auto axes = axes_of(*node.output(0), {weights->dims().begin(), weights->dims().end()});
-      if (axes && axes->channel != no_axis && axes->channel != axis) {
-        reject("TensorRT needs the scales to run along the output channels",
-               "Quantise along that axis.");
-      }
+    const auto weights = stored_tensor(*node.input(0));
+    if (const std::int64_t block = int_attribute(*node.proto, "block_size", 0); block != 0) {
+      check_blocks(node, block);
+    } else if (weights && has_many_scales) {
+      check_channels(node, *weights);
     }
     if (weights && is_float8(weights->data_type()) &&
         index_.source().payloads.is_in_int32_data(*weights)) {
-      reject("TensorRT misreads float8 that is stored in int32_data", "Store it in raw_data.");
+      reject_quantization(node, "TensorRT misreads float8 that is stored in int32_data",
+                          "Store it in raw_data.");
+    }
+  }
+
+  /// The axis that the scales run along. Negative if it counts from the end of an unknown rank.
+  static std::int64_t scaled_axis(const graph_node& node) {
+    const std::int64_t axis = int_attribute(*node.proto, "axis", 1);
+    return axis < 0 ? axis + node.input(0)->rank() : axis;
+  }
+
+  void check_blocks(const graph_node& node, std::int64_t block) {
+    const graph_value& data = *node.input(0);
+    const std::int64_t axis = scaled_axis(node);
+    if (block > 0 && axis >= 0 && axis < data.rank() &&
+        data.type.tensor_type().shape().dim(static_cast<int>(axis)).dim_value() % block != 0) {
+      reject_quantization(node, "TensorRT needs the block size to divide the axis",
+                          "Choose another block size.");
+    }
+    const bool is_mx =
+        block == 32 && node.input(1)->element_type() == onnx::TensorProto::FLOAT8E8M0;
+    if (block > 0 && touches_type(node, is_float8) && !is_mx) {
+      reject_quantization(node, "TensorRT documents float8 in blocks only as MXFP8",
+                          "Use a scale per channel.");
+    }
+    if (data.element_type() == onnx::TensorProto::INT4 && block != 64 && block != 128) {
+      reject_quantization(node, "TensorRT documents int4 only in blocks of 64 or 128",
+                          "Choose one of those.");
+    }
+    if (data.element_type() == onnx::TensorProto::INT8) {
+      reject_quantization(node, "TensorRT documents no int8 in blocks", "Use a scale per channel.");
+    }
+  }
+
+  void check_channels(const graph_node& node, const onnx::TensorProto& weights) {
+    if (element_count(weights) == 0 || node.output(0) == nullptr) return;
+    const auto axes = axes_of(*node.output(0), {weights.dims().begin(), weights.dims().end()});
+    if (axes && axes->channel != no_axis && axes->channel != scaled_axis(node)) {
+      reject_quantization(node, "TensorRT needs the scales to run along the output channels",
+                          "Quantise along that axis.");
     }
   }
 
