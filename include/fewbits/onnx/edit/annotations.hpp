@@ -15,7 +15,7 @@ inline bool contradicts(const onnx::TypeProto& declared, const graph_value& valu
   return types_conflict(declared, value.type) || shapes_conflict(declared, value.type);
 }
 
-/// Removes the annotations that no value of their own graph answers to, and returns their number.
+/// Removes the annotations that describe no value of their own graph, and returns their number.
 inline std::size_t drop_orphaned_annotations(graph_index& index) {
   std::size_t count = 0;
   for (const graph_scope* scope : index.scopes()) {
@@ -49,13 +49,14 @@ inline std::size_t drop_contradictions(graph_index& index) {
   return count;
 }
 
-/// Improves a declared type by inference. The model's word stands where inference has nothing to
-/// say, except for the sizes in `doubted`, and so do its names for free dimensions.
+/// Improves a declared type by inference. The model's names for free dimensions stay. So do the
+/// sizes that inference cannot find, unless they are `doubted`: old sizes of an edited dimension.
 inline void refine(onnx::TypeProto& declared, const graph_value& value,
                    const std::set<std::int64_t>& doubted = {}) {
   const auto& inferred = value.type.tensor_type();
-  if (!is_known(declared) || contradicts(declared, value) ||
-      (inferred.has_shape() && !declared.tensor_type().has_shape() && declared.has_tensor_type())) {
+  const bool gains_shape =
+      inferred.has_shape() && declared.has_tensor_type() && !declared.tensor_type().has_shape();
+  if (!is_known(declared) || contradicts(declared, value) || gains_shape) {
     if (is_known(value.type)) declared = value.type;
     return;
   }

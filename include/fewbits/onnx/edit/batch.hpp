@@ -17,8 +17,9 @@
 namespace fewbits::rewriter {
 namespace detail {
 
-/// Finds the axis of each input that takes the batch furthest. The first input's is settled. For
-/// each of the others, any axis of the batch's size is tried, and none.
+/// Chooses the batch axis of each input so that a new size passes as many nodes as it can. The
+/// first input's is settled. For each of the others, every axis of the old `size` is tried, and
+/// `no_axis`.
 inline batch_outcome find_batch_axes(graph_index& index, std::vector<batch_input>& inputs,
                                      std::int64_t size) {
   std::vector<onnx::TypeProto> old_types(index.value_count());
@@ -27,7 +28,8 @@ inline batch_outcome find_batch_axes(graph_index& index, std::vector<batch_input
 
   constexpr std::size_t most_nodes_to_infer = 1'000'000;
   std::size_t trials_left = most_nodes_to_infer / (index.node_count() + 1);
-  for (bool has_improved = true; std::exchange(has_improved, false);) {
+  for (bool has_improved = true; has_improved;) {
+    has_improved = false;
     for (auto input = inputs.begin() + 1; input != inputs.end(); ++input) {
       const auto& dims = old_types[input->value->id].tensor_type().shape().dim();
       for (int axis = no_axis; axis < dims.size(); ++axis) {
@@ -48,6 +50,7 @@ inline batch_outcome find_batch_axes(graph_index& index, std::vector<batch_input
   return best;
 }
 
+/// Gives a Reshape its new shape, or a Resize sizes that read the batch from its input's Shape.
 inline void replace_operand(graph_index& index, const carried_operand& operand) {
   graph_node& node = *operand.node;
   builder build(index, *node.scope, node.output(0)->name);
@@ -68,7 +71,11 @@ inline void replace_operand(graph_index& index, const carried_operand& operand) 
     graph_index::set_input(node, slot, build.emit("Concat", parts, {attribute("axis", 0)}));
   }
   if (old.is_used()) return;
-  old.producer != nullptr ? remove_with_outputs(index, *old.producer) : index.remove(old);
+  if (old.producer != nullptr) {
+    remove_with_outputs(index, *old.producer);
+  } else {
+    index.remove(old);
+  }
 }
 
 inline std::vector<finding> warnings_of(const batch_outcome& outcome) {
@@ -112,8 +119,7 @@ FEWBITS_API void editor::set_batch_size(const dimension& size) {
   }
   const auto* name = std::get_if<std::string>(&old);
   if (name != nullptr && !name->empty()) return set_dimension(*name, size);
-  onnx::TensorShapeProto::Dimension checked;
-  set_size(checked, size);
+  require_valid_size(size);
 
   const std::int64_t fixed = name == nullptr ? std::get<std::int64_t>(old) : 0;
   if (fixed > 0 && static_cast<std::uint64_t>(fixed) <= limits::elements && size != old) {

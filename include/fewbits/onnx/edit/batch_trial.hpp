@@ -1,8 +1,9 @@
 // Follows the batch through a model that was exported for one fixed size.
 //
 // The shapes are inferred again for a batch many times as large. In each value, the one dimension
-// that has grown by that factor holds the batch. A constant that would lose it is noted, for the
-// editor to replace. A node that fails, or that mixes the samples, is an obstacle.
+// that has grown by that factor holds the batch. A Reshape or a Resize whose constant has the old
+// size built in is noted, for the editor to give it another. A node that fails, or that mixes the
+// samples, is an obstacle.
 #pragma once
 
 #include <fewbits/onnx/graph/flow.hpp>
@@ -46,6 +47,7 @@ struct batch_outcome {
   std::size_t nodes_passed = 0;         // before that
   int faults = 0;                       // at it
 
+  /// More nodes passed, or as many and fewer faults.
   [[nodiscard]] bool is_better_than(const batch_outcome& other) const {
     return std::tie(nodes_passed, other.faults) > std::tie(other.nodes_passed, faults);
   }
@@ -97,8 +99,8 @@ private:
     return std::count(dims.begin(), dims.end(), unknown);
   }
 
-  /// Whether products of these can be taken and divided by.
-  static bool is_solid(const integers& dims) {
+  /// Whether there are dimensions, all known and above 0, with a product that cannot overflow.
+  static bool has_strides(const integers& dims) {
     double count = 1;
     for (const std::int64_t dim : dims)
       count *= static_cast<double>(std::max<std::int64_t>(dim, 0));
@@ -109,6 +111,7 @@ private:
     return dims_in(old_types_[value.id]);
   }
 
+  /// The axis of a value that holds the batch, or `no_axis`, or `broken`.
   [[nodiscard]] int axis_in(const graph_value* value) const {
     if (value == nullptr) return no_axis;
     const integers before = old_dims(*value);
@@ -163,7 +166,7 @@ private:
         if (axis_in(input) < 0) continue;
         const integers before = old_dims(*input);
         const integers after = old_dims(*output);
-        if (node.is(op::Reshape, op::Flatten) && is_solid(before) && is_solid(after)) {
+        if (node.is(op::Reshape, op::Flatten) && has_strides(before) && has_strides(after)) {
           steps_[output] =
               step_in(*input) * stride_of(before, axis_in(input)) / stride_of(after, axis);
         } else if (extent_in(*input) == extent_in(*output)) {
@@ -173,27 +176,36 @@ private:
     }
   }
 
+  /// Whether the data, the lengths or a state of an LSTM, GRU or RNN has no batch where it must.
+  [[nodiscard]] bool lacks_recurrent_batch(const graph_node& node, std::size_t slot) const {
+    constexpr std::size_t data = 0, lengths = 4, hidden_state = 5, cell_state = 6;
+    const graph_value* const input = node.inputs[slot];
+    const bool has_batch_axis =
+        slot == data || slot == lengths || slot == hidden_state || slot == cell_state;
+    if (input == nullptr || !has_batch_axis) return false;
+    // By default the data is [time, batch, features], and a state [directions, batch, features].
+    const std::size_t wanted =
+        slot != lengths && int_attribute(*node.proto, "layout", 0) == 0 ? 1 : 0;
+    const integers dims = old_dims(*input);
+    return wanted < dims.size() && dims[wanted] != unknown &&
+           axis_in(input) != static_cast<int>(wanted);
+  }
+
+  /// Whether an input is one setting for all the samples, such as a shape, a condition or a limit.
+  static bool is_setting(const graph_node& node, std::size_t slot) {
+    return gives_shape(*node.proto, slot) || (node.is(op::If, op::Loop) && slot < 2) ||
+           (node.is(op::Clip, op::Dropout, op::Pad) && slot >= 1) ||
+           (node.is(op::NonMaxSuppression) && slot >= 2);
+  }
+
   /// The operands that have the batch where a node does not take it, or lack it where it must be.
   [[nodiscard]] int misplaced_operands(const graph_node& node) const {
     const auto has_batch = [this](const graph_value* input) { return axis_in(input) >= 0; };
     if (std::none_of(node.inputs.begin(), node.inputs.end(), has_batch)) return 0;
     int count = 0;
     for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
-      const graph_value* const input = node.inputs[slot];
-      if (node.has(trait::recurrent) && input != nullptr &&
-          (slot == 0 || (slot >= 4 && slot <= 6))) {
-        // The data is [time, batch, features], and a state [directions, batch, features].
-        const std::size_t wanted =
-            slot != 4 && int_attribute(*node.proto, "layout", 0) == 0 ? 1 : 0;
-        const integers dims = old_dims(*input);
-        count += wanted < dims.size() && dims[wanted] != unknown &&
-                 axis_in(input) != static_cast<int>(wanted);
-      }
-      const bool is_one_for_all = gives_shape(*node.proto, slot) ||
-                                  (node.is(op::If, op::Loop) && slot < 2) ||
-                                  (node.is(op::Clip, op::Dropout, op::Pad) && slot >= 1) ||
-                                  (node.is(op::NonMaxSuppression) && slot >= 2);
-      count += is_one_for_all && has_batch(input);
+      count += node.has(trait::recurrent) && lacks_recurrent_batch(node, slot);
+      count += is_setting(node, slot) && has_batch(node.inputs[slot]);
     }
     return count;
   }
@@ -207,19 +219,22 @@ private:
         node.has(trait::ignores_values) || node.is(op::CastLike)) {
       return false;
     }
-    if (axis_in(result) == no_axis) {
-      return result->rank() >= 0 && unknown_in(old_dims(*result)) <= unknown_in(old_dims(**data)) &&
-             !node.is(op::Reshape);
-    }
-    const bool is_old = node.scope->opset() < 13 && !node.is(op::LpNormalization);
-    const bool takes_the_rest = node.is(op::LayerNormalization, op::RMSNormalization);
-    if (!takes_the_rest &&
-        !node.is(op::Hardmax, op::LogSoftmax, op::LpNormalization, op::Softmax)) {
-      return false;
-    }
-    std::int64_t along = int_attribute(*node.proto, "axis", is_old && !takes_the_rest ? 1 : -1);
-    if (along < 0) along += result->rank();
-    return takes_the_rest || is_old ? axis_in(result) >= along : axis_in(result) == along;
+    if (axis_in(result) != no_axis) return normalizes_along(node, axis_in(result));
+    // The batch is gone, unless it may be in a dimension that has become unknown.
+    return result->rank() >= 0 && unknown_in(old_dims(*result)) <= unknown_in(old_dims(**data)) &&
+           !node.is(op::Reshape);
+  }
+
+  /// Whether a node is a softmax or a normalisation that works along this axis of its result.
+  static bool normalizes_along(const graph_node& node, int axis) {
+    const bool is_softmax = node.is(op::Hardmax, op::LogSoftmax, op::Softmax);
+    const bool is_layer_norm = node.is(op::LayerNormalization, op::RMSNormalization);
+    if (!is_softmax && !is_layer_norm && !node.is(op::LpNormalization)) return false;
+    const bool is_old_softmax = is_softmax && node.scope->opset() < 13;
+    std::int64_t first = int_attribute(*node.proto, "axis", is_old_softmax ? 1 : -1);
+    if (first < 0) first += node.output(0)->rank();
+    const bool takes_later_axes = is_layer_norm || is_old_softmax;
+    return takes_later_axes ? axis >= first : axis == first;
   }
 
   /// Gives a node's result the shape that it will have once its operand is replaced.
@@ -273,7 +288,8 @@ private:
     return axes.size() == 1 ? axes.front() : no_axis;
   }
 
-  /// Returns whether the samples stay apart.
+  /// Notes a new shape for a Reshape, if its constant one would lose the batch. Returns whether the
+  /// samples stay apart.
   bool follow_reshape(graph_node& node) {
     const graph_value& data = *node.input(0);
     const graph_value& result = *node.output(0);
@@ -282,27 +298,28 @@ private:
     const std::optional<integers> shape = constant_integers(index_, node.input(1));
     integers given = shape.value_or(integers());
     const bool names_size = std::count(given.begin(), given.end(), size_) != 0;
+    // A shape is open if it has a 0, which copies a dimension, or a -1, which takes what is left.
     const bool is_open = std::any_of(given.begin(), given.end(), [](auto n) { return n <= 0; });
     const int from = axis_in(&data);
     // The batch may be in a dimension that inference knows nothing of.
     if (from < 0) {
-      return is_solid(before) || data.rank() == 0 || given.empty() ||
+      return has_strides(before) || data.rank() == 0 || given.empty() ||
              (is_open && given[0] != size_);
     }
-    int to = no_axis;
-    if (is_solid(before) && is_solid(after)) {
+    int to = no_axis; // where the batch belongs in the result
+    if (has_strides(before) && has_strides(after)) {
       to = axis_after(data, after, given);
     } else if (from == 0 && before[0] == size_ && !after.empty() && after[0] == size_) {
       to = 0;
     } else if (axis_in(&result) == no_axis) {
       return !shape || (is_open && (!names_size || (from == 0 && given[0] <= 0)));
     }
-    if (axis_in(&result) >= 0 && (axis_in(&result) == to || !shape || !is_solid(after))) {
+    // The result has a batch already, where it belongs or where nothing better can be done.
+    if (axis_in(&result) >= 0 && (axis_in(&result) == to || !shape || !has_strides(after))) {
       return to == no_axis || axis_in(&result) == to || after[0] != size_;
     }
     if (to == no_axis || given.size() != after.size()) return false;
 
-    // A 0 copies the input's dimension, and a -1 takes what is left.
     const bool may_copy = to == from && after[static_cast<std::size_t>(to)] == extent_in(data);
     if (!may_copy) given = after;
     given[static_cast<std::size_t>(to)] = may_copy ? 0 : -1;

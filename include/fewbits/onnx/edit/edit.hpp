@@ -21,7 +21,7 @@
 namespace fewbits::rewriter {
 namespace detail {
 
-/// Whether the result of a Reshape has not followed its input, which had this shape.
+/// Whether a Reshape's input has changed from `old_shape`, and its result has not changed to match.
 inline bool keeps_old_size(const graph_node& reshape, const onnx::TensorShapeProto& old_shape) {
   const auto& old = old_shape.dim();
   const auto& now = reshape.input(0)->type.tensor_type().shape().dim();
@@ -52,7 +52,7 @@ FEWBITS_API editor::editor(model source)
   throw_errors(findings);
   std::copy_if(findings.begin(), findings.end(), std::back_inserter(lasting_warnings_),
                [](const finding& found) { return found.code == "repeated-initializer"; });
-  // They would attach themselves to a new value of their name.
+  // An annotation of nothing would come to describe a new value that is given its name.
   orphans_dropped_ = drop_orphaned_annotations(*index_);
   levels_->reset(*index_);
   update_types();

@@ -200,9 +200,11 @@ FEWBITS_API void editor::replace_uses(value_ref from, value_ref to) {
   if (from == to) return;
   std::vector<use> moved;
   for (const use& reader : old.uses) {
-    if (ancestor_in(*next.scope, reader.node) == next.producer && next.producer != nullptr)
-      continue;
-    require_readable(next, *moved.emplace_back(reader).node);
+    const bool makes_next =
+        next.producer != nullptr && ancestor_in(*next.scope, reader.node) == next.producer;
+    if (makes_next) continue;
+    require_readable(next, *reader.node);
+    moved.push_back(reader);
   }
   if (old.is_output()) {
     const std::string output = "output " + quote(old.name);

@@ -19,9 +19,15 @@
 namespace fewbits::rewriter {
 namespace detail {
 
+inline void require_valid_size(const dimension& size) {
+  const auto* fixed = std::get_if<std::int64_t>(&size);
+  if (fixed == nullptr || *fixed >= 0) return;
+  refuse_edit(text("a dimension cannot be ", *fixed), "Give a free one a name.");
+}
+
 inline void set_size(onnx::TensorShapeProto::Dimension& dim, const dimension& size) {
+  require_valid_size(size);
   if (const auto* fixed = std::get_if<std::int64_t>(&size)) {
-    if (*fixed < 0) refuse_edit(text("a dimension cannot be ", *fixed), "Give a free one a name.");
     dim.set_dim_value(*fixed);
   } else if (std::get<std::string>(size).empty()) {
     dim.clear_value();
