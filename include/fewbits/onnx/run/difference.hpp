@@ -105,11 +105,16 @@ inline void add_numbers(difference& total, const onnx::TensorProto& reference,
   }
 }
 
+/// Whether a tensor holds integers, flags or text, which are compared exactly.
+inline bool holds_labels(const onnx::TensorProto& tensor) {
+  const element_kind kind = element(tensor.data_type()).kind;
+  return kind != element_kind::floating && kind != element_kind::complex;
+}
+
 /// Adds two tensors of a run's outputs.
 inline void add_tensors(difference& total, const onnx::TensorProto& reference,
                         const onnx::TensorProto& value, tolerance allowed, measuring depth) {
-  const element_kind kind = element(reference.data_type()).kind;
-  total.is_label = kind != element_kind::floating && kind != element_kind::complex;
+  total.is_label = holds_labels(reference);
   if (std::string mismatch = mismatch_of(reference, value); !mismatch.empty()) {
     total.mismatch = std::move(mismatch);
     return add_unbounded_error(total, element_count(reference));
@@ -130,6 +135,16 @@ inline void add_tensors(difference& total, const onnx::TensorProto& reference,
   if (total.outside != 0) total.atol_needed = std::numeric_limits<double>::infinity();
 }
 
+/// The keys of a map only say which value is which, so they must be equal and add to no figure.
+inline void pair_keys(difference& total, const onnx::TensorProto& reference,
+                      const onnx::TensorProto& keys) {
+  difference found;
+  add_tensors(found, reference, keys, {}, measuring::elements);
+  if (found.is_within()) return;
+  total.mismatch = "it has other keys";
+  add_unbounded_error(total, 0);
+}
+
 /// The outputs of one run, by name.
 class tensors_by_name {
 public:
@@ -148,12 +163,20 @@ private:
   std::unordered_map<std::string_view, group> groups_;
 };
 
-/// Adds one value of one sample, which may be a sequence of tensors.
+/// Adds one value of one sample, which may be a sequence of tensors or of maps.
 inline void add_value(difference& total, const tensors_by_name::group& references,
                       const tensors_by_name::group& values, tolerance allowed,
                       measuring depth = measuring::rows) {
+  // Only a map, such as ZipMap gives, has both labels and floats.
+  const bool has_floats = std::any_of(references.begin(), references.end(),
+                                      [](auto* tensor) { return !holds_labels(*tensor); });
+  const auto holds_keys = [has_floats](const onnx::TensorProto& tensor) {
+    return has_floats && holds_labels(tensor);
+  };
   std::uint64_t count = 0;
-  for (const onnx::TensorProto* reference : references) count += element_count(*reference);
+  for (const onnx::TensorProto* reference : references) {
+    if (!holds_keys(*reference)) count += element_count(*reference);
+  }
   total.count += count;
   if (references.size() != values.size()) {
     total.mismatch = values.empty()
@@ -162,7 +185,11 @@ inline void add_value(difference& total, const tensors_by_name::group& reference
     return add_unbounded_error(total, count);
   }
   for (std::size_t at = 0; at < values.size(); ++at) {
-    add_tensors(total, *references[at], *values[at], allowed, depth);
+    if (holds_keys(*references[at])) {
+      pair_keys(total, *references[at], *values[at]);
+    } else {
+      add_tensors(total, *references[at], *values[at], allowed, depth);
+    }
   }
 }
 
