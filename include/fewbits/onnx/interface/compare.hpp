@@ -103,7 +103,8 @@ struct difference {
 };
 
 /// Compares the outputs of one run with those of a reference run, by name, and adds the result to
-/// `totals`. That gains an entry for each name that it lacks, so it may start empty.
+/// `totals`. That gains an entry for each name that it lacks, so it may start empty. Throws
+/// `error`, changing nothing, if a tensor's data is external or disagrees with its shape.
 void add_differences(std::vector<difference>& totals, const tensor_list& reference,
                      const tensor_list& outputs, tolerance allowed);
 

@@ -216,13 +216,17 @@ inline void merge(difference& total, const difference& more) {
 
 FEWBITS_API void add_differences(std::vector<difference>& totals, const tensor_list& reference,
                                  const tensor_list& outputs, tolerance allowed) {
+  const auto in_raw_data = [](tensor_list tensors) {
+    for (onnx::TensorProto& tensor : tensors) detail::move_to_raw_data(tensor);
+    return tensors;
+  };
+  const tensor_list expected = in_raw_data(reference), actual = in_raw_data(outputs);
   std::unordered_set<std::string> known;
   for (const difference& total : totals) known.insert(total.name);
   for (const onnx::TensorProto& tensor : reference) {
     if (known.insert(tensor.name()).second) totals.push_back({tensor.name()});
   }
-  const detail::tensors_by_name references(reference);
-  const detail::tensors_by_name values(outputs);
+  const detail::tensors_by_name references(expected), values(actual);
   for (difference& total : totals) {
     detail::add_value(total, references[total.name], values[total.name], allowed);
   }

@@ -43,6 +43,16 @@ inline bool is_integer_type(int code) {
 /// Whether `read_doubles` and `tensor_of_doubles` take this type.
 inline bool is_numeric_type(int code) { return element(code).number || is_integer_type(code); }
 
+/// Moves a tensor's numbers from a typed field to raw_data. Fails if they disagree with its shape,
+/// or are external.
+inline void move_to_raw_data(onnx::TensorProto& tensor) {
+  require_whole_tensor(tensor);
+  if (tensor.has_raw_data() || tensor.data_type() == onnx::TensorProto::STRING) return;
+  std::string bytes = resident_bytes(tensor);
+  clear_values(tensor);
+  tensor.set_raw_data(std::move(bytes));
+}
+
 /// Some of the values in the raw_data of a numeric tensor.
 inline void read_doubles(const onnx::TensorProto& tensor, std::size_t first, std::size_t count,
                          double* target) {
@@ -185,12 +195,7 @@ private:
     const model_input* input = input_for(tensor.name());
     if (input == nullptr) refuse("input-name", "the model has no input " + quote(tensor.name()));
     tensor.set_name(input->info.name());
-    require_whole_tensor(tensor);
-    if (!tensor.has_raw_data() && tensor.data_type() != onnx::TensorProto::STRING) {
-      std::string bytes = resident_bytes(tensor);
-      clear_values(tensor);
-      tensor.set_raw_data(std::move(bytes));
-    }
+    move_to_raw_data(tensor);
     const int type = element_in(input->info.type());
     if (!change_type(tensor, type)) {
       const bool is_range = is_integer_type(type) && is_integer_type(tensor.data_type());
