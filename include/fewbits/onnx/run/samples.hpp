@@ -27,14 +27,16 @@ inline tensor_list fit_saved(saved_sample sample, const model_interface& expecte
   const auto missing = std::find_if_not(needed.begin(), needed.end(), is_given);
   if (missing != needed.end() && !sample.others.empty()) {
     const std::string& other = sample.others.front();
+    if (is_nameless(other)) {
+      expected.refuse("input-name", text("the model needs ", needed.size(),
+                                         " inputs, so each array must have its input's name, as "
+                                         "numpy.savez(path, name=array) gives it"));
+    }
     expected.refuse("input-name",
-                    other.empty() || other == "arr_0"
-                        ? text("the model needs ", needed.size(),
-                               " inputs, so each array must have "
-                               "its input's name, as numpy.savez(path, name=array) gives it")
-                        : text("input ", quote((*missing)->info.name()),
-                               " is missing, and the model has no input ",
-                               first_and_more(other, sample.others.size())));
+                    text("input ", quote((*missing)->info.name()),
+                         " is missing, and the model has no input ",
+                         first_and_more(other, sample.others.size())),
+                    *missing);
   }
   return expected.fit(std::move(sample.arrays));
 }

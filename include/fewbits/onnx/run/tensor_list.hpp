@@ -10,7 +10,6 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,25 +18,27 @@ namespace fewbits::rewriter::detail {
 
 /// Calls `visit` with a zero of the C++ type behind an integer type or bool, if `code` is one.
 template <class Visit>
-bool with_integer_type(int code, const Visit& visit) {
+void with_integer_type(int code, const Visit& visit) {
   using proto = onnx::TensorProto;
   switch (code) {
   case proto::BOOL:
-  case proto::UINT8: return visit(std::uint8_t{}), true;
-  case proto::UINT16: return visit(std::uint16_t{}), true;
-  case proto::UINT32: return visit(std::uint32_t{}), true;
-  case proto::UINT64: return visit(std::uint64_t{}), true;
-  case proto::INT8: return visit(std::int8_t{}), true;
-  case proto::INT16: return visit(std::int16_t{}), true;
-  case proto::INT32: return visit(std::int32_t{}), true;
-  case proto::INT64: return visit(std::int64_t{}), true;
-  default: return false;
+  case proto::UINT8: return visit(std::uint8_t{});
+  case proto::UINT16: return visit(std::uint16_t{});
+  case proto::UINT32: return visit(std::uint32_t{});
+  case proto::UINT64: return visit(std::uint64_t{});
+  case proto::INT8: return visit(std::int8_t{});
+  case proto::INT16: return visit(std::int16_t{});
+  case proto::INT32: return visit(std::int32_t{});
+  case proto::INT64: return visit(std::int64_t{});
+  default: return;
   }
 }
 
 /// Bool is the type of the integers 0 and 1.
 inline bool is_integer_type(int code) {
-  return with_integer_type(code, [](auto) {});
+  bool is_integer = false;
+  with_integer_type(code, [&is_integer](auto) { is_integer = true; });
+  return is_integer;
 }
 
 /// Whether `read_doubles` and `tensor_of_doubles` take this type.
@@ -110,6 +111,14 @@ inline bool change_type(onnx::TensorProto& tensor, int type) {
   return true;
 }
 
+/// Whether an array has no name, or the one that numpy.savez then gives it.
+inline bool is_nameless(const std::string& array) { return array.empty() || array == "arr_0"; }
+
+/// Whether every sample must have this input.
+inline bool is_needed(const model_input& input) {
+  return !input.has_default && !input.info.type().has_optional_type();
+}
+
 /// The inputs that a model expects, and the checks of a sample against them.
 class model_interface {
 public:
@@ -123,33 +132,30 @@ public:
     return found != inputs_.end() ? &*found : nullptr;
   }
 
-  /// The inputs that a sample must have.
   [[nodiscard]] std::vector<const model_input*> needed() const {
     std::vector<const model_input*> found;
     for (const model_input& input : inputs_) {
-      if (!input.has_default && !input.info.type().has_optional_type()) found.push_back(&input);
+      if (is_needed(input)) found.push_back(&input);
     }
     return found;
   }
 
-  /// The input that an array is for, or null. One that has no name, or the name that numpy.savez
-  /// then gives it, is for the only input that is needed.
+  /// The input that an array is for, or null. A nameless one is for the only input that is needed.
   [[nodiscard]] const model_input* input_for(const std::string& array) const {
     if (const model_input* named = find(array)) return named;
-    if (!array.empty() && array != "arr_0") return nullptr;
+    if (!is_nameless(array)) return nullptr;
     const std::vector<const model_input*> choices = needed();
     return choices.size() == 1 ? choices.front() : nullptr;
   }
 
-  /// Fails, and says what the model expects.
-  [[noreturn]] void refuse(const char* code, std::string problem) const {
+  /// Fails, and lists the first few inputs that the model expects, and the one `at_fault`.
+  [[noreturn]] void refuse(const char* code, std::string problem,
+                           const model_input* at_fault = nullptr) const {
     constexpr std::size_t most_listed = 8;
     std::string expected;
     std::size_t count = 0;
     for (const model_input& input : inputs_) {
-      // The one at fault is listed wherever it stands.
-      const bool is_at_fault = problem.find(quote(input.info.name())) != std::string::npos;
-      if (input.has_default || (!is_at_fault && ++count > most_listed)) continue;
+      if (input.has_default || (&input != at_fault && ++count > most_listed)) continue;
       const port_summary port = summarize(input.info);
       expected += text(expected.empty() ? "" : "; ", quote(port.name), " as ", port.type,
                        port.shape ? " " : "", describe_shape(port));
@@ -159,32 +165,18 @@ public:
          text("The model expects ", expected.empty() ? "no inputs" : expected, "."));
   }
 
-  void require_shape(const model_input& input, const onnx::TensorProto& tensor) const {
-    const auto& type = tensors_of(input.info.type());
-    const auto agrees = [](const auto& dim, std::int64_t size) {
-      return !is_fixed(dim) || dim.dim_value() == size;
-    };
-    if (!type.has_shape() || std::equal(type.shape().dim().begin(), type.shape().dim().end(),
-                                        tensor.dims().begin(), tensor.dims().end(), agrees)) {
-      return;
-    }
-    refuse("input-shape", text("input ", quote(input.info.name()), " cannot have the shape ",
-                               list_text(tensor.dims())));
-  }
-
   /// The sample with the model's types, and its values in raw_data. Throws if it does not fit.
   [[nodiscard]] tensor_list fit(tensor_list sample) const {
     for (onnx::TensorProto& tensor : sample) fit(tensor);
     for (const model_input& input : inputs_) {
       const std::string& name = input.info.name();
-      const onnx::TypeProto& type = input.info.type();
       const auto given = std::count_if(sample.begin(), sample.end(),
                                        [&](const auto& tensor) { return tensor.name() == name; });
-      if (given == 0 && !input.has_default && !type.has_optional_type()) {
-        refuse("input-name", text("input ", quote(name), " is missing"));
+      if (given == 0 && is_needed(input)) {
+        refuse("input-name", text("input ", quote(name), " is missing"), &input);
       }
-      if (given > 1 && !is_sequence(type)) {
-        refuse("input-name", text("input ", quote(name), " is given ", given, " times"));
+      if (given > 1 && !is_sequence(input.info.type())) {
+        refuse("input-name", text("input ", quote(name), " is given ", given, " times"), &input);
       }
     }
     return sample;
@@ -201,9 +193,25 @@ private:
       const bool is_range = is_integer_type(type) && is_integer_type(tensor.data_type());
       refuse("input-type",
              text("input ", quote(tensor.name()), " is given as ", element(tensor.data_type()).name,
-                  is_range ? ", with values that its own type does not hold" : ""));
+                  is_range ? ", with values that its own type does not hold" : ""),
+             input);
     }
     require_shape(*input, tensor);
+  }
+
+  void require_shape(const model_input& input, const onnx::TensorProto& tensor) const {
+    const auto& type = tensors_of(input.info.type());
+    const auto agrees = [](const auto& dim, std::int64_t size) {
+      return !is_fixed(dim) || dim.dim_value() == size;
+    };
+    if (!type.has_shape() || std::equal(type.shape().dim().begin(), type.shape().dim().end(),
+                                        tensor.dims().begin(), tensor.dims().end(), agrees)) {
+      return;
+    }
+    refuse("input-shape",
+           text("input ", quote(input.info.name()), " cannot have the shape ",
+                list_text(tensor.dims())),
+           &input);
   }
 
   std::vector<model_input> inputs_;
