@@ -46,50 +46,45 @@ inline std::string advice_on(const std::vector<difference>& outputs, const stand
 /// A model may have dozens of outputs, so each kind of finding names the worst and counts the rest.
 inline std::vector<finding> findings_on(const std::vector<difference>& outputs,
                                         const standard& rules, const std::string& file) {
-  const std::vector<const difference*> ordered = worst_outputs_first(outputs);
+  using output_list = std::vector<const difference*>;
+  output_list mismatched, too_far, unjudged_not_finite, with_nan;
+  for (const difference* output : worst_outputs_first(outputs)) {
+    if (output->is_judged && !output->mismatch.empty()) mismatched.push_back(output);
+    if (!output->fault.empty() && output->mismatch.empty()) too_far.push_back(output);
+    if (!output->is_judged && output->not_finite != 0) unjudged_not_finite.push_back(output);
+    if (output->both_nan != 0) with_nan.push_back(output);
+  }
+
   std::vector<finding> findings;
-  const auto add = [&](severity level, const char* code, auto is_such, auto in_words) {
-    const auto worst = std::find_if(ordered.begin(), ordered.end(), is_such);
-    if (worst == ordered.end()) return;
-    const auto others = static_cast<std::size_t>(std::count_if(worst + 1, ordered.end(), is_such));
-    const auto [fault, advice] = in_words(**worst);
-    findings.push_back(
-        {level, code,
-         text("output ", quote((*worst)->name), " ", fault,
-              others != 0 ? text("; likewise ", counted(others, "other output")) : ""),
-         advice, file});
+  const auto add = [&](severity level, const char* code, const output_list& such,
+                       const std::string& fault, const std::string& advice) {
+    const std::string others =
+        such.size() > 1 ? text("; likewise ", counted(such.size() - 1, "other output")) : "";
+    findings.push_back({level, code, text("output ", quote(such.front()->name), " ", fault, others),
+                        advice, file});
   };
-  add(
-      severity::error, "mismatch",
-      [](auto* next) { return next->is_judged && !next->mismatch.empty(); },
-      [](const difference& worst) {
-        return std::pair(worst.fault,
-                         text("If its length depends on the data, rounding has changed a decision, "
-                              "and ",
-                              control::run,
-                              " saves it for you to judge. Otherwise check that the two are "
-                              "versions of one model."));
-      });
-  add(
-      severity::error, "tolerance",
-      [](auto* next) { return !next->fault.empty() && next->mismatch.empty(); },
-      [&](const difference& worst) {
-        return std::pair(worst.fault, advice_on(outputs, rules, worst));
-      });
-  add(
-      severity::warning, "not-finite",
-      [](auto* next) { return !next->is_judged && next->not_finite != 0; },
-      [](const difference&) {
-        return std::pair("is not judged, but is infinite or NaN in one model only",
-                         text(control::inside, " names the node where that begins."));
-      });
-  add(
-      severity::warning, "nan", [](auto* next) { return next->both_nan != 0; },
-      [](const difference& worst) {
-        return std::pair(text("has ", worst.both_nan, " of ", worst.count,
-                              " values that are NaN in both models, and count as equal"),
-                         "Give inputs that the model is meant for.");
-      });
+  if (!mismatched.empty()) {
+    add(severity::error, "mismatch", mismatched, mismatched.front()->fault,
+        text(
+            "If its length depends on the data, rounding has changed a decision, and ",
+            control::run,
+            " saves it for you to judge. Otherwise check that the two are versions of one model."));
+  }
+  if (!too_far.empty()) {
+    add(severity::error, "tolerance", too_far, too_far.front()->fault,
+        advice_on(outputs, rules, *too_far.front()));
+  }
+  if (!unjudged_not_finite.empty()) {
+    add(severity::warning, "not-finite", unjudged_not_finite,
+        "is not judged, but is infinite or NaN in one model only",
+        text(control::inside, " names the node where that begins."));
+  }
+  if (!with_nan.empty()) {
+    add(severity::warning, "nan", with_nan,
+        text("has ", with_nan.front()->both_nan, " of ", with_nan.front()->count,
+             " values that are NaN in both models, and count as equal"),
+        "Give inputs that the model is meant for.");
+  }
   return findings;
 }
 

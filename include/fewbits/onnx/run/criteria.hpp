@@ -130,17 +130,16 @@ public:
   [[nodiscard]] std::string describe() const {
     const std::string elementwise =
         formatted("rtol %g", allowed_.rtol) + formatted(" and atol %g", allowed_.atol);
-    std::string words;
-    for (const auto& [which, value] : options_) {
-      const std::string option = text(which, formatted(" %.9g", value));
-      words += words.empty() ? "" : ", ";
-      words += which != control::max_outside ? option
-               : value == 0                  ? elementwise
-                                             : text(option, " at ", elementwise);
-    }
-    return words.empty() ? elementwise : words;
+    if (options_.empty()) return elementwise;
+    return with_commas(options_, [&elementwise](const auto& given) {
+      const auto [which, value] = given;
+      std::string option = text(which, formatted(" %.9g", value));
+      if (which != control::max_outside) return option;
+      return value == 0 ? elementwise : text(option, " at ", elementwise);
+    });
   }
 
+  /// Whether the tolerance is all that is asked, as it is when no criterion is set.
   [[nodiscard]] bool is_elementwise() const {
     return options_.size() == options_.count(control::max_outside);
   }
@@ -157,13 +156,11 @@ private:
       return text("has the same top element in ", output.agreeing_rows, " of ", output.rows,
                   " rows");
     case control::max_kl: return formatted("has a mean KL of %.3g", output.kl().value_or(0));
-    default:
-      return text("has ", output.outside, " of ", output.count, " values outside the tolerance",
-                  failed.which == control::atol && !is_elementwise() &&
-                          options_.count(control::max_outside) == 0
-                      ? ", which applies since no criterion fits its shape"
-                      : "");
+    default: break;
     }
+    const bool is_fallback = !options_.empty() && options_.count(control::max_outside) == 0;
+    return text("has ", output.outside, " of ", output.count, " values outside the tolerance",
+                is_fallback ? ", which applies since no criterion fits its shape" : "");
   }
 
   std::map<measure, double> options_;
@@ -218,14 +215,17 @@ public:
   }
 
 private:
-  /// The error is rounded up to two digits.
+  /// The option whose budget is the error, rounded up to two digits, or nothing if there is none.
+  /// A cosine that is off by 0.00123 gives 0.9987.
   static std::string option_allowing(measure which, double error) {
     if (!std::isfinite(error)) return "";
-    if (is_agreement(which)) error = std::max(error, 1e-9);
+    constexpr double least_disagreement = 1e-9; // any less would be described as 1
+    constexpr double headroom = 1 + 1e-6;       // for an error that has just two digits already
+    if (is_agreement(which)) error = std::max(error, least_disagreement);
     if (error <= 0) return "";
     const double power = std::floor(std::log10(error)) - 1;
     const double step = std::pow(10, power);
-    const double budget = std::ceil(error * (1 + 1e-6) / step) * step;
+    const double budget = std::ceil(error * headroom / step) * step;
     if (which == control::max_outside)
       return text(which, formatted(" %.2g", std::min(budget, 1.0)));
     if (!is_agreement(which)) return text(which, formatted(" %.2g", budget));
