@@ -10,17 +10,9 @@
 #include <cstddef>
 #include <string>
 #include <unordered_set>
-#include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail::compute {
-
-/// Makes a graph return another value at a slot.
-inline void set_graph_output(graph_scope& scope, std::size_t slot, graph_value& value) {
-  graph_index::forget_output(scope, *std::exchange(scope.outputs[slot], &value));
-  value.output_of.push_back(&scope);
-  scope.graph->mutable_output(static_cast<int>(slot))->set_name(value.name);
-}
 
 /// Each value has one twin at most.
 class twins {

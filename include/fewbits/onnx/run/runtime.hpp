@@ -15,6 +15,7 @@
 #include <map>
 #include <string>
 #include <system_error>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -40,7 +41,7 @@ inline void add_provider(const ort_library& ort, OrtSessionOptions* settings,
     ort.check(status, "use the provider " + quote(options.provider),
               text("Name a build that has it with ", control::runtime_library, "."));
   };
-  // These two are older than the call that takes a name.
+  // CUDA and TensorRT have calls of their own, which are older than the one that takes a name.
   const auto add = [&](auto* own, auto create, auto update, auto append, auto release) {
     check(create(&own));
     const ort_owned<std::remove_pointer_t<decltype(own)>> owned(own, release);
@@ -61,14 +62,19 @@ inline void add_provider(const ort_library& ort, OrtSessionOptions* settings,
   }
 }
 
-inline ort_owned<OrtSessionOptions> settings_for(const ort_library& ort,
-                                                 const runtime_options& options, bool optimize) {
+/// Whether the runtime may rewrite the graph.
+enum class optimizer { off, on };
+
+inline ort_owned<OrtSessionOptions>
+settings_for(const ort_library& ort, const runtime_options& options, optimizer rewrites) {
   const OrtApi& api = ort.api();
   auto settings = ort.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
   ort.check(api.SetIntraOpNumThreads(settings.get(), static_cast<int>(options.work.threads)));
   // Threads that spin would take the cores from the next session, and from the caller.
   ort.check(api.AddSessionConfigEntry(settings.get(), "session.force_spinning_stop", "1"));
-  if (!optimize) ort.check(api.SetSessionGraphOptimizationLevel(settings.get(), ORT_DISABLE_ALL));
+  if (rewrites == optimizer::off) {
+    ort.check(api.SetSessionGraphOptimizationLevel(settings.get(), ORT_DISABLE_ALL));
+  }
   add_provider(ort, settings.get(), options);
   return settings;
 }
@@ -101,12 +107,12 @@ inline ort_owned<OrtSession> load_file(const ort_library& ort, const fs::path& p
 class ort_session {
 public:
   /// The model goes by way of a temporary file, the one form that the runtime takes at any size.
-  ort_session(model source, const runtime_options& options, bool optimize,
+  ort_session(model source, const runtime_options& options, optimizer rewrites,
               std::initializer_list<const own_operator*> own_operators = {})
       : ort_(&ort_library::at(options.library)), work_(options.work),
         session_(nullptr, ort_->api().ReleaseSession) {
     const OrtApi& api = ort_->api();
-    const auto settings = settings_for(*ort_, options, optimize);
+    const auto settings = settings_for(*ort_, options, rewrites);
     for (const own_operator* next : own_operators) {
       if (next != nullptr) ort_->check(api.AddCustomOpDomain(settings.get(), next->domain()));
     }
@@ -118,8 +124,11 @@ public:
     const owned_path folder = temporary_folder();
     const fs::path path = folder.path() / "model.onnx";
     source.origin.locations.clear(); // one file while it fits
-    save(std::move(source), path, {external_data::automatic, false, work_});
-    // Loading cannot be stopped, so the caller may lose patience and end the program.
+    save_options how;
+    how.work = work_;
+    save(std::move(source), path, how);
+    // Loading cannot be stopped, and the program may be ended while it waits. So a caller who gives
+    // up has the folder removed at once.
     std::error_code ignored;
     session_ = while_polling(
         work_, [&] { return load_file(*ort_, path, *settings); },
@@ -161,13 +170,13 @@ private:
   run_while_polling(const std::vector<const char*>& names,
                     const std::vector<const OrtValue*>& feeds) const {
     const OrtApi& api = ort_->api();
-    const auto control = ort_->make(api.ReleaseRunOptions, api.CreateRunOptions);
+    const auto this_run = ort_->make(api.ReleaseRunOptions, api.CreateRunOptions);
     const auto run_now = [&] {
       std::vector<const char*> wanted;
       wanted.reserve(outputs_.size());
       for (const std::string& name : outputs_) wanted.push_back(name.c_str());
       std::vector<OrtValue*> results(wanted.size());
-      ort_->check(api.Run(session_.get(), control.get(), names.data(), feeds.data(), feeds.size(),
+      ort_->check(api.Run(session_.get(), this_run.get(), names.data(), feeds.data(), feeds.size(),
                           wanted.data(), wanted.size(), results.data()),
                   "run the model",
                   text("Check the inputs, or give others with ", control::real_inputs, " or ",
@@ -178,7 +187,7 @@ private:
       return owned;
     };
     return while_polling(work_, run_now,
-                         [&] { ort_->check(api.RunOptionsSetTerminate(control.get())); });
+                         [&] { ort_->check(api.RunOptionsSetTerminate(this_run.get())); });
   }
 
   const ort_library* ort_;

@@ -23,7 +23,7 @@ namespace detail {
 /// Fails if the runtime removes a Cast to 16 bits and back, as some versions do.
 inline void require_true_rounding(const runtime_options& options) {
   model probe;
-  // The sums are 4096 in either type, and 4097 in float32.
+  // (4096 + 1) - 4096 is 0 in float16 (type 10) and in bfloat16 (type 16), but 1 in float32.
   static_cast<void>(onnx::OnnxParser::Parse(probe.skeleton, R"(
     <ir_version: 7, opset_import: ["": 13]>
     probe () => (float16 half, bfloat16 brain) <float large = {4096}, float one = {1}> {
@@ -34,7 +34,7 @@ inline void require_true_rounding(const runtime_options& options) {
   infer_types(index);
   round_truly(index);
   index.commit();
-  const ort_session session(probe, options, false);
+  const ort_session session(probe, options, optimizer::off);
   for (const onnx::TensorProto& output : session.run({})) {
     if (values_from<float>(output.raw_data()).at(0) == 0) continue;
     fail("runtime",
@@ -74,7 +74,7 @@ inline preparation prepare_to_run(model& source, const session_options& options)
 FEWBITS_API std::optional<finding> trouble_loading(const std::filesystem::path& path,
                                                    const runtime_options& options) {
   const ort_library& ort = ort_library::at(options.library);
-  const auto settings = settings_for(ort, options, true);
+  const auto settings = settings_for(ort, options, optimizer::on);
   try {
     while_polling(options.work, [&] { return load_file(ort, path, *settings); }, [] {});
     return std::nullopt;
@@ -90,23 +90,24 @@ FEWBITS_API std::optional<finding> trouble_loading(const std::filesystem::path& 
 } // namespace detail
 
 struct session::state {
-  state(model source, const session_options& options)
-      : path(source.origin.path), expected(source.skeleton),
-        prepared(detail::prepare_to_run(source, options)),
-        loaded(std::move(source), options.runtime, options.optimize && !prepared.rounds_truly,
-               {prepared.noise.get()}) {}
-
   std::filesystem::path path;
   detail::model_interface expected;
   detail::preparation prepared;
   detail::ort_session loaded;
-  std::mutex drawing; // runs that draw noise take turns
+  std::mutex drawing{}; // runs that draw noise take turns
 };
 
 FEWBITS_API session::session(model source, const session_options& options) {
+  using namespace detail;
   const std::filesystem::path path = source.origin.path;
-  state_ =
-      detail::about_file(path, [&] { return std::make_unique<state>(std::move(source), options); });
+  about_file(path, [&] {
+    model_interface expected(source.skeleton); // before true rounding changes the inputs' types
+    preparation prepared = prepare_to_run(source, options);
+    const bool optimizes = options.optimize && !prepared.rounds_truly;
+    ort_session loaded(std::move(source), options.runtime,
+                       optimizes ? optimizer::on : optimizer::off, {prepared.noise.get()});
+    state_.reset(new state{path, std::move(expected), std::move(prepared), std::move(loaded)});
+  });
 }
 
 FEWBITS_API session::session(session&&) noexcept = default;

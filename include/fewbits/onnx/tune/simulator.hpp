@@ -5,14 +5,17 @@
 // run, where converting the model and loading it again would cost many times that.
 #pragma once
 
-#include <fewbits/onnx/compute/rewrite.hpp>
+#include <fewbits/onnx/compute/wiring.hpp>
+#include <fewbits/onnx/edit/prune.hpp>
 #include <fewbits/onnx/run/noise.hpp>
 #include <fewbits/onnx/run/runtime.hpp>
+#include <fewbits/weights/narrowing.hpp>
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <map>
 #include <memory>
 #include <string>
@@ -70,9 +73,14 @@ public:
   simulator(graph_index& index, const compute::wiring& wires, dtype to,
             const runtime_options& runtime, std::uint64_t noise_seed)
       : wires_(wires), rounding_(ort_library::at(runtime.library), to, wires.readings().size()),
-        noise_(noise_operator::for_model(index, runtime, noise_seed)),
-        session_(with_noise(with_rounding(index)), on_cpu(runtime), false,
-                 {&rounding_, noise_.get()}) {}
+        noise_(noise_operator::for_model(index, runtime, noise_seed)) {
+    model copy = copy_with_rounding(index);
+    if (noise_) install_noise(copy);
+    runtime_options on_cpu = runtime;
+    on_cpu.provider = "cpu";
+    const std::initializer_list<const own_operator*> operators{&rounding_, noise_.get()};
+    session_ = std::make_unique<ort_session>(std::move(copy), on_cpu, optimizer::off, operators);
+  }
 
   [[nodiscard]] bool repeats_noise() const { return noise_ != nullptr; }
 
@@ -94,7 +102,7 @@ public:
         1 + static_cast<float>(perturbation % 2 == 0 ? perturbation : -perturbation) * 0x1p-22F;
     rounding_.rounds = rounds;
     if (noise_) noise_->restart();
-    tensor_list outputs = session_.run(sample);
+    tensor_list outputs = session_->run(sample);
     for (onnx::TensorProto& output : outputs) {
       const auto found = output_names_.find(output.name());
       if (found != output_names_.end()) output.set_name(found->second);
@@ -109,25 +117,23 @@ public:
   }
 
 private:
-  static runtime_options on_cpu(runtime_options runtime) {
-    runtime.provider = "cpu";
-    return runtime;
-  }
-
-  [[nodiscard]] model with_noise(model copy) const {
-    if (!noise_) return copy;
+  void install_noise(model& copy) const {
     graph_index index(copy);
     noise_->install(index);
     index.commit();
-    return copy;
   }
 
-  /// A copy of the model with a MaybeRound on each reading.
-  model with_rounding(graph_index& index) {
-    const auto connect = [](const compute::reading& read, graph_value& value) {
-      read.node != nullptr ? graph_index::set_input(*read.node, read.slot, &value)
-                           : compute::set_graph_output(*read.scope, read.slot, value);
-    };
+  /// Makes a node read another value, or a graph return it.
+  static void connect(const compute::reading& read, graph_value& value) {
+    if (read.node != nullptr) return graph_index::set_input(*read.node, read.slot, &value);
+    graph_scope& scope = *read.scope;
+    graph_index::forget_output(scope, *std::exchange(scope.outputs[read.slot], &value));
+    value.output_of.push_back(&scope);
+    scope.graph->mutable_output(static_cast<int>(read.slot))->set_name(value.name);
+  }
+
+  /// Puts a MaybeRound on each reading, copies the model, and takes them out again.
+  model copy_with_rounding(graph_index& index) {
     std::vector<std::pair<const compute::reading*, graph_value*>> added;
     for (std::size_t at = 0; at < wires_.readings().size(); ++at) {
       const compute::reading& read = wires_.readings()[at];
@@ -150,8 +156,7 @@ private:
     rounding_.import_domain(copy.skeleton);
     for (const auto& [read, rounded] : added) {
       connect(*read, *read->value);
-      index.remove(*rounded->producer);
-      index.remove(*rounded);
+      remove_with_outputs(index, *rounded->producer);
     }
     index.commit();
     return copy;
@@ -162,7 +167,7 @@ private:
   std::map<std::string, std::string> output_names_; // by the names that they have once rounded
   rounding_operator rounding_;
   std::unique_ptr<noise_operator> noise_;
-  ort_session session_;
+  std::unique_ptr<ort_session> session_;
 };
 
 } // namespace fewbits::rewriter::detail::tuning

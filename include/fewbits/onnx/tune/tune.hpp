@@ -117,7 +117,9 @@ inline tally verify(const model& result, const sample_judge& judge, const tune_o
   // True rounding turns the optimiser off, and users will load the model with it on and with the
   // runtime's own random operators.
   if (rounds_truly && options.convert.to == dtype::float16) {
-    static_cast<void>(session(result, {options.runtime, false}));
+    session_options as_users_will{options.runtime};
+    as_users_will.true_rounding = false;
+    static_cast<void>(session(result, as_users_will));
   }
   return outputs;
 }
