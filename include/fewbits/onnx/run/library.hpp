@@ -6,12 +6,12 @@
 #include <dlfcn.h>
 #include <onnxruntime_c_api.h>
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <utility>
 
 namespace fewbits::rewriter::detail {
 

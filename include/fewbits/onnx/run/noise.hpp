@@ -26,7 +26,7 @@ namespace fewbits::rewriter::detail {
 constexpr const char* same_noise_note =
     "The model draws random numbers, and every run got the same.";
 
-/// A Dropout does so only in training mode, which a constant usually rules out.
+/// A Dropout draws noise unless its `training_mode` is left out, or is a constant false.
 inline bool draws_noise(const graph_node& node) {
   if (!node.is(op::Dropout))
     return node.has(trait::random) || node.is(op::Bernoulli, op::Multinomial);
@@ -64,7 +64,7 @@ public:
     for (const graph_node* node : nodes) streams_.push_back(stream_for(*node, seed));
   }
 
-  /// Rewrites that model, or a copy of it whose types need not be known.
+  /// Rewrites the model that this was made for, or a copy of it, whose types need not be known.
   void install(graph_index& index) const {
     const std::vector<graph_node*> nodes = random_nodes(index);
     for (std::size_t number = 0; number < nodes.size(); ++number) {

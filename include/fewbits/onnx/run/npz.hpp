@@ -25,20 +25,24 @@ class npy_reader {
 public:
   npy_reader(std::string name, std::string bytes)
       : name_(std::move(name)), values_(std::move(bytes)) {
-    if (values_.size() < 12 || values_.rfind(npy_magic, 0) != 0) refuse("is not an array");
-    const std::size_t length_bytes = values_[6] == 1 ? 2 : 4;
+    constexpr std::size_t major_at = npy_magic.size(), length_at = major_at + 2;
     std::uint32_t length = 0;
-    std::memcpy(&length, &values_[8], length_bytes);
-    header_ = values_.substr(8 + length_bytes, length);
-    values_.erase(0, 8 + length_bytes + length);
+    if (values_.size() < length_at + sizeof length || values_.rfind(npy_magic, 0) != 0) {
+      refuse("is not an array");
+    }
+    const std::size_t length_bytes = values_[major_at] == 1 ? 2 : 4;
+    std::memcpy(&length, &values_[length_at], length_bytes);
+    header_ = values_.substr(length_at + length_bytes, length);
+    values_.erase(0, length_at + length_bytes + length);
   }
 
   /// NumPy records only the size of the types that ml_dtypes adds. Such an array is taken to have
   /// the `expected` type, if that is one of them and has the size.
   onnx::TensorProto read(int expected) && {
+    // A byte order, a kind and a size, as in "<f4". The size of the kind U is in UTF-32 characters.
     const std::string_view descr = between("'descr': '", '\'');
     const auto size = parse_count(descr.substr(std::min<std::size_t>(descr.size(), 2)));
-    const char kind = size ? descr[1] : 'O';
+    const char kind = size ? descr[1] : 'O'; // Python objects, which are refused
     const int type = type_for(kind, size.value_or(0), expected);
     if (type == 0) refuse(text("has the type ", quote(descr), ", which no ONNX input can have"));
 

@@ -12,7 +12,6 @@
 #include <deque>
 #include <memory>
 #include <string>
-#include <utility>
 
 namespace fewbits::rewriter::detail {
 

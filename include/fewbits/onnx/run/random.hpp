@@ -5,7 +5,6 @@
 #include <fewbits/onnx/run/tensor_list.hpp>
 #include <fewbits/support/linkage.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>

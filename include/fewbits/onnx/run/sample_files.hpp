@@ -25,6 +25,11 @@ struct saved_sample {
   std::vector<std::string> others{}; // the arrays that the model does not take, which are not read
 };
 
+/// A pickle starts with the byte 0x80 and the number of its protocol, from 2 to 5.
+inline bool is_pickle(const std::string& start) {
+  return start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5;
+}
+
 [[noreturn]] inline void refuse_torch_file() {
   fail("input-file", "this file comes from PyTorch's torch.save, or is another Python pickle",
        "Write the inputs with numpy.savez, under the names that the model has for them.");
@@ -51,7 +56,7 @@ inline saved_sample read_arrays(const fs::path& path, const model_interface& exp
     add_array(sample, "", contents_of(path), expected);
     return sample;
   }
-  if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) refuse_torch_file();
+  if (is_pickle(start)) refuse_torch_file();
   for (auto& [member, bytes] : read_archive(path)) {
     if (fs::path(member).filename() == "data.pkl") refuse_torch_file();
     add_array(sample, member.substr(0, member.rfind(".npy")), std::move(bytes), expected);
