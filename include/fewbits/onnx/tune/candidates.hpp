@@ -39,7 +39,7 @@ struct node_group {
   void refuse_in(choice& picked, const reason& why) const {
     if (asks != step::narrow) return; // they have a reason already
     for (const graph_node* node : nodes)
-      picked.kept.insert_or_assign(node->id, std::pair(node, why));
+      picked.kept.insert_or_assign(node->id, kept_node{node, why});
   }
 };
 
@@ -74,10 +74,13 @@ public:
         node_group{{&node}}.refuse_in(none, *danger);
         ++out_of_range;
       } else if (by_rules.narrow[id]) {
-        (node.has(trait::heavy)   ? heavy_sites
-         : wires_.is_lookup(node) ? table_sites
-                                  : light_sites)
-            .push_back(id);
+        if (node.has(trait::heavy)) {
+          heavy_sites.push_back(id);
+        } else if (wires_.is_lookup(node)) {
+          table_sites.push_back(id);
+        } else {
+          light_sites.push_back(id);
+        }
       }
     }
     add_in_order(heavy, heavy_sites);
@@ -134,8 +137,8 @@ private:
   /// Weights that 16 bits hold exactly need no trial.
   void add_weights() {
     std::multimap<double, node_group> by_cost;
-    for (const auto& entry : none.kept) {
-      const graph_node& node = *entry.second.first;
+    for (const auto& [id, kept] : none.kept) {
+      const graph_node& node = *kept.node;
       double cost = 0, bytes = 0;
       bool are_exact = true;
       for (const weight* next : tuned_.storable_weights(node)) {
@@ -170,15 +173,16 @@ private:
     return caution && caution->samples_can_tell;
   }
 
-  /// Whether the samples show that a precaution was not needed. Squares are among these values, so
-  /// the room is for data four times as large as any in the samples.
+  /// Whether the samples show that a precaution was not needed.
   [[nodiscard]] bool is_needless(std::size_t id) const {
+    // Room for the squares of data that is four times as large as any in the samples.
+    static constexpr double headroom = 4 * 4;
     const auto& caution = studied_.precaution_at(id);
     return caution && !caution->is_firm && is_open(id) &&
            !touches(id, [this](const graph_value& value) {
              const conversion_loss loss = simulation_.loss_of(value);
-             return exceeds(value, max_of(to_) / 16) || chains_.has(value) || loss.count == 0 ||
-                    damage_in(loss, to_);
+             return exceeds(value, max_of(to_) / headroom) || chains_.has(value) ||
+                    loss.count == 0 || damage_in(loss, to_);
            });
   }
 

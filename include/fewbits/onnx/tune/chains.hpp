@@ -35,7 +35,7 @@ public:
     for (graph_value* value : index.values()) {
       if (!masked.has(value) && overflows(*value)) add_to(chains_, value);
     }
-    spread(chains_, false);
+    spread(chains_, at_scale::stop);
 
     // A layer's result may be scaled on its way into the stream, so there a scale ends no chain.
     for (graph_value* value : index.values()) {
@@ -45,7 +45,7 @@ public:
         streams_.add(value);
       }
     }
-    spread(streams_, true);
+    spread(streams_, at_scale::go_on);
   }
 
   [[nodiscard]] bool has(const graph_value& value) const {
@@ -53,6 +53,9 @@ public:
   }
 
 private:
+  /// What a chain does where it goes back to a Mul or a Div with just one computed operand.
+  enum class at_scale { stop, go_on };
+
   /// Whether a node's results are about as large as the largest of its operands.
   static bool carries(const graph_node& node) {
     return node.bodies.empty() && (node.has(trait::adds) || node.has(trait::moves_data) ||
@@ -68,7 +71,7 @@ private:
     if (compute::holds_float32(value) && computed_.has(value)) chain.add(value);
   }
 
-  void spread(value_set& chain, bool passes_scales) const {
+  void spread(value_set& chain, at_scale rule) const {
     const auto add = [&](graph_value* value) { add_to(chain, value); };
     chain.close([&](const graph_value& value) {
       borders_.forward(value, add);
@@ -80,7 +83,7 @@ private:
       const graph_node* const maker = value.producer;
       if (maker == nullptr) return;
       const bool is_scale = maker->is(op::Mul, op::Div) && computed_operands(*maker) == 1;
-      if (carries(*maker) || (passes_scales && is_scale)) {
+      if (carries(*maker) || (is_scale && rule == at_scale::go_on)) {
         std::for_each(maker->inputs.begin(), maker->inputs.end(), add);
       }
     });

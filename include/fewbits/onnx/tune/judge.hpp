@@ -16,6 +16,8 @@ namespace fewbits::rewriter::detail::tuning {
 /// The share of the allowed error that a search may use. Another runtime sums in another order, so
 /// some values round the other way, and the largest error moves a little.
 constexpr double usable_share = 0.9;
+/// The samples that were held back need no such margin, since nothing was fitted to them.
+constexpr double whole_share = 1;
 
 /// With fewer samples, the search needs them all.
 constexpr std::size_t fewest_to_hold_back = 5;

@@ -16,6 +16,7 @@ namespace fewbits::rewriter::detail::tuning {
 
 using label_set = std::set<std::string, std::less<>>;
 
+/// Whether there is a label `at` a position, and it begins with `start`.
 inline bool has_label_from(const label_set& labels, label_set::const_iterator at,
                            std::string_view start) {
   return at != labels.end() && std::string_view(*at).substr(0, start.size()) == start;
@@ -30,6 +31,7 @@ inline std::vector<std::string> globs_for(const label_set& labels, const label_s
     // A wildcard cannot follow a zero byte.
     const std::string_view path = label.substr(0, label.find('\0'));
     std::string glob = glob_for(label);
+    // Seek the shortest start, up to a separator, that the next label has and `others` lack.
     for (std::size_t end = 0; end < path.size();) {
       end = std::min(path.find_first_of("/._", end), path.size() - 1) + 1;
       const std::string_view start = path.substr(0, end);
@@ -48,8 +50,8 @@ inline std::vector<std::string> globs_for(const label_set& labels, const label_s
 inline convert_options options_for(const choice& picked, const subject& tuned) {
   convert_options options = tuned.options.convert;
   label_set held, free;
-  for (const auto& entry : picked.kept) {
-    const graph_node& node = *entry.second.first;
+  for (const auto& [id, kept] : picked.kept) {
+    const graph_node& node = *kept.node;
     if (tuned.keeps_weights_of(node, picked)) {
       options.keep.push_back(glob_for(label_of(node)));
     } else {
@@ -65,8 +67,8 @@ inline convert_options options_for(const choice& picked, const subject& tuned) {
       free.insert(label_of(*node));
   }
   for (std::string& glob : globs_for(held, free)) options.keep_compute.push_back(std::move(glob));
-  for (const auto& entry : picked.narrowed) {
-    options.narrow.push_back(glob_for(label_of(*entry.second)));
+  for (const auto& [id, node] : picked.narrowed) {
+    options.narrow.push_back(glob_for(label_of(*node)));
   }
   return options;
 }

@@ -8,15 +8,20 @@
 #include <cstddef>
 #include <map>
 #include <set>
-#include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail::tuning {
 
+/// A node that tuning keeps in float32.
+struct kept_node {
+  const graph_node* node;
+  reason why;
+};
+
 /// What tuning adds to the options of a conversion.
 struct choice {
-  /// The nodes to keep in float32, with the reason for each, by `id`.
-  std::map<std::size_t, std::pair<const graph_node*, reason>> kept;
+  /// The nodes to keep in float32, by `id`.
+  std::map<std::size_t, kept_node> kept;
   /// The nodes to narrow against the precautions, by `id`.
   std::map<std::size_t, const graph_node*> narrowed;
   /// The nodes whose weights may be stored narrow even while they are kept, by `id`.
@@ -36,7 +41,8 @@ inline bool rounds_nothing(const graph_node& node) {
   return node.bodies.empty() && !node.inputs.empty() && node.has(trait::rounds_nothing);
 }
 
-/// Marks as rounded what is so in any case, which gives choices with the same results one pattern.
+/// Marks the result of a Reshape or the like as rounded if all its operands are. Choices that give
+/// the same results then have the same pattern, which is run only once.
 inline void mark_rounded_already(const compute::wiring& wires, std::vector<bool>& rounds) {
   const auto is_rounded = [&rounds](std::size_t at) -> bool { return rounds[at]; };
   for (const compute::site& place : wires.sites()) {
@@ -62,8 +68,8 @@ public:
   subject(graph_index& graph, const compute::planner& facts, const keep_rules& rules,
           const tune_options& asked)
       : index(graph), studied(facts), keep(rules), options(asked), wanted(asked.convert.narrow),
-        held(asked.convert.keep_compute),
-        weights_(studied.weights_under(plan_for({}, keep), keep)) {
+        held(asked.convert.keep_compute) {
+    weights_ = studied.weights_under(plan_for({}, keep), keep);
     for (const weight& next : weights_) {
       if (!next.is_narrowed() || is_small(element_count(next.tensor), options.convert)) continue;
       for (const layout_use& reader : uses_through_layout(*next.value)) {
@@ -103,8 +109,8 @@ private:
 inline rounding_pattern pattern_of(const choice& picked, const subject& tuned) {
   const compute::planner& studied = tuned.studied;
   keep_rules keep = tuned.keep;
-  for (const auto& entry : picked.kept) {
-    if (tuned.keeps_weights_of(*entry.second.first, picked)) keep.add(*entry.second.first);
+  for (const auto& [id, kept] : picked.kept) {
+    if (tuned.keeps_weights_of(*kept.node, picked)) keep.add(*kept.node);
   }
   const compute::plan chosen = tuned.plan_for(picked, keep);
   value_set stored_narrow;

@@ -11,7 +11,6 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -37,7 +36,7 @@ inline bool holds_on_new_samples(const subject& tuned, simulator& simulation, sa
   const auto run = [&](const tensor_list& sample) { return simulation.run(sample, best.rounds); };
   return after.out_of_range == before.out_of_range &&
          after.regions.size() == before.regions.size() &&
-         judge.verdict_on(run, judge.held_back(), 1).passed;
+         judge.verdict_on(run, judge.held_back(), whole_share).passed;
 }
 
 /// Searches, and searches again with every sample if those that were held back fail. Throws if
@@ -45,7 +44,8 @@ inline bool holds_on_new_samples(const subject& tuned, simulator& simulation, sa
 inline proposal search_groups(const subject& tuned, simulator& simulation, sample_judge& judge,
                               search::clock::time_point start, tune_report& report) {
   const rounding_pattern by_rules = pattern_of({}, tuned);
-  for (proposal made;;) {
+  proposal made;
+  for (;;) {
     const candidates lists(tuned, simulation, by_rules);
     search looking(tuned, simulation, judge, start);
     made.found = looking.run(lists);
@@ -83,8 +83,7 @@ inline model convert_as(const choice& picked, model source, const subject& tuned
   report.conversion = convert(source, report.replay);
   report.replay.work = {};
   std::map<std::string, reason> reasons;
-  for (const auto& entry : picked.kept)
-    reasons.emplace(label_of(*entry.second.first), entry.second.second);
+  for (const auto& [id, kept] : picked.kept) reasons.emplace(label_of(*kept.node), kept.why);
   for (node_report& node : report.conversion.nodes) {
     const auto found = reasons.find(node.name);
     if (node.left && found != reasons.end()) node.left = found->second;
@@ -109,7 +108,7 @@ inline tally verify(const model& result, const sample_judge& judge, const tune_o
     rounds_truly = loaded.rounds_truly();
     const auto run = [&loaded](const tensor_list& sample) { return loaded.run(sample); };
     if (!judge.verdict_on(run, judge.searched(), usable_share, &outputs).passed ||
-        !judge.verdict_on(run, judge.held_back(), 1, &outputs).passed) {
+        !judge.verdict_on(run, judge.held_back(), whole_share, &outputs).passed) {
       fail("tolerance", "the converted model fails on provider " + quote(how.runtime.provider),
            "Allow more error.");
     }
