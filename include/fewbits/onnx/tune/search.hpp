@@ -31,7 +31,11 @@ struct search_result {
   [[nodiscard]] choice with_first(std::size_t count) const {
     choice picked = refused;
     for (std::size_t at = accepted.size(); at-- > 0;) {
-      at < count ? accepted[at].accept_in(picked) : accepted[at].refuse_in(picked, out_of_room());
+      if (at < count) {
+        accepted[at].accept_in(picked);
+      } else {
+        accepted[at].refuse_in(picked, out_of_room());
+      }
     }
     return picked;
   }
@@ -71,7 +75,7 @@ public:
       // One more run may still halve the file.
       const std::vector<node_group> weights = still_wide(lists.weights);
       effort once = for_weights();
-      once.is_last_word = true;
+      once.runs_when_stopped = true;
       try_with(weights.begin(), weights.end(), once);
     }
     return found_;
@@ -96,7 +100,13 @@ private:
     std::size_t run_limit = 0; // counted from the start, which bounds the time whatever the model
     int most_failures_in_a_row = 0;
     bool skips_any_failure = false; // even one that shows only that the tolerance is used up
-    bool is_last_word = false;      // it is run even though the search has been stopped
+    bool runs_when_stopped = false; // by the time limit or the caller
+  };
+
+  /// How a list ended.
+  struct outcome {
+    bool has_room = false;               // for another list
+    std::vector<node_group> near_misses; // refused, though they add little to the RMS error
   };
 
   static constexpr effort for_heavy() {
@@ -107,8 +117,8 @@ private:
     return how;
   }
 
-  /// The largest error is partly luck, and a search will find luck if it may. These nodes gain too
-  /// little for that, so a choice must pass several runs.
+  /// The largest error is partly luck, so among many choices some pass by chance. These nodes gain
+  /// too little to be worth that risk, so a choice must pass several runs.
   static constexpr effort for_the_rest() {
     effort how;
     how.runs_per_choice = passes_for_the_rest + 1;
@@ -129,7 +139,7 @@ private:
 
   [[nodiscard]] std::size_t runs_spent() const { return verdicts_.size() - runs_on_weights_; }
 
-  /// These runs leave the other lists theirs.
+  /// These runs do not count against the `run_limit` of the other lists.
   void accept_weights(const std::vector<node_group>& weights) {
     const std::size_t before = verdicts_.size();
     accept(still_wide(weights), for_weights());
@@ -144,13 +154,13 @@ private:
     first_ = try_with(all.begin(), all.end(), for_the_rest());
     if (!first_) return;
     if (!first_->result.passed) {
-      accept(lists.heavy, for_heavy());
-      accept_some_of(near_misses_, for_heavy());
+      const outcome of_heavy = accept(lists.heavy, for_heavy());
+      accept_some_of(of_heavy.near_misses, for_heavy());
       accept(lists.tables, for_the_rest());
       // Weights come before the light nodes, unless they could leave no node any room.
       const bool weights_go_first = narrow_nodes() != 0;
       if (weights_go_first) accept_weights(lists.weights);
-      const bool has_room = accept(lists.light, for_the_rest());
+      const bool has_room = accept(lists.light, for_the_rest()).has_room;
       if (!weights_go_first && narrow_nodes() != 0) accept_weights(lists.weights);
       if (!has_room) return;
     }
@@ -182,7 +192,7 @@ private:
     for (int perturbation = 0, passes = 0;; ++perturbation) {
       auto known = verdicts_.find({pattern.rounds, perturbation});
       if (known == verdicts_.end()) {
-        if (runs_spent() >= how.run_limit || !(how.is_last_word || may_go_on()))
+        if (runs_spent() >= how.run_limit || !(how.runs_when_stopped || may_go_on()))
           return std::nullopt;
         attempts_ += perturbation == 0;
         const auto run = [&](const tensor_list& sample) {
@@ -222,16 +232,18 @@ private:
   /// Where a stretch of groups that pass comes to its end.
   struct boundary {
     position next;
-    verdict with_next;
+    verdict with_next; // it has passed only if no group is left
   };
 
   /// Accepts the longest stretch from `next` that passes, in steps that start at `step` groups and
-  /// double until one fails. Nothing if the search must end.
+  /// double until one fails, and then halve. Nothing if the search must end.
   std::optional<boundary> accept_stretch(position next, position last, std::ptrdiff_t step,
                                          const effort& how) {
     std::optional<position> bad; // the end of the shortest stretch that has failed
     verdict failure;
-    while ((step = bad ? (*bad - next) / 2 : std::min(step, last - next)) != 0) {
+    for (;;) {
+      step = bad ? (*bad - next) / 2 : std::min(step, last - next);
+      if (step == 0) return boundary{next, failure};
       const std::optional<attempt> tried = try_with(next, next + step, how);
       if (!tried) return std::nullopt;
       if (tried->result.passed) {
@@ -242,7 +254,6 @@ private:
         failure = tried->result;
       }
     }
-    return boundary{next, failure};
   }
 
   /// Whether a figure shows that a failure is the fault of the group that was added. If it barely
@@ -271,8 +282,9 @@ private:
     }
   }
 
-  /// Accepts what it can of a list, in order. Returns whether there is room for more.
-  bool accept(const std::vector<node_group>& groups, const effort& how) {
+  /// Accepts what it can of a list, in order.
+  outcome accept(const std::vector<node_group>& groups, const effort& how) {
+    outcome ended;
     auto next = groups.begin();
     for (int misses = 0; next != groups.end() && misses < how.most_failures_in_a_row; ++next) {
       const auto begin = next;
@@ -283,20 +295,20 @@ private:
         found =
             accept_stretch(found->next, groups.end(), misses == 0 ? groups.end() - next : 1, how);
       }
-      if (!found) return false;
+      if (!found) return ended;
       next = found->next;
-      const bool is_inexact = has_leapt(&verdict::rms_error, found->with_next);
-      const bool is_blamed = is_inexact || has_leapt(&verdict::share_used, found->with_next);
+      const bool raises_rms = has_leapt(&verdict::rms_error, found->with_next);
+      const bool is_blamed = raises_rms || has_leapt(&verdict::share_used, found->with_next);
       if (next == groups.end() || !(is_blamed || how.skips_any_failure)) break;
-      if (!is_inexact) near_misses_.push_back(*next);
+      if (!raises_rms) ended.near_misses.push_back(*next);
       next->refuse_in(found_.refused,
                       is_blamed ? reason{"error", "its rounding alone adds too much error"}
                                 : out_of_room());
       misses = next == begin ? misses + 1 : 1;
     }
-    const bool has_room = next == groups.end();
+    ended.has_room = next == groups.end();
     for (; next != groups.end(); ++next) next->refuse_in(found_.refused, out_of_room());
-    return has_room;
+    return ended;
   }
 
   const subject& tuned_;
@@ -306,7 +318,6 @@ private:
   clock::time_point start_;
   std::map<std::pair<std::vector<bool>, int>, verdict> verdicts_; // by roundings and perturbation
   search_result found_;
-  std::vector<node_group> near_misses_; // refused, though they add little to the RMS error
   attempt best_;
   std::optional<attempt> first_, nearest_;
   std::size_t attempts_ = 0, runs_on_weights_ = 0;
