@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/compute/types.hpp>
+#include <fewbits/onnx/edit/prune.hpp>
 #include <fewbits/onnx/graph/keep.hpp>
 
 #include <algorithm>
@@ -26,8 +27,7 @@ inline void bypass(graph_index& index, graph_node& cast, graph_value& same) {
   };
   if (!result.is_output() && std::all_of(result.uses.begin(), result.uses.end(), sees_it)) {
     graph_index::redirect_uses(result, same);
-    index.remove(cast);
-    index.remove(result);
+    remove_with_outputs(index, cast);
   } else if (sees_it({&cast, 0})) {
     cast.proto->set_op_type("Identity");
     cast.proto->clear_attribute();
@@ -51,8 +51,8 @@ inline std::vector<graph_node*> free_casts(graph_index& index, const keep_rules&
   return casts;
 }
 
-/// Turns each CastLike that float32 has a part in into a Cast, so that its type no longer hangs on
-/// that of another value.
+/// Turns each CastLike from or to float32 into a Cast, so that its type no longer depends on that
+/// of another value.
 inline void spell_out_casts(graph_index& index, const keep_rules& keep) {
   for (graph_node* node : index.nodes()) {
     if (!node->is(op::CastLike) || node->output(0) == nullptr || keep.keeps_work_of(*node))
@@ -85,7 +85,8 @@ inline void tidy_casts(graph_index& index, const keep_rules& keep, std::size_t f
     if (before != nullptr && before->is(op::Cast) && holds_float32(source) &&
         is_16_bit_float(type) && is_16_bit_float(before->input(0)->element_type()) &&
         cast->scope->find(before->input(0)->name) == before->input(0)) {
-      graph_index::set_input(*cast, 0, source = before->input(0));
+      source = before->input(0);
+      graph_index::set_input(*cast, 0, source);
     }
     graph_value* same = source->element_type() == type ? source : nullptr;
     if (same == nullptr) {
@@ -94,10 +95,7 @@ inline void tidy_casts(graph_index& index, const keep_rules& keep, std::size_t f
     if (same != cast->output(0)) bypass(index, *cast, *same);
   }
   for (auto cast = casts.rbegin(); cast != casts.rend(); ++cast) {
-    if ((*cast)->removed || (*cast)->output(0)->is_used()) continue;
-    graph_value& result = *(*cast)->output(0);
-    index.remove(**cast);
-    index.remove(result);
+    if (!(*cast)->removed && !(*cast)->output(0)->is_used()) remove_with_outputs(index, **cast);
   }
 }
 

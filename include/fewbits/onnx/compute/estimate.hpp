@@ -114,7 +114,7 @@ public:
     ignore_harmless_operands();
     find_magnitudes();
     if (!range_.holds(result_.most)) return result_out_of_range();
-    if (is_guarded) return {origin::data, hazard::statistic, 1, 1, false, {}, result_.cause};
+    if (is_guarded) return data_with_cause(hazard::statistic, 1);
     if (is_sum_of_squares) return {origin::data, hazard::statistic};
     return {origin::data, risk_in_range(is_square, will_be_reduced)};
   }
@@ -133,7 +133,7 @@ private:
             operands_[1].least >= 2);
   }
 
-  /// Whether this is a sum of squares, or of their sums, that is spelt as no reduction.
+  /// Whether this sums squares with no ReduceSum: as an Add of two, or as a MatMul or a Conv.
   [[nodiscard]] bool sums_squares(bool will_be_reduced) const {
     const auto terms =
         std::count_if(operands_.begin(), operands_.end(),
@@ -230,10 +230,14 @@ private:
         (combines(node_) && std::any_of(operands_.begin(), operands_.end(), is_ordinary));
     // In Pad(x, -1e30) -> MaxPool, the padding is never picked, so the result is ordinary.
     if (is_partial && node_.has(trait::picks_extreme)) return ordinary_data;
-    return {origin::data, is_partial ? hazard::filled : hazard::scaled,
-            result_.most, result_.most,
-            false,        {},
-            result_.cause};
+    return data_with_cause(is_partial ? hazard::filled : hazard::scaled, result_.most);
+  }
+
+  /// Data of one magnitude, which still names the constant that is out of range.
+  [[nodiscard]] estimate data_with_cause(hazard risk, double magnitude) const {
+    estimate found{origin::data, risk, magnitude, magnitude};
+    found.cause = result_.cause;
+    return found;
   }
 
   [[nodiscard]] hazard risk_in_range(bool is_square, bool will_be_reduced) const {

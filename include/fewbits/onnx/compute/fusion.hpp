@@ -26,8 +26,8 @@ inline bool divides_by_deviation(const graph_node& node) {
   return root != nullptr && maker_of(root->input(0), op::Add) != nullptr;
 }
 
-/// The `x` of Div(x, deviation), or of Mul(x, Div(1, deviation)), which the runtime makes that of.
-/// Null for any other node.
+/// The `x` of Div(x, deviation), or of Mul(x, Div(1, deviation)), which the runtime rewrites as the
+/// former. Null for any other node.
 inline graph_value* normalised_by(const graph_node& node) {
   if (divides_by_deviation(node)) return node.input(0);
   for (std::size_t slot = 0; node.is(op::Mul) && slot < 2; ++slot) {
@@ -82,9 +82,10 @@ inline void prevent_invalid_fusion(graph_index& index, std::size_t first_new_nod
     const bool has_kernel =
         cast->input(0)->element_type() == onnx::TensorProto::FLOAT16 && holds_float32(data) &&
         (!centred.has(data) || index.main().opset() < first_with_layer_normalization);
-    const bool leads = (centred.has(data) || divided.has(data)) && !has_kernel;
+    const bool is_at_start = (centred.has(data) || divided.has(data)) && !has_kernel;
     const graph_node* const before = original_of(cast->input(0))->producer;
-    if (!leads && (before == nullptr || normalised_by(*before) == nullptr)) continue;
+    const bool is_at_end = before != nullptr && normalised_by(*before) != nullptr;
+    if (!is_at_start && !is_at_end) continue;
     builder build(index, *cast->scope, data->name);
     graph_value* const hidden = build.detach_output(*cast, 0, "cast");
     hidden->type = data->type;

@@ -15,7 +15,7 @@ inline bool combines(const graph_node& node) {
   return node.has(trait::moves_data) || node.has(trait::adds);
 }
 
-/// What a value is a plain copy of.
+/// The value before any Casts and Identities.
 inline const graph_value* original_of(const graph_value* value) {
   while (value != nullptr && value->producer != nullptr &&
          value->producer->is(op::Cast, op::Identity)) {
@@ -24,7 +24,7 @@ inline const graph_value* original_of(const graph_value* value) {
   return value;
 }
 
-/// The node that makes what a value is a plain copy of, if it is such an operator.
+/// The node that makes `original_of(value)`, if that is the operator `which`. Otherwise null.
 inline const graph_node* maker_of(const graph_value* value, op which) {
   value = original_of(value);
   const graph_node* node = value != nullptr ? value->producer : nullptr;
@@ -96,7 +96,8 @@ inline value_set values_to_be_reduced(graph_index& index, const border_crossings
   return found;
 }
 
-/// The nodes that find the mean of a variance, given the one that squares it or the value less it.
+/// The ReduceMean and the Sub that lead to a square in a variance, which is that of mean(x) or of
+/// x - mean(x).
 inline std::vector<const graph_node*> centring_before(const graph_node& square) {
   if (const graph_node* mean = maker_of(square.input(0), op::ReduceMean)) return {mean};
   const graph_node* const difference = maker_of(square.input(0), op::Sub);

@@ -29,8 +29,9 @@ inline bool has_type_attribute(const graph_node& node) {
 
 /// Whether this input is a setting with a type of its own, such as the scales of a Resize.
 inline bool is_setting(const use& reader) {
+  constexpr std::size_t first_cache_scale = 12; // k_scale, and then v_scale
   return (reader.node->has(trait::typed_settings) && steers(reader)) ||
-         (reader.node->is(op::ms_GroupQueryAttention) && reader.slot >= 12);
+         (reader.node->is(op::ms_GroupQueryAttention) && reader.slot >= first_cache_scale);
 }
 
 inline bool allows_narrowed(const formal_parameter* formal, const graph_value& value, int target) {
@@ -58,13 +59,14 @@ inline operand_roles roles_by_schema(graph_node& node, const onnx::OpSchema& sch
   for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
     if (!holds_float32(node.inputs[slot]) || is_setting({&node, slot})) continue;
     const formal_parameter* formal = parameter_at(schema.inputs(), slot);
-    const bool is_apart = node.is(op::Cast) || node.has(trait::ignores_values);
+    const bool is_free =
+        node.is(op::Cast) || node.has(trait::ignores_values); // of the result's type
     if (!allows_narrowed(formal, *node.inputs[slot], target)) {
-      if (is_apart) continue;
+      if (is_free) continue;
       return operand_roles(node);
     }
-    roles.inputs[slot] = is_apart ? role::either : role::follows;
-    if (!is_apart) following.push_back(formal->GetTypeStr());
+    roles.inputs[slot] = is_free ? role::either : role::follows;
+    if (!is_free) following.push_back(formal->GetTypeStr());
   }
   for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
     if (!holds_float32(node.outputs[slot])) continue;
@@ -111,12 +113,18 @@ inline reason not_understood() {
   return {"unknown", "its operator, or an operand's type, is unknown"};
 }
 
+/// Whether a node takes or gives quantised data, and not just quantised weights.
+inline bool has_quantized_data(const graph_node& node) {
+  return is_quantized_op(node) && !has_quantized_weights_only(node);
+}
+
 /// Whether a node needs float32 though its schema may allow more: its attributes or its definition
 /// have float32 tensors, it looks at bits, or ONNX Runtime takes the type and then fails.
 inline bool needs_float32(const graph_node& node) {
+  constexpr std::size_t scores_slot = 3; // Attention's qk_matmul_output
   return node.has(trait::float32_only) || node.proto->domain() == "ai.onnx.ml" ||
-         (is_quantized_op(node) && !has_quantized_weights_only(node)) ||
-         (node.is(op::Attention) && node.output(3) != nullptr) ||
+         has_quantized_data(node) ||
+         (node.is(op::Attention) && node.output(scores_slot) != nullptr) ||
          (node.is(op::ScatterElements, op::ScatterND) &&
           string_attribute(*node.proto, "reduction", "none") != "none");
 }

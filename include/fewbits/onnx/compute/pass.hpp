@@ -21,8 +21,8 @@
 
 namespace fewbits::rewriter::detail::compute {
 
-/// Reports the inputs and outputs that a plan converts, and warns of those that it cannot, or that
-/// `doubt_about(value)` has a word on.
+/// Reports the inputs and outputs that a plan converts. Warns of those that it cannot convert, and
+/// of those for which `doubt_about(value)` gives a reason against 16 bits.
 template <class Doubt>
 void report_interface(const wiring& wires, const plan& chosen, const convert_options& options,
                       const Doubt& doubt_about, convert_report& report) {
@@ -97,7 +97,7 @@ inline void report_nodes(const planner& studied, const plan& chosen, const conve
   }
 }
 
-/// Says of the weights that went by way of float32 what they were at first.
+/// Reports the first type and size of each weight that was widened from the other 16-bit type.
 inline void report_origins(const convert_report& widened, std::vector<weight>& weights) {
   std::unordered_map<std::string_view, const weight_report*> originals;
   for (const weight_report& original : widened.weights) originals[original.name] = &original;

@@ -85,7 +85,8 @@ private:
     return is_narrow(source) ? is_read_wide(*value) : is_read_narrow(*value);
   }
 
-  /// Moves some sites to float32 if that saves Casts, unless `pays(saved)`. Says whether it did.
+  /// Moves some sites to float32, unless `pays(saved)` says that 16 bits are worth the Casts that
+  /// the move would save. Returns whether it moved them.
   template <class Pays>
   bool widen_unless(const std::vector<std::size_t>& group, const Pays& pays) {
     value_list touched;

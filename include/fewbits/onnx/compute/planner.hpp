@@ -18,6 +18,12 @@ inline std::optional<std::string> doubt_for_exactness(const exactness& needs,
   return "it gives scales, indices, angles or coordinates, which need its digits";
 }
 
+/// What a plan does with a node.
+struct node_outcome {
+  const graph_node* node = nullptr;
+  std::optional<reason> left{}; // why it stays in float32, if it does
+};
+
 class planner {
 public:
   planner(graph_index& index, const convert_options& options, graph_facts facts)
@@ -58,7 +64,8 @@ public:
       std::optional<reason>& left = next.report.left;
       left = facts_.judge.obstacle(next, keep);
       const graph_value& value = *next.value;
-      // A weight that the user has allowed to be damaged has one version, for a warning to name.
+      // A weight that is read in both types may stay in float32, beside a 16-bit copy. One that the
+      // user has allowed to be damaged is always narrowed, so that the warning about it is given.
       const bool is_damaged = next.report.loss && damage_in(*next.report.loss, options_.to);
       if (left || (chosen.is_read_narrow(value) && (is_damaged || !chosen.is_read_wide(value)))) {
         continue;
@@ -71,29 +78,29 @@ public:
   }
 
   /// What a plan does with each node that works in float32, in the order of the file.
-  [[nodiscard]] std::vector<std::pair<const graph_node*, std::optional<reason>>>
-  outcomes(const plan& chosen) const {
-    std::vector<std::optional<std::optional<reason>>> found(index_.node_count());
+  [[nodiscard]] std::vector<node_outcome> outcomes(const plan& chosen) const {
+    std::vector<node_outcome> by_id(index_.node_count());
     for (const reading& read : facts_.wires.readings()) {
       if (read.site == wide_site && read.node != nullptr && !read.node->is(op::Cast)) {
-        found[read.node->id] = why_fixed(*read.node);
+        by_id[read.node->id] = {read.node, why_fixed(*read.node)};
       }
     }
     for (const graph_value* result : facts_.wires.sites()[wide_site].results) {
       const graph_node* const node = result->producer;
-      if (node != nullptr && !node->is(op::Constant)) found[node->id] = why_fixed(*node);
+      if (node != nullptr && !node->is(op::Constant)) by_id[node->id] = {node, why_fixed(*node)};
     }
     // A node with several sites counts as narrow if any of them is.
     for (const bool narrow : {false, true}) {
       for (std::size_t id = 0; id < facts_.wires.sites().size(); ++id) {
         const graph_node* const node = facts_.wires.sites()[id].node;
-        if (node != nullptr && chosen.is_narrow(id) == narrow)
-          found[node->id] = chosen.why_left(id);
+        if (node != nullptr && chosen.is_narrow(id) == narrow) {
+          by_id[node->id] = {node, chosen.why_left(id)};
+        }
       }
     }
-    std::vector<std::pair<const graph_node*, std::optional<reason>>> listed;
+    std::vector<node_outcome> listed;
     for (const graph_node* node : index_.nodes()) {
-      if (const auto& outcome = found[node->id]) listed.emplace_back(node, *outcome);
+      if (by_id[node->id].node != nullptr) listed.push_back(std::move(by_id[node->id]));
     }
     return listed;
   }
@@ -107,7 +114,7 @@ public:
 
 private:
   [[nodiscard]] reason why_fixed(const graph_node& node) const {
-    if (is_quantized_op(node) && !has_quantized_weights_only(node)) return on_quantized_values();
+    if (has_quantized_data(node)) return on_quantized_values();
     if (!is_understood(node)) return not_understood();
     if (node.has(trait::random)) {
       return {"random", "it would draw other numbers in 16 bits"};

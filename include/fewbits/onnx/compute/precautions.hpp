@@ -37,8 +37,9 @@ public:
       : estimates_(estimates), nodes_(index.node_count()) {
     for (const graph_scope* scope : index.scopes()) {
       for (graph_node* node : sorted_nodes(*scope).nodes) {
-        if (!(node->is(op::Cast) ? ours.count(node->id) == 0 && opens(*node) : continues(*node)))
-          continue;
+        const bool belongs =
+            node->is(op::Cast) ? ours.count(node->id) == 0 && opens(*node) : continues(*node);
+        if (!belongs) continue;
         nodes_[node->id] = true;
         values_.add(node->outputs);
       }
@@ -110,11 +111,7 @@ public:
     };
     for (const std::size_t at : place.readings) {
       const graph_value* const value = wires_.readings()[at].value;
-      if (frail_divisors_.has(value)) {
-        return precaution{{"range", text("the least values of the divisor ", quote(value->name),
-                                         " would vanish in ", name_of(to_))},
-                          true};
-      }
+      if (frail_divisors_.has(value)) return for_divisor(*value);
       meet(value);
     }
     for (const graph_value* result : place.results) meet(result);
@@ -158,6 +155,7 @@ private:
     const auto is_constant = [this](const graph_value* value) {
       return holds_floats(value) && estimates_[*value].from == origin::constants;
     };
+    // Each of these may follow: up to two idle Casts, a constant gain and a constant bias.
     const graph_node* last = &node;
     for (const op which : {op::Cast, op::Cast, op::Mul, op::Add}) {
       const graph_node* next = sole_reader(*last);
@@ -180,6 +178,13 @@ private:
         {"range", text("it meets ", what, ", too large or too small for ", name_of(to_))});
   }
 
+  [[nodiscard]] precaution for_divisor(const graph_value& divisor) const {
+    precaution found{{"range", text("the least values of the divisor ", quote(divisor.name),
+                                    " would vanish in ", name_of(to_))}};
+    found.is_firm = true;
+    return found;
+  }
+
   [[nodiscard]] precaution for_hazard(const estimate& met) const {
     if (met.is_out_of_range()) {
       return out_of_range(met.cause != nullptr ? quote(met.cause->name) : "a constant");
@@ -200,14 +205,15 @@ private:
         {"constant", "it works on constants alone, which a runtime folds and then rounds once"}};
   }
 
-  [[nodiscard]] bool steers_or_is_steered(const site& place) const {
+  /// Whether a site reads or makes values that must stay exact, such as the scales of a Resize.
+  [[nodiscard]] bool touches_exact_values(const site& place) const {
     const auto needs_exactly = [this](std::size_t at) {
       const reading& read = wires_.readings()[at];
       if (read.node == nullptr || exact_.has(read.value)) return false;
       const use reader{read.node, read.slot};
       if (reads_angle(reader) || reads_coordinates(reader))
         return needs_.must_stay_exact(read.value);
-      // Rounding its scales is as nothing beside the rounding of its weights.
+      // The scales of a MatMulNBits or the like may be rounded: its weights are far coarser.
       return steers(reader) && !has_quantized_weights_only(*read.node);
     };
     return std::any_of(place.readings.begin(), place.readings.end(), needs_exactly) ||
@@ -219,8 +225,7 @@ private:
   /// A runtime replaces such a node, and the DequantizeLinears before it, with an integer kernel.
   static bool is_quantized_layer(const graph_node& node) {
     const auto is_dequantized = [](const graph_value* value) {
-      return value != nullptr && value->producer != nullptr && is_quantized_op(*value->producer) &&
-             !has_quantized_weights_only(*value->producer);
+      return value != nullptr && value->producer != nullptr && has_quantized_data(*value->producer);
     };
     return node.has(trait::heavy) && is_dequantized(node.input(0)) && is_dequantized(node.input(1));
   }
@@ -238,6 +243,7 @@ private:
                [](const use& reader) { return reader.node->is(op::Div) && reader.slot == 0; });
   }
 
+  /// Whether a site is the state of a Loop or a Scan, and each round adds to it.
   [[nodiscard]] bool carries_sum(const site& place) const {
     return std::any_of(place.readings.begin(), place.readings.end(), [this](std::size_t at) {
       const reading& read = wires_.readings()[at];
@@ -250,7 +256,7 @@ private:
   [[nodiscard]] std::optional<precaution> for_operator(const site& place) const {
     const graph_node& node = *place.node;
     if (is_quantized_layer(node)) return precaution{on_quantized_values()};
-    if (steers_or_is_steered(place)) {
+    if (touches_exact_values(place)) {
       return precaution{
           {"steering", "it works on scales, angles or coordinates that must stay exact"}};
     }
@@ -258,8 +264,10 @@ private:
     if (authored_.has(node)) {
       return for_range({"author", "the model casts it to float32 on purpose"});
     }
-    if (node.has(trait::sensitive) ||
-        (node.is(op::GroupNormalization) && node.scope->opset() < 21) || is_spelt_out_mean(node) ||
+    constexpr int first_with_stash_type = 21; // which has the statistics worked out in float32
+    const bool lacks_stash_type =
+        node.is(op::GroupNormalization) && node.scope->opset() < first_with_stash_type;
+    if (node.has(trait::sensitive) || lacks_stash_type || is_spelt_out_mean(node) ||
         accumulates_[node.id] || carries_sum(place)) {
       return precaution{{"sensitive", "it needs more range or more digits than 16 bits have"}};
     }

@@ -42,8 +42,11 @@ public:
         pin_type(*read.node);
       } else if (plan_.is_narrow(read.site) == holds_float32(read.value)) {
         const int type = plan_.is_narrow(read.site) ? target_ : float32;
-        read.node != nullptr ? twins_.read_as(*read.node, read.slot, type)
-                             : twins_.return_as(*read.scope, read.slot, type);
+        if (read.node != nullptr) {
+          twins_.read_as(*read.node, read.slot, type);
+        } else {
+          twins_.return_as(*read.scope, read.slot, type);
+        }
       }
     }
     twins_.finish();
@@ -70,7 +73,8 @@ private:
     onnx::NodeProto& proto = *node.proto;
     if (node.is(op::ConstantOfShape)) {
       const onnx::AttributeProto* given = find_attribute(proto, "value");
-      const std::string wide = given != nullptr ? resident_bytes(given->t()) : std::string(4, '\0');
+      const std::string wide =
+          given != nullptr ? resident_bytes(given->t()) : std::string(sizeof(float), '\0');
       onnx::TensorProto fill = empty_tensor(target_, {1});
       fill.mutable_raw_data()->resize(size_of(to_));
       fewbits::convert(wide.data(), dtype::float32, fill.mutable_raw_data()->data(), to_,

@@ -34,7 +34,8 @@ public:
          value.scope == &scope ? &twin_of(value, type) : &cast_in(scope, value, type)});
   }
 
-  /// Renaming an output goes through all its graph's outputs, so neither is one at the time.
+  /// Renaming a graph's output rewrites all its outputs. So the values are first taken off the
+  /// outputs, then renamed, and only then are the twins put in their places.
   void finish() {
     for (const auto& [scope, slot, twin] : outputs_) {
       graph_index::forget_output(*scope, *scope->outputs[slot]);

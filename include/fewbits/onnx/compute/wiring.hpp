@@ -8,6 +8,7 @@
 #include <fewbits/onnx/compute/operands.hpp>
 #include <fewbits/onnx/graph/keep.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <limits>
 #include <vector>
@@ -47,7 +48,11 @@ public:
     }
     for (graph_node* node : index.nodes()) {
       if (!node->scope->root->is_main()) continue;
-      node->bodies.empty() ? wire_operator(*node) : wire_border(*node);
+      if (node->bodies.empty()) {
+        wire_operator(*node);
+      } else {
+        wire_border(*node);
+      }
     }
     wire_interface(index.main());
   }
@@ -132,7 +137,7 @@ private:
     const std::size_t id = roles.can_narrow() ? add_site(&node) : wide_site;
     for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
       std::size_t reader = roles.inputs[slot] == role::follows ? id : wide_site;
-      // What a constant is cast to is worked out from its exact value.
+      // A Cast of a constant reads it in float32, so that the result is rounded only once.
       if (roles.inputs[slot] == role::either &&
           (node.has(trait::ignores_values) || source_of(*node.inputs[slot]) != no_site)) {
         reader = no_site;
@@ -146,7 +151,7 @@ private:
 
   [[nodiscard]] bool border_allows(const graph_node& node, const graph_value& value) const {
     const onnx::OpSchema* schema = schema_of(node);
-    // The first Scan has another layout, and an unknown operator has one that we cannot know.
+    // The Scan of opset 8 has other inputs, and those of an unknown operator could be any.
     const bool is_plain =
         node.is(op::If, op::Loop) || (node.is(op::Scan) && node.scope->opset() > 8);
     return options_.compute && is_plain && schema != nullptr &&
