@@ -49,8 +49,10 @@ inline convert_report run_passes(model& source, const convert_options& options) 
   }
   index.commit();
 
-  if (options.find_ranges) report_ranges(source, weights, options.work);
-  if (options.find_ranges) report_scaled_ranges(weights, options.work);
+  if (options.find_ranges) {
+    report_ranges(source, weights, options.work);
+    report_scaled_ranges(weights, options.work);
+  }
   for (weight& next : weights) {
     if (next.is_narrowed() && next.recipe) next.report.format = next.recipe->format();
     report.weights.push_back(std::move(next.report));
@@ -81,6 +83,7 @@ FEWBITS_API convert_report convert_weights(onnx::ModelProto& proto,
     require_sane_shape(tensor, site);
     if (!is_external(tensor)) require_resident_values(tensor, site);
   });
+  // The values move out to payloads, so that the copy which is converted shares them.
   model original;
   original.skeleton.Swap(&proto);
   for_each_tensor(original.skeleton, [&](auto& tensor, auto) { original.payloads.adopt(tensor); });

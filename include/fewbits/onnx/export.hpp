@@ -28,10 +28,9 @@ FEWBITS_API named_weights weights_of(model subject) {
     }
     const bool has_axes = shape.size() == 2 && element_count(shape) != 0;
     const auto axes = has_axes ? axes_of(*value, shape) : std::nullopt;
-    found.floats.push_back({value->name,
-                            std::move(shape),
-                            {subject.payloads.values_of(*tensor), *type},
-                            axes && (axes->channel == 1 || axes->summed == 0)});
+    const bool has_row_per_input = axes && (axes->channel == 1 || axes->summed == 0);
+    const typed_payload values{subject.payloads.values_of(*tensor), *type};
+    found.floats.push_back({value->name, std::move(shape), values, has_row_per_input});
   }
   return found;
 }

@@ -13,7 +13,6 @@
 #include <fewbits/onnx/storage/integer_plan.hpp>
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -111,6 +110,7 @@ private:
   void report_on(weight& stored, const matrix_readers& readers) const {
     weight_report& report = stored.report;
     const bool is_first = &stored == &first_;
+    // Blocks lie along each row, and the scales of channels across the rows.
     const bool is_first_axis = (block_ != 0) == readers.values.is_transposed;
     report.format = {how_.held, block_ != 0 ? scaling::block : scaling::channel,
                      is_first_axis ? 0U : 1U, how_.block};
@@ -136,13 +136,14 @@ private:
     }
   }
 
-  /// Removes a node, and has the maker of `inner` take its name and that of `outer` its result.
-  void take_over(graph_node& old, const graph_value& inner, graph_value& outer) {
-    inner.producer->proto->set_name(old.proto->name());
+  /// Removes the `old` node. The node that makes `named` takes its name, and the node that makes
+  /// `last` takes its output. For a Gemm, those are the new product and the Add of the bias.
+  void take_over(graph_node& old, const graph_value& named, graph_value& last) {
+    named.producer->proto->set_name(old.proto->name());
     graph_value* const result = old.output(0);
     index_.remove(old);
-    graph_index::set_output(*outer.producer, 0, result);
-    index_.remove(outer);
+    graph_index::set_output(*last.producer, 0, result);
+    index_.remove(last);
   }
 
   graph_value* in_microsoft_domain(graph_value* result) {

@@ -153,9 +153,13 @@ private:
     const bool has_8_bits = bits == 8 || is_plain_table;
 
     // TensorRT documents int8 only by channel, and int4 only in blocks of 64 or 128.
-    std::size_t block = !dequantizes() ? 32 : has_8_bits ? 0 : 64;
+    constexpr std::size_t by_channel = 0, tensorrt_block = 64, runtime_block = 32;
+    std::size_t block = runtime_block;
+    if (dequantizes()) block = has_8_bits ? by_channel : tensorrt_block;
+    // The user's size does not apply to a matrix that has 8 bits by channel in place of the 4 asked
+    // for.
     if (options_.scale == scaling::block && !is_plain_table &&
-        (block != 0 || options_.integer_bits == 8)) {
+        (block != by_channel || options_.integer_bits == 8)) {
       block = static_cast<std::size_t>(options_.block_size);
     }
     // Half a block holds a short row just as well, with less padding.

@@ -37,7 +37,7 @@ inline const char* tensorrt_objection(const weight_format& format) {
              : nullptr;
 }
 
-/// The `dequantize` form is there for TensorRT, which documents only some of what it can hold.
+/// The `dequantize` form is meant for TensorRT, which documents only some types and scales.
 inline void warn_of_tensorrt(convert_report& report, const convert_options& options) {
   if (options.form != weight_form::dequantize) return;
   for (const weight_report& next : report.weights) {
@@ -53,7 +53,8 @@ inline void warn_of_tensorrt(convert_report& report, const convert_options& opti
   }
 }
 
-/// Leaves the matrices only those of their weights that are still to be narrowed.
+/// Takes the weights that are left wide out of their matrices, and drops a matrix that then has
+/// none.
 inline void drop_left_weights(std::vector<planned_matrix>& matrices) {
   std::vector<planned_matrix> narrowed;
   for (planned_matrix& matrix : matrices) {
@@ -74,7 +75,7 @@ inline std::vector<weight> convert_storage(graph_index& index, const convert_opt
     return convert_storage(index, options, keep, warnings);
   };
 
-  // Judge the weights by the graph.
+  // Judge the weights by the graph. Integers, like float8, are made of floats of 16 bits or more.
   std::vector<weight> weights =
       find_weights(index, makes_integers(options) ? dtype::float8_e4m3fn : options.to);
   const weight_judge judge(index, options);

@@ -27,7 +27,7 @@ namespace fewbits::rewriter::detail {
 struct weight {
   graph_value* value = nullptr;
   onnx::TensorProto tensor;
-  std::shared_ptr<narrowing> recipe{}; // null unless it may be widened again in the graph
+  std::shared_ptr<narrowing> recipe{}; // its narrow values; null unless `weight_judge` measured it
   weight_report report{};
   bool is_only_small = false;    // left for no other reason
   bool is_frail_divisor = false; // it is divided by, and some values would vanish or nearly so
