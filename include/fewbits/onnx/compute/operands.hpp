@@ -59,14 +59,14 @@ inline operand_roles roles_by_schema(graph_node& node, const onnx::OpSchema& sch
   for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
     if (!holds_float32(node.inputs[slot]) || is_setting({&node, slot})) continue;
     const formal_parameter* formal = parameter_at(schema.inputs(), slot);
-    const bool is_free =
-        node.is(op::Cast) || node.has(trait::ignores_values); // of the result's type
+    // The type of what these make does not depend on that of their input.
+    const bool is_apart = node.is(op::Cast) || node.has(trait::ignores_values);
     if (!allows_narrowed(formal, *node.inputs[slot], target)) {
-      if (is_free) continue;
+      if (is_apart) continue;
       return operand_roles(node);
     }
-    roles.inputs[slot] = is_free ? role::either : role::follows;
-    if (!is_free) following.push_back(formal->GetTypeStr());
+    roles.inputs[slot] = is_apart ? role::either : role::follows;
+    if (!is_apart) following.push_back(formal->GetTypeStr());
   }
   for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
     if (!holds_float32(node.outputs[slot])) continue;

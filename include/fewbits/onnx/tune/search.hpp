@@ -232,7 +232,7 @@ private:
   /// Where a stretch of groups that pass comes to its end.
   struct boundary {
     position next;
-    verdict with_next; // it has passed only if no group is left
+    verdict with_next; // counts as passed if no group has failed
   };
 
   /// Accepts the longest stretch from `next` that passes, in steps that start at `step` groups and
