@@ -96,8 +96,7 @@ inline value_set values_to_be_reduced(graph_index& index, const border_crossings
   return found;
 }
 
-/// The ReduceMean and the Sub that lead to a square in a variance, which is that of mean(x) or of
-/// x - mean(x).
+/// The ReduceMean and any Sub before a node that squares mean(x) or x - mean(x), as in a variance.
 inline std::vector<const graph_node*> centring_before(const graph_node& square) {
   if (const graph_node* mean = maker_of(square.input(0), op::ReduceMean)) return {mean};
   const graph_node* const difference = maker_of(square.input(0), op::Sub);

@@ -156,8 +156,7 @@ private:
     constexpr std::size_t by_channel = 0, tensorrt_block = 64, runtime_block = 32;
     std::size_t block = runtime_block;
     if (dequantizes()) block = has_8_bits ? by_channel : tensorrt_block;
-    // The user's size does not apply to a matrix that has 8 bits by channel in place of the 4 asked
-    // for.
+    // A size that was chosen for int4 does not apply to a matrix that has int8 by channel instead.
     if (options_.scale == scaling::block && !is_plain_table &&
         (block != by_channel || options_.integer_bits == 8)) {
       block = static_cast<std::size_t>(options_.block_size);

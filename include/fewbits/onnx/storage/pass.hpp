@@ -53,8 +53,7 @@ inline void warn_of_tensorrt(convert_report& report, const convert_options& opti
   }
 }
 
-/// Takes the weights that are left wide out of their matrices, and drops a matrix that then has
-/// none.
+/// Takes the weights that stay wide out of their matrices, and drops a matrix with none left.
 inline void drop_left_weights(std::vector<planned_matrix>& matrices) {
   std::vector<planned_matrix> narrowed;
   for (planned_matrix& matrix : matrices) {
