@@ -73,7 +73,9 @@ public:
     first_seen_ = status_of(*held_);
     if (!S_ISREG(first_seen_.st_mode)) {
       fail("not-a-file", "this is not a regular file",
-           "Save the model to a file first; pipes and devices cannot be read twice.",
+           S_ISDIR(first_seen_.st_mode)
+               ? "It is a folder. Check the path."
+               : "Save its contents to a file first; pipes and devices cannot be read twice.",
            shown_.string());
     }
     if (!held) held_.reset();

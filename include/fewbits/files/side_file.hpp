@@ -3,6 +3,7 @@
 
 #include <fewbits/files/transaction.hpp>
 
+#include <optional>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -12,7 +13,7 @@ namespace fewbits::rewriter::detail {
 /// Fails unless a file like `example_name` can be put at this path. It replaces only a file with
 /// that extension: a model's name is easily given in its place.
 inline void require_side_file_path(const fs::path& path, const char* example_name) {
-  require_replaceable(path, example_name);
+  require_replaceable(path, example_name, std::nullopt);
   const fs::path extension = fs::path(example_name).extension();
   std::error_code ignored;
   if (!fs::exists(path, ignored) || path.extension() == extension) return;

@@ -12,6 +12,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
+#include <optional>
 #include <random>
 #include <string>
 #include <system_error>
@@ -32,8 +34,10 @@ inline bool is_write_protected(const fs::path& path) {
           (::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0 && errno == EACCES));
 }
 
-/// Fails unless a file can be put at this path.
-inline void require_replaceable(const fs::path& path, const char* example_name) {
+/// Fails unless a file can be put at this path. Whoever names a device such as /dev/null is told of
+/// `skipping_option`, if there is an option under which this file is not written.
+inline void require_replaceable(const fs::path& path, const char* example_name,
+                                std::optional<control> skipping_option = control::dry_run) {
   const auto refuse = [&path](const char* message, const std::string& advice) {
     fail("output", message, advice, path.string());
   };
@@ -48,7 +52,8 @@ inline void require_replaceable(const fs::path& path, const char* example_name) 
   }
   if (fs::exists(found) && !fs::is_regular_file(found)) {
     refuse("the output is not a regular file",
-           text("Name a file, or use ", control::dry_run, " to write nothing."));
+           skipping_option ? text("Name a file, or use ", *skipping_option, " to write nothing.")
+                           : "Name a file.");
   }
   if (is_write_protected(path)) {
     refuse("the output is write-protected", "Choose another name, or make the file writable.");

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <system_error>
 
@@ -15,7 +16,7 @@ constexpr std::string_view page_start = "<!doctype html>";
 /// Fails unless a page can be put at this path. It replaces only another page: a model's name is
 /// easily given in the place of the page's.
 inline void require_page_path(const fs::path& path) {
-  require_replaceable(path, "report.html");
+  require_replaceable(path, "report.html", std::nullopt);
   std::error_code ignored;
   if (!fs::exists(path, ignored) || is_listed(path.extension().string(), ".html .htm")) return;
   const input_file old(path, false);

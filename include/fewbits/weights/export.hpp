@@ -158,7 +158,7 @@ inline export_report export_header(const named_weights& weights, const fs::path&
                                    const export_options& options) {
   const std::optional<weight_format> to = format_of(options);
   const scale_rule rule = to ? rule_for(*to, options.rule) : scale_rule::standard;
-  require_replaceable(path, "weights.hpp");
+  require_replaceable(path, "weights.hpp", std::nullopt);
   export_report report;
   report.warnings = export_warnings(weights, options);
 
