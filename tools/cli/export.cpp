@@ -26,6 +26,24 @@ void print_export(console& out, const rw::detail::export_report& report) {
   out.rows(rows);
 }
 
+/// Fails if the header would take the place of a model's file.
+rw::detail::named_weights read_weights(const std::string& input, const std::string& output) {
+  using namespace rw::detail;
+  if (is_checkpoint(output) ||
+      is_listed(fs::path(output).extension().string(), ".onnx .data .json") ||
+      (is_taken(output) && real_path(output) == real_path(input))) {
+    throw CLI::ValidationError("OUT", output + " is a model's file; name a header");
+  }
+  if (is_checkpoint(input)) {
+    const st::checkpoint model(input);
+    model.contents().origin.require_spared_by(output);
+    return st::detail::weights_of(model);
+  }
+  rw::model model = rw::load(input);
+  model.origin.require_spared_by(output);
+  return weights_of(std::move(model));
+}
+
 struct export_command {
   std::string output;
   rw::detail::export_options options;
@@ -33,15 +51,7 @@ struct export_command {
 
   void run(console& out) {
     using namespace rw::detail;
-    // A model is never replaced by its header.
-    if (is_checkpoint(output) ||
-        is_listed(fs::path(output).extension().string(), ".onnx .data .json") ||
-        (is_taken(output) && real_path(output) == real_path(out.subject))) {
-      throw CLI::ValidationError("OUT", output + " is a model's file; name a header");
-    }
-    const named_weights weights = is_checkpoint(out.subject)
-                                      ? st::detail::weights_of(st::checkpoint(out.subject))
-                                      : weights_of(rw::load(out.subject));
+    const named_weights weights = read_weights(out.subject, output);
     options.work = out.watch(threads);
     const export_report report = export_header(weights, output, options);
     if (out.as_text()) {
