@@ -264,16 +264,19 @@ inline contents read_contents(const fs::path& path) {
   return model;
 }
 
-/// The type that a loader computes in: the config's, or else the one that most wide values have.
+/// The type that a loader computes in: the config's, or else its text model's, or else the one that
+/// most wide values have.
 inline dtype own_type(const contents& model) {
   constexpr std::array<dtype, 3> wide{dtype::bfloat16, dtype::float16, dtype::float32};
-  std::array<std::uint64_t, wide.size()> counts{};
-  for (std::size_t at = 0; at < wide.size(); ++at) {
-    for (const document* config : {&model.config, &member(model.config, "text_config")}) {
-      for (const char* key : {"dtype", "torch_dtype"}) {
-        if (words_in(member(*config, key)) == name_of(wide[at])) return wide[at];
+  for (const document* config : {&model.config, &member(model.config, "text_config")}) {
+    for (const char* key : {"dtype", "torch_dtype"}) {
+      for (const dtype type : wide) {
+        if (words_in(member(*config, key)) == name_of(type)) return type;
       }
     }
+  }
+  std::array<std::uint64_t, wide.size()> counts{};
+  for (std::size_t at = 0; at < wide.size(); ++at) {
     for (const tensor& next : model.tensors) {
       if (next.source.type->number == wide[at]) counts[at] += element_count(next.shape);
     }
