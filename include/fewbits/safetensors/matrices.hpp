@@ -87,6 +87,7 @@ inline scheme element_scheme(const weight_parts& parts, const config_hints& hint
   if (type.code == "I8" && scale_type != dtype::float8_e8m0fnu) return scheme::int8();
   if (!is_listed(type.code, "U8 I8 F4")) fail_unsupported(text("scaled elements of ", type.code));
   if (type.bits == 8) shape.back() *= 2;
+  if (shape.back() % 2 != 0) fail_unsupported("rows of 4-bit elements that end inside a byte");
   return scale_type == dtype::float8_e8m0fnu ? scheme::mxfp4() : scheme::nvfp4();
 }
 
