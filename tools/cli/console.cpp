@@ -49,8 +49,7 @@ std::string printable(const std::string& raw) {
     const bool is_c1_control = byte(at) == 0xc2 && byte(at + 1) < 0xa0;
     if (is_c1_control) ++at;
     if (is_c1_control || byte(at) < ' ' || byte(at) == 0x7f) {
-      constexpr const char* digits = "0123456789abcdef";
-      shown += {'\\', 'x', digits[byte(at) / 16], digits[byte(at) % 16]};
+      shown += "\\x" + rewriter::detail::in_hex(byte(at));
     } else {
       shown += valid[at];
     }

@@ -21,8 +21,7 @@ inline std::string escaped(std::string_view words) {
   for (const char letter : words) {
     const auto byte = static_cast<unsigned char>(letter);
     if (byte < ' ' || byte == 0x7f) {
-      constexpr const char* digits = "0123456789abcdef";
-      markup += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
+      markup += "\\x" + in_hex(byte);
     } else if (std::string_view("<>&\"'").find(letter) != std::string_view::npos) {
       markup += text("&#", int{byte}, ";");
     } else {

@@ -28,9 +28,8 @@ inline std::string with_bytes_spelt(std::string_view raw) {
     if (byte >= ' ' && byte < 0x7f) {
       spelt += c;
     } else {
-      constexpr const char* digits = "0123456789abcdef";
       if (!is_escaped) spelt += '\\';
-      spelt += {'x', digits[byte / 16], digits[byte % 16]};
+      spelt += 'x' + in_hex(byte);
     }
     is_escaped = c == '\\' && !is_escaped;
   }
@@ -46,13 +45,23 @@ inline std::optional<char> spelt_byte(std::string_view words) {
   return byte >= ' ' && byte < 0x7f ? std::nullopt : std::optional(static_cast<char>(byte));
 }
 
+/// The start of a glob that stands for one character: a spelt byte, a backslash with what it
+/// escapes, or else the first character. The glob is not empty.
+inline std::string_view first_glob_token(std::string_view glob) {
+  if (spelt_byte(glob)) return glob.substr(0, 4);
+  return glob.substr(0, glob[0] == '\\' ? 2 : 1);
+}
+
 /// Undoes `with_bytes_spelt`.
 inline std::string with_bytes_restored(std::string_view spelt) {
   std::string raw;
   while (!spelt.empty()) {
-    const std::optional<char> byte = spelt_byte(spelt);
-    const std::string_view token = spelt.substr(0, byte ? 4 : spelt[0] == '\\' ? 2 : 1);
-    byte ? raw += * byte : raw += token;
+    const std::string_view token = first_glob_token(spelt);
+    if (const std::optional<char> byte = spelt_byte(token)) {
+      raw += *byte;
+    } else {
+      raw += token;
+    }
     spelt.remove_prefix(token.size());
   }
   return raw;
@@ -130,12 +139,13 @@ private:
       const std::size_t end = std::min(glob.find_first_of("*?[\\"), glob.size());
       if (end > longest.size()) longest = glob.substr(0, end);
       if (end == glob.size() || glob[end] == '[') break;
-      const std::size_t special = spelt_byte(glob.substr(end)) ? 4 : glob[end] == '\\' ? 2 : 1;
-      glob.remove_prefix(std::min(end + special, glob.size()));
+      glob.remove_prefix(end + first_glob_token(glob.substr(end)).size());
     }
     return longest;
   }
 
+  /// Visits the globs whose plain part may be in a name, by looking up each of its substrings that
+  /// is as long as some plain part.
   template <class Visit>
   void for_each_candidate(std::string_view name, const Visit& visit) const {
     const auto look_up = [&](std::string_view part) {
@@ -145,16 +155,16 @@ private:
     };
     look_up(name);
     for (const std::size_t size : part_sizes_) {
-      for (std::size_t at = 0; at + size <= name.size() && (size != 0 || at == 0); ++at) {
-        look_up(name.substr(at, size));
-      }
+      if (size > name.size()) break;
+      const std::size_t last_start = size == 0 ? 0 : name.size() - size;
+      for (std::size_t at = 0; at <= last_start; ++at) look_up(name.substr(at, size));
     }
   }
 
   std::vector<std::string> globs_;
   std::vector<bool> was_matched_;
   std::unordered_multimap<std::size_t, std::size_t> by_part_; // by the hash of its plain part
-  std::set<std::size_t> part_sizes_; // of the globs that are more than that
+  std::set<std::size_t> part_sizes_; // of the plain parts that are not a whole glob
 };
 
 /// A warning that an option's glob matches no name.

@@ -65,6 +65,12 @@ inline std::string formatted(const char* format, double number) {
   return buffer.data();
 }
 
+/// A byte in two lower-case digits, such as "0a".
+inline std::string in_hex(unsigned char byte) {
+  constexpr const char* digits = "0123456789abcdef";
+  return {digits[byte / 16], digits[byte % 16]};
+}
+
 /// A size such as "90.4 MB".
 inline std::string size_text(std::uint64_t bytes) {
   if (bytes < 1000) return std::to_string(bytes) + " B";

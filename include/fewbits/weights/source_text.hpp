@@ -84,7 +84,8 @@ inline payload literal_payload(std::string codes, std::size_t width) {
   constexpr std::size_t bytes_in_line = 32;
   const std::string_view start = width == 1 ? "  \"" : width == 2 ? " u\"" : " U\"";
   const auto size_of_line = [=](std::size_t bytes) {
-    return start.size() + 2 * (bytes + bytes / width) + 2;
+    // Two digits for each byte, \x for each code, and then a quotation mark and a newline.
+    return start.size() + 2 * bytes + 2 * (bytes / width) + 2;
   };
   const std::size_t line_size = size_of_line(bytes_in_line);
   const std::size_t rest = codes.size() % bytes_in_line;
@@ -101,8 +102,7 @@ inline payload literal_payload(std::string codes, std::size_t width) {
       for (std::size_t code = 0; code < bytes.size(); code += width) {
         lines += "\\x";
         for (std::size_t at = code + width; at-- > code;) {
-          const auto byte = static_cast<unsigned char>(bytes[at]);
-          lines += {"0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
+          lines += in_hex(static_cast<unsigned char>(bytes[at]));
         }
       }
       lines += "\"\n";
