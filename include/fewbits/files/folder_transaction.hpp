@@ -125,7 +125,7 @@ private:
     if (::mkdir(path.c_str(), 0777) != 0) fail_system("create the folder", shown_, errno);
   }
 
-  /// Finds out before the work what would otherwise show only after it.
+  /// Tries an exchange on two empty folders, so as to fail before the work and not after it.
   void require_exchange() const {
     const owned_path first(staged_.path() / "1");
     const owned_path second(staged_.path() / "2");
@@ -146,6 +146,8 @@ private:
     }
   }
 
+  /// Links what is to stay of one of the old folders into its new counterpart. Whatever replaces
+  /// something takes its permissions.
   void carry_over(const fs::path& folder, const std::set<fs::path>& obsolete) const {
     for (const fs::directory_entry& entry : entries_in(place_ / folder)) {
       const fs::path name = folder / entry.path().filename();

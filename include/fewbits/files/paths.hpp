@@ -1,4 +1,4 @@
-// Questions about paths, and paths that are removed with their owner.
+// Questions about paths, and paths that are removed after use.
 #pragma once
 
 #include <filesystem>
@@ -31,7 +31,7 @@ inline fs::path entry_of(const fs::path& path) {
   return real_path(folder_of(path)) / path.filename();
 }
 
-/// A file or a folder that goes with its owner.
+/// A file or a folder that is removed when this is destroyed.
 class owned_path {
 public:
   explicit owned_path(fs::path path) : path_(std::move(path)) {}

@@ -1,4 +1,4 @@
-// A payload is a tensor's bytes as a recipe: where they are, and what is to be done to them.
+// A payload is a tensor's bytes before they are read: a size, and a function that produces them.
 #pragma once
 
 #include <fewbits/files/file.hpp>

@@ -1,7 +1,7 @@
 // Room for results that are costly to work out twice, and may be too many for memory.
 #pragma once
 
-#include <fewbits/files/payload.hpp>
+#include <fewbits/files/file.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -37,10 +37,17 @@ public:
 
 private:
   struct file {
-    explicit file(std::uint64_t size) : input((output.create(size), output.path), true) {}
+    explicit file(std::uint64_t size)
+        : output(created(folder.path() / "spill", size)), input(output.path, /*held=*/true) {}
+
+    static output_file created(const fs::path& path, std::uint64_t size) {
+      output_file made{path, path};
+      made.create(size);
+      return made;
+    }
 
     owned_path folder = temporary_folder();
-    output_file output{folder.path() / "spill", folder.path() / "spill"};
+    output_file output;
     input_file input;
   };
 

@@ -22,8 +22,8 @@
 
 namespace fewbits::rewriter::detail {
 
-/// Whether a file's mode forbids us to change it, or forbids everyone, which root heeds here too.
-/// Renaming over the file would get round that.
+/// Whether we may not write to a file, or its mode lets nobody, which stops root here too. Renaming
+/// over the file would get round its mode.
 inline bool is_write_protected(const fs::path& path) {
   std::error_code ignored;
   const auto found = fs::symlink_status(path, ignored);
@@ -72,18 +72,18 @@ public:
       : head_(head_path), folder_(folder_of(head_path)) {
     std::random_device entropy;
     stem_ = text(".fewbits-", entropy(), entropy());
-    files_.push_back({{stage(head_, false), head_}});
+    files_.push_back({{stage_file(head_), head_}});
   }
 
   /// Adds a file beside the head, under a name that nothing has.
   file_number add_file(const std::string& name) {
-    files_.push_back({{stage(folder_ / name, false), folder_ / name}});
+    files_.push_back({{stage_file(folder_ / name), folder_ / name}});
     return files_.size() - 1;
   }
 
   /// Adds a file to a new folder beside the head. The first such file makes the folder.
   file_number add_file(const std::string& folder, const std::string& name) {
-    files_.push_back({{stage(folder_ / folder, true) / name, folder_ / folder / name}});
+    files_.push_back({{stage_folder(folder_ / folder) / name, folder_ / folder / name}});
     return files_.size() - 1;
   }
 
@@ -104,7 +104,7 @@ public:
     return total;
   }
 
-  /// Streams every payload to its place. Files that are to replace others are made to last.
+  /// Streams every payload to its place. Files that are to replace others are synced to the disk.
   void write(const work_options& work) const {
     for (const entry& next : entries_) {
       if (next.is_folder && ::mkdir(next.staged.path().c_str(), 0777) != 0) {
@@ -177,16 +177,24 @@ private:
     payload contents;
   };
 
-  /// The temporary name for a target.
-  const fs::path& stage(const fs::path& target, bool is_folder) {
-    for (const entry& known : entries_) {
-      if (is_folder && known.is_folder && known.target == target) return known.staged.path();
-    }
-    const fs::path staged = folder_ / text(stem_, "-", entries_.size(), ".tmp");
-    return entries_.emplace_back(staged, target, is_folder).staged.path();
+  [[nodiscard]] fs::path next_temporary_name() const {
+    return folder_ / text(stem_, "-", entries_.size(), ".tmp");
   }
 
-  /// The new files get the old head's mode and, as far as we may give files away, its owner.
+  /// Gives a file its temporary name.
+  const fs::path& stage_file(const fs::path& target) {
+    return entries_.emplace_back(next_temporary_name(), target, /*folder=*/false).staged.path();
+  }
+
+  /// Gives a folder its temporary name, which is the same each time.
+  const fs::path& stage_folder(const fs::path& target) {
+    for (const entry& known : entries_) {
+      if (known.is_folder && known.target == target) return known.staged.path();
+    }
+    return entries_.emplace_back(next_temporary_name(), target, /*folder=*/true).staged.path();
+  }
+
+  /// Syncs the new files, and gives them the old head's mode and, if that is allowed, its owner.
   void prepare_to_replace() const {
     struct ::stat old{};
     const bool is_file = ::stat(head_.c_str(), &old) == 0 && S_ISREG(old.st_mode);

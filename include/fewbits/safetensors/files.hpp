@@ -129,9 +129,11 @@ private:
 inline std::vector<stored_tensor> open_files(const fs::path& path, checkpoint_files& files) {
   std::error_code ignored;
   const bool is_folder = fs::is_directory(path, ignored);
-  const fs::path& head = files.origin.path = is_folder ? require_head(path) : path;
+  const fs::path head = is_folder ? require_head(path) : path;
+  files.origin.path = head;
   files.is_folder = is_folder || is_index_file(head);
-  const auto file = files.origin.files.emplace_back(std::make_shared<const input_file>(head, true));
+  const auto file = std::make_shared<const input_file>(head, /*held=*/true);
+  files.origin.files.push_back(file);
   return about_file(head, [&] {
     file_opener opener(files);
     if (is_index_file(head)) {
