@@ -11,13 +11,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <stdexcept>
 
 namespace fewbits::rewriter::detail {
-
-inline void require_suited(bool done) {
-  if (!done) throw std::logic_error("fewbits: the scheme does not suit the grouping");
-}
 
 /// Turns integers in two's complement into those that count up from the lowest, or back.
 inline void flip_top_bits(char* bytes, std::size_t size, const scheme& held) {
@@ -56,6 +51,7 @@ inline void decode(const stored_matrices& from, const rectangle& part, char* tar
 
   const std::size_t down = scales_down(tiles);
   const std::size_t across = scales_across(tiles);
+  // A band is the rows that share one row of scales.
   const auto band_of = [&](std::size_t row) {
     return row / tiles.rows * down + row % tiles.rows / tiles.tile_rows;
   };
@@ -66,8 +62,10 @@ inline void decode(const stored_matrices& from, const rectangle& part, char* tar
       .read(first_band * across * sizeof(float), count * sizeof(float),
             reinterpret_cast<char*>(scales.data()));
   // Multiplying by a reciprocal would not give the bits that loaders get.
-  std::for_each_n(scales.data(), from.multiplier != 1 || from.divisor != 1 ? count : 0,
-                  [&from](float& scale) { scale = scale * from.multiplier / from.divisor; });
+  if (from.multiplier != 1 || from.divisor != 1) {
+    std::for_each_n(scales.data(), count,
+                    [&from](float& scale) { scale = scale * from.multiplier / from.divisor; });
+  }
 
   scheme with_floats = from.held;
   with_floats.scales = scale_format::float32;

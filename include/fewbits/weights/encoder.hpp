@@ -13,6 +13,7 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -96,11 +97,11 @@ public:
   }
 
   /// The largest magnitude, if a tensor scale will come from it.
-  [[nodiscard]] float reach() const { return has_tensor_scale() ? shared_.front() : 0; }
+  [[nodiscard]] float tensor_maximum() const { return has_tensor_scale() ? shared_.front() : 0; }
 
-  /// `joint_reach` is the greatest `reach` of the matrices that have one tensor scale.
-  void fix_scales(float joint_reach) {
-    if (has_tensor_scale()) options_.tensor_scale = nvfp4_tensor_scale(joint_reach);
+  /// `joint_maximum` is the greatest `tensor_maximum` of the matrices that have one tensor scale.
+  void fix_scales(float joint_maximum) {
+    if (has_tensor_scale()) options_.tensor_scale = nvfp4_tensor_scale(joint_maximum);
     if (!spans_rows(how_.format.scale)) return;
     for (float& scale : shared_) scale = scale_for(to(), scale);
     std::string stored(shared_.size() * size_of(how_.scale_type), '\0');
@@ -178,7 +179,8 @@ private:
     return scales_across(tiles_) * (to().block != 0 ? 1 : size_of(how_.scale_type));
   }
 
-  /// The magnitude beyond which a value overflows. A double that did so is the largest float now.
+  /// The magnitude beyond which a value overflows. A double that is too large for a float has
+  /// been clamped to the largest, so for doubles that counts too.
   [[nodiscard]] float limit() const {
     const float most = std::numeric_limits<float>::max();
     if (!has_scales(to()) && to().element != dtype::float32) return overflow_limit(to().element);
@@ -195,6 +197,7 @@ private:
     }
   }
 
+  /// Quantises `before` into `elements` and `scales`, and restores those into `after`.
   void there_and_back(const batch& next) const {
     const auto with_scales = [&](std::size_t at, const grouping& groups, const float* scales) {
       char* const elements = next.elements + to().element_bytes(at);

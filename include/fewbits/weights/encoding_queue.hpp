@@ -6,6 +6,7 @@
 
 #include <fewbits/support/pieces.hpp>
 #include <fewbits/weights/encoder.hpp>
+#include <fewbits/weights/scan.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -23,7 +24,7 @@ public:
   encoding_queue(std::string_view stage, std::uint64_t total_bytes, const work_options& work)
       : work_(work), progress_{stage, 0, total_bytes} {}
 
-  /// Adds jobs that have one tensor scale between them, if their scheme has such a thing.
+  /// Adds a family: jobs that have one tensor scale between them, if their scheme has such a thing.
   void add(std::vector<encoding_job> family, std::uint64_t bytes) {
     constexpr std::uint64_t most_bytes = 64U << 20;
     constexpr std::size_t most_jobs = 1024;
@@ -70,29 +71,22 @@ private:
     });
     std::size_t first = 0;
     for (const std::size_t end : family_ends_) {
-      float reach = 0;
-      for (std::size_t at = first; at < end; ++at) reach = std::max(reach, wave_[at].reach());
-      for (; first < end; ++first) wave_[first].fix_scales(reach);
+      float largest = 0;
+      for (std::size_t at = first; at < end; ++at) {
+        largest = std::max(largest, wave_[at].tensor_maximum());
+      }
+      for (; first < end; ++first) wave_[first].fix_scales(largest);
     }
   }
 
   void encode() const {
     std::vector<stream_extent> extents;
-    std::vector<std::size_t> ends; // of each job's pieces
-    for (const encoder& next : wave_) {
-      const stream_extent& extent = extents.emplace_back(next.extent());
-      ends.push_back((ends.empty() ? 0 : ends.back()) + block_count(extent.size, extent.grain));
-    }
-    std::vector<conversion_loss> losses(ends.empty() ? 0 : ends.back());
-    for_each_piece(extents, progress_.stage, counting_for(wave_bytes_), [&](const piece& part) {
-      losses[part.order] = wave_[part.stream].encode(part);
-    });
-    // Sums are taken in the order of the pieces, so that no decision depends on the threads.
-    for (std::size_t job = 0, at = 0; job < wave_.size(); ++job) {
-      conversion_loss loss;
-      for (; at < ends[job]; ++at) loss += losses[at];
-      wave_[job].finish(loss);
-    }
+    extents.reserve(wave_.size());
+    for (const encoder& next : wave_) extents.push_back(next.extent());
+    const std::vector<conversion_loss> losses =
+        sum_losses(extents, progress_.stage, counting_for(wave_bytes_),
+                   [this](const piece& part) { return wave_[part.stream].encode(part); });
+    for (std::size_t job = 0; job < wave_.size(); ++job) wave_[job].finish(losses[job]);
   }
 
   const work_options& work_;

@@ -6,6 +6,7 @@
 #include <fewbits/scaled.hpp>
 #include <fewbits/support/pieces.hpp>
 #include <fewbits/weights/format.hpp>
+#include <fewbits/weights/schemes.hpp>
 #include <fewbits/weights/stretches.hpp>
 #include <fewbits/weights/typed_payload.hpp>
 
@@ -48,7 +49,7 @@ public:
 
   [[nodiscard]] const weight_format& format() const { return format_; }
   [[nodiscard]] const grouping& groups() const { return groups_; }
-  [[nodiscard]] bool is_scaled() const { return format_.scheme.scales != scale_format::none; }
+  [[nodiscard]] bool is_scaled() const { return has_scales(format_.scheme); }
 
   /// The source, cut into pieces for threads.
   [[nodiscard]] stream_extent extent() const { return {source_.size, grain() * size_of(from_)}; }
@@ -67,7 +68,7 @@ public:
 
   [[nodiscard]] window maxima(const piece& part) const {
     const auto [first, count] = elements_of(part);
-    const std::size_t touched = count / groups_.inner + 2;
+    const std::size_t touched = count / groups_.inner + 2; // with part of a row at each end
     const bool is_all = touched >= groups_.extent;
     window largest{is_all ? 0 : scale_of(groups_, first),
                    std::vector<float>(is_all ? groups_.extent : touched)};
@@ -220,15 +221,11 @@ private:
     return block_scales(band_of(groups_, first), band_of(groups_, first + count - 1));
   }
 
-  static void require_done(bool done) {
-    if (!done) throw std::logic_error("fewbits: the scheme does not suit the grouping");
-  }
-
   void encode(const batch& next, const window& blocks, char* narrow) const {
     const scheme& to = format_.scheme;
     for_each_stretch(groups_, next.first, next.count,
                      [&](std::size_t at, const grouping& stretch, std::size_t scale) {
-                       require_done(quantize_with_scales(
+                       require_suited(quantize_with_scales(
                            next.stored + at * size_of(from_), from_, narrow + to.element_bytes(at),
                            find(blocks, scale), to, stretch, options_));
                      });
@@ -239,8 +236,9 @@ private:
     const scheme& held = format_.scheme;
     for_each_stretch(groups_, next.first, next.count,
                      [&](std::size_t at, const grouping& stretch, std::size_t scale) {
-                       require_done(dequantize(narrow + held.element_bytes(at), find(blocks, scale),
-                                               held, after + at, dtype::float32, stretch));
+                       require_suited(dequantize(narrow + held.element_bytes(at),
+                                                 find(blocks, scale), held, after + at,
+                                                 dtype::float32, stretch));
                      });
     // A scaled weight of 16 bits is multiplied in float32, and then rounded to its own type.
     if (!is_scaled() || size_of(from_) >= sizeof(float)) return;

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -30,21 +31,18 @@ inline void find_scales(const narrowing_list& tensors, const work_options& work)
   for (const auto& tensor : tensors) tensor->finish_scales();
 }
 
-/// Adds up what `measure` gives for the pieces of each tensor's `extent`.
-template <class Tensor>
-std::vector<conversion_loss> measure_all(const std::vector<std::shared_ptr<Tensor>>& tensors,
-                                         const work_options& work) {
-  std::vector<stream_extent> extents;
-  extents.reserve(tensors.size());
-  for (const auto& tensor : tensors) extents.push_back(tensor->extent());
-
-  // Sums are taken in the order of the pieces, so that no decision depends on the threads.
-  std::vector<conversion_loss> losses(tensors.size());
+/// Adds up what measure(piece) gives for each stream. Sums are taken in the order of the pieces, so
+/// that no decision depends on the threads.
+template <class Measure>
+std::vector<conversion_loss> sum_losses(const std::vector<stream_extent>& extents,
+                                        std::string_view stage, const work_options& work,
+                                        const Measure& measure) {
+  std::vector<conversion_loss> losses(extents.size());
   std::map<std::uint64_t, std::pair<std::size_t, conversion_loss>> early;
   std::uint64_t next = 0;
   std::mutex mutex;
-  for_each_piece(extents, "measuring", work, [&](const piece& part) {
-    const conversion_loss loss = tensors[part.stream]->measure(part);
+  for_each_piece(extents, stage, work, [&](const piece& part) {
+    const conversion_loss loss = measure(part);
     const std::scoped_lock lock(mutex);
     early.emplace(part.order, std::pair(part.stream, loss));
     for (; !early.empty() && early.begin()->first == next; ++next) {
@@ -54,6 +52,17 @@ std::vector<conversion_loss> measure_all(const std::vector<std::shared_ptr<Tenso
     }
   });
   return losses;
+}
+
+/// Adds up what `measure` gives for the pieces of each tensor's `extent`.
+template <class Tensor>
+std::vector<conversion_loss> measure_all(const std::vector<std::shared_ptr<Tensor>>& tensors,
+                                         const work_options& work) {
+  std::vector<stream_extent> extents;
+  extents.reserve(tensors.size());
+  for (const auto& tensor : tensors) extents.push_back(tensor->extent());
+  return sum_losses(extents, "measuring", work,
+                    [&](const piece& part) { return tensors[part.stream]->measure(part); });
 }
 
 /// Finds the tensors' scales, and returns what each would lose.

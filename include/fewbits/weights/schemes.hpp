@@ -9,11 +9,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
 namespace fewbits::rewriter::detail {
 
+/// Those that are more than the name of a floating-point type.
 inline constexpr std::array<scheme, 5> further_schemes{
     scheme::int8(), scheme::int4(), scheme::mxfp8(), scheme::mxfp4(), scheme::nvfp4()};
 
@@ -29,9 +31,8 @@ inline std::optional<scheme> scheme_named(std::string_view word) {
 
 /// All that `scheme_named` takes, as a list for people.
 inline std::string scheme_names() {
-  std::string list = type_names();
-  for (const scheme& known : further_schemes) list += text(", ", known.name);
-  return list;
+  return text(type_names(), ", ",
+              with_commas(further_schemes, [](const scheme& known) { return known.name; }));
 }
 
 /// Asks for an ONNX model's weights to get a scheme. Throws a usage error if they cannot.
@@ -51,6 +52,11 @@ constexpr std::size_t longest_row = 1U << 20;
 
 constexpr bool has_scales(const scheme& held) { return held.scales != scale_format::none; }
 
+/// Takes the result of `quantize` or its kin, which is false only if the library has a bug.
+inline void require_suited(bool done) {
+  if (!done) throw std::logic_error("fewbits: the scheme does not suit the grouping");
+}
+
 /// Whether one scale serves several rows.
 constexpr bool spans_rows(scaling scale) {
   return scale == scaling::tensor || scale == scaling::tile;
@@ -58,15 +64,15 @@ constexpr bool spans_rows(scaling scale) {
 
 /// The format of matrices with a row for each output. Throws a usage error if there is none.
 inline weight_format matrix_format(const scheme& to, scaling scale, std::uint64_t block_size) {
-  const bool is_free = scale == scaling::automatic;
+  const bool is_automatic = scale == scaling::automatic;
   if (to.block != 0) {
-    if (is_free || (scale == scaling::block && block_size == to.block)) {
+    if (is_automatic || (scale == scaling::block && block_size == to.block)) {
       return {to, scaling::block, 1, to.block};
     }
     fail("usage", text(to.name, " always has a scale for each ", to.block, " values"),
          text("Leave out ", control::scale, "."));
   }
-  if (!to.is_integer && (scale == scaling::none || (is_free && !has_scales(to)))) {
+  if (!to.is_integer && (scale == scaling::none || (is_automatic && !has_scales(to)))) {
     return {scheme::plain(to.element)};
   }
   if (!to.is_integer && !is_float8_type(to.element)) {
@@ -77,7 +83,7 @@ inline weight_format matrix_format(const scheme& to, scaling scale, std::uint64_
          text("Leave out ", control::scale, ", or try ", control::blocks_of_32, "."));
   }
   const scheme scaled = to.is_integer ? to : scheme::scaled(to.element);
-  if (is_free) scale = to.bits == 4 ? scaling::block : scaling::channel;
+  if (is_automatic) scale = to.bits == 4 ? scaling::block : scaling::channel;
   if (scale == scaling::tile) return {scaled, scale, 0, tile_size};
   if (scale != scaling::block) return {scaled, scale};
   if (block_size == 0 || block_size % 8 != 0 || block_size > longest_row) {
@@ -97,8 +103,8 @@ inline scale_rule rule_for(const weight_format& format, std::optional<scale_rule
     fail("usage", "least_error searches within a row, and these scales serve many rows",
          text("Leave out ", control::scale_rule, ", or use ", control::scale, " channel."));
   }
-  const bool gains = format.scheme.is_integer || format.scheme.block != 0;
-  return asked.value_or(gains ? scale_rule::least_error : scale_rule::standard);
+  const bool gains_by_search = format.scheme.is_integer || format.scheme.block != 0;
+  return asked.value_or(gains_by_search ? scale_rule::least_error : scale_rule::standard);
 }
 
 /// Which elements of a matrix share a scale.
