@@ -19,11 +19,12 @@ namespace fewbits::rewriter::detail::html {
 /// Magnitudes are drawn with a bar for each power of two. What lies beyond goes in the outer bars.
 constexpr int lowest_exponent = -40;
 constexpr int exponents = 64;
+constexpr int pixels_per_bar = 4; // which makes the width of 256 in the style sheet
 
 inline std::string magnitudes_header() {
   std::string ticks;
   for (const int power : {-9, -6, -3, 0, 3, 6}) {
-    const double x = (power * std::log2(10.0) - lowest_exponent) * 4;
+    const double x = (power * std::log2(10.0) - lowest_exponent) * pixels_per_bar;
     ticks += text("<text text-anchor=middle y=12 x=", formatted("%.0f", x), ">",
                   power == 0 ? "1" : text("1e", power), "</text>");
   }
@@ -60,7 +61,7 @@ inline cell magnitudes(const value_range& range) {
   for (std::size_t bar = 0; bar < bars.size(); ++bar) {
     if (bars[bar] == 0) continue;
     const int height = 2 + static_cast<int>(17 * bars[bar] / tallest);
-    path += text("M", 4 * bar, " 20v-", height, "h3V20z");
+    path += text("M", pixels_per_bar * bar, " 20v-", height, "h3V20z");
   }
   return keyed(range.by_exponent.rbegin()->first,
                text("<svg class=magnitudes><path d='", path, "'/></svg>"));
@@ -72,11 +73,15 @@ struct error_point {
   bool is_bad;
 };
 
+inline void sort_by_falling_error(std::vector<error_point>& points) {
+  std::stable_sort(points.begin(), points.end(),
+                   [](const auto& a, const auto& b) { return a.error > b.error; });
+}
+
 /// The largest few errors, each with its label, as bars on a linear scale.
 inline std::string ranking(std::vector<error_point> points) {
   constexpr std::size_t most_bars = 10;
-  std::stable_sort(points.begin(), points.end(),
-                   [](const auto& a, const auto& b) { return a.error > b.error; });
+  sort_by_falling_error(points);
   points.resize(std::min(points.size(), most_bars));
   std::string markup = "<div class=ranking>";
   for (const error_point& point : points) {
@@ -93,8 +98,7 @@ inline std::string ranking(std::vector<error_point> points) {
 /// Says whether some weights lose much more than the others, and draws them if so.
 inline std::string weights_that_stand_out(std::vector<error_point> points) {
   if (points.empty()) return "";
-  std::stable_sort(points.begin(), points.end(),
-                   [](const auto& a, const auto& b) { return a.error > b.error; });
+  sort_by_falling_error(points);
   constexpr double telling_ratio = 1.25;
   const double worst = points.front().error;
   const double typical = points[points.size() / 2].error;

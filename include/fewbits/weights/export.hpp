@@ -59,7 +59,7 @@ inline exported plan_export(const named_weight& weight, const std::optional<weig
   if (report.left || !to) {
     plan.keep_type();
   } else {
-    plan.give(*to);
+    plan.set_format(*to);
   }
   return plan;
 }
@@ -104,6 +104,29 @@ inline void encode_exported(const std::vector<exported*>& plans, scale_rule rule
         plan->report.bytes_before);
   }
   queue.finish();
+}
+
+/// Encodes every tensor. Those that their format damages are encoded again, in their own type.
+inline void encode_undamaged(std::vector<exported>& plans, scale_rule rule,
+                             const work_options& work) {
+  std::vector<exported*> all;
+  all.reserve(plans.size());
+  for (exported& plan : plans) all.push_back(&plan);
+  encode_exported(all, rule, work);
+
+  std::vector<exported*> damaged;
+  for (exported& plan : plans) {
+    weight_report& report = plan.report;
+    if (!report.loss) continue; // It was left from the start.
+    report.left = damage_in(*report.loss, plan.format.scheme);
+    if (report.left) {
+      plan.keep_type();
+      damaged.push_back(&plan);
+    } else {
+      report.format = plan.format;
+    }
+  }
+  encode_exported(damaged, rule, work);
 }
 
 /// The format that is asked for, if any. Throws a usage error if the options make no sense.
@@ -176,19 +199,7 @@ inline export_report export_header(const named_weights& weights, const fs::path&
          "Choose a narrower type, or have the program load a checkpoint.");
   }
 
-  std::vector<exported*> waiting;
-  waiting.reserve(plans.size());
-  for (exported& plan : plans) waiting.push_back(&plan);
-  encode_exported(waiting, rule, options.work);
-  waiting.clear();
-  for (exported& plan : plans) {
-    if (plan.report.loss) plan.report.left = damage_in(*plan.report.loss, plan.format.scheme);
-    if (!plan.report.left) plan.report.format = plan.format;
-    if (!plan.report.left || !plan.report.loss) continue;
-    plan.keep_type();
-    waiting.push_back(&plan);
-  }
-  encode_exported(waiting, rule, options.work);
+  encode_undamaged(plans, rule, options.work);
 
   transaction file(path);
   file.append(transaction::head,

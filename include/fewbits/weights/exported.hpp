@@ -26,17 +26,17 @@ struct exported {
 
   [[nodiscard]] bool has_view() const { return shape.size() >= 2; }
 
-  void give(const weight_format& chosen) {
+  void set_format(const weight_format& chosen) {
     format = chosen;
     const std::size_t scale_count = tiles_of(format, rows, columns).scale_count();
     report.bytes_after =
         format.scheme.element_bytes(rows * columns) + format.scheme.scale_bytes(scale_count);
   }
 
-  /// linalg takes no doubles.
+  /// Doubles become floats, since linalg takes none.
   void keep_type() {
     const dtype own = source->values.type;
-    give({scheme::plain(own == dtype::float64 ? dtype::float32 : own)});
+    set_format({scheme::plain(own == dtype::float64 ? dtype::float32 : own)});
   }
 };
 

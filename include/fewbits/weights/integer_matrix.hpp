@@ -114,6 +114,7 @@ private:
     return source_.columns * size_of(source_.stored.type);
   }
 
+  /// Makes the scales exact in their stored type.
   void round(std::vector<float>& scales) const {
     if (how_.scale_type == dtype::float32) return;
     const scratch<char> stored(scales.size() * size_of(how_.scale_type));
@@ -188,7 +189,8 @@ private:
     scales_->read(scales_offset_ + band_of(first) * in_band * sizeof(float),
                   scale_count * sizeof(float), reinterpret_cast<char*>(scales.data()));
 
-    const std::size_t per_scale = is_in_columns() ? 1 : how_.block != 0 ? how_.block : width;
+    const std::size_t block = how_.block != 0 ? how_.block : width;
+    const std::size_t per_scale = is_in_columns() ? 1 : block; // neighbours in a stored row
     const std::size_t row_bytes = how_.held.element_bytes(width);
     const bool has_gaps = how_.held.bits == 4 && width % 2 != 0;
     const scratch<char> spaced(has_gaps ? count * row_bytes : 0);

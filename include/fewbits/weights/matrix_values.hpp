@@ -16,6 +16,8 @@ namespace fewbits::rewriter::detail {
 struct matrix_values {
   /// Tiles start at multiples of this column, so none cuts a block whose size divides it.
   static constexpr std::size_t tile_alignment = 256;
+  /// The most that a tile has. So many stay in a core's first cache.
+  static constexpr std::size_t tile_elements = 8192;
 
   typed_payload stored;
   std::size_t rows, columns;
@@ -26,7 +28,8 @@ struct matrix_values {
   /// How many rows to give a thread at a time, which is an even number. Rows that are stored as
   /// columns take a read for each of their elements, so they come in greater numbers.
   [[nodiscard]] std::size_t rows_per_piece() const {
-    const std::size_t fitting = is_transposed ? std::min<std::size_t>((4U << 20) / columns, 1024)
+    constexpr std::size_t most_elements = 4U << 20, most_rows = 1024; // if it is transposed
+    const std::size_t fitting = is_transposed ? std::min(most_elements / columns, most_rows)
                                               : payload::usual_grain / columns;
     return std::max<std::size_t>(fitting / 2 * 2, 2);
   }
@@ -55,9 +58,6 @@ struct matrix_values {
       }
     }
   }
-
-  /// The most that a tile has. So many stay in a core's first cache.
-  static constexpr std::size_t tile_elements = 8192;
 
 private:
   /// Reads a rectangle of what is stored, into rows that start `stride` floats apart.

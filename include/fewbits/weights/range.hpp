@@ -37,13 +37,14 @@ inline std::vector<value_range> find_ranges(const std::vector<typed_payload>& te
       range.highest = std::max(range.highest, value);
       std::uint64_t bits = 0;
       std::memcpy(&bits, &value, sizeof bits);
-      by_biased_exponent[bits << 1U >> 53U] += value != 0;
+      by_biased_exponent[bits << 1U >> 53U] += value != 0; // drops the sign and the mantissa
     });
     const std::scoped_lock lock(mutex);
     value_range& whole = ranges[part.stream];
     // Adding zero turns -0 into 0, which would otherwise depend on the order of the pieces.
     whole.lowest = std::min(whole.lowest, range.lowest) + 0.0;
     whole.highest = std::max(whole.highest, range.highest) + 0.0;
+    // The last exponent is that of infinity and NaN.
     for (std::size_t biased = 0; biased + 1 < by_biased_exponent.size(); ++biased) {
       const std::uint32_t found = by_biased_exponent[biased];
       if (found != 0) whole.by_exponent[static_cast<int>(biased) - bias] += found;

@@ -84,8 +84,8 @@ struct version_change {
 
 /// What a conversion did.
 struct convert_report {
-  std::vector<weight_report>
-      weights; ///< Every floating-point constant wider than the target, by first use.
+  /// Every floating-point constant wider than the target, by first use.
+  std::vector<weight_report> weights;
   std::vector<node_report> nodes;        ///< Empty unless `compute` was asked for.
   std::vector<std::string> converted_io; ///< The inputs and outputs whose type changed.
   std::uint64_t casts = 0;               ///< The Casts that were added between 16 bits and float32.
