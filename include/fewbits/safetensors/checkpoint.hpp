@@ -89,8 +89,7 @@ private:
       if (!from.format && (code == "BOOL" ? "U8" : code) == own)
         return payload_in_file(from.source.span);
     } else if (from.format) {
-      const typed_payload values = values_of(from, dtype_of<T>);
-      return values.type == dtype_of<T> ? values.bytes : converted_payload(values, dtype_of<T>);
+      return converted_payload(values_of(from, dtype_of<T>), dtype_of<T>);
     }
     fail("tensor-type",
          text("tensor ", quote(from.name), " is ", from.type, ", and cannot be read as that type"),

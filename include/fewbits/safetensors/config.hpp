@@ -43,11 +43,13 @@ inline std::string pattern_for(const std::set<std::string_view>& endings) {
 /// Loaders add and drop prefixes such as "model." and "language_model.", and then exact names miss.
 /// So each wide matrix is also listed by the shortest ending that no narrow one has.
 inline std::string wide_pattern(const std::vector<step>& steps, const document& config) {
+  // In this order, names with the same ending are neighbours.
   const auto backwards = [](std::string_view a, std::string_view b) {
     return std::lexicographical_compare(a.rbegin(), a.rend(), b.rbegin(), b.rend());
   };
   std::vector<std::string_view> narrow;
   std::vector<std::string_view> wide{"lm_head"};
+  // A tied head is not stored, so these are the other names that it may have.
   if (member(config, "tie_word_embeddings") != false) {
     wide.insert(wide.end(), {"decoder", "embed_out", "generator_lm_head", "output_projection",
                              "proj_out", "vocab_projector"});
@@ -96,16 +98,17 @@ inline document compressed_group(const weight_format& format, bool has_activatio
   const bool is_tiled = format.scale == scaling::tile;
   const char* strategy = is_tiled ? "block" : scaling_name(format.scale);
   if (format.scale == scaling::block) strategy = held == scheme::nvfp4() ? "tensor_group" : "group";
-  document weights = quantization_arguments(held, strategy, false);
+  document weights = quantization_arguments(held, strategy, /*is_dynamic=*/false);
   if (is_tiled) weights["block_structure"] = {format.block_size, format.block_size};
   if (format.scale == scaling::block) weights["group_size"] = format.block_size;
   if (held.block != 0) {
     weights["scale_dtype"] = held == scheme::nvfp4() ? "torch.float8_e4m3fn" : "torch.uint8";
   }
   document activations;
-  if (has_activations)
-    activations = quantization_arguments(held, is_tiled ? "group" : "token", true);
-  if (has_activations && is_tiled) activations["group_size"] = format.block_size;
+  if (has_activations) {
+    activations = quantization_arguments(held, is_tiled ? "group" : "token", /*is_dynamic=*/true);
+    if (is_tiled) activations["group_size"] = format.block_size;
+  }
   return {{"targets", {"Linear"}},
           {"format", compressed_format(held)},
           {"weights", weights},

@@ -16,7 +16,7 @@ namespace fewbits::safetensors::detail {
 /// With sorted keys, as transformers writes them. Keeping their order would take quadratic time.
 using document = nlohmann::json;
 
-/// The most that safetensors allows a header. It does for the other documents too.
+/// The most that safetensors allows a header. The other documents get the same limit.
 constexpr std::uint64_t largest_document = 100'000'000;
 
 /// A member of an object, or null if there is no such thing.
@@ -26,12 +26,12 @@ inline const document& member(const document& object, std::string_view key) {
   return found != object.end() ? *found : none;
 }
 
-/// A string, or nothing if the value is none.
-inline std::string_view words_in(const document& value) {
+/// The string that a value is, or an empty one if it is anything else.
+inline std::string_view string_in(const document& value) {
   return value.is_string() ? value.get_ref<const std::string&>() : std::string_view();
 }
 
-/// A whole number from 0 up, or 0 if the value is none.
+/// The whole number from 0 up that a value is, or 0 if it is anything else.
 inline std::uint64_t count_in(const document& value) {
   return value.is_number_unsigned() ? value.get<std::uint64_t>() : 0;
 }
@@ -40,7 +40,7 @@ inline std::string json_string(std::string_view words) {
   return document(words).dump(-1, ' ', false, document::error_handler_t::replace);
 }
 
-/// The library's account of a fault, without its own code in front.
+/// The parser's account of a fault, without the "[json.exception...]" in front.
 inline std::string cause_of(const document::exception& problem) {
   const std::string_view words = problem.what();
   return std::string(words.substr(words.find(' ') + 1, 300));

@@ -49,7 +49,7 @@ inline std::set<std::string> shards_in(const document& index) {
     fail("index", "the index has no weight_map from tensors to files", "Download it again.");
   }
   std::set<std::string> names;
-  for (const document& name : map) names.emplace(words_in(name));
+  for (const document& name : map) names.emplace(string_in(name));
   return names;
 }
 
@@ -100,10 +100,10 @@ public:
     if (files_.index.is_null()) return std::move(tensors_);
     for (const auto& [name, file] : files_.index["weight_map"].items()) {
       if (find_named(tensors_, name) != nullptr) continue;
-      fail(
-          "index",
-          text("tensor ", quote(name), " is not in ", quote(words_in(file)), " or any other shard"),
-          "The index and the shards are of different versions. Download them again.");
+      fail("index",
+           text("tensor ", quote(name), " is not in ", quote(string_in(file)),
+                " or any other shard"),
+           "The index and the shards are of different versions. Download them again.");
     }
     files_.index.erase("weight_map");
     return std::move(tensors_);

@@ -1,7 +1,8 @@
 // One safetensors file: the length of its header, the header in JSON, and the tensors' bytes.
 //
-//     | 8 bytes, little-endian | {"w": {"dtype": "F16", "shape": [2], "data_offsets": [0, 4]}} |
-//     data |
+//     8 bytes, little-endian
+//     {"w": {"dtype": "F16", "shape": [2], "data_offsets": [0, 4]}}
+//     data
 #pragma once
 
 #include <fewbits/files/payload.hpp>
@@ -21,6 +22,9 @@
 #include <vector>
 
 namespace fewbits::safetensors::detail {
+
+/// The bytes in front of a header, which hold its length.
+constexpr std::size_t prefix_size = 8;
 
 struct stored_type {
   std::string_view code;
@@ -58,15 +62,18 @@ inline constexpr std::array<stored_type, 22> stored_types{{
     {"U64", "uint64", 64},
 }};
 
-/// The type that has a code, or that stands for a dtype. Null if there is none.
-template <class Key>
-const stored_type* find_type(const Key& key) {
+/// The type that has a code such as "F16". Null if there is none.
+inline const stored_type* find_type(std::string_view code) {
   for (const stored_type& type : stored_types) {
-    if constexpr (std::is_same_v<Key, dtype>) {
-      if (type.number == key) return &type;
-    } else {
-      if (type.code == key) return &type;
-    }
+    if (type.code == code) return &type;
+  }
+  return nullptr;
+}
+
+/// The type that stands for a dtype. Null if there is none.
+inline const stored_type* find_type(dtype number) {
+  for (const stored_type& type : stored_types) {
+    if (type.number == number) return &type;
   }
   return nullptr;
 }
@@ -101,7 +108,7 @@ inline stored_tensor tensor_from(std::string name, const document& entry) {
              return item.is_number_unsigned();
            });
   };
-  const std::string_view code = words_in(member(entry, "dtype"));
+  const std::string_view code = string_in(member(entry, "dtype"));
   const document& shape = member(entry, "shape");
   const document& offsets = member(entry, "data_offsets");
   if (!is_counts(shape)) refuse("tensor-shape", "has no shape of whole numbers from 0 up");
@@ -136,10 +143,11 @@ inline file_header parse_header(const std::string& source) {
   file_header header;
   std::string name;
   std::size_t in_entry = 0;
+  // The parser keeps a value if this returns true. Depth 1 has the names and their entries.
   const auto take = [&](int depth, event what, document& value) {
     if (depth == 0) return true;
     if (depth == 1 && what == event::key) {
-      name = words_in(value);
+      name = string_in(value);
       in_entry = 0;
       return true;
     }
@@ -210,27 +218,28 @@ inline void require_tiled(std::vector<stored_tensor>& tensors, std::uint64_t dat
 
 inline file_header read_header(const std::shared_ptr<const input_file>& file) {
   refuse_lfs_pointer(*file);
-  constexpr std::size_t prefix = 8;
   if (file->size() == 0)
     fail("empty", "the file is empty", "Download it again, or write it again.");
-  if (file->size() <= prefix) fail_damaged("truncated", "the file ends before its header");
-  const std::string start = file->read(0, std::min<std::uint64_t>(file->size(), 40));
+  if (file->size() <= prefix_size) fail_damaged("truncated", "the file ends before its header");
+  constexpr std::uint64_t enough_to_tell_format = 40;
+  const std::string start = file->read(0, std::min(file->size(), enough_to_tell_format));
   const auto length = fewbits::detail::load<std::uint64_t>(start.data(), 0);
-  const std::size_t first = start.find_first_not_of(" \t\r\n", prefix);
+  const std::size_t first = start.find_first_not_of(" \t\r\n", prefix_size);
   if (first != std::string::npos && start[first] != '{') fail_other_format(start);
   if (length > largest_document) {
     fail_damaged("too-large",
                  text("the header claims ", size_text(length), ", and may have 100 MB"));
   }
-  if (length > file->size() - prefix) fail_damaged("truncated", "the file ends inside its header");
+  if (length > file->size() - prefix_size)
+    fail_damaged("truncated", "the file ends inside its header");
 
-  const std::string source = file->read(prefix, length);
+  const std::string source = file->read(prefix_size, length);
   if (source.find('{') != source.find_first_not_of(" \t\r\n")) fail_other_format(start);
   file_header header = parse_header(source);
-  require_tiled(header.tensors, file->size() - prefix - length);
+  require_tiled(header.tensors, file->size() - prefix_size - length);
   for (stored_tensor& tensor : header.tensors) {
     tensor.span.file = file;
-    tensor.span.offset += prefix + length;
+    tensor.span.offset += prefix_size + length;
   }
   return header;
 }
@@ -240,7 +249,8 @@ inline file_header read_header(const std::shared_ptr<const input_file>& file) {
 class header_writer {
 public:
   explicit header_writer(const metadata& strings)
-      : text_(text(std::string(8, '\0'), "{\"__metadata__\":", document(strings).dump())) {}
+      : text_(
+            text(std::string(prefix_size, '\0'), "{\"__metadata__\":", document(strings).dump())) {}
 
   void reserve(const stored_type& type, const integers& shape) {
     for (std::size_t later = place_of(type) + 1; later < starts_.size(); ++later) {
@@ -264,12 +274,12 @@ public:
   /// All that comes before the data.
   std::string finish() {
     text_ += '}';
-    text_.append((8 - text_.size() % 8) % 8, ' ');
-    if (text_.size() - 8 > largest_document) {
+    text_.append((8 - text_.size() % 8) % 8, ' '); // aligns the data for the widest type
+    if (text_.size() - prefix_size > largest_document) {
       fail("too-large", "the header would be over safetensors' limit of 100 MB",
            "Split the model into more shards.");
     }
-    fewbits::detail::store<std::uint64_t>(text_.data(), 0, text_.size() - 8);
+    fewbits::detail::store<std::uint64_t>(text_.data(), 0, text_.size() - prefix_size);
     return std::move(text_);
   }
 

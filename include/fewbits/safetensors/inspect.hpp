@@ -64,15 +64,13 @@ inline std::vector<weight_summary> scan_weights(const checkpoint& model,
       const dtype type = format.scheme.element;
       if (size_of(type) >= size_of(summary.type)) continue;
       const bool is_scaled = has_scales(format.scheme) && !misfit(format, rows, columns);
-      const auto note = [&summary, type, is_scaled](const conversion_loss& loss, float) {
+      encoding_job job{payloads[at]};
+      job.how = encoder_settings{is_scaled ? format : weight_format{scheme::plain(type)}};
+      if (is_scaled) job.columns = columns;
+      job.on_done = [&summary, type, is_scaled](const conversion_loss& loss, float) {
         summary.effects.push_back({type, is_scaled, loss, damage_in(loss, type)});
       };
-      jobs.push_back({payloads[at],
-                      encoder_settings{is_scaled ? format : weight_format{scheme::plain(type)}},
-                      is_scaled ? columns : 1,
-                      {},
-                      {},
-                      note});
+      jobs.push_back(std::move(job));
     }
     queue.add(std::move(jobs), payloads[at].bytes.size);
   }

@@ -71,6 +71,33 @@ inline layout choose_layout(const contents& model, const convert_options& option
             is_float8 ? " comfyui, plain or " : " ", "compressed-tensors."));
 }
 
+/// Fails if a layout that takes the format does not suit the model or the other options.
+inline void require_loadable(const target& chosen, const contents& model,
+                             const convert_options& options) {
+  if (options.dynamic_activations &&
+      !(chosen.needs_config() && chosen.held() == scheme::scaled(dtype::float8_e4m3fn))) {
+    fail("usage",
+         text(control::dynamic_activations, " is for float8_e4m3fn weights, with a config"),
+         "Leave it out, or use that type in the compressed-tensors or deepseek layout.");
+  }
+  if (chosen.layout == layout::comfyui && model.is_folder) {
+    fail("usage", "ComfyUI loads a lone file, and this is a folder",
+         text("Name a .safetensors file, or use ", control::layout, " compressed-tensors."));
+  }
+  if (chosen.needs_config() && model.is_folder && model.config.is_null()) {
+    fail("data-missing",
+         "the folder has no config.json, where a loader learns what the scales mean",
+         "Put the model's config.json in it.", model.folder().string());
+  }
+  const auto conv1d = std::find_if(model.tensors.begin(), model.tensors.end(), is_conv1d);
+  if (chosen.layout == layout::compressed_tensors && conv1d != model.tensors.end()) {
+    fail("conv1d",
+         text("tensor ", quote(conv1d->name),
+              " is of GPT-2's Conv1D, which compressed-tensors loads wrongly"),
+         text("Use float8_e4m3fn with ", control::layout, " deepseek, or a 16-bit type."));
+  }
+}
+
 /// Throws a usage error for what no loader takes.
 inline target choose_target(const contents& model, const convert_options& options) {
   const layout which = choose_layout(model, options);
@@ -84,35 +111,12 @@ inline target choose_target(const contents& model, const convert_options& option
   const weight_format format = matrix_format(options.to, scale, options.block_size);
   if (!takes(which, format)) fail_pairing(which, format);
 
-  const dtype own = own_type(model);
+  target chosen{
+      which, {format, rule_for(format, options.rule), options.saturation}, own_type(model)};
   // A loader casts compressed-tensors' scales to the model's type, so they had better have it.
-  const bool is_compressed = which == layout::compressed_tensors;
-  const target chosen{which,
-                      {format, rule_for(format, options.rule), options.saturation,
-                       is_compressed ? own : dtype::float32, format.scheme.is_integer},
-                      own};
-  if (options.dynamic_activations &&
-      !(chosen.needs_config() && format.scheme == scheme::scaled(dtype::float8_e4m3fn))) {
-    fail("usage",
-         text(control::dynamic_activations, " is for float8_e4m3fn weights, with a config"),
-         "Leave it out, or use that type in the compressed-tensors or deepseek layout.");
-  }
-  if (which == layout::comfyui && model.is_folder) {
-    fail("usage", "ComfyUI loads a lone file, and this is a folder",
-         text("Name a .safetensors file, or use ", control::layout, " compressed-tensors."));
-  }
-  if (chosen.needs_config() && model.is_folder && model.config.is_null()) {
-    fail("data-missing",
-         "the folder has no config.json, where a loader learns what the scales mean",
-         "Put the model's config.json in it.", model.folder().string());
-  }
-  const auto conv1d = std::find_if(model.tensors.begin(), model.tensors.end(), is_conv1d);
-  if (is_compressed && conv1d != model.tensors.end()) {
-    fail("conv1d",
-         text("tensor ", quote(conv1d->name),
-              " is of GPT-2's Conv1D, which compressed-tensors loads wrongly"),
-         text("Use float8_e4m3fn with ", control::layout, " deepseek, or a 16-bit type."));
-  }
+  if (which == layout::compressed_tensors) chosen.how.scale_type = chosen.own_type;
+  chosen.how.is_offset = format.scheme.is_integer;
+  require_loadable(chosen, model, options);
   return chosen;
 }
 
@@ -163,8 +167,9 @@ inline std::vector<part> parts_of(std::string_view module, std::int64_t rows, st
               named(to.layout == layout::deepseek ? "weight_scale_inv" : "weight_scale"),
               find_type(to.how.scale_type),
               {std::int64_t(scales_down(tiles)), std::int64_t(scales_across(tiles))}};
-  if (to.how.format.scale == scaling::tensor)
-    scales.shape.resize(to.layout == layout::comfyui ? 0 : 1);
+  if (to.how.format.scale == scaling::tensor) {
+    scales.shape = to.layout == layout::comfyui ? integers{} : integers{1};
+  }
   if (held.scales == scale_format::mx) scales.type = byte; // loaders misread F8_E8M0
   if (held.scales == scale_format::nvfp4) {
     scales.type = find_type(dtype::float8_e4m3fn);

@@ -49,7 +49,7 @@ class ignore_list {
 public:
   explicit ignore_list(const document& entries) {
     for (const document& entry : entries) {
-      const std::string_view words = words_in(entry);
+      const std::string_view words = string_in(entry);
       if (starts_with(words, "re:")) {
         patterns_.emplace_back(words.substr(3));
       } else {
@@ -58,16 +58,17 @@ public:
     }
   }
 
-  /// Those of the modules that are surely not on the list.
+  /// Those of the modules that are surely not on the list: none, if a pattern cannot be tried.
   [[nodiscard]] std::vector<std::string> missing(std::vector<std::string> modules) const {
     const auto drop = [&modules](const auto& is_listed) {
       modules.erase(std::remove_if(modules.begin(), modules.end(), is_listed), modules.end());
     };
     drop([this](const std::string& module) { return names_.count(module) != 0; });
     constexpr std::size_t most_patterns = 100;
+    if (modules.empty() || patterns_.size() > most_patterns) return {};
     for (const std::string& pattern : patterns_) {
       regex_t compiled;
-      if (modules.empty() || patterns_.size() > most_patterns || !is_plain(pattern) ||
+      if (!is_plain(pattern) ||
           ::regcomp(&compiled, text("^(", pattern, ")").c_str(), REG_EXTENDED | REG_NOSUB) != 0) {
         return {};
       }
@@ -87,7 +88,9 @@ private:
     }
     const auto repeats = std::count_if(pattern.begin(), pattern.end(),
                                        [](char c) { return contains("*+?", {&c, 1}); });
-    return pattern.size() <= 2000 && repeats <= 6 && !contains(pattern, "{") &&
+    constexpr std::size_t longest = 2000;
+    constexpr int most_repeats = 6;
+    return pattern.size() <= longest && repeats <= most_repeats && !contains(pattern, "{") &&
            !contains(pattern, "(?");
   }
 
@@ -99,7 +102,7 @@ private:
 inline bool targets_all(const document& quantization, std::string_view kind) {
   for (const document& group : member(quantization, "config_groups")) {
     for (const document& target : member(group, "targets")) {
-      if (words_in(target) == kind) return true;
+      if (string_in(target) == kind) return true;
     }
   }
   return false;
@@ -111,13 +114,14 @@ inline void note_unlisted(const contents& model, finding_list& found) {
   std::vector<std::string> wide;
   for (const tensor& next : model.tensors) {
     const std::string_view module = module_of(next.name);
-    if (is_weight_matrix(next) && !next.source.scaled && !role_of(module, true))
+    if (is_weight_matrix(next) && !next.source.scaled && !role_of(module, /*has_layers=*/true)) {
       wide.emplace_back(module);
+    }
   }
   const tensor* const head = find_named(model.tensors, "lm_head.weight");
   const document& classes = member(model.config, "architectures");
   const bool is_causal = std::any_of(classes.begin(), classes.end(), [](const document& name) {
-    return ends_with(words_in(name), "ForCausalLM");
+    return ends_with(string_in(name), "ForCausalLM");
   });
   const bool is_tied =
       head == nullptr && is_causal && member(model.config, "tie_word_embeddings") != false;

@@ -21,7 +21,7 @@ struct weight_parts {
   const stored_tensor* multiplier = nullptr;
   const stored_tensor* divisor = nullptr;
   const stored_tensor* true_shape = nullptr; ///< Of integers that are packed into words.
-  bool is_in_blocks = false;                 ///< As [experts, rows, blocks, 16], and transposed.
+  bool is_in_blocks = false;                 ///< gpt-oss: [experts, rows, blocks, 16], transposed.
 };
 
 /// What shapes alone leave open.
@@ -122,11 +122,17 @@ inline void find_tiles(stored_matrices& found, const integers& shape, const weig
   const bool divides = rows % down == 0 && columns % across == 0;
   const bool is_as_hinted =
       scales_down(found.tiles) == down && scales_across(found.tiles) == across;
-  if (is_as_hinted && !(down == rows && divides)) return;
+  const bool is_in_whole_blocks = down == rows && divides;
+  if (is_as_hinted && !is_in_whole_blocks) return;
   if (!divides) fail_mismatch(*parts.scales, parts);
   found.tiles = {rows, columns, rows / down, columns / across};
 }
 
+constexpr bool has_blocks_of(const tiling& tiles, std::size_t size) {
+  return tiles.tile_rows == 1 && tiles.tile_columns == size;
+}
+
+/// The simplest name for the way in which the scales are shared.
 inline weight_format format_of(const stored_matrices& found, std::size_t rank) {
   const tiling& tiles = found.tiles;
   if (found.held.block == 0 && tiles.tile_columns == tiles.columns) {
@@ -139,6 +145,25 @@ inline weight_format format_of(const stored_matrices& found, std::size_t rank) {
   }
   if (tiles.tile_rows != 1) return {found.held, scaling::tile, 0, tiles.tile_columns};
   return {found.held, scaling::block, rank - (found.is_transposed ? 2 : 1), tiles.tile_columns};
+}
+
+/// Fails for the weights whose shapes agree, but which the decoder does not take.
+inline void require_decodable(const stored_matrices& found, const weight_parts& parts,
+                              dtype scale_type, std::size_t rank) {
+  const tiling& tiles = found.tiles;
+  const bool is_nvfp4 = found.held == scheme::nvfp4();
+  if (found.held.block != 0 && (!has_blocks_of(tiles, found.held.block) ||
+                                (is_nvfp4 && scale_type != dtype::float8_e4m3fn))) {
+    fail_unsupported("bytes with scales that are neither MXFP4's nor NVFP4's");
+  }
+  if (found.held.bits == 4 && rank > 3) fail_unsupported("packed tensors of more than 3 axes");
+  if (is_nvfp4 && parts.multiplier == nullptr && parts.divisor == nullptr) {
+    fail("scale-missing", "NVFP4's scale for the whole tensor is missing",
+         "If this is one shard of a model, name the folder instead.");
+  }
+  if (std::max(tiles.columns, parts.is_in_blocks ? tiles.rows : 0) > longest_row) {
+    fail("limit", "a row with scales may have at most 2^20 values", "Check the shape.");
+  }
 }
 
 /// Throws `error` if the parts do not make a weight that can be read.
@@ -157,27 +182,12 @@ inline tensor scaled_tensor(std::string name, const weight_parts& parts,
   const dtype scale_type = scales.type->number.value_or(dtype::float8_e8m0fnu);
   stored_matrices found{element_scheme(parts, hints, scale_type, shape)};
   find_tiles(found, shape, parts, hints);
-  const tiling& tiles = found.tiles;
-  const std::size_t block = tiles.tile_rows == 1 ? tiles.tile_columns : 0;
-  const bool is_nvfp4 = found.held == scheme::nvfp4();
-  if (found.held.block != 0 &&
-      (block != found.held.block || (is_nvfp4 && scale_type != dtype::float8_e4m3fn))) {
-    fail_unsupported("bytes with scales that are neither MXFP4's nor NVFP4's");
-  }
-  if (found.held.bits == 4 && shape.size() > 3)
-    fail_unsupported("packed tensors of more than 3 axes");
-  if (is_nvfp4 && parts.multiplier == nullptr && parts.divisor == nullptr) {
-    fail("scale-missing", "NVFP4's scale for the whole tensor is missing",
-         "If this is one shard of a model, name the folder instead.");
-  }
-  if (std::max(tiles.columns, parts.is_in_blocks ? tiles.rows : 0) > longest_row) {
-    fail("limit", "a row with scales may have at most 2^20 values", "Check the shape.");
-  }
-  if (is_exponent && block == mx_block_size && found.held.bits == 8) {
+  require_decodable(found, parts, scale_type, shape.size());
+  if (is_exponent && has_blocks_of(found.tiles, mx_block_size) && found.held.bits == 8) {
     found.held = scheme::mx(found.held.element);
   }
   found.elements = payload_in_file(elements.span);
-  found.row_bytes = elements.span.size / (found.count * tiles.rows);
+  found.row_bytes = elements.span.size / (found.count * found.tiles.rows);
   found.is_offset = elements.type->code == "I32";
   found.scales = {payload_in_file(scales.span), scale_type};
   found.multiplier = factor_in(parts.multiplier, parts);

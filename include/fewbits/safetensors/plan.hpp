@@ -78,6 +78,7 @@ public:
     if (to_.needs_config()) leave_together(steps);
     for (step& next : steps) {
       const tensor& source = *next.source;
+      // Under a config, a loader would look for the scales of a weight of 8 bits.
       const bool would_be_misread = source.source.type->bits == 8 && to_.needs_config();
       if (!next.left || !(source.source.scaled || would_be_misread)) continue;
       next.widened = damaged.count(&source) != 0 && to_.is_wide() ? dtype::float32 : to_.own_type;
@@ -155,7 +156,7 @@ private:
     if (std::any_of(steps.begin(), steps.end(), [](auto& next) { return next.is_converted; }))
       return;
     const std::string message = text("no tensor can be ", describe(to_.how.format));
-    const step* example = nullptr;
+    const step* example = nullptr; // the first matrix that was left for its shape, or else at all
     for (const step& next : steps) {
       if (!next.left || !is_weight_matrix(*next.source)) continue;
       if (example == nullptr || next.left->code == "shape") example = &next;

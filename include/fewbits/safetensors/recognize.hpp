@@ -8,6 +8,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -57,10 +58,10 @@ inline config_hints read_hints(const document& quantization) {
   if (!member(quantization, "transform_config").empty())
     fail_unsupported("weights that were rotated");
   const std::string_view sparsity =
-      words_in(member(member(quantization, "sparsity_config"), "format"));
+      string_in(member(member(quantization, "sparsity_config"), "format"));
   if (!sparsity.empty() && sparsity != "dense") fail_unsupported("sparse weights");
   const auto require_known = [](const document& owner) {
-    const std::string_view format = words_in(member(owner, "format"));
+    const std::string_view format = string_in(member(owner, "format"));
     if (format.empty() || is_listed(format, "dense mixed-precision naive-quantized float-quantized "
                                             "int-quantized pack-quantized mxfp8-quantized "
                                             "mxfp4-pack-quantized nvfp4-pack-quantized")) {
@@ -76,7 +77,7 @@ inline config_hints read_hints(const document& quantization) {
     hints.tile_columns = count_in(size[1]);
   };
   take_tile(member(quantization, "weight_block_size"));
-  if (words_in(member(quantization, "quant_method")) != "compressed-tensors") return hints;
+  if (string_in(member(quantization, "quant_method")) != "compressed-tensors") return hints;
 
   require_known(quantization);
   std::set<std::uint64_t> widths;
@@ -84,7 +85,7 @@ inline config_hints read_hints(const document& quantization) {
     require_known(group);
     const document& weights = member(group, "weights");
     take_tile(member(weights, "block_structure"));
-    if (words_in(member(weights, "type")) == "int")
+    if (string_in(member(weights, "type")) == "int")
       widths.insert(count_in(member(weights, "num_bits")));
   }
   if (widths.size() == 1) hints.integer_bits = *widths.begin();
@@ -94,7 +95,7 @@ inline config_hints read_hints(const document& quantization) {
 /// ComfyUI's other formats have the names of ModelOpt's, with their nibbles and scales in another
 /// order. `marker` is the JSON object that it keeps for a layer.
 inline void require_comfyui_float8(const document& marker) {
-  const std::string_view format = words_in(member(marker, "format"));
+  const std::string_view format = string_in(member(marker, "format"));
   if (!is_listed(format, "float8_e4m3fn float8_e5m2"))
     fail_unsupported("ComfyUI's format " + quote(format));
 }
@@ -137,7 +138,7 @@ private:
   void read_config() {
     const document& quantization = model_.quantization;
     if (!quantization.empty()) {
-      std::string_view method = words_in(member(quantization, "quant_method"));
+      std::string_view method = string_in(member(quantization, "quant_method"));
       if (method.empty() && quantization.contains("quant_algo")) method = "modelopt";
       const auto* const known = std::find_if(quant_methods.begin(), quant_methods.end(),
                                              [method](auto& next) { return next.first == method; });
@@ -182,17 +183,17 @@ private:
   void add_weight(std::string_view stem, const spelling& spelt, const stored_tensor& elements,
                   const stored_tensor& scales) {
     std::vector<const stored_tensor*> used{&elements, &scales};
+    // Whatever this finds counts as a part of the weight, and is not listed as a tensor.
     const auto part = [&](const char* ending) {
       const stored_tensor* const found = find_named(stored_, text(stem, ending));
       if (found != nullptr) used.push_back(found);
       return found;
     };
-    const weight_parts parts{&elements,
-                             &scales,
-                             part("weight_scale_2"),
-                             part("weight_global_scale"),
-                             part("weight_shape"),
-                             spelt.restored.empty()};
+    weight_parts parts{&elements, &scales};
+    parts.multiplier = part("weight_scale_2");
+    parts.divisor = part("weight_global_scale");
+    parts.true_shape = part("weight_shape");
+    parts.is_in_blocks = spelt.elements == "_blocks";
     // These are about activations, and mean nothing once the weight has changed.
     for (const char* ending :
          {"input_scale", "input_global_scale", "input_zero_point", "scale_input", "output_scale"}) {
@@ -254,7 +255,7 @@ private:
   std::vector<bool> is_taken_;
   config_hints hints_;
   finding_list faults_;
-  bool is_refused_ = false;
+  bool is_refused_ = false; // some weight was, so its parts are left over
 };
 
 inline contents read_contents(const fs::path& path) {
@@ -271,7 +272,7 @@ inline dtype own_type(const contents& model) {
   for (const document* config : {&model.config, &member(model.config, "text_config")}) {
     for (const char* key : {"dtype", "torch_dtype"}) {
       for (const dtype type : wide) {
-        if (words_in(member(*config, key)) == name_of(type)) return type;
+        if (string_in(member(*config, key)) == name_of(type)) return type;
       }
     }
   }

@@ -27,7 +27,7 @@ inline json summary_json(const checkpoint& model) {
   }
   return {{"file_bytes", read.weight_bytes()},
           {"layout", read.layout},
-          {"model_type", words_in(member(read.config, "model_type"))},
+          {"model_type", string_in(member(read.config, "model_type"))},
           {"shards", std::move(shards)},
           {"types", json_of(types_in(model))},
           {"tensors", std::move(tensors)}};

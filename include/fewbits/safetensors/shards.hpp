@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -169,19 +170,20 @@ private:
   [[nodiscard]] encoding_job plain_job(step& next, sink elements) const {
     const tensor& source = *next.source;
     const std::optional<dtype> type = plain_type(next);
-    // What has a float's range can be decoded straight into its place, with nothing to measure.
-    const bool is_safe =
-        source.source.scaled && (type == dtype::float32 || type == dtype::bfloat16);
-    if (!type)
-      return {
-          {payload_in_file(source.source.span), dtype::float8_e4m3fn}, {}, 1, std::move(elements)};
-    if (is_safe) return {values_of(source, *type), {}, 1, std::move(elements)};
-    return {values_of(source),
-            encoder_settings{{scheme::plain(*type)}, {}, to_.how.policy},
-            1,
-            std::move(elements),
-            {},
-            [&next](const conversion_loss& loss, float) { next.loss = loss; }};
+    encoding_job job{};
+    job.elements = std::move(elements);
+    if (!type) {
+      // The bytes are copied, and any type of one byte will do for that.
+      job.source = {payload_in_file(source.source.span), dtype::float8_e4m3fn};
+    } else if (source.source.scaled && (type == dtype::float32 || type == dtype::bfloat16)) {
+      // What has a float's range can be decoded straight into its place, with nothing to measure.
+      job.source = values_of(source, *type);
+    } else {
+      job.source = values_of(source);
+      job.how = encoder_settings{{scheme::plain(*type)}, {}, to_.how.policy};
+      job.on_done = [&next](const conversion_loss& loss, float) { next.loss = loss; };
+    }
+    return job;
   }
 
   /// A job for each of a step's matrices. Constants are written now.
@@ -215,7 +217,8 @@ private:
     return jobs;
   }
 
-  /// In a stack of experts, the gate and the up projection of each are a family.
+  /// Queues a step that shares no tensor scale with another. In a stack of experts, the gate and
+  /// the up projection of each expert share one.
   void add_alone(step& next, const std::vector<output_file>& outputs, encoding_queue& queue) const {
     const std::vector<encoding_job> jobs = jobs_for(next, outputs);
     const std::size_t families = jobs.size() == 1 ? 1 : std::size_t(next.source->shape[0]);
