@@ -49,7 +49,8 @@ std::string printable(const std::string& raw) {
     const bool is_c1_control = byte(at) == 0xc2 && byte(at + 1) < 0xa0;
     if (is_c1_control) ++at;
     if (is_c1_control || byte(at) < ' ' || byte(at) == 0x7f) {
-      shown += "\\x" + rewriter::detail::in_hex(byte(at));
+      shown += "\\x";
+      rewriter::detail::append_hex(shown, byte(at));
     } else {
       shown += valid[at];
     }

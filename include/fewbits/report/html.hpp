@@ -21,7 +21,8 @@ inline std::string escaped(std::string_view words) {
   for (const char letter : words) {
     const auto byte = static_cast<unsigned char>(letter);
     if (byte < ' ' || byte == 0x7f) {
-      markup += "\\x" + in_hex(byte);
+      markup += "\\x";
+      append_hex(markup, byte);
     } else if (std::string_view("<>&\"'").find(letter) != std::string_view::npos) {
       markup += text("&#", int{byte}, ";");
     } else {

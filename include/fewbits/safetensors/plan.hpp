@@ -156,7 +156,8 @@ private:
     if (std::any_of(steps.begin(), steps.end(), [](auto& next) { return next.is_converted; }))
       return;
     const std::string message = text("no tensor can be ", describe(to_.how.format));
-    const step* example = nullptr; // the first matrix that was left for its shape, or else at all
+    // The first matrix that was left for its shape or, failing that, the first that was left.
+    const step* example = nullptr;
     for (const step& next : steps) {
       if (!next.left || !is_weight_matrix(*next.source)) continue;
       if (example == nullptr || next.left->code == "shape") example = &next;

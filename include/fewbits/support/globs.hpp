@@ -28,8 +28,8 @@ inline std::string with_bytes_spelt(std::string_view raw) {
     if (byte >= ' ' && byte < 0x7f) {
       spelt += c;
     } else {
-      if (!is_escaped) spelt += '\\';
-      spelt += 'x' + in_hex(byte);
+      spelt += is_escaped ? "x" : "\\x";
+      append_hex(spelt, byte);
     }
     is_escaped = c == '\\' && !is_escaped;
   }

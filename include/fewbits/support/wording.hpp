@@ -65,10 +65,10 @@ inline std::string formatted(const char* format, double number) {
   return buffer.data();
 }
 
-/// A byte in two lower-case digits, such as "0a".
-inline std::string in_hex(unsigned char byte) {
+/// Appends a byte in two lower-case digits, such as "0a".
+inline void append_hex(std::string& words, unsigned char byte) {
   constexpr const char* digits = "0123456789abcdef";
-  return {digits[byte / 16], digits[byte % 16]};
+  words += {digits[byte / 16], digits[byte % 16]};
 }
 
 /// A size such as "90.4 MB".

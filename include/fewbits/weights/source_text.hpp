@@ -102,7 +102,7 @@ inline payload literal_payload(std::string codes, std::size_t width) {
       for (std::size_t code = 0; code < bytes.size(); code += width) {
         lines += "\\x";
         for (std::size_t at = code + width; at-- > code;) {
-          lines += in_hex(static_cast<unsigned char>(bytes[at]));
+          append_hex(lines, static_cast<unsigned char>(bytes[at]));
         }
       }
       lines += "\"\n";
