@@ -1,6 +1,7 @@
 #include "arguments.hpp"
 
 #include <fewbits/report/page_path.hpp>
+#include <fewbits/weights/schemes.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -21,6 +22,12 @@ CLI::App& add_command(CLI::App& program, console& out, const std::string& name,
       ->trigger_on_parse()
       ->group("");
   return command;
+}
+
+CLI::Option* add_single(CLI::App& command, const std::string& name, const std::string& form,
+                        const std::string& help,
+                        const std::function<void(const std::string&)>& take) {
+  return command.add_option_function<std::string>(name, take, help)->type_name(form);
 }
 
 std::uint64_t parse_number(const std::string& option, const std::string& digits) {
@@ -74,6 +81,11 @@ dtype parse_type(const std::string& word) {
   throw CLI::ValidationError("--to", word + " is not one of " + rw::detail::type_names());
 }
 
+scheme parse_scheme(const std::string& word) {
+  if (const auto named = rw::detail::scheme_named(CLI::detail::to_lower(word))) return *named;
+  throw CLI::ValidationError("--to", word + " is not one of " + rw::detail::scheme_names());
+}
+
 void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size) {
   const auto choose = [&scale, &block_size](const std::string& word) {
     const auto named = rw::detail::scaling_named(CLI::detail::to_lower(word));
@@ -83,15 +95,18 @@ void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size)
     scale = named->first;
     if (scale == rw::scaling::block) block_size = named->second;
   };
-  command
-      .add_option_function<std::string>(
-          "--scale", choose, "What shares a scale (channel for float8, block:32 for integers)")
-      ->type_name(rw::detail::scaling_names);
+  add_single(command, "--scale", rw::detail::scaling_names,
+             "What shares a scale (channel for float8, block:32 for integers)", choose);
+}
+
+void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule) {
+  add_choice(command, "--scale-rule", rule, rw::detail::scale_rule_names,
+             "How scales are chosen (standard for float8, else least_error)");
 }
 
 void add_min_elements(CLI::App& command, std::uint64_t& count, const std::string& help) {
   const auto choose = [&count](const std::string& n) { count = parse_number("--min-elements", n); };
-  command.add_option_function<std::string>("--min-elements", choose, help)->type_name("N");
+  add_single(command, "--min-elements", "N", help, choose);
 }
 
 void add_threads(CLI::App& command, unsigned& threads) {
@@ -99,10 +114,7 @@ void add_threads(CLI::App& command, unsigned& threads) {
     constexpr std::uint64_t most = 256;
     threads = static_cast<unsigned>(std::min(parse_number("--threads", digits), most));
   };
-  command
-      .add_option_function<std::string>("--threads", choose,
-                                        "Threads to use (one per core, up to 8)")
-      ->type_name("N");
+  add_single(command, "--threads", "N", "Threads to use (one per core, up to 8)", choose);
 }
 
 void file_arguments::add_to(CLI::App& command, console& out) {

@@ -26,6 +26,11 @@ using rw::detail::json_of;
 CLI::App& add_command(CLI::App& program, console& out, const std::string& name,
                       const std::string& description, const std::string& example);
 
+/// Adds an option that takes one word, which its help shows as `form`.
+CLI::Option* add_single(CLI::App& command, const std::string& name, const std::string& form,
+                        const std::string& help,
+                        const std::function<void(const std::string&)>& take);
+
 /// Adds an option that takes one of some words, in any letter case.
 template <class Target, class Value>
 CLI::Option* add_choice(CLI::App& command, const std::string& name, Target& target,
@@ -37,7 +42,7 @@ CLI::Option* add_choice(CLI::App& command, const std::string& name, Target& targ
     if (found == choices.end()) throw CLI::ValidationError(name, word + " is not one of " + words);
     target = found->second;
   };
-  return command.add_option_function<std::string>(name, choose, help)->type_name(words);
+  return add_single(command, name, words, help, choose);
 }
 
 /// The same, with one of the library's tables of names.
@@ -72,10 +77,14 @@ CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::st
                        const std::string& help,
                        const std::function<void(const std::string&, const std::string&)>& take);
 
-/// A type that a model can be converted to, by any of its names.
+/// A floating-point type that a model can be converted to, by any of its names.
 dtype parse_type(const std::string& word);
 
+/// The same, or integers, or a block format.
+scheme parse_scheme(const std::string& word);
+
 void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size);
+void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule);
 void add_min_elements(CLI::App& command, std::uint64_t& count, const std::string& help);
 void add_threads(CLI::App& command, unsigned& threads);
 

@@ -5,7 +5,10 @@
 #include <fewbits/safetensors.hpp>
 #include <fewbits/safetensors/reports.hpp>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <initializer_list>
 #include <map>
 #include <string>
 #include <utility>
@@ -113,16 +116,6 @@ void print_checkpoint(console& out, const st::checkpoint& model) {
 } // namespace
 
 bool is_checkpoint(const std::string& path) { return st::detail::is_checkpoint(path); }
-
-scheme parse_scheme(const std::string& word) {
-  if (const auto named = rw::detail::scheme_named(CLI::detail::to_lower(word))) return *named;
-  throw CLI::ValidationError("--to", word + " is not one of " + rw::detail::scheme_names());
-}
-
-void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule) {
-  add_choice(command, "--scale-rule", rule, rw::detail::scale_rule_names,
-             "How scales are chosen (standard for float8, else least_error)");
-}
 
 void checkpoint_conversion::add_to(CLI::App& command) {
   add_choice(command, "--layout", options.layout, st::detail::layout_names,

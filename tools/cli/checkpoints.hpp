@@ -6,8 +6,6 @@
 #include <fewbits/safetensors/options.hpp>
 
 #include <functional>
-#include <initializer_list>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,11 +14,6 @@ namespace fewbits::cli {
 namespace st = safetensors;
 
 [[nodiscard]] bool is_checkpoint(const std::string& path);
-
-/// Any TYPE, by its name or its short name.
-scheme parse_scheme(const std::string& word);
-
-void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule);
 
 /// What `convert` takes besides the options that a checkpoint shares with an ONNX model.
 struct checkpoint_conversion {

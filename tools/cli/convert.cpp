@@ -170,11 +170,8 @@ void add_graph_options(CLI::App& command, rw::convert_options& options) {
   const auto add_glob = [&options](const std::string& glob) {
     options.convert_io.push_back(glob.empty() ? "*" : glob);
   };
-  command
-      .add_option_function<std::string>(
-          "--convert-io", add_glob,
-          "Give the inputs and outputs, or those of this name, that type too")
-      ->type_name("[GLOB]")
+  add_single(command, "--convert-io", "[GLOB]",
+             "Give the inputs and outputs, or those of this name, that type too", add_glob)
       ->expected(0, 1)
       ->trigger_on_parse();
   command.add_flag("--freeze-inputs", options.freeze_inputs,

@@ -109,11 +109,9 @@ void add_edit(CLI::App& program, console& out) {
   add_names("--add-output", self->new_outputs, "Make a value an output");
   add_names("--remove-output", self->old_outputs, "Stop returning an output");
   add_names("--remove-node", self->old_nodes, "Remove a node, and pass its input on to its users");
-  command
-      .add_option_function<std::string>(
-          "--batch", [self](const auto& word) { self->batch = parse_dimension("--batch", word); },
-          "Fix the inputs' batch axis to a number, or free it under a name")
-      ->type_name("SIZE");
+  add_single(command, "--batch", "SIZE",
+             "Fix the inputs' batch axis to a number, or free it under a name",
+             [self](const std::string& word) { self->batch = parse_dimension("--batch", word); });
   add_pairs(command, "--dim", "NAME|INPUT:AXIS=SIZE", "The same for any dimension",
             [self](const std::string& place, const std::string& word) {
               self->dimensions.emplace_back(place, parse_dimension("--dim", word));
@@ -124,10 +122,7 @@ void add_edit(CLI::App& program, console& out) {
     constexpr std::uint64_t highest = std::numeric_limits<int>::max();
     self->opset = static_cast<int>(std::min(parse_number("--opset", digits), highest));
   };
-  command
-      .add_option_function<std::string>("--opset", choose_opset,
-                                        "Raise the opset, without changing any result")
-      ->type_name("N");
+  add_single(command, "--opset", "N", "Raise the opset, without changing any result", choose_opset);
   add_pairs(command, "--rename", "OLD=NEW", "Rename an input, an output, a value or a node",
             [self](const auto& old, const auto& name) { self->names.emplace_back(old, name); });
   command.add_flag("--infer-shapes", self->infers, "Write every value's type and shape afresh");

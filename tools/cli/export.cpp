@@ -88,11 +88,8 @@ void add_export(CLI::App& program, console& out) {
       ->required()
       ->type_name("");
   command.add_option("OUT", self->output, "The header to write")->required()->type_name("");
-  command
-      .add_option_function<std::string>(
-          "--to", [&options](const std::string& word) { options.to = parse_scheme(word); },
-          "The matrices' type, as for convert (their own)")
-      ->type_name("TYPE");
+  add_single(command, "--to", "TYPE", "The matrices' type, as for convert (their own)",
+             [&options](const std::string& word) { options.to = parse_scheme(word); });
   add_scale(command, options.scale, options.block_size);
   add_scale_rule(command, options.rule);
   add_list(command, "--keep", "GLOB", "Leave the tensors of this name in their own type",

@@ -21,7 +21,7 @@ void add_amount(CLI::App& command, const std::string& option, const std::string&
     if (std::isinf(amount)) throw CLI::ValidationError(option, "a criterion is a finite number");
     take(amount);
   };
-  command.add_option_function<std::string>(option, choose, help)->type_name(form);
+  add_single(command, option, form, help, choose);
 }
 
 /// NAME=1,3 as people type it: also NAME:1,3, NAME=1x3, NAME=[1, 3] and NAME=(3,).
@@ -93,16 +93,11 @@ void run_arguments::add_to(CLI::App& command) {
                "For random inputs: an input's shape, or a named dimension's size (1)",
                [this](const std::string& word) { add_shape(random, word); })
       ->excludes(files);
-  command
-      .add_option_function<std::string>(
-          "--seed", [this](const std::string& n) { random.seed = parse_number("--seed", n); },
-          "For random inputs, and for the model's random operators (0)")
-      ->type_name("N");
-  command
-      .add_option_function<std::string>(
-          "--runtime", [this](const std::string& path) { runtime.library = path; },
-          "ONNX Runtime's shared library (the one that fewbits came with)")
-      ->type_name("LIBRARY")
+  add_single(command, "--seed", "N", "For random inputs, and for the model's random operators (0)",
+             [this](const std::string& n) { random.seed = parse_number("--seed", n); });
+  add_single(command, "--runtime", "LIBRARY",
+             "ONNX Runtime's shared library (the one that fewbits came with)",
+             [this](const std::string& path) { runtime.library = path; })
       ->envname("FEWBITS_RUNTIME");
   command.add_option("--provider", runtime.provider, "The execution provider, such as cuda (cpu)")
       ->type_name("NAME");

@@ -181,20 +181,15 @@ void add_tune(CLI::App& program, console& out) {
       throw CLI::ValidationError("--to", "operators compute in float16 or bfloat16, not " + word);
     }
   };
-  command
-      .add_option_function<std::string>("--to", choose_type, "float16 (fp16) or bfloat16 (bf16)")
-      ->required()
-      ->type_name("TYPE");
+  add_single(command, "--to", "TYPE", "float16 (fp16) or bfloat16 (bf16)", choose_type)->required();
   self->files.add_to(command, out);
   self->running.add_to(command);
   self->criteria.add_to(command);
   const auto choose_limit = [&options](const std::string& word) {
     options.time_limit = std::chrono::duration<double>(parse_amount("--time-limit", word));
   };
-  command
-      .add_option_function<std::string>("--time-limit", choose_limit,
-                                        "End the search by then, and write the best model so far")
-      ->type_name("SECONDS");
+  add_single(command, "--time-limit", "SECONDS",
+             "End the search by then, and write the best model so far", choose_limit);
   command
       .add_option("--save-recipe", self->recipe,
                   "Also write a file with which `convert --recipe` makes the same model")
