@@ -70,8 +70,7 @@ CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::st
                        const std::function<void(const std::string&, const std::string&)>& take) {
   return add_repeated(command, name, form, help, [=](const std::string& pair) {
     const auto sign = pair.rfind('=');
-    if (sign == std::string::npos)
-      throw CLI::ValidationError(name, rw::detail::text(pair, " is not ", form));
+    if (sign == std::string::npos) throw CLI::ValidationError(name, text(pair, " is not ", form));
     take(pair.substr(0, sign), pair.substr(sign + 1));
   });
 }
@@ -141,11 +140,9 @@ rw::model file_arguments::load(console& out) {
 }
 
 void file_arguments::print(console& out) const {
-  const double share = 100 * static_cast<double>(saved.bytes) / static_cast<double>(input_bytes);
-  out.line(std::string(save.dry_run ? "Would write " : "Wrote ") + output +
-           (saved.data.empty() ? "" : " and " + saved.data.string()) + ": " +
-           size_text(input_bytes) + " -> " + size_text(saved.bytes) +
-           formatted(" (%.1f%%)", share));
+  out.line(text(save.dry_run ? "Would write " : "Wrote ", output,
+                saved.data.empty() ? "" : " and " + saved.data.string(), ": ",
+                size_change(input_bytes, saved.bytes)));
   const auto list = [&out](const char* title, const std::vector<std::filesystem::path>& paths) {
     if (!paths.empty()) out.line(title);
     for (const auto& path : paths) out.line("  " + path.string());
@@ -193,6 +190,17 @@ void report_argument::finish(console& out) const {
   if (!path) return;
   rw::save(page, *path);
   if (out.as_text()) out.line("Wrote the report to " + *path);
+}
+
+void print_types(console& out, const std::string& title,
+                 const std::map<std::string, rw::type_summary>& types) {
+  table rows;
+  for (const auto& [name, total] : types) {
+    rows.push_back({name, counted(total.tensors, "tensor"), counted(total.elements, "element"),
+                    size_text(total.bytes)});
+  }
+  out.line(title);
+  out.rows(rows);
 }
 
 void print_ports(console& out, const rw::model_summary& summary) {

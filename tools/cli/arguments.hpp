@@ -124,6 +124,10 @@ struct report_argument {
   void finish(console& out) const;
 };
 
+/// Prints a row for each element type, under a title.
+void print_types(console& out, const std::string& title,
+                 const std::map<std::string, rw::type_summary>& types);
+
 /// Prints a model's inputs and outputs.
 void print_ports(console& out, const rw::model_summary& summary);
 

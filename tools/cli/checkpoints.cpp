@@ -17,8 +17,6 @@
 namespace fewbits::cli {
 namespace {
 
-using rw::detail::text;
-
 void refuse_flags(const CLI::App& command, std::initializer_list<const char*> flags,
                   const char* why) {
   for (const char* flag : flags) {
@@ -97,13 +95,7 @@ void print_checkpoint(console& out, const st::checkpoint& model) {
   const st::detail::contents& read = model.contents();
   out.line(text(out.subject, ": ", size_text(read.weight_bytes()), " in ",
                 counted(read.shards.size(), "file"), ", ", read.layout, " layout"));
-  table types;
-  for (const auto& [name, total] : st::detail::types_in(model)) {
-    types.push_back({name, counted(total.tensors, "tensor"), counted(total.elements, "element"),
-                     size_text(total.bytes)});
-  }
-  out.line("Types");
-  out.rows(types);
+  print_types(out, "Types", st::detail::types_in(model));
   folded_rows tensors;
   for (const st::tensor& next : model.tensors()) {
     tensors.add({next.name, list_text(next.shape),
@@ -161,11 +153,9 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
   if (out.as_json) result.update(st::detail::conversion_json(report, options));
   if (out.as_text()) {
     print_conversion(out, report);
-    out.line(text(
-        options.dry_run ? "Would write " : "Wrote ", files.output, ", in the ",
-        st::detail::layout_name(report.layout), " layout: ", size_text(report.input_bytes), " -> ",
-        size_text(report.output_bytes),
-        formatted(" (%.1f%%)", 100 * double(report.output_bytes) / double(report.input_bytes))));
+    out.line(text(options.dry_run ? "Would write " : "Wrote ", files.output, ", in the ",
+                  st::detail::layout_name(report.layout),
+                  " layout: ", size_change(report.input_bytes, report.output_bytes)));
   }
   if (has_page) {
     rw::add_sizes(html.page, report.input_bytes, report.output_bytes);

@@ -20,19 +20,22 @@ extern "C" void die_of_last_signal(int) {
   static_cast<void>(std::raise(last_signal));
 }
 
-/// Work that cannot be stopped, such as ONNX Runtime's loading, gets a second after the second one.
+/// Leaves the signal for the work to notice. Some work never looks, such as ONNX Runtime's loading,
+/// so a repeated signal also sets an alarm that ends the program one second later.
 extern "C" void note_signal(int number) {
   pending_signal = number;
   if (last_signal.exchange(number) == 0) return;
-  if (std::signal(SIGALRM, die_of_last_signal) != die_of_last_signal) ::alarm(1);
+  const bool is_alarm_set = std::signal(SIGALRM, die_of_last_signal) == die_of_last_signal;
+  if (!is_alarm_set) ::alarm(1);
 }
 
-/// While it is held back, a reader that goes away does not keep a file from being written.
-void hold_broken_pipe(bool holds) {
+/// Takes SIG_BLOCK or SIG_UNBLOCK. While SIGPIPE is blocked, a reader of stdout that goes away does
+/// not keep a file from being written.
+void mask_broken_pipe(int how) {
   sigset_t pipe;
   sigemptyset(&pipe);
   sigaddset(&pipe, SIGPIPE);
-  ::pthread_sigmask(holds ? SIG_BLOCK : SIG_UNBLOCK, &pipe, nullptr);
+  ::pthread_sigmask(how, &pipe, nullptr);
 }
 
 /// Pure ASCII, with U+FFFD for bytes that are not UTF-8.
@@ -70,11 +73,20 @@ std::size_t width_of(const std::string& words) {
 
 } // namespace
 
-console::console() { hold_broken_pipe(true); }
+std::string name_and_more(const std::string& first, std::size_t count) {
+  return count > 1 ? text(first, " and ", count - 1, " more") : first;
+}
+
+std::string size_change(std::uint64_t before, std::uint64_t after) {
+  const double percent = 100 * static_cast<double>(after) / static_cast<double>(before);
+  return text(size_text(before), " -> ", size_text(after), formatted(" (%.1f%%)", percent));
+}
+
+console::console() { mask_broken_pipe(SIG_BLOCK); }
 
 int console::close(int status) {
   std::cout.flush();
-  hold_broken_pipe(false);
+  mask_broken_pipe(SIG_UNBLOCK);
   if (std::cout) return status;
   as_json = false;
   return fail({{rewriter::severity::error, "io", "the result could not be written",
@@ -124,10 +136,9 @@ void console::finish(const std::vector<rewriter::finding>& findings, json result
     if (found.file.empty() && !is_usage) found.file = subject;
     if (is_error) status_ = is_usage ? wrong_usage : model_at_fault;
     if (!is_hosted_ && (is_error || !quiet)) {
-      std::cerr << rewriter::detail::text(rewriter::detail::severity_name(found.level), ": ",
-                                          printable(found.file.empty() ? "" : found.file + ": "),
-                                          printable(found.message), "\n  ", printable(found.advice),
-                                          "\n");
+      std::cerr << text(rewriter::detail::severity_name(found.level), ": ",
+                        printable(found.file.empty() ? "" : found.file + ": "),
+                        printable(found.message), "\n  ", printable(found.advice), "\n");
     }
     listed.push_back(rewriter::detail::json_of(found));
   }

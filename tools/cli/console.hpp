@@ -11,6 +11,7 @@
 #include <fewbits/support/work.hpp>
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -68,7 +69,7 @@ public:
   /// Lets the first signal pass, for work that can end early with a result. A second stops it.
   void spare_first_signal() { spares_signal_ = !is_hosted_; }
 
-  /// Whether a signal that is spared has come.
+  /// Whether that first signal has come.
   [[nodiscard]] bool is_asked_to_finish();
 
   /// Shows how far some work has come, on a terminal, in place of the bar.
@@ -96,5 +97,12 @@ using rewriter::detail::counted;
 using rewriter::detail::formatted;
 using rewriter::detail::list_text;
 using rewriter::detail::size_text;
+using rewriter::detail::text;
+
+/// The first of `count` names, whole and with no quotation marks, as in "a and 2 more".
+std::string name_and_more(const std::string& first, std::size_t count);
+
+/// Such as "90.4 MB -> 45.2 MB (50.0%)".
+std::string size_change(std::uint64_t before, std::uint64_t after);
 
 } // namespace fewbits::cli

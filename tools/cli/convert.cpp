@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,10 +26,6 @@ using weight_list = std::vector<const rw::weight_report*>;
 
 double error_of(const rw::weight_report* weight) {
   return rw::relative_error(weight->loss.value_or(conversion_loss{}));
-}
-
-std::string first_and_more(const std::string& first, std::size_t count) {
-  return first + (count > 1 ? " and " + std::to_string(count - 1) + " more" : "");
 }
 
 /// Small tensors come in hundreds, so only the first few are named.
@@ -66,7 +63,7 @@ void print_integers(console& out, const weight_list& converted) {
     std::uint64_t bytes = 0;
     for (const rw::weight_report* weight : weights) bytes += weight->bytes_after;
     rows.push_back({kind.second, kind.first ? "widened" : "narrow", size_text(bytes),
-                    first_and_more(weights.front()->name, weights.size())});
+                    name_and_more(weights.front()->name, weights.size())});
   }
   out.line("");
   out.rows(rows);
@@ -95,15 +92,16 @@ void print_nodes(console& out, const std::vector<rw::node_report>& nodes, dtype 
     ++groups[entry->second].count;
   }
   const bool widens = to == dtype::float32;
-  out.line(std::to_string(narrow) + " of " +
-           counted(nodes.size(), widens ? "16-bit node" : "float32 node") + " now in " +
-           name_of(to) +
-           (groups.empty() ? "."
-                           : std::string(". These stay in ") + (widens ? "16 bits" : "float32") +
-                                 "; --json lists them all:"));
+  std::string heading =
+      text(narrow, " of ", counted(nodes.size(), widens ? "16-bit node" : "float32 node"),
+           " now in ", name_of(to), ".");
+  if (!groups.empty()) {
+    heading += text(" These stay in ", widens ? "16 bits" : "float32", "; --json lists them all:");
+  }
+  out.line(heading);
   table rows;
   for (const auto& [first, count] : groups) {
-    rows.push_back({first_and_more(first->name, count), first->left.value_or(rw::reason{}).text});
+    rows.push_back({name_and_more(first->name, count), first->left.value_or(rw::reason{}).text});
   }
   out.rows(rows);
 }
@@ -150,14 +148,12 @@ void print_conversion(console& out, const rw::convert_report& report,
   if (!report.nodes.empty()) print_nodes(out, report.nodes, to);
   if (report.casts != 0) out.line("Added " + counted(report.casts, "Cast") + ".");
   if (!report.converted_io.empty()) {
-    out.line(std::string("Inputs and outputs now in ") + name_of(to) + ": " +
-             list_text(report.converted_io));
+    out.line(text("Inputs and outputs now in ", name_of(to), ": ", list_text(report.converted_io)));
   }
   for (const auto& [name, change] :
        {std::pair("opset", report.opset), {"IR version", report.ir_version}}) {
     if (change.before == change.after) continue;
-    out.line(std::string("Raised the ") + name + " from " + std::to_string(change.before) + " to " +
-             std::to_string(change.after) + ".");
+    out.line(text("Raised the ", name, " from ", change.before, " to ", change.after, "."));
   }
   if (report.inlined_functions) out.line("Inlined the model's functions.");
 }
@@ -198,8 +194,11 @@ struct convert_command {
   void run(console& out, const CLI::App& command) {
     require_type_or_recipe(command);
     if (is_checkpoint(out.subject)) return checkpoint.run(out, command, options, files, html);
-    if (recipe) options = rw::read_recipe(*recipe);
-    if (!recipe) checkpoint.choose_for_onnx(command, options);
+    if (recipe) {
+      options = rw::read_recipe(*recipe);
+    } else {
+      checkpoint.choose_for_onnx(command, options);
+    }
     rw::validate(options);
     rw::model model = files.load(out);
     options.work = files.save.work;

@@ -58,7 +58,11 @@ struct edit_command {
     for (const auto& [old, name] : names) {
       const rw::node_ref node =
           editor.graph().find_value(old) ? rw::node_ref() : editor.find_node(old);
-      node ? editor.rename(node, name) : editor.rename(editor.value(old), name);
+      if (node) {
+        editor.rename(node, name);
+      } else {
+        editor.rename(editor.value(old), name);
+      }
     }
     if (infers) editor.infer_shapes();
     return pruned;

@@ -14,10 +14,8 @@ namespace fewbits::cli {
 namespace {
 
 void print_summary(console& out, const rw::model_summary& summary) {
-  std::string opsets;
-  for (const auto& [domain, version] : summary.opsets) {
-    opsets += (opsets.empty() ? "" : ", ") + domain + " " + std::to_string(version);
-  }
+  const std::string opsets = rw::detail::with_commas(
+      summary.opsets, [](const auto& opset) { return text(opset.first, " ", opset.second); });
   out.line(out.subject + ": " + size_text(summary.file_bytes) +
            (summary.data_files != 0 ? ", with " + counted(summary.data_files, "data file") : ""));
   table facts{{"IR version", std::to_string(summary.ir_version)}, {"opsets", opsets}};
@@ -34,14 +32,7 @@ void print_summary(console& out, const rw::model_summary& summary) {
   for (const auto& [name, count] : by_count) operators.push_back({name, std::to_string(count)});
   out.line("Operators");
   out.rows(operators);
-
-  table types;
-  for (const auto& [name, total] : summary.types) {
-    types.push_back({name, counted(total.tensors, "tensor"), counted(total.elements, "element"),
-                     size_text(total.bytes)});
-  }
-  out.line("Tensors");
-  out.rows(types);
+  print_types(out, "Tensors", summary.types);
 }
 
 std::string effect_text(const rw::type_effect& effect) {

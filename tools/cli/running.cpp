@@ -39,7 +39,12 @@ void add_shape(rw::random_options& random, const std::string& word) {
   }
 }
 
-/// Outputs whose names differ only in their numbers, such as those of a cache.
+const char* verdict_on(const rw::difference& output) {
+  if (!output.is_judged) return "not judged";
+  return output.fault.empty() ? "passes" : "FAILS";
+}
+
+/// Outputs with one verdict, whose names differ only in their numbers, such as those of a cache.
 struct output_family {
   const rw::difference* worst;
   std::size_t size;
@@ -47,14 +52,14 @@ struct output_family {
 
 std::vector<output_family> families_in(const std::vector<rw::difference>& outputs) {
   std::vector<output_family> families;
-  std::map<std::string, std::size_t> by_pattern;
+  std::map<std::pair<std::string, std::string>, std::size_t> by_pattern;
   for (const rw::difference* output : rw::detail::worst_outputs_first(outputs)) {
     std::string pattern = output->name;
     pattern.erase(std::remove_if(pattern.begin(), pattern.end(),
                                  [](unsigned char c) { return std::isdigit(c) != 0; }),
                   pattern.end());
-    pattern += !output->is_judged ? '-' : output->fault.empty() ? '+' : '!';
-    const auto [entry, is_new] = by_pattern.try_emplace(pattern, families.size());
+    const auto [entry, is_new] =
+        by_pattern.try_emplace({pattern, verdict_on(*output)}, families.size());
     if (is_new) families.push_back({output, 0});
     ++families[entry->second].size;
   }
@@ -68,11 +73,8 @@ std::vector<std::string> row_for(const output_family& family) {
   };
   const bool is_float = !output.is_label;
   const std::optional<double> top1 = output.top1(), kl = output.kl();
-  return {output.name +
-              (family.size > 1 ? " and " + std::to_string(family.size - 1) + " more" : ""),
-          !output.is_judged      ? "not judged"
-          : output.fault.empty() ? "passes"
-                                 : "FAILS",
+  return {name_and_more(output.name, family.size),
+          verdict_on(output),
           shown(kl.has_value(), "%.7f", output.lowest_cosine),
           shown(is_float, "%.3g", output.relative_error()),
           shown(top1.has_value(), "%.4g", top1.value_or(0)),
@@ -199,10 +201,10 @@ void print_judgement(console& out, const rw::judgement& judged,
   constexpr std::size_t most_rows = 8;
   const std::vector<output_family> families = families_in(outputs);
   table rows{{"output", "", "min cosine", "rel RMS", "top-1", "KL", "outside", "max error"}};
-  for (std::size_t at = 0; at < std::min(families.size(), most_rows); ++at)
-    rows.push_back(row_for(families[at]));
+  const std::size_t shown = std::min(families.size(), most_rows);
+  for (std::size_t at = 0; at < shown; ++at) rows.push_back(row_for(families[at]));
   out.rows(rows);
-  if (rows.size() <= outputs.size()) {
+  if (shown < outputs.size()) {
     out.line("  A row has the worst of its kind. --json lists all " +
              counted(outputs.size(), "output") + ".");
   }

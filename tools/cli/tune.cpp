@@ -95,9 +95,8 @@ struct tune_command {
     options.runtime.work = options.convert.work = files.save.work;
     options.keep_searching = [&out](const rw::tune_progress& now) {
       if (out.is_asked_to_finish()) return false;
-      out.status("attempt " + std::to_string(now.attempts + 1) + ": " +
-                 std::to_string(now.narrow_nodes) + " of " + counted(now.nodes, "node") +
-                 " pass in 16 bits so far");
+      out.status(text("attempt ", now.attempts + 1, ": ", now.narrow_nodes, " of ",
+                      counted(now.nodes, "node"), " pass in 16 bits so far"));
       return true;
     };
     rw::model tuned = model;
