@@ -17,7 +17,7 @@ struct compare_command {
   criteria_arguments criteria;
   rw::compare_options options;
   report_argument html;
-  bool plain = false;
+  bool no_true_rounding = false;
   unsigned threads = 0;
 
   void run(console& out, const CLI::App& command) {
@@ -34,10 +34,8 @@ struct compare_command {
     options.allowed = criteria.allowed;
     options.required = criteria.required;
     options.sample_names = running.inputs.names;
-    options.session.true_rounding = !plain;
-    options.session.noise_seed = running.random.seed;
-    options.session.runtime = running.runtime;
-    options.session.runtime.work = out.watch(threads);
+    options.session = running.session(out.watch(threads));
+    options.session.true_rounding = !no_true_rounding;
     rw::compare_report report =
         rw::compare(std::move(first), std::move(second), running.inputs.samples, options);
     rw::detail::append(report.findings, running.inputs.warnings);
@@ -85,7 +83,7 @@ void add_compare(CLI::App& program, console& out) {
   self->criteria.add_to(command);
   command.add_flag("--inside", self->options.inside,
                    "Compare the values inside too, and say where the error comes from");
-  command.add_flag("--no-true-rounding", self->plain,
+  command.add_flag("--no-true-rounding", self->no_true_rounding,
                    "Run 16-bit models as the CPU provider does, which hides overflow");
   add_threads(command, self->threads);
   self->html.add_to(command);

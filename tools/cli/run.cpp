@@ -18,7 +18,7 @@ struct run_command {
   std::string target;
   run_arguments running;
   rw::run_options options;
-  bool plain = false;
+  bool no_true_rounding = false;
   unsigned threads = 0;
 
   void run(console& out, const CLI::App& command) {
@@ -30,10 +30,8 @@ struct run_command {
     require_apart("--save", target, files, {&model});
     rw::detail::require_side_file_path(target, rw::detail::outputs_file_example);
     options.sample_names = running.inputs.names;
-    options.session.true_rounding = !plain;
-    options.session.noise_seed = running.random.seed;
-    options.session.runtime = running.runtime;
-    options.session.runtime.work = out.watch(threads);
+    options.session = running.session(out.watch(threads));
+    options.session.true_rounding = !no_true_rounding;
     rw::run_report report = rw::run(std::move(model), running.inputs.samples, options);
     rw::save(report, target);
     rw::detail::append(report.warnings, running.inputs.warnings);
@@ -83,7 +81,7 @@ void add_run(CLI::App& program, console& out) {
   self->running.add_to(command);
   add_list(command, "--output", "GLOB", "Save only the outputs of this name",
            self->options.outputs);
-  command.add_flag("--no-true-rounding", self->plain,
+  command.add_flag("--no-true-rounding", self->no_true_rounding,
                    "Run a 16-bit model as the CPU provider does, which hides overflow");
   add_threads(command, self->threads);
   command.callback([self, &out, &command] { self->run(out, command); });

@@ -119,11 +119,14 @@ void run_arguments::sort_out_paths(const CLI::App& command,
   bool follows_inputs = false;
   paths_.clear();
   for (const CLI::Option* option : command.parse_order()) {
-    if (!option->get_positional()) follows_inputs = option->check_lname("inputs");
-    if (!option->get_positional() && !follows_inputs) continue;
+    const bool is_plain_word = option->get_positional();
+    if (!is_plain_word) follows_inputs = option->check_lname("inputs");
+    if (!is_plain_word && !follows_inputs) continue;
     const std::string& word = option->results().at(taken[option]++);
-    if (!option->get_positional() || (follows_inputs && spare != 0)) {
-      spare -= option->get_positional() ? 1U : 0U;
+    if (!is_plain_word) {
+      paths_.push_back(word);
+    } else if (follows_inputs && spare != 0) {
+      --spare;
       paths_.push_back(word);
     } else if (place != places.end()) {
       **place++ = word;
@@ -139,6 +142,14 @@ void run_arguments::read(const rw::model& model) {
   } else {
     inputs = rw::read_samples({paths_.begin(), paths_.end()}, model);
   }
+}
+
+rw::session_options run_arguments::session(const rw::work_options& work) const {
+  rw::session_options options;
+  options.runtime = runtime;
+  options.runtime.work = work;
+  options.noise_seed = random.seed;
+  return options;
 }
 
 void run_arguments::describe(std::vector<std::string>& notes) const {

@@ -29,6 +29,9 @@ public:
   /// Reads the samples or, without any files, makes a random one.
   void read(const rewriter::model& model);
 
+  /// How to run a model, under true rounding.
+  [[nodiscard]] rewriter::session_options session(const rewriter::work_options& work) const;
+
   /// Adds a note if the inputs are random.
   void describe(std::vector<std::string>& notes) const;
   [[nodiscard]] json to_json() const;

@@ -86,7 +86,7 @@ struct tune_command {
     const rw::model model = files.load(out);
     running.read(model);
     const std::vector<rw::tensor_list>& samples = running.inputs.samples;
-    check_paths(out, model);
+    prepare_side_files(out, model);
     options.allowed = criteria.allowed;
     options.required = criteria.required;
     options.sample_names = running.inputs.names;
@@ -103,8 +103,11 @@ struct tune_command {
     rw::tune_report report = rw::tune(tuned, samples, options);
     rw::compare_report inside;
     if (html.path) {
-      const rw::session_options how{options.runtime, true, true, options.noise_seed};
-      inside = rw::compare(model, tuned, samples, {options.allowed, true, how});
+      rw::compare_options how;
+      how.allowed = options.allowed;
+      how.inside = true;
+      how.session = running.session(files.save.work);
+      inside = rw::compare(model, tuned, samples, how);
     }
     files.saved = rw::save(std::move(tuned), files.output, files.save);
     if (recipe) rw::save_recipe(report, *recipe);
@@ -137,7 +140,7 @@ struct tune_command {
   }
 
   /// A search takes long, so what could not be written is refused before it.
-  void check_paths(const console& out, const rw::model& model) {
+  void prepare_side_files(const console& out, const rw::model& model) {
     std::vector<std::string> taken = running.inputs.names;
     taken.insert(taken.end(), {out.subject, files.output, files.output + ".data"});
     if (recipe) {
