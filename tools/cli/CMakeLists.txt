@@ -2,7 +2,8 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
 add_executable(fewbits_cli main.cpp arguments.cpp console.cpp running.cpp
-                           check.cpp compare.cpp convert.cpp edit.cpp inspect.cpp tune.cpp)
+                           check.cpp checkpoints.cpp compare.cpp convert.cpp edit.cpp export.cpp
+                           inspect.cpp run.cpp tune.cpp)
 target_link_libraries(fewbits_cli PRIVATE fewbits::onnx_compiled fewbits::safetensors CLI11::CLI11
                                           nlohmann_json::nlohmann_json)
 fewbits_strict_warnings(fewbits_cli)
@@ -19,11 +20,9 @@ if(FEWBITS_CLI11_DEFINITIONS)
 endif()
 
 # These three share most of their headers, which are then read once.
-target_sources(fewbits_cli PRIVATE run.cpp)
 set_source_files_properties(running.cpp compare.cpp run.cpp PROPERTIES UNITY_GROUP running)
 
 # These two use the same kernels, which are then compiled once.
-target_sources(fewbits_cli PRIVATE checkpoints.cpp export.cpp)
 set_source_files_properties(checkpoints.cpp export.cpp PROPERTIES UNITY_GROUP checkpoints)
 set_target_properties(fewbits_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
