@@ -255,7 +255,7 @@ private:
   std::vector<bool> is_taken_;
   config_hints hints_;
   finding_list faults_;
-  bool is_refused_ = false; // some weight was, so its parts are left over
+  bool is_refused_ = false; // whether a weight was refused, which leaves its parts unjoined
 };
 
 inline contents read_contents(const fs::path& path) {
