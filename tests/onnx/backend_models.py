@@ -11,13 +11,14 @@ from support import run
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 
 
+def required_inputs(model):
+    stored = {tensor.name for tensor in model.graph.initializer}
+    return [port for port in model.graph.input if port.name not in stored]
+
+
 def has_float_input(folder):
-    graph = onnx.load(folder / "model.onnx").graph
-    stored = {tensor.name for tensor in graph.initializer}
-    return any(
-        port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT and port.name not in stored
-        for port in graph.input
-    )
+    ports = required_inputs(onnx.load(folder / "model.onnx"))
+    return any(port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT for port in ports)
 
 
 def cases(every):
@@ -41,11 +42,9 @@ def read_input(path, kind):
 def load(folder):
     """The model, and its inputs by name."""
     model = onnx.load(folder / "model.onnx")
-    stored = {tensor.name for tensor in model.graph.initializer}
-    ports = [port for port in model.graph.input if port.name not in stored]
     return model, {
         port.name: read_input(folder / f"test_data_set_0/input_{number}.pb", port.type)
-        for number, port in enumerate(ports)
+        for number, port in enumerate(required_inputs(model))
     }
 
 

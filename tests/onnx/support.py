@@ -53,7 +53,13 @@ def convert(model, to, *flags, status=0):
 
 
 def reasons(result):
+    """The weights that were left alone, each with its reason."""
     return {entry["name"]: entry["reason"] for entry in result["left"]}
+
+
+def wide_nodes(result):
+    """The nodes that stayed in float32, each with its reason."""
+    return {node["name"]: node["reason"] for node in result["left_nodes"]}
 
 
 def save(model, path="in.onnx"):
@@ -83,16 +89,30 @@ def interface(model):
     ]
 
 
+def check_fully(path="out.onnx"):
+    onnx.checker.check_model(str(path), full_check=True)
+
+
 def passes_checker(path):
     try:
-        onnx.checker.check_model(str(path), full_check=True)
+        check_fully(path)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
         return False
     return True
 
 
-def check_fully(path="out.onnx"):
-    onnx.checker.check_model(str(path), full_check=True)
+def assert_close(outputs, expected, share, least=0):
+    """Each output may be off by a share of its largest magnitude, or of `least` if that is more."""
+    for got, want in zip(outputs, expected, strict=True):
+        assert got.shape == want.shape
+        np.testing.assert_allclose(got, want, rtol=0, atol=share * np.abs(want).max(initial=least))
+
+
+def lowest_cosine(a, b):
+    """Of the pairs of vectors along the last axis."""
+    a, b = np.float64(a), np.float64(b)
+    lengths = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
+    return ((a * b).sum(-1) / lengths).min()
 
 
 def normal(*shape, seed=0, scale=1.0, dtype=np.float32):
@@ -132,6 +152,10 @@ def graphs_in(owner):
 def nodes_in(model):
     owners = [model.graph, *model.functions]
     return [node for owner in owners for graph in graphs_in(owner) for node in graph.node]
+
+
+def operators_in(path="out.onnx"):
+    return [node.op_type for node in nodes_in(onnx.load(path))]
 
 
 def tensors_in(model):

@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-import onnx
-from support import convert, normal, parse, report, save
+from support import convert, normal, operators_in, parse, report, save
 
 PAGE = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
 
@@ -16,15 +15,11 @@ def example():
     return parse(graph, w1=normal(64, 64), w2=normal(64, 64, seed=1), mask=mask)
 
 
-def operators():
-    return [node.op_type for node in onnx.load("out.onnx").graph.node]
-
-
 def test_through_compute():
     result = convert(example(), "fp16", "--compute")
     left = {node["op_type"]: node["reason"] for node in result["left_nodes"]}
     assert left == {"Add": "range", "Softmax": "range"}
-    assert operators() == re.search(r"^x -> (.*) -> y$", PAGE, re.M)[1].split(" -> ")
+    assert operators_in() == re.search(r"^x -> (.*) -> y$", PAGE, re.M)[1].split(" -> ")
 
 
 def test_through_tune():
@@ -32,4 +27,4 @@ def test_through_tune():
     flags = ["--to=fp16", "--inputs=sample.npz", "--rtol=0", "--atol=0.003"]
     result = report("tune", save(example()), "out.onnx", *flags)
     assert [node["name"] for node in result["converted_nodes"]] == ["y"]
-    assert operators().count("Cast") == 2
+    assert operators_in().count("Cast") == 2

@@ -8,6 +8,7 @@ import pytest
 from onnx import TensorProto, helper
 from support import (
     arrays_in,
+    assert_close,
     check_fully,
     codes,
     convert,
@@ -19,6 +20,7 @@ from support import (
     reasons,
     run,
     save,
+    wide_nodes,
 )
 from true_rounding import run_truly
 
@@ -40,11 +42,10 @@ def left_wide(model, *flags, to="float16", share=0.01, **feeds):
     result = convert(model, to, "--compute", *flags)
     check_fully()
     feeds = {"x": X} | feeds
-    for got, want in zip(run_truly("out.onnx", feeds), run(model, feeds), strict=True):
-        np.testing.assert_allclose(got, want, rtol=0, atol=share * np.abs(want).max())
+    assert_close(run_truly("out.onnx", feeds), run(model, feeds), share)
     if to == "float16":
         run("out.onnx", feeds)
-    return {node["name"]: node["reason"] for node in result["left_nodes"]}
+    return wide_nodes(result)
 
 
 def casts_in(path="out.onnx"):

@@ -6,17 +6,21 @@ import onnx
 import pytest
 from backend_models import flatten, is_random, run_or_skip
 from onnx import TensorProto
-from support import check_fully, convert, interface, parse, passes_checker, run, session
-from tricky_models import NAMES
-from true_rounding import NARROW, graphs_in, narrow_share, run_truly, tensor_types
+from support import (
+    assert_close,
+    check_fully,
+    convert,
+    graphs_in,
+    interface,
+    parse,
+    passes_checker,
+    run,
+)
+from tricky_models import NAMES, model_and_feeds
+from true_rounding import NARROW, narrow_share, run_truly, tensor_types
 
 SHARE_OF_LARGEST = {"float16": 0.02, "bfloat16": 0.08}
 LARGE = ["resnet50", "convnext_small", "bert", "llama", "llama_hfcast"]
-
-
-def assert_close(outputs, expected, share):
-    for got, want in zip(outputs, expected, strict=True):
-        np.testing.assert_allclose(got, want, rtol=0, atol=share * np.abs(want).max(initial=0))
 
 
 def assert_typed_with_few_casts(path="out.onnx"):
@@ -55,8 +59,8 @@ def test_the_oracle_overflows_where_a_gpu_would():
 @pytest.mark.parametrize("to", SHARE_OF_LARGEST)
 @pytest.mark.parametrize("name", NAMES)
 def test_tricky_model(tricky, name, to):
-    feeds = dict(np.load(tricky / name / "inputs.npz"))
-    assert_converts_well(tricky / name / "model.onnx", feeds, to)
+    original, feeds = model_and_feeds(tricky / name)
+    assert_converts_well(original, feeds, to)
     assert narrow_share("out.onnx") == (0.5 if name == "qdq_scales" else 1)
 
 
@@ -100,7 +104,7 @@ def test_backend_model_checks_loads_and_runs(folder, flags):
         check_fully()
     feeds |= {name: narrowed(feeds[name]) for name in result["converted_io"] if name in feeds}
     for optimise in (True, False):
-        outputs = list(flatten(session("out.onnx", optimise).run(None, feeds)))
+        outputs = list(flatten(run("out.onnx", feeds, optimise)))
         assert len(outputs) == len(expected)
         if flags or is_random(model):
             continue

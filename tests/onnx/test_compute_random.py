@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from backend_models import run_or_skip
-from support import check_fully, convert, normal, parse, run
+from support import assert_close, check_fully, convert, normal, parse, run
 from true_rounding import run_truly
 
 TYPE = "float[4, 32]"
@@ -85,10 +85,6 @@ def test_a_random_graph(seed):
     result = convert(model, "float16", "--compute", *(f for f in flags if dice.random() < 0.25))
     check_fully()
     given = feeds | {"x": feeds["x"].astype(np.float16)} if result["converted_io"] else feeds
-    for found in (
-        run_truly("out.onnx", feeds),
-        run("out.onnx", given),
-        run("out.onnx", given, False),
-    ):
-        for got, want in zip(found, expected, strict=True):
-            np.testing.assert_allclose(got, want, rtol=0, atol=0.02 * max(np.abs(want).max(), 1))
+    assert_close(run_truly("out.onnx", feeds), expected, 0.02, least=1)
+    for optimise in (True, False):
+        assert_close(run("out.onnx", given, optimise), expected, 0.02, least=1)

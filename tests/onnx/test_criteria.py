@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import codes, fewbits, normal, parse, passthrough, report, save
+from support import codes, fewbits, lowest_cosine, normal, parse, passthrough, report, save
 
 
 def compare(a, b, *flags, status=0):
@@ -20,9 +20,8 @@ def log_softmax(x):
 
 def figures(a, b):
     a, b = np.float64(a), np.float64(b)
-    lengths = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
     return {
-        "lowest_cosine": ((a * b).sum(-1) / lengths).min(),
+        "lowest_cosine": lowest_cosine(a, b),
         "relative_error": np.linalg.norm(b - a) / np.linalg.norm(a),
         "top1": (a.argmax(-1) == b.argmax(-1)).mean(),
         "kl": (np.exp(log_softmax(a)) * (log_softmax(a) - log_softmax(b))).sum(-1).mean(),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from backend_models import run_or_skip
 from random_graphs import random_graph
-from support import check_fully, codes, convert, report, run, save
+from support import assert_close, check_fully, codes, convert, report, run, save
 from true_rounding import run_truly
 
 SEEDS = [pytest.param(seed, marks=[pytest.mark.long] if seed >= 14 else []) for seed in range(420)]
@@ -29,9 +29,7 @@ class Trial:
         self.expected = run_or_skip(self.model, self.feeds)
 
     def assert_close(self, found, share):
-        for got, want in zip(found, self.expected, strict=True):
-            assert got.shape == want.shape
-            np.testing.assert_allclose(got, want, rtol=0, atol=share * max(np.abs(want).max(), 1))
+        assert_close(found, self.expected, share, least=1)
 
     def assert_loads_and_agrees(self, result, share):
         check_fully()

@@ -13,15 +13,15 @@ from support import (
     check_fully,
     codes,
     files_in,
-    nodes_in,
     normal,
+    operators_in,
     parse,
     passes_checker,
     report,
     run,
     save,
 )
-from tricky_models import NAMES
+from tricky_models import NAMES, model_and_feeds
 
 W = normal(64, 48)
 
@@ -158,20 +158,13 @@ def test_pruning_reaches_into_subgraphs_and_functions():
         "functions": 1,
         "annotations": 1,
     }
-    assert sorted(node.op_type for node in nodes_in(onnx.load("out.onnx"))) == [
-        "Abs",
-        "F",
-        "If",
-        "Neg",
-        "Sin",
-    ]
+    assert sorted(operators_in()) == ["Abs", "F", "If", "Neg", "Sin"]
     check_fully()
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_tidying_a_tricky_model_changes_no_result(tricky, name):
-    original = tricky / name / "model.onnx"
-    feeds = dict(np.load(tricky / name / "inputs.npz"))
+    original, feeds = model_and_feeds(tricky / name)
     result = edit(original, "--prune --infer-shapes --opset 21 --external-data per-tensor")
     assert result["opsets"]["ai.onnx"] == 21
     if passes_checker(original) or name in ("stale_value_info", "unsorted_nodes"):

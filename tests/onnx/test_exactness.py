@@ -3,7 +3,17 @@
 import numpy as np
 import onnx
 import pytest
-from support import check_fully, codes, convert, normal, parse, reasons, run
+from support import (
+    assert_close,
+    check_fully,
+    codes,
+    convert,
+    normal,
+    parse,
+    reasons,
+    run,
+    wide_nodes,
+)
 from true_rounding import run_truly
 
 f32 = np.float32
@@ -13,9 +23,7 @@ MODES = ["fp16", "bf16", "fp8", "fp16 --compute", "bf16 --compute"]
 def assert_survives(model, feeds, mode, share=0.02):
     result = convert(model, *mode.split())
     check_fully()
-    for got, want in zip(run_truly("out.onnx", feeds), run(model, feeds), strict=True):
-        assert got.shape == want.shape
-        np.testing.assert_allclose(got, want, rtol=0, atol=share * np.abs(want).max())
+    assert_close(run_truly("out.onnx", feeds), run(model, feeds), share)
     return result
 
 
@@ -79,7 +87,7 @@ def test_boxes_that_are_shifted_apart_by_class(step):
     )
     feeds = {"x": normal(1, 50, 16), "score": abs(normal(1, 1, 50))}
     result = assert_survives(model, feeds, "fp16 --compute", share=0)
-    assert {"boxes", "shifted"} <= {node["name"] for node in result["left_nodes"]}
+    assert {"boxes", "shifted"} <= set(wide_nodes(result))
 
 
 @pytest.mark.parametrize("mode", ["fp16", "fp8", "fp16 --compute", "fp16 --compute --narrow=*"])

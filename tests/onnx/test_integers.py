@@ -1,7 +1,6 @@
 """int8 and int4: what ONNX Runtime computes from them, against NumPy."""
 
 import os
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from support import (
     nodes_in,
     normal,
     numpy_type,
+    operators_in,
     parse,
     reasons,
     report,
@@ -43,15 +43,11 @@ def error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
-def operators(path="out.onnx"):
-    return Counter(node.op_type for node in nodes_in(onnx.load(path)))
-
-
 def fused_operators():
     options = ort.SessionOptions()
     options.optimized_model_filepath = "fused.onnx"
     ort.InferenceSession("out.onnx", options)
-    return operators("fused.onnx")
+    return operators_in("fused.onnx")
 
 
 def entries(result):
@@ -106,7 +102,7 @@ def test_a_product_sees_the_matrix_that_numpy_rounds(product, shape, bits, form)
     assert entry["bytes_after"] == sum(
         len(tensor.raw_data) for tensor in onnx.load("out.onnx").graph.initializer
     )
-    assert set(operators()) <= {"MatMulNBits", "DequantizeLinear", "MatMul"}
+    assert set(operators_in()) <= {"MatMulNBits", "DequantizeLinear", "MatMul"}
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -275,7 +271,7 @@ def test_a_weight_behind_a_cast_stays_narrow(stored):
     w = normal(64, 32).astype(numpy_type(stored))
     model = layer("c = Cast<to = 1>(w) y = MatMul(x, c)", 64, w=w)
     convert(model, "int4", "--scale-rule=standard")
-    assert operators() == {"MatMulNBits": 1}
+    assert operators_in() == ["MatMulNBits"]
     np.testing.assert_allclose(as_seen(64), rounded(np.float32(w).T, 4, 32).T, atol=1e-4)
 
 
@@ -300,7 +296,7 @@ def test_subgraphs_and_functions(form):
     check_fully()
     assert [entry["stays_narrow"] for entry in result["converted"]] == [True, True]
     assert interface("out.onnx") == interface(model)
-    assert fused_operators()["MatMulNBits"] == 2
+    assert fused_operators().count("MatMulNBits") == 2
     for branch in (True, False):
         feeds = {"ids": np.int64([4, 0, 89]), "c": np.array(branch)}
         assert error(run("out.onnx", feeds)[0], run(model, feeds)[0]) < 0.02
@@ -316,7 +312,7 @@ def test_the_dequantize_form_is_fused_by_onnx_runtime_and_suits_tensorrt(to, dty
     assert {node.domain for node in onnx.load("out.onnx").graph.node} == {""}
     assert codes(report("check", "out.onnx", "--target=tensorrt")) == ["dynamic-dimension"]
 
-    assert fused_operators()["MatMulNBits"] == 3
+    assert fused_operators().count("MatMulNBits") == 3
 
     result = convert(model, to, "--form=dequantize", "--scale=block:32")
     assert codes(result) == ["quantization-rule"]
@@ -358,7 +354,7 @@ def test_vectors_and_kept_weights_are_left():
     weights = {"w": normal(64, 64), "v": normal(64, 1024), "gain": normal(1, 1024)}
     result = convert(layer(steps, 64, **weights), "int4", "--keep=first")
     assert reasons(result) == {"w": "kept", "gain": "one-dimensional"}
-    assert operators() == {"MatMul": 1, "MatMulNBits": 1, "Mul": 1}
+    assert operators_in() == ["MatMul", "MatMulNBits", "Mul"]
 
 
 def test_a_kept_embedding_stays_whole_though_the_head_has_its_values():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import check_fully, convert, report, run
+from support import check_fully, convert, lowest_cosine, report, run
 from true_rounding import narrow_share, run_truly
 
 pytestmark = pytest.mark.download
@@ -39,13 +39,10 @@ def minilm():
     return Path(hf_hub_download(REPOSITORY, "onnx/model.onnx")), feeds
 
 
-def embeddings(tokens, feeds):
-    pooled = (tokens.astype(np.float64) * feeds["attention_mask"][..., None]).sum(1)
-    return pooled / np.linalg.norm(pooled, axis=1, keepdims=True)
-
-
-def lowest_cosine(tokens, path, feeds):
-    return (embeddings(tokens, feeds) * embeddings(run(path, feeds)[0], feeds)).sum(1).min()
+def embeddings(runner, path, feeds):
+    """For each sentence, the sum of its tokens' vectors."""
+    tokens = runner(path, feeds)[0].astype(np.float64)
+    return (tokens * feeds["attention_mask"][..., None]).sum(1)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +61,7 @@ def test_it_shrinks_and_keeps_its_embeddings(minilm, to, most, cosine):
     convert(path, to)
     check_fully()
     share = Path("out.onnx").stat().st_size / path.stat().st_size
-    lowest = lowest_cosine(run("out.onnx", feeds)[0], path, feeds)
+    lowest = lowest_cosine(embeddings(run, "out.onnx", feeds), embeddings(run, path, feeds))
     print(f"{to}: {share:.1%} of the size, lowest cosine {lowest:.7f}")
     assert share <= most
     assert lowest >= cosine
@@ -75,7 +72,7 @@ def test_it_keeps_its_embeddings_when_it_computes_in_16_bits(minilm, to, cosine)
     path, feeds = minilm
     convert(path, to, "--compute")
     check_fully()
-    lowest = lowest_cosine(run_truly("out.onnx", feeds)[0], path, feeds)
+    lowest = lowest_cosine(embeddings(run_truly, "out.onnx", feeds), embeddings(run, path, feeds))
     print(f"{to}: lowest cosine {lowest:.7f} under true rounding")
     assert lowest >= cosine
     assert narrow_share("out.onnx") == 1

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from piper import RATE, voice_and_samples
-from support import codes, convert, fewbits, report, run
+from support import codes, convert, fewbits, lowest_cosine, report, run
 from true_rounding import narrow_share, run_truly
 
 pytestmark = pytest.mark.torch
@@ -54,16 +54,15 @@ def tune(model, samples, *flags):
     return report("tune", model, "out.onnx", "--to=fp16", "--inputs", *paths, *flags)
 
 
-def lowest_cosine(model, sample):
-    a, b = np.float64(run(model, sample)[0]), np.float64(run_truly("out.onnx", sample)[0])
-    return ((a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)).min()
+def cosine_with_tuned(model, sample):
+    return lowest_cosine(run(model, sample)[0], run_truly("out.onnx", sample)[0])
 
 
 def test_t5_tuned_on_two_sentences_holds_on_others():
     model, repository = pretrained("t5")
     samples = tokens(repository)
     result = tune(model, samples[:2], "--min-cosine=0.9999")
-    lowest = np.min([lowest_cosine(model, sample) for sample in samples[2:]])
+    lowest = np.min([cosine_with_tuned(model, sample) for sample in samples[2:]])
     print(result["notes"][0], f"The lowest cosine on new sentences is {lowest:.7f}.")
     assert lowest >= 0.999
     assert narrow_share("out.onnx") >= 0.75
@@ -81,7 +80,7 @@ def test_whisper_is_nearly_all_narrow_by_its_cosine():
     extract = WhisperFeatureExtractor.from_pretrained(repository)
     sample = dict(extract(audio, sampling_rate=16000, return_tensors="np"))
     result = tune(model, [sample], "--min-cosine=0.998")
-    lowest = lowest_cosine(model, sample)
+    lowest = cosine_with_tuned(model, sample)
     print(result["notes"][0], f"The lowest cosine is {lowest:.7f}.")
     assert lowest >= 0.998
     assert narrow_share("out.onnx", ("MatMul",)) >= 0.95

@@ -1,7 +1,6 @@
 """Models that are not plain float32: in 16 bits already, or with 4-bit weights."""
 
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto
 from support import (
@@ -10,9 +9,9 @@ from support import (
     codes,
     convert,
     interface,
-    nodes_in,
     normal,
     numpy_type,
+    operators_in,
     parse,
     run,
 )
@@ -49,8 +48,7 @@ def test_a_model_in_16_bits_is_retyped(kind, to):
 def test_the_inputs_and_outputs_keep_their_types_unless_asked():
     convert(network("float16"), "fp32", "--compute")
     assert interface("out.onnx") == interface(network("float16"))
-    operators = [node.op_type for node in nodes_in(onnx.load("out.onnx"))]
-    assert operators == ["Cast", "MatMul", "Softmax", "MatMul", "Cast"]
+    assert operators_in() == ["Cast", "MatMul", "Softmax", "MatMul", "Cast"]
 
 
 def test_a_kept_node_keeps_its_type_and_its_weight():

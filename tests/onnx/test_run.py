@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import codes, convert, fewbits, files_in, normal, parse, report, run, save
+from support import codes, convert, fewbits, files_in, normal, parse, report, run, save, wide_nodes
 from true_rounding import run_truly
 
 ECHO = parse("g (float[n] x) => (float[n] y) { y = Identity(x) }")
@@ -232,5 +232,5 @@ def test_a_converted_model_gets_the_same_noise(flags):
 def test_a_model_with_noise_is_tuned_and_keeps_its_own_operators():
     result = report("tune", save(SAMPLER), "out.onnx", "--to=fp16", "--max-rms=0.002")
     assert [node["op_type"] for node in result["converted_nodes"]].count("MatMul") == 2
-    assert {"late", "early"} <= {node["name"] for node in result["left_nodes"]}
+    assert {"late", "early"} <= set(wide_nodes(result))
     assert run("out.onnx", {"x": normal(4, 32)})[0].std() > 0.1

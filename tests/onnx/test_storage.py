@@ -18,6 +18,7 @@ from support import (
     normal,
     numpy_type,
     onnx_type,
+    operators_in,
     parse,
     passthrough,
     reasons,
@@ -137,7 +138,7 @@ def test_the_optimiser_leaves_the_dequantize_form_whole(steps, to, scale):
     )
     convert(model, to, "--form=dequantize", f"--scale={scale}")
     feeds = {"x": normal(2, 64, seed=1)}
-    assert "DequantizeLinear" in [node.op_type for node in onnx.load("out.onnx").graph.node]
+    assert "DequantizeLinear" in operators_in()
     np.testing.assert_allclose(run("out.onnx", feeds), run("out.onnx", feeds, False), atol=1e-4)
 
 

@@ -17,7 +17,7 @@ from support import (
     run,
     tensors_in,
 )
-from tricky_models import NAMES
+from tricky_models import NAMES, model_and_feeds
 
 CHOICES = [(to, "--form=cast") for to in TYPES] + [(to, "--form=dequantize") for to in FLOAT8]
 CHOICES += [
@@ -30,8 +30,7 @@ CHOICES += [
 @pytest.mark.parametrize(("to", "flags"), CHOICES)
 @pytest.mark.parametrize("name", NAMES)
 def test_weights_are_narrowed_and_outputs_stay_within_the_types_error(tricky, name, to, flags):
-    original = tricky / name / "model.onnx"
-    feeds = dict(np.load(tricky / name / "inputs.npz"))
+    original, feeds = model_and_feeds(tricky / name)
     convert(original, to, *flags.split())
 
     narrow = [t for t in tensors_in(onnx.load("out.onnx")) if t.data_type == onnx_type(to)]
@@ -52,8 +51,7 @@ def test_weights_are_narrowed_and_outputs_stay_within_the_types_error(tricky, na
 @pytest.mark.parametrize(("to", "share"), [("int8", 0.03), ("int4", 0.25)])
 @pytest.mark.parametrize("name", NAMES)
 def test_weights_become_integers_and_outputs_stay_close(tricky, name, to, share, form):
-    original = tricky / name / "model.onnx"
-    feeds = dict(np.load(tricky / name / "inputs.npz"))
+    original, feeds = model_and_feeds(tricky / name)
     result = convert(original, to, f"--form={form}")
 
     assert any(2 * entry["bytes_after"] <= entry["bytes_before"] for entry in result["converted"])

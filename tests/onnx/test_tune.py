@@ -13,8 +13,20 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support import FEWBITS, check_fully, codes, fewbits, normal, parse, report, run, save
-from tricky_models import NAMES
+from support import (
+    FEWBITS,
+    check_fully,
+    codes,
+    fewbits,
+    lowest_cosine,
+    normal,
+    parse,
+    report,
+    run,
+    save,
+    wide_nodes,
+)
+from tricky_models import NAMES, model_and_feeds
 from true_rounding import narrow_share, run_truly
 
 X = normal(16, 64, seed=100)
@@ -35,6 +47,11 @@ def chain(depth=8, middle="", **constants):
     arrays = {name: np.asarray(values, np.float32) for name, values in constants.items()}
     graph = f"g (float[N, 64] x) => (float[N, 64] y) {{ {' '.join(nodes)} }}"
     return parse(graph, **weights, **arrays)
+
+
+def with_cancellation():
+    """A chain whose nodes `up` and `after` add 2000 and take it away, which loses the low bits."""
+    return chain(middle="up = Add(before, far)  after = Sub(up, far)", far=2000)
 
 
 def arguments(model, atol, *flags, to="float16", samples=({"x": X},)):
@@ -59,14 +76,10 @@ def tuned(model, atol, *flags, to="float16", samples=({"x": X},)):
     return result
 
 
-def wide(result):
-    return {node["name"]: node["reason"] for node in result["left_nodes"]}
-
-
 def test_a_loose_tolerance_takes_one_attempt():
     result = tuned(chain(), 0.1)
     check_fully()
-    assert (result["attempts"], wide(result)) == (1, {})
+    assert (result["attempts"], wide_nodes(result)) == (1, {})
     assert result["replay"] == ["--to=float16", "--compute"]
 
 
@@ -88,13 +101,12 @@ def test_a_node_that_rounds_nothing_more_is_narrowed_with_its_neighbours():
         v=normal(64, 64, seed=1, scale=1 / 8),
         far=np.float32(2000),
     )
-    assert set(wide(tuned(model, 0.002))) == {"up", "y"}
+    assert set(wide_nodes(tuned(model, 0.002))) == {"up", "y"}
 
 
 def test_a_cancellation_is_found_and_all_else_stays_narrow():
-    model = chain(middle="up = Add(before, far)  after = Sub(up, far)", far=2000)
-    result = tuned(model, 0.02)
-    assert set(wide(result)) == {"up", "after"}
+    result = tuned(with_cancellation(), 0.02)
+    assert set(wide_nodes(result)) == {"up", "after"}
     assert result["attempts"] <= 15
 
 
@@ -107,7 +119,7 @@ def test_products_that_fail_one_by_one_are_tried_together():
     graph = f"g (float[N, 64] x) => (float[N, 64] y, float[N, 64] rest) {{ {nodes} }}"
     model = parse(graph, **weights)
     flags = ["--max-rms=0.0005", "--keep=up", "--keep=y", "--keep=rest"]
-    assert set(wide(report(*arguments(model, 1, *flags)))) == {"large", "up", "y", "rest"}
+    assert set(wide_nodes(report(*arguments(model, 1, *flags)))) == {"large", "up", "y", "rest"}
 
 
 def test_overflow_that_no_rule_foresees_is_seen_in_the_float32_run():
@@ -115,7 +127,7 @@ def test_overflow_that_no_rule_foresees_is_seen_in_the_float32_run():
         middle="a = Mul(before, k)  b = Mul(a, k)  c = Div(b, k)  after = Div(c, k)", k=200
     )
     result = tuned(model, 0.02)
-    assert (result["attempts"], wide(result)) == (1, {"b": "overflow", "c": "overflow"})
+    assert (result["attempts"], wide_nodes(result)) == (1, {"b": "overflow", "c": "overflow"})
 
 
 def stream(scales):
@@ -143,7 +155,11 @@ def test_one_overflow_protects_the_whole_stream_and_the_layers_that_write_to_it(
     result = tuned(stream([1000, 1000, 1000]), 0.02, samples=[gated(1, 1, 100)])
     layers = {node["name"] for node in result["converted_nodes"] if node["op_type"] == "MatMul"}
     assert layers == {"in0", "in1", "in2"}
-    assert [wide(result)[name] for name in ("out0", "h1", "out2")] == ["chain", "chain", "overflow"]
+    assert [wide_nodes(result)[name] for name in ("out0", "h1", "out2")] == [
+        "chain",
+        "chain",
+        "overflow",
+    ]
     assert {"v0", "v1", "v2"} <= {weight["name"] for weight in result["converted"]}
     new = gated(100, 1, 1)
     np.testing.assert_allclose(run_truly("out.onnx", new), run("in.onnx", new), atol=0.02)
@@ -156,7 +172,7 @@ def test_a_mask_that_overflows_leaves_its_scores_narrow():
         w=normal(64, 64, scale=1 / 8),
     )
     result = tuned(model, 0.02, samples=[{"x": X, "mask": np.float32([0, -1e9] * 32)}])
-    assert set(wide(result)) == {"masked", "y"}
+    assert set(wide_nodes(result)) == {"masked", "y"}
 
 
 def test_every_fourth_sample_is_held_back_and_with_few_it_says_so():
@@ -177,20 +193,19 @@ def test_a_sample_that_was_held_back_and_fails_joins_the_search(size):
     samples = [{"x": X, "far": X * (size if number == 3 else 1)} for number in range(5)]
     result = tuned(model, 0.02, samples=samples)
     assert (result["held_back"], codes(result)) == ([], ["held-back"])
-    assert "up" in wide(result)
+    assert "up" in wide_nodes(result)
 
 
 def test_criteria_and_chosen_outputs_steer_the_search():
-    model = chain(middle="up = Add(before, far)  after = Sub(up, far)", far=2000)
+    model = with_cancellation()
     model.graph.output.add().CopyFrom(model.graph.output[0])
     model.graph.output[1].name = "h1"
     np.savez("x.npz", x=X)
     command = ["tune", save(model), "out.onnx", "--to=fp16", "--inputs=x.npz"]
-    assert wide(report(*command, "--min-cosine=0.99999", "--output=h1")) == {}
-    assert set(wide(report(*command, "--min-cosine=0.99999"))) == {"up", "after"}
+    assert wide_nodes(report(*command, "--min-cosine=0.99999", "--output=h1")) == {}
+    assert set(wide_nodes(report(*command, "--min-cosine=0.99999"))) == {"up", "after"}
     got, want = run_truly("out.onnx", {"x": X})[0], run("in.onnx", {"x": X})[0]
-    lengths = np.linalg.norm(got, axis=1) * np.linalg.norm(want, axis=1)
-    assert ((got * want).sum(1) / lengths).min() >= 0.99999
+    assert lowest_cosine(got, want) >= 0.99999
 
 
 def test_a_result_that_gains_little_says_so_with_criteria_that_the_rules_would_meet():
@@ -207,7 +222,7 @@ def test_a_result_that_gains_little_says_so_with_criteria_that_the_rules_would_m
     assert (found["code"], len(offers)) == ("little-gain", 2)
     for offer in offers:
         again = report("tune", "in.onnx", "out.onnx", "--to=fp16", "--inputs=sample0.npz", *offer)
-        assert wide(again) == {}
+        assert wide_nodes(again) == {}
 
 
 def test_weights_are_stored_narrow_where_only_the_arithmetic_does_harm():
@@ -219,7 +234,7 @@ def test_weights_are_stored_narrow_where_only_the_arithmetic_does_harm():
         w=normal(64, 64, scale=1 / 8),
     )
     result = tuned(model, 0.01, samples=[{"x": X + 500}])
-    assert wide(result) == {"m": "error"}
+    assert wide_nodes(result) == {"m": "error"}
     assert result["left"] == []
 
 
@@ -229,8 +244,11 @@ def test_every_sample_counts():
         "g (float[N, 64] x) => (float[N, 64] y) { t = Tanh(x) m = MatMul(t, w) y = Add(m, x) }",
         w=normal(64, 64, scale=1 / 8),
     )
-    assert wide(tuned(model, 0.02)) == {}
-    assert wide(tuned(model, 0.02, samples=[{"x": X}, loud])) == {"t": "overflow", "y": "overflow"}
+    assert wide_nodes(tuned(model, 0.02)) == {}
+    assert wide_nodes(tuned(model, 0.02, samples=[{"x": X}, loud])) == {
+        "t": "overflow",
+        "y": "overflow",
+    }
 
 
 RMS_NORM = """s = Mul(before, before)  mean = ReduceMean<axes = [1]>(s)  e = Add(mean, eps)
@@ -242,7 +260,7 @@ RMS_NORM = """s = Mul(before, before)  mean = ReduceMean<axes = [1]>(s)  e = Add
 )
 def test_a_normalisation_is_narrowed_only_if_the_samples_leave_room(size, eps, is_narrowed):
     result = tuned(chain(middle=RMS_NORM, eps=eps), 0.05, samples=[{"x": X * size}])
-    assert set(wide(result)) == (set() if is_narrowed else {"s", "mean", "e", "r", "after"})
+    assert set(wide_nodes(result)) == (set() if is_narrowed else {"s", "mean", "e", "r", "after"})
 
 
 def test_rounding_within_a_loop_counts():
@@ -250,14 +268,14 @@ def test_rounding_within_a_loop_counts():
         after = Loop(rounds, , before) <body = body (int64 i, bool go, float[N, 64] state)
             => (bool on, float[N, 64] next) {
           on = Identity(go)  m = MatMul(state, w0)  up = Add(m, far)  next = Sub(up, far) }>"""
-    assert {"up", "next"} <= set(wide(tuned(chain(middle=middle, far=2000), 0.02)))
+    assert {"up", "next"} <= set(wide_nodes(tuned(chain(middle=middle, far=2000), 0.02)))
     assert narrow_share("out.onnx") == 1
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_tricky_model(tricky, name):
-    sample = dict(np.load(tricky / name / "inputs.npz"))
-    tuned(tricky / name / "model.onnx", 0.02, samples=[sample])
+    original, feeds = model_and_feeds(tricky / name)
+    tuned(original, 0.02, samples=[feeds])
     assert narrow_share("out.onnx") >= 0.5
 
 
@@ -276,17 +294,17 @@ def test_a_hopeless_tolerance_is_refused_early_with_one_that_can_be_met():
 
 def test_a_model_with_nothing_to_convert_is_done():
     model = parse("g (float[N, 64] x) => (float[N, 64] y) { y = Relu(x) }")
-    assert wide(tuned(model, 0)) == {"y": "casts"}
+    assert wide_nodes(tuned(model, 0)) == {"y": "casts"}
 
 
 def test_the_users_own_choices_are_kept_and_replayed():
     result = tuned(chain(), 0.1, "--keep=m3", "--keep-op=Tanh", "--convert-io")
-    assert wide(result)["m3"] == wide(result)["t0"] == "kept"
+    assert wide_nodes(result)["m3"] == wide_nodes(result)["t0"] == "kept"
     assert result["converted_io"] == ["x", "y"]
 
 
 def test_the_printed_command_replays_names_that_a_shell_or_a_glob_would_misread():
-    model = chain(middle="up = Add(before, far)  after = Sub(up, far)", far=2000)
+    model = with_cancellation()
     names = {"up": "it's $(false) [a]*\n", "after": "-m?\\", "m0": "it's $(false) a\n"}
     for node in model.graph.node:
         node.name = names.get(node.output[0], "")
@@ -300,7 +318,7 @@ def test_the_printed_command_replays_names_that_a_shell_or_a_glob_would_misread(
 def test_with_no_time_every_node_is_float32_and_the_weights_are_narrow_if_they_pass():
     result = tuned(chain(), 0.1, "--time-limit=0")
     assert (result["stopped_early"], codes(result)) == (True, ["stopped"])
-    assert set(wide(result).values()) == {"untried"}
+    assert set(wide_nodes(result).values()) == {"untried"}
     assert len(result["converted"]) == 8
     assert tuned(chain(), 1e-6, "--time-limit=0")["converted"] == []
 
@@ -323,7 +341,7 @@ def test_an_interrupt_writes_the_best_model_so_far():
 
 
 def test_the_page_says_what_stayed_in_float32():
-    model = chain(middle="up = Add(before, far)  after = Sub(up, far)", far=2000)
+    model = with_cancellation()
     next(node for node in model.graph.node if node.output[0] == "up").name = "<b>up"
     fewbits(*arguments(model, 0.02, "--report=page.html"))
     page = Path("page.html").read_text()

@@ -493,6 +493,11 @@ def write_all(outdir: Path) -> None:
         model.write(outdir / build.__name__)
 
 
+def model_and_feeds(folder: Path) -> tuple[Path, dict[str, Array]]:
+    """The path of the model in a case's folder, and the inputs to run it with."""
+    return folder / "model.onnx", dict(np.load(folder / "inputs.npz"))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Write the tricky models.")
     parser.add_argument("outdir", type=Path)

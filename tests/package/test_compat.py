@@ -6,11 +6,21 @@ import fewbits
 import numpy as np
 import onnx
 import pytest
-import tricky_models
 from fewbits import compat
 from fewbits.compat import auto_mixed_precision, auto_mixed_precision_model_path, float16
 from onnx import TensorProto
-from support import arrays_in, check_fully, normal, parse, passes_checker, run, save, session
+from support import (
+    arrays_in,
+    assert_close,
+    check_fully,
+    normal,
+    parse,
+    passes_checker,
+    run,
+    save,
+    session,
+)
+from tricky_models import NAMES, model_and_feeds
 
 HALF, FULL = TensorProto.FLOAT16, TensorProto.FLOAT
 X = {"x": normal(4, 64)}
@@ -64,10 +74,9 @@ def test_the_signatures_are_those_of_the_originals():
 
 @pytest.mark.filterwarnings("ignore::fewbits.ModelWarning")
 @pytest.mark.parametrize("keep_io_types", [False, True])
-@pytest.mark.parametrize("name", tricky_models.NAMES)
+@pytest.mark.parametrize("name", NAMES)
 def test_every_tricky_model(tricky, name, keep_io_types):
-    original = tricky / name / "model.onnx"
-    feeds = dict(np.load(tricky / name / "inputs.npz"))
+    original, feeds = model_and_feeds(tricky / name)
     # onnx.load refuses the links of a cache.
     model = original if "symlinked" in name else onnx.load(original)
     converted = float16.convert_float_to_float16(model, keep_io_types=keep_io_types)
@@ -77,9 +86,10 @@ def test_every_tricky_model(tricky, name, keep_io_types):
     halves = {port.name for port in session(converted).get_inputs() if "float16" in port.type}
     narrowed = {name: x.astype(np.float16) if name in halves else x for name, x in feeds.items()}
     rounded = {name: x.astype(feeds[name].dtype) for name, x in narrowed.items()}
-    for got, want in zip(run(converted, narrowed), run(original, rounded), strict=True):
-        assert got.dtype == want.dtype or not keep_io_types
-        np.testing.assert_allclose(got, want, rtol=0, atol=0.02 * np.abs(want).max(initial=0))
+    outputs, expected = run(converted, narrowed), run(original, rounded)
+    assert_close(outputs, expected, 0.02)
+    if keep_io_types:
+        assert [y.dtype for y in outputs] == [y.dtype for y in expected]
 
 
 def test_inputs_and_outputs():

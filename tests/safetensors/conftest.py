@@ -1,8 +1,4 @@
 import pytest
+from model_fixtures import in_scratch_folder  # noqa: F401
 
 pytest.register_assert_rewrite("checkpoints")
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
