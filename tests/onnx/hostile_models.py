@@ -3,13 +3,22 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import onnx
-from onnx import TensorProto, helper
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    TypeProto,
+    ValueInfoProto,
+    helper,
+)
 
 Maker = Callable[[Path], None]
 MAKERS: dict[str, Maker] = {}
-HEADER = onnx.ModelProto(ir_version=8, opset_import=[helper.make_opsetid("", 17)])
+HEADER = ModelProto(ir_version=8, opset_import=[helper.make_opsetid("", 17)])
 
 
 def hostile(make: Maker) -> Maker:
@@ -23,25 +32,31 @@ def varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
-def field(number: int, body: bytes) -> bytes:
+def field_start(message: Any, name: str, size: int) -> bytes:
+    """The key and the length that come before the body of a delimited field."""
+    number = message.DESCRIPTOR.fields_by_name[name].number
+    return varint(number << 3 | 2) + varint(size)
+
+
+def field(message: Any, name: str, body: bytes = b"") -> bytes:
     """A delimited field."""
-    return varint(number << 3 | 2) + varint(len(body)) + body
+    return field_start(message, name, len(body)) + body
 
 
 def write_graph(path: Path, graph: bytes) -> None:
     """A model around a serialised graph."""
-    path.write_bytes(HEADER.SerializeToString() + field(7, graph))
+    path.write_bytes(HEADER.SerializeToString() + field(ModelProto, "graph", graph))
 
 
 def write_tensor(path: Path, dims: list[int]) -> None:
     """A model with one tensor, which has no data."""
     tensor = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=dims)
-    write_graph(path, field(5, tensor.SerializeToString()))
+    write_graph(path, field(GraphProto, "initializer", tensor.SerializeToString()))
 
 
 def write_calls(path: Path, depth: int, calls: int) -> None:
     """A model whose functions each call the next one several times."""
-    model = onnx.ModelProto()
+    model = ModelProto()
     model.CopyFrom(HEADER)
     model.opset_import.add(domain="f", version=1)
     model.graph.node.add(op_type="F0", domain="f")
@@ -56,7 +71,8 @@ def write_calls(path: Path, depth: int, calls: int) -> None:
 def nested_graphs(path: Path) -> None:
     graph = b""
     for _ in range(5000):
-        graph = field(1, field(5, field(6, graph)))
+        node = field(NodeProto, "attribute", field(AttributeProto, "g", graph))
+        graph = field(GraphProto, "node", node)
     write_graph(path, graph)
 
 
@@ -64,34 +80,34 @@ def nested_graphs(path: Path) -> None:
 def nested_types(path: Path) -> None:
     kind = b""
     for _ in range(5000):
-        kind = field(4, field(1, kind))
-    write_graph(path, field(11, field(2, kind)))
+        kind = field(TypeProto, "sequence_type", field(TypeProto.Sequence, "elem_type", kind))
+    write_graph(path, field(GraphProto, "input", field(ValueInfoProto, "type", kind)))
 
 
 @hostile
 def many_nodes(path: Path) -> None:
-    write_graph(path, field(1, b"") * 5_000_000)
+    write_graph(path, field(GraphProto, "node") * 5_000_000)
 
 
 @hostile
 def many_tensors(path: Path) -> None:
-    write_graph(path, field(5, b"") * 5_000_000)
+    write_graph(path, field(GraphProto, "initializer") * 5_000_000)
 
 
 @hostile
 def many_attributes(path: Path) -> None:
-    write_graph(path, field(1, field(5, b"") * 11_000_000))
+    write_graph(path, field(GraphProto, "node", field(NodeProto, "attribute") * 11_000_000))
 
 
 @hostile
 def many_names(path: Path) -> None:
-    write_graph(path, field(1, field(1, b"") * 21_000_000))
+    write_graph(path, field(GraphProto, "node", field(NodeProto, "input") * 21_000_000))
 
 
 @hostile
 def large_skeleton(path: Path) -> None:
     size = 2**30
-    path.write_bytes(HEADER.SerializeToString() + varint(6 << 3 | 2) + varint(size))
+    path.write_bytes(HEADER.SerializeToString() + field_start(ModelProto, "doc_string", size))
     os.truncate(path, path.stat().st_size + size)
 
 
@@ -102,7 +118,8 @@ def high_rank(path: Path) -> None:
 
 @hostile
 def packed_rank(path: Path) -> None:
-    write_graph(path, field(5, field(1, b"\1" * 10_000_000)))
+    tensor = field(TensorProto, "dims", b"\1" * 10_000_000)
+    write_graph(path, field(GraphProto, "initializer", tensor))
 
 
 @hostile

@@ -28,17 +28,21 @@ CONSTANTS = {
     **{n: np.float32(c) for n, c in [("low", -1), ("half", 0.5), ("two", 2), ("eps", 0.01)]},
 }
 POOL = "kernel_shape = [3, 3], pads = [1, 1, 1, 1]"
-DEVIATION = "$s = Pow(#, two)  $m = MEAN($s)  $e = Add($m, eps)  $q = Sqrt($e)"
-# Each makes $ from @a and @b from an opset on, keeps values of order one, and is continuous.
+ROOT_MEAN_SQUARE = "$s = Pow({}, two)  $m = MEAN($s)  $e = Add($m, eps)  $q = Sqrt($e)"
+NORMALISATIONS = [
+    ROOT_MEAN_SQUARE.format("@a") + "  $n = Div(@a, $q)  $ = Mul($n, gain)",
+    ROOT_MEAN_SQUARE.format("@a") + "  $i = Div(one, $q)  $n = Mul(@a, $i)  $ = Mul(gain, $n)",
+    "$c = MEAN(@a)  $d = Sub(@a, $c)  "
+    + ROOT_MEAN_SQUARE.format("$d")
+    + "  $n = Div($d, $q)  $g = Mul($n, gain)  $ = Add($g, bias)",
+]
+ELEMENTWISE = ["Relu", "Tanh", "Sigmoid", "Elu", "Selu", "LeakyRelu", "Softplus", "Softsign", "Erf"]
+ELEMENTWISE += ["Sin", "Cos", "Abs", "Neg", "HardSigmoid", "Atan"]
+# Each piece has its first opset, and nodes that read @a and @b and write $. A name such as $m is
+# the piece's own, and `spellings` fills in the calls in capitals. Each keeps values of order one,
+# and is continuous. A piece that is listed several times is picked more often.
 PIECES = [
-    *[
-        (9, f"$ = {op}(@a)")
-        for op in ["Relu", "Tanh", "Sigmoid", "Elu", "Selu", "LeakyRelu", "Softplus"]
-    ],
-    *[
-        (9, f"$ = {op}(@a)")
-        for op in ["Softsign", "Erf", "Sin", "Cos", "Abs", "Neg", "HardSigmoid", "Atan"]
-    ],
+    *[(9, f"$ = {op}(@a)") for op in ELEMENTWISE],
     *[(9, f"$ = {op}(@a, @b)") for op in ("Max", "Min", "Mean")],
     *[(9, f"$ = {op}(@a)") for op in ("Identity", "Dropout", "Softmax", "Cast<to = 1>")],
     *[(9, f"$ = {op}<{POOL}>(@a)") for op in ("MaxPool", "AveragePool")],
@@ -63,21 +67,7 @@ PIECES = [
     (9, "$t = Tanh(@a)  $e = Exp($t)  $ = Log($e)"),
     (9, "$p = Mul(@a, @a)  $q = Mul(@b, @b)  $s = Sum($p, $q, half)  $ = Sqrt($s)"),
     (9, "$h = Cast<to = 10>(@a)  $ = Cast<to = 1>($h)"),
-    *[
-        (9, DEVIATION.replace("#", "@a") + "  $n = Div(@a, $q)  $ = Mul($n, gain)"),
-        (
-            9,
-            DEVIATION.replace("#", "@a")
-            + "  $i = Div(one, $q)  $n = Mul(@a, $i)  $ = Mul(gain, $n)",
-        ),
-        (
-            9,
-            "$c = MEAN(@a)  $d = Sub(@a, $c)  "
-            + DEVIATION.replace("#", "$d")
-            + "  $n = Div($d, $q)  $g = Mul($n, gain)  $ = Add($g, bias)",
-        ),
-    ]
-    * 2,
+    *[(9, nodes) for nodes in NORMALISATIONS] * 2,
     (
         11,
         f"""$ = If<then_branch = t () => ({TYPE} $p) {{ $p = MatMul(@a, w) }},

@@ -54,7 +54,8 @@ def test_a_number_with_a_mark_in_it_is_refused(words):
 def test_a_glob_in_brackets_is_no_list():
     result = convert("in.onnx", "fp16", "--keep", "[vw][0,]", "--keep", "[z]")
     assert [weight["name"] for weight in result["left"]] == ["w0"]
-    assert ["'[z]'" in finding["message"] for finding in result["findings"]] == [True]
+    (finding,) = result["findings"]
+    assert "'[z]'" in finding["message"]
 
 
 def test_a_sample_from_torch_is_called_that():
@@ -66,7 +67,8 @@ def test_a_sample_from_torch_is_called_that():
 def test_a_result_that_cannot_be_printed_is_an_error():
     with open("/dev/full", "w") as full:
         done = subprocess.run([FEWBITS, "inspect", "in.onnx"], stdout=full, stderr=subprocess.PIPE)
-    assert (done.returncode, b"stdout" in done.stderr) == (1, True)
+    assert done.returncode == 1
+    assert b"stdout" in done.stderr
 
 
 def test_a_page_is_written_though_the_reader_has_gone():

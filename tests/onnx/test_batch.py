@@ -62,7 +62,8 @@ def test_the_new_size_is_carried_through_constants(nodes, shapes, size):
 )
 def test_a_node_that_the_batch_cannot_pass_is_named(nodes):
     (finding,) = edit(nodes, "N")[1]["findings"]
-    assert (finding["code"], "'here'" in finding["message"]) == ("fixed-batch", True)
+    assert finding["code"] == "fixed-batch"
+    assert "'here'" in finding["message"]
 
 
 def test_each_input_gets_the_batch_on_its_own_axis_or_not_at_all():

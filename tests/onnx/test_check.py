@@ -140,7 +140,8 @@ def test_the_verdict_for_onnx_runtime_is_its_own(kind):
     if kind != "no perm":  # which makes the runtime ask for absurd amounts of memory
         assert runs_rightly(model) == (code is None)
     result = check(model, "onnxruntime", 1 if code else 0)
-    assert {f["code"] for f in result["findings"] if f["severity"] == "error"} == {code} - {None}
+    errors = {f["code"] for f in result["findings"] if f["severity"] == "error"}
+    assert errors == ({code} if code else set())
     assert report("check", "in.onnx")["ok"]
 
 
@@ -182,7 +183,8 @@ def test_what_tensorrt_makes_of_each_conversion(flags, target, expected):
 
 def test_tensorrts_rules_for_float8_scales_and_storage():
     model = dequantized("q, s", "Relu(w)", [1, 0, 1, 1])
-    model.graph.initializer[0].CopyFrom(helper.make_tensor("q", 17, (4, 4), [1.0] * 16))
+    in_int32_data = helper.make_tensor("q", onnx.TensorProto.FLOAT8E4M3FN, (4, 4), [1.0] * 16)
+    model.graph.initializer[0].CopyFrom(in_int32_data)
     messages = " ".join(f["message"] for f in check(model, "tensorrt", 1)["findings"])
     assert all(words in messages for words in ("above zero", "missing axis", "int32_data"))
 

@@ -244,14 +244,16 @@ def test_an_island_must_pay_for_its_casts(length, pays):
 
 
 @pytest.mark.parametrize(
-    ("flag", "kept"),
-    [("--keep=b", "b"), ("--keep=act*", "b"), ("--keep-op=Relu", "b"), ("--keep=v", "y")],
+    ("node", "flag", "kept"),
+    [
+        ("b = Relu(a)", "--keep=b", "b"),
+        ("[activation] b = Relu(a)", "--keep=act*", "activation"),
+        ("b = Relu(a)", "--keep-op=Relu", "b"),
+        ("b = Relu(a)", "--keep=v", "y"),
+    ],
 )
-def test_any_node_can_be_kept(flag, kept):
-    model = between_layers("b = Relu(a)")
-    if flag == "--keep=act*":
-        model.graph.node[1].name, kept = "activation", "activation"
-    assert left_wide(model, flag) == {kept: "kept"}
+def test_any_node_can_be_kept(node, flag, kept):
+    assert left_wide(between_layers(node), flag) == {kept: "kept"}
     assert (arrays_in()["v"].dtype == np.float32) == (flag == "--keep=v")
 
 

@@ -93,7 +93,7 @@ def narrowed(values):
         return values if values is None else values.astype(np.float16)
 
 
-# The last of these puts in 16 bits all that the schemas allow, however little it pays.
+# --narrow=* puts in 16 bits all that the schemas allow, however little it pays.
 @pytest.mark.parametrize("flags", ["", "--narrow=* --convert-io"])
 @pytest.mark.parametrize("folder", backend_models.cases(every=12))
 def test_backend_model_checks_loads_and_runs(folder, flags):

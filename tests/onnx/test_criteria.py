@@ -135,7 +135,9 @@ def test_inside_points_to_the_nan_that_reaches_the_output_and_then_to_the_steepe
                 [first] a = Mul(x, k)  [harmless] huge = Mul(a, big)  t = Tanh(huge)
                 [up] u = Add(t, far)  [cancels] d = Sub(u, hundred)  y = Relu(d)
                 [begins] again = Mul(a, big)  [spreads] z = Sub(again, again) }""",
-            **{"k": np.float32(k), "big": np.float32(big), "far": np.float32(far)},
+            k=np.float32(k),
+            big=np.float32(big),
+            far=np.float32(far),
             hundred=np.float32(100),
         )
 

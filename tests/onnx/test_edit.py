@@ -47,10 +47,8 @@ def test_a_model_is_cut_short_and_renamed():
     flags = "--add-output h --remove-output y --prune-inputs --rename h=logits --rename dense=fc"
     result = edit(classifier(), flags)
     check_fully()
-    assert (ports(result, "inputs"), ports(result, "outputs")) == (
-        {"x": [1, 64]},
-        {"logits": [1, 48]},
-    )
+    assert ports(result, "inputs") == {"x": [1, 64]}
+    assert ports(result, "outputs") == {"logits": [1, 48]}
     assert (result["pruned"]["nodes"], result["pruned"]["inputs"]) == (2, 1)
     assert [node.name for node in onnx.load("out.onnx").graph.node] == ["fc"]
     x = normal(1, 64)
@@ -71,10 +69,8 @@ def test_a_value_becomes_an_input(name, shape):
 def test_removed_nodes_pass_their_input_on_and_the_output_keeps_its_name():
     result = edit(classifier(), "--remove-node act --remove-node y")
     check_fully()
-    assert (result["nodes"], ports(result, "outputs")) == (
-        {"before": 3, "after": 1},
-        {"y": [1, 48]},
-    )
+    assert result["nodes"] == {"before": 3, "after": 1}
+    assert ports(result, "outputs") == {"y": [1, 48]}
     x = normal(1, 64)
     np.testing.assert_allclose(run("out.onnx", {"x": x, "unused": normal(3)})[0], x @ W, atol=1e-5)
 
@@ -194,7 +190,7 @@ def test_inferred_shapes_are_those_that_onnx_runtime_computes(folder):
         check_fully()
     inferred = onnx.load("out.onnx")
     inferred.graph.output.extend(inferred.graph.value_info)
-    assert misfits(inferred, run(inferred, feeds, False)) == []
+    assert misfits(inferred, run(inferred, feeds, optimise=False)) == []
 
 
 @pytest.mark.parametrize(

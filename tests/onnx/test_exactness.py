@@ -76,14 +76,14 @@ def test_boxes_that_are_shifted_apart_by_class(step):
     model = parse(
         f"""g (float[1, 50, 16] x, float[1, 1, 50] score) => (int64[n, 3] kept) {{
             raw = MatMul(x, w)  jitter = Sigmoid(raw)  boxes = Add(jitter, object)  step = {step}
-            shift = Mul(class, step)  shifted = Add(boxes, shift)
+            shift = Mul(label, step)  shifted = Add(boxes, shift)
             kept = NonMaxSuppression(shifted, score, most, overlap) }}""",
         w=normal(16, 4),
         object=f32([900, 900, 930, 930]),
         side=f32(700),
         most=np.int64([50]),
         overlap=f32([0.5]),
-        **{"class": f32(60)},
+        label=f32(60),
     )
     feeds = {"x": normal(1, 50, 16), "score": abs(normal(1, 1, 50))}
     result = assert_survives(model, feeds, "fp16 --compute", share=0)
@@ -140,4 +140,5 @@ def test_narrowing_an_input_that_must_stay_exact_is_warned_of(flags):
     result = convert(parse(graph, table=normal(5000, 8)), "fp16", "--convert-io", *flags)
     assert codes(result) == ["interface"]
     assert "'ids'" in result["findings"][0]["message"]
-    assert onnx.load("out.onnx").graph.input[0].type.tensor_type.elem_type == 10
+    (port,) = onnx.load("out.onnx").graph.input
+    assert port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16

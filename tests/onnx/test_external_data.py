@@ -242,9 +242,8 @@ def test_data_is_deleted_only_if_no_model_in_the_folder_needs_it(copy):
 
 def test_a_page_does_not_take_the_place_of_a_model():
     other = save(passthrough(w=VALUES), "other.onnx")
-    assert codes(report("inspect", external_model("w.bin"), "--report", other, status=1)) == [
-        "output"
-    ]
+    result = report("inspect", external_model("w.bin"), "--report", other, status=1)
+    assert codes(result) == ["output"]
     np.testing.assert_array_equal(run(other)[0], VALUES)
 
 

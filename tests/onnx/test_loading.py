@@ -17,9 +17,12 @@ from support import (
     save,
 )
 
-NORM = """@m = ReduceMean<axes = [-1]>(#)  @d = Sub(#, @m)  @p = Pow(@d, two)
-    @v = ReduceMean<axes = [-1]>(@p)  @e = Add(@v, eps)  @s = Sqrt(@e)  @n = Div(@d, @s)
-    @g = Mul(@n, gain)  @ = Add(@g, gain)"""
+
+def layer_norm(x, y):
+    """The nodes that normalise x into y. The names of their other values start with y's."""
+    return f"""{y}m = ReduceMean<axes = [-1]>({x})  {y}d = Sub({x}, {y}m)  {y}p = Pow({y}d, two)
+        {y}v = ReduceMean<axes = [-1]>({y}p)  {y}e = Add({y}v, eps)  {y}s = Sqrt({y}e)
+        {y}n = Div({y}d, {y}s)  {y}g = Mul({y}n, gain)  {y} = Add({y}g, gain)"""
 
 
 @pytest.mark.parametrize("opset", [11, 14, 17])
@@ -28,17 +31,16 @@ NORM = """@m = ReduceMean<axes = [-1]>(#)  @d = Sub(#, @m)  @p = Pow(@d, two)
     ["--convert-io", "--compute", "--compute --narrow=*", "--compute --narrow=?g --narrow=?"],
 )
 def test_normalisations_survive_the_optimiser(flags, opset):
-    first, second = (NORM.replace("#", x).replace("@", y) for x, y in ["ia", "hy"])
     model = parse(
         f"""g (float[4, 32] x) => (float[4, 32] y) {{
-            i = Identity(x)  {first}  h = MatMul(a, w)  {second} }}""",
+            i = Identity(x)  {layer_norm("i", "a")}  h = MatMul(a, w)  {layer_norm("h", "y")} }}""",
         opset,
         w=normal(32, 32, scale=0.2),
         two=np.float32(2),
         eps=np.float32(0.5),
         gain=1 + normal(32, scale=0.1),
     )
-    x = normal(4, 32, dtype=np.float16 if "io" in flags else np.float32)
+    x = normal(4, 32, dtype=np.float16 if "--convert-io" in flags else np.float32)
     convert(model, "fp16", *flags.split())
     (got,), (want,) = run("out.onnx", {"x": x}), run(model, {"x": np.float32(x)})
     np.testing.assert_allclose(got, want, atol=0.02)
@@ -133,7 +135,8 @@ def test_an_operator_with_no_kernel_stays_in_float32(to, opset, middle):
 def test_a_raise_that_loses_a_kernel_names_the_operator():
     pooled = between_convolutions("b = MaxPool<kernel_shape = [2, 2]>(a)")
     (finding,) = convert(pooled, "bf16", "--compute")["findings"]
-    assert (finding["code"], "MaxPool" in finding["message"]) == ("lost-kernel", True)
+    assert finding["code"] == "lost-kernel"
+    assert "MaxPool" in finding["message"]
     assert codes(report("check", "out.onnx", "--target=cuda")) == ["cpu-fallback"]
     assert codes(report("edit", "in.onnx", "out.onnx", "--opset=22")) == ["lost-kernel"]
     assert codes(report("edit", "in.onnx", "out.onnx", "--opset=21")) == []
@@ -144,9 +147,8 @@ def test_a_raise_that_loses_a_kernel_names_the_operator():
     [("b = Relu(a)", ["--keep-op=Conv"]), ("r = RandomNormalLike(a)  b = Add(a, r)", [])],
 )
 def test_the_opset_stays_where_a_raise_gains_nothing_or_would_not_load(middle, flags):
-    assert (
-        convert(between_convolutions(middle), "bf16", "--compute", *flags)["opset"]["after"] == 17
-    )
+    result = convert(between_convolutions(middle), "bf16", "--compute", *flags)
+    assert result["opset"]["after"] == 17
 
 
 def test_check_knows_the_kernels_of_each_provider_and_release():

@@ -33,20 +33,16 @@ def state_of_model():
     return "old" if values.dtype == np.float32 else "new"
 
 
+def under_strace(*options):
+    """The start of a command line that runs fewbits."""
+    return [need("strace"), "-o", os.devnull, *options, FEWBITS]
+
+
 def with_fault(call, number, fault):
     """Converts in place, with a fault at the given use of a system call."""
-    injection = f"inject={call}:{fault}:when={number}"
-    command = [
-        need("strace"),
-        "-f",
-        "-o",
-        os.devnull,
-        "-e",
-        f"trace={call}",
-        "-e",
-        injection,
-        FEWBITS,
-    ]
+    command = under_strace(
+        "-f", "-e", f"trace={call}", "-e", f"inject={call}:{fault}:when={number}"
+    )
     return subprocess.run([*command, *COMMAND, "--threads=1"], capture_output=True, text=True)
 
 
@@ -111,10 +107,9 @@ def test_a_file_size_limit_is_an_error_like_a_full_disk(external):
 def start_on_a_huge_model(**options):
     """Starts on a sparse file that would take minutes, and waits until the work is under way."""
     model = passthrough(w=VALUES)
-    externalize(model.graph.initializer[0], "m.onnx.data")
-    model.graph.initializer[0].dims[0] = model.graph.output[0].type.tensor_type.shape.dim[
-        0
-    ].dim_value = 2**26
+    weight, output = model.graph.initializer[0], model.graph.output[0]
+    externalize(weight, "m.onnx.data")
+    weight.dims[0] = output.type.tensor_type.shape.dim[0].dim_value = 2**26
     save(model, "m.onnx")
     with open("m.onnx.data", "wb") as data:
         data.truncate(2**38)
@@ -158,18 +153,7 @@ def test_an_input_that_shrinks_while_the_output_is_written(external):
     write_model(external)
     victim = "m.onnx.data" if external else "m.onnx"
     pause = "inject=ftruncate:delay_exit=1000000:when=1"
-    command = [
-        need("strace"),
-        "-o",
-        os.devnull,
-        "-e",
-        pause,
-        FEWBITS,
-        "convert",
-        "m.onnx",
-        "new.onnx",
-        "--to=fp16",
-    ]
+    command = [*under_strace("-e", pause), "convert", "m.onnx", "new.onnx", "--to=fp16"]
     before = files_in()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while files_in() == before and process.poll() is None:

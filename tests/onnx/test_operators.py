@@ -40,7 +40,7 @@ def test_each_name_in_another_domain_is_an_operator(macro, schemas, domain):
 
 
 def test_an_operator_that_moves_data_gives_the_type_of_an_input():
-    movers = {n for n, traits in rows("DEFAULT").items() if traits >= {"moves_data"}}
+    movers = {n for n, traits in rows("DEFAULT").items() if "moves_data" in traits}
     packers = {n for n, traits in rows("DEFAULT").items() if "packs" in traits}
     assert len(movers - packers) > 10
     for name in movers - packers:

@@ -193,7 +193,9 @@ def build(opset, body, x, functions="", **initializers):
     kind = helper.np_dtype_to_tensor_dtype(x.dtype)
     model.graph.input.append(helper.make_tensor_value_info("x", kind, x.shape))
     model.graph.output.append(helper.make_tensor_value_info("y", kind, None))
-    model.graph.output.append(helper.make_tensor_value_info("spare", 1, (32, 32)))
+    model.graph.output.append(
+        helper.make_tensor_value_info("spare", onnx.TensorProto.FLOAT, (32, 32))
+    )
     return model
 
 
@@ -209,7 +211,8 @@ def test_results_do_not_change(opset, body, x, expected, functions, initializers
         if target <= opset:
             continue
         assert convert(model, *flags)["opset"] == {"before": opset, "after": target}
-        # The standard has these two only from later on, and only up to earlier.
+        # onnx's checker knows LayerNormalization from opset 17, and refuses GroupNormalization
+        # before 21 as deprecated.
         is_foreign = ("LayerNorm" in body and target < 17) or ("GroupNorm" in body and target < 21)
         # For old pools, onnx counts a last window that is all padding, and runtimes do not.
         is_miscounted = "ceil_mode" in body and target < 19 and not passes_checker("in.onnx")

@@ -106,11 +106,12 @@ def test_a_recipe_as_windows_saves_it_is_the_flags_that_it_lists():
         (json.dumps(RECIPE)[:-3], "not valid JSON"),
         ("[" * 100_000 + "]" * 100_000, "not a recipe"),
     ],
-    ids=range(7),
+    ids=["newer", "version as text", "alias", "no list", "misspelt", "cut", "deep"],
 )
 def test_a_bad_recipe_is_refused(text, words):
     [found] = follow(text, status=1)["findings"]
-    assert (words in found["message"], found["file"]) == (True, "r.json")
+    assert words in found["message"]
+    assert found["file"] == "r.json"
     assert files_in() == ["in.onnx", "r.json"]
 
 

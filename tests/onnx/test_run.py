@@ -104,7 +104,8 @@ def test_samples_in_a_folder_bare_or_unnamed():
 def test_paths_after_inputs_never_swallow_a_model(words):
     for name in ("1", "2", "[3]"):
         np.save(name, np.float32([1]))
-    save(ECHO, "A"), save(ECHO, "B")
+    save(ECHO, "A")
+    save(ECHO, "B")
     result = report("compare", *words.split())
     assert (result["first"], result["second"]) == ("A", "B")
     assert result["samples"] == ["1.npy", "2.npy", "[3].npy"]
@@ -124,7 +125,8 @@ def test_extra_arrays_are_passed_over_with_one_warning_and_a_mask_may_be_bool():
 
 def test_a_folder_with_a_file_for_each_input_is_one_sample():
     Path("one").mkdir()
-    np.save("one/ids.npy", [5, 6]), np.save("one/mask.npy", [0, 1])
+    np.save("one/ids.npy", [5, 6])
+    np.save("one/mask.npy", [0, 1])
     assert as_lists(outputs(MASKED, "--inputs=one")) == {"y": [0, 6]}
 
 

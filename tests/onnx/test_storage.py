@@ -28,6 +28,7 @@ from support import (
 )
 
 MATMUL = "g (float[2, 64] x) => (float[2, 48] y) { [layer] y = MatMul(x, w) }"
+WITH_W_AS_INPUT = MATMUL.replace("x)", "x, float[64, 48] w)", 1)
 
 
 def rounded(values, to):
@@ -139,7 +140,8 @@ def test_the_optimiser_leaves_the_dequantize_form_whole(steps, to, scale):
     convert(model, to, "--form=dequantize", f"--scale={scale}")
     feeds = {"x": normal(2, 64, seed=1)}
     assert "DequantizeLinear" in operators_in()
-    np.testing.assert_allclose(run("out.onnx", feeds), run("out.onnx", feeds, False), atol=1e-4)
+    expected = run("out.onnx", feeds, optimise=False)
+    np.testing.assert_allclose(run("out.onnx", feeds), expected, atol=1e-4)
 
 
 def with_first(value, values):
@@ -216,7 +218,7 @@ def test_converting_again_leaves_the_scales_alone(flags):
 
 
 def test_a_default_for_an_input_is_left_until_it_is_frozen():
-    model = parse(MATMUL.replace("x)", "x, float[64, 48] w)", 1), w=normal(64, 48))
+    model = parse(WITH_W_AS_INPUT, w=normal(64, 48))
     result = convert(model, "fp16")
     assert reasons(result) == {"w": "input"}
     assert "--freeze-inputs" in result["left"][0]["explanation"]
@@ -235,7 +237,7 @@ def test_a_default_for_an_input_is_left_until_it_is_frozen():
     ],
 )
 def test_versions_rise_only_as_far_as_needed(to, flags, versions):
-    model = parse(MATMUL.replace("x)", "x, float[64, 48] w)", 1), 7, ir=3, w=normal(64, 48))
+    model = parse(WITH_W_AS_INPUT, 7, ir=3, w=normal(64, 48))
     convert(model, to, *flags)
     check_fully()
     converted = onnx.load("out.onnx")
@@ -286,13 +288,8 @@ def test_weights_in_functions_and_shadowing_subgraphs_are_converted(to, layout):
 def test_metadata_and_unknown_fields_pass_through():
     unknown = b"\xfa\x7f\x05hello"  # field 2047
     model = parse(MATMUL, w=normal(64, 48))
-    parts = [
-        model,
-        model.graph,
-        model.graph.node[0],
-        model.graph.initializer[0],
-        model.graph.input[0],
-    ]
+    graph = model.graph
+    parts = [model, graph, graph.node[0], graph.initializer[0], graph.input[0]]
     for number, part in enumerate(parts):
         part.doc_string = f"doc {number}"
         part.metadata_props.add(key="key", value=f"value {number}")
@@ -301,10 +298,8 @@ def test_metadata_and_unknown_fields_pass_through():
     out = onnx.load("out.onnx")
     narrow = next(t for t in out.graph.initializer if t.data_type == TensorProto.FLOAT8E4M3FN)
     for number, part in enumerate([out, out.graph, nodes_in(out)[-1], narrow, out.graph.input[0]]):
-        assert (part.doc_string, part.metadata_props[0].value) == (
-            f"doc {number}",
-            f"value {number}",
-        )
+        assert part.doc_string == f"doc {number}"
+        assert part.metadata_props[0].value == f"value {number}"
         assert part.SerializeToString().endswith(unknown)
 
 

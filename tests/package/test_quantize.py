@@ -9,13 +9,10 @@ import numpy as np
 import pytest
 
 F32 = np.float32
+SCALES = [None, "tensor", "channel", "tile", "block:48", "block:7"]
 CHOICES = [(name, None) for name in ["mxfp8", "mxfp8_e5m2", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp4"]]
 CHOICES += [(name, None) for name in ["nvfp4", "fp16", "bf16", "float6_e3m2fn", "float4_e2m1fn"]]
-CHOICES += [
-    (name, scale)
-    for name in ["fp8", "e5m2", "int8", "int4"]
-    for scale in [None, "tensor", "channel", "tile", "block:48", "block:7"]
-]
+CHOICES += [(name, scale) for name in ["fp8", "e5m2", "int8", "int4"] for scale in SCALES]
 CHOICES += [("fp8", "none"), ("fp16", "channel")]
 
 
@@ -86,7 +83,11 @@ def test_a_standard_scale_takes_the_largest_magnitude_to_the_top(scheme, top, sc
     np.testing.assert_array_equal(elements_of(packed), expected.astype(F32))
 
 
-@pytest.mark.parametrize(("scheme", "scale"), [*CHOICES[4:8], *CHOICES[10:16], *CHOICES[28:34]])
+@pytest.mark.parametrize(
+    ("scheme", "scale"),
+    [(name, None) for name in ["mxfp4", "nvfp4", "fp16", "bf16"]]
+    + [(name, scale) for name in ["fp8", "int4"] for scale in SCALES],
+)
 def test_threads_strides_and_byte_order_change_nothing(scheme, scale):
     w, x = normal(1200, 480), normal(480, 9)
     one = fewbits.quantize(w, scheme, scale, threads=1)

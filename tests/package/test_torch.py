@@ -57,9 +57,8 @@ def test_what_torch_cannot_give_or_hold_is_named(torch):
 
 def test_a_sample_may_hold_tensors(torch, digits, feeds):
     tensors = {name: torch.from_numpy(array).bfloat16() for name, array in feeds.items()}
-    assert (
-        fewbits.run(digits, tensors)[0].argmax(1) == fewbits.run(digits, feeds)[0].argmax(1)
-    ).all()
+    found, expected = (fewbits.run(digits, sample)[0].argmax(1) for sample in (tensors, feeds))
+    assert (found == expected).all()
 
 
 @pytest.mark.parametrize("order", ["fewbits, torch, onnx", "onnx, torch, fewbits"])

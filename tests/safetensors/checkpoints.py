@@ -14,6 +14,7 @@ import safetensors.numpy
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("FEWBITS_BUILD", ROOT / "build"))
 FEWBITS = BUILD / "bin/fewbits"
+DIGITS = ROOT / "examples/digits/digits.onnx"
 BF16, E4M3 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 TYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "BF16": BF16, "U8": "u1", "I8": "i1", "I32": "i4"}
 TYPES |= {"I64": "i8", "BOOL": "?", "F8_E4M3": E4M3, "F8_E5M2": ml_dtypes.float8_e5m2}

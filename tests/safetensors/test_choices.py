@@ -8,8 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from checkpoints import (
-    BF16,
-    ROOT,
+    DIGITS,
     UP,
     assert_same,
     codes,
@@ -66,10 +65,8 @@ def test_keep_and_narrow():
     save_folder(*llama(experts=2))
     flags = "--keep=*.0.self_attn.k_proj --keep=*.1.mlp.experts.0.up_proj.weight --keep=nothing"
     result = convert("in", "out", f"--to=fp8 --narrow=lm_head --narrow=*embed* {flags}")
-    fused = [f"0.self_attn.{p}_proj" for p in "qv"] + [
-        "1.mlp.experts.0.gate_proj",
-        "1.mlp.experts.0.down_proj",
-    ]
+    fused = [f"0.self_attn.{p}_proj" for p in "qv"]
+    fused += [f"1.mlp.experts.0.{p}_proj" for p in ("gate", "down")]
     fused += [f"1.mlp.experts.1.{p}_proj" for p in ("gate", "up", "down")]
     assert {n for n, why in reasons(result).items() if why == "fused"} == {
         f"model.layers.{n}.weight" for n in fused
@@ -108,9 +105,8 @@ def test_stacked_experts_give_what_separate_ones_do(scheme):
     assert_same(load("out"), load("separate"))
 
     turned = {name: t.swapaxes(1, 2) if t.ndim == 3 else t for name, t in tensors.items()}
-    assert codes(convert(save_folder(turned, config, "turned"), "out", f"--to={scheme}")) == [
-        "experts"
-    ]
+    save_folder(turned, config, "turned")
+    assert codes(convert("turned", "out", f"--to={scheme}")) == ["experts"]
 
 
 @pytest.mark.parametrize(
@@ -161,9 +157,9 @@ def test_zeros_and_tiny_rows_stay_finite(scheme):
         ("in", "--to=fp8 --scale=tile --scale-rule=least_error", "--scale channel"),
         ("in", "--to=fp16 --compute", "--help"),
         ("in/model.safetensors", "--to=fp8", "--layout comfyui"),
-        (ROOT / "examples/digits/digits.onnx", "--to=mxfp4", "int4"),
-        (ROOT / "examples/digits/digits.onnx", "--to=fp8 --layout=deepseek", "--help"),
-        (ROOT / "examples/digits/digits.onnx", "--to=fp8 --scale=tile", "block:32"),
+        (DIGITS, "--to=mxfp4", "int4"),
+        (DIGITS, "--to=fp8 --layout=deepseek", "--help"),
+        (DIGITS, "--to=fp8 --scale=tile", "block:32"),
     ],
 )
 def test_a_pairing_that_no_loader_takes(source, flags, advice):
@@ -196,8 +192,10 @@ def test_what_transformers_gets_wrong_is_warned_of(model, flags):
 
 
 SCALE = f"{UP}_scale"
+# Each has a scheme, changes to its quantization_config, a function from its tensors to those that
+# are added or replaced, and the code and the exit status that `check` gives.
 TRAPS = {
-    "head": ("fp8", {"ignore": ["re:.*norm"]}, dict, "not-ignored", 1),
+    "head": ("fp8", {"ignore": ["re:.*norm"]}, lambda t: {}, "not-ignored", 1),
     "wide layer": (
         "fp8",
         {},
@@ -258,22 +256,17 @@ def test_inspect():
 
 def test_names_stay_text():
     name = '<script>\x1b[2J"\\é.0.(a.weight'
-    save_folder({name: normal(8, 32), "b.0.(c.weight": normal(8, 8, dtype=BF16)}, {}, shards=2)
+    save_folder({name: normal(8, 32), "b.0.(c.weight": normal(8, 8)}, {}, shards=2)
     for command in (["convert", "in", "out", "--to=mxfp4"], ["inspect", "out"]):
         assert "\x1b" not in fewbits(*command, "--report=page.html").stdout
         page = Path("page.html").read_text()
         assert page.count("<script>") == 1 and "&#60;script&#62;" in page
-    assert (
-        f"{name}_packed"
-        in json.loads(Path("out/model.safetensors.index.json").read_text())["weight_map"]
-    )
+    index = json.loads(Path("out/model.safetensors.index.json").read_text())
+    assert f"{name}_packed" in index["weight_map"]
     assert is_ignored("model.b.0.(c")
-    assert codes(
-        convert(
-            save_file({"a": normal(2)}),
-            "x.safetensors",
-            "--to=fp16",
-            "--report=in.safetensors",
-            status=2,
-        )
-    ) == ["usage"]
+
+
+def test_a_page_does_not_take_the_place_of_the_input():
+    source = save_file({"a": normal(2)})
+    result = convert(source, "out.safetensors", "--to=fp16", f"--report={source}", status=2)
+    assert codes(result) == ["usage"]

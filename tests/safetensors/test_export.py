@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from checkpoints import (
+    DIGITS,
     ROOT,
     SCHEMES,
     UP,
@@ -24,7 +25,6 @@ from checkpoints import (
 )
 
 CXX = os.environ.get("CXX", "c++")
-DIGITS = ROOT / "examples/digits/digits.onnx"
 PROGRAM = """#include <cstdio>
 %s
 template <class View> void show(const View& w) {
@@ -65,11 +65,8 @@ def product(matrix):
 def test_each_scheme_holds_what_a_checkpoint_of_it_does():
     save_folder({UP: normal(40, 128, dtype="f4")}, {})
     names = ["fp8", "mxfp8", "mxfp4", "nvfp4", "int8", "int8-block", "int4", "int4-channel"]
-    choices = [SCHEMES[name][0] for name in names] + [
-        "--to=fp16",
-        "--to=bf16",
-        "--to=fp8 --scale=none",
-    ]
+    choices = [SCHEMES[name][0] for name in names]
+    choices += ["--to=fp16", "--to=bf16", "--to=fp8 --scale=none"]
     for n, flags in enumerate(choices):
         report("export", "in", f"{n}.hpp", f"--namespace=mine::n{n}", *flags.split())
         convert("in", f"out{n}", flags)

@@ -228,25 +228,20 @@ def test_a_kill_or_a_failure_at_any_step_leaves_one_model_or_the_other(fault):
     for call in ("mkdir", "ftruncate", "pwrite64", "fsync", "linkat", "renameat2", "unlinkat"):
         for number in range(1, 100):
             shutil.copytree("in", model := Path(f"{call}-{number}/model"))
-            strace = [
-                need("strace"),
-                "-o",
-                "trace",
-                "-e",
-                call,
-                "-e",
-                f"inject={call}:{fault}:when={number}",
-            ]
+            injection = f"inject={call}:{fault}:when={number}"
+            strace = [need("strace"), "-o", "trace", "-e", call, "-e", injection]
             done = subprocess.run(
                 [*strace, FEWBITS, "convert", model, model, "--to=nvfp4"], capture_output=True
             )
-            seen.append([files_in("in"), files_in("new")].index(files_in(model)))
+            is_new = files_in(model) == files_in("new")
+            assert is_new or files_in(model) == files_in("in")
+            seen.append("new" if is_new else "old")
             if fault == "error=EIO":
-                assert (done.returncode == 0) == seen[-1]
-                assert seen[-1] or os.listdir(model.parent) == ["model"]
+                assert (done.returncode == 0) == is_new
+                assert is_new or os.listdir(model.parent) == ["model"]
             if done.returncode == 0 and "INJECTED" not in Path("trace").read_text():
                 break
-    assert seen.count(0) > 15 and seen.count(1) > 7
+    assert seen.count("old") > 15 and seen.count("new") > 7
 
 
 def test_a_lone_file_in_place():
