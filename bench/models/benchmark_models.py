@@ -1,8 +1,8 @@
 """Exports the seeded, randomly initialised models that the benchmarks convert.
 
-Usage: python bench/models/benchmark_models.py [--folder DIR] [NAME ...]
+Usage: python bench/models/benchmark_models.py [--folder DIR] [MODEL ...]
 
-Writes NAME.onnx and its sample inputs, NAME.npz. A model that is already there is left alone.
+Writes MODEL.onnx and its sample inputs, MODEL.npz. A model that is already there is left alone.
 All but `big`, whose 2.5 GiB of weights are in big.onnx.data, need torch and torchvision.
 """
 
@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from command_line import parse_with_names
 
-DEFAULT_FOLDER = Path(__file__).parents[2] / "build/models"
 OPSET = 16
 WIDTH, HEADS, TOKENS = 512, 8, 64
 HEAD_WIDTH = WIDTH // HEADS
@@ -204,7 +204,7 @@ EXPORTERS: dict[str, Exporter] = {
 }
 
 
-def model_path(name: str, folder: Path = DEFAULT_FOLDER) -> Path:
+def model_path(name: str, folder: Path) -> Path:
     """The path of a model, which is exported first if need be. Its inputs lie beside it."""
     path = folder / f"{name}.onnx"
     inputs = path.with_suffix(".npz")  # written last, so it shows that the model is whole
@@ -216,12 +216,8 @@ def model_path(name: str, folder: Path = DEFAULT_FOLDER) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Export the benchmark models.")
-    parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=" ".join(EXPORTERS))
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(EXPORTERS):
-        parser.error(f"no such model: {', '.join(sorted(unknown))}")
-    for name in arguments.names or EXPORTERS:
+    arguments = parse_with_names(parser, EXPORTERS)
+    for name in arguments.names:
         print(model_path(name, arguments.folder), flush=True)
 
 

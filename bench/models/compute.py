@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from benchmark_models import DEFAULT_FOLDER, model_path
-from measuring import measure, print_table
+from benchmark_models import model_path
+from command_line import parse_with_names
+from measuring import Cost, measure, print_table
 
 sys.path.append(str(Path(__file__).parents[2] / "tests/onnx"))
 true_rounding = import_module("true_rounding")
@@ -56,7 +57,7 @@ def speed(fewbits: Path, models: list[Path], output: Path) -> Iterator[list[str]
         }
         for name, script in PYTHON_CONVERTERS.items():
             commands[name] = [sys.executable, "-c", script, model, output]
-        runs: dict[str, list[Any]] = {name: [] for name in commands}
+        runs: dict[str, list[Cost]] = {name: [] for name in commands}
         is_valid = {}
         for _ in range(ROUNDS):  # they take turns, so that all meet the same disturbances
             for name, command in commands.items():
@@ -89,20 +90,11 @@ def accuracy(fewbits: Path, models: list[Path], output: Path) -> Iterator[list[s
         yield row
 
 
-def parser_for(description: str, models: list[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--fewbits", type=Path, required=True, metavar="PATH")
-    parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where models are kept")
-    parser.add_argument("models", nargs="*", metavar="MODEL", default=models, help=" ".join(models))
-    return parser
-
-
 def main() -> None:
-    parser = parser_for("Measure conversion to 16-bit operators.", MODELS)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.models) - set(MODELS):
-        parser.error(f"no such model: {', '.join(sorted(unknown))}")
-    models = [model_path(name, arguments.folder) for name in arguments.models]
+    parser = argparse.ArgumentParser(description="Measure conversion to 16-bit operators.")
+    parser.add_argument("--fewbits", type=Path, required=True, metavar="PATH")
+    arguments = parse_with_names(parser, MODELS)
+    models = [model_path(name, arguments.folder) for name in arguments.names]
     with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
         job = (arguments.fewbits.resolve(), models, Path(scratch) / "model.onnx")
         print_table(

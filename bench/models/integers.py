@@ -1,6 +1,6 @@
 """Measures each way of storing pretrained models, beside ONNX Runtime's own quantiser.
 
-Usage: python bench/models/integers.py --fewbits PATH [NAME ...]
+Usage: python bench/models/integers.py --fewbits PATH [MODEL ...]
 """
 
 import argparse
@@ -19,7 +19,8 @@ from typing import Any
 
 import numpy as np
 import onnxruntime as ort
-from benchmark_models import DEFAULT_FOLDER, Feeds
+from benchmark_models import Feeds
+from command_line import parse_with_names
 from huggingface_hub import hf_hub_download
 from measuring import Cost, measure, print_table
 from pretrained_models import REPOSITORIES, pretrained_path
@@ -190,19 +191,14 @@ def rows(fewbits: Path, model: Subject, scratch: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    names = ["smol", "minilm", "whisper"]
     parser = argparse.ArgumentParser(description="Measure integer weights in ONNX Runtime.")
     parser.add_argument("--fewbits", type=Path, metavar="PATH", default=Path("build/bin/fewbits"))
-    parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where models are kept")
     parser.add_argument("--memory", type=Path, nargs=2, help=argparse.SUPPRESS)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=" ".join(names))
-    arguments = parser.parse_args()
+    arguments = parse_with_names(parser, ["smol", "minilm", "whisper"])
     if arguments.memory:
         return print_memory(*arguments.memory)
-    if unknown := set(arguments.names) - set(names):
-        parser.error(f"no such model: {', '.join(sorted(unknown))}")
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments.names or names:
+    for name in arguments.names:
         model = subject(name, arguments.folder)
         speeds = [f"Speed, {title}" for title in model.timed]
         headers = ["", "File MB", "RAM MiB", *speeds, model.measure, "Converting, s / MiB"]

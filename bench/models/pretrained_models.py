@@ -1,8 +1,8 @@
 """Exports published models from Hugging Face, at opset 17.
 
-Usage: python bench/models/pretrained_models.py [--folder DIR] [NAME ...]
+Usage: python bench/models/pretrained_models.py [--folder DIR] [MODEL ...]
 
-Writes NAME.onnx, unless it is already there. Needs torch and transformers 5.
+Writes MODEL.onnx, unless it is already there. Needs torch and transformers 5.
   smol     SmolLM2-135M-Instruct, with a key-value cache whose names are Optimum's
   t5       the encoder of flan-t5-small, whose residual stream overflows float16
   whisper  the encoder of whisper-tiny
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmark_models import DEFAULT_FOLDER
+from command_line import parse_with_names
 
 REPOSITORIES = {
     "smol": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -98,7 +98,7 @@ def whisper(repository: str) -> Trace:
 TRACERS = {"smol": smol, "t5": t5, "whisper": whisper}
 
 
-def pretrained_path(name: str, folder: Path = DEFAULT_FOLDER) -> Path:
+def pretrained_path(name: str, folder: Path) -> Path:
     """The path of a model, which is downloaded and exported first if need be."""
     path = folder / f"{name}.onnx"
     if path.exists():
@@ -126,12 +126,8 @@ def pretrained_path(name: str, folder: Path = DEFAULT_FOLDER) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Export the pretrained models.")
-    parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=" ".join(TRACERS))
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(TRACERS):
-        parser.error(f"no such model: {', '.join(sorted(unknown))}")
-    for name in arguments.names or TRACERS:
+    arguments = parse_with_names(parser, TRACERS)
+    for name in arguments.names:
         print(pretrained_path(name, arguments.folder), flush=True)
 
 

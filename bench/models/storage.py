@@ -14,7 +14,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import onnx
-from benchmark_models import DEFAULT_FOLDER, model_path
+from benchmark_models import model_path
+from command_line import parse_with_names
 from measuring import Cost, measure, print_table
 from onnx import TensorProto, helper
 
@@ -61,13 +62,17 @@ class Bench:
             sys.exit(f"failed: {[list(map(str, commands[name])) for name in failed]}")
         return {name: min(run[name] for run in runs) for name in commands}
 
+    def fastest(self, command: Command, rounds: int) -> Cost:
+        return self.best({"only": command}, rounds)["only"]
+
     def convert(self, model: Path, to: str, *flags: str) -> Command:
         return [self.fewbits, "convert", model, self.output, "--to", to, *flags]
 
 
 def chain(path: Path, shapes: list[list[int]], nodes_each: int = 1, one_file: bool = True) -> Path:
     """A chain of nodes over weights that are all zero, in sparse files."""
-    graph = helper.make_graph([], "chain", [helper.make_tensor_value_info("h0", 1, [1, "n"])], [])
+    first = helper.make_tensor_value_info("h0", TensorProto.FLOAT, [1, "n"])
+    graph = helper.make_graph([], "chain", [first], [])
     sizes: dict[str, int] = {}
     for number, (rows, columns) in enumerate(shapes):
         location = path.name + (".data" if one_file else f".{number}")
@@ -81,7 +86,8 @@ def chain(path: Path, shapes: list[list[int]], nodes_each: int = 1, one_file: bo
             node = graph.node.add(op_type="Relu" if step else "MatMul", name=f"n{count}")
             node.input.extend([f"h{count}", *([] if step else [weight.name])])
             node.output.append(f"h{count + 1}")
-    graph.output.append(helper.make_tensor_value_info(f"h{len(graph.node)}", 1, [1, "m"]))
+    last = helper.make_tensor_value_info(f"h{len(graph.node)}", TensorProto.FLOAT, [1, "m"])
+    graph.output.append(last)
     for location, size in sizes.items():
         with path.with_name(location).open("wb") as data:
             data.truncate(size)
@@ -116,7 +122,7 @@ def memory(bench: Bench) -> Rows:
     """Other layouts and larger models."""
     spread = chain(bench.scratch / "spread.onnx", [[4096, 4096]] * 28)
     single = bench.scratch / "single.onnx"
-    bench.best({"": [bench.fewbits, "edit", spread, single, "--external-data=none"]}, rounds=1)
+    bench.fastest([bench.fewbits, "edit", spread, single, "--external-data=none"], rounds=1)
     models = {
         "1.9 GB in one file": single,
         "one tensor of 4.6 GB": chain(bench.scratch / "tensor.onnx", [[32768, 35000]]),
@@ -131,14 +137,15 @@ def memory(bench: Bench) -> Rows:
 def graphs(bench: Bench) -> Rows:
     """Large graphs with a file for each tensor, in and out, and 64 file descriptors."""
     for tensors in (2500, 5000, 10_000, 20_000):
+        nodes = 10 * tensors
         model = chain(bench.scratch / "graph.onnx", [[32, 32]] * tensors, 10, one_file=False)
         command = bench.convert(model, "fp8", "--external-data=per-tensor")
-        cost = bench.best({"": command}, rounds=3)[""]
-        each = cost.seconds / tensors * 1e5
-        cut = ["--add-output=h1", f"--remove-output=h{10 * tensors}", "--prune"]
-        pruning = bench.best({"": [bench.fewbits, "edit", model, bench.output, *cut]}, rounds=3)[""]
+        cost = bench.fastest(command, rounds=3)
+        each = cost.seconds / nodes * 1e6
+        cut = ["--add-output=h1", f"--remove-output=h{nodes}", "--prune"]
+        pruning = bench.fastest([bench.fewbits, "edit", model, bench.output, *cut], rounds=3)
         yield [
-            f"{10 * tensors:,}",
+            f"{nodes:,}",
             f"{tensors:,}",
             f"{cost.seconds:.2f}",
             f"{cost.mebibytes:.0f}",
@@ -167,7 +174,7 @@ def planning(bench: Bench) -> Rows:
     for count in (4_000, 8_000, 16_000, 32_000):
         model = chain(bench.scratch / f"planning{count}.onnx", [[16, 16]] * (count // 2), 2)
         flags = [f"--keep=n{number}" for number in range(0, count, 2)]
-        cost = bench.best({"": bench.convert(model, "fp16", "--compute", *flags)}, 1)[""]
+        cost = bench.fastest(bench.convert(model, "fp16", "--compute", *flags), rounds=1)
         yield [f"{count:,}", f"{cost.seconds:.2f}", f"{cost.seconds / count * 1e6:.0f}"]
 
 
@@ -191,17 +198,12 @@ PARTS: dict[Callable[[Bench], Rows], list[str]] = {
 
 
 def main() -> None:
-    names = [part.__name__ for part in PARTS]
     parser = argparse.ArgumentParser(description="Measure storage conversion at scale.")
     parser.add_argument("--fewbits", type=Path, required=True, metavar="PATH")
-    parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where models are kept")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=" ".join(names))
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(names):
-        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    arguments = parse_with_names(parser, [part.__name__ for part in PARTS], "part")
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for part, headers in PARTS.items():
-        if part.__name__ in (arguments.parts or names):
+        if part.__name__ in arguments.names:
             with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
                 bench = Bench(arguments.fewbits.resolve(), Path(scratch), arguments.folder)
                 print_table(str(part.__doc__).rstrip("."), headers, part(bench))

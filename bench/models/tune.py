@@ -3,6 +3,7 @@
 Usage: python bench/models/tune.py --fewbits PATH [--folder DIR] [--cap SECONDS] [MODEL ...]
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -14,7 +15,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 from benchmark_models import model_path
-from compute import loads, parser_for, sample_for, true_rounding
+from command_line import parse_with_names
+from compute import loads, sample_for, true_rounding
 from measuring import print_table
 
 RTOL = 0.01
@@ -95,12 +97,11 @@ def with_python(models: list[Path], output: Path, cap: float) -> Iterator[list[s
 
 
 def main() -> None:
-    parser = parser_for("Measure tuning to a tolerance.", list(ATOLS))
+    parser = argparse.ArgumentParser(description="Measure tuning to a tolerance.")
+    parser.add_argument("--fewbits", type=Path, required=True, metavar="PATH")
     parser.add_argument("--cap", type=float, default=120, help="seconds for the Python tool")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.models) - set(ATOLS):
-        parser.error(f"no such model: {', '.join(sorted(unknown))}")
-    models = [model_path(name, arguments.folder) for name in arguments.models]
+    arguments = parse_with_names(parser, ATOLS)
+    models = [model_path(name, arguments.folder) for name in arguments.names]
     with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
         output = Path(scratch) / "model.onnx"
         costs = ["Model", "atol", "Seconds", "Times one load and run", "Attempts"]

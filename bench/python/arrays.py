@@ -1,13 +1,18 @@
 """Times `fewbits.cast` beside ml_dtypes and torch, as a caller in Python sees it."""
 
+import sys
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import fewbits
 import ml_dtypes  # noqa: F401 (It gives NumPy the names of its types.)
 import numpy as np
 import torch
+
+sys.path.append(str(Path(__file__).parents[1] / "models"))
+from measuring import print_table
 
 PAIRS = [
     ("float32", "float8_e4m3fn"),
@@ -25,9 +30,7 @@ def best_seconds(calls: list[Callable[[], object]], repeats: int) -> list[float]
     return [min(times) / repeats for times in zip(*rounds, strict=True)]
 
 
-def table(count: int, threads: int, unit: str, per_second: float) -> None:
-    print(f"\n## {count} values, {threads} threads, {unit}\n")
-    print("| From, to | fewbits | ml_dtypes | torch |\n|---|---|---|---|")
+def rows(count: int, threads: int, per_second: float) -> Iterator[list[str]]:
     torch.set_num_threads(threads)
     values = np.random.default_rng(0).standard_normal(count, np.float32)
     for old, new in PAIRS:
@@ -38,7 +41,13 @@ def table(count: int, threads: int, unit: str, per_second: float) -> None:
             partial(tensor.to, getattr(torch, new)),
         ]
         seconds = best_seconds(calls, repeats=max(1, min(2**23 // count, 10_000)))
-        print(f"| {old}, {new} |", *(f"{time * per_second:.3g} |" for time in seconds), flush=True)
+        yield [f"{old}, {new}", *(f"{time * per_second:.3g}" for time in seconds)]
+
+
+def table(count: int, threads: int, unit: str, per_second: float) -> None:
+    title = f"{count} values, {threads} threads, {unit}"
+    headers = ["From, to", "fewbits", "ml_dtypes", "torch"]
+    print_table(title, headers, rows(count, threads, per_second))
 
 
 if __name__ == "__main__":
