@@ -58,8 +58,10 @@ void fill(void* array, type t, std::size_t count, float spread) {
   }
 }
 
+enum class source_is { kept, overwritten };
+
 void add_case(type from, type to, const std::string& who, const kernel& run, std::size_t count,
-              bool in_place, std::initializer_list<const char*> spreads = {"1", "0.02"}) {
+              source_is fate, std::initializer_list<const char*> spreads = {"1", "0.02"}) {
   for (const char* spread : spreads) {
     const std::string name = std::string(facts(from).name) + ">" + facts(to).name + "/" + who +
                              "/" + std::to_string(count) + "/" + spread;
@@ -71,7 +73,7 @@ void add_case(type from, type to, const std::string& who, const kernel& run, std
       for ([[maybe_unused]] auto iteration : state) {
         run(source.data(), output, count);
         benchmark::ClobberMemory();
-        if (!in_place) continue;
+        if (fate == source_is::kept) continue;
         state.PauseTiming();
         fill(source.data(), from, count, std::strtof(spread, nullptr));
         state.ResumeTiming();
@@ -85,18 +87,18 @@ void add_case(type from, type to, const std::string& who, const kernel& run, std
 
 void add(type from, type to, const std::string& who, const kernel& run,
          const std::vector<std::size_t>& sizes) {
-  for (const std::size_t count : sizes) add_case(from, to, who, run, count, false);
+  for (const std::size_t count : sizes) add_case(from, to, who, run, count, source_is::kept);
 }
 
 void add_on_subnormals(type from, type to, const std::string& who, const kernel& run) {
-  add_case(from, to, who, run, cached, false, {"1e-40"});
+  add_case(from, to, who, run, cached, source_is::kept, {"1e-40"});
 }
 
 void add_in_place(type from, type to, const std::string& who, void (*run)(void*, std::size_t)) {
   const auto on_source = [run](const void* source, void*, std::size_t count) {
     run(const_cast<void*>(source), count);
   };
-  add_case(from, to, who, on_source, uncached, true);
+  add_case(from, to, who, on_source, uncached, source_is::overwritten);
 }
 
 } // namespace bench

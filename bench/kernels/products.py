@@ -38,7 +38,6 @@ def load(path: str) -> ctypes.CDLL:
     """The functions of products/module.cpp."""
     module = ctypes.CDLL(path)
     pointer, size, text = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p
-    module.choose_kernels.restype = text
     module.make_product.restype = pointer
     module.make_product.argtypes = [text, text, pointer, size, size, size]
     module.product_bytes.restype = size
@@ -51,7 +50,6 @@ def numkong_case(scheme: str, weights: Array, x: Array, y: Array) -> Case:
     """It takes x in the weights' type. Narrowing x is not timed."""
     name, kind = NUMKONG[scheme]
     packed, narrow = numkong.dots_pack(weights.astype(kind), dtype=name), x.astype(kind)
-
     out = numkong.dots_packed(narrow, packed)
 
     def run(repeats: int) -> None:
@@ -90,7 +88,7 @@ def measure(module: ctypes.CDLL, shape: Shape, rounds: int) -> dict[str, Result]
         for _ in range(rounds):
             random.shuffle(everything)
             for case in everything:
-                case.run(1 if repeats > 1 else 0)
+                case.run(1 if repeats > 1 else 0)  # Brings a small matrix into the cache.
                 start = time.perf_counter()
                 case.run(repeats)
                 rate = repeats * batch * weights.size / (time.perf_counter() - start) / 1e9
@@ -107,8 +105,8 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="leave out AVX-512")
     arguments = parser.parse_args()
     module = load(arguments.module)
-    module.choose_kernels(arguments.avx2)
     if arguments.avx2:
+        module.use_avx2_kernels()
         leave_out_avx512()
     rounds = {SMALL: 40, LARGE: 15, BATCHED: 3}
     print(json.dumps([measure(module, *item) for item in rounds.items()], default=asdict))

@@ -59,7 +59,7 @@ def measure_products(*, avx2: bool) -> list[Results]:
 
 
 def measure(*, avx2: bool) -> tuple[Rates, dict[str, str]]:
-    """Each case's best round. Rounds are shuffled, so a busy spell slows no case in all of its."""
+    """Each case's best round. Rounds are shuffled, so that a busy spell cannot slow them all."""
     flags = ["format=json", "min_time=0.02s", f"repetitions={ROUNDS}", "enable_random_interleaving"]
     flags += [f"filter=/(fewbits|ATen|c10|Highway|Eigen)/{CACHED}/1$"] * avx2
     program = BUILD / "bench/kernels/fewbits_bench"
@@ -83,22 +83,14 @@ def compile_times() -> str:
         "The same with xsimd": f"#define FEWBITS_USE_XSIMD\n#include <fewbits/fewbits.hpp>\n{pair}",
         "`fewbits.hpp` and one `matvec`": f"#include <fewbits/fewbits.hpp>\n{product}",
     }
+    compiler = [os.environ["CXX"], "-std=c++17", "-O2", "-Iinclude", "-c"]
 
     def seconds(text: str) -> float:
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "main.cpp")
             source.write_text(text, encoding="utf-8")
             start = time.perf_counter()
-            run(
-                os.environ["CXX"],
-                "-std=c++17",
-                "-O2",
-                "-Iinclude",
-                "-c",
-                source,
-                "-o",
-                f"{source}.o",
-            )
+            run(*compiler, source, "-o", f"{source}.o")
             return time.perf_counter() - start
 
     empty, *others = (min(seconds(text) for _ in range(5)) for text in ["", *cases.values()])

@@ -12,11 +12,6 @@ namespace {
 
 using namespace fewbits;
 
-/// Starts on a cache line, as the peers' matrices do.
-struct alignas(64) cache_line {
-  std::uint8_t bytes[64];
-};
-
 /// `view_of(elements, scales, tensor_scale)` gives the view.
 template <class Element, class Scale, class ViewOf>
 product prepare(const problem& p, bool rounds_x, const scheme& held, std::size_t block,

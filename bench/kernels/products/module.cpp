@@ -19,10 +19,7 @@ product make(std::string_view who, std::string_view scheme, const problem& p) {
 
 extern "C" {
 
-const char* choose_kernels(bool avx2) {
-  if (avx2) fewbits::use_isa(fewbits::isa::avx2);
-  return name_of(fewbits::active_isa());
-}
+void use_avx2_kernels() { fewbits::use_isa(fewbits::isa::avx2); }
 
 product* make_product(const char* who, const char* scheme, const float* weights, std::size_t rows,
                       std::size_t columns, std::size_t batch) {

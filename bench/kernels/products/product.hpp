@@ -2,10 +2,16 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string_view>
 
 namespace bench {
+
+/// Every library's matrix starts on a cache line.
+struct alignas(64) cache_line {
+  std::uint64_t words[8];
+};
 
 struct problem {
   const float* weights;

@@ -10,10 +10,6 @@
 namespace bench {
 namespace {
 
-struct alignas(64) cache_line {
-  std::uint64_t words[8];
-};
-
 std::vector<cache_line> copy_of(const problem& p) {
   std::vector<cache_line> lines(p.rows * p.columns / 16);
   std::memcpy(lines.data(), p.weights, 64 * lines.size());
