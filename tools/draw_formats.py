@@ -6,15 +6,9 @@ import ml_dtypes
 import numpy as np
 from matplotlib import pyplot
 
-NAMES = [
-    "bfloat16",
-    "float16",
-    "float8_e5m2fnuz",
-    "float8_e5m2",
-    "float8_e4m3fnuz",
-    "float8_e4m3fn",
-]
-NAMES += ["float8_e3m4", "float6_e3m2fn", "float6_e2m3fn", "float4_e2m1fn"]
+NAMES = ["bfloat16", "float16", "float8_e5m2fnuz", "float8_e5m2", "float8_e4m3fnuz"]
+NAMES += ["float8_e4m3fn", "float8_e3m4", "float6_e3m2fn", "float6_e2m3fn", "float4_e2m1fn"]
+ORANGE, BLUE = "#e08a1e", "#1767b3"
 
 
 def main() -> None:
@@ -27,19 +21,14 @@ def main() -> None:
             np.log2(float(x)) for x in (facts.smallest_subnormal, facts.smallest_normal, facts.max)
         )
         if facts.bits == 16:
-            axes.barh(
-                row,
-                [normal - least, largest - normal],
-                0.6,
-                [least, normal],
-                color=["#e08a1e", "#1767b3"],
-            )
+            widths = [normal - least, largest - normal]
+            axes.barh(row, widths, height=0.6, left=[least, normal], color=[ORANGE, BLUE])
             continue
         codes = np.arange(1, 2 ** (facts.bits - 1), dtype=np.uint8)
         powers = np.log2(codes.view(name).astype(np.float64))
         for chosen, colour, label in (
-            (powers < normal, "#e08a1e", "subnormal"),
-            ((powers >= normal) & (powers <= largest), "#1767b3", "normal"),
+            (powers < normal, ORANGE, "subnormal"),
+            ((powers >= normal) & (powers <= largest), BLUE, "normal"),
         ):
             axes.vlines(
                 powers[chosen],

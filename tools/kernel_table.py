@@ -105,20 +105,21 @@ def operators() -> Iterator[tuple[str, str, str]]:
 
 
 def rows_for(domain: str, name: str, enumerator: str, registries: list[Registry]) -> Iterator[str]:
-    """A row for each opset at which something changes."""
-    before = None
+    """A row for the first opset that has a kernel, and for each at which something changes."""
+
+    def column(provider: str, version: int) -> list[str]:
+        by_release = (known[provider, domain, name] for known in registries)
+        return [letters_for([k for k in kernels if k.serves(version)]) for kernels in by_release]
+
+    no_kernels = [""] * len(registries)
+    before = (no_kernels, no_kernels)
     for opset in range(1, 2 if domain else onnx.defs.onnx_opset_version() + 1):
         is_standard = not domain and onnx.defs.has(name, opset)
         version = onnx.defs.get_schema(name, opset).since_version if is_standard else 1
-        columns = [
-            ", ".join(
-                f'"{letters_for([k for k in known[provider, domain, name] if k.serves(version)])}"'
-                for known in registries
-            )
-            for provider in ("CPU", "CUDA")
-        ]
-        if columns != before and (before or set("".join(columns)) > set('", ')):
-            yield f"    {{op::{enumerator}, {opset}, {{{columns[0]}}}, {{{columns[1]}}}}},"
+        columns = (column("CPU", version), column("CUDA", version))
+        if columns != before:
+            cpu, cuda = (", ".join(f'"{letters}"' for letters in cells) for cells in columns)
+            yield f"    {{op::{enumerator}, {opset}, {{{cpu}}}, {{{cuda}}}}},"
             before = columns
 
 
