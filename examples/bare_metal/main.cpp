@@ -11,14 +11,16 @@ namespace {
 
 constexpr std::size_t widest = 256;
 
+enum class activation { none, relu };
+
 /// Replaces a layer's inputs with its outputs.
 template <class Matrix>
-void apply(const Matrix& weights, const float* biases, float* features, bool relu) {
+void apply(const Matrix& weights, const float* biases, float* features, activation then) {
   float sums[widest];
   fewbits::linalg::matvec(weights, features, sums);
   for (std::size_t o = 0; o != weights.rows(); ++o) {
     const float sum = sums[o] + biases[o];
-    features[o] = relu && sum < 0 ? 0 : sum;
+    features[o] = then == activation::relu && sum < 0 ? 0 : sum;
   }
 }
 
@@ -28,9 +30,9 @@ int classify(const char* pixels) {
     features[i] =
         float(pixels[i] < 'a' ? pixels[i] - '0' : pixels[i] - 'a' + 10) / digits::darkest[0];
   }
-  apply(digits::layer1_weight, digits::layer1_bias, features, true);
-  apply(digits::layer2_weight, digits::layer2_bias, features, true);
-  apply(digits::layer3_weight, digits::layer3_bias, features, false);
+  apply(digits::layer1_weight, digits::layer1_bias, features, activation::relu);
+  apply(digits::layer2_weight, digits::layer2_bias, features, activation::relu);
+  apply(digits::layer3_weight, digits::layer3_bias, features, activation::none);
   int best = 0;
   for (int digit = 1; digit != 10; ++digit) {
     if (features[digit] > features[best]) best = digit;

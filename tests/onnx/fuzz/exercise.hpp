@@ -32,6 +32,7 @@ inline std::pair<rw::convert_options, rw::save_options> options_for(const rw::mo
   }
   rw::save_options save;
   save.layout = static_cast<rw::external_data>(choose(4));
+  // The digits above the lowest five choose integer weights instead, one time in three.
   choices = static_cast<std::uint64_t>(model.skeleton.model_version()) / 100'000;
   if (choose(3) == 2) {
     convert = {};

@@ -18,6 +18,8 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
+enum class list_edit { remove, replace, add };
+
 class field_mutator : fewbits::test::chooser {
 public:
   field_mutator(Message& model, unsigned seed) : chooser(seed) { gather(model); }
@@ -35,12 +37,13 @@ public:
     if (field->is_repeated() && reflection.FieldSize(message, field) != 0) {
       const int last = reflection.FieldSize(message, field) - 1;
       const int chosen = below(last + 1);
-      const int action = below(3); // remove, replace or add
+      const auto action = static_cast<list_edit>(below(3));
       reflection.SwapElements(&message, field, chosen, last);
-      if (action != 2) reflection.RemoveLast(&message, field);
-      if (action == 0) return;
+      if (action != list_edit::add) reflection.RemoveLast(&message, field);
+      if (action == list_edit::remove) return;
       set(message, field);
-      reflection.SwapElements(&message, field, chosen, action == 1 ? last : last + 1);
+      reflection.SwapElements(&message, field, chosen,
+                              action == list_edit::replace ? last : last + 1);
     } else if (below(6) == 0) {
       reflection.ClearField(&message, field);
     } else {
