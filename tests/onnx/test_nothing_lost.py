@@ -40,9 +40,8 @@ def under_strace(*options):
 
 def with_fault(call, number, fault):
     """Converts in place, with a fault at the given use of a system call."""
-    command = under_strace(
-        "-f", "-e", f"trace={call}", "-e", f"inject={call}:{fault}:when={number}"
-    )
+    injection = f"inject={call}:{fault}:when={number}"
+    command = under_strace("-f", "-e", f"trace={call}", "-e", injection)
     return subprocess.run([*command, *COMMAND, "--threads=1"], capture_output=True, text=True)
 
 

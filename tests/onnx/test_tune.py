@@ -155,11 +155,8 @@ def test_one_overflow_protects_the_whole_stream_and_the_layers_that_write_to_it(
     result = tuned(stream([1000, 1000, 1000]), 0.02, samples=[gated(1, 1, 100)])
     layers = {node["name"] for node in result["converted_nodes"] if node["op_type"] == "MatMul"}
     assert layers == {"in0", "in1", "in2"}
-    assert [wide_nodes(result)[name] for name in ("out0", "h1", "out2")] == [
-        "chain",
-        "chain",
-        "overflow",
-    ]
+    wide = wide_nodes(result)
+    assert (wide["out0"], wide["h1"], wide["out2"]) == ("chain", "chain", "overflow")
     assert {"v0", "v1", "v2"} <= {weight["name"] for weight in result["converted"]}
     new = gated(100, 1, 1)
     np.testing.assert_allclose(run_truly("out.onnx", new), run("in.onnx", new), atol=0.02)
@@ -245,10 +242,8 @@ def test_every_sample_counts():
         w=normal(64, 64, scale=1 / 8),
     )
     assert wide_nodes(tuned(model, 0.02)) == {}
-    assert wide_nodes(tuned(model, 0.02, samples=[{"x": X}, loud])) == {
-        "t": "overflow",
-        "y": "overflow",
-    }
+    result = tuned(model, 0.02, samples=[{"x": X}, loud])
+    assert wide_nodes(result) == {"t": "overflow", "y": "overflow"}
 
 
 RMS_NORM = """s = Mul(before, before)  mean = ReduceMean<axes = [1]>(s)  e = Add(mean, eps)
