@@ -63,12 +63,14 @@ private:
   int number_;
 };
 
+/// A model may have more data files than a process may keep open, so some are opened for each read.
+enum class opened { once, for_each_read };
+
 /// A regular file that must stay as it was when it was first seen.
 class input_file {
 public:
-  /// A model may have more data files than a process may keep open. Those that are not `held`
-  /// are opened for each read.
-  input_file(fs::path path, bool held) : shown_(std::move(path)), path_(fs::absolute(shown_)) {
+  explicit input_file(fs::path path, opened when = opened::once)
+      : shown_(std::move(path)), path_(fs::absolute(shown_)) {
     held_.emplace(path_, O_RDONLY, shown_);
     first_seen_ = status_of(*held_);
     if (!S_ISREG(first_seen_.st_mode)) {
@@ -78,7 +80,7 @@ public:
                : "Save its contents to a file first; pipes and devices cannot be read twice.",
            shown_.string());
     }
-    if (!held) held_.reset();
+    if (when == opened::for_each_read) held_.reset();
   }
 
   [[nodiscard]] const fs::path& path() const { return path_; }

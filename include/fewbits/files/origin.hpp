@@ -110,7 +110,9 @@ public:
     constexpr std::size_t most_held_open = 8;
     auto& file = by_real_path_[real];
     if (!file) {
-      file = std::make_shared<const input_file>(real, origin_.files.size() < most_held_open);
+      const bool has_room = origin_.files.size() < most_held_open;
+      file =
+          std::make_shared<const input_file>(real, has_room ? opened::once : opened::for_each_read);
       origin_.files.push_back(file);
     }
     origin_.locations.push_back(location);

@@ -38,7 +38,7 @@ public:
 private:
   struct file {
     explicit file(std::uint64_t size)
-        : output(created(folder.path() / "spill", size)), input(output.path, /*held=*/true) {}
+        : output(created(folder.path() / "spill", size)), input(output.path) {}
 
     static output_file created(const fs::path& path, std::uint64_t size) {
       output_file made{path, path};

@@ -44,7 +44,7 @@ inline constexpr std::array<std::pair<const char*, name_list>, 5> lists{
 }
 
 inline nlohmann::json parse(const std::filesystem::path& path) {
-  const input_file file(path, false);
+  const input_file file(path);
   if (file.size() > largest_file) refuse("a recipe has at most 100 MB");
   try {
     return nlohmann::json::parse(file.read(0, static_cast<std::size_t>(file.size())));

@@ -19,7 +19,7 @@ inline void require_page_path(const fs::path& path) {
   require_replaceable(path, "report.html", std::nullopt);
   std::error_code ignored;
   if (!fs::exists(path, ignored) || is_listed(path.extension().string(), ".html .htm")) return;
-  const input_file old(path, /*held=*/false);
+  const input_file old(path);
   if (old.size() == 0 ||
       old.read(0, std::min<std::uint64_t>(old.size(), page_start.size())) == page_start) {
     return;

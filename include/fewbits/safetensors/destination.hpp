@@ -20,7 +20,7 @@ namespace fewbits::safetensors::detail {
 inline std::set<fs::path> files_of_model(const fs::path& head) {
   std::set<fs::path> files{head.filename(), modelopt_config_name};
   if (!is_index_file(head)) return files;
-  const input_file index(head, /*held=*/true);
+  const input_file index(head);
   for (const fs::path name :
        about_file(head, [&index] { return shards_in(read_document(index)); })) {
     if (is_weights_file(name)) files.insert(name.lexically_normal());

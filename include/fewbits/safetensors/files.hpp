@@ -132,7 +132,7 @@ inline std::vector<stored_tensor> open_files(const fs::path& path, checkpoint_fi
   const fs::path head = is_folder ? require_head(path) : path;
   files.origin.path = head;
   files.is_folder = is_folder || is_index_file(head);
-  const auto file = std::make_shared<const input_file>(head, /*held=*/true);
+  const auto file = std::make_shared<const input_file>(head);
   files.origin.files.push_back(file);
   return about_file(head, [&] {
     file_opener opener(files);

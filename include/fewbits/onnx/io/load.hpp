@@ -90,7 +90,7 @@ private:
     if (fs::is_directory(path, ignored)) {
       fail("folder", "this is a folder, not an ONNX model", "Name the .onnx file inside it.");
     }
-    return std::make_shared<const input_file>(path, /*held=*/true);
+    return std::make_shared<const input_file>(path);
   }
 
   onnx::ModelProto parse() {

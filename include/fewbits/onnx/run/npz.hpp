@@ -153,7 +153,7 @@ inline std::vector<std::pair<std::string, std::string>> read_archive(const fs::p
     fail("input-file", text("cannot read it as an .npz file: ", cause),
          "Write the inputs with numpy.savez or numpy.save, or name an ONNX test_data_set folder.");
   };
-  const input_file file(path, false); // says why, if it is missing or is no regular file
+  const input_file file(path); // says why, if it is missing or is no regular file
   int code = 0;
   const std::unique_ptr<zip_t, decltype(&zip_discard)> archive(
       zip_open(file.path().c_str(), ZIP_RDONLY, &code), &zip_discard);

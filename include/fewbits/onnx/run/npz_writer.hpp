@@ -78,7 +78,7 @@ public:
     if (members_.empty()) fail("output", "the model gave no tensor to save", "Check its outputs.");
     require(zip_close(archive_.get()) == 0);
     [[maybe_unused]] const zip_t* const freed = archive_.release();
-    const auto file = std::make_shared<const input_file>(staged_, true);
+    const auto file = std::make_shared<const input_file>(staged_);
     write_side_file(path, payload_in_file({file, 0, file->size()}));
   }
 

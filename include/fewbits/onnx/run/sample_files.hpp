@@ -43,13 +43,13 @@ inline void add_array(saved_sample& sample, const std::string& name, std::string
 }
 
 inline std::string contents_of(const fs::path& path) {
-  const input_file file(path, false);
+  const input_file file(path);
   return file.read(0, static_cast<std::size_t>(file.size()));
 }
 
 /// An .npy or an .npz file, whatever its name.
 inline saved_sample read_arrays(const fs::path& path, const model_interface& expected) {
-  const input_file file(path, false);
+  const input_file file(path);
   const std::string start = file.read(0, std::min<std::uint64_t>(file.size(), npy_magic.size()));
   saved_sample sample;
   if (start == npy_magic) {
