@@ -67,9 +67,10 @@ CLI::Option* add_list(CLI::App& command, const std::string& name, const std::str
 
 CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::string& form,
                        const std::string& help,
-                       const std::function<void(const std::string&, const std::string&)>& take) {
+                       const std::function<void(const std::string&, const std::string&)>& take,
+                       split_at where) {
   return add_repeated(command, name, form, help, [=](const std::string& pair) {
-    const auto sign = pair.rfind('=');
+    const auto sign = where == split_at::first_sign ? pair.find('=') : pair.rfind('=');
     if (sign == std::string::npos) throw CLI::ValidationError(name, text(pair, " is not ", form));
     take(pair.substr(0, sign), pair.substr(sign + 1));
   });

@@ -72,10 +72,14 @@ CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std:
 CLI::Option* add_list(CLI::App& command, const std::string& name, const std::string& form,
                       const std::string& help, std::vector<std::string>& words);
 
-/// The same, for LEFT=RIGHT. Only LEFT may hold a '=' itself.
+/// Which '=' parts a pair: a model's name may hold one, and so may a provider's value.
+enum class split_at { first_sign, last_sign };
+
+/// The same as `add_repeated`, for LEFT=RIGHT.
 CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::string& form,
                        const std::string& help,
-                       const std::function<void(const std::string&, const std::string&)>& take);
+                       const std::function<void(const std::string&, const std::string&)>& take,
+                       split_at where = split_at::last_sign);
 
 /// A floating-point type that a model can be converted to, by any of its names.
 dtype parse_type(const std::string& word);

@@ -103,10 +103,12 @@ void run_arguments::add_to(CLI::App& command) {
       ->envname("FEWBITS_RUNTIME");
   command.add_option("--provider", runtime.provider, "The execution provider, such as cuda (cpu)")
       ->type_name("NAME");
-  add_pairs(command, "--provider-option", "KEY=VALUE", "An option of that provider",
-            [this](const std::string& key, const std::string& value) {
-              runtime.provider_options[key] = value;
-            });
+  add_pairs(
+      command, "--provider-option", "KEY=VALUE", "An option of that provider",
+      [this](const std::string& key, const std::string& value) {
+        runtime.provider_options[key] = value;
+      },
+      split_at::first_sign);
 }
 
 // A greedy option would swallow the models in `--inputs x.npz A B --atol 1`. So --inputs takes one
