@@ -298,6 +298,11 @@ def test_the_users_own_choices_are_kept_and_replayed():
     assert result["converted_io"] == ["x", "y"]
 
 
+def test_a_weight_that_the_user_names_is_reported_as_such():
+    [left] = tuned(chain(), 0.1, "--keep=w3")["left"]
+    assert (left["name"], left["explanation"]) == ("w3", "you asked to keep it")
+
+
 def test_the_printed_command_replays_names_that_a_shell_or_a_glob_would_misread():
     model = with_cancellation()
     names = {"up": "it's $(false) [a]*\n", "after": "-m?\\", "m0": "it's $(false) a\n"}

@@ -88,8 +88,9 @@ inline model convert_as(const choice& picked, model source, const subject& tuned
     const auto found = reasons.find(node.name);
     if (node.left && found != reasons.end()) node.left = found->second;
   }
+  const glob_set named_by_user(tuned.options.convert.keep);
   for (weight_report& next : report.conversion.weights) {
-    if (next.left && next.left->code == kept_by_user().code) {
+    if (next.left && next.left->code == kept_by_user().code && !named_by_user.matches(next.name)) {
       next.left->text = "a node that is kept reads it";
     }
   }
