@@ -5,6 +5,7 @@
 #include <fewbits/onnx/run/tensor_list.hpp>
 #include <fewbits/support/linkage.hpp>
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -100,26 +101,44 @@ private:
     }
     std::vector<double> values(static_cast<std::size_t>(element_count(tensor)));
     if (element(type).number) {
-      std::normal_distribution<double> normal;
-      for (double& value : values) value = normal(random_);
+      fill_normally(values);
     } else {
-      std::uniform_int_distribution<std::int64_t> uniform = integers_for(input.name(), type);
-      for (double& value : values) value = static_cast<double>(uniform(random_));
+      const auto [lowest, count] = integers_for(input.name(), type);
+      for (double& value : values) value = lowest + std::floor(uniform() * count);
     }
     tensor = tensor_of_doubles(type, dims, values);
     tensor.set_name(input.name());
     return tensor;
   }
 
+  struct integer_range {
+    double lowest, count;
+  };
+
   /// Tokens stay within their table, and bytes are pixels. Any other integer or flag may be a
   /// mask, a length or a divisor, and 1 is safe as each of those.
-  std::uniform_int_distribution<std::int64_t> integers_for(const std::string& name, int type) {
-    using uniform = std::uniform_int_distribution<std::int64_t>;
+  integer_range integers_for(const std::string& name, int type) {
     const std::int64_t rows = rows_indexed_by(*index_.main().find(name));
-    if (rows != 0 && element(type).bits >= 32) return uniform(0, rows - 1);
-    if (type == onnx::TensorProto::UINT8) return uniform(0, 255);
-    if (type == onnx::TensorProto::INT8) return uniform(-128, 127);
-    return uniform(1, 1);
+    if (rows != 0 && element(type).bits >= 32) return {0, static_cast<double>(rows)};
+    if (type == onnx::TensorProto::UINT8) return {0, 256};
+    if (type == onnx::TensorProto::INT8) return {-128, 256};
+    return {1, 1};
+  }
+
+  /// From 0 up to 1. The standard's distributions would give each library a sample of its own.
+  double uniform() { return static_cast<double>(random_() >> 11U) * 0x1p-53; }
+
+  /// Marsaglia's polar method: a point in the unit disc gives two standard normal values.
+  void fill_normally(std::vector<double>& values) {
+    for (std::size_t at = 0; at < values.size();) {
+      const double x = 2 * uniform() - 1;
+      const double y = 2 * uniform() - 1;
+      const double square = x * x + y * y;
+      if (square > 1 || square == 0) continue;
+      const double factor = std::sqrt(-2 * std::log(square) / square);
+      values[at++] = y * factor;
+      if (at < values.size()) values[at++] = x * factor;
+    }
   }
 
   graph_index index_;
