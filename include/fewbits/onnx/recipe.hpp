@@ -49,8 +49,7 @@ inline nlohmann::json parse(const std::filesystem::path& path) {
   try {
     return nlohmann::json::parse(file.read(0, static_cast<std::size_t>(file.size())));
   } catch (const nlohmann::json::exception& problem) {
-    const std::string_view cause = problem.what();
-    refuse(text("this is not valid JSON: ", cause.substr(cause.find(' ') + 1, 200)));
+    refuse("this is not valid JSON: " + json_fault(problem));
   }
 }
 

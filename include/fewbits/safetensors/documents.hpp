@@ -40,12 +40,6 @@ inline std::string json_string(std::string_view words) {
   return document(words).dump(-1, ' ', false, document::error_handler_t::replace);
 }
 
-/// The parser's account of a fault, without the "[json.exception...]" in front.
-inline std::string cause_of(const document::exception& problem) {
-  const std::string_view words = problem.what();
-  return std::string(words.substr(words.find(' ') + 1, 300));
-}
-
 inline void refuse_lfs_pointer(const input_file& file) {
   if (!is_lfs_pointer(file)) return;
   fail("lfs-pointer", "this is a Git LFS pointer, not the file that it stands for",
@@ -96,7 +90,7 @@ inline document read_document(const input_file& file) {
     if (!read.is_object()) fail("json", "the file holds no JSON object", advice);
     return read;
   } catch (const document::exception& problem) {
-    fail("json", "this is not valid JSON: " + cause_of(problem), advice);
+    fail("json", "this is not valid JSON: " + json_fault(problem), advice);
   }
 }
 

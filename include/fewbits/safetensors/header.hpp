@@ -173,7 +173,7 @@ inline file_header parse_header(const std::string& source) {
   try {
     [[maybe_unused]] const document emptied = document::parse(source, take);
   } catch (const document::exception& problem) {
-    fail_damaged("damaged", "the header is not valid JSON: " + cause_of(problem));
+    fail_damaged("damaged", "the header is not valid JSON: " + json_fault(problem));
   }
   return header;
 }

@@ -98,5 +98,13 @@ auto about_file(const std::filesystem::path& path, const Work& work) {
   }
 }
 
+/// What nlohmann/json says of a fault, without the "[json.exception...]" in front. It quotes the
+/// text at fault, which may be long.
+inline std::string json_fault(const std::exception& problem) {
+  constexpr std::size_t longest = 300;
+  const std::string words = problem.what();
+  return words.substr(words.find(' ') + 1, longest);
+}
+
 } // namespace detail
 } // namespace fewbits::rewriter

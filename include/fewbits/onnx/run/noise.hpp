@@ -32,9 +32,8 @@ inline bool draws_noise(const graph_node& node) {
     return node.has(trait::random) || node.is(op::Bernoulli, op::Multinomial);
   const graph_value* const training = node.input(2);
   if (training == nullptr) return false;
-  const auto mode =
-      is_overridable(*node.scope->index, *training) ? std::nullopt : stored_tensor(*training);
-  return !mode || is_external(*mode) || resident_bytes(*mode) != std::string(1, '\0');
+  const auto mode = small_constant(*node.scope->index, training);
+  return !mode || resident_bytes(*mode) != std::string(1, '\0');
 }
 
 /// In the order of their labels, which a conversion keeps though it may move the nodes.
