@@ -148,3 +148,22 @@ def test_inside_points_to_the_nan_that_reaches_the_output_and_then_to_the_steepe
     assert pointers[2]["growth"] == pytest.approx(0.5 - 0.005, abs=1e-4)
     said = fewbits("compare", *paths, "--inside", status=1).stdout
     assert re.findall(r"node '(\w+)'", said) == ["begins", "cancels"]
+
+
+def classifier(labels, factor, path):
+    model = parse(
+        f"""g (float[2, 3] x) => (seq(map(int64, float)) y) {{
+            p = Mul(x, k)  y = ai.onnx.ml.ZipMap<classlabels_int64s = {labels}>(p) }}""",
+        domains=', "ai.onnx.ml": 1',
+        k=np.float32(factor),
+    )
+    return save(model, path)
+
+
+def test_the_keys_of_a_map_must_be_equal_and_count_in_no_figure():
+    first = classifier([100, 200, 300], 1, "a.onnx")
+    second = classifier([100, 200, 300], 1.1, "b.onnx")
+    [output] = report("compare", first, second, "--max-rms=0.001", status=1)["outputs"]
+    assert (output["count"], output["relative_error"]) == (6, pytest.approx(0.1, rel=1e-5))
+    [output] = report("compare", first, classifier([1, 2, 3], 1, "c.onnx"), status=1)["outputs"]
+    assert output["mismatch"] == "it has other keys"

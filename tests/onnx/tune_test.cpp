@@ -81,6 +81,18 @@ TEST_CASE("arrays in memory are fitted as files are, and judged by the same crit
   CHECK(rw::run(tuned, fitted.samples).keys.at(0) == std::vector<std::string>{"y", "z", "q"});
 }
 
+TEST_CASE("add_differences takes values from a typed field, if they fill the shape") {
+  const onnx::TensorProto raw = rw::make_tensor<float>({2}, {1, 2});
+  onnx::TensorProto typed = raw;
+  typed.clear_raw_data();
+  typed.add_float_data(1);
+  std::vector<rw::difference> found;
+  CHECK_THROWS_AS(rw::add_differences(found, {raw}, {typed}, {}), rw::error);
+  typed.add_float_data(2.5);
+  rw::add_differences(found, {raw}, {typed}, {});
+  CHECK(found.at(0).max_error == 0.5);
+}
+
 TEST_CASE("a session draws fresh noise unless it is given a seed") {
   const rw::model noisy{parse("g () => (float[8] y) { y = RandomNormal<shape = [8]>() }")};
   rw::session_options options;

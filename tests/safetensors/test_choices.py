@@ -270,3 +270,10 @@ def test_a_page_does_not_take_the_place_of_the_input():
     source = save_file({"a": normal(2)})
     result = convert(source, "out.safetensors", "--to=fp16", f"--report={source}", status=2)
     assert codes(result) == ["usage"]
+
+
+def test_a_configs_own_dtype_comes_before_its_text_models():
+    config = {"torch_dtype": "float16", "text_config": {"torch_dtype": "bfloat16"}}
+    save_folder({UP: normal(64, 64, dtype=np.float16)}, config)
+    convert("in", "out", "--to=fp8")
+    assert load("out")[f"{UP}_scale"].dtype == np.float16

@@ -111,3 +111,10 @@ def test_the_model_is_not_overwritten():
     before = save_file({"a": normal(2)}).read_bytes()
     assert codes(report("export", "in.safetensors", "in.safetensors", status=2)) == ["usage"]
     assert Path("in.safetensors").read_bytes() == before
+
+
+def test_a_header_never_replaces_the_models_data():
+    onnx.save(onnx.load(DIGITS), "m.onnx", save_as_external_data=True, location="m.onnx_data")
+    before = Path("m.onnx_data").read_bytes()
+    assert codes(report("export", "m.onnx", "m.onnx_data", status=1)) == ["output"]
+    assert Path("m.onnx_data").read_bytes() == before

@@ -270,3 +270,13 @@ def test_what_is_read_again_is_still_in_the_systems_cache(scheme, most_reads):
         furthest, total = max(furthest, int(offset)), total + int(length)
         assert furthest - int(offset) <= 2**26
     assert total / (count * size) == pytest.approx(most_reads, rel=0.001)
+
+
+def test_rows_that_end_inside_a_byte_are_refused():
+    save_folder({}, {"quantization_config": {"quant_method": "fp8", "weight_block_size": [1, 32]}})
+    header = {
+        "a.weight": {"dtype": "F4", "shape": [2, 33], "data_offsets": [0, 33]},
+        "a.weight_scale_inv": {"dtype": "U8", "shape": [2, 2], "data_offsets": [33, 37]},
+    }
+    Path("in/model.safetensors").write_bytes(raw_file(header, bytes(37)))
+    assert codes(convert("in", "out", "--to=fp32", status=1)) == ["unsupported"]
