@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from model_fixtures import in_scratch_folder, tricky  # noqa: F401
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("command", "support")
 
 
 @pytest.fixture(scope="session")

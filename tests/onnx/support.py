@@ -1,8 +1,5 @@
-"""Runs the command and ONNX Runtime, and builds small models."""
+"""Builds small models, converts them, and runs them in ONNX Runtime."""
 
-import json
-import os
-import subprocess
 from pathlib import Path
 
 import ml_dtypes
@@ -10,9 +7,10 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime as ort
+from command import report
 from onnx import TensorProto, helper, numpy_helper
+from true_rounding import graphs_in
 
-FEWBITS = os.environ.get("FEWBITS", str(Path(__file__).parents[2] / "build/bin/fewbits"))
 FLOAT8 = ["float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"]
 TYPES = ["float16", "bfloat16", *FLOAT8]
 
@@ -31,30 +29,10 @@ def epsilon(name):
     return float(ml_dtypes.finfo(numpy_type(name)).eps)
 
 
-def fewbits(*arguments, status=0, **options):
-    done = subprocess.run([FEWBITS, *map(str, arguments)], capture_output=True, **options)
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
-    assert status is None or done.returncode == status, done.stderr
-    return done
-
-
-def report(*arguments, status=0):
-    return json.loads(fewbits(*arguments, "--json", status=status).stdout)
-
-
-def codes(result):
-    return [finding["code"] for finding in result["findings"]]
-
-
 def convert(model, to, *flags, status=0):
     """Converts a model or a path to out.onnx, and returns the report."""
     path = save(model) if isinstance(model, onnx.ModelProto) else model
     return report("convert", path, "out.onnx", "--to", to, *flags, status=status)
-
-
-def reasons(result):
-    """The weights that were left alone, each with its reason."""
-    return {entry["name"]: entry["reason"] for entry in result["left"]}
 
 
 def wide_nodes(result):
@@ -138,15 +116,6 @@ def passthrough(**weights):
     ]
     graph = helper.make_graph(nodes, "passthrough", [], outputs, tensors)
     return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-
-
-def graphs_in(owner):
-    """A graph or a function, and every graph within it."""
-    yield owner
-    for node in owner.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from graphs_in(attribute.g)
 
 
 def nodes_in(model):

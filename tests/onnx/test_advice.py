@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from support import fewbits
+from command import fewbits
 
 FLAGS = (Path(__file__).parents[2] / "tools/cli/flags.hpp").read_text()
 

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import numpy as np
-from support import convert, normal, operators_in, parse, report, save
+from command import report
+from support import convert, normal, operators_in, parse, save
 
 PAGE = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
 

@@ -8,7 +8,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import FEWBITS, codes, convert, fewbits, normal, parse, report, save
+from command import FEWBITS, codes, fewbits, report
+from support import convert, normal, parse, save
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from backend_models import flatten, is_random, run_or_skip
+from command import report
 from onnx import numpy_helper
 from support import (
     check_fully,
@@ -14,7 +15,6 @@ from support import (
     numpy_type,
     onnx_type,
     passes_checker,
-    report,
     run,
     save,
     tensors_in,

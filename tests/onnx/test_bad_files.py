@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from command import codes, fewbits, report
 from onnx import TensorProto
-from support import codes, fewbits, files_in, normal, passthrough, report, save
+from support import files_in, normal, passthrough, save
 
 MODEL = passthrough(w=normal(32, 32)).SerializeToString()
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import check_fully, codes, normal, parse, report, run, save
+from command import codes, report
+from support import check_fully, normal, parse, run, save
 
 CONSTANTS = {
     "w": normal(1, 9, 4, seed=1),

@@ -4,8 +4,9 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from command import codes, fewbits, report
 from onnx import helper
-from support import codes, convert, fewbits, normal, parse, report, run, save
+from support import convert, normal, parse, run, save
 from tricky_models import NAMES
 
 X = {"x": normal(2, 4)}

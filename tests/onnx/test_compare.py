@@ -13,21 +13,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import (
-    FEWBITS,
-    codes,
-    convert,
-    externalize,
-    fewbits,
-    files_in,
-    normal,
-    numpy_type,
-    onnx_type,
-    parse,
-    report,
-    run,
-    save,
-)
+from command import FEWBITS, codes, fewbits, report
+from support import convert, externalize, files_in, normal, numpy_type, onnx_type, parse, run, save
 from tricky_models import NAMES
 
 EXACT = ("--rtol=0", "--atol=0")

@@ -5,19 +5,17 @@ import re
 import numpy as np
 import onnx
 import pytest
+from command import codes, fewbits, reasons
 from onnx import TensorProto, helper
 from support import (
     arrays_in,
     assert_close,
     check_fully,
-    codes,
     convert,
-    fewbits,
     interface,
     nodes_in,
     normal,
     parse,
-    reasons,
     run,
     save,
     wide_nodes,

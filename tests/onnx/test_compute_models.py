@@ -6,18 +6,9 @@ import onnx
 import pytest
 from backend_models import flatten, is_random, run_or_skip
 from onnx import TensorProto
-from support import (
-    assert_close,
-    check_fully,
-    convert,
-    graphs_in,
-    interface,
-    parse,
-    passes_checker,
-    run,
-)
+from support import assert_close, check_fully, convert, interface, parse, passes_checker, run
 from tricky_models import NAMES, model_and_feeds
-from true_rounding import NARROW, narrow_share, run_truly, tensor_types
+from true_rounding import NARROW, graphs_in, narrow_share, run_truly, tensor_types
 
 SHARE_OF_LARGEST = {"float16": 0.02, "bfloat16": 0.08}
 LARGE = ["resnet50", "convnext_small", "bert", "llama", "llama_hfcast"]

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from support import codes, fewbits, lowest_cosine, normal, parse, passthrough, report, save
+from command import codes, fewbits, report
+from support import lowest_cosine, normal, parse, passthrough, save
 
 
 def compare(a, b, *flags, status=0):

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import kernel_table
 import pytest
+from command import codes, report
 from idle_gpu import environment_with
 from random_graphs import random_graph
-from support import codes, report, save
+from support import save
 
 pytestmark = pytest.mark.download
 

@@ -4,7 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support import FEWBITS, TYPES
+from command import FEWBITS
+from support import TYPES
 
 DIGITS = Path(__file__).parents[2] / "examples/digits"
 

@@ -5,8 +5,9 @@ import random
 import numpy as np
 import pytest
 from backend_models import run_or_skip
+from command import codes, report
 from random_graphs import random_graph
-from support import assert_close, check_fully, codes, convert, report, run, save
+from support import assert_close, check_fully, convert, run, save
 from true_rounding import run_truly
 
 SEEDS = [pytest.param(seed, marks=[pytest.mark.long] if seed >= 14 else []) for seed in range(420)]

@@ -8,19 +8,9 @@ import backend_models
 import numpy as np
 import onnx
 import pytest
+from command import codes, report
 from onnx import helper
-from support import (
-    check_fully,
-    codes,
-    files_in,
-    normal,
-    operators_in,
-    parse,
-    passes_checker,
-    report,
-    run,
-    save,
-)
+from support import check_fully, files_in, normal, operators_in, parse, passes_checker, run, save
 from tricky_models import NAMES, model_and_feeds
 
 W = normal(64, 48)

@@ -3,17 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from support import (
-    assert_close,
-    check_fully,
-    codes,
-    convert,
-    normal,
-    parse,
-    reasons,
-    run,
-    wide_nodes,
-)
+from command import codes, reasons
+from support import assert_close, check_fully, convert, normal, parse, run, wide_nodes
 from true_rounding import run_truly
 
 f32 = np.float32

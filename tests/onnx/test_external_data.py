@@ -7,19 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support import (
-    check_fully,
-    codes,
-    convert,
-    externalize,
-    fewbits,
-    files_in,
-    normal,
-    passthrough,
-    report,
-    run,
-    save,
-)
+from command import codes, fewbits, report
+from support import check_fully, convert, externalize, files_in, normal, passthrough, run, save
 
 VALUES = normal(64, 64)
 HALVED = VALUES.astype(np.float16).astype(np.float32)

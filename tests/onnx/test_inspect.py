@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import TYPES, fewbits, normal, numpy_type, parse, passthrough, report, save
+from command import fewbits, report
+from support import TYPES, normal, numpy_type, parse, passthrough, save
 
 
 def test_the_summary():

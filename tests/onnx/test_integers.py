@@ -7,20 +7,17 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
+from command import codes, fewbits, reasons, report
 from support import (
     arrays_in,
     check_fully,
-    codes,
     convert,
-    fewbits,
     interface,
     nodes_in,
     normal,
     numpy_type,
     operators_in,
     parse,
-    reasons,
-    report,
     run,
     save,
 )

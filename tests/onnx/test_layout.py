@@ -3,7 +3,8 @@
 import numpy as np
 import onnx.parser
 import pytest
-from support import check_fully, convert, normal, parse, reasons, report, run, save
+from command import reasons, report
+from support import check_fully, convert, normal, parse, run, save
 
 CONSTANTS = {
     "matrix": [64, 48],

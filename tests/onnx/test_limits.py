@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from command import codes, fewbits, report
 from hostile_models import MAKERS
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
-from support import codes, convert, fewbits, files_in, normal, parse, passthrough, report, save
+from support import convert, files_in, normal, parse, passthrough, save
 
 
 def within_256_mib():

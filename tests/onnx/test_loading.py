@@ -3,19 +3,10 @@
 import numpy as np
 import onnx
 import pytest
+from command import codes, report
 from onnx import helper, numpy_helper
-from support import (
-    arrays_in,
-    check_fully,
-    codes,
-    convert,
-    graphs_in,
-    normal,
-    parse,
-    report,
-    run,
-    save,
-)
+from support import arrays_in, check_fully, convert, normal, parse, run, save
+from true_rounding import graphs_in
 
 
 def layer_norm(x, y):

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import check_fully, convert, lowest_cosine, report, run
+from command import report
+from support import check_fully, convert, lowest_cosine, run
 from true_rounding import narrow_share, run_truly
 
 pytestmark = pytest.mark.download

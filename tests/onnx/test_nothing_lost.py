@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from command import FEWBITS, fewbits
 from onnx import numpy_helper
 from programs import need
-from support import FEWBITS, externalize, fewbits, files_in, normal, passthrough, save
+from support import externalize, files_in, normal, passthrough, save
 
 VALUES = normal(1024, 1024)
 COMMAND = ["convert", "m.onnx", "m.onnx", "--to=fp16"]

@@ -3,9 +3,10 @@
 import numpy as np
 import onnx
 import pytest
+from command import codes
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-from support import check_fully, codes, convert, files_in, normal, parse, passes_checker, run
+from support import check_fully, convert, files_in, normal, parse, passes_checker, run
 
 # Storing an extra weight in these ways needs opsets 13, 19 and 21.
 TARGETS = {13: ["bf16"], 19: ["fp8"], 21: ["fp8", "--form=dequantize", "--scale=block:16"]}

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from command import fewbits, report
 from piper import voice_and_samples
-from support import fewbits, report, run
+from support import run
 
 pytestmark = pytest.mark.download
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from command import codes, fewbits, report
 from piper import RATE, voice_and_samples
-from support import codes, convert, fewbits, lowest_cosine, report, run
+from support import convert, lowest_cosine, run
 from true_rounding import narrow_share, run_truly
 
 pytestmark = pytest.mark.torch

@@ -5,7 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import FEWBITS, codes, convert, fewbits, files_in, normal, parse, report, save
+from command import FEWBITS, codes, fewbits, report
+from support import convert, files_in, normal, parse, save
 
 
 def overflowing(names):

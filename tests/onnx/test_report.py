@@ -8,18 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from command import fewbits, report
 from programs import need
-from support import (
-    convert,
-    externalize,
-    fewbits,
-    files_in,
-    normal,
-    parse,
-    passthrough,
-    report,
-    save,
-)
+from support import convert, externalize, files_in, normal, parse, passthrough, save
 
 HOSTILE = "<img src=x onerror=alert(1)></table></script><!--'\"&amp;重み"
 

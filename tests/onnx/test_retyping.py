@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from command import codes
 from onnx import TensorProto
 from support import (
     arrays_in,
     check_fully,
-    codes,
     convert,
     interface,
     normal,

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import codes, convert, fewbits, files_in, normal, parse, report, run, save, wide_nodes
+from command import codes, fewbits, report
+from support import convert, files_in, normal, parse, run, save, wide_nodes
 from true_rounding import run_truly
 
 ECHO = parse("g (float[n] x) => (float[n] y) { y = Identity(x) }")

@@ -4,15 +4,14 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from command import codes, fewbits, reasons
 from onnx import TensorProto, helper, numpy_helper
 from support import (
     FLOAT8,
     TYPES,
     arrays_in,
     check_fully,
-    codes,
     convert,
-    fewbits,
     interface,
     nodes_in,
     normal,
@@ -21,7 +20,6 @@ from support import (
     operators_in,
     parse,
     passthrough,
-    reasons,
     run,
     save,
     tensors_in,

@@ -13,19 +13,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support import (
-    FEWBITS,
-    check_fully,
-    codes,
-    fewbits,
-    lowest_cosine,
-    normal,
-    parse,
-    report,
-    run,
-    save,
-    wide_nodes,
-)
+from command import FEWBITS, codes, fewbits, report
+from support import check_fully, lowest_cosine, normal, parse, run, save, wide_nodes
 from tricky_models import NAMES, model_and_feeds
 from true_rounding import narrow_share, run_truly
 

@@ -5,6 +5,7 @@ each operator is moved to float32 on purpose, and each 16-bit result is cast dow
 The types come from the model's own value_info. This shares nothing with the rewriter.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,19 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
-from support import graphs_in
 
 NARROW = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+
+
+def graphs_in(
+    owner: onnx.GraphProto | onnx.FunctionProto,
+) -> Iterator[onnx.GraphProto | onnx.FunctionProto]:
+    """A graph or a function, and every graph within it."""
+    yield owner
+    for node in owner.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from graphs_in(attribute.g)
 
 
 def tensor_types(graph: onnx.GraphProto) -> dict[str, int]:

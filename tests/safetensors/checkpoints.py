@@ -3,17 +3,16 @@
 import json
 import os
 import struct
-import subprocess
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import safetensors
 import safetensors.numpy
+from command import report
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("FEWBITS_BUILD", ROOT / "build"))
-FEWBITS = BUILD / "bin/fewbits"
 DIGITS = ROOT / "examples/digits/digits.onnx"
 BF16, E4M3 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 TYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "BF16": BF16, "U8": "u1", "I8": "i1", "I32": "i4"}
@@ -37,26 +36,8 @@ SCHEMES = {
 }
 
 
-def fewbits(*arguments, status=0):
-    done = subprocess.run([FEWBITS, *map(str, arguments)], capture_output=True, text=True)
-    assert done.returncode == status, done.stderr
-    return done
-
-
-def report(*arguments, status=0):
-    return json.loads(fewbits(*arguments, "--json", status=status).stdout)
-
-
 def convert(source, output, flags, *more, status=0):
     return report("convert", source, output, *flags.split(), *more, status=status)
-
-
-def codes(result):
-    return [finding["code"] for finding in result["findings"]]
-
-
-def reasons(result):
-    return {entry["name"]: entry["reason"] for entry in result["left"]}
 
 
 def files_in(folder="."):

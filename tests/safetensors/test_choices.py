@@ -11,19 +11,16 @@ from checkpoints import (
     DIGITS,
     UP,
     assert_same,
-    codes,
     config_of,
     convert,
     dequantize,
-    fewbits,
     llama,
     load,
     normal,
-    reasons,
-    report,
     save_file,
     save_folder,
 )
+from command import codes, fewbits, reasons, report
 
 
 def is_ignored(module, folder="out"):

@@ -13,16 +13,14 @@ from checkpoints import (
     ROOT,
     SCHEMES,
     UP,
-    codes,
     convert,
     dequantize,
     load,
     normal,
-    reasons,
-    report,
     save_file,
     save_folder,
 )
+from command import codes, reasons, report
 
 CXX = os.environ.get("CXX", "c++")
 PROGRAM = """#include <cstdio>

@@ -12,9 +12,7 @@ import numpy as np
 import pytest
 import safetensors
 from checkpoints import (
-    FEWBITS,
     assert_same,
-    codes,
     config_of,
     convert,
     files_in,
@@ -22,10 +20,10 @@ from checkpoints import (
     load,
     normal,
     raw_file,
-    report,
     save_file,
     save_folder,
 )
+from command import FEWBITS, codes, report
 from programs import need
 
 

@@ -13,7 +13,6 @@ from checkpoints import (
     SCHEMES,
     UP,
     assert_same,
-    codes,
     config_of,
     convert,
     dequantize,
@@ -22,12 +21,11 @@ from checkpoints import (
     load,
     nibbles,
     normal,
-    reasons,
     relative_error,
-    report,
     save_file,
     save_folder,
 )
+from command import codes, reasons, report
 
 RANDOM = np.random.default_rng(0)
 

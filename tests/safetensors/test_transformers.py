@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from checkpoints import SCHEMES, codes, convert, load, relative_error
+from checkpoints import SCHEMES, convert, load, relative_error
+from command import codes
 from huggingface_hub import snapshot_download
 from test_decoder import TOKENS, decode
 
