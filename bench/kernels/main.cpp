@@ -105,8 +105,9 @@ void add_in_place(type from, type to, const std::string& who, void (*run)(void*,
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
-  if (argc == 2 && std::strcmp(argv[1], "avx2") == 0 && fewbits::use_isa(fewbits::isa::avx2))
+  if (argc == 2 && std::strcmp(argv[1], "avx2") == 0 && fewbits::use_isa(fewbits::isa::avx2)) {
     --argc;
+  }
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::AddCustomContext("fewbits_isa", name_of(fewbits::active_isa()));
   benchmark::AddCustomContext("compiler", BENCH_COMPILER);

@@ -91,8 +91,9 @@ public:
 
   [[nodiscard]] std::size_t bytes() const {
     std::size_t total = 0;
-    for (const weights* w : {&query_, &key_, &value_, &out_, &gate_, &up_, &down_})
+    for (const weights* w : {&query_, &key_, &value_, &out_, &gate_, &up_, &down_}) {
       total += w->bytes();
+    }
     return total;
   }
 
@@ -123,8 +124,9 @@ private:
   [[nodiscard]] floats feed_forward(const floats& x) const {
     const floats gates = gate_ * x;
     floats hidden = up_ * x;
-    for (std::size_t i = 0; i != hidden.size(); ++i)
+    for (std::size_t i = 0; i != hidden.size(); ++i) {
       hidden[i] *= gates[i] / (1 + std::exp(-gates[i]));
+    }
     return down_ * hidden;
   }
 

@@ -30,8 +30,9 @@ fewbits::scheme scheme_named(const std::string& name) {
 }
 
 void run(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 5)
+  if (arguments.size() < 5) {
     throw std::runtime_error("give FOLDER SCHEME COUNT LOGITS_FILE TOKEN...");
+  }
   const fewbits::safetensors::checkpoint folder(arguments[0]);
   llama model(folder, scheme_named(arguments[1]));
   const std::size_t count = std::stoul(arguments[2]);

@@ -37,8 +37,9 @@ void check_every_placement(const std::vector<From>& values, const std::vector<To
         std::copy_n(expected.begin(), count, wanted.data() + skip);
 
         run(source.data() + source_skip, target.data() + skip, count);
-        if (!difference(target, wanted).empty())
+        if (!difference(target, wanted).empty()) {
           FAIL(count << " at " << skip << ": " << difference(target, wanted));
+        }
       }
     }
     SUCCEED();
@@ -110,8 +111,9 @@ TEST_CASE("a buffer can be refilled after its result is read", "[bulk]") {
 TEST_CASE("scaled conversion takes every length and alignment", "[bulk]") {
   const std::vector<bfloat16> values = cast_each<bfloat16>(random_codes<float16>(longest));
   std::vector<float8_e4m3fn> expected(longest);
-  for (std::size_t i = 0; i != longest; ++i)
+  for (std::size_t i = 0; i != longest; ++i) {
     expected[i] = cast<float8_e4m3fn, saturation::finite>(values[i] / 3.0F);
+  }
   check_every_placement(
       values, expected, [](const bfloat16* source, float8_e4m3fn* target, std::size_t count) {
         if (count % 2 == 0) return convert_scaled(source, target, count, 3.0F);

@@ -50,8 +50,9 @@ std::vector<std::uint64_t> run_everywhere(const sample& source, const detail::la
     std::vector<std::uint64_t> packed(source.values.size()), codes(packed.size());
     detail::convert_by_plan<void>(detail::make_plan(source.layout, to, how), source.storage.data(),
                                   packed.data(), packed.size());
-    for (std::size_t i = 0; i != codes.size(); ++i)
+    for (std::size_t i = 0; i != codes.size(); ++i) {
       codes[i] = detail::load_code<std::uint64_t>(packed.data(), i, to);
+    }
     if (scalar.empty()) scalar = codes;
     if (codes != scalar) FAIL(difference(codes, scalar));
   });
@@ -63,8 +64,9 @@ void check_narrowing(const sample& source, const format& to, saturation policy, 
   const std::vector<std::uint64_t> codes = run_everywhere(source, to.layout, {policy, mode});
   for (std::size_t i = 0; i != codes.size(); ++i) {
     const std::uint32_t expected = to.values.round(source.values[i], policy, mode);
-    if (!to.values.same(std::uint32_t(codes[i]), expected))
+    if (!to.values.same(std::uint32_t(codes[i]), expected)) {
       FAIL(hex(source.values[i]) << " gave " << hex(codes[i]));
+    }
   }
   SUCCEED();
 }
@@ -81,8 +83,9 @@ void check_widening(const format& from) {
   const std::vector<std::uint64_t> codes = run_everywhere(source, detail::binary32(), {});
   for (std::size_t i = 0; i != codes.size(); ++i) {
     const double value = value_of_float_bits(std::uint32_t(codes[i]));
-    if (bits_of(value) != bits_of(source.values[i]))
+    if (bits_of(value) != bits_of(source.values[i])) {
       FAIL(hex(source.values[i]) << " gave " << hex(value));
+    }
   }
   SUCCEED();
 }

@@ -37,12 +37,14 @@ void sweep() {
       convert<S>(source.data(), actual.data(), block);
       if (std::memcmp(actual.data(), expected.data(), block * sizeof(T)) == 0) return;
       for (std::size_t i = 0; i != block; ++i) {
-        if (!oracle::of<T>().same(actual[i].bits(), expected[i].bits()))
+        if (!oracle::of<T>().same(actual[i].bits(), expected[i].bits())) {
           FAIL(hex(std::uint64_t{bits[i]}));
+        }
       }
       expected = actual; // Only NaN payloads differ. The next kernels must have these very bits.
-      if (active_isa() != isa::scalar)
+      if (active_isa() != isa::scalar) {
         FAIL("a NaN differs from the scalar kernel's, from " << hex(start));
+      }
     });
   }
   SUCCEED();

@@ -68,8 +68,9 @@ void check_strided(const shape& sizes, const array_layout& from, const array_lay
       std::accumulate(sizes.begin(), sizes.end(), std::size_t{1}, std::multiplies<>());
   for (std::size_t number = 0; number != count; ++number) {
     const std::size_t at = to.place(sizes, number);
-    if (!is_right(target[at], source[from.place(sizes, number)], overflow, direction))
+    if (!is_right(target[at], source[from.place(sizes, number)], overflow, direction)) {
       FAIL("element " << number << " of " << count);
+    }
     target[at] = filler[at];
   }
   CHECK(difference(target, filler) == "");

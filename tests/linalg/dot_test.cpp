@@ -10,8 +10,9 @@ void check_dot(const std::vector<A>& a, const std::vector<B>& b) {
   true_sum expected;
   for (std::size_t i = 0; i != a.size(); ++i) expected.add(exact(a[i]), exact(b[i]));
   const float result = linalg::dot(a.data(), b.data(), a.size());
-  if (!expected.allows(result))
+  if (!expected.allows(result)) {
     FAIL(a.size() << " elements give " << result << ", not " << expected.value());
+  }
 }
 
 template <class A, class B>
@@ -35,8 +36,9 @@ TEMPLATE_LIST_TEST_CASE("dot reads every code, in every lane", "[linalg]", all_t
       a[at] = codes[i];
       x[at] = -1;
       const double result = linalg::dot(a.data(), x.data(), a.size()), value = exact(codes[i]);
-      if (std::isnan(value) ? !std::isnan(result) : result != -value)
+      if (std::isnan(value) ? !std::isnan(result) : result != -value) {
         FAIL("code " << hex(std::uint64_t{i}));
+      }
       a[at] = TestType(1);
       x[at] = 0;
     }

@@ -42,8 +42,9 @@ void check_product(const any_matrix& m, const any_matrix::product& product,
     std::vector<float> y(expected.size(), not_written);
     product(0, m.rows, x.data(), y.data(), batch);
     for (std::size_t i = 0; i != y.size(); ++i) {
-      if (!expected[i].allows(y[i]))
+      if (!expected[i].allows(y[i])) {
         FAIL("y[" << i << "] is " << y[i] << ", not " << expected[i].value());
+      }
     }
   });
 }
@@ -57,8 +58,9 @@ void check_transposed(const any_matrix& m, const std::vector<float>& x) {
     std::vector<float> y(m.columns, not_written);
     m.transposed(0, m.rows, x.data(), y.data(), 1);
     for (std::size_t i = 0; i != y.size(); ++i) {
-      if (!expected[i].allows(y[i]))
+      if (!expected[i].allows(y[i])) {
         FAIL("y[" << i << "] is " << y[i] << ", not " << expected[i].value());
+      }
     }
   });
 }

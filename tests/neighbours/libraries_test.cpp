@@ -24,8 +24,9 @@ void check_against_eigen() {
   std::vector<Theirs> target(source.size());
   convert(source.data(), target.data(), source.size());
   for (std::size_t i = 0; i != source.size(); ++i) {
-    if (!oracle::of<Ours>().same(bits_of(target[i]), bits_of(Theirs(source[i]))))
+    if (!oracle::of<Ours>().same(bits_of(target[i]), bits_of(Theirs(source[i])))) {
       FAIL(hex(exact(source[i])));
+    }
   }
   SUCCEED();
 }

@@ -27,11 +27,13 @@ std::multiset<std::string> facts_in(rw::editor& edit) {
       const std::string fact = node.name() + " " + std::to_string(slot) + " " + value.name();
       facts.insert(fact + " from " + (value.producer() ? value.producer().name() : "outside") +
                    (value.is_output() ? " returned" : ""));
-      for (const rw::node_ref reader : value.consumers())
+      for (const rw::node_ref reader : value.consumers()) {
         facts.insert(fact + " to " + reader.name());
+      }
     }
-    for (const rw::node_ref next : node.successors())
+    for (const rw::node_ref next : node.successors()) {
       facts.insert(node.name() + " > " + next.name());
+    }
   }
   return facts;
 }

@@ -31,8 +31,9 @@ TEST_CASE("the wire walk enters just the fields that hold messages, at any depth
     kinds.insert(kind);
     const std::string name(described->full_name());
     CAPTURE(name);
-    for (const auto& [special, its_kind] : counted)
+    for (const auto& [special, its_kind] : counted) {
       CHECK((described == special) == (kind == its_kind));
+    }
 
     const auto& children = rewriter::detail::nested_messages.at(static_cast<std::size_t>(kind));
     for (int at = 0; at < described->field_count(); ++at) {

@@ -115,8 +115,9 @@ TEST_CASE("a random file is refused, or read and written faithfully") {
     CAPTURE(round);
     if (!exercise(file, folder.path())) continue;
     ++read;
-    if (seeds != nullptr)
+    if (seeds != nullptr) {
       std::ofstream(std::filesystem::path(seeds) / std::to_string(round)) << file;
+    }
   }
   CHECK(read > 100);
 }

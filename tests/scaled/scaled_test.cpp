@@ -43,8 +43,9 @@ TEMPLATE_LIST_TEST_CASE("column maxima build up row by row", "[scaled]", sources
   }
   for_each_kernel([&] {
     std::vector<float> largest(columns);
-    for (std::size_t at = 0; at != matrix.size(); at += columns)
+    for (std::size_t at = 0; at != matrix.size(); at += columns) {
       update_max_magnitudes(&matrix[at], largest.data(), columns);
+    }
     CHECK(largest == expected);
   });
 }
@@ -52,8 +53,9 @@ TEMPLATE_LIST_TEST_CASE("column maxima build up row by row", "[scaled]", sources
 TEST_CASE("a scale is positive and normal, and restores a finite value", "[scaled]") {
   using limits = std::numeric_limits<float>;
   static_assert(scale_for<float8_e4m3fn>(896) == 2);
-  for (const float unusable : {0.0F, -1.0F, infinity, limits::quiet_NaN()})
+  for (const float unusable : {0.0F, -1.0F, infinity, limits::quiet_NaN()}) {
     CHECK(scale_for<float8_e5m2>(unusable) == 1);
+  }
   CHECK(scale_for<float8_e5m2>(limits::denorm_min()) == limits::min());
   for_each_type<named_types>([](auto x) {
     using T = decltype(x);

@@ -81,8 +81,9 @@ std::pair<double, double> scale_and_next_lower(quantized& q, const scheme& held,
     return {q.scales_as()[index], q.scales_as()[index] * (1 - 0x1p-21)};
   }
   const std::uint8_t code = q.scales[index];
-  if (held.scales == scale_format::mx)
+  if (held.scales == scale_format::mx) {
     return {std::ldexp(1, code - 127), std::ldexp(1, code - 128)};
+  }
   const oracle& e4m3 = oracle::of<float8_e4m3fn>();
   return {float(e4m3.value(code)) * tensor_scale, float(e4m3.value(code - 1U)) * tensor_scale};
 }
@@ -124,8 +125,9 @@ TEST_CASE("a group that integers cannot hold comes back as NaN, and no other", "
   for (const scheme& held : {scheme::int8(), scheme::int4()}) {
     for (const scale_rule rule : rules) {
       const quantized q = round_trip(values, held, blocks_for(held, 2, 64), rule);
-      for (std::size_t i = 0; i != 128; ++i)
+      for (std::size_t i = 0; i != 128; ++i) {
         REQUIRE(std::isnan(q.restored[i]) == (i / 32 % 2 == 1));
+      }
     }
   }
 }
@@ -198,7 +200,8 @@ TEST_CASE("least_error beats the standard scale, and loses in no block", "[schem
     INFO(held.name);
     const grouping groups = blocks_for(held, 1, values.size());
     const std::vector<float> standard = round_trip(values, held, groups).restored;
-    const std::vector<float> best = round_trip(values, held, groups, rules[2]).restored;
+    const std::vector<float> best =
+        round_trip(values, held, groups, scale_rule::least_error).restored;
     for (std::size_t i = 0; i != values.size(); i += groups.block) {
       REQUIRE(squared_error(values, best, i, groups.block) <=
               1.001 * squared_error(values, standard, i, groups.block));

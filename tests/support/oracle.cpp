@@ -135,8 +135,9 @@ std::vector<Real> oracle::boundaries() const {
     points.push_back(from_bits<Real>(all_ones >> bit << bit));
   }
 
-  for (std::size_t i = 0, positive = points.size(); i != positive; ++i)
+  for (std::size_t i = 0, positive = points.size(); i != positive; ++i) {
     points.push_back(-points[i]);
+  }
   return points;
 }
 

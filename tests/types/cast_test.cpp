@@ -63,8 +63,9 @@ TEMPLATE_LIST_TEST_CASE("every code widens exactly", "[types]", all_types) {
     if (!same_value(cast<double>(x), exact(x))) FAIL("to double: " << hex(exact(x)));
     const double clamped =
         std::isinf(exact(x)) ? std::copysign(0x1.fffffep127, exact(x)) : exact(x);
-    if (!same_value(exact(cast<float, saturation::finite>(x)), clamped))
+    if (!same_value(exact(cast<float, saturation::finite>(x)), clamped)) {
       FAIL("finite: " << hex(exact(x)));
+    }
   }
   SUCCEED();
 }
@@ -115,8 +116,9 @@ TEST_CASE("double to float matches the processor in each rounding mode", "[types
       const volatile auto expected = static_cast<float>(x);
       std::fesetround(FE_TONEAREST);
       const auto actual = cast<float, saturation::none, decltype(mode)::value>(double{x});
-      if (bits_of(actual) != bits_of(float{expected}))
+      if (bits_of(actual) != bits_of(float{expected})) {
         FAIL(hex(double{x}) << " in mode " << native_mode);
+      }
     }
   };
   check(constant<rounding::nearest_even>{}, FE_TONEAREST);

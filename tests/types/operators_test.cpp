@@ -53,8 +53,9 @@ TEMPLATE_LIST_TEST_CASE("arithmetic is correctly rounded", "[types]", all_types)
     const auto check = [&](TestType actual, double result, char op) {
       // The processor chooses a NaN's sign.
       if (std::isnan(result)) result = std::copysign(result, exact(actual));
-      if (!format.same(actual.bits(), format.round(result)))
+      if (!format.same(actual.bits(), format.round(result))) {
         FAIL(hex(exact(a)) << op << hex(exact(b)));
+      }
     };
     check(a + b, exact(a) + exact(b), '+');
     check(a - b, exact(a) - exact(b), '-');

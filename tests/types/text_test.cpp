@@ -76,8 +76,9 @@ TEMPLATE_LIST_TEST_CASE("no shorter text reads back as the same value", "[text]"
     for (int digits = 1; digits != 1000; ++digits) {
       const double x = std::stod(std::to_string(digits) + "e" + std::to_string(exponent));
       if (format.overflows(x, rounding::nearest_even) ||
-          format.underflows(x, rounding::nearest_even))
+          format.underflows(x, rounding::nearest_even)) {
         continue;
+      }
       char text[40];
       const auto length =
           static_cast<std::size_t>(std::to_chars(text, text + sizeof text, x).ptr - text);

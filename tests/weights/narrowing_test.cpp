@@ -64,8 +64,9 @@ TEST_CASE("the stretches of any range give each element its own scale") {
       for_each_stretch(groups, first, count,
                        [&](std::size_t at, const grouping& stretch, std::size_t scale) {
                          REQUIRE(at == found.size());
-                         for (const std::size_t next : scales_by_counting(stretch, scale))
+                         for (const std::size_t next : scales_by_counting(stretch, scale)) {
                            found.push_back(next);
+                         }
                          ++stretches;
                        });
       REQUIRE(found == std::vector<std::size_t>(all.data() + first, all.data() + first + count));

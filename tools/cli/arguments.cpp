@@ -168,8 +168,9 @@ void require_apart(const std::string& option, const std::string& path,
     return std::filesystem::weakly_canonical(std::filesystem::absolute(file, ignored), ignored);
   };
   for (const std::string& file : files) {
-    if (place_of(file) == place_of(path))
+    if (place_of(file) == place_of(path)) {
       throw CLI::ValidationError(option, "it would overwrite " + file);
+    }
   }
 }
 

@@ -43,8 +43,9 @@ rw::check_target parse_target(const std::string& words) {
   } else if (name != "onnx" || start_of_version != std::string::npos) {
     throw CLI::ValidationError("--target", words + " is not one of " + target_form);
   }
-  if (start_of_version != std::string::npos)
+  if (start_of_version != std::string::npos) {
     target.version = parse_version(words.substr(start_of_version));
+  }
   return target;
 }
 

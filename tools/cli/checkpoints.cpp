@@ -59,8 +59,9 @@ public:
       row.insert(row.begin() + 1, rows_[at].second > 1 ? text("x ", rows_[at].second) : "");
     }
     out.rows(shown);
-    if (rows_.size() > most)
+    if (rows_.size() > most) {
       out.line(text("  and ", rows_.size() - most, " more rows; --json lists all"));
+    }
   }
 
 private:
@@ -175,8 +176,9 @@ void inspect_checkpoint(console& out, const rw::scan_options& options, report_ar
   if (out.as_json) result.update(st::detail::summary_json(model));
   if (out.as_text()) print_checkpoint(out, model);
   std::vector<rw::weight_summary> weights;
-  if ((print_weights || has_page) && model.contents().faults.empty())
+  if ((print_weights || has_page) && model.contents().faults.empty()) {
     weights = st::scan_weights(model, options);
+  }
   if (print_weights && out.as_json) result["weights"] = json_of(weights);
   if (print_weights && out.as_text()) print_weights(weights);
   if (has_page) {

@@ -45,10 +45,12 @@ struct compare_command {
     }
     std::vector<std::string>& notes = report.judged.notes;
     running.describe(notes);
-    if (report.first_rounds_truly)
+    if (report.first_rounds_truly) {
       notes.push_back(out.subject + " ran under true 16-bit rounding.");
-    if (report.second_rounds_truly)
+    }
+    if (report.second_rounds_truly) {
       notes.push_back(second_file + " ran under true 16-bit rounding.");
+    }
 
     json result{{"first", out.subject}, {"second", second_file}};
     result.update(running.to_json());
@@ -56,8 +58,9 @@ struct compare_command {
     if (out.as_json) result.update(json_of(report, options));
     if (out.as_text()) print_judgement(out, report.judged, report.outputs);
     if (out.as_text() && options.inside) {
-      for (const std::string& sentence : rw::detail::describe_inside(report.inside))
+      for (const std::string& sentence : rw::detail::describe_inside(report.inside)) {
         out.line(sentence);
+      }
     }
     if (html.path) {
       rw::add_judgement(html.page, report.judged, report.passed());

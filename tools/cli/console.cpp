@@ -165,8 +165,9 @@ rewriter::work_options console::watch(unsigned threads) {
   };
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     // A signal that the parent has us ignore, as nohup does, stays ignored.
-    if (std::signal(number, note_signal) == SIG_IGN)
+    if (std::signal(number, note_signal) == SIG_IGN) {
       static_cast<void>(std::signal(number, SIG_IGN));
+    }
   }
   // A file that outgrows its limit is then an error like a full disk.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));

@@ -68,8 +68,9 @@ void print_integers(console& out, const weight_list& converted) {
   out.line("");
   out.rows(rows);
   for (const rw::weight_report* weight : converted) {
-    if (weight->same_as)
+    if (weight->same_as) {
       out.line("Stored " + *weight->same_as + " once: " + weight->name + " has the same values.");
+    }
   }
 }
 
@@ -118,8 +119,9 @@ void print_converted(console& out, weight_list converted, const std::string& to)
   if (converted.empty()) return out.line("No tensor to convert to " + to + ".");
   out.line("Converted " + counted(converted.size(), "tensor") + " to " + to + ": " +
            size_text(before) + " -> " + size_text(after));
-  if (std::none_of(converted.begin(), converted.end(), [](auto* next) { return next->loss; }))
+  if (std::none_of(converted.begin(), converted.end(), [](auto* next) { return next->loss; })) {
     return;
+  }
 
   constexpr std::size_t worst_shown = 5;
   std::stable_sort(converted.begin(), converted.end(),
@@ -140,8 +142,9 @@ void print_conversion(console& out, const rw::convert_report& report,
   const dtype to = options.to;
   weight_list converted;
   weight_list left;
-  for (const rw::weight_report& weight : report.weights)
+  for (const rw::weight_report& weight : report.weights) {
     (weight.left ? left : converted).push_back(&weight);
+  }
   print_converted(out, converted, target_of(options).name);
   print_integers(out, converted);
   print_left(out, left);

@@ -58,8 +58,9 @@ struct run_command {
     out.line("Wrote " + counted(arrays, "array") + " from " +
              counted(report.outputs.size(), "sample") + " to " + target + ":");
     out.rows(rows);
-    if (arrays > most_rows)
+    if (arrays > most_rows) {
       out.line("  and " + std::to_string(arrays - most_rows) + " more; --json lists them");
+    }
     std::vector<std::string> notes;
     running.describe(notes);
     if (report.rounds_truly) notes.push_back(out.subject + " ran under true 16-bit rounding.");

@@ -163,8 +163,9 @@ void run_arguments::describe(std::vector<std::string>& notes) const {
     shapes +=
         (shapes.empty() ? ": " : ", ") + sample[at].name() + " " + list_text(sample[at].dims());
   }
-  if (sample.size() > most_shown)
+  if (sample.size() > most_shown) {
     shapes += " and " + std::to_string(sample.size() - most_shown) + " more";
+  }
   notes.push_back("The inputs are random" + shapes + ". Real ones (--inputs) are a better test.");
 }
 

@@ -55,8 +55,9 @@ void print_changes(console& out, rw::convert_report report, const rw::convert_op
   std::for_each(left, weights.end(), [&bytes](const auto& next) { bytes += next.bytes_before; });
   weights.erase(left, weights.end());
   for (rw::weight_report& next : weights) next.loss.reset(); // the outputs have been judged instead
-  if (count != 0)
+  if (count != 0) {
     out.line("Left " + counted(count, "tensor") + " alone (" + size_text(bytes) + ").");
+  }
   print_conversion(out, report, options);
 }
 

@@ -48,8 +48,9 @@ inline void require_replaceable_folder(const fs::path& path) {
     refuse("the output's folder does not exist", "Create the folder first.");
   }
   if (::lstat(place.c_str(), &old) != 0) return;
-  if (!S_ISDIR(old.st_mode))
+  if (!S_ISDIR(old.st_mode)) {
     refuse("the output must be a folder, not a file", "Choose another name.");
+  }
   if (old.st_dev != parent.st_dev || !place.has_relative_path()) {
     refuse("the output is a mount point, which cannot be replaced", "Name a folder inside it.");
   }
@@ -99,8 +100,9 @@ public:
     }
     for (const output_file& file : made_) file.sync();
     carry_over({}, obsolete);
-    if (exchange(staged_.path(), place_) != 0)
+    if (exchange(staged_.path(), place_) != 0) {
       fail_system("put the folder in place", shown_, errno);
+    }
     // The old folder now has the temporary name. It goes only once a crash cannot bring it back.
     try {
       output_file{place_.parent_path(), shown_}.sync();

@@ -57,8 +57,9 @@ FEWBITS_API model_summary inspect(model subject) {
   for (const auto& [info, has_default] : detail::inputs_of(proto)) {
     summary.inputs.emplace_back(detail::summarize(info)).has_default = has_default;
   }
-  for (const auto& output : proto.graph().output())
+  for (const auto& output : proto.graph().output()) {
     summary.outputs.push_back(detail::summarize(output));
+  }
   detail::count_contents(index, summary);
   summary.findings = detail::findings_for_rewriting(index);
   return summary;

@@ -75,8 +75,9 @@ inline std::vector<std::string> read_list(const std::string& key, const nlohmann
   }
   auto entries = value.get<std::vector<std::string>>();
   // A glob understands \xNN itself, but an operator's type is no glob.
-  if (key == "keep_ops")
+  if (key == "keep_ops") {
     std::transform(entries.begin(), entries.end(), entries.begin(), with_bytes_restored);
+  }
   return entries;
 }
 
@@ -142,8 +143,9 @@ inline convert_options read_recipe(const std::filesystem::path& path) {
     if (!recipe.contains("to")) recipes::refuse("the recipe has no \"to\"");
     convert_options options;
     options.compute = true;
-    for (const auto& member : recipe.items())
+    for (const auto& member : recipe.items()) {
       recipes::read_member(member.key(), member.value(), options);
+    }
     return options;
   });
 }

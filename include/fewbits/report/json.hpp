@@ -37,8 +37,9 @@ inline json json_of(const conversion_loss& loss) {
 
 inline json json_of(const weight_format& format) {
   json result{{"scheme", format.scheme.name}, {"scale", scaling_name(format.scale)}};
-  if (format.scale == scaling::channel || format.scale == scaling::block)
+  if (format.scale == scaling::channel || format.scale == scaling::block) {
     result["axis"] = format.axis;
+  }
   if (format.block_size != 0) result["block_size"] = format.block_size;
   return result;
 }
@@ -58,8 +59,9 @@ inline std::pair<json, json> json_of(const std::vector<weight_report>& weights) 
     if (weight.stays_narrow) entry["stays_narrow"] = *weight.stays_narrow;
     if (weight.same_as) entry["same_as"] = *weight.same_as;
     if (weight.loss) entry.update(json_of(*weight.loss));
-    if (weight.left)
+    if (weight.left) {
       entry.update({{"reason", weight.left->code}, {"explanation", weight.left->text}});
+    }
     (weight.left ? left : converted).push_back(std::move(entry));
   }
   return {std::move(converted), std::move(left)};

@@ -86,8 +86,9 @@ private:
     if constexpr (std::is_integral_v<T>) {
       const std::string_view code = from.source.type->code;
       const std::string own = text(std::is_signed_v<T> ? "I" : "U", 8 * sizeof(T));
-      if (!from.format && (code == "BOOL" ? "U8" : code) == own)
+      if (!from.format && (code == "BOOL" ? "U8" : code) == own) {
         return payload_in_file(from.source.span);
+      }
     } else if (from.format) {
       return converted_payload(values_of(from, dtype_of<T>), dtype_of<T>);
     }

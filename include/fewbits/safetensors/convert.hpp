@@ -60,8 +60,9 @@ inline void warn_of_step(const step& next, const target& to, const damage_list& 
                text("quantised already, to ", source.type, ", so the errors add up"),
                "Convert the original model instead, if you have it.");
   }
-  if (to.layout == layout::compressed_tensors)
+  if (to.layout == layout::compressed_tensors) {
     note_format_traps(source.name, to.how.format, to.own_type, found);
+  }
 }
 
 inline weight_report report_of(step& next, const target& to) {
@@ -74,8 +75,9 @@ inline weight_report report_of(step& next, const target& to) {
   report.bytes_before = source.bytes;
   report.bytes_after = next.bytes_after;
   report.left = std::move(next.left);
-  if (report.left && next.widened)
+  if (report.left && next.widened) {
     report.left->text += text("; it is now ", name_of(*next.widened));
+  }
   if (next.loss.count != 0) report.loss = next.loss;
   if (next.is_converted) report.format = to.how.format;
   if (source.source.scaled) report.was = own;

@@ -34,8 +34,9 @@ public:
   destination(const contents& model, fs::path path, convert_report& report)
       : model_(model), path_(std::move(path)) {
     if (!model.is_folder) {
-      if (path_.extension() == ".onnx")
+      if (path_.extension() == ".onnx") {
         refuse("a checkpoint has no graph, so it cannot become an ONNX model");
+      }
       require_replaceable(path_, "model.safetensors");
       return;
     }
@@ -101,8 +102,9 @@ private:
   void open_side_files(convert_report& report) {
     std::set<fs::path> rewritten = {model_.origin.path.filename(), config_name,
                                     modelopt_config_name};
-    for (const shard& next : model_.shards)
+    for (const shard& next : model_.shards) {
       rewritten.insert(fs::path(next.name).lexically_normal());
+    }
     const side_files found = find_side_files(model_.folder());
     for (const fs::path& name : found.other_weights) {
       if (rewritten.count(name) == 0) report.not_copied.push_back(name.string());

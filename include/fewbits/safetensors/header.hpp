@@ -218,8 +218,9 @@ inline void require_tiled(std::vector<stored_tensor>& tensors, std::uint64_t dat
 
 inline file_header read_header(const std::shared_ptr<const input_file>& file) {
   refuse_lfs_pointer(*file);
-  if (file->size() == 0)
+  if (file->size() == 0) {
     fail("empty", "the file is empty", "Download it again, or write it again.");
+  }
   if (file->size() <= prefix_size) fail_damaged("truncated", "the file ends before its header");
   constexpr std::uint64_t enough_to_tell_format = 40;
   const std::string start = file->read(0, std::min(file->size(), enough_to_tell_format));
@@ -230,8 +231,9 @@ inline file_header read_header(const std::shared_ptr<const input_file>& file) {
     fail_damaged("too-large",
                  text("the header claims ", size_text(length), ", and may have 100 MB"));
   }
-  if (length > file->size() - prefix_size)
+  if (length > file->size() - prefix_size) {
     fail_damaged("truncated", "the file ends inside its header");
+  }
 
   const std::string source = file->read(prefix_size, length);
   if (source.find('{') != source.find_first_not_of(" \t\r\n")) fail_other_format(start);

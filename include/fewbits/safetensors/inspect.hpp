@@ -45,8 +45,9 @@ inline std::vector<weight_summary> scan_weights(const checkpoint& model,
   std::uint64_t total = 0;
   for (const tensor& next : model.tensors()) {
     if (!next.format ||
-        element_count(next.shape) < std::max<std::uint64_t>(options.min_elements, 1))
+        element_count(next.shape) < std::max<std::uint64_t>(options.min_elements, 1)) {
       continue;
+    }
     const typed_payload& values = payloads.emplace_back(values_of(next));
     summaries.push_back({next.name, values.type, next.shape, {}, {}});
     total += values.bytes.size;

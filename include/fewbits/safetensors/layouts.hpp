@@ -50,8 +50,9 @@ inline bool takes(layout which, const weight_format& format) {
 [[noreturn]] inline void fail_pairing(layout which, const weight_format& format) {
   std::string others;
   for (const auto& [name, other] : layout_names) {
-    if (takes(other, format))
+    if (takes(other, format)) {
       others += text(others.empty() ? "" : " or ", control::layout, " ", name);
+    }
   }
   fail("usage",
        text("no loader takes ", describe(format), " in the ", layout_name(which), " layout"),

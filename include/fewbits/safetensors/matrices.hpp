@@ -137,8 +137,9 @@ inline weight_format format_of(const stored_matrices& found, std::size_t rank) {
   const tiling& tiles = found.tiles;
   if (found.held.block == 0 && tiles.tile_columns == tiles.columns) {
     if (tiles.tile_rows == 1) return {found.held, scaling::channel};
-    if (tiles.tile_rows == tiles.rows && tiles.rows != tile_size)
+    if (tiles.tile_rows == tiles.rows && tiles.rows != tile_size) {
       return {found.held, scaling::tensor};
+    }
   }
   if (found.count == 1 && tiles.scale_count() == 1 && found.held.block == 0) {
     return {found.held, scaling::tensor};

@@ -69,8 +69,9 @@ public:
     steps.reserve(model_.tensors.size());
     for (const tensor& source : model_.tensors) {
       step& next = steps.emplace_back(step{&source});
-      if (!source.format || (source.format->scheme == to_.held() && !source.source.scaled))
+      if (!source.format || (source.format->scheme == to_.held() && !source.source.scaled)) {
         continue;
+      }
       const auto harm = damaged.find(&source);
       next.left = harm != damaged.end() ? harm->second : obstacle(source);
       next.is_converted = !next.left;
@@ -153,8 +154,9 @@ private:
 
   /// A config that promises scales where there are none would help nobody.
   void require_progress(const std::vector<step>& steps) const {
-    if (std::any_of(steps.begin(), steps.end(), [](auto& next) { return next.is_converted; }))
+    if (std::any_of(steps.begin(), steps.end(), [](auto& next) { return next.is_converted; })) {
       return;
+    }
     const std::string message = text("no tensor can be ", describe(to_.how.format));
     // The first matrix that was left for its shape or, failing that, the first that was left.
     const step* example = nullptr;

@@ -55,8 +55,9 @@ inline constexpr const char* comfyui_metadata_key = "_quantization_metadata";
 
 /// Fails if the config says that the tensors mean something else than they seem to.
 inline config_hints read_hints(const document& quantization) {
-  if (!member(quantization, "transform_config").empty())
+  if (!member(quantization, "transform_config").empty()) {
     fail_unsupported("weights that were rotated");
+  }
   const std::string_view sparsity =
       string_in(member(member(quantization, "sparsity_config"), "format"));
   if (!sparsity.empty() && sparsity != "dense") fail_unsupported("sparse weights");
@@ -71,8 +72,9 @@ inline config_hints read_hints(const document& quantization) {
   };
   config_hints hints;
   const auto take_tile = [&hints](const document& size) {
-    if (!size.is_array() || size.size() != 2 || count_in(size[0]) == 0 || count_in(size[1]) == 0)
+    if (!size.is_array() || size.size() != 2 || count_in(size[0]) == 0 || count_in(size[1]) == 0) {
       return;
+    }
     hints.tile_rows = count_in(size[0]);
     hints.tile_columns = count_in(size[1]);
   };
@@ -85,8 +87,9 @@ inline config_hints read_hints(const document& quantization) {
     require_known(group);
     const document& weights = member(group, "weights");
     take_tile(member(weights, "block_structure"));
-    if (string_in(member(weights, "type")) == "int")
+    if (string_in(member(weights, "type")) == "int") {
       widths.insert(count_in(member(weights, "num_bits")));
+    }
   }
   if (widths.size() == 1) hints.integer_bits = *widths.begin();
   return hints;
@@ -96,8 +99,9 @@ inline config_hints read_hints(const document& quantization) {
 /// order. `marker` is the JSON object that it keeps for a layer.
 inline void require_comfyui_float8(const document& marker) {
   const std::string_view format = string_in(member(marker, "format"));
-  if (!is_listed(format, "float8_e4m3fn float8_e5m2"))
+  if (!is_listed(format, "float8_e4m3fn float8_e5m2")) {
     fail_unsupported("ComfyUI's format " + quote(format));
+  }
 }
 
 class recognizer {
@@ -208,8 +212,9 @@ private:
       }
     }
     const stored_tensor* const marker = part("comfy_quant");
-    if (marker != nullptr)
+    if (marker != nullptr) {
       require_comfyui_float8(document::parse(small_contents(*marker), nullptr, false));
+    }
 
     std::string name = text(stem, spelt.restored);
     if (name != elements.name && find_named(stored_, name) != nullptr) {

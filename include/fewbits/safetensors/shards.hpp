@@ -125,8 +125,9 @@ private:
     std::vector<part> all;
     for (const matrix& one : matrices_in(source)) {
       require_new(one.module + ".weight", source);
-      for (part& made : parts_of(one.module, one.rows, one.columns, to_))
+      for (part& made : parts_of(one.module, one.rows, one.columns, to_)) {
         all.push_back(std::move(made));
+      }
     }
     return all;
   }

@@ -144,8 +144,9 @@ public:
     }
 
     if (how_.is_offset) flip_top_bits(elements.data(), rows * element_bytes, to());
-    if (job_.elements)
+    if (job_.elements) {
       job_.elements(first * element_bytes, {elements.data(), rows * element_bytes});
+    }
     if (job_.scales && scale_bytes != 0) {
       job_.scales(first * scale_bytes, {scales.data(), rows * scale_bytes});
     }

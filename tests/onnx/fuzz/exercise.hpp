@@ -21,8 +21,9 @@ inline std::pair<rw::convert_options, rw::save_options> options_for(const rw::mo
   convert.to = rw::target_types.at(choose(rw::target_types.size()));
   convert.scale = static_cast<rw::scaling>(choose(5));
   convert.block_size = 2 + choose(7);
-  if (rw::detail::is_float8_type(convert.to))
+  if (rw::detail::is_float8_type(convert.to)) {
     convert.form = static_cast<rw::weight_form>(choose(2));
+  }
   if (choose(2) == 1) convert.saturation = static_cast<saturation>(choose(3));
   convert.freeze_inputs = choose(2) == 1;
   convert.min_elements = 1;

@@ -113,8 +113,9 @@ private:
     chosen = types_.emplace(formal.GetTypeStr(), chosen).first->second;
     int code = onnx::TensorProto::FLOAT;
     for (int other = 1; rewriter::detail::is_known_type(other); ++other) {
-      if (chosen->find(rewriter::detail::tensor_type_name(other)) != std::string::npos)
+      if (chosen->find(rewriter::detail::tensor_type_name(other)) != std::string::npos) {
         code = other;
+      }
     }
     if (constant(code).data_type() == code &&
         below(code == onnx::TensorProto::FLOAT ? 4 : 2) == 0) {
@@ -147,8 +148,9 @@ private:
     attribute.set_type(formal.type);
     if (formal.type == kind::INT) attribute.set_i(number());
     if (formal.type == kind::FLOAT) attribute.set_f(static_cast<float>(number()));
-    if (formal.type == kind::STRING)
+    if (formal.type == kind::STRING) {
       attribute.set_s(below(2) == 0 ? formal.default_value.s() : pick(words));
+    }
     if (formal.type == kind::TENSOR) *attribute.mutable_t() = constant(onnx::TensorProto::FLOAT);
     for (int count = length(); count != 0; --count) {
       if (formal.type == kind::INTS) attribute.add_ints(below(2) == 0 ? 1 : number());

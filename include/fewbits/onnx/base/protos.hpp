@@ -171,12 +171,14 @@ public:
     if (model.has_graph()) walk(*model.mutable_graph(), external::anywhere);
     for (auto& function : *model.mutable_functions()) {
       for (auto& node : *function.mutable_node()) walk(node, external::in_attributes);
-      for (auto& preset : *function.mutable_attribute_proto())
+      for (auto& preset : *function.mutable_attribute_proto()) {
         walk(preset, nullptr, external::nowhere);
+      }
     }
     for (auto& training : *model.mutable_training_info()) {
-      if (training.has_initialization())
+      if (training.has_initialization()) {
         walk(*training.mutable_initialization(), external::nowhere);
+      }
       if (training.has_algorithm()) walk(*training.mutable_algorithm(), external::nowhere);
     }
   }

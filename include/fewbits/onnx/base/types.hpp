@@ -14,10 +14,12 @@ Type& innermost(Type& type) {
     if (type.has_sequence_type()) return innermost(type.sequence_type().elem_type());
     if (type.has_optional_type()) return innermost(type.optional_type().elem_type());
   } else {
-    if (type.has_sequence_type())
+    if (type.has_sequence_type()) {
       return innermost(*type.mutable_sequence_type()->mutable_elem_type());
-    if (type.has_optional_type())
+    }
+    if (type.has_optional_type()) {
       return innermost(*type.mutable_optional_type()->mutable_elem_type());
+    }
   }
   return type; // NOLINT(bugprone-return-const-ref-from-parameter): Type& binds no temporary
 }

@@ -24,8 +24,9 @@ FEWBITS_API std::vector<finding> check(model subject, const check_target& target
     }
     detail::append(findings, detail::onnxruntime_rules(index, target).run());
   }
-  if (target.runtime == runtime::tensorrt)
+  if (target.runtime == runtime::tensorrt) {
     detail::append(findings, detail::tensorrt_rules(index, target.version).run());
+  }
   return findings;
 }
 

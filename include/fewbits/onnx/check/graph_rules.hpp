@@ -108,8 +108,9 @@ private:
       if (schema != nullptr && attribute.graphs().empty()) {
         const auto formal = schema->attributes().find(attribute.name());
         if (formal != schema->attributes().end() &&
-            formal->second.type == onnx::AttributeProto::GRAPH)
+            formal->second.type == onnx::AttributeProto::GRAPH) {
           continue;
+        }
       }
       reject(
           "schema",
@@ -209,8 +210,9 @@ private:
     for (int slot = 0; slot < required; ++slot) {
       const auto at = static_cast<std::size_t>(slot);
       if (node.input(at) != nullptr ||
-          parameter_at(schema->inputs(), at)->GetOption() == onnx::OpSchema::Optional)
+          parameter_at(schema->inputs(), at)->GetOption() == onnx::OpSchema::Optional) {
         continue;
+      }
       return reject("schema", text(describe(node), ": it lacks input ", slot), export_again);
     }
     if (node.output(0) == nullptr && schema->min_output() > 0) {

@@ -55,8 +55,9 @@ inline std::vector<graph_node*> free_casts(graph_index& index, const keep_rules&
 /// of another value.
 inline void spell_out_casts(graph_index& index, const keep_rules& keep) {
   for (graph_node* node : index.nodes()) {
-    if (!node->is(op::CastLike) || node->output(0) == nullptr || keep.keeps_work_of(*node))
+    if (!node->is(op::CastLike) || node->output(0) == nullptr || keep.keeps_work_of(*node)) {
       continue;
+    }
     const int type = node->output(0)->element_type();
     if (!is_known_type(type) || (type != float32 && !holds_float32(node->input(0)))) continue;
     node->proto->set_op_type("Cast");

@@ -162,8 +162,9 @@ private:
     }
     if (operands.empty() || is_quantized_op(node) || !is_understood(node)) return ordinary_data;
     // Early opsets have attributes where later ones have inputs.
-    if (node.is(op::Pad) && node.inputs.size() == 1)
+    if (node.is(op::Pad) && node.inputs.size() == 1) {
       operands.push_back(of_attribute(node, "value"));
+    }
     if (node.is(op::Clip) && node.inputs.size() == 1) {
       operands.insert(operands.end(), {of_attribute(node, "min"), of_attribute(node, "max")});
     }

@@ -132,8 +132,9 @@ inline bool needs_float32(const graph_node& node) {
 /// For a node that has no subgraph.
 inline operand_roles roles_of(graph_node& node, int target) {
   if (!is_understood(node) || needs_float32(node) ||
-      !has_kernel_in(node, node.scope->opset(), target))
+      !has_kernel_in(node, node.scope->opset(), target)) {
     return operand_roles(node);
+  }
   const onnx::OpSchema* schema = schema_of(node);
   return schema != nullptr ? roles_by_schema(node, *schema, target) : roles_in_runtime_op(node);
 }

@@ -92,8 +92,9 @@ private:
     value_list touched;
     for (const std::size_t id : group) {
       touched.insert(touched.end(), at(id).results.begin(), at(id).results.end());
-      for (const std::size_t read : at(id).readings)
+      for (const std::size_t read : at(id).readings) {
         touched.push_back(wires_->readings()[read].value);
+      }
     }
     std::sort(touched.begin(), touched.end());
     touched.erase(std::unique(touched.begin(), touched.end()), touched.end());
@@ -150,8 +151,9 @@ private:
             // A tensor that the model takes or gives can be cast, and so joins nothing.
             return is_narrow(other) && (at(other).node != nullptr || !value.type.has_tensor_type());
           });
-      if (std::any_of(region.begin(), region.end(), [&](auto s) { return always_pays(s); }))
+      if (std::any_of(region.begin(), region.end(), [&](auto s) { return always_pays(s); })) {
         continue;
+      }
       const auto work = std::count_if(region.begin(), region.end(), [&](std::size_t member) {
         const graph_node& node = *at(member).node;
         return node.bodies.empty() && !node.has(trait::moves_data) && !has_type_attribute(node);

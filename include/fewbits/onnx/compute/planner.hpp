@@ -107,8 +107,9 @@ public:
 
   /// Why 16 bits may be too few for one of the model's inputs or outputs.
   [[nodiscard]] std::optional<std::string> doubt_about(const graph_value& value) const {
-    if (facts_.estimates[value].is_out_of_range())
+    if (facts_.estimates[value].is_out_of_range()) {
       return "it holds values outside that type's range";
+    }
     return doubt_for_exactness(facts_.judge.needs(), value);
   }
 

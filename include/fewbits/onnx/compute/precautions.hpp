@@ -160,8 +160,9 @@ private:
     for (const op which : {op::Cast, op::Cast, op::Mul, op::Add}) {
       const graph_node* next = sole_reader(*last);
       if (next == nullptr || !next->is(which)) continue;
-      if (!is_idle_cast(*next) && !is_constant(next->input(0)) && !is_constant(next->input(1)))
+      if (!is_idle_cast(*next) && !is_constant(next->input(0)) && !is_constant(next->input(1))) {
         return;
+      }
       in_normalisation_[next->id] = true;
       last = next;
     }
@@ -211,8 +212,9 @@ private:
       const reading& read = wires_.readings()[at];
       if (read.node == nullptr || exact_.has(read.value)) return false;
       const use reader{read.node, read.slot};
-      if (reads_angle(reader) || reads_coordinates(reader))
+      if (reads_angle(reader) || reads_coordinates(reader)) {
         return needs_.must_stay_exact(read.value);
+      }
       // The scales of a MatMulNBits or the like may be rounded: its weights are far coarser.
       return steers(reader) && !has_quantized_weights_only(*read.node);
     };

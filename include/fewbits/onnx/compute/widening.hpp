@@ -92,8 +92,9 @@ private:
         std::none_of(node.outputs.begin(), node.outputs.end(), narrow)) {
       return;
     }
-    if (options_.compute)
+    if (options_.compute) {
       result_.report.nodes.push_back({label_of(node), node.proto->op_type(), why});
+    }
     if (!why || why->code == kept_by_user().code || !result_.report.warnings.empty()) return;
     result_.report.warnings.push_back({severity::warning, "not-retyped",
                                        text(describe(node), " keeps its type: ", why->text),

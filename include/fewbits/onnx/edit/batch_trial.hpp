@@ -102,8 +102,9 @@ private:
   /// Whether there are dimensions, all known and above 0, with a product that cannot overflow.
   static bool has_strides(const integers& dims) {
     double count = 1;
-    for (const std::int64_t dim : dims)
+    for (const std::int64_t dim : dims) {
       count *= static_cast<double>(std::max<std::int64_t>(dim, 0));
+    }
     return !dims.empty() && count >= 1 && count <= static_cast<double>(limits::elements);
   }
 

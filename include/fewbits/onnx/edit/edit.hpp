@@ -128,8 +128,9 @@ FEWBITS_API void editor::warn_of_limits() {
   using namespace detail;
   for (const auto& output : model_.skeleton.graph().output()) {
     if (is_known(output.type()) &&
-        (!output.type().has_tensor_type() || output.type().tensor_type().has_shape()))
+        (!output.type().has_tensor_type() || output.type().tensor_type().has_shape())) {
       continue;
+    }
     warnings_.push_back(
         {severity::warning, "unknown-shape",
          text("the type or the rank of output ", quote(output.name()), " is unknown"),

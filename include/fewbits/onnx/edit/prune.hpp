@@ -62,15 +62,17 @@ private:
     });
     std::unordered_set<std::string> scales;
     for (const auto& annotation : annotations) {
-      for (const auto& entry : annotation.quant_parameter_tensor_names())
+      for (const auto& entry : annotation.quant_parameter_tensor_names()) {
         scales.insert(entry.value());
+      }
     }
 
     std::vector<graph_value*> dead;
     for (const auto& entry : scope.values) {
       graph_value* const value = entry.second;
-      if (value->producer != nullptr || value->is_used() || scales.count(value->name) != 0)
+      if (value->producer != nullptr || value->is_used() || scales.count(value->name) != 0) {
         continue;
+      }
       const bool is_interface = is_true_input(index_, *value);
       if (is_interface && !(unused_inputs_ && scope.is_main())) continue;
       ++(is_interface ? report_.inputs : report_.initializers);

@@ -32,8 +32,9 @@ inline const onnx::AttributeProto* resolve(const onnx::AttributeProto& attribute
 /// The attributes of a call, with the function's defaults for those that it leaves out.
 inline bound_attributes bind_attributes(const graph_node& call, const bound_attributes& outer) {
   bound_attributes bound;
-  for (const auto& preset : call.callee->function->attribute_proto())
+  for (const auto& preset : call.callee->function->attribute_proto()) {
     bound[preset.name()] = &preset;
+  }
   for (const auto& given : call.proto->attribute()) {
     if (const auto* actual = resolve(given, outer)) bound[given.name()] = actual;
   }
@@ -128,8 +129,9 @@ public:
 
 private:
   void translate(std::string& name, const graph_scope& scope) {
-    if (const graph_value* value = name.empty() ? nullptr : scope.find(name))
+    if (const graph_value* value = name.empty() ? nullptr : scope.find(name)) {
       name = name_for(*value);
+    }
   }
 
   void translate(onnx::GraphProto& graph, const graph_scope& scope) {
@@ -198,8 +200,9 @@ void inline_functions(graph_index& index, const Listener& on_inlined) {
     for (graph_node* node : index.nodes()) {
       if (node->callee == nullptr || node->removed || node->scope->root != &main) continue;
       for (const auto& [domain, version] : node->callee->opsets) {
-        if (main.opsets.emplace(domain, version).second)
+        if (main.opsets.emplace(domain, version).second) {
           set_opset(index.skeleton(), domain, version);
+        }
       }
       const std::size_t first = index.node_count();
       inline_call(index, *node);

@@ -236,8 +236,9 @@ public:
       erase_where(*scope->graph->mutable_sparse_initializer(), is_dropped);
       erase_where(*scope->graph->mutable_input(), is_dropped);
       scope->inputs.clear();
-      for (const auto& input : scope->graph->input())
+      for (const auto& input : scope->graph->input()) {
         scope->inputs.push_back(scope->find(input.name()));
+      }
     }
     erase_where(*skeleton().mutable_functions(), is_dropped);
     dropped_.clear();

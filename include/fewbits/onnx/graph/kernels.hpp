@@ -93,8 +93,9 @@ inline bool has_kernel_in(const graph_node& node, int opset, int type) {
 inline int working_type(const graph_node& node) {
   for (const auto* values : {&node.inputs, &node.outputs}) {
     for (const graph_value* value : *values) {
-      if (value != nullptr && is_wide_float(element_in(value->type)))
+      if (value != nullptr && is_wide_float(element_in(value->type))) {
         return element_in(value->type);
+      }
       if (node.has(trait::typed_settings)) break;
     }
   }

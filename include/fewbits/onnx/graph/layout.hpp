@@ -52,8 +52,9 @@ inline std::vector<layout_use> uses_through_layout(const graph_value& start) {
     found.push_back(pending.back());
     pending.pop_back();
     const std::vector<graph_value*> results = rearrangements_at(found.back().at);
-    for (auto next = results.rbegin(); next != results.rend(); ++next)
+    for (auto next = results.rbegin(); next != results.rend(); ++next) {
       enter(*next, found.size() - 1);
+    }
   }
   return found;
 }

@@ -75,8 +75,9 @@ inline std::string type_name(const onnx::TypeProto& type) {
 /// For a `uniform` operator, the type of an output that does not follow the inputs; else UNDEFINED.
 inline int fixed_output_type(const graph_node& node, std::size_t slot) {
   if (node.is(op::ms_EmbedLayerNormalization) && slot == 1) return onnx::TensorProto::INT32;
-  if (node.has(trait::gives_statistics) && (slot == 1 || slot == 2))
+  if (node.has(trait::gives_statistics) && (slot == 1 || slot == 2)) {
     return onnx::TensorProto::FLOAT;
+  }
   return onnx::TensorProto::UNDEFINED;
 }
 

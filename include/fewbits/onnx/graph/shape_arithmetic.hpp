@@ -50,8 +50,10 @@ public:
     constexpr int first_with_all_rules = 15;
     const onnx::OpSchema* schema =
         schema_at(*node.proto, std::max(node.scope->opset(), first_with_all_rules));
-    if (node.output(0) == nullptr || schema == nullptr || !schema->has_data_propagation_function())
+    if (node.output(0) == nullptr || schema == nullptr ||
+        !schema->has_data_propagation_function()) {
       return;
+    }
     lists.erase(node.output(0)); // left by another call of the same function
     if (!is_list(*node.output(0))) return;
     shape_arithmetic context(index, node, typed, lists);

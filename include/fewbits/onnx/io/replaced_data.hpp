@@ -103,8 +103,9 @@ private:
     for (fs::directory_iterator next(folder_, problem), end; !problem && next != end;
          next.increment(problem)) {
       std::error_code ignored;
-      if (!next->is_regular_file(ignored) || locations_.count(next->path().filename()) != 0)
+      if (!next->is_regular_file(ignored) || locations_.count(next->path().filename()) != 0) {
         continue;
+      }
       const auto theirs = locations_in(next->path());
       if (!theirs) return false;
       for (const fs::path& location : *theirs) needed_.insert(real_path(folder_ / location));

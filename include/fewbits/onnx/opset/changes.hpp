@@ -30,11 +30,13 @@ inline const std::vector<operator_change>& operator_changes() {
       {2, {op::GlobalLpPool, op::LpPool},
        [](s& step) {
          const float p = float_attribute(step.proto, "p", 2);
-         if (!(p >= 0 && p < 1e6F) || std::floor(p) != p)
+         if (!(p >= 0 && p < 1e6F) || std::floor(p) != p) {
            step.refuse("its p is not a whole number");
+         }
          step.set("p", static_cast<int>(p));
-         if (step.node.is(op::LpPool) && !step.has("kernel_shape"))
+         if (step.node.is(op::LpPool) && !step.has("kernel_shape")) {
            step.refuse("it has no kernel_shape");
+         }
        }},
       {2, {op::Pad},
        [](s& step) {
@@ -43,8 +45,9 @@ inline const std::vector<operator_change>& operator_changes() {
        }},
       {2, {op::Split},
        [](s& step) {
-         if (step.node.input(1) == nullptr)
+         if (step.node.input(1) == nullptr) {
            return graph_index::set_inputs(step.node, {step.input(0)});
+         }
          // Only version 13 takes the sizes as an input again.
          if (step.target < 13) step.refuse("its sizes are an input");
          step.set_input(1, step.cast(step.input(1), onnx::TensorProto::INT64));

@@ -200,8 +200,10 @@ inline void resize_13(opset_step& step) {
     const bool is_empty = dims.size() == 1 && is_fixed(dims[0]) && dims[0].dim_value() == 0;
     step.set_input(is_empty ? 3 : 2, nullptr);
   }
-  if (string_attribute(step.proto, "coordinate_transformation_mode", "") != "tf_half_pixel_for_nn")
+  if (string_attribute(step.proto, "coordinate_transformation_mode", "") !=
+      "tf_half_pixel_for_nn") {
     return;
+  }
   const std::string rounding = string_attribute(step.proto, "nearest_mode", "round_prefer_floor");
   if (string_attribute(step.proto, "mode", "nearest") != "nearest" ||
       !is_listed(rounding, "floor round_prefer_floor")) {

@@ -146,8 +146,9 @@ public:
 
 private:
   [[nodiscard]] std::string fault_in(const trial& failed, const difference& output) const {
-    if (output.is_label)
+    if (output.is_label) {
       return text("has ", output.outside, " of ", output.count, " labels that differ");
+    }
     switch (failed.which) {
     case control::min_cosine: return formatted("has a row with cosine %.7f", output.lowest_cosine);
     case control::max_rms:
@@ -190,8 +191,9 @@ public:
 
   /// Covers another run too.
   void widen_to(const concessions& other) {
-    for (const auto& [which, error] : other.errors_)
+    for (const auto& [which, error] : other.errors_) {
       errors_[which] = std::max(errors_[which], error);
+    }
     angle_error_ = std::max(angle_error_, other.angle_error_);
     offers_cosine_ = offers_cosine_ && other.offers_cosine_;
     is_hopeless_ = is_hopeless_ || other.is_hopeless_;
@@ -226,8 +228,9 @@ private:
     const double power = std::floor(std::log10(error)) - 1;
     const double step = std::pow(10, power);
     const double budget = std::ceil(error * headroom / step) * step;
-    if (which == control::max_outside)
+    if (which == control::max_outside) {
       return text(which, formatted(" %.2g", std::min(budget, 1.0)));
+    }
     if (!is_agreement(which)) return text(which, formatted(" %.2g", budget));
     return budget <= 1 ? text(which, formatted(" %.12g", 1 - budget)) : "";
   }

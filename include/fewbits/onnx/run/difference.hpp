@@ -120,8 +120,9 @@ inline void add_tensors(difference& total, const onnx::TensorProto& reference,
     return add_unbounded_error(total, element_count(reference));
   }
   if (!is_numeric_type(reference.data_type())) {
-    if (reference.raw_data() != value.raw_data())
+    if (reference.raw_data() != value.raw_data()) {
       add_unbounded_error(total, element_count(reference));
+    }
     for (int at = 0; at < reference.string_data_size(); ++at) {
       if (reference.string_data(at) != value.string_data(at)) add_unbounded_error(total, 1);
     }
@@ -130,8 +131,9 @@ inline void add_tensors(difference& total, const onnx::TensorProto& reference,
   if (!total.is_label) return add_numbers(total, reference, value, allowed, depth);
   const std::uint64_t before = total.outside;
   add_numbers(total, reference, value, {0, 0}, measuring::elements);
-  if (reference.data_type() == value.data_type())
+  if (reference.data_type() == value.data_type()) {
     total.outside = before + count_unequal(reference, value);
+  }
   if (total.outside != 0) total.atol_needed = std::numeric_limits<double>::infinity();
 }
 

@@ -28,8 +28,9 @@ constexpr const char* same_noise_note =
 
 /// A Dropout draws noise unless its `training_mode` is left out, or is a constant false.
 inline bool draws_noise(const graph_node& node) {
-  if (!node.is(op::Dropout))
+  if (!node.is(op::Dropout)) {
     return node.has(trait::random) || node.is(op::Bernoulli, op::Multinomial);
+  }
   const graph_value* const training = node.input(2);
   if (training == nullptr) return false;
   const auto mode = small_constant(*node.scope->index, training);

@@ -42,8 +42,9 @@ inline bool is_all_finite(const onnx::TensorProto& tensor) {
     const std::size_t size = std::min(values.size(), count - first);
     read_doubles(tensor, first, size, values.data());
     if (!std::all_of(values.data(), values.data() + size,
-                     [](double x) { return std::isfinite(x); }))
+                     [](double x) { return std::isfinite(x); })) {
       return false;
+    }
   }
   return true;
 }

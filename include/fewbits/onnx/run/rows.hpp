@@ -21,8 +21,9 @@ struct row_pair {
   template <class Visit>
   void for_each_finite(const Visit& visit) const {
     for (std::size_t at = 0; at < size; ++at) {
-      if (std::isfinite(references[at]) && std::isfinite(values[at]))
+      if (std::isfinite(references[at]) && std::isfinite(values[at])) {
         visit(references[at], values[at]);
+      }
     }
   }
 };

@@ -79,8 +79,9 @@ FEWBITS_API tensor_list read_sample(const std::filesystem::path& path, const mod
     saved_sample sample = read_saved(path, expected);
     const std::vector<std::string> others = sample.others;
     tensor_list fitted = fit_saved(std::move(sample), expected);
-    if (!others.empty())
+    if (!others.empty()) {
       expected.refuse("input-name", "the model has no input " + quote(others[0]));
+    }
     return fitted;
   });
 }

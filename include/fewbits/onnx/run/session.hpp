@@ -60,8 +60,9 @@ inline preparation prepare_to_run(model& source, const session_options& options)
   if ((may_round || fixes_noise) && !source.skeleton.functions().empty()) inline_and_infer(index);
   preparation done;
   done.rounds_truly = may_round && computes_in_16_bits(index);
-  if (options.noise_seed)
+  if (options.noise_seed) {
     done.noise = noise_operator::for_model(index, options.runtime, *options.noise_seed);
+  }
   if (done.noise) done.noise->install(index);
   if (done.rounds_truly) {
     require_true_rounding(options.runtime);

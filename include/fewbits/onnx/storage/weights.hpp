@@ -86,8 +86,9 @@ inline void report_ranges(const model& source, std::vector<weight>& weights,
                         element(next.tensor.data_type()).number.value_or(next.report.from)});
   }
   std::vector<value_range> ranges = find_ranges(payloads, work);
-  for (std::size_t at = 0; at < weights.size(); ++at)
+  for (std::size_t at = 0; at < weights.size(); ++at) {
     weights[at].report.range = std::move(ranges[at]);
+  }
 }
 
 /// Decides about weights in two rounds: on what the graph says, and then on what their values say.

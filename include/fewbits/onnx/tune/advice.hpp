@@ -28,8 +28,9 @@ inline bool gains_little(const rounding_pattern& result, const rounding_pattern&
 inline std::string offer_for_rules(const search& done, simulator& simulation,
                                    const sample_judge& judge, const tune_options& options) {
   const auto& first = done.first();
-  if (options.validate || !first || first->result.passed || first->pattern.narrow_nodes == 0)
+  if (options.validate || !first || first->result.passed || first->pattern.narrow_nodes == 0) {
     return "";
+  }
   concessions needed = first->result.needed;
   for (int perturbation = 0; perturbation < search::passes_for_the_rest; ++perturbation) {
     const auto run = [&](const tensor_list& sample) {
@@ -89,8 +90,9 @@ inline std::string note_on_samples(const sample_judge& judge) {
     return text("The search never saw ", held, " of the samples, which ",
                 held == 1 ? "was" : "were", " held back and passed too.");
   }
-  if (all >= fewest_to_hold_back)
+  if (all >= fewest_to_hold_back) {
     return "The search saw every sample, so none was held back to test it.";
+  }
   return text("With so few samples, none was held back to test the result. That takes ",
               fewest_to_hold_back, " or more.");
 }

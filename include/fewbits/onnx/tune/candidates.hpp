@@ -38,8 +38,9 @@ struct node_group {
 
   void refuse_in(choice& picked, const reason& why) const {
     if (asks != step::narrow) return; // they have a reason already
-    for (const graph_node* node : nodes)
+    for (const graph_node* node : nodes) {
       picked.kept.insert_or_assign(node->id, kept_node{node, why});
+    }
   }
 };
 
@@ -119,8 +120,9 @@ private:
       return reason{"overflow",
                     text("its values reach the end of ", name_of(to_), ", or come near")};
     }
-    if (!touches(id, [this](const graph_value& value) { return chains_.has(value); }))
+    if (!touches(id, [this](const graph_value& value) { return chains_.has(value); })) {
       return std::nullopt;
+    }
     return reason{"chain", "it feeds or reads a chain of sums that overflows elsewhere"};
   }
 
@@ -130,8 +132,9 @@ private:
   }
 
   void add_in_order(std::vector<node_group>& list, const std::vector<std::size_t>& sites) {
-    for (const std::size_t id : predicted_.order(sites, narrow_))
+    for (const std::size_t id : predicted_.order(sites, narrow_)) {
       add(list, *wires_.sites()[id].node);
+    }
   }
 
   /// Weights that 16 bits hold exactly need no trial.
@@ -196,8 +199,9 @@ private:
           wires_.group_around(first, seen, [this](const graph_value&, std::size_t other) {
             return is_held_for_range(other);
           });
-      if (!std::all_of(members.begin(), members.end(), [&](auto id) { return is_needless(id); }))
+      if (!std::all_of(members.begin(), members.end(), [&](auto id) { return is_needless(id); })) {
         continue;
+      }
       node_group region{{}, node_group::step::overrule};
       double cost = 0;
       for (const std::size_t id : members) {

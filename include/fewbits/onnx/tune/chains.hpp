@@ -77,8 +77,9 @@ private:
       borders_.forward(value, add);
       borders_.backward(value, add);
       for (const use& reader : value.uses) {
-        if (carries(*reader.node))
+        if (carries(*reader.node)) {
           std::for_each(reader.node->outputs.begin(), reader.node->outputs.end(), add);
+        }
       }
       const graph_node* const maker = value.producer;
       if (maker == nullptr) return;

@@ -87,8 +87,9 @@ public:
       const tensor_list outputs = run(samples_[at]);
       totals.add(at, expected_[at], outputs);
       if (figures != nullptr) figures->add(at, expected_[at], outputs);
-      if (options_.validate)
+      if (options_.validate) {
         found.passed = found.passed && options_.validate(expected_[at], outputs);
+      }
     }
     const std::vector<difference> outputs = totals.outputs();
     for (const difference& output : outputs) {

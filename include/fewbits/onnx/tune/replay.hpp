@@ -63,8 +63,9 @@ inline convert_options options_for(const choice& picked, const subject& tuned) {
   for (std::size_t id = 0; id < sites.size(); ++id) {
     const graph_node* const node = sites[id].node;
     if (node == nullptr || picked.kept.count(node->id) != 0) continue;
-    if (!tuned.studied.precaution_at(id) || tuned.is_wanted(*node, picked))
+    if (!tuned.studied.precaution_at(id) || tuned.is_wanted(*node, picked)) {
       free.insert(label_of(*node));
+    }
   }
   for (std::string& glob : globs_for(held, free)) options.keep_compute.push_back(std::move(glob));
   for (const auto& [id, node] : picked.narrowed) {

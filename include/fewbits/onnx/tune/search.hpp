@@ -192,8 +192,9 @@ private:
     for (int perturbation = 0, passes = 0;; ++perturbation) {
       auto known = verdicts_.find({pattern.rounds, perturbation});
       if (known == verdicts_.end()) {
-        if (runs_spent() >= how.run_limit || !(how.runs_when_stopped || may_go_on()))
+        if (runs_spent() >= how.run_limit || !(how.runs_when_stopped || may_go_on())) {
           return std::nullopt;
+        }
         attempts_ += perturbation == 0;
         const auto run = [&](const tensor_list& sample) {
           return simulation_.run(sample, pattern.rounds, perturbation);
@@ -205,8 +206,9 @@ private:
       }
       passes += known->second.passed;
       const int failures = perturbation + 1 - passes;
-      if (passes == how.passes_needed || failures > how.runs_per_choice - how.passes_needed)
+      if (passes == how.passes_needed || failures > how.runs_per_choice - how.passes_needed) {
         return known->second;
+      }
     }
   }
 

@@ -57,8 +57,9 @@ private:
         fewbits::convert(exact, dtype::float32, narrow.data(), to_, size);
         fewbits::convert(narrow.data(), to_, target + at, dtype::float32, size);
       }
-      if (measures[reading])
+      if (measures[reading]) {
         losses[reading] += measure_loss(source + at, target + at, size, limit_);
+      }
       if (!rounds[reading]) std::copy_n(source + at, size, target + at);
     }
   }
@@ -148,8 +149,9 @@ private:
       first_reading_.emplace(read.value, at);
       rounding_.is_sum[at] =
           read.value->producer != nullptr && read.value->producer->has(trait::heavy);
-      if (read.node == nullptr && read.scope->is_main())
+      if (read.node == nullptr && read.scope->is_main()) {
         output_names_[rounded->name] = read.value->name;
+      }
     }
     index.commit();
     model copy = index.source();

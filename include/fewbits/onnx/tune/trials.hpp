@@ -119,8 +119,9 @@ inline rounding_pattern pattern_of(const choice& picked, const subject& tuned) {
   }
   const compute::wiring& wires = studied.wires();
   rounding_pattern found;
-  for (std::size_t id = 0; id < wires.sites().size(); ++id)
+  for (std::size_t id = 0; id < wires.sites().size(); ++id) {
     found.narrow.push_back(chosen.is_narrow(id));
+  }
   for (const compute::reading& read : wires.readings()) {
     found.rounds.push_back(chosen.is_narrow(read.site) || stored_narrow.has(read.value) ||
                            chosen.is_narrow(wires.source_of(*read.value)));

@@ -175,8 +175,9 @@ inline model convert_and_verify(const model& source, const subject& tuned, const
       const bool gets_to_heavy = count > heavy && fewer <= heavy;
       count = gets_to_heavy ? heavy : fewer;
       steps = gets_to_heavy ? 1 : 2 * steps;
-      if (!report.stopped_early && pattern_of(found.with_first(count), tuned).narrow_nodes == 0)
+      if (!report.stopped_early && pattern_of(found.with_first(count), tuned).narrow_nodes == 0) {
         throw;
+      }
     }
   }
 }
