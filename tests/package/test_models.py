@@ -13,11 +13,13 @@ import fewbits
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
-import support
+from command import fewbits as run_command
+from command import report as json_of
 from fewbits._flags import KEYWORDS
 from safetensors.numpy import load_file, save_file
-from support import normal, parse
+from support import normal, parse, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::fewbits.ModelWarning")
 
@@ -34,7 +36,7 @@ def nothing_is_left_behind(tmp_path_factory, monkeypatch):
 
 @pytest.mark.parametrize("command", KEYWORDS)
 def test_the_keywords_are_the_flags(command):
-    help_text = support.fewbits(command, "--help").stdout
+    help_text = run_command(command, "--help").stdout
     flags = re.findall(r"^ {1,10}(?:-\w, *)?--([a-z0-9-]+)", help_text, re.M)
     keywords = {flag.replace("-", "_") for flag in flags} - {"help", "json", "inputs"}
     assert keywords == set(KEYWORDS[command]) - {"progress"}
@@ -42,8 +44,8 @@ def test_the_keywords_are_the_flags(command):
 
 def test_convert_gives_the_commands_file_json_and_text(digits):
     flags = ["--to=fp16", "--compute", "--convert-io", "--keep=-x", "--keep=*2*"]
-    expected = support.report("convert", digits, "out.onnx", *flags)
-    text = support.fewbits("convert", digits, "out.onnx", *flags).stdout
+    expected = json_of("convert", digits, "out.onnx", *flags)
+    text = run_command("convert", digits, "out.onnx", *flags).stdout
     written = Path("out.onnx").read_bytes()
     options = {"to": np.float16, "compute": True, "convert_io": True, "keep": ["-x", "*2*"]}
 
@@ -126,7 +128,7 @@ def test_run_takes_samples_in_every_form():
         outputs = fewbits.run(model, inputs)
         assert {name: list(y) for name, y in outputs.items()} == {"y": [-1, 2, -3], "z": [1, 2, 3]}
     assert outputs[1] is outputs["z"]
-    assert outputs.report.runtime == support.ort.__version__
+    assert outputs.report.runtime == ort.__version__
     outputs = fewbits.run(model, ({"file": x * n} for n in (1, 2)), output="z", save="z.npz")
     assert list(outputs) == np.load("z.npz").files == ["0/z", "1/z"]
     assert fewbits.run(model, shape={"n": 7})["y"].shape == (7,)
@@ -142,7 +144,7 @@ def test_text_inputs():
 
 
 def test_validate_decides(digits, feeds):
-    (original,) = support.run(digits, feeds)
+    (original,) = run(digits, feeds)
 
     def within(limit):
         def validate(expected, outputs):
@@ -201,4 +203,4 @@ def test_a_missing_runtime_is_explained(digits):
 
 def test_the_package_is_the_command_too(digits):
     command = [sys.executable, "-m", "fewbits", "run", digits, "--save=out.npz", "--json"]
-    assert f'"runtime": "{support.ort.__version__}"' in subprocess.check_output(command, text=True)
+    assert f'"runtime": "{ort.__version__}"' in subprocess.check_output(command, text=True)
