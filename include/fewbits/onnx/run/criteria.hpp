@@ -128,7 +128,7 @@ public:
 
   /// The options, for "meets ..." and "does not meet ...".
   [[nodiscard]] std::string describe() const {
-    const std::string elementwise =
+    std::string elementwise =
         formatted("rtol %g", allowed_.rtol) + formatted(" and atol %g", allowed_.atol);
     if (options_.empty()) return elementwise;
     return with_commas(options_, [&elementwise](const auto& given) {
