@@ -28,7 +28,8 @@ fewbits_test(types SOURCES types/cast_test.cpp types/known_cases_test.cpp types/
                            types/text_test.cpp)
 fewbits_test(bulk SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers_test.cpp
                           bulk/environment_test.cpp bulk/stochastic_test.cpp bulk/counting_test.cpp
-                          bulk/strided_test.cpp scaled/scaled_test.cpp scaled/schemes_test.cpp)
+                          bulk/strided_test.cpp scaled/scaled_test.cpp scaled/schemes_test.cpp
+                          scaled/division_test.cpp)
 fewbits_test(linalg SOURCES linalg/dot_test.cpp linalg/products_test.cpp)
 fewbits_test(exhaustive LONG SOURCES bulk/exhaustive_test.cpp)
 

@@ -1356,7 +1356,9 @@ template <class F> FEWBITS_HOST_DEVICE auto remquo(basic_float<F>, basic_float<F
 #if __STDC_HOSTED__ && defined(FEWBITS_USE_XSIMD) && !defined(__CUDACC__) &&                       \
     !defined(__BIG_ENDIAN__) && !defined(__s390__)
 #include <xsimd/xsimd.hpp>
-#if XSIMD_VERSION_MAJOR >= 14 && !defined(XSIMD_NO_SUPPORTED_ARCHITECTURE)
+// The NEON of 32-bit Arm has no division, and takes subnormal floats for zero.
+#if XSIMD_VERSION_MAJOR >= 14 && !defined(XSIMD_NO_SUPPORTED_ARCHITECTURE) &&                      \
+    (XSIMD_WITH_NEON64 || !XSIMD_WITH_NEON)
 #define FEWBITS_PORTABLE_KERNELS 1
 #endif
 #endif
@@ -2505,7 +2507,12 @@ struct xsimd_isa {
     return as<std::uint32_t>(view<float>(a) * view<float>(b));
   }
   static u32 divide(const u32& a, const u32& b) {
+#if XSIMD_WITH_NEON64
+    // There xsimd's own division multiplies by an estimate of the reciprocal.
+    return as<std::uint32_t>(batch<float>(vdivq_f32(view<float>(a), view<float>(b))));
+#else
     return as<std::uint32_t>(view<float>(a) / view<float>(b));
+#endif
   }
   // xsimd::reduce_max is not always inlined, so the linker could take it from another file.
   static std::uint32_t largest_lane(const u32& a) {

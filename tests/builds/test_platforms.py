@@ -25,7 +25,7 @@ MINGW = "x86_64-w64-mingw32-g++-posix"
 SAMPLE = [("system GCC", 20, "-O0"), ("GCC", 23, "-O0"), ("Clang", 17, "-O2")]
 platforms = pytest.mark.platforms
 # The tests that every change also passes with Clang and on AArch64.
-QUICK = ["types/known_cases_test.cpp", "bulk/buffers_test.cpp"]
+QUICK = ["types/known_cases_test.cpp", "bulk/buffers_test.cpp", "scaled/division_test.cpp"]
 EVERY = [
     str(path.relative_to(ROOT / "tests"))
     for suite in ("types", "bulk", "scaled", "linalg")
@@ -142,6 +142,14 @@ def test_other_processors(triple, emulator, has_portable, tmp_path):
         tmp_path, f"{triple}-linux-gnu-g++", "-std=c++17", "-static", "-Wno-psabi"
     )
     assert ("portable" not in kernels_skipped(f"qemu-{emulator}", program)) == has_portable
+
+
+@platforms
+def test_32_bit_arm_is_exact_with_neon_switched_on(tmp_path):
+    need("qemu-arm")
+    flags = ["-std=c++17", "-static", "-Wno-psabi", "-mfpu=neon"]
+    program = build_suites(tmp_path, "arm-linux-gnueabihf-g++", *flags, tests=QUICK)
+    assert "All tests passed" in run("qemu-arm", program)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,9 @@
 #if __STDC_HOSTED__ && defined(FEWBITS_USE_XSIMD) && !defined(__CUDACC__) &&                       \
     !defined(__BIG_ENDIAN__) && !defined(__s390__)
 #include <xsimd/xsimd.hpp>
-#if XSIMD_VERSION_MAJOR >= 14 && !defined(XSIMD_NO_SUPPORTED_ARCHITECTURE)
+// The NEON of 32-bit Arm has no division, and takes subnormal floats for zero.
+#if XSIMD_VERSION_MAJOR >= 14 && !defined(XSIMD_NO_SUPPORTED_ARCHITECTURE) &&                      \
+    (XSIMD_WITH_NEON64 || !XSIMD_WITH_NEON)
 #define FEWBITS_PORTABLE_KERNELS 1
 #endif
 #endif

@@ -124,7 +124,12 @@ struct xsimd_isa {
     return as<std::uint32_t>(view<float>(a) * view<float>(b));
   }
   static u32 divide(const u32& a, const u32& b) {
+#if XSIMD_WITH_NEON64
+    // There xsimd's own division multiplies by an estimate of the reciprocal.
+    return as<std::uint32_t>(batch<float>(vdivq_f32(view<float>(a), view<float>(b))));
+#else
     return as<std::uint32_t>(view<float>(a) / view<float>(b));
+#endif
   }
   // xsimd::reduce_max is not always inlined, so the linker could take it from another file.
   static std::uint32_t largest_lane(const u32& a) {
