@@ -11,8 +11,12 @@ CONSTANTS = {
     "token": normal(1, 1, 4),
     "zeros": np.zeros((1, 1, 3), np.float32),
     "first": np.int64([0]),
+    "rounds": np.int64(3),
 }
 TIME_FIRST = "t = Transpose<perm = [1, 0, 2]>(x)"
+LOOP = """l = Loop(rounds, , x) <body = b (int64 i, bool c, float[1, 6, 4] h)
+    => (bool d, float[1, 6, 4] k)
+    { d = Identity(c)  a = Gather<axis = 1>(x, i)  m = Unsqueeze(a, one)  k = Add(h, m) }>"""
 
 
 def edit(nodes, size, inputs="", opset=17, **shapes):
@@ -34,6 +38,7 @@ def edit(nodes, size, inputs="", opset=17, **shapes):
                 y = Transpose<perm = [1, 0, 2]>(h)""",
             {"s": [6, 4], "u": [6, 1, 4]},
         ),
+        (f"{LOOP}  y = Reshape(l, s)", {"s": [1, 24], "one": [1]}),
         ('y = Resize<mode = "linear">(x, , , s)', {"s": [1, 6, 9]}),
     ],
 )

@@ -183,6 +183,22 @@ def test_inferred_shapes_are_those_that_onnx_runtime_computes(folder):
     assert misfits(inferred, run(inferred, feeds, optimise=False)) == []
 
 
+def test_a_loops_state_has_a_shape_only_if_no_round_changes_it():
+    # `late` takes on the shape of `grown` one round after it.
+    graph = """g (float[2, 3] x) => (float[] y) {
+        same, grown, late = Loop(rounds, , x, x, x) <body = b
+            (int64 i, bool c, float[] s, float[] g, float[] l)
+            => (bool d, float[] s2, float[] g2, float[] l2)
+            { d = Identity(c)  s2 = Tanh(s)  g2 = Concat<axis = 0>(g, s)  l2 = Neg(g) }>
+        y = Concat<axis = 0>(same, grown, late) }"""
+    edit(parse(graph, rounds=np.int64(2)), "--infer-shapes")
+    inferred = onnx.load("out.onnx")
+    types = {value.name: value.type.tensor_type for value in inferred.graph.value_info}
+    assert [name for name in ("same", "grown", "late") if types[name].HasField("shape")] == ["same"]
+    assert [dim.dim_value for dim in types["same"].shape.dim] == [2, 3]
+    assert run(inferred, {"x": normal(2, 3)})[0].shape == (2 + 6 + 4, 3)
+
+
 @pytest.mark.parametrize(
     ("flags", "code", "words"),
     [

@@ -8,6 +8,7 @@
 #include <fewbits/onnx/base/limits.hpp>
 #include <fewbits/onnx/graph/constants.hpp>
 #include <fewbits/onnx/graph/functions.hpp>
+#include <fewbits/onnx/graph/loop_state.hpp>
 #include <fewbits/onnx/graph/node_context.hpp>
 #include <fewbits/onnx/graph/schemas.hpp>
 
@@ -27,7 +28,7 @@
 namespace fewbits::rewriter::detail {
 
 /// Whether to work out the values that a graph computes from shapes, as in Shape -> Gather ->
-/// Concat.
+/// Concat, and the shapes that come out of a Loop.
 enum class computed_shapes { ignore, follow };
 
 class type_inference {
@@ -127,13 +128,32 @@ private:
         index_, node, bound, lists_,
         [&](graph_scope& body, const type_list& given) { return infer(body, given, bound); });
     const onnx::OpSchema* schema = verified_schema(node);
+    // This comes first, so that the schema's rule has the last word on the types in the body.
+    const auto states = schema != nullptr ? loop_states(node) : std::vector<onnx::TypeProto>();
     if (schema != nullptr) infer_by_schema(node, *schema, context);
+    for (std::size_t slot = 0; slot < states.size(); ++slot) {
+      if (node.output(slot) != nullptr && states[slot].tensor_type().has_shape()) {
+        node.output(slot)->type = states[slot];
+      }
+    }
     context.visit_remaining_bodies();
     if (node.callee != nullptr) {
       infer_call(node, bound);
     } else if (schema == nullptr && node.has(trait::uniform)) {
       infer_uniform(node);
     }
+  }
+
+  /// The types of a Loop's final state, found by trials that report nothing. Only the main graph's
+  /// loops are tried, or the trials would multiply with each level of nesting.
+  std::vector<onnx::TypeProto> loop_states(const graph_node& node) {
+    if (shapes_ != computed_shapes::follow || !node.is(op::Loop) || !node.scope->is_main() ||
+        node.bodies.size() != 1) {
+      return {};
+    }
+    return lasting_state_types(node, [this](graph_scope& body, const type_list& given) {
+      return type_inference(index_, shapes_).infer(body, given, {});
+    });
   }
 
   /// The node's schema, if it has one and has the inputs, outputs and attributes that it asks for.
