@@ -88,7 +88,7 @@ void print_conversion(console& out, const st::convert_report& report) {
     left.print(out);
   }
   if (!report.not_copied.empty()) {
-    out.line("Did not copy the weights in other forms: " + list_text(report.not_copied));
+    out.line("Did not copy: " + list_text(report.not_copied));
   }
 }
 
@@ -117,12 +117,14 @@ void checkpoint_conversion::add_to(CLI::App& command) {
              std::map<std::string, bool>{{"dynamic", true}},
              "Have a checkpoint's loader round activations to float8 too");
   add_scale_rule(command, options.rule);
+  command.add_flag("--overwrite", options.overwrite,
+                   "Replace the checkpoint that OUT holds, if it is not IN");
 }
 
 void checkpoint_conversion::choose_for_onnx(const CLI::App& command,
                                             rw::convert_options& onnx) const {
   constexpr const char* why = "this is for safetensors checkpoints, and not for ONNX models";
-  refuse_flags(command, {"--layout", "--activations"}, why);
+  refuse_flags(command, {"--layout", "--activations", "--overwrite"}, why);
   rw::detail::set_target(onnx, parse_scheme(type));
   onnx.rule = options.rule;
 }

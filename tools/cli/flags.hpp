@@ -26,6 +26,7 @@ constexpr const char* flag_for(rewriter::detail::control which) {
   case control::saturation: return "--saturation";
   case control::name_space: return "--namespace";
   case control::dry_run: return "--dry-run";
+  case control::overwrite: return "--overwrite";
   case control::single_data_file: return "--external-data single";
   case control::atol: return "--atol";
   case control::outputs: return "--output";

@@ -124,7 +124,7 @@ inline convert_report convert(const checkpoint& source, const std::filesystem::p
   report.layout = to.layout;
   report.format = to.how.format;
   report.input_bytes = model.weight_bytes();
-  const destination place(model, output, report);
+  const destination place(model, output, options.overwrite, report);
 
   const planner decide(model, to, options);
   damage_list damaged;

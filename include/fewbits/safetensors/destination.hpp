@@ -31,7 +31,7 @@ inline std::set<fs::path> files_of_model(const fs::path& head) {
 class destination {
 public:
   /// Fails, before any work is done, if the model cannot go there.
-  destination(const contents& model, fs::path path, convert_report& report)
+  destination(const contents& model, fs::path path, bool overwrite, convert_report& report)
       : model_(model), path_(std::move(path)) {
     if (!model.is_folder) {
       if (path_.extension() == ".onnx") {
@@ -49,6 +49,10 @@ public:
       return;
     }
     if (is_taken(path_) && !entries_in(path_).empty()) {
+      if (!overwrite) {
+        fail("output", "the output is a folder that is not empty",
+             text("Name a new folder, or add ", control::overwrite, "."), path_.string());
+      }
       const auto head = find_head(path_);
       if (!head || stem_of(*head) != stem_of(model.origin.path)) {
         fail("output",

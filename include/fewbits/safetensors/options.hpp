@@ -50,13 +50,14 @@ struct convert_options {
   std::vector<std::string> narrow{}; ///< Globs for the matrices to narrow despite their names.
   bool dry_run = false;              ///< Measures and reports, and writes nothing.
   work_options work{};
+  bool overwrite = false; ///< The output may be a folder that holds another model.
 };
 
 struct convert_report {
   safetensors::layout layout = safetensors::layout::plain; ///< Never `automatic`.
   weight_format format;                                    ///< What the weights were given.
   std::vector<weight_report> weights;  ///< The tensors of floats that did not have that already.
-  std::vector<std::string> not_copied; ///< Other copies of the weights in the input's folder.
+  std::vector<std::string> not_copied; ///< What else the input's folder holds.
   std::uint64_t input_bytes = 0;       ///< Of the safetensors files, like the next.
   std::uint64_t output_bytes = 0;
   std::vector<finding> warnings;

@@ -69,6 +69,7 @@ class Convert(Rewritten, total=False):
     layout: str | None
     activations: Literal["dynamic"] | None
     recipe: Path | None
+    overwrite: bool
 
 
 class Inspect(Paged, total=False):
