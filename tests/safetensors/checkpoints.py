@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 from pathlib import Path
 
@@ -70,6 +71,8 @@ def llama(experts=0, dtype=BF16, width=128, inner=256, tied=False):
     config = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": 96}
     config |= {"hidden_size": width, "intermediate_size": inner, "num_hidden_layers": 2}
     config |= {"num_attention_heads": 4, "rms_norm_eps": 1e-5, "tie_word_embeddings": tied}
+    if experts:
+        config |= {"architectures": ["Qwen3MoeForCausalLM"], "model_type": "qwen3_moe"}
     return tensors, config | {"dtype": np.dtype(dtype).name}
 
 
@@ -113,6 +116,11 @@ def load(path):
 
 def config_of(folder):
     return json.loads((Path(folder) / "config.json").read_text())
+
+
+def is_ignored(module, folder="out"):
+    entries = config_of(folder)["quantization_config"]["ignore"]
+    return any(re.match(e[3:], module) if e.startswith("re:") else e == module for e in entries)
 
 
 def nibbles(packed):

@@ -4,7 +4,6 @@ import json
 import re
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import pytest
 from checkpoints import (
@@ -14,6 +13,8 @@ from checkpoints import (
     config_of,
     convert,
     dequantize,
+    files_in,
+    is_ignored,
     llama,
     load,
     normal,
@@ -21,11 +22,6 @@ from checkpoints import (
     save_folder,
 )
 from command import codes, fewbits, reasons, report
-
-
-def is_ignored(module, folder="out"):
-    entries = config_of(folder)["quantization_config"]["ignore"]
-    return any(re.match(e[3:], module) if e.startswith("re:") else e == module for e in entries)
 
 
 def test_what_stays_wide_is_where_the_loader_looks():
@@ -60,7 +56,7 @@ def test_what_stays_wide_is_where_the_loader_looks():
 
 def test_keep_and_narrow():
     save_folder(*llama(experts=2))
-    flags = "--keep=*.0.self_attn.k_proj --keep=*.1.mlp.experts.0.up_proj.weight --keep=nothing"
+    flags = "--keep=*.0.self_attn.k_proj --keep=*.1.mlp.experts.0.up_proj.weight"
     result = convert("in", "out", f"--to=fp8 --narrow=lm_head --narrow=*embed* {flags}")
     fused = [f"0.self_attn.{p}_proj" for p in "qv"]
     fused += [f"1.mlp.experts.0.{p}_proj" for p in ("gate", "down")]
@@ -70,7 +66,14 @@ def test_keep_and_narrow():
     }
     assert "lm_head.weight_scale" in load("out") and not is_ignored("lm_head")
     assert reasons(result)["model.embed_tokens.weight"] == "embedding"
-    assert codes(result) == ["unmatched"]
+    assert codes(result) == []
+
+
+@pytest.mark.parametrize("flag", ["--keep=down_proj", "--narrow=head"])
+def test_a_glob_that_matches_nothing_stops_a_conversion_in_place(flag):
+    before = files_in(save_folder(*llama()))
+    assert codes(convert("in", "in", "--to=int4 --keep=*.up_proj", flag, status=1)) == ["unmatched"]
+    assert files_in("in") == before
 
 
 def test_fused_projections_share_a_scale_across_shards():
@@ -103,7 +106,7 @@ def test_stacked_experts_give_what_separate_ones_do(scheme):
 
     turned = {name: t.swapaxes(1, 2) if t.ndim == 3 else t for name, t in tensors.items()}
     save_folder(turned, config, "turned")
-    assert codes(convert("turned", "out", f"--to={scheme}")) == ["experts"]
+    assert codes(convert("turned", "left", f"--to={scheme}")) == ["experts"]
 
 
 @pytest.mark.parametrize(
@@ -119,10 +122,12 @@ def test_a_tensor_that_would_be_damaged_is_left(flags, value, code):
     tensors, config = llama()
     tensors[UP][3, 4] = value
     result = convert(save_folder(tensors, config), "out", flags)
-    assert codes(result) == [reasons(result)[UP]] == [code]
+    assert reasons(result)[UP] == code
+    assert codes(result) == ([code, "dtype"] if "fp16" in flags else [code])
+    assert config_of("out")["dtype"] == "bfloat16"
     assert load("out")[UP].tobytes() == tensors[UP].tobytes()
     assert codes(report("check", "out")) == []
-    forced = convert("in", "out", flags, "--saturation=finite")
+    forced = convert("in", "out", flags, "--saturation=finite", "--overwrite")
     assert codes(forced) == [code] and UP not in reasons(forced)
     assert sorted(path.name for path in Path().iterdir()) == ["in", "out"]
 
@@ -168,66 +173,9 @@ def test_a_pairing_that_no_loader_takes(source, flags, advice):
 def test_tiles_that_fit_nowhere_and_gpt2_are_refused():
     save_folder(*llama(width=192))
     assert codes(convert("in", "out", "--to=fp8 --layout=deepseek", status=1)) == ["nothing-fits"]
-    save_folder({"h.0.attn.c_attn.weight": normal(128, 384)}, {}, "gpt2")
+    save_folder({"h.0.attn.c_attn.weight": normal(128, 384)}, {"model_type": "gpt2"}, "gpt2")
     assert codes(convert("gpt2", "out", "--to=fp8", status=1)) == ["conv1d"]
     assert codes(convert("gpt2", "out", "--to=fp8 --layout=deepseek")) == []
-
-
-@pytest.mark.parametrize(
-    ("model", "flags"),
-    [
-        ({"experts": 2}, "--to=nvfp4"),
-        ({"experts": 2}, "--to=fp8 --scale=tile"),
-        ({"experts": 2}, "--to=mxfp8"),
-        ({"dtype": "f2"}, "--to=nvfp4"),
-    ],
-)
-def test_what_transformers_gets_wrong_is_warned_of(model, flags):
-    result = convert(save_folder(*llama(**model)), "out", flags)
-    assert codes(result) == codes(report("check", "out")) == ["loader"]
-    assert "'model.layers.0.mlp." in result["findings"][0]["message"]
-
-
-SCALE = f"{UP}_scale"
-# Each has a scheme, changes to its quantization_config, a function from its tensors to those that
-# are added or replaced, and the code and the exit status that `check` gives.
-TRAPS = {
-    "head": ("fp8", {"ignore": ["re:.*norm"]}, lambda t: {}, "not-ignored", 1),
-    "wide layer": (
-        "fp8",
-        {},
-        lambda t: {"model.layers.0.more.weight": normal(8, 8)},
-        "not-ignored",
-        0,
-    ),
-    "flat scales": ("fp8", {}, lambda t: {SCALE: t[SCALE].ravel()}, "scale-shape", 1),
-    "wide scales": ("fp8", {}, lambda t: {SCALE: t[SCALE].astype("f4")}, "scale-type", 0),
-    "typed exponents": (
-        "mxfp4",
-        {},
-        lambda t: {SCALE: t[SCALE].view(ml_dtypes.float8_e8m0fnu)},
-        "scale-type",
-        1,
-    ),
-    "unequal scales": ("nvfp4", {}, lambda t: {f"{UP}_global_scale": np.float32([5])}, "fused", 0),
-    "embedding": (
-        "fp8",
-        {},
-        lambda t: {"wte.weight": t[UP], "wte.weight_scale": t[SCALE]},
-        "narrow-embedding",
-        1,
-    ),
-}
-
-
-@pytest.mark.parametrize("trap", TRAPS)
-def test_check_names_what_would_load_and_be_wrong(trap):
-    scheme, settings, change, code, status = TRAPS[trap]
-    convert(save_folder(*llama(tied=True)), "good", f"--to={scheme}")
-    tensors, config = load("good"), config_of("good")
-    config["quantization_config"] |= settings
-    save_folder(tensors | change(tensors), config, "bad")
-    assert codes(report("check", "bad", status=status)) == [code]
 
 
 def test_inspect():

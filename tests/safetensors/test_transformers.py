@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checkpoints import SCHEMES, convert, load, relative_error
+from checkpoints import SCHEMES, config_of, convert, load, relative_error, save_folder
 from command import codes
 from huggingface_hub import snapshot_download
 from test_decoder import TOKENS, decode
@@ -17,6 +17,7 @@ MODELS = {
     "experts": ("qwen3_moe", EXPERTS),
     "stacked": ("qwen3_moe", EXPERTS),
     "mixtral": ("mixtral", {"num_local_experts": 4}),
+    "llama4": ("llama4_text", {"num_local_experts": 4, "intermediate_size_mlp": 256}),
 }
 
 
@@ -43,19 +44,43 @@ def logits(folder, tokens=TOKENS, **options):
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", ["llama", "tied", "experts", "stacked", "mixtral"])
 def test_logits_equal_those_of_our_own_dequantised_weights(model, scheme):
     generate(model)
-    warnings = codes(convert("in", "narrow", SCHEMES[scheme][0]))
+    if scheme == "mxfp8" and model not in ("llama", "tied"):
+        assert codes(convert("in", "narrow", SCHEMES[scheme][0], status=1)) == ["loader"]
+        return
+    assert codes(convert("in", "narrow", SCHEMES[scheme][0])) == []
     convert("narrow", "back", "--to=bf16")
     expected = logits("back")
     assert 0 < relative_error(logits("in"), expected) < 0.5
-    if not warnings:
-        np.testing.assert_array_equal(logits("narrow"), expected)
-        return
-    assert warnings == ["loader"] and model not in ("llama", "tied")
-    with pytest.raises((AssertionError, RuntimeError)):
-        np.testing.assert_array_equal(logits("narrow"), expected)
+    np.testing.assert_array_equal(logits("narrow"), expected)
+
+
+@pytest.mark.parametrize("scheme", ["fp8", "deepseek", "int4", "nvfp4"])
+@pytest.mark.parametrize("model", ["experts", "stacked"])
+def test_experts_that_are_kept(model, scheme):
+    generate(model)
+    convert("in", "narrow", SCHEMES[scheme][0], "--keep=*.experts.*")
+    convert("narrow", "back", "--to=bf16")
+    np.testing.assert_array_equal(logits("narrow"), logits("back"))
+
+
+@pytest.mark.parametrize("scheme", ["fp8", "int8", "nvfp4"])
+def test_llama_4s_experts(scheme):
+    generate("llama4")
+    result = convert("in", "narrow", f"--to={scheme}")
+    assert sum(".experts." in entry["name"] for entry in result["converted"]) == 24
+    convert("narrow", "back", "--to=bf16")
+    assert relative_error(logits("back"), logits("narrow")) < 0.1
+
+
+def test_a_weight_that_float16_cannot_hold():
+    generate("llama")
+    tensors = {name: values.copy() for name, values in load("in").items()}
+    tensors["model.layers.0.self_attn.o_proj.weight"][0, 0] = 1e5
+    convert(save_folder(tensors, config_of("in"), "large"), "out", "--to=fp16")
+    assert relative_error(logits("large"), logits("out")) < 0.01
 
 
 @pytest.mark.parametrize("flags", ["--to=fp8", "--to=int4"])
@@ -68,13 +93,13 @@ def test_models_of_other_types(dtype, flags):
 
 
 @pytest.mark.parametrize("scheme", ["mxfp8", "mxfp4", "nvfp4"])
-def test_block_formats_load_as_the_warning_advises(scheme):
-    generate("tied", "float16")
-    assert codes(convert("in", "narrow", f"--to={scheme}")) == ["loader"]
-    with pytest.raises(RuntimeError):
-        logits("narrow")
-    convert("narrow", "back", "--to=bf16")
-    np.testing.assert_array_equal(logits("narrow", dtype="bfloat16"), logits("back"))
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_block_formats_in_models_of_other_types(dtype, scheme):
+    generate("tied", dtype)
+    assert codes(convert("in", "narrow", f"--to={scheme}")) == []
+    convert("narrow", "back", f"--to={dtype}")
+    # transformers widens these to bfloat16 first, which NVFP4's values need not fit.
+    assert relative_error(logits("back"), logits("narrow")) <= (0.02 if scheme == "nvfp4" else 0)
 
 
 @pytest.mark.parametrize("scale", ["channel", "tensor", "tile"])

@@ -87,6 +87,9 @@ void print_conversion(console& out, const st::convert_report& report) {
                   size_text(left_bytes), "):"));
     left.print(out);
   }
+  if (report.dynamic_activations) {
+    out.line("The config has a loader round the activations to float8 too, as it runs.");
+  }
   if (!report.not_copied.empty()) {
     out.line("Did not copy: " + list_text(report.not_copied));
   }
@@ -200,7 +203,8 @@ void check_checkpoint(console& out, const CLI::App& command) {
   if (!out.as_text()) return;
   out.line(rw::has_errors(findings)
                ? out.subject + ": will not load, or will give wrong results"
-               : text(out.subject, ": OK (", counted(findings.size(), "warning"), ")"));
+               : text(out.subject, ": OK (", counted(findings.size(), "warning"),
+                      "). Its headers and config were judged; it was not loaded or run."));
 }
 
 } // namespace fewbits::cli

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -27,17 +28,17 @@ inline std::vector<std::string> wide_modules(const std::vector<step>& steps) {
   return modules;
 }
 
-/// A pattern for the modules whose names end in one of these, which are whole components.
-inline std::string pattern_for(const std::set<std::string_view>& endings) {
+/// A pattern for the modules that have one of these, which are whole components, and then `rest`.
+inline std::string pattern_for(const std::set<std::string_view>& parts, const char* rest) {
   std::string choices;
-  for (const std::string_view ending : endings) {
+  for (const std::string_view part : parts) {
     if (!choices.empty()) choices += '|';
-    for (const char c : ending) {
+    for (const char c : part) {
       if (contains(R"(\.^$*+?()[]{}|)", {&c, 1})) choices += '\\';
       choices += c;
     }
   }
-  return text(R"(re:(.*\.)?()", choices, ")$");
+  return text(R"(re:(.*\.)?()", choices, ")", rest);
 }
 
 /// Loaders add and drop prefixes such as "model." and "language_model.", and then exact names miss.
@@ -48,7 +49,8 @@ inline std::string wide_pattern(const std::vector<step>& steps, const document& 
     return std::lexicographical_compare(a.rbegin(), a.rend(), b.rbegin(), b.rend());
   };
   std::vector<std::string_view> narrow;
-  std::vector<std::string_view> wide{"lm_head"};
+  // A loader may add these for another task, or give this name to a router.
+  std::vector<std::string_view> wide{"lm_head", "classifier", "pooler.dense", "router", "score"};
   // A tied head is not stored, so these are the other names that it may have.
   if (member(config, "tie_word_embeddings") != false) {
     wide.insert(wide.end(), {"decoder", "embed_out", "generator_lm_head", "output_projection",
@@ -75,7 +77,49 @@ inline std::string wide_pattern(const std::vector<step>& steps, const document& 
       break;
     }
   }
-  return pattern_for(endings);
+  return pattern_for(endings, "$");
+}
+
+/// vLLM joins and renames the modules of a tower in many ways, so a wide one is also listed whole.
+inline std::optional<std::string> wide_towers_pattern(const std::vector<step>& steps) {
+  std::set<std::string_view> towers;
+  for (const step& next : steps) {
+    if (next.left && next.left->code == "tower") towers.insert(tower_of(next.source->name));
+  }
+  for (const step& next : steps) {
+    if (towers.empty() || !next.is_converted) continue;
+    for (const std::string_view part : components_of(next.source->name)) towers.erase(part);
+  }
+  return towers.empty() ? std::nullopt : std::optional(pattern_for(towers, R"(\.)"));
+}
+
+/// vLLM asks about a layer's experts under names of its own, which may not be the file's. So wide
+/// ones are also listed by the numbers of their layers.
+inline std::optional<std::string> wide_experts_pattern(const std::vector<step>& steps) {
+  std::set<std::string> layers;
+  for (const step& next : steps) {
+    const tensor& source = *next.source;
+    if (next.is_converted || !holds_experts(source) || !tower_of(source.name).empty()) continue;
+    const std::vector<std::string_view> path = components_of(source.name);
+    const auto number = std::find_if(path.begin(), path.end(), is_number);
+    if (number != path.end()) layers.emplace(*number);
+  }
+  if (layers.empty()) return std::nullopt;
+  std::string choices;
+  for (const std::string& number : layers) choices += text(choices.empty() ? "" : "|", number);
+  return text(R"(re:\D*\.()", choices, R"()\.(.*\.)?experts(\..*)?$)");
+}
+
+inline bool has_narrow_experts(const std::vector<step>& steps) {
+  return std::any_of(steps.begin(), steps.end(), [](const step& next) {
+    return next.is_converted && !experts_of(next.source->name).empty();
+  });
+}
+
+/// Whether the config has a loader round activations. vLLM has no other way with float8 experts.
+inline bool rounds_activations(const std::vector<step>& steps, const target& to, bool was_asked) {
+  return was_asked || to.layout == layout::deepseek ||
+         (to.needs_config() && !to.is_packed() && has_narrow_experts(steps));
 }
 
 inline const char* compressed_format(const scheme& held) {
@@ -93,7 +137,9 @@ inline document quantization_arguments(const scheme& held, const char* strategy,
           {"dynamic", is_dynamic}};
 }
 
-inline document compressed_group(const weight_format& format, bool has_activations) {
+/// `activations` is the strategy for them, or null to leave them wide.
+inline document compressed_group(const weight_format& format, const char* target,
+                                 const char* activations) {
   const scheme& held = format.scheme;
   const bool is_tiled = format.scale == scaling::tile;
   const char* strategy = is_tiled ? "block" : scaling_name(format.scale);
@@ -104,49 +150,108 @@ inline document compressed_group(const weight_format& format, bool has_activatio
   if (held.block != 0) {
     weights["scale_dtype"] = held == scheme::nvfp4() ? "torch.float8_e4m3fn" : "torch.uint8";
   }
-  document activations;
-  if (has_activations) {
-    activations = quantization_arguments(held, is_tiled ? "group" : "token", /*is_dynamic=*/true);
-    if (is_tiled) activations["group_size"] = format.block_size;
+  document inputs;
+  if (activations != nullptr) {
+    inputs = quantization_arguments(held, activations, /*is_dynamic=*/true);
+    if (is_tiled) inputs["group_size"] = format.block_size;
   }
-  return {{"targets", {"Linear"}},
+  return {{"targets", {target}},
           {"format", compressed_format(held)},
           {"weights", weights},
-          {"input_activations", activations}};
+          {"input_activations", inputs}};
 }
 
-inline document quantization_config(const contents& model, const std::vector<step>& steps,
-                                    const target& to, bool has_activations) {
+/// vLLM's kernels for experts want activations that are scaled as the weights are.
+inline const char* activation_strategy(const std::vector<step>& steps, const target& to) {
+  if (to.how.format.scale == scaling::tile) return "group";
+  return to.how.format.scale == scaling::tensor && has_narrow_experts(steps) ? "tensor" : "token";
+}
+
+inline document compressed_config(const contents& model, const std::vector<step>& steps,
+                                  const target& to, bool has_activations) {
   std::vector<std::string> wide = wide_modules(steps);
-  if (to.layout == layout::deepseek) {
-    return {{"quant_method", "fp8"},
-            {"fmt", "e4m3"},
-            {"activation_scheme", "dynamic"},
-            {"weight_block_size", {tile_size, tile_size}},
-            {"modules_to_not_convert", wide}};
-  }
   wide.push_back(wide_pattern(steps, model.config));
+  if (auto towers = wide_towers_pattern(steps)) wide.push_back(std::move(*towers));
+  if (auto experts = wide_experts_pattern(steps)) wide.push_back(std::move(*experts));
+  document groups;
+  groups["group_0"] = compressed_group(to.how.format, "Linear",
+                                       has_activations ? activation_strategy(steps, to) : nullptr);
+  // All that transformers joins or cuts up goes by the group that speaks of experts, and wide
+  // weights get through only a float8 one. Its target matches no module.
+  const auto is_in_danger = [&to](const step& next) { return is_joined_wide(next, to); };
+  if (to.is_packed() && std::any_of(steps.begin(), steps.end(), is_in_danger)) {
+    groups["group_1"] = compressed_group({scheme::scaled(dtype::float8_e4m3fn), scaling::channel},
+                                         "re:experts that are left wide", nullptr);
+  }
   return {{"quant_method", "compressed-tensors"},
           {"quantization_status", "compressed"},
           {"format", compressed_format(to.held())},
-          {"config_groups", {{"group_0", compressed_group(to.how.format, has_activations)}}},
+          {"config_groups", groups},
           {"ignore", wide}};
 }
 
-/// Removes what a config, and those of its parts, say of the old scales, and updates their type.
-inline void retype(document& config, const target& to) {
-  config.erase("quantization_config");
-  config.erase("compression_config");
-  for (const auto& [key, value] : config.items()) {
-    if (value.is_object() && ends_with(key, "_config")) retype(value, to);
-    if (to.is_wide() && is_listed(key, "dtype torch_dtype")) value = to.held().name;
+inline document deepseek_config(const std::vector<step>& steps) {
+  std::vector<std::string> wide = wide_modules(steps);
+  std::set<std::string> stacks; // as vLLM calls them
+  for (const step& next : steps) {
+    const tensor& source = *next.source;
+    if (next.is_converted || !holds_experts(source)) continue;
+    const std::string_view owner = experts_of(source.name);
+    stacks.insert(owner.empty() ? text(parent_of(module_of(source.name)), ".experts")
+                                : std::string(without(owner, ".")));
+  }
+  wide.insert(wide.end(), stacks.begin(), stacks.end());
+  return {{"quant_method", "fp8"},
+          {"fmt", "e4m3"},
+          {"activation_scheme", "dynamic"},
+          {"weight_block_size", {tile_size, tile_size}},
+          {"modules_to_not_convert", wide}};
+}
+
+/// With `dequantize`, transformers applies whatever scales it finds as it loads, however it has
+/// renamed the modules and whichever head it adds. It would widen compressed-tensors' weights at
+/// their first use anyway. So the key is left out only for the sake of float8 activations.
+inline document quantization_config(const contents& model, const std::vector<step>& steps,
+                                    const target& to, bool asks_for_activations) {
+  const bool is_deepseek = to.layout == layout::deepseek;
+  document config = is_deepseek
+                        ? deepseek_config(steps)
+                        : compressed_config(model, steps, to,
+                                            rounds_activations(steps, to, asks_for_activations));
+  if (!to.loader.has(runs_narrow) || !(is_deepseek || asks_for_activations)) {
+    config["dequantize"] = true;
+  }
+  return config;
+}
+
+/// Removes what a config, and those of its parts, say of the old scales, and gives them a type.
+inline void retype(document& config, std::optional<dtype> type) {
+  for (auto entry = config.begin(); entry != config.end();) {
+    const std::string& key = entry.key();
+    if (is_listed(key, quantization_keys) ||
+        is_listed(key, "expert_dtype _pre_quantization_dtype")) {
+      entry = config.erase(entry);
+      continue;
+    }
+    if (entry->is_object()) retype(*entry, type);
+    const auto names_type = [&entry](dtype wide) { return string_in(*entry) == name_of(wide); };
+    if (type && is_listed(key, "dtype torch_dtype") &&
+        (entry->is_null() || std::any_of(wide_types.begin(), wide_types.end(), names_type))) {
+      *entry = name_of(*type);
+    }
+    ++entry;
   }
 }
 
+/// `loaded_as` is the type that loaders are to cast the weights to, if that changes.
 inline document converted_config(const contents& model, const std::vector<step>& steps,
-                                 const target& to, bool has_activations) {
+                                 const target& to, bool has_activations,
+                                 std::optional<dtype> loaded_as) {
   document config = model.config;
-  retype(config, to);
+  retype(config, loaded_as);
+  if (loaded_as && loaded_as != to.held().element && !type_in_config(config)) {
+    config["dtype"] = name_of(*loaded_as);
+  }
   if (!to.needs_config()) return config;
   config["quantization_config"] = quantization_config(model, steps, to, has_activations);
   // Failing this, a loader takes the type of the first tensor, which may be a scale.

@@ -4,6 +4,7 @@
 #include <fewbits/safetensors/checkpoint.hpp>
 #include <fewbits/safetensors/config.hpp>
 #include <fewbits/safetensors/destination.hpp>
+#include <fewbits/safetensors/experts.hpp>
 #include <fewbits/safetensors/loaders.hpp>
 
 #include <algorithm>
@@ -21,18 +22,18 @@ inline std::optional<reason> damage_done(const step& next, const target& to) {
   return damage_in(next.loss, next.widened ? scheme::plain(*next.widened) : to.held());
 }
 
-inline void warn_of_unmatched(const contents& model, const convert_options& options,
-                              std::vector<finding>& warnings) {
-  for (const auto& [option, globs] :
-       {std::pair(control::keep, &options.keep), {control::narrow, &options.narrow}}) {
-    for (const std::string& glob : *globs) {
-      const auto is_match = [one = std::vector{glob}](const tensor& next) {
-        return is_named_by(one, next);
-      };
-      if (std::any_of(model.tensors.begin(), model.tensors.end(), is_match)) continue;
-      warnings.push_back(unmatched_glob(option, glob, "tensor"));
-    }
+/// A loader casts every tensor to the config's type. So that becomes the target's only if this
+/// spares the tensors that were left, and is otherwise one with a float's range.
+inline std::optional<dtype> type_to_load(const std::vector<step>& steps, const target& to,
+                                         const damage_list& damaged, const work_options& work) {
+  if (!to.is_wide()) return std::nullopt;
+  std::vector<const tensor*> left;
+  for (const step& next : steps) {
+    if (next.left) left.push_back(next.source);
   }
+  const dtype type = to.held().element;
+  if (damaged.empty() && first_to_overflow(left, type, work) == nullptr) return type;
+  return to.own_type == type ? dtype::float32 : to.own_type;
 }
 
 /// All that a user would not expect of one step.
@@ -49,7 +50,7 @@ inline void warn_of_step(const step& next, const target& to, const damage_list& 
     found.warn("infinity", source.name, "infinities became finite",
                text(control::keep, " would prevent that."));
   }
-  if (next.left && next.left->code == "experts" && source.shape[1] > 1) {
+  if (next.left && next.left->code == "experts") {
     found.warn(
         "experts", source.name, text("left wide, because ", next.left->text),
         "Most of the model stays wide. Use its publisher's quantised version, if there is one.");
@@ -60,9 +61,36 @@ inline void warn_of_step(const step& next, const target& to, const damage_list& 
                text("quantised already, to ", source.type, ", so the errors add up"),
                "Convert the original model instead, if you have it.");
   }
-  if (to.layout == layout::compressed_tensors) {
-    note_format_traps(source.name, to.how.format, to.own_type, found);
+  constexpr double mxfp4_error = 0.115;
+  if (to.held() == scheme::nvfp4() && is_joined_expert(source, to.loader) &&
+      rewriter::relative_error(next.loss) > mxfp4_error) {
+    found.warn(
+        "accuracy", source.name,
+        "too small to do well with a tensor scale of 1, which transformers needs for experts",
+        "int4 or mxfp4 would lose less.");
   }
+}
+
+/// What the result as a whole needs, beyond what was tested.
+inline void warn_of_loaders(const contents& model, const target& to, convert_report& report) {
+  const auto warn = [&report](const char* code, const std::string& message, const char* advice) {
+    report.warnings.push_back({severity::warning, code, message, advice});
+  };
+  if (report.loaded_as && report.loaded_as != to.held().element) {
+    warn("dtype",
+         text("the config says ", name_of(*report.loaded_as), ", since a loader's cast to ",
+              to.held().name, " would damage a tensor that was left"),
+         "Load the model in that type.");
+  }
+  if (!to.needs_config()) return;
+  if (!model.is_folder) {
+    return warn("no-config",
+                text("loaders read the ", layout_name(to.layout), " layout only with a config"),
+                "Convert the model's folder to get one.");
+  }
+  if (!to.loader.is_tested) report.warnings.push_back(untested(to.loader));
+  if (auto lack = lack_of_kernel(to.how.format, to.loader))
+    report.warnings.push_back(std::move(*lack));
 }
 
 inline weight_report report_of(step& next, const target& to) {
@@ -99,13 +127,16 @@ inline bool try_plan(const contents& model, std::vector<step>& steps, const targ
   shard_writer shards(model, steps, to);
   report.output_bytes = 0;
   for (const shard_writer::file& next : shards.files()) report.output_bytes += next.size;
+  document config;
+  if (!model.config.is_null()) {
+    report.loaded_as = type_to_load(steps, to, damaged, options.work);
+    report.dynamic_activations = rounds_activations(steps, to, options.dynamic_activations);
+    config = converted_config(model, steps, to, options.dynamic_activations, report.loaded_as);
+  }
   if (options.dry_run) {
     shards.fill({}, options.work);
     return is_good();
   }
-  const document config = model.config.is_null()
-                              ? document()
-                              : converted_config(model, steps, to, options.dynamic_activations);
   return place.write(shards, config, options.work, is_good);
 }
 
@@ -117,9 +148,11 @@ inline bool try_plan(const contents& model, std::vector<step>& steps, const targ
 inline convert_report convert(const checkpoint& source, const std::filesystem::path& output,
                               const convert_options& options = {}) {
   using namespace detail;
-  const contents& model = source.contents();
-  throw_errors(model.faults);
-  const target to = choose_target(model, options);
+  throw_errors(source.contents().faults);
+  const target to = choose_target(source.contents(), options);
+  const std::optional<contents> rearranged = with_experts_for(
+      source.contents(), to.loader.experts, to.layout, to.is_wide() ? dtype::float32 : to.own_type);
+  const contents& model = rearranged ? *rearranged : source.contents();
   convert_report report;
   report.layout = to.layout;
   report.format = to.how.format;
@@ -138,13 +171,7 @@ inline convert_report convert(const checkpoint& source, const std::filesystem::p
     if (next.is_converted || next.left) report.weights.push_back(report_of(next, to));
   }
   found.append_to(report.warnings);
-  warn_of_unmatched(model, options, report.warnings);
-  if (to.needs_config() && !model.is_folder) {
-    report.warnings.push_back(
-        {severity::warning, "no-config",
-         text("loaders read the ", layout_name(to.layout), " layout only with a config"),
-         "Convert the model's folder to get one."});
-  }
+  warn_of_loaders(model, to, report);
   return report;
 }
 

@@ -28,9 +28,11 @@ struct checkpoint_files {
   model_origin origin;    ///< Its `path` is the index, or the one safetensors file.
   bool is_folder = false; ///< Whether it was named as one, or by its index.
   std::vector<shard> shards;
-  document index;        ///< All but the `weight_map`. Null if there is no index.
-  document config;       ///< Null for a lone file.
-  document quantization; ///< From the config or, for ModelOpt, from a file of its own.
+  document index;  ///< All but the `weight_map`. Null if there is no index.
+  document config; ///< Null for a lone file.
+  std::string config_file = config_name;
+  std::vector<document> quantizations; ///< Wherever a config says how the weights are quantised.
+  std::vector<std::string> elsewhere;  ///< If this is one shard, the other shards' tensors.
 
   [[nodiscard]] fs::path folder() const { return folder_of(origin.path); }
 
@@ -40,6 +42,23 @@ struct checkpoint_files {
     return total;
   }
 };
+
+/// The keys under which a config, or that of one of its parts, describes quantised weights.
+inline constexpr std::string_view quantization_keys =
+    "quantization_config compression_config quantization";
+
+inline void find_quantizations(const document& config, std::vector<document>& found) {
+  for (const auto& [key, value] : config.items()) {
+    if (!value.is_object() || value.empty()) continue;
+    if (!is_listed(key, quantization_keys)) {
+      find_quantizations(value, found);
+    } else if (const document& inner = member(value, "quantization"); inner.is_object()) {
+      found.push_back(inner); // ModelOpt's own file, pasted in
+    } else if (std::find(found.begin(), found.end(), value) == found.end()) {
+      found.push_back(value);
+    }
+  }
+}
 
 /// The files that an index names.
 inline std::set<std::string> shards_in(const document& index) {
@@ -74,17 +93,41 @@ public:
   }
 
   void add_config() {
-    files_.config = optional_document(config_name);
-    const document& config = files_.config;
-    for (const document* found :
-         {&member(config, "quantization_config"), &member(config, "compression_config"),
-          &member(member(config, "text_config"), "quantization_config")}) {
-      if (!found->is_object()) continue;
-      files_.quantization = *found;
-      return;
+    // Mistral's own weights have a config of their own.
+    constexpr const char* mistral_config = "params.json";
+    const bool is_mistrals = starts_with(files_.origin.path.filename().string(), "consolidated");
+    if (is_taken(beside_head(mistral_config)) &&
+        (is_mistrals || !is_taken(beside_head(config_name)))) {
+      files_.config_file = mistral_config;
     }
-    if (optional_document(modelopt_config_name).is_object()) {
-      files_.quantization = {{"quant_method", "modelopt"}};
+    files_.config = optional_document(files_.config_file);
+    for (const document& config : {files_.config, optional_document(modelopt_config_name)}) {
+      if (config.is_object()) find_quantizations(config, files_.quantizations);
+    }
+  }
+
+  /// A file of narrow tensors that is named alone may still be a model's, or one of its shards.
+  /// The files around it then say what its tensors mean.
+  void look_around() {
+    const auto is_narrow = [](const stored_tensor& next) {
+      return next.type->bits <= 8 || next.type->code == "I32" || contains(next.name, "_scale");
+    };
+    if (std::none_of(tensors_.begin(), tensors_.end(), is_narrow)) return;
+    const std::string own = files_.origin.path.filename().string();
+    const std::string stem = own.substr(0, own.find_first_of("-."));
+    const std::string_view rest = std::string_view(own).substr(stem.size());
+    const bool is_shard = contains(rest, "-of-");
+    const document index =
+        is_shard ? optional_document(stem + ".safetensors.index.json") : document();
+    if (const document& places = member(index, "weight_map"); places.is_object()) {
+      for (const auto& [name, file] : places.items()) {
+        if (string_in(file) != own) files_.elsewhere.push_back(name);
+      }
+    }
+    if (is_shard ||
+        (is_listed(stem, "model consolidated diffusion_pytorch_model") && rest == ".safetensors")) {
+      add_config();
+      files_.config = {};
     }
   }
 
@@ -114,7 +157,7 @@ private:
     return files_.origin.path.parent_path() / name;
   }
 
-  document optional_document(const char* name) {
+  document optional_document(const std::string& name) {
     if (!is_taken(beside_head(name))) return {};
     const auto file = folder_.open(name, "the model");
     return about_file(beside_head(name), [&file] { return read_document(*file); });
@@ -141,7 +184,11 @@ inline std::vector<stored_tensor> open_files(const fs::path& path, checkpoint_fi
     } else {
       opener.add_shard(file, head.filename());
     }
-    if (files.is_folder) opener.add_config();
+    if (files.is_folder) {
+      opener.add_config();
+    } else {
+      opener.look_around();
+    }
     return opener.finish();
   });
 }

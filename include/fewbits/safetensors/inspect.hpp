@@ -18,8 +18,9 @@
 
 namespace fewbits::safetensors {
 
-/// Why a checkpoint would not load, or would load and be wrong. Only its headers and config are
-/// judged. A file that cannot be read at all gives a finding like any other.
+/// Why a checkpoint would not load, or would load and be wrong. It goes by the headers and the
+/// config, and reads only the tensors that the config's type might not hold. A file that cannot be
+/// read at all gives a finding like any other.
 inline std::vector<finding> check(const std::filesystem::path& path) {
   try {
     return detail::findings_in(checkpoint(path).contents());

@@ -2,6 +2,7 @@
 // matrix.
 #pragma once
 
+#include <fewbits/safetensors/library.hpp>
 #include <fewbits/safetensors/roles.hpp>
 #include <fewbits/weights/encoder.hpp>
 
@@ -10,6 +11,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace fewbits::safetensors::detail {
@@ -19,11 +21,14 @@ struct target {
   safetensors::layout layout;
   encoder_settings how;
   dtype own_type; ///< For the weights that stay wide but were not.
+  loader_facts loader;
 
   [[nodiscard]] const scheme& held() const { return how.format.scheme; }
 
   /// Whether it is for all the floats, and not only for the weights of linear layers.
   [[nodiscard]] bool is_wide() const { return held().bits > 8; }
+
+  [[nodiscard]] bool is_packed() const { return held().is_integer || held().bits == 4; }
 
   [[nodiscard]] bool needs_config() const {
     return layout == layout::compressed_tensors || layout == layout::deepseek;
@@ -61,15 +66,58 @@ inline bool takes(layout which, const weight_format& format) {
                       : text("Use ", others, "."));
 }
 
-inline layout choose_layout(const contents& model, const convert_options& options) {
+inline bool has_experts(const contents& model) {
+  return std::any_of(model.tensors.begin(), model.tensors.end(),
+                     [](const tensor& next) { return !experts_of(next.name).empty(); });
+}
+
+inline layout choose_layout(const contents& model, const loader_facts& loader,
+                            const convert_options& options) {
   if (options.layout != layout::automatic) return options.layout;
   const weight_format format = matrix_format(options.to, options.scale, options.block_size);
   if (!has_scales(format.scheme)) return layout::plain;
+  const bool can_be_cast =
+      options.scale == scaling::automatic && !format.scheme.is_integer && format.scheme.block == 0;
+  if (!loader.reads_scales() && can_be_cast) return layout::plain;
+  // transformers reads experts in tiles from this layout alone.
+  if (model.is_folder && takes(layout::deepseek, format) && has_experts(model)) {
+    return layout::deepseek;
+  }
   if (model.is_folder) return layout::compressed_tensors;
   const bool is_float8 = takes(layout::comfyui, {format.scheme, scaling::tensor});
   fail("usage", "a lone file has no config to say what its scales mean",
        text("Name the model's folder, or add ", control::layout,
             is_float8 ? " comfyui, plain or " : " ", "compressed-tensors."));
+}
+
+/// Fails unless the library that a folder is for will read the scales that its config describes.
+inline void require_reader_of_scales(const target& chosen, const contents& model,
+                                     const convert_options& options) {
+  const loader_facts& loader = chosen.loader;
+  const auto refuse = [&model](const std::string& message, const std::string& advice) {
+    fail("loader", message, advice, model.folder().string());
+  };
+  if (model.config.is_null() || model.config_file != config_name) {
+    fail("data-missing",
+         "these weights have no config.json, where a loader learns what the scales mean",
+         "Put the model's config.json in the folder, with the weights that it describes.",
+         model.folder().string());
+  }
+  if (!loader.reads_scales()) {
+    refuse(text(loader.library_name(), ", which this folder is for, cannot load it with ",
+                describe(chosen.how.format)),
+           "Use a 16-bit type, or float8_e4m3fn with no other option, which then has no scales.");
+  }
+  if (chosen.layout == layout::deepseek && loader.has(takes_no_deepseek)) {
+    refuse(text("a loader misreads the model_type ", quote(loader.model_type),
+                " in the deepseek layout"),
+           text("Leave out ", control::layout, " and ", control::scale, "."));
+  }
+  if (loader.library == library::unknown && options.layout == layout::automatic) {
+    refuse("the config is of no library that is known to read scales",
+           text("Use a 16-bit type, or float8_e4m3fn with ", control::scale,
+                " none. If your loader does read them, name the ", control::layout, "."));
+  }
 }
 
 /// Fails if a layout that takes the format does not suit the model or the other options.
@@ -85,11 +133,7 @@ inline void require_loadable(const target& chosen, const contents& model,
     fail("usage", "ComfyUI loads a lone file, and this is a folder",
          text("Name a .safetensors file, or use ", control::layout, " compressed-tensors."));
   }
-  if (chosen.needs_config() && model.is_folder && model.config.is_null()) {
-    fail("data-missing",
-         "the folder has no config.json, where a loader learns what the scales mean",
-         "Put the model's config.json in it.", model.folder().string());
-  }
+  if (chosen.needs_config() && model.is_folder) require_reader_of_scales(chosen, model, options);
   const auto conv1d = std::find_if(model.tensors.begin(), model.tensors.end(), is_conv1d);
   if (chosen.layout == layout::compressed_tensors && conv1d != model.tensors.end()) {
     fail("conv1d",
@@ -101,7 +145,8 @@ inline void require_loadable(const target& chosen, const contents& model,
 
 /// Throws a usage error for what no loader takes.
 inline target choose_target(const contents& model, const convert_options& options) {
-  const layout which = choose_layout(model, options);
+  loader_facts loader = loader_of(model);
+  const layout which = choose_layout(model, loader, options);
   scaling scale = options.scale;
   if (scale == scaling::automatic && options.to == scheme::scaled(options.to.element) &&
       is_float8_type(options.to.element)) {
@@ -112,8 +157,10 @@ inline target choose_target(const contents& model, const convert_options& option
   const weight_format format = matrix_format(options.to, scale, options.block_size);
   if (!takes(which, format)) fail_pairing(which, format);
 
-  target chosen{
-      which, {format, rule_for(format, options.rule), options.saturation}, own_type(model)};
+  target chosen{which,
+                {format, rule_for(format, options.rule), options.saturation},
+                own_type(model),
+                std::move(loader)};
   // A loader casts compressed-tensors' scales to the model's type, so they had better have it.
   if (which == layout::compressed_tensors) chosen.how.scale_type = chosen.own_type;
   chosen.how.is_offset = format.scheme.is_integer;
@@ -179,7 +226,9 @@ inline std::vector<part> parts_of(std::string_view module, std::int64_t rows, st
   parts.push_back(std::move(scales));
 
   if (to.layout == layout::comfyui) {
-    const std::string marker = text(R"({"format": ")", held.name, R"("})");
+    // Otherwise ComfyUI rounds the activations to the same type, with no scale.
+    const std::string marker =
+        text(R"({"format": ")", held.name, R"(", "full_precision_matrix_mult": true})");
     parts.push_back(
         {kind::constant, named("comfy_quant"), byte, {std::int64_t(marker.size())}, marker});
   }

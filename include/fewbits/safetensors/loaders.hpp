@@ -1,17 +1,16 @@
 // The ways in which a well-formed checkpoint fails to load, or loads and is wrong.
 //
-// What is said of transformers was seen with 5.27 and compressed-tensors 0.21 on a CPU. What is
-// said of vLLM comes from its source.
+// What goes wrong in transformers, which such a folder is for, is an error. What goes wrong only in
+// vLLM, or cannot be tested, is a warning.
 #pragma once
 
+#include <fewbits/safetensors/digits.hpp>
+#include <fewbits/safetensors/library.hpp>
 #include <fewbits/safetensors/roles.hpp>
 
-#include <regex.h>
-
 #include <algorithm>
-#include <cstddef>
 #include <map>
-#include <set>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,120 +18,109 @@
 
 namespace fewbits::safetensors::detail {
 
-/// What transformers makes of a weight that has this format in the compressed-tensors layout.
-inline void note_format_traps(std::string_view name, const weight_format& format, dtype own_type,
-                              finding_list& found) {
-  const bool is_expert = !experts_of(name).empty();
-  if (is_expert && format.scheme == scheme::nvfp4()) {
-    found.warn("loader", name,
-               "transformers drops the tensor scale of NVFP4 experts, and gives wrong results",
-               "Load the model in vLLM, or use mxfp4 or int4.");
+inline constexpr const char* convert_again = "Convert the model, or the one that it was made from.";
+
+/// The warning for what transformers loads, and vLLM stops at in any form.
+inline std::optional<finding> lack_of_kernel(const weight_format& format,
+                                             const loader_facts& loader) {
+  if (loader.has(is_wide_in_vllm)) {
+    return finding{severity::warning, "kernel",
+                   text("transformers loads it, but vLLM cannot quantise the layers of ",
+                        quote(loader.model_type)),
+                   "For vLLM, use a 16-bit type."};
   }
-  if (is_expert && format.scale == scaling::tile) {
-    found.warn("loader", name, "transformers cannot load experts in tiles from compressed-tensors",
-               text("Load the model in vLLM, or use ", control::layout, " deepseek."));
+  if (!format.scheme.is_integer || format.scale != scaling::block ||
+      is_listed(text(format.block_size), "32 64 128 256")) {
+    return std::nullopt;
   }
-  if (is_expert && format.scheme == scheme::mxfp8()) {
-    found.warn("loader", name, "transformers cannot load MXFP8 experts",
-               "Load the model in vLLM, or use float8_e4m3fn.");
-  }
-  if (format.scheme.block != 0 && own_type != dtype::bfloat16) {
-    found.warn("loader", name,
-               text("transformers widens ", format.scheme.name, " to bfloat16, and the model is ",
-                    name_of(own_type)),
-               "Load it with dtype=\"bfloat16\".");
-  }
+  return finding{severity::warning, "kernel",
+                 text("transformers loads ", describe(format), ", but vLLM has no kernel for it"),
+                 "For vLLM, use blocks of 32, 64 or 128."};
 }
 
-/// The `ignore` list of compressed-tensors: names, and Python's regular expressions after "re:".
-class ignore_list {
-public:
-  explicit ignore_list(const document& entries) {
-    for (const document& entry : entries) {
-      const std::string_view words = string_in(entry);
-      if (starts_with(words, "re:")) {
-        patterns_.emplace_back(words.substr(3));
-      } else {
-        names_.insert(words);
-      }
-    }
-  }
+inline bool is_widened_on_loading(const document& quantization) {
+  return member(quantization, "dequantize") == true;
+}
 
-  /// Those of the modules that are surely not on the list: none, if a pattern cannot be tried.
-  [[nodiscard]] std::vector<std::string> missing(std::vector<std::string> modules) const {
-    const auto drop = [&modules](const auto& is_listed) {
-      modules.erase(std::remove_if(modules.begin(), modules.end(), is_listed), modules.end());
-    };
-    drop([this](const std::string& module) { return names_.count(module) != 0; });
-    constexpr std::size_t most_patterns = 100;
-    if (modules.empty() || patterns_.size() > most_patterns) return {};
-    for (const std::string& pattern : patterns_) {
-      regex_t compiled;
-      if (!is_plain(pattern) ||
-          ::regcomp(&compiled, text("^(", pattern, ")").c_str(), REG_EXTENDED | REG_NOSUB) != 0) {
-        return {};
-      }
-      drop([&compiled](const std::string& module) {
-        return ::regexec(&compiled, module.c_str(), 0, nullptr, 0) == 0;
-      });
-      ::regfree(&compiled);
-    }
-    return modules;
-  }
-
-private:
-  /// Whether POSIX reads a pattern as Python does, and quickly.
-  static bool is_plain(std::string_view pattern) {
-    for (std::size_t at = 0; (at = pattern.find('\\', at)) != std::string_view::npos; at += 2) {
-      if (pattern.substr(at, 2) != "\\.") return false;
-    }
-    const auto repeats = std::count_if(pattern.begin(), pattern.end(),
-                                       [](char c) { return contains("*+?", {&c, 1}); });
-    constexpr std::size_t longest = 2000;
-    constexpr int most_repeats = 6;
-    return pattern.size() <= longest && repeats <= most_repeats && !contains(pattern, "{") &&
-           !contains(pattern, "(?");
-  }
-
-  std::set<std::string_view> names_;
-  std::vector<std::string> patterns_;
-};
+/// Whether any group of a config passes a test.
+template <class Test>
+bool any_group(const document& quantization, const Test& test) {
+  const document& groups = member(quantization, "config_groups");
+  return std::any_of(groups.begin(), groups.end(), test);
+}
 
 /// Whether a config group takes every module of a class.
 inline bool targets_all(const document& quantization, std::string_view kind) {
-  for (const document& group : member(quantization, "config_groups")) {
-    for (const document& target : member(group, "targets")) {
-      if (string_in(target) == kind) return true;
-    }
-  }
-  return false;
+  return any_group(quantization, [kind](const document& group) {
+    const document& targets = member(group, "targets");
+    return std::any_of(targets.begin(), targets.end(),
+                       [kind](const document& name) { return string_in(name) == kind; });
+  });
 }
 
-/// The linear layers that are wide, though the config makes a loader expect them narrow.
-inline void note_unlisted(const contents& model, finding_list& found) {
-  if (!targets_all(model.quantization, "Linear")) return;
-  std::vector<std::string> wide;
-  for (const tensor& next : model.tensors) {
-    const std::string_view module = module_of(next.name);
-    if (is_weight_matrix(next) && !next.source.scaled && !role_of(module, /*has_layers=*/true)) {
-      wide.emplace_back(module);
+/// The linear layers that are wide, though the config makes a loader expect them narrow, and those
+/// that are narrow though it does not.
+inline void note_unlisted(const contents& model, const document& quantization,
+                          finding_list& found) {
+  module_list ignored(member(quantization, "ignore"));
+  const bool takes_all = targets_all(quantization, "Linear");
+  const auto judge = [&](std::string_view module, bool is_narrow) {
+    if (!is_narrow && !takes_all) return;
+    const std::string name = text(module, ".weight");
+    const std::optional<bool> is_ignored = ignored.has(module);
+    if (!is_ignored) {
+      found.warn("untested", name, "the config's `ignore` has a pattern that fewbits cannot try",
+                 "See for yourself that it matches the wide layers, and no others.");
+    } else if (is_narrow && *is_ignored) {
+      found.add(severity::error, "ignored", name,
+                "narrow, but in the config's `ignore`, so a loader drops the scales",
+                "Take the module out of `ignore`.");
+    } else if (!is_narrow && !*is_ignored) {
+      found.add(severity::error, "not-ignored", name,
+                "wide, but not in the config's `ignore`, so the model loads and gives NaN",
+                "Add the module to `ignore`.");
     }
+  };
+  for (const tensor& next : model.tensors) {
+    if (!is_weight_matrix(next)) continue;
+    const std::string_view module = module_of(next.name);
+    const bool is_linear = !role_of(module, {}) && is_surely_linear(module);
+    if (next.source.scaled || is_linear || module == "lm_head") judge(module, !!next.source.scaled);
   }
-  const tensor* const head = find_named(model.tensors, "lm_head.weight");
   const document& classes = member(model.config, "architectures");
   const bool is_causal = std::any_of(classes.begin(), classes.end(), [](const document& name) {
     return ends_with(string_in(name), "ForCausalLM");
   });
-  const bool is_tied =
-      head == nullptr && is_causal && member(model.config, "tie_word_embeddings") != false;
-  if (is_tied || (head != nullptr && !head->source.scaled)) wide.emplace_back("lm_head");
-  for (const std::string& module :
-       ignore_list(member(model.quantization, "ignore")).missing(wide)) {
-    // Other modules may be listed under the names that a loader gives them.
-    const bool is_head = module == "lm_head";
-    found.add(is_head ? severity::error : severity::warning, "not-ignored", module + ".weight",
-              "wide, but not in the config's `ignore`, so the model loads and gives NaN",
-              is_head ? "Add \"lm_head\" to `ignore`." : "Add the module to `ignore`.");
+  if (find_named(model.tensors, "lm_head.weight") == nullptr && is_causal &&
+      member(model.config, "tie_word_embeddings") != false) {
+    judge("lm_head", /*is_narrow=*/false);
+  }
+}
+
+/// What the loaders make of an expert that has scales in the compressed-tensors layout.
+inline void note_expert_traps(const tensor& next, const weight_format& format,
+                              const document& quantization, const loader_facts& loader,
+                              finding_list& found) {
+  const auto refuse = [&](const char* fault) {
+    found.add(severity::error, "loader", next.name, fault, convert_again);
+  };
+  const auto has_activations = [](const document& group) {
+    return member(group, "input_activations").is_object();
+  };
+  if (format.scheme == scheme::scaled(dtype::float8_e4m3fn) &&
+      !any_group(quantization, has_activations)) {
+    found.warn("loader", next.name, "vLLM takes float8 experts only with float8 activations",
+               "For vLLM, convert the model that this one was made from.");
+  }
+  if (next.shape.size() > 2 || loader.experts == experts_form::stacked) {
+    return refuse("transformers takes no scales for the experts of this model");
+  }
+  if (loader.experts == experts_form::linear_or_turned) return;
+  if (next.source.scaled->divisor != 1) {
+    refuse("transformers drops the tensor scale of NVFP4 experts, and gives wrong results");
+  }
+  if (format.scale == scaling::tile || format.scheme == scheme::mxfp8()) {
+    refuse("transformers cannot load float8 experts in tiles or blocks from compressed-tensors");
   }
 }
 
@@ -155,14 +143,44 @@ inline void note_unequal_fused(const contents& model, finding_list& found) {
   }
 }
 
-inline void note_compressed_traps(const contents& model, finding_list& found) {
+inline void note_compressed_traps(const contents& model, const document& quantization,
+                                  const loader_facts& loader, finding_list& found) {
   const dtype own = own_type(model);
-  const bool takes_embeddings = targets_all(model.quantization, "Embedding");
+  const bool takes_embeddings = targets_all(quantization, "Embedding");
+  const bool is_widened = is_widened_on_loading(quantization);
+  const bool lets_wide_through = any_group(quantization, [](const document& group) {
+    const document& weights = member(group, "weights");
+    return member(weights, "type") == "float" && member(weights, "num_bits") == 8;
+  });
   for (const tensor& next : model.tensors) {
-    if (!next.source.scaled || !next.format) continue;
-    note_format_traps(next.name, *next.format, own, found);
+    if (!next.format) continue;
     const std::string_view module = module_of(next.name);
-    constexpr const char* again = "Convert the model that this one was made from.";
+    const char* const again = convert_again;
+    if (!next.source.scaled) {
+      const bool is_turned = loader.experts == experts_form::linear_or_turned;
+      if ((!lets_wide_through && is_rearranged(next, loader)) ||
+          (is_turned && is_any_stack(next))) {
+        found.add(severity::error, "loader", next.name,
+                  "transformers drops these wide weights under this config", again);
+      }
+      continue;
+    }
+    if (!experts_of(next.name).empty()) {
+      note_expert_traps(next, *next.format, quantization, loader, found);
+    }
+    if (has_ending(module, loader.wide)) {
+      found.add(severity::error, "loader", next.name,
+                "a loader would not apply the scales of this module", again);
+    }
+    if (next.format->scheme.block != 0 && own != dtype::bfloat16 && !is_widened) {
+      found.add(
+          severity::error, "loader", next.name,
+          text("transformers widens ", next.type, " to bfloat16, and the model is ", name_of(own)),
+          R"(Add "dequantize": true to quantization_config.)");
+    }
+    if (const auto lack = lack_of_kernel(*next.format, loader)) {
+      found.warn("kernel", next.name, lack->message, lack->advice);
+    }
     if (is_conv1d(next)) {
       found.add(severity::error, "conv1d", next.name,
                 "compressed-tensors loads GPT-2's Conv1D wrongly", again);
@@ -186,7 +204,21 @@ inline void note_compressed_traps(const contents& model, finding_list& found) {
                 "transformers wants a scale per channel in the shape [rows, 1]", again);
     }
   }
-  note_unlisted(model, found);
+  note_unlisted(model, quantization, found);
+}
+
+/// A loader casts every tensor to the type that the config names.
+inline void note_overflow(const contents& model, finding_list& found) {
+  const std::optional<dtype> type = type_in_config(model.config);
+  if (!type) return;
+  std::vector<const tensor*> all;
+  all.reserve(model.tensors.size());
+  for (const tensor& next : model.tensors) all.push_back(&next);
+  if (const tensor* large = first_to_overflow(all, *type, {})) {
+    found.add(severity::error, "overflow", large->name,
+              text("a loader casts it to the config's ", name_of(*type), ", which overflows"),
+              "Set the config's dtype to bfloat16 or float32.");
+  }
 }
 
 /// What is wrong with a checkpoint whose files can be read.
@@ -206,17 +238,40 @@ inline std::vector<finding> findings_in(const contents& model) {
   if (!model.index.is_null() && !member(model.index, "metadata").is_object()) {
     warn("index", "transformers needs \"metadata\" in the index", "Converting the model adds it.");
   }
-  if (model.is_folder && model.is_quantized() && model.quantization.empty()) {
+  if (model.is_folder && model.is_quantized() && model.quantizations.empty()) {
     findings.push_back(
         {severity::error, "no-config",
          "tensors have scales, but the config does not say so, and a loader would ignore them",
          "Get the model's own config.json, or convert the model."});
   }
-  if (model.quantization.empty()) return findings;
-
   finding_list found;
+  note_overflow(model, found);
+  if (model.quantizations.empty() || model.config.is_null()) {
+    found.append_to(findings);
+    return findings;
+  }
+
+  const document& quantization = model.quantizations.front();
+  const loader_facts loader = loader_of(model);
+  const bool is_for_transformers = is_listed(model.layout, "compressed-tensors deepseek");
+  if (is_for_transformers && !loader.reads_scales()) {
+    findings.push_back(
+        {severity::error, "loader",
+         text(loader.library_name(), " cannot load this model in the ", model.layout, " layout"),
+         "Convert it to a 16-bit type."});
+  } else if (!loader.is_tested) {
+    findings.push_back(untested(loader));
+  } else if (is_for_transformers && !loader.has(runs_narrow) &&
+             !is_widened_on_loading(quantization)) {
+    warn("untested",
+         text("transformers is known to load a quantised ", quote(loader.model_type),
+              " only if it widens the weights at once"),
+         R"(Add "dequantize": true to quantization_config.)");
+  }
   note_unequal_fused(model, found);
-  if (model.layout == "compressed-tensors") note_compressed_traps(model, found);
+  if (model.layout == "compressed-tensors") {
+    note_compressed_traps(model, quantization, loader, found);
+  }
   if (model.layout == "modelopt") {
     warn("loader", "transformers cannot load ModelOpt's layout",
          "Load the model in vLLM, or convert it.");

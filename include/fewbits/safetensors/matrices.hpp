@@ -6,6 +6,7 @@
 #include <fewbits/safetensors/tensor.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -20,15 +21,18 @@ struct weight_parts {
   const stored_tensor* scales = nullptr;
   const stored_tensor* multiplier = nullptr;
   const stored_tensor* divisor = nullptr;
-  const stored_tensor* true_shape = nullptr; ///< Of integers that are packed into words.
-  bool is_in_blocks = false;                 ///< gpt-oss: [experts, rows, blocks, 16], transposed.
+  const stored_tensor* true_shape = nullptr;  ///< Of integers that are packed into words.
+  const stored_tensor* zero_points = nullptr; ///< All zero.
+  bool is_in_blocks = false;                  ///< gpt-oss: [experts, rows, blocks, 16], transposed.
 };
 
 /// What shapes alone leave open.
 struct config_hints {
+  bool is_told = false; ///< Whether the config says which values share a scale.
   std::size_t tile_rows = tile_size;
   std::size_t tile_columns = tile_size;
-  std::uint64_t integer_bits = 0; ///< 0 if unknown, or not the same throughout.
+  std::uint64_t integer_bits = 0; ///< 0 if unknown.
+  bool has_zero_points = false;
 };
 
 [[noreturn]] inline void fail_unsupported(const std::string& what) {
@@ -91,6 +95,10 @@ inline scheme element_scheme(const weight_parts& parts, const config_hints& hint
   return scale_type == dtype::float8_e8m0fnu ? scheme::mxfp4() : scheme::nvfp4();
 }
 
+inline bool is_exponent(const stored_tensor& scales) {
+  return is_listed(scales.type->code, "U8 F8_E8M0");
+}
+
 /// Sets `count` and `tiles`, from the shapes of the values and of the scales.
 inline void find_tiles(stored_matrices& found, const integers& shape, const weight_parts& parts,
                        const config_hints& hints) {
@@ -122,9 +130,13 @@ inline void find_tiles(stored_matrices& found, const integers& shape, const weig
   const bool divides = rows % down == 0 && columns % across == 0;
   const bool is_as_hinted =
       scales_down(found.tiles) == down && scales_across(found.tiles) == across;
-  const bool is_in_whole_blocks = down == rows && divides;
-  if (is_as_hinted && !is_in_whole_blocks) return;
-  if (!divides) fail_mismatch(*parts.scales, parts);
+  const bool is_by_row = down == rows && (across == 1 || (divides && !hints.is_told));
+  const bool is_microscaled = down == rows && (found.held.block != 0 || is_exponent(*parts.scales));
+  if (is_as_hinted && !is_by_row && !(is_microscaled && divides)) return;
+  // Scales for whole rows or whole columns leave nothing open, whatever the config says.
+  const bool is_evident = is_microscaled || (down == 1 && across == columns) ||
+                          (across == 1 && (down == 1 || down == rows));
+  if (!divides || (hints.is_told && !is_evident)) fail_mismatch(*parts.scales, parts);
   found.tiles = {rows, columns, rows / down, columns / across};
 }
 
@@ -167,28 +179,66 @@ inline void require_decodable(const stored_matrices& found, const weight_parts& 
   }
 }
 
+/// ModelOpt turns a stack with a row for each input, makes it NVFP4, and turns the bytes and the
+/// scales back. They are then [experts, inputs / 2, outputs] and [experts, inputs / 16, outputs].
+inline bool is_packed_down_columns(const weight_parts& parts) {
+  const integers& scales = parts.scales->shape;
+  return parts.multiplier != nullptr && parts.elements->type->code == "U8" &&
+         parts.scales->type->number == dtype::float8_e4m3fn && scales.size() == 3 &&
+         parts.elements->shape == integers{scales[0], scales[1] * 8, scales[2]};
+}
+
+/// Each row of bytes as two of float8_e4m3fn, which has every float4 value: the low nibbles, and
+/// then the high ones.
+inline payload unpacked_rows(const payload& packed, std::size_t columns) {
+  const auto fill = [packed, columns](std::uint64_t first, std::size_t rows, char* target) {
+    std::array<char, 16> as_float8{};
+    for (unsigned code = 0; code < as_float8.size(); ++code) {
+      const auto value = float(float4_e2m1fn::from_bits(static_cast<std::uint8_t>(code)));
+      as_float8[code] = static_cast<char>(float8_e4m3fn(value).bits());
+    }
+    const scratch<char> bytes(rows * columns);
+    packed.read(first * columns, rows * columns, bytes.data());
+    for (std::size_t row = 0; row < rows; ++row, target += 2 * columns) {
+      for (std::size_t at = 0; at < columns; ++at) {
+        const auto pair = static_cast<unsigned char>(bytes.data()[row * columns + at]);
+        target[at] = as_float8[pair % 16];
+        target[columns + at] = as_float8[pair / 16];
+      }
+    }
+  };
+  return payload_in_units(2 * packed.size, 2 * columns, payload::usual_grain / columns, fill);
+}
+
 /// Throws `error` if the parts do not make a weight that can be read.
 inline tensor scaled_tensor(std::string name, const weight_parts& parts,
                             const config_hints& hints) {
   const stored_tensor& elements = *parts.elements;
   const stored_tensor& scales = *parts.scales;
   integers shape = elements.shape;
-  const bool is_exponent = is_listed(scales.type->code, "U8 F8_E8M0");
   if (shape.empty() || elements.span.size == 0 || scales.span.size == 0 ||
-      !(is_exponent || scales.type->number) || (parts.is_in_blocks && shape.size() != 4)) {
+      !(is_exponent(scales) || scales.type->number) || (parts.is_in_blocks && shape.size() != 4)) {
     fail_mismatch(scales, parts);
+  }
+  if (hints.has_zero_points && parts.zero_points == nullptr) {
+    fail("scale-missing", "the config says that it has zero points, and they are missing",
+         "If this is one shard of a model, name the folder instead.");
   }
   if (parts.is_in_blocks) shape = {shape[0], shape[1], shape[2] * shape[3]};
 
   const dtype scale_type = scales.type->number.value_or(dtype::float8_e8m0fnu);
-  stored_matrices found{element_scheme(parts, hints, scale_type, shape)};
+  const bool is_down_columns = is_packed_down_columns(parts);
+  if (is_down_columns) shape[1] *= 2;
+  stored_matrices found{is_down_columns ? scheme::scaled(dtype::float8_e4m3fn)
+                                        : element_scheme(parts, hints, scale_type, shape)};
   find_tiles(found, shape, parts, hints);
   require_decodable(found, parts, scale_type, shape.size());
-  if (is_exponent && has_blocks_of(found.tiles, mx_block_size) && found.held.bits == 8) {
+  if (is_exponent(scales) && has_blocks_of(found.tiles, mx_block_size) && found.held.bits == 8) {
     found.held = scheme::mx(found.held.element);
   }
   found.elements = payload_in_file(elements.span);
-  found.row_bytes = elements.span.size / (found.count * found.tiles.rows);
+  if (is_down_columns) found.elements = unpacked_rows(found.elements, found.tiles.columns);
+  found.row_bytes = found.elements.size / (found.count * found.tiles.rows);
   found.is_offset = elements.type->code == "I32";
   found.scales = {payload_in_file(scales.span), scale_type};
   found.multiplier = factor_in(parts.multiplier, parts);
@@ -196,7 +246,9 @@ inline tensor scaled_tensor(std::string name, const weight_parts& parts,
   found.is_transposed = parts.is_in_blocks;
   if (found.is_transposed) std::swap(shape[1], shape[2]);
 
-  const weight_format format = format_of(found, shape.size());
+  const weight_format format =
+      is_down_columns ? weight_format{scheme::nvfp4(), scaling::block, 1, scheme::nvfp4().block}
+                      : format_of(found, shape.size());
   return {std::move(name),
           format.scheme.name,
           std::move(shape),
@@ -205,6 +257,16 @@ inline tensor scaled_tensor(std::string name, const weight_parts& parts,
           {elements.type, elements.span, elements.shard,
            std::make_shared<const stored_matrices>(std::move(found)), scales.type,
            scales.shape.size()}};
+}
+
+/// Whether two readings of the same parts give the same values.
+inline bool is_read_alike(const tensor& a, const tensor& b) {
+  const auto tile_of = [](const tensor& read) {
+    const tiling& tiles = read.source.scaled->tiles;
+    return std::pair(std::min(tiles.tile_rows, tiles.rows),
+                     std::min(tiles.tile_columns, tiles.columns));
+  };
+  return a.source.scaled->held == b.source.scaled->held && tile_of(a) == tile_of(b);
 }
 
 } // namespace fewbits::safetensors::detail

@@ -30,6 +30,25 @@ constexpr std::string_view without(std::string_view words, std::string_view end)
 /// The name of the module that a weight belongs to.
 constexpr std::string_view module_of(std::string_view name) { return without(name, ".weight"); }
 
+/// What follows the last dot.
+constexpr std::string_view last_of(std::string_view name) {
+  return name.substr(name.rfind('.') + 1);
+}
+
+/// What comes before the last dot.
+constexpr std::string_view parent_of(std::string_view name) {
+  return name.substr(0, contains(name, ".") ? name.rfind('.') : 0);
+}
+
+/// Whether some last components of a name, such as "attn.qkv", are among the words of a list.
+constexpr bool has_ending(std::string_view name, std::string_view list) {
+  while (!is_listed(name, list)) {
+    if (!contains(name, ".")) return false;
+    name.remove_prefix(name.find('.') + 1);
+  }
+  return true;
+}
+
 /// What lies between the dots.
 inline std::vector<std::string_view> components_of(std::string_view name) {
   std::vector<std::string_view> components;

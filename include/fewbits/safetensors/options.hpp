@@ -61,6 +61,8 @@ struct convert_report {
   std::uint64_t input_bytes = 0;       ///< Of the safetensors files, like the next.
   std::uint64_t output_bytes = 0;
   std::vector<finding> warnings;
+  bool dynamic_activations = false; ///< The config has a loader round activations to float8.
+  std::optional<dtype> loaded_as{}; ///< The `dtype` that the config was given, if any.
 };
 
 namespace detail {

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <fewbits/safetensors/files.hpp>
-#include <fewbits/safetensors/matrices.hpp>
+#include <fewbits/safetensors/leftovers.hpp>
+#include <fewbits/safetensors/settings.hpp>
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <set>
+#include <exception>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,80 +30,23 @@ struct contents : checkpoint_files {
 struct spelling {
   const char* layout;
   std::string_view elements, scales, restored;
+  std::string_view stem_end{}; ///< What comes before "weight_scale_2" and its kin.
 };
 
-inline constexpr std::array<spelling, 8> spellings{{
+inline constexpr std::array<spelling, 10> spellings{{
     {"compressed-tensors", "weight_packed", "weight_scale", "weight"},
     {"compressed-tensors", "weight", "weight_scale", "weight"}, // also ModelOpt's and ComfyUI's
     {"compressed-tensors", "_proj", "_proj_scale", "_proj"},    // stacked experts
     {"deepseek", "weight", "weight_scale_inv", "weight"},       // multiplied, despite the name
     {"deepseek", "weight", "scale", "weight"},
     {"deepseek", "_proj", "_proj_scale_inv", "_proj"},
+    {"modelopt", "_proj", "_proj_weight_scale", "_proj", "_proj_"},
+    {"mistral", "weight", "qscale_weight", "weight"},
     {"comfyui", "weight", "scale_weight", "weight"},
     {"gpt-oss", "_blocks", "_scales", ""},
 }};
 
-/// The layouts, by the `quant_method` of a config.
-inline constexpr std::array<std::pair<std::string_view, const char*>, 6> quant_methods{
-    {{"compressed-tensors", "compressed-tensors"},
-     {"fp8", "deepseek"},
-     {"mxfp8", "deepseek"},
-     {"mxfp4", "gpt-oss"},
-     {"modelopt", "modelopt"},
-     {"fbgemm_fp8", "fbgemm"}}};
-
 inline constexpr const char* comfyui_metadata_key = "_quantization_metadata";
-
-/// Fails if the config says that the tensors mean something else than they seem to.
-inline config_hints read_hints(const document& quantization) {
-  if (!member(quantization, "transform_config").empty()) {
-    fail_unsupported("weights that were rotated");
-  }
-  const std::string_view sparsity =
-      string_in(member(member(quantization, "sparsity_config"), "format"));
-  if (!sparsity.empty() && sparsity != "dense") fail_unsupported("sparse weights");
-  const auto require_known = [](const document& owner) {
-    const std::string_view format = string_in(member(owner, "format"));
-    if (format.empty() || is_listed(format, "dense mixed-precision naive-quantized float-quantized "
-                                            "int-quantized pack-quantized mxfp8-quantized "
-                                            "mxfp4-pack-quantized nvfp4-pack-quantized")) {
-      return;
-    }
-    fail_unsupported("the format " + quote(format));
-  };
-  config_hints hints;
-  const auto take_tile = [&hints](const document& size) {
-    if (!size.is_array() || size.size() != 2 || count_in(size[0]) == 0 || count_in(size[1]) == 0) {
-      return;
-    }
-    hints.tile_rows = count_in(size[0]);
-    hints.tile_columns = count_in(size[1]);
-  };
-  take_tile(member(quantization, "weight_block_size"));
-  if (string_in(member(quantization, "quant_method")) != "compressed-tensors") return hints;
-
-  require_known(quantization);
-  std::set<std::uint64_t> widths;
-  for (const document& group : member(quantization, "config_groups")) {
-    require_known(group);
-    const document& weights = member(group, "weights");
-    take_tile(member(weights, "block_structure"));
-    if (string_in(member(weights, "type")) == "int") {
-      widths.insert(count_in(member(weights, "num_bits")));
-    }
-  }
-  if (widths.size() == 1) hints.integer_bits = *widths.begin();
-  return hints;
-}
-
-/// ComfyUI's other formats have the names of ModelOpt's, with their nibbles and scales in another
-/// order. `marker` is the JSON object that it keeps for a layer.
-inline void require_comfyui_float8(const document& marker) {
-  const std::string_view format = string_in(member(marker, "format"));
-  if (!is_listed(format, "float8_e4m3fn float8_e5m2")) {
-    fail_unsupported("ComfyUI's format " + quote(format));
-  }
-}
 
 class recognizer {
 public:
@@ -115,16 +59,15 @@ public:
     try {
       read_config();
       for (const stored_tensor& next : stored_) join_parts(next);
+      if (faults_.empty()) account_for_the_rest();
     } catch (const error& failure) {
       model_.faults = failure.findings();
     }
-    const bool is_understood = model_.faults.empty();
     model_.tensors.reserve(model_.tensors.size() +
                            std::size_t(std::count(is_taken_.begin(), is_taken_.end(), false)));
     for (std::size_t at = 0; at < stored_.size(); ++at) {
+      if (is_taken_[at]) continue;
       stored_tensor& next = stored_[at];
-      if (is_taken_[at] || ends_with(next.name, "scaled_fp8")) continue; // ComfyUI's older marker
-      if (is_understood) note_if_stranded(next);
       const auto& number = next.type->number;
       model_.tensors.push_back(
           {std::move(next.name),
@@ -140,16 +83,16 @@ public:
 
 private:
   void read_config() {
-    const document& quantization = model_.quantization;
-    if (!quantization.empty()) {
-      std::string_view method = string_in(member(quantization, "quant_method"));
-      if (method.empty() && quantization.contains("quant_algo")) method = "modelopt";
-      const auto* const known = std::find_if(quant_methods.begin(), quant_methods.end(),
-                                             [method](auto& next) { return next.first == method; });
-      model_.layout = known != quant_methods.end() ? known->second : "unknown";
-      if (known == quant_methods.end()) fail_unsupported("the quant_method " + quote(method));
-      hints_ = read_hints(quantization);
+    for (const document& quantization : model_.quantizations) {
+      const quant_method* const method = find_method(quantization);
+      if (!model_.is_quantized()) model_.layout = method != nullptr ? method->layout : "unknown";
+      add_settings(quantization, settings_);
     }
+    constexpr std::size_t most_groups = 1000;
+    if (settings_.groups.size() > most_groups) {
+      fail("limit", "a config may have at most 1000 groups", "Check that this is the right file.");
+    }
+    if (settings_.groups.empty()) settings_.groups.emplace_back();
     for (const shard& next : model_.shards) {
       const auto found = next.metadata.find(comfyui_metadata_key);
       if (found == next.metadata.end()) continue;
@@ -178,7 +121,6 @@ private:
         const finding& cause = failure.findings().front();
         faults_.add(severity::error, cause.code.c_str(), elements.name, cause.message,
                     cause.advice);
-        is_refused_ = true;
       }
       return;
     }
@@ -189,7 +131,7 @@ private:
     std::vector<const stored_tensor*> used{&elements, &scales};
     // Whatever this finds counts as a part of the weight, and is not listed as a tensor.
     const auto part = [&](const char* ending) {
-      const stored_tensor* const found = find_named(stored_, text(stem, ending));
+      const stored_tensor* const found = find_named(stored_, text(stem, spelt.stem_end, ending));
       if (found != nullptr) used.push_back(found);
       return found;
     };
@@ -197,38 +139,71 @@ private:
     parts.multiplier = part("weight_scale_2");
     parts.divisor = part("weight_global_scale");
     parts.true_shape = part("weight_shape");
+    parts.zero_points = part("weight_zero_point");
     parts.is_in_blocks = spelt.elements == "_blocks";
-    // These are about activations, and mean nothing once the weight has changed.
-    for (const char* ending :
-         {"input_scale", "input_global_scale", "input_zero_point", "scale_input", "output_scale"}) {
-      part(ending);
-    }
     if (part("weight_g_idx") != nullptr) fail_unsupported("columns that were reordered");
     if (part("pre_quant_scale") != nullptr) fail_unsupported("weights with scaled inputs (AWQ)");
-    if (const stored_tensor* const zeros = part("weight_zero_point")) {
-      if (zeros->type->code == "I32" ||
-          small_contents(*zeros).find_first_not_of('\0') != std::string::npos) {
-        fail_unsupported("weights with zero points");
-      }
+    if (parts.zero_points != nullptr &&
+        (parts.zero_points->type->code == "I32" ||
+         small_contents(*parts.zero_points).find_first_not_of('\0') != std::string::npos)) {
+      fail_unsupported("weights with zero points");
     }
     const stored_tensor* const marker = part("comfy_quant");
     if (marker != nullptr) {
       require_comfyui_float8(document::parse(small_contents(*marker), nullptr, false));
     }
 
-    std::string name = text(stem, spelt.restored);
+    const std::string name = text(stem, spelt.restored);
     if (name != elements.name && find_named(stored_, name) != nullptr) {
       fail_damaged("defined-twice", text("there is also a tensor ", quote(name)));
     }
-    tensor& made = model_.tensors.emplace_back(scaled_tensor(std::move(name), parts, hints_));
+    tensor& made = model_.tensors.emplace_back(by_its_group(name, parts));
     for (const stored_tensor* next : used) {
       made.bytes += next->span.size;
       is_taken_[place_of(*next)] = true;
     }
+    narrow_.add(elements.name, /*has_scales=*/true);
     if (model_.is_quantized()) return;
     model_.layout = marker != nullptr             ? "comfyui"
                     : parts.multiplier != nullptr ? "modelopt"
                                                   : spelt.layout;
+  }
+
+  /// Reads a weight under each group of the config that its shapes allow. Targets are the loader's
+  /// names, which may not be the file's, so they decide only where the readings differ.
+  tensor by_its_group(const std::string& name, const weight_parts& parts) {
+    using reading = std::pair<tensor, module_list*>;
+    std::vector<reading> readings;
+    std::exception_ptr first_fault;
+    for (config_group& group : settings_.groups) {
+      try {
+        readings.emplace_back(scaled_tensor(name, parts, group.hints), &group.targets);
+      } catch (const error&) {
+        if (!first_fault) first_fault = std::current_exception();
+      }
+    }
+    if (readings.empty()) std::rethrow_exception(first_fault);
+    const auto agree = [&readings](auto end) {
+      return std::all_of(readings.begin(), end, [&](const reading& next) {
+        return is_read_alike(next.first, readings.front().first);
+      });
+    };
+    const auto gather = [&readings](const auto& test) {
+      return std::partition(readings.begin(), readings.end(), test);
+    };
+    if (agree(readings.end())) return std::move(readings.front().first);
+    const std::string_view module = module_of(name);
+    auto end = gather([module](reading& next) { return next.second->has(module) == true; });
+    if (end == readings.begin()) {
+      end = gather([module](reading& next) {
+        return next.second->has_class("Linear") || !next.second->has(module);
+      });
+    }
+    if (end == readings.begin() || !agree(end)) {
+      fail_unsupported("a weight that suits several of the config's groups, with other tiles or "
+                       "blocks in each");
+    }
+    return std::move(readings.front().first);
   }
 
   static std::string small_contents(const stored_tensor& part) {
@@ -237,8 +212,33 @@ private:
     return payload_in_file(part.span).read_all();
   }
 
-  /// Notes elements that have no scales though they must, and scales that have no elements.
-  void note_if_stranded(const stored_tensor& part) {
+  /// Drops what only a loader of the quantised model needs, and notes what nothing explains.
+  void account_for_the_rest() {
+    const auto for_each_left = [this](const auto& visit) {
+      for (const stored_tensor& next : stored_) {
+        if (!is_taken_[place_of(next)]) visit(next);
+      }
+    };
+    for_each_left([this](const stored_tensor& next) { note_if_unscaled(next); });
+    if (!faults_.empty()) return;
+    for_each_left([this](const stored_tensor& next) {
+      if (ends_with(next.name, "scaled_fp8") || // ComfyUI's older marker
+          (model_.is_quantized() && is_about_activations(next.name)) ||
+          (settings_.is_only_calibrated && is_about_a_weight(next.name))) {
+        is_taken_[place_of(next)] = true;
+      } else if (may_be_elements(next)) {
+        narrow_.add(next.name, /*has_scales=*/false);
+      }
+    });
+    for_each_left([this](const stored_tensor& next) { note_if_unclaimed(next.name); });
+    for (const std::string& name : model_.elsewhere) {
+      if (is_about_activations(name)) continue;
+      if (const auto owner = narrow_.owner_of(name)) note_apart(*owner);
+    }
+  }
+
+  /// Notes elements that have no scales though they must.
+  void note_if_unscaled(const stored_tensor& part) {
     const std::string_view name = part.name;
     if (ends_with(name, ".qweight") || contains(name, ".quant_state.") ||
         (ends_with(name, ".weight") && part.type->code == "U32")) {
@@ -246,21 +246,40 @@ private:
                          "fewbits cannot read the weights of GPTQ, AWQ, MLX or bitsandbytes",
                          "Start from the model before it was quantised.");
     }
-    const bool is_narrow_weight = part.type->bits <= 8 && ends_with(name, ".weight");
-    const bool needs_scales =
-        ends_with(name, ".weight_packed") || ends_with(name, "_proj_blocks") ||
-        (is_narrow_weight && model_.is_quantized() && model_.layout != "comfyui");
-    if (is_refused_ || !(needs_scales || ends_with(name, ".weight_scale_inv"))) return;
-    faults_.add(severity::error, "scale-missing", name, "elements and scales do not come together",
+    const bool is_weight =
+        ends_with(name, ".weight") || ends_with(name, "_proj") ||
+        (part.type->number && part.shape.size() >= 2 && !contains(name, "scale"));
+    const bool is_promised = model_.is_quantized() && model_.layout != "comfyui";
+    if (ends_with(name, ".weight_packed") || ends_with(name, "_proj_blocks") ||
+        (part.type->bits <= 8 && is_weight && is_promised)) {
+      note_apart(name);
+    }
+  }
+
+  void note_if_unclaimed(std::string_view name) {
+    if (const auto owner = narrow_.owner_of(name)) {
+      faults_.add(severity::error, "unsupported", *owner,
+                  text("its values may depend on ", quote(name), ", which fewbits does not know"),
+                  "Widen the model with the tool that quantised it, or start from the original.");
+    } else if (ends_with(name, ".weight_scale_inv") ||
+               (model_.is_quantized() && is_about_a_weight(name))) {
+      note_apart(name);
+    }
+  }
+
+  void note_apart(std::string_view name) {
+    faults_.add(severity::error, "scale-missing", name,
+                "narrow elements and their scales do not come together, under names that fewbits "
+                "knows",
                 "If this is one shard of a model, name the folder. Otherwise get the model again.");
   }
 
   contents& model_;
   std::vector<stored_tensor> stored_;
   std::vector<bool> is_taken_;
-  config_hints hints_;
+  quantization_settings settings_;
+  narrow_tensors narrow_;
   finding_list faults_;
-  bool is_refused_ = false; // whether a weight was refused, which leaves its parts unjoined
 };
 
 inline contents read_contents(const fs::path& path) {
@@ -270,24 +289,35 @@ inline contents read_contents(const fs::path& path) {
   return model;
 }
 
-/// The type that a loader computes in: the config's, or else its text model's, or else the one that
-/// most wide values have.
-inline dtype own_type(const contents& model) {
-  constexpr std::array<dtype, 3> wide{dtype::bfloat16, dtype::float16, dtype::float32};
-  for (const document* config : {&model.config, &member(model.config, "text_config")}) {
+inline constexpr std::array<dtype, 3> wide_types{dtype::bfloat16, dtype::float16, dtype::float32};
+
+/// The type that most wide values have.
+inline dtype commonest_type(const contents& model) {
+  std::array<std::uint64_t, wide_types.size()> counts{};
+  for (std::size_t at = 0; at < wide_types.size(); ++at) {
+    for (const tensor& next : model.tensors) {
+      if (next.source.type->number == wide_types[at]) counts[at] += element_count(next.shape);
+    }
+  }
+  return wide_types[std::size_t(std::max_element(counts.begin(), counts.end()) - counts.begin())];
+}
+
+/// The type that a config names, or else its text model's.
+inline std::optional<dtype> type_in_config(const document& whole) {
+  for (const document* config : {&whole, &member(whole, "text_config")}) {
     for (const char* key : {"dtype", "torch_dtype"}) {
-      for (const dtype type : wide) {
+      for (const dtype type : wide_types) {
         if (string_in(member(*config, key)) == name_of(type)) return type;
       }
     }
   }
-  std::array<std::uint64_t, wide.size()> counts{};
-  for (std::size_t at = 0; at < wide.size(); ++at) {
-    for (const tensor& next : model.tensors) {
-      if (next.source.type->number == wide[at]) counts[at] += element_count(next.shape);
-    }
-  }
-  return wide[std::size_t(std::max_element(counts.begin(), counts.end()) - counts.begin())];
+  return std::nullopt;
+}
+
+/// The type that a loader computes in.
+inline dtype own_type(const contents& model) {
+  const std::optional<dtype> named = type_in_config(model.config);
+  return named ? *named : commonest_type(model);
 }
 
 } // namespace fewbits::safetensors::detail

@@ -35,10 +35,15 @@ inline json summary_json(const checkpoint& model) {
 
 inline json conversion_json(const convert_report& report, const convert_options& options) {
   auto [converted, left] = json_of(report.weights);
-  return {{"dry_run", options.dry_run},          {"input_bytes", report.input_bytes},
-          {"output_bytes", report.output_bytes}, {"not_copied", report.not_copied},
-          {"to", report.format.scheme.name},     {"layout", layout_name(report.layout)},
-          {"converted", std::move(converted)},   {"left", std::move(left)}};
+  return {{"dry_run", options.dry_run},
+          {"input_bytes", report.input_bytes},
+          {"output_bytes", report.output_bytes},
+          {"not_copied", report.not_copied},
+          {"to", report.format.scheme.name},
+          {"layout", layout_name(report.layout)},
+          {"activations", report.dynamic_activations ? json("dynamic") : json()},
+          {"converted", std::move(converted)},
+          {"left", std::move(left)}};
 }
 
 inline void add_summary(rewriter::report_page& page, const checkpoint& model) {

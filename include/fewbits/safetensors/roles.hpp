@@ -40,14 +40,45 @@ inline bool is_embedding(std::string_view module) {
          contains(leaf, "codebook") || is_listed(leaf, "wte wpe shared relative_attention_bias");
 }
 
-/// Why a module's weight should stay wide. `has_layers` says whether the model has a list of
-/// layers.
-inline std::optional<reason> role_of(std::string_view module, bool has_layers) {
-  const std::string_view leaf = leaf_of(module);
+inline bool is_router(std::string_view module) {
   const std::vector<std::string_view> path = components_of(module);
-  const auto any_in_path = [&path](const auto& test) {
-    return std::any_of(path.begin(), path.end(), test);
-  };
+  return is_listed(leaf_of(module), "gate shared_expert_gate wg") ||
+         std::find(path.begin(), path.end(), "router") != path.end();
+}
+
+/// The component of a name that shows it to be in a vision, audio or draft model, if any does.
+inline std::string_view tower_of(std::string_view module) {
+  for (const std::string_view part : components_of(module)) {
+    if (contains_any(part, {"vision", "projector", "qformer", "merger"}) ||
+        is_listed(part, "visual audio_tower mtp")) {
+      return part;
+    }
+  }
+  return {};
+}
+
+/// What a model has, on which the roles of its modules depend.
+struct outline {
+  bool has_layers = true; ///< A list of them.
+  bool has_towers = true; ///< It is a language model, so a vision model in it only serves that.
+};
+
+inline outline outline_of(const contents& model) {
+  outline found{false, false};
+  for (const tensor& next : model.tensors) {
+    if (!is_weight_matrix(next)) continue;
+    const std::string_view module = module_of(next.name);
+    found.has_layers = found.has_layers || is_in_layer(module);
+    if (is_listed(leaf_of(module), "embed_tokens tok_embeddings wte embed shared lm_head")) {
+      found.has_towers = true;
+    }
+  }
+  return found;
+}
+
+/// Why a module's weight should stay wide.
+inline std::optional<reason> role_of(std::string_view module, const outline& model) {
+  const std::string_view leaf = leaf_of(module);
   if (is_listed(leaf, "lm_head lm_heads head embed_out classifier score")) {
     return reason{"head", "it is the head"};
   }
@@ -55,44 +86,53 @@ inline std::optional<reason> role_of(std::string_view module, bool has_layers) {
   if (contains(leaf, "norm") || contains(leaf, "Norm") || starts_with(leaf, "ln_")) {
     return reason{"norm", "it is a norm's"};
   }
-  if (is_listed(leaf, "gate shared_expert_gate wg") ||
-      any_in_path([](std::string_view part) { return part == "router"; })) {
+  // vLLM joins these two of a sparse attention's indexer, into a layer that is never quantised.
+  if (is_router(module) || has_ending(module, "indexer.wk indexer.weights_proj")) {
     return reason{"router", "it is a router"};
   }
-  if (any_in_path([](std::string_view part) {
-        return contains(part, "vision") || contains(part, "projector") ||
-               is_listed(part, "visual audio_tower mtp");
-      })) {
+  if (model.has_towers && !tower_of(module).empty()) {
     return reason{"tower", "it belongs to a vision, audio or draft model"};
   }
-  if (has_layers && !is_in_layer(module)) return reason{"outside", "it is outside the layers"};
+  if (model.has_layers && !is_in_layer(module)) {
+    return reason{"outside", "it is outside the layers"};
+  }
   return std::nullopt;
 }
 
-inline bool has_layers(const contents& model) {
-  return std::any_of(model.tensors.begin(), model.tensors.end(), [](const tensor& next) {
-    return is_weight_matrix(next) && is_in_layer(module_of(next.name));
-  });
-}
-
-/// The projections that vLLM joins into one matrix.
-inline constexpr std::array<std::string_view, 9> fused_projections{
-    "q_proj k_proj v_proj b_proj f_a_proj g_proj",
+/// The projections that vLLM joins into one matrix, in one architecture or another.
+inline constexpr std::array<std::string_view, 12> fused_projections{
+    "q_proj k_proj v_proj b_proj f_a_proj g_proj output_gate_proj index_qk_proj "
+    "q_a_proj kv_a_proj_with_mqa kv_proj",
     "wq wk wv",
     "query key value",
-    "gate_proj up_proj",
+    "query_proj key_proj value_proj",
+    "wq_du wk_dv wv_dv wr_du",
+    "gate_proj up_proj dense_h_to_4h",
     "w1 w3",
-    "q_a_proj kv_a_proj_with_mqa kv_proj",
+    "fc1 fc3",
+    "c_fc_0 c_fc_1",
     "wq_a wkv_a_with_mqa wkv wgate",
     "in_proj_qkv in_proj_z",
     "in_proj_b in_proj_a"};
 
+/// Whether a module of this name is a linear layer in any architecture.
+inline bool is_surely_linear(std::string_view module) {
+  const std::string_view leaf = last_of(module);
+  return std::any_of(fused_projections.begin(), fused_projections.end(),
+                     [leaf](std::string_view family) { return is_listed(leaf, family); }) ||
+         is_listed(leaf, "o_proj out_proj in_proj qkv_proj q_b_proj kv_b_proj qkv wqkv Wqkv W_pack "
+                         "query_key_value wo Wo Wi wq_b wkv_b dense down_proj gate_up_proj w2 fc2 "
+                         "dense_4h_to_h c_proj c_fc c_attn linear_fc1 linear_fc2");
+}
+
 /// A name that is the same for the weights that are joined, and for no others.
 inline std::string fused_name(std::string_view name) {
   const std::string_view module = module_of(name);
-  const std::size_t leaf = module.rfind('.') + 1;
+  const std::string_view leaf = last_of(module);
+  const std::string_view owner =
+      leaf == "index_qk_proj" ? without(parent_of(module), ".indexer") : parent_of(module);
   for (const std::string_view family : fused_projections) {
-    if (is_listed(module.substr(leaf), family)) return text(module.substr(0, leaf), family);
+    if (is_listed(leaf, family)) return text(owner, ".", family);
   }
   return std::string(name);
 }
@@ -102,6 +142,17 @@ inline std::string_view experts_of(std::string_view name) {
   constexpr std::string_view experts = ".experts.";
   const std::size_t at = name.rfind(experts);
   return at != std::string_view::npos ? name.substr(0, at + experts.size()) : std::string_view();
+}
+
+/// Whether a tensor holds a matrix for each of a layer's experts, under any name.
+inline bool is_any_stack(const tensor& next) {
+  return next.shape.size() == 3 && next.shape[1] > 1 && contains_any(next.name, {"expert", "moe"});
+}
+
+/// Whether a tensor is the weight of one expert or of many.
+inline bool holds_experts(const tensor& next) {
+  return is_any_stack(next) || (next.shape.size() == 2 && !contains(last_of(next.name), "bias") &&
+                                !experts_of(next.name).empty());
 }
 
 /// Whether a tensor is one of two that hold all of a layer's experts with a row for each output:

@@ -123,7 +123,7 @@ private:
                source.shape}};
     }
     std::vector<part> all;
-    for (const matrix& one : matrices_in(source)) {
+    for (const matrix& one : matrices_in(source, to_.loader)) {
       require_new(one.module + ".weight", source);
       for (part& made : parts_of(one.module, one.rows, one.columns, to_)) {
         all.push_back(std::move(made));
@@ -175,7 +175,7 @@ private:
     job.elements = std::move(elements);
     if (!type) {
       // The bytes are copied, and any type of one byte will do for that.
-      job.source = {payload_in_file(source.source.span), dtype::float8_e4m3fn};
+      job.source = {stored_bytes(source), dtype::float8_e4m3fn};
     } else if (source.source.scaled && (type == dtype::float32 || type == dtype::bfloat16)) {
       // What has a float's range can be decoded straight into its place, with nothing to measure.
       job.source = values_of(source, *type);
@@ -192,12 +192,15 @@ private:
                                                    const std::vector<output_file>& outputs) const {
     if (!gets_scales(next)) return {plain_job(next, sink_for(next, 0, outputs))};
     const typed_payload values = values_of(*next.source);
+    encoder_settings how = to_.how;
+    // transformers drops the tensor scale of the experts that it joins.
+    how.has_unit_tensor_scale = model_.is_folder && is_joined_expert(*next.source, to_.loader);
     std::vector<encoding_job> jobs;
     std::size_t number = 0;
-    for (const matrix& one : matrices_in(*next.source)) {
+    for (const matrix& one : matrices_in(*next.source, to_.loader)) {
       const std::uint64_t size = std::uint64_t(one.rows * one.columns) * size_of(values.type);
       encoding_job job{{part_of(values.bytes, jobs.size() * size, size), values.type},
-                       to_.how,
+                       how,
                        std::size_t(one.columns)};
       sink global_scale;
       for (const part& made : parts_of(one.module, one.rows, one.columns, to_)) {

@@ -23,6 +23,8 @@ struct tensor_source {
   std::shared_ptr<const stored_matrices> scaled{};
   const stored_type* scale_type = nullptr;
   std::size_t scale_rank = 0;
+  /// Set for a tensor that is made from others, and then `span` is empty.
+  std::shared_ptr<const payload> made{};
 };
 
 } // namespace detail
@@ -38,10 +40,14 @@ struct tensor {
 
 namespace detail {
 
+inline payload stored_bytes(const tensor& from) {
+  return from.source.made ? *from.source.made : payload_in_file(from.source.span);
+}
+
 /// The values of a tensor that has a format: as they are stored, or decoded to `if_scaled`.
 inline typed_payload values_of(const tensor& from, dtype if_scaled = dtype::float32) {
   if (from.source.scaled) return {decoded_payload(from.source.scaled, if_scaled), if_scaled};
-  return {payload_in_file(from.source.span), from.source.type->number.value_or(if_scaled)};
+  return {stored_bytes(from), from.source.type->number.value_or(if_scaled)};
 }
 
 /// Findings of which one stands for all the tensors with the same fault.
@@ -65,6 +71,8 @@ public:
             std::string_view advice) {
     add(severity::warning, code, tensor, fault, advice);
   }
+
+  [[nodiscard]] bool empty() const { return kinds_.empty(); }
 
   void append_to(std::vector<finding>& findings) const {
     for (const auto& [found, first, count] : kinds_) {

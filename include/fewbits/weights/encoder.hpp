@@ -27,8 +27,9 @@ struct encoder_settings {
   weight_format format;
   scale_rule rule = scale_rule::standard;
   std::optional<saturation> policy{};
-  dtype scale_type = dtype::float32; ///< What float scales are stored as.
-  bool is_offset = false;            ///< Integers count up from the lowest.
+  dtype scale_type = dtype::float32;  ///< What float scales are stored as.
+  bool is_offset = false;             ///< Integers count up from the lowest.
+  bool has_unit_tensor_scale = false; ///< NVFP4's is 1, whatever the values are.
 };
 
 struct encoding_job {
@@ -172,7 +173,9 @@ private:
   };
 
   [[nodiscard]] const scheme& to() const { return how_.format.scheme; }
-  [[nodiscard]] bool has_tensor_scale() const { return to().scales == scale_format::nvfp4; }
+  [[nodiscard]] bool has_tensor_scale() const {
+    return to().scales == scale_format::nvfp4 && !how_.has_unit_tensor_scale;
+  }
 
   /// Of the scales that a row has to itself.
   [[nodiscard]] std::size_t scale_bytes_in_row() const {

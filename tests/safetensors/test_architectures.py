@@ -1,0 +1,65 @@
+"""Holds the table of architectures to transformers, on every model that it can build small."""
+
+import collections
+import re
+import shutil
+
+import pytest
+import transformers
+from checkpoints import ROOT, config_of, convert
+from command import codes, report
+from in_transformers import distance, farthest, load
+from tiny_models import CHANGES, tiny_model
+
+pytestmark = pytest.mark.torch
+NAMES = sorted({*transformers.CONFIG_MAPPING.keys(), *CHANGES})
+TYPES = ["fp8", "int8", "int4", "nvfp4", "mxfp4"]
+FORMS = [*TYPES, "fp8 --layout=deepseek", "fp8 --activations=dynamic"]
+TABLE = (ROOT / "include/fewbits/safetensors/architectures.hpp").read_text()
+BUILT, OUTCOMES = set(), collections.Counter()
+
+
+def judge(original, output, form):
+    """Converts the folder "in". If that is not refused, the result must load and be right."""
+    shutil.rmtree("narrow", ignore_errors=True)
+    result = convert("in", "narrow", f"--to={form}", status=None)
+    if not result["ok"]:
+        (code,) = codes(result)
+        assert code in ("nothing-fits", "loader", "conv1d")
+        return "nothing to narrow" if code == "nothing-fits" else "refused"
+    assert "untested" not in codes(result)
+    assert report("check", "narrow")["ok"]
+    narrow = load(type(original.model), "narrow", as_on_a_gpu=True)
+    assert narrow.strays <= original.strays
+    stays_narrow = not config_of("narrow").get("quantization_config", {}).get("dequantize", True)
+    if output is not None and stays_narrow and "deepseek" not in form:  # That one needs a GPU.
+        assert distance(narrow.run(), output) < 0.5
+    assert farthest(narrow, original)[0] < (0.2 if "4" in form else 0.05)
+    if form == "int4":
+        convert("narrow", "wide", "--to=bf16")
+        wide = load(type(original.model), "wide")
+        assert config_of("wide") == config_of("in") and wide.strays <= original.strays
+        assert farthest(narrow, wide)[0] == 0
+    wide_experts = any(entry["reason"] == "experts" for entry in result["left"])
+    return "right, with wide experts" if wide_experts else "right"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_what_is_written_loads_and_is_right(name):
+    if (model := tiny_model(name)) is None:
+        pytest.skip("transformers builds no small model of this type")
+    model.save_pretrained("in")
+    original = load(type(model), "in")
+    output = original.run() if original.runs_on_tokens() else None
+    BUILT.add(name.partition("/")[0])
+    for form in FORMS:
+        outcome = judge(original, output, form)
+        OUTCOMES[outcome] += form in TYPES
+
+
+def test_the_sweep_covered_the_table_and_wrote_nine_in_ten():
+    print(len(BUILT), "architectures:", dict(OUTCOMES))
+    assert OUTCOMES["right"] >= 0.9 * (OUTCOMES.total() - OUTCOMES["nothing to narrow"]) > 0
+    rows = re.findall(r'\{((?:\s*"[^"]*")+)', TABLE)
+    listed = [name for row in rows for name in row.replace('"', " ").split()]
+    assert sorted(listed) == sorted(BUILT - {"timm_wrapper"})

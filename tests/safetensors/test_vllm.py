@@ -1,0 +1,56 @@
+"""What vLLM's loader makes of each architecture that it shares with transformers."""
+
+import pytest
+import vllm_loader
+from checkpoints import config_of, convert
+from command import codes
+from in_transformers import distance
+from test_architectures import NAMES, TYPES
+from tiny_models import class_of, tiny_model
+
+pytestmark = pytest.mark.torch
+FORMS = [*TYPES, "fp8 --layout=deepseek"]
+# vLLM has defaults for these.
+OPTIONAL = ("q_scale", "k_scale", "v_scale", "prob_scale", "_zero_point", "input_global_scale")
+LOADED = []
+
+
+def is_known(name):
+    model_class = class_of(name.partition("/")[0])
+    return model_class is not None and vllm_loader.knows(model_class.__name__)
+
+
+def faults_in(folder, expected, unfilled, bound):
+    found, empty = vllm_loader.parameters(folder)
+    faults = [name for name in empty - unfilled if not name.endswith(OPTIONAL)]
+    return faults or [
+        name
+        for name, values in expected.items()
+        if not distance(vllm_loader.widened(found, name, values.shape), values) < bound
+    ]
+
+
+@pytest.mark.parametrize("name", list(filter(is_known, NAMES)))
+def test_each_parameter_gets_its_values(name):
+    if (model := tiny_model(name)) is None:
+        pytest.skip("transformers builds no small model of this type")
+    model.save_pretrained("in")
+    try:
+        expected, unfilled = vllm_loader.parameters("in")
+    except (
+        Exception
+    ) as problem:  # Each model objects in its own way. The last test counts the rest.
+        pytest.skip(f"vLLM does not load the original here: {type(problem).__name__}")
+    for form in FORMS:
+        result = convert("in", "narrow", f"--to={form} --overwrite", status=None)
+        if result["ok"]:
+            assert faults_in("narrow", expected, unfilled, 0.2 if "4" in form else 0.05) == [], form
+        else:
+            assert codes(result)[0] in ("nothing-fits", "loader", "conv1d")
+    LOADED.append(config_of("in")["model_type"])
+
+
+def test_enough_were_loaded():
+    print(len(LOADED), "architectures:", *LOADED)
+    assert len(LOADED) >= 80
+    assert {"llama", "mixtral", "qwen3_moe", "gpt_oss", "deepseek_v3"} <= set(LOADED)
