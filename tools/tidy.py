@@ -46,7 +46,7 @@ def main() -> None:
     for folder in ("tools", "tests", "bench", "examples"):
         for source in sorted((ROOT / folder).rglob("*.cpp")):
             # The bare-metal program includes a header that the command writes, so a test reads it.
-            if source.parent.name == "released" or source.match("bare_metal/main.cpp"):
+            if source.match("bare_metal/main.cpp"):
                 continue
             if source in units:
                 extra = FOR_FOLDER.get(source.parent.relative_to(ROOT).as_posix(), [])
