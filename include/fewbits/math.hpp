@@ -3,10 +3,12 @@
 //     using std::exp;
 //     fewbits::float16 y = exp(x);
 //
-// Each returns its argument's type. `sqrt` and `fma` are correctly rounded and `nextafter` steps
-// to the next code. The others compute in double and round that, so they are correctly rounded
-// unless the C library's own error carries a result across a tie. Overflow follows
-// `saturation::none`.
+// A result has the type that `x * x` has: that of `x` at 16 bits, and float below. Only `fmin`,
+// `fmax`, `nextafter` and `nexttoward`, which pick a value of the format, always keep its type.
+//
+// `sqrt` and `fma` are correctly rounded. The others compute in double and round that, so they are
+// correctly rounded unless the C library's own error carries a result across a tie. Overflow
+// follows `saturation::none`.
 #pragma once
 
 #include "types.hpp"
@@ -15,13 +17,21 @@
 #include <limits>
 
 namespace fewbits {
+namespace detail {
 
-// A double has more than twice the digits of any format, so rounding its square root again gives
+template <class F>
+FEWBITS_INLINE promoted<basic_float<F>> result(double x) noexcept {
+  return cast<promoted<basic_float<F>>>(x);
+}
+
+} // namespace detail
+
+// A double has more than twice the digits of a float, so rounding its square root again gives
 // what one rounding would.
 #define FEWBITS_DEFINE(name)                                                                       \
   template <class F>                                                                               \
   FEWBITS_HOST_DEVICE auto name(basic_float<F> x) noexcept {                                       \
-    return basic_float<F>(std::name(cast<double>(x)));                                             \
+    return detail::result<F>(std::name(cast<double>(x)));                                          \
   }
 FEWBITS_UNARY_MATH(FEWBITS_DEFINE)
 #undef FEWBITS_DEFINE
@@ -29,10 +39,20 @@ FEWBITS_UNARY_MATH(FEWBITS_DEFINE)
 #define FEWBITS_DEFINE(name)                                                                       \
   template <class F>                                                                               \
   FEWBITS_HOST_DEVICE auto name(basic_float<F> a, basic_float<F> b) noexcept {                     \
-    return basic_float<F>(std::name(cast<double>(a), cast<double>(b)));                            \
+    return detail::result<F>(std::name(cast<double>(a), cast<double>(b)));                         \
   }
 FEWBITS_BINARY_MATH(FEWBITS_DEFINE)
 #undef FEWBITS_DEFINE
+
+template <class F>
+FEWBITS_HOST_DEVICE auto fmin(basic_float<F> a, basic_float<F> b) noexcept {
+  return basic_float<F>(std::fmin(cast<double>(a), cast<double>(b)));
+}
+
+template <class F>
+FEWBITS_HOST_DEVICE auto fmax(basic_float<F> a, basic_float<F> b) noexcept {
+  return basic_float<F>(std::fmax(cast<double>(a), cast<double>(b)));
+}
 
 namespace detail {
 
@@ -46,7 +66,7 @@ FEWBITS_HOST_DEVICE constexpr basic_float<F> neighbour(basic_float<F> x, bool up
   const bool negative = at_zero ? !up : signbit(x);
   const std::uint32_t next =
       up != negative ? smaller(magnitude + 1, std::uint32_t(f.infinity_code)) : magnitude - 1;
-  return negative ? -from_code<T>(next) : from_code<T>(next);
+  return negative ? T(-from_code<T>(next)) : from_code<T>(next);
 }
 
 } // namespace detail
@@ -86,12 +106,12 @@ FEWBITS_HOST_DEVICE auto fma(basic_float<F> a, basic_float<F> b, basic_float<F> 
   const double sum = product + addend;
   const double from_addend = sum - product;
   const double lost = (product - (sum - from_addend)) + (addend - from_addend);
-  return basic_float<F>(detail::round_to_odd(sum, lost > 0, lost < 0));
+  return detail::result<F>(detail::round_to_odd(sum, lost > 0, lost < 0));
 }
 
 template <class F>
 FEWBITS_HOST_DEVICE auto ldexp(basic_float<F> x, int exponent) noexcept {
-  return basic_float<F>(std::ldexp(cast<double>(x), exponent));
+  return detail::result<F>(std::ldexp(cast<double>(x), exponent));
 }
 
 template <class F>
@@ -99,10 +119,10 @@ FEWBITS_HOST_DEVICE auto scalbn(basic_float<F> x, int exponent) noexcept {
   return ldexp(x, exponent);
 }
 
-/// The fraction is rounded in a format whose values between 0.5 and 1 are subnormal.
+/// The fraction is rounded in a 16-bit format whose values between 0.5 and 1 are subnormal.
 template <class F>
 FEWBITS_HOST_DEVICE auto frexp(basic_float<F> x, int* exponent) noexcept {
-  return basic_float<F>(std::frexp(cast<double>(x), exponent));
+  return detail::result<F>(std::frexp(cast<double>(x), exponent));
 }
 
 template <class F>
@@ -110,12 +130,12 @@ FEWBITS_HOST_DEVICE auto modf(basic_float<F> x, basic_float<F>* whole) noexcept 
   double integer = 0;
   const double fraction = std::modf(cast<double>(x), &integer);
   *whole = basic_float<F>(integer);
-  return basic_float<F>(fraction);
+  return detail::result<F>(fraction);
 }
 
 template <class F>
 FEWBITS_HOST_DEVICE auto remquo(basic_float<F> a, basic_float<F> b, int* quotient) noexcept {
-  return basic_float<F>(std::remquo(cast<double>(a), cast<double>(b), quotient));
+  return detail::result<F>(std::remquo(cast<double>(a), cast<double>(b), quotient));
 }
 
 } // namespace fewbits

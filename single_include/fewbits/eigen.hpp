@@ -31,7 +31,8 @@
 //     const matrix w = matrix::Random(64, 64);
 //     const Eigen::VectorXf y = w.cast<float>() * x;
 //
-// Eigen sums in the scalar's own type, so cast to float before a product or a reduction.
+// Eigen sums in the scalar's own type, so cast to float before a product or a reduction. Under 16
+// bits a product, a norm or a function such as `sqrt` does not compile without the cast.
 
 #include <Eigen/Core>
 #include <limits>
@@ -56,6 +57,25 @@ struct Eigen::NumTraits<fewbits::basic_float<Format>>
     return fewbits::basic_float<Format>(0.5F / (1 << Format::mantissa_bits / 2));
   }
 };
+
+// Under 16 bits arithmetic gives a float, where Eigen expects the scalar back. So these round it.
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot be bracketed
+#define FEWBITS_COEFFICIENT_WISE(functor, op)                                                      \
+  template <class F>                                                                               \
+  struct Eigen::internal::functor<fewbits::basic_float<F>, fewbits::basic_float<F>>                \
+      : Eigen::internal::binary_op_base<fewbits::basic_float<F>, fewbits::basic_float<F>> {        \
+    using result_type = fewbits::basic_float<F>;                                                   \
+    EIGEN_DEVICE_FUNC constexpr result_type operator()(result_type a, result_type b) const {       \
+      return a op b;                                                                               \
+    }                                                                                              \
+  };
+// NOLINTEND(bugprone-macro-parentheses)
+
+FEWBITS_COEFFICIENT_WISE(scalar_sum_op, +=)
+FEWBITS_COEFFICIENT_WISE(scalar_difference_op, -=)
+FEWBITS_COEFFICIENT_WISE(scalar_product_op, *=)
+FEWBITS_COEFFICIENT_WISE(scalar_quotient_op, /=)
+#undef FEWBITS_COEFFICIENT_WISE
 
 /// Draws a double and rounds it. Eigen's own way overflows a narrow type, or misses most of its
 /// values.

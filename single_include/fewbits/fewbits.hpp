@@ -787,12 +787,14 @@ template <class To, saturation S = saturation::none, class From>
 // Keeps `x > 0 ? x : 0` from truncating x.
 //
 // A value converts to int by way of float, and an int does not convert back, so C++ gives that
-// expression the type int. Closing the first way would break `int n = x`. Opening the second would
-// make `f(x, 0)` ambiguous between f(float, float) and f(float16, float16).
+// expression the type int. Closing the first way would break `int n = x`. But a conditional is an
+// error if either way is ambiguous. So `basic_float` has two equally good deleted constructors from
+// integers. They take a pack, so that the explicit constructor is more specialised and T(1) works.
+// The price is that `f(x, 0)` is ambiguous between f(float, float) and f(float16, float16).
 //
-// GCC has a way between the two. An integer is a "near match" for an enum, which a call never
-// prefers to a true match. But a conditional that finds two near matches is an error. So
-// `basic_float` has a constructor from each of two enums. Other compilers see no match in them.
+// GCC need not pay it. There an integer other than bool is a "near match" for an enum, which a call
+// never prefers to a true match, while a conditional that finds two near matches is an error. So
+// there are two more constructors, from enums, in which other compilers see no match.
 
 #include <type_traits>
 
@@ -802,17 +804,31 @@ namespace fewbits::detail {
 enum integer_would_truncate {};
 enum write_a_float_instead {};
 
+/// Whether T takes part in arithmetic as an integer, as an enum does unless it is scoped.
+template <class T>
+inline constexpr bool acts_as_integer =
+    std::conjunction_v<std::disjunction<std::is_integral<T>, std::is_enum<T>>,
+                       std::is_convertible<T, int>>;
+
+template <class... T>
+using if_integer = std::enable_if_t<sizeof...(T) == 1 && (acts_as_integer<T> && ...), int>;
+
+template <class T>
+inline constexpr bool is_near_match = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+
 } // namespace fewbits::detail
 
-// GCC 15 drops near matches if it has passed over an explicit template. So the converting
-// constructor becomes explicit only after deduction, which GCC allows in C++17 too.
+// GCC drops near matches if it has passed over a template, as explicit or for failing deduction. So
+// the templates become explicit only after deduction, which GCC allows in C++17 too.
 #if defined(__GNUC__) && __GNUC__ >= 12 && !defined(__clang__) && !defined(__CUDACC__) &&          \
     !defined(__EDG__)
+#define FEWBITS_UNLESS_NEAR_MATCH(Pack) explicit((detail::is_near_match<Pack> && ...))
 #define FEWBITS_EXPLICIT_FOR(T) explicit(sizeof(T) != 0)
 #define FEWBITS_BEGIN_EXTENSION                                                                    \
   _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wc++20-extensions\"")
 #define FEWBITS_END_EXTENSION _Pragma("GCC diagnostic pop")
 #else
+#define FEWBITS_UNLESS_NEAR_MATCH(Pack)
 #define FEWBITS_EXPLICIT_FOR(T) explicit
 #define FEWBITS_BEGIN_EXTENSION
 #define FEWBITS_END_EXTENSION
@@ -826,6 +842,7 @@ enum write_a_float_instead {};
   template <class Format>                                                                          \
   struct std::common_type<Integer, fewbits::basic_float<Format>> : std::common_type<float> {};
 
+FEWBITS_COMMON_TYPE(bool)
 FEWBITS_COMMON_TYPE(char)
 FEWBITS_COMMON_TYPE(signed char)
 FEWBITS_COMMON_TYPE(unsigned char)
@@ -857,6 +874,11 @@ using arithmetic_type =
     std::conditional_t<2 * Digits + 2 <= 24 && 2 - Format::bias - 3 * Digits >= -149, float,
                        double>;
 
+/// What computing on a T gives. Under 16 bits that is a float, as it is an int for a char: the
+/// product of two ordinary values would often overflow T, or vanish.
+template <class T>
+using promoted = std::conditional_t<(layout_of<T>().width < 16), float, T>;
+
 // A namespace of its own keeps the rest of `detail` out of argument-dependent lookup.
 namespace bits_only {
 
@@ -876,7 +898,7 @@ using bits_holder_for = bits_only::bits_holder<unsigned_of<layout_of<basic_float
 /// A floating-point number in a `float_format`: trivial, and as large as its storage.
 ///
 /// It widens to float implicitly and exactly; narrowing is explicit. `T op T` gives a correctly
-/// rounded T. With a double the result is a double, and with any other number a float.
+/// rounded T if that has 16 bits. With a double the result is a double, and otherwise a float.
 ///
 /// Like `char`, it may alias any object, which is what makes conversion in place safe.
 template <class Format>
@@ -884,6 +906,8 @@ class FEWBITS_MAY_ALIAS basic_float : public detail::bits_holder_for<Format> {
   static_assert(detail::check_format<Format>());
   using bits_holder = detail::bits_holder_for<Format>;
   using bits_holder::bits_;
+  using promoted = detail::promoted<basic_float>;
+  using negated = std::conditional_t<detail::layout_of<basic_float>().has_zero, basic_float, float>;
 
 public:
   using format_type = Format;
@@ -898,11 +922,17 @@ public:
             std::enable_if_t<detail::is_float<From> || std::is_arithmetic_v<From>, int> = 0>
   FEWBITS_HOST_DEVICE constexpr FEWBITS_EXPLICIT_FOR(From) basic_float(From x) noexcept
       : bits_holder{fewbits::cast<basic_float>(x).bits()} {}
-  FEWBITS_END_EXTENSION
 
-  // These match nothing. conditional.hpp says why they are here.
+  // These refuse `c ? x : 0`, as conditional.hpp explains. Compilers quote the lines.
   basic_float(detail::integer_would_truncate&) = delete; // In `c ? x : 0`, write 0.0F for 0.
   basic_float(detail::write_a_float_instead&) = delete;  // In `x = 1`, name the type: T(1).
+  template <class... I, detail::if_integer<I...> = 0>
+  FEWBITS_UNLESS_NEAR_MATCH(I)
+  basic_float(I...) = delete; // In `c ? x : 0`, write 0.0F for 0.
+  template <class... I, detail::if_integer<I...> = 0, class = void>
+  FEWBITS_UNLESS_NEAR_MATCH(I)
+  basic_float(I...) = delete; // In `f(x, 0)`, write 0.0F or T(0).
+  FEWBITS_END_EXTENSION
 
   /// A format narrower than its storage uses the low bits, and the others are dropped.
   [[nodiscard]] FEWBITS_INLINE static constexpr basic_float from_bits(bits_type bits) noexcept {
@@ -928,29 +958,28 @@ public:
 
   FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float x) noexcept { return x; }
 
-  /// An FNUZ zero stays as it is. A format with no sign gives NaN.
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator-(basic_float x) noexcept {
+  /// An FNUZ zero stays as it is. A format with no sign gives a float.
+  FEWBITS_HOST_DEVICE friend constexpr negated operator-(basic_float x) noexcept {
     constexpr detail::layout f = layout();
-    if (!f.has_zero) return from_bits(static_cast<bits_type>(f.nan_code));
-    if (f.kind == encoding::fnuz && (x.bits_ & f.magnitude_mask) == 0) return x;
-    return from_bits(static_cast<bits_type>(x.bits_ ^ f.sign_bit));
+    if constexpr (f.has_zero) {
+      if (f.kind == encoding::fnuz && (x.bits_ & f.magnitude_mask) == 0) return x;
+      return from_bits(static_cast<bits_type>(x.bits_ ^ f.sign_bit));
+    } else {
+      return -float(x);
+    }
   }
 
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() + b.widened());
+  FEWBITS_HOST_DEVICE friend constexpr promoted operator+(basic_float a, basic_float b) noexcept {
+    return promoted(a.widened() + b.widened());
   }
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator-(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() - b.widened());
+  FEWBITS_HOST_DEVICE friend constexpr promoted operator-(basic_float a, basic_float b) noexcept {
+    return promoted(a.widened() - b.widened());
   }
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator*(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() * b.widened());
+  FEWBITS_HOST_DEVICE friend constexpr promoted operator*(basic_float a, basic_float b) noexcept {
+    return promoted(a.widened() * b.widened());
   }
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator/(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() / b.widened());
+  FEWBITS_HOST_DEVICE friend constexpr promoted operator/(basic_float a, basic_float b) noexcept {
+    return promoted(a.widened() / b.widened());
   }
 
   template <class T>
@@ -1008,6 +1037,32 @@ public:
   }
 #endif
 
+  // An integer counts as a float, as it does for the built-in operators. Without these, the
+  // deleted constructors would make those ambiguous with the ones above.
+#define FEWBITS_BESIDE_INTEGER(op)                                                                 \
+  template <class I, detail::if_integer<I> = 0>                                                    \
+  FEWBITS_HOST_DEVICE friend constexpr auto operator op(basic_float a, I b) noexcept {             \
+    return float(a) op float(b);                                                                   \
+  }                                                                                                \
+  template <class I, detail::if_integer<I> = 0>                                                    \
+  FEWBITS_HOST_DEVICE friend constexpr auto operator op(I a, basic_float b) noexcept {             \
+    return float(a) op float(b);                                                                   \
+  }
+  FEWBITS_BESIDE_INTEGER(+)
+  FEWBITS_BESIDE_INTEGER(-)
+  FEWBITS_BESIDE_INTEGER(*)
+  FEWBITS_BESIDE_INTEGER(/)
+  FEWBITS_BESIDE_INTEGER(==)
+  FEWBITS_BESIDE_INTEGER(!=)
+  FEWBITS_BESIDE_INTEGER(<)
+  FEWBITS_BESIDE_INTEGER(<=)
+  FEWBITS_BESIDE_INTEGER(>)
+  FEWBITS_BESIDE_INTEGER(>=)
+#if defined(__cpp_impl_three_way_comparison)
+  FEWBITS_BESIDE_INTEGER(<=>)
+#endif
+#undef FEWBITS_BESIDE_INTEGER
+
 private:
   FEWBITS_INLINE static constexpr detail::layout layout() noexcept {
     return detail::layout_of<basic_float>();
@@ -1029,10 +1084,14 @@ private:
     return fewbits::cast<detail::arithmetic_type<Format>>(*this);
   }
 
-  /// Spells out the conversion of an integer to float, about which compilers would warn.
+  /// Keeps `T op= T` from being rounded to float on the way, where that would change it.
   template <class T>
   FEWBITS_INLINE static constexpr auto operand(T x) noexcept {
-    return static_cast<std::conditional_t<std::is_integral_v<T>, float, T>>(x);
+    if constexpr (std::is_same_v<T, basic_float>) {
+      return x.widened();
+    } else {
+      return x;
+    }
   }
 };
 
@@ -1041,6 +1100,7 @@ private:
 #undef FEWBITS_BEGIN_EXTENSION
 #undef FEWBITS_END_EXTENSION
 #undef FEWBITS_EXPLICIT_FOR
+#undef FEWBITS_UNLESS_NEAR_MATCH
 
 namespace fewbits {
 
@@ -1109,7 +1169,7 @@ FEWBITS_HOST_DEVICE constexpr bool signbit(basic_float<F> x) noexcept {
 
 template <class F>
 FEWBITS_HOST_DEVICE constexpr basic_float<F> abs(basic_float<F> x) noexcept {
-  return signbit(x) ? -x : x;
+  return signbit(x) ? basic_float<F>(-x) : x;
 }
 
 template <class F>
@@ -1120,7 +1180,7 @@ FEWBITS_HOST_DEVICE constexpr basic_float<F> fabs(basic_float<F> x) noexcept {
 template <class F>
 FEWBITS_HOST_DEVICE constexpr basic_float<F> copysign(basic_float<F> magnitude,
                                                       basic_float<F> sign) noexcept {
-  return signbit(magnitude) == signbit(sign) ? magnitude : -magnitude;
+  return signbit(magnitude) == signbit(sign) ? magnitude : basic_float<F>(-magnitude);
 }
 
 template <class F>
@@ -1199,7 +1259,7 @@ public:
     return value<(f.has_zero ? f.implicit_bit : 0)>();
   }
   FEWBITS_INLINE static constexpr T max() noexcept { return value<f.max_code>(); }
-  FEWBITS_INLINE static constexpr T lowest() noexcept { return is_signed ? -max() : min(); }
+  FEWBITS_INLINE static constexpr T lowest() noexcept { return is_signed ? T(-max()) : min(); }
   FEWBITS_INLINE static constexpr T denorm_min() noexcept { return value<(f.has_zero ? 1 : 0)>(); }
   FEWBITS_INLINE static constexpr T epsilon() noexcept {
     return T(1.0F / (1 << Format::mantissa_bits));
@@ -1285,7 +1345,7 @@ FEWBITS_LITERAL(_e2m1fn, float4_e2m1fn)
   X(sqrt) X(cbrt) X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(logb)                 \
   X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh)  \
   X(erf) X(erfc) X(tgamma) X(lgamma) X(ceil) X(floor) X(trunc) X(round) X(rint) X(nearbyint)
-#define FEWBITS_BINARY_MATH(X) X(pow) X(atan2) X(hypot) X(fmod) X(remainder) X(fdim) X(fmin) X(fmax)
+#define FEWBITS_BINARY_MATH(X) X(pow) X(atan2) X(hypot) X(fmod) X(remainder) X(fdim)
 
 namespace fewbits {
 
@@ -1297,6 +1357,8 @@ FEWBITS_UNARY_MATH(FEWBITS_DECLARE)
 #define FEWBITS_DECLARE(name)                                                                      \
   template <class F> FEWBITS_HOST_DEVICE auto name(basic_float<F>, basic_float<F>) noexcept; /* in fewbits/math.hpp */
 FEWBITS_BINARY_MATH(FEWBITS_DECLARE)
+FEWBITS_DECLARE(fmin)
+FEWBITS_DECLARE(fmax)
 #undef FEWBITS_DECLARE
 
 // Compilers quote these lines in their errors, hence the comment on each.

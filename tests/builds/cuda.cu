@@ -45,6 +45,7 @@ __host__ __device__ unsigned check(unsigned top) {
                    differs(float16(nudged), __half_raw(__double2half(nudged)).x) +
                    differs(h * h, __half_raw(__float2half_rn(float(h) * float(h))).x) +
                    differs(sqrt(abs(h)), __half_raw(__float2half_rn(sqrtf(fabsf(h)))).x) +
+                   ((h > 0) != (float(h) > 0)) + (float8_e5m2(3) * float8_e5m2(3) != 9) +
                    check_float8<float8_e4m3fn>(x, __NV_E4M3) +
                    check_float8<float8_e5m2>(x, __NV_E5M2) +
                    check_float8<float8_e4m3fn>(nudged, __NV_E4M3);

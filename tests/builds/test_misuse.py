@@ -18,6 +18,7 @@ CASES = [
     (TYPES, "float16 x = 1.0F;", "conver"),
     (TYPES, "float16 x = 1_bf16;", "conver"),
     (TYPES, "float16 x = 1;", "conver"),
+    (TYPES, "float8_e5m2 x = 2_e5m2 * 3_e5m2;", "conver"),
     (TYPES, "nextafter(1_f16, 2_f16);", "nextafter"),
     (BULK, "convert((unsigned short*)p, (float*)p, 1);", "void pointers and a dtype"),
     (BULK, "convert((float*)p, (const float16*)p, 1);", "a target not const"),
@@ -55,11 +56,13 @@ def test_a_math_function_compiles_once_its_header_is_included():
 
 
 @pytest.mark.parametrize("standard", [17, 20])
-@pytest.mark.parametrize("compiler", [CXX, "/usr/bin/g++"])
-def test_gcc_refuses_a_conditional_that_would_truncate(compiler, standard):
+@pytest.mark.parametrize("compiler", [CXX, "/usr/bin/g++", "clang++"])
+def test_a_conditional_that_would_truncate_is_refused(compiler, standard):
     traps = ["x > 0 ? x : 0", "x > 6 ? 6 : x", "p ? x * x : n", "p ? sizeof x : 1_e5m2"]
-    lines = "".join(f"float({trap});\n" for trap in traps)
-    statement = f"const bfloat16 x(0.75F); int n = 1;\n{lines}"
+    traps += ["p ? x : false", "p ? 'a' : x", "p ? x : none", "p ? -1_e2m1fn : 0LL"]
+    lines = "".join(f"\n(void)float({trap});" for trap in traps)
+    statement = f"const bfloat16 x(0.75F); int n = 1; enum {{ none }};{lines}"
     errors = compile_statement(TYPES, statement, compiler, standard).stderr
-    assert len(re.findall("error: operands to .*have different types", errors)) == len(traps)
+    refused = {int(line) for line in re.findall(r"<stdin>:(\d+):\d+: error", errors)}
+    assert refused == set(range(4, 4 + len(traps)))
     assert "write 0.0F for 0" in errors

@@ -69,6 +69,15 @@ TEST_CASE("a matrix of a narrow type computes, compares and prints", "[eigen]") 
   CHECK(!m.isApprox(m * 1.05_f16));
 }
 
+TEST_CASE("a matrix of bytes computes by coefficient, and multiplies once cast", "[eigen]") {
+  using matrix = Eigen::Matrix2<float8_e4m3fn>;
+  const matrix m = matrix::Constant(24_e4m3fn);
+  matrix other = (m + m) / 8_e4m3fn;
+  other -= matrix::Identity();
+  CHECK(other.cwiseProduct(m)(0, 0) == 120);
+  CHECK((m.cast<float>() * m.cast<float>())(0, 0) == 1152);
+}
+
 TEST_CASE("fmt prints the shortest text unless asked for digits", "[fmt]") {
   CHECK(fmt::format("{}", 0.1_e4m3fn) == "0.1");
   CHECK(fmt::format("{:.>+6}", 0.1_e4m3fn) == "..+0.1");

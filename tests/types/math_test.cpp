@@ -41,7 +41,7 @@ TEMPLATE_LIST_TEST_CASE("no other value is nearer the square root", "[math]", na
   for (const TestType x : every_value<TestType>()) {
     if (!(exact(x) > 0) || std::isinf(exact(x))) continue;
     // The squares of the ties around the result are exact, and must enclose x.
-    const std::uint32_t root = sqrt(x).bits();
+    const std::uint32_t root = TestType(sqrt(x)).bits();
     const double low = (format.value(root - 1) + format.value(root)) / 2;
     const double high = (format.value(root) + format.value(root + 1)) / 2;
     if (low * low > exact(x) || exact(x) > high * high) FAIL(hex(exact(x)));
@@ -58,7 +58,6 @@ TEST_CASE("fma rounds once", "[math]") {
   CHECK(isinf(fma(std::numeric_limits<float16>::infinity(), 1_f16, 1_f16)));
 
   // For float8_e4m3fn a double holds every result exactly.
-  const oracle& format = oracle::of<float8_e4m3fn>();
   std::mt19937 random(4);
   const auto draw = [&] {
     const auto magnitude = random() % 0x7f; // Apart, so that every compiler draws it first.
@@ -66,7 +65,7 @@ TEST_CASE("fma rounds once", "[math]") {
   };
   for (int i = 0; i != 100000; ++i) {
     const float8_e4m3fn a = draw(), b = draw(), c = draw();
-    if (!format.same(fma(a, b, c).bits(), format.round(exact(a) * exact(b) + exact(c)))) FAIL(i);
+    if (fma(a, b, c) != float(exact(a) * exact(b) + exact(c))) FAIL(i);
   }
 }
 
@@ -82,9 +81,20 @@ TEST_CASE("each function is its namesake, rounded", "[math]") {
 #define CHECK_BINARY(name) CHECK(agrees(name(x, y), std::name(wide_x, wide_y)));
     FEWBITS_UNARY_MATH(CHECK_UNARY)
     FEWBITS_BINARY_MATH(CHECK_BINARY)
+    CHECK_BINARY(fmin)
+    CHECK_BINARY(fmax)
   }
   using std::exp;
-  static_assert(std::is_same_v<decltype(exp(1_e5m2)), float8_e5m2>);
+  static_assert(std::is_same_v<decltype(exp(1_bf16)), bfloat16>);
+}
+
+TEST_CASE("under 16 bits a function gives a float, unless it picks a value", "[math]") {
+  CHECK(exp(8_e4m3fn) == float(std::exp(8.0)));
+  CHECK(pow(24_e4m3fn, 2_e4m3fn) == 576);
+  CHECK(ceil(15.5_e3m4) == 16);
+  CHECK(ldexp(6_e2m1fn, 3) == 48);
+  CHECK(log2(1_e8m0fnu) == 0);
+  CHECK(fmax(1_e5m2, 2_e5m2).bits() == (2_e5m2).bits());
 }
 
 TEST_CASE("functions that take a number apart", "[math]") {

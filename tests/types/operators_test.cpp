@@ -22,7 +22,7 @@ void for_each_pair(Visit visit) {
   for (const T a : values) {
     visit(a, values[random() % values.size()]);
     visit(a, values[(a.bits() + random() % 4096) % values.size()]);
-    visit(a, -a);
+    visit(a, T(-a));
   }
 }
 
@@ -42,6 +42,9 @@ static_assert(std::is_same_v<sum_type<float16, double>, double>);
 static_assert(std::is_same_v<sum_type<float, float16>, float>);
 static_assert(std::is_same_v<sum_type<float16, long long>, float>);
 static_assert(std::is_same_v<sum_type<float16, bfloat16>, float>);
+static_assert(std::is_same_v<sum_type<float8_e5m2, float8_e5m2>, float>);
+static_assert(std::is_same_v<sum_type<float4_e2m1fn, float4_e2m1fn>, float>);
+static_assert(std::is_same_v<decltype(-1_e5m2), float8_e5m2> && -2_e8m0fnu == -2);
 static_assert(1.5_f16 * 3_f16 - 0.5_f16 / 2_f16 == 4.25);
 static_assert(float4_e2m1fn::from_bits(0xf7).bits() == 7);
 
@@ -57,10 +60,18 @@ TEMPLATE_LIST_TEST_CASE("arithmetic is correctly rounded", "[types]", all_types)
         FAIL(hex(exact(a)) << op << hex(exact(b)));
       }
     };
-    check(a + b, exact(a) + exact(b), '+');
-    check(a - b, exact(a) - exact(b), '-');
-    check(a * b, exact(a) * exact(b), '*');
-    check(a / b, exact(a) / exact(b), '/');
+    const auto check_both = [&](auto plain, TestType compound, double result, char op) {
+      check(compound, result, op);
+      if constexpr (std::is_same_v<decltype(plain), TestType>) {
+        check(plain, result, op);
+      } else if (std::isnan(result) ? !std::isnan(plain) : plain != float(result)) {
+        FAIL(hex(exact(a)) << op << hex(exact(b)) << " as a float");
+      }
+    };
+    check_both(a + b, TestType(a) += b, exact(a) + exact(b), '+');
+    check_both(a - b, TestType(a) -= b, exact(a) - exact(b), '-');
+    check_both(a * b, TestType(a) *= b, exact(a) * exact(b), '*');
+    check_both(a / b, TestType(a) /= b, exact(a) / exact(b), '/');
   });
   SUCCEED();
 }
@@ -89,7 +100,7 @@ TEMPLATE_LIST_TEST_CASE("classification and signs follow the value", "[types]", 
     const bool right = isnan(x) == std::isnan(v) && isinf(x) == std::isinf(v) &&
                        isfinite(x) == std::isfinite(v) && signbit(x) == std::signbit(v) &&
                        isnormal(x) == (std::isfinite(v) && std::fabs(v) >= least_normal) &&
-                       format.same((-x).bits(), format.round(-v)) &&
+                       format.same(TestType(-x).bits(), format.round(-v)) &&
                        format.same(abs(x).bits(), format.round(std::fabs(v))) &&
                        format.same(copysign(abs(x), x).bits(), x.bits());
     if (!right) FAIL(hex(v));

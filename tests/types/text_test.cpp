@@ -117,7 +117,7 @@ TEMPLATE_LIST_TEST_CASE("text a hair from a tie is rounded to its own side", "[t
     const bool right =
         reads_as(tie, code % 2 == 0 ? low : high) && reads_as(tie + "1", high) &&
         reads_as(just_below(tie), low) &&
-        (!std::numeric_limits<TestType>::is_signed || reads_as("-" + tie + "1", -high));
+        (!std::numeric_limits<TestType>::is_signed || reads_as("-" + tie + "1", TestType(-high)));
     if (!right) FAIL(tie);
   }
   SUCCEED();

@@ -21,6 +21,11 @@ using arithmetic_type =
     std::conditional_t<2 * Digits + 2 <= 24 && 2 - Format::bias - 3 * Digits >= -149, float,
                        double>;
 
+/// What computing on a T gives. Under 16 bits that is a float, as it is an int for a char: the
+/// product of two ordinary values would often overflow T, or vanish.
+template <class T>
+using promoted = std::conditional_t<(layout_of<T>().width < 16), float, T>;
+
 // A namespace of its own keeps the rest of `detail` out of argument-dependent lookup.
 namespace bits_only {
 
@@ -40,7 +45,7 @@ using bits_holder_for = bits_only::bits_holder<unsigned_of<layout_of<basic_float
 /// A floating-point number in a `float_format`: trivial, and as large as its storage.
 ///
 /// It widens to float implicitly and exactly; narrowing is explicit. `T op T` gives a correctly
-/// rounded T. With a double the result is a double, and with any other number a float.
+/// rounded T if that has 16 bits. With a double the result is a double, and otherwise a float.
 ///
 /// Like `char`, it may alias any object, which is what makes conversion in place safe.
 template <class Format>
@@ -48,6 +53,8 @@ class FEWBITS_MAY_ALIAS basic_float : public detail::bits_holder_for<Format> {
   static_assert(detail::check_format<Format>());
   using bits_holder = detail::bits_holder_for<Format>;
   using bits_holder::bits_;
+  using promoted = detail::promoted<basic_float>;
+  using negated = std::conditional_t<detail::layout_of<basic_float>().has_zero, basic_float, float>;
 
 public:
   using format_type = Format;
@@ -62,11 +69,17 @@ public:
             std::enable_if_t<detail::is_float<From> || std::is_arithmetic_v<From>, int> = 0>
   FEWBITS_HOST_DEVICE constexpr FEWBITS_EXPLICIT_FOR(From) basic_float(From x) noexcept
       : bits_holder{fewbits::cast<basic_float>(x).bits()} {}
-  FEWBITS_END_EXTENSION
 
-  // These match nothing. conditional.hpp says why they are here.
+  // These refuse `c ? x : 0`, as conditional.hpp explains. Compilers quote the lines.
   basic_float(detail::integer_would_truncate&) = delete; // In `c ? x : 0`, write 0.0F for 0.
   basic_float(detail::write_a_float_instead&) = delete;  // In `x = 1`, name the type: T(1).
+  template <class... I, detail::if_integer<I...> = 0>
+  FEWBITS_UNLESS_NEAR_MATCH(I)
+  basic_float(I...) = delete; // In `c ? x : 0`, write 0.0F for 0.
+  template <class... I, detail::if_integer<I...> = 0, class = void>
+  FEWBITS_UNLESS_NEAR_MATCH(I)
+  basic_float(I...) = delete; // In `f(x, 0)`, write 0.0F or T(0).
+  FEWBITS_END_EXTENSION
 
   /// A format narrower than its storage uses the low bits, and the others are dropped.
   [[nodiscard]] FEWBITS_INLINE static constexpr basic_float from_bits(bits_type bits) noexcept {
@@ -92,29 +105,28 @@ public:
 
   FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float x) noexcept { return x; }
 
-  /// An FNUZ zero stays as it is. A format with no sign gives NaN.
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator-(basic_float x) noexcept {
+  /// An FNUZ zero stays as it is. A format with no sign gives a float.
+  FEWBITS_HOST_DEVICE friend constexpr negated operator-(basic_float x) noexcept {
     constexpr detail::layout f = layout();
-    if (!f.has_zero) return from_bits(static_cast<bits_type>(f.nan_code));
-    if (f.kind == encoding::fnuz && (x.bits_ & f.magnitude_mask) == 0) return x;
-    return from_bits(static_cast<bits_type>(x.bits_ ^ f.sign_bit));
+    if constexpr (f.has_zero) {
+      if (f.kind == encoding::fnuz && (x.bits_ & f.magnitude_mask) == 0) return x;
+      return from_bits(static_cast<bits_type>(x.bits_ ^ f.sign_bit));
+    } else {
+      return -float(x);
+    }
   }
 
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator+(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() + b.widened());
+  FEWBITS_HOST_DEVICE friend constexpr promoted operator+(basic_float a, basic_float b) noexcept {
+    return promoted(a.widened() + b.widened());
   }
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator-(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() - b.widened());
+  FEWBITS_HOST_DEVICE friend constexpr promoted operator-(basic_float a, basic_float b) noexcept {
+    return promoted(a.widened() - b.widened());
   }
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator*(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() * b.widened());
+  FEWBITS_HOST_DEVICE friend constexpr promoted operator*(basic_float a, basic_float b) noexcept {
+    return promoted(a.widened() * b.widened());
   }
-  FEWBITS_HOST_DEVICE friend constexpr basic_float operator/(basic_float a,
-                                                             basic_float b) noexcept {
-    return basic_float(a.widened() / b.widened());
+  FEWBITS_HOST_DEVICE friend constexpr promoted operator/(basic_float a, basic_float b) noexcept {
+    return promoted(a.widened() / b.widened());
   }
 
   template <class T>
@@ -172,6 +184,32 @@ public:
   }
 #endif
 
+  // An integer counts as a float, as it does for the built-in operators. Without these, the
+  // deleted constructors would make those ambiguous with the ones above.
+#define FEWBITS_BESIDE_INTEGER(op)                                                                 \
+  template <class I, detail::if_integer<I> = 0>                                                    \
+  FEWBITS_HOST_DEVICE friend constexpr auto operator op(basic_float a, I b) noexcept {             \
+    return float(a) op float(b);                                                                   \
+  }                                                                                                \
+  template <class I, detail::if_integer<I> = 0>                                                    \
+  FEWBITS_HOST_DEVICE friend constexpr auto operator op(I a, basic_float b) noexcept {             \
+    return float(a) op float(b);                                                                   \
+  }
+  FEWBITS_BESIDE_INTEGER(+)
+  FEWBITS_BESIDE_INTEGER(-)
+  FEWBITS_BESIDE_INTEGER(*)
+  FEWBITS_BESIDE_INTEGER(/)
+  FEWBITS_BESIDE_INTEGER(==)
+  FEWBITS_BESIDE_INTEGER(!=)
+  FEWBITS_BESIDE_INTEGER(<)
+  FEWBITS_BESIDE_INTEGER(<=)
+  FEWBITS_BESIDE_INTEGER(>)
+  FEWBITS_BESIDE_INTEGER(>=)
+#if defined(__cpp_impl_three_way_comparison)
+  FEWBITS_BESIDE_INTEGER(<=>)
+#endif
+#undef FEWBITS_BESIDE_INTEGER
+
 private:
   FEWBITS_INLINE static constexpr detail::layout layout() noexcept {
     return detail::layout_of<basic_float>();
@@ -193,10 +231,14 @@ private:
     return fewbits::cast<detail::arithmetic_type<Format>>(*this);
   }
 
-  /// Spells out the conversion of an integer to float, about which compilers would warn.
+  /// Keeps `T op= T` from being rounded to float on the way, where that would change it.
   template <class T>
   FEWBITS_INLINE static constexpr auto operand(T x) noexcept {
-    return static_cast<std::conditional_t<std::is_integral_v<T>, float, T>>(x);
+    if constexpr (std::is_same_v<T, basic_float>) {
+      return x.widened();
+    } else {
+      return x;
+    }
   }
 };
 
@@ -205,3 +247,4 @@ private:
 #undef FEWBITS_BEGIN_EXTENSION
 #undef FEWBITS_END_EXTENSION
 #undef FEWBITS_EXPLICIT_FOR
+#undef FEWBITS_UNLESS_NEAR_MATCH

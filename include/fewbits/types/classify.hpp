@@ -47,7 +47,7 @@ FEWBITS_HOST_DEVICE constexpr bool signbit(basic_float<F> x) noexcept {
 
 template <class F>
 FEWBITS_HOST_DEVICE constexpr basic_float<F> abs(basic_float<F> x) noexcept {
-  return signbit(x) ? -x : x;
+  return signbit(x) ? basic_float<F>(-x) : x;
 }
 
 template <class F>
@@ -58,7 +58,7 @@ FEWBITS_HOST_DEVICE constexpr basic_float<F> fabs(basic_float<F> x) noexcept {
 template <class F>
 FEWBITS_HOST_DEVICE constexpr basic_float<F> copysign(basic_float<F> magnitude,
                                                       basic_float<F> sign) noexcept {
-  return signbit(magnitude) == signbit(sign) ? magnitude : -magnitude;
+  return signbit(magnitude) == signbit(sign) ? magnitude : basic_float<F>(-magnitude);
 }
 
 template <class F>

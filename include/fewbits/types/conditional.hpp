@@ -1,12 +1,14 @@
 // Keeps `x > 0 ? x : 0` from truncating x.
 //
 // A value converts to int by way of float, and an int does not convert back, so C++ gives that
-// expression the type int. Closing the first way would break `int n = x`. Opening the second would
-// make `f(x, 0)` ambiguous between f(float, float) and f(float16, float16).
+// expression the type int. Closing the first way would break `int n = x`. But a conditional is an
+// error if either way is ambiguous. So `basic_float` has two equally good deleted constructors from
+// integers. They take a pack, so that the explicit constructor is more specialised and T(1) works.
+// The price is that `f(x, 0)` is ambiguous between f(float, float) and f(float16, float16).
 //
-// GCC has a way between the two. An integer is a "near match" for an enum, which a call never
-// prefers to a true match. But a conditional that finds two near matches is an error. So
-// `basic_float` has a constructor from each of two enums. Other compilers see no match in them.
+// GCC need not pay it. There an integer other than bool is a "near match" for an enum, which a call
+// never prefers to a true match, while a conditional that finds two near matches is an error. So
+// there are two more constructors, from enums, in which other compilers see no match.
 #pragma once
 
 #include "format.hpp"
@@ -19,17 +21,31 @@ namespace fewbits::detail {
 enum integer_would_truncate {};
 enum write_a_float_instead {};
 
+/// Whether T takes part in arithmetic as an integer, as an enum does unless it is scoped.
+template <class T>
+inline constexpr bool acts_as_integer =
+    std::conjunction_v<std::disjunction<std::is_integral<T>, std::is_enum<T>>,
+                       std::is_convertible<T, int>>;
+
+template <class... T>
+using if_integer = std::enable_if_t<sizeof...(T) == 1 && (acts_as_integer<T> && ...), int>;
+
+template <class T>
+inline constexpr bool is_near_match = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+
 } // namespace fewbits::detail
 
-// GCC 15 drops near matches if it has passed over an explicit template. So the converting
-// constructor becomes explicit only after deduction, which GCC allows in C++17 too.
+// GCC drops near matches if it has passed over a template, as explicit or for failing deduction. So
+// the templates become explicit only after deduction, which GCC allows in C++17 too.
 #if defined(__GNUC__) && __GNUC__ >= 12 && !defined(__clang__) && !defined(__CUDACC__) &&          \
     !defined(__EDG__)
+#define FEWBITS_UNLESS_NEAR_MATCH(Pack) explicit((detail::is_near_match<Pack> && ...))
 #define FEWBITS_EXPLICIT_FOR(T) explicit(sizeof(T) != 0)
 #define FEWBITS_BEGIN_EXTENSION                                                                    \
   _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wc++20-extensions\"")
 #define FEWBITS_END_EXTENSION _Pragma("GCC diagnostic pop")
 #else
+#define FEWBITS_UNLESS_NEAR_MATCH(Pack)
 #define FEWBITS_EXPLICIT_FOR(T) explicit
 #define FEWBITS_BEGIN_EXTENSION
 #define FEWBITS_END_EXTENSION
@@ -43,6 +59,7 @@ enum write_a_float_instead {};
   template <class Format>                                                                          \
   struct std::common_type<Integer, fewbits::basic_float<Format>> : std::common_type<float> {};
 
+FEWBITS_COMMON_TYPE(bool)
 FEWBITS_COMMON_TYPE(char)
 FEWBITS_COMMON_TYPE(signed char)
 FEWBITS_COMMON_TYPE(unsigned char)

@@ -57,7 +57,7 @@ public:
     return value<(f.has_zero ? f.implicit_bit : 0)>();
   }
   FEWBITS_INLINE static constexpr T max() noexcept { return value<f.max_code>(); }
-  FEWBITS_INLINE static constexpr T lowest() noexcept { return is_signed ? -max() : min(); }
+  FEWBITS_INLINE static constexpr T lowest() noexcept { return is_signed ? T(-max()) : min(); }
   FEWBITS_INLINE static constexpr T denorm_min() noexcept { return value<(f.has_zero ? 1 : 0)>(); }
   FEWBITS_INLINE static constexpr T epsilon() noexcept {
     return T(1.0F / (1 << Format::mantissa_bits));

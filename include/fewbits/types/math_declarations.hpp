@@ -11,7 +11,7 @@
   X(sqrt) X(cbrt) X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(logb)                 \
   X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh)  \
   X(erf) X(erfc) X(tgamma) X(lgamma) X(ceil) X(floor) X(trunc) X(round) X(rint) X(nearbyint)
-#define FEWBITS_BINARY_MATH(X) X(pow) X(atan2) X(hypot) X(fmod) X(remainder) X(fdim) X(fmin) X(fmax)
+#define FEWBITS_BINARY_MATH(X) X(pow) X(atan2) X(hypot) X(fmod) X(remainder) X(fdim)
 
 namespace fewbits {
 
@@ -23,6 +23,8 @@ FEWBITS_UNARY_MATH(FEWBITS_DECLARE)
 #define FEWBITS_DECLARE(name)                                                                      \
   template <class F> FEWBITS_HOST_DEVICE auto name(basic_float<F>, basic_float<F>) noexcept; /* in fewbits/math.hpp */
 FEWBITS_BINARY_MATH(FEWBITS_DECLARE)
+FEWBITS_DECLARE(fmin)
+FEWBITS_DECLARE(fmax)
 #undef FEWBITS_DECLARE
 
 // Compilers quote these lines in their errors, hence the comment on each.
