@@ -82,7 +82,7 @@ if(TARGET fewbits_cli AND Python3_FOUND)
   fewbits_pytest(numpy python "not long and not download")
   fewbits_pytest(numpy.smollm python download LABELS download)
 
-  foreach(subject embedded misuse packaging platforms readme)
+  foreach(subject embedded misuse packaging platforms preconditions readme)
     fewbits_pytest(builds.${subject} builds/test_${subject}.py "not long and not platforms")
   endforeach()
   fewbits_pytest(builds.long builds long LABELS long)

@@ -6,7 +6,8 @@
 //
 // Sums are taken in float. Their order depends on the kernel, so results differ in their last bits
 // between CPUs. A NaN among the weights, scales or x reaches the result. Nothing here allocates or
-// starts a thread, and y must not overlap an input.
+// starts a thread, and y must not overlap an input. Without NDEBUG, a call that breaks a rule stops
+// the program.
 #pragma once
 
 #include "linalg/dot.hpp"        // dot

@@ -7,7 +7,7 @@
 //
 // Scaling is float arithmetic, in the default floating-point environment, and gives the same
 // result on every instruction set. Elements are float, any `basic_float` or integers. Buffers must
-// not overlap. Nothing here allocates.
+// not overlap, which is checked without NDEBUG. Nothing here allocates.
 #pragma once
 
 #include "scaled/dynamic.hpp"      // the same calls, with types chosen at run time

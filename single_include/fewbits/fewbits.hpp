@@ -101,10 +101,11 @@ namespace fewbits::detail {
 /// A program with no operating system has little stack and flash to spare.
 #if __STDC_HOSTED__ && (defined(__unix__) || defined(__APPLE__) || defined(_WIN32) ||              \
                         defined(__wasm__) || defined(__x86_64__))
-inline constexpr bool is_microcontroller = false;
+#define FEWBITS_IS_MICROCONTROLLER 0
 #else
-inline constexpr bool is_microcontroller = true;
+#define FEWBITS_IS_MICROCONTROLLER 1
 #endif
+inline constexpr bool is_microcontroller = FEWBITS_IS_MICROCONTROLLER;
 
 /// Whether a table is a good way to widen one byte. CUDA's device code cannot read ours.
 #if defined(__CUDACC__)
@@ -4481,7 +4482,8 @@ static void convert_strided(const void* source, dtype from, const std::ptrdiff_t
 //
 // Sums are taken in float. Their order depends on the kernel, so results differ in their last bits
 // between CPUs. A NaN among the weights, scales or x reaches the result. Nothing here allocates or
-// starts a thread, and y must not overlap an input.
+// starts a thread, and y must not overlap an input. Without NDEBUG, a call that breaks a rule stops
+// the program.
 
 // The dot product of two arrays.
 
@@ -4537,6 +4539,50 @@ constexpr bool check_scalable() noexcept {
   static_assert(((sizeof(Elements) <= 4) && ...),
                 "fewbits: scaling is done in float; convert doubles to float first");
   return check_elements<Elements...>();
+}
+
+} // namespace fewbits::detail
+// Checks of what the manual asks of a caller. With NDEBUG they are not compiled.
+
+#include <cstddef>
+#include <cstdint>
+
+/// Stops the program unless the condition holds. `cause` is a string literal.
+#if defined(NDEBUG)
+#define FEWBITS_REQUIRE(condition, cause) static_cast<void>(sizeof(!(condition)))
+#elif FEWBITS_IS_MICROCONTROLLER
+#define FEWBITS_REQUIRE(condition, cause)                                                          \
+  ((condition) ? void() : ::fewbits::detail::stop("fewbits: " cause))
+#else
+#include <cassert>
+#define FEWBITS_REQUIRE(condition, cause) assert((condition) && "fewbits: " cause)
+#endif
+
+namespace fewbits::detail {
+
+#if FEWBITS_IS_MICROCONTROLLER
+/// There is nowhere to print, and `assert` would bring in a heap. A debugger shows the cause.
+[[noreturn, gnu::noinline]] inline void stop(const char* cause) noexcept {
+  __asm__ volatile("" : : "r"(cause));
+  __builtin_trap();
+}
+#endif
+
+/// The addresses from `begin` up to `end`.
+struct address_range {
+  std::uintptr_t begin, end;
+
+  FEWBITS_INLINE bool is_missing() const noexcept { return begin == 0 && end != 0; }
+};
+
+template <class T>
+FEWBITS_INLINE address_range addresses_of(const T* array, std::size_t count) noexcept {
+  const auto begin = reinterpret_cast<std::uintptr_t>(array);
+  return {begin, begin + count * sizeof(T)};
+}
+
+FEWBITS_INLINE bool overlap(address_range a, address_range b) noexcept {
+  return larger(a.begin, b.begin) < smaller(a.end, b.end);
 }
 
 } // namespace fewbits::detail
@@ -5187,6 +5233,7 @@ static std::size_t with_byte_operations([[maybe_unused]] Visit visit) noexcept {
 //     scan_magnitudes, apply_scales           the kernels
 //     bits_at(source, index)                  a value, as a float's bits
 //     grid_in(target), clear(target, count)   the values that it can hold; zeros
+//     addresses_of(array, count)              where it lies, for `check_apart`
 
 // Conversion with given scales.
 
@@ -5197,6 +5244,24 @@ namespace fewbits {
 namespace detail {
 
 enum class scaling_op { divide, multiply };
+
+template <class Source, class Target, class Scale>
+FEWBITS_INLINE void check_apart(Source source, Target target, std::size_t count,
+                                const Scale* scales, std::size_t scale_count) noexcept {
+  FEWBITS_REQUIRE(!overlap(addresses_of(target, count), addresses_of(source, count)),
+                  "the target overlaps the source, and scaling does not work in place");
+  FEWBITS_REQUIRE(!overlap(addresses_of(scales, scale_count), addresses_of(target, count)),
+                  "the target overlaps the scales");
+}
+
+/// For a call that writes the scales too.
+template <class Source, class Target, class Scale>
+FEWBITS_INLINE void check_all_apart(Source source, Target target, std::size_t count,
+                                    const Scale* scales, std::size_t scale_count) noexcept {
+  check_apart(source, target, count, scales, scale_count);
+  FEWBITS_REQUIRE(!overlap(addresses_of(scales, scale_count), addresses_of(source, count)),
+                  "the scales overlap the source");
+}
 
 template <scaling_op Op, saturation S, class From, class To, class Runs>
 struct scaling : wants_interleaving {
@@ -5281,6 +5346,7 @@ template <saturation S = saturation::finite, class From, class To>
 static void convert_scaled(const From* source, To* target, std::size_t count,
                            float scale) noexcept {
   using namespace detail;
+  check_apart(source, target, count, &scale, 1);
   apply_scales<scaling_op::divide, S>(source, target, count, &scale, aligned_runs{});
 }
 
@@ -5289,6 +5355,7 @@ template <saturation S = saturation::finite, class From, class To>
 static void convert_scaled(const From* source, To* target, std::size_t count,
                            const float* scales) noexcept {
   using namespace detail;
+  check_apart(source, target, count, scales, count);
   apply_scales<scaling_op::divide, S>(source, target, count, scales, unit_runs{});
 }
 
@@ -5297,6 +5364,7 @@ template <class From, class To>
 static void restore_scaled(const From* source, To* target, std::size_t count,
                            float scale) noexcept {
   using namespace detail;
+  check_apart(source, target, count, &scale, 1);
   apply_scales<scaling_op::multiply, saturation::none>(source, target, count, &scale,
                                                        aligned_runs{});
 }
@@ -5306,6 +5374,7 @@ template <class From, class To>
 static void restore_scaled(const From* source, To* target, std::size_t count,
                            const float* scales) noexcept {
   using namespace detail;
+  check_apart(source, target, count, scales, count);
   apply_scales<scaling_op::multiply, saturation::none>(source, target, count, scales, unit_runs{});
 }
 
@@ -5339,6 +5408,13 @@ struct nibbles {
 
   constexpr nibbles operator+(std::size_t count) const noexcept { return {bytes, first + count}; }
 };
+
+template <class Element, class Byte>
+FEWBITS_INLINE address_range addresses_of(nibbles<Element, Byte> array,
+                                          std::size_t count) noexcept {
+  return addresses_of(array.bytes + array.first / 2,
+                      count == 0 ? 0 : packed_size(array.first % 2 + count));
+}
 
 template <class Element>
 static constexpr grid grid_in(nibbles<Element>) noexcept {
@@ -5542,6 +5618,7 @@ template <class A, class B>
 [[nodiscard]] static float dot(const A* a, const B* b, std::size_t count) noexcept {
   using namespace detail;
   static_assert(check_scalable<A, B>());
+  FEWBITS_REQUIRE((a && b) || count == 0, "a or b is null");
   float sum = 0;
   const std::size_t done = with_float_operations([&](auto operations) {
     using Ops = decltype(operations);
@@ -5627,6 +5704,7 @@ struct tiling {
   constexpr std::size_t element_count() const noexcept { return rows * columns; }
 
   constexpr std::size_t scale_count() const noexcept {
+    FEWBITS_REQUIRE(tile_rows != 0 && tile_columns != 0, "a tile needs a row and a column");
     return detail::run_count(rows, tile_rows) * detail::run_count(columns, tile_columns);
   }
 };
@@ -6062,6 +6140,7 @@ static void scan_groups(Source source, float* largest, const Groups& groups) noe
 template <scaling_op Op, saturation S, class Source, class Target, class Groups>
 static void scale_groups(Source source, Target target, const float* scales,
                          const Groups& groups) noexcept {
+  check_apart(source, target, groups.element_count(), scales, groups.scale_count());
   for_each_piece(groups, [&](std::size_t first, std::size_t count, std::size_t scale, auto runs) {
     apply_scales<Op, S>(source + first, target + first, count, scales + scale, runs);
   });
@@ -6172,6 +6251,7 @@ static void choose_scales(Source source, float* scales, const Groups& groups, co
 template <saturation S, class Source, class Target, class Groups>
 static void quantize_groups(Source source, Target target, float* scales, const Groups& groups,
                             scale_rule rule) noexcept {
+  check_all_apart(source, target, groups.element_count(), scales, groups.scale_count());
   const grid values = grid_in(target);
   clear(scales, groups.scale_count());
   if (values.is_integer) {
@@ -6292,6 +6372,8 @@ public:
 
   /// Some of the rows, such as one thread's share. Each gives the same bits as in the whole.
   [[nodiscard]] constexpr View slice(std::size_t first_row, std::size_t row_count) const noexcept {
+    FEWBITS_REQUIRE(first_row <= rows() && row_count <= rows() - first_row,
+                    "the slice reaches beyond the matrix's last row");
     View part = static_cast<const View&>(*this);
     static_cast<matrix_view&>(part).stored_ = stored_.slice(first_row, row_count);
     return part;
@@ -6301,6 +6383,10 @@ protected:
   using stored = stored_matrix<Element, Scale, Packed>;
 
   constexpr explicit matrix_view(const stored& m) noexcept : stored_(m) {
+    if constexpr (stored::is_scaled && !std::is_same_v<Scale, float>) {
+      FEWBITS_REQUIRE(m.columns % m.block == 0,
+                      "rows must be whole blocks, of 32 for MX and 16 for NVFP4; pad them");
+    }
     if (m.stride == 0) stored_.stride = m.columns;
     if (std::is_same_v<Scale, float> && m.block >= m.columns) stored_.block = 0;
   }
@@ -6840,6 +6926,42 @@ private:
 };
 
 } // namespace fewbits::detail
+// What a product asks of its buffers.
+
+#include <cstddef>
+
+namespace fewbits::detail {
+
+/// Row by row, since the gaps that a stride leaves are not the matrix's.
+template <class Matrix>
+static bool overlaps_matrix(address_range y, const Matrix& m) noexcept {
+  for (std::size_t row = 0; row != m.rows; ++row) {
+    if (overlap(y, addresses_of(m.elements + row * m.stride, m.columns))) return true;
+  }
+  if constexpr (Matrix::is_scaled) {
+    return overlap(y, addresses_of(m.scales, m.rows * m.scales_per_row()));
+  }
+  return false;
+}
+
+template <class Matrix>
+FEWBITS_INLINE bool lacks_an_array(const Matrix& m) noexcept {
+  if (m.rows == 0 || m.columns == 0) return false;
+  return addresses_of(m.elements, 1).is_missing() || (Matrix::is_scaled && m.scales == nullptr);
+}
+
+template <class Matrix>
+FEWBITS_INLINE void check_product(const Matrix& m, const float* x, std::size_t x_count,
+                                  const float* y, std::size_t y_count) noexcept {
+  FEWBITS_REQUIRE(!lacks_an_array(m), "the matrix's elements or scales are null");
+  FEWBITS_REQUIRE((x || x_count == 0) && (y || y_count == 0), "x or y is null");
+  FEWBITS_REQUIRE(!overlap(addresses_of(y, y_count), addresses_of(x, x_count)),
+                  "y overlaps x; give the result a buffer of its own");
+  FEWBITS_REQUIRE(!overlaps_matrix(addresses_of(y, y_count), m),
+                  "y overlaps the matrix; give the result a buffer of its own");
+}
+
+} // namespace fewbits::detail
 
 #include <cstddef>
 
@@ -6977,6 +7099,7 @@ namespace linalg {
 /// y = W x, where x has `w.columns()` elements and y `w.rows()`.
 template <products P = products::exact, class View>
 static void matvec(const View& w, const float* x, float* y) noexcept {
+  detail::check_product(stored_in(w), x, w.columns(), y, w.rows());
   detail::multiply<P, 1>(stored_in(w), x, y, 1);
 }
 
@@ -6984,6 +7107,7 @@ static void matvec(const View& w, const float* x, float* y) noexcept {
 template <products P = products::exact, class View>
 static void matmul(const View& w, const float* x, float* y, std::size_t batch) noexcept {
   using namespace detail;
+  check_product(stored_in(w), x, batch * w.columns(), y, batch * w.rows());
   const std::size_t grouped = batch - batch % group_size;
   multiply<P, group_size>(stored_in(w), x, y, grouped / group_size);
   for (std::size_t b = grouped; b != batch; ++b) {
@@ -7083,6 +7207,7 @@ namespace linalg {
 template <class View>
 static void matvec_transposed(const View& w, const float* x, float* y) noexcept {
   using namespace detail;
+  check_product(stored_in(w), x, w.rows(), y, w.columns());
   clear(y, w.columns());
   add_scalar_transposed(stored_in(w), add_vector_transposed(stored_in(w), x, y), x, y);
 }
@@ -7098,7 +7223,7 @@ static void matvec_transposed(const View& w, const float* x, float* y) noexcept 
 //
 // Scaling is float arithmetic, in the default floating-point environment, and gives the same
 // result on every instruction set. Elements are float, any `basic_float` or integers. Buffers must
-// not overlap. Nothing here allocates.
+// not overlap, which is checked without NDEBUG. Nothing here allocates.
 
 // Quantisation with the types and the scheme known only at run time. Each call gives the same
 // bytes as its typed form. A double is rounded to float first, and stops at the largest float.
@@ -7144,6 +7269,17 @@ struct any_elements {
     return {bytes, first};
   }
 };
+
+template <class Void>
+FEWBITS_INLINE address_range addresses_of(any_values<Void> array, std::size_t count) noexcept {
+  return addresses_of(static_cast<const char*>(array.data), count * size_of(array.type));
+}
+
+template <class Byte>
+FEWBITS_INLINE address_range addresses_of(any_elements<Byte> array, std::size_t count) noexcept {
+  if (array.held->bits == 4) return addresses_of(array.template packed<int4_code>(), count);
+  return addresses_of(array.unpacked(), array.held->element_bytes(count));
+}
 
 /// A double beyond float's range becomes the largest float.
 template <class Void>
@@ -7373,6 +7509,7 @@ private:
 template <class Scales, class Source, class Target>
 static void narrow_blocks(const Scales& kind, Source source, Target target,
                           const typename Scales::stored* scales, std::size_t count) noexcept {
+  check_apart(source, target, count, scales, run_count(count, Scales::block));
   for_each_chunk(count, [&](std::size_t first, std::size_t length) {
     const auto* const chunk_scales = scales + first / Scales::block;
     const std::size_t blocks = run_count(length, Scales::block);
@@ -7392,6 +7529,7 @@ template <class Scales, class Source, class Target>
 static void quantize_blocks(const Scales& kind, Source source, Target target,
                             typename Scales::stored* scales, std::size_t count,
                             scale_rule rule) noexcept {
+  check_all_apart(source, target, count, scales, run_count(count, Scales::block));
   for_each_chunk(count, [&](std::size_t first, std::size_t length) {
     auto* const chunk_scales = scales + first / Scales::block;
     float largest[chunk_size / Scales::block] = {};
@@ -7404,6 +7542,7 @@ static void quantize_blocks(const Scales& kind, Source source, Target target,
 template <class Scales, class Source, class Target>
 static void restore_blocks(const Scales& kind, Source source, Target target,
                            const typename Scales::stored* scales, std::size_t count) noexcept {
+  check_apart(source, target, count, scales, run_count(count, Scales::block));
   for_each_chunk(count, [&](std::size_t first, std::size_t length) {
     float factors[chunk_size / Scales::block];
     kind.to_restore(scales + first / Scales::block, factors, run_count(length, Scales::block));

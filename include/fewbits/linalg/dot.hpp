@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../scaled/runs.hpp"
+#include "../types/preconditions.hpp"
 #include "decode.hpp"
 #include "dispatch.hpp"
 #include "scalar.hpp"
@@ -51,6 +52,7 @@ template <class A, class B>
 [[nodiscard]] static float dot(const A* a, const B* b, std::size_t count) noexcept {
   using namespace detail;
   static_assert(check_scalable<A, B>());
+  FEWBITS_REQUIRE((a && b) || count == 0, "a or b is null");
   float sum = 0;
   const std::size_t done = with_float_operations([&](auto operations) {
     using Ops = decltype(operations);

@@ -17,6 +17,7 @@
 #include "byte_sums.hpp"
 #include "dispatch.hpp"
 #include "float_sums.hpp"
+#include "preconditions.hpp"
 #include "scalar.hpp"
 #include "tiles.hpp"
 
@@ -156,6 +157,7 @@ namespace linalg {
 /// y = W x, where x has `w.columns()` elements and y `w.rows()`.
 template <products P = products::exact, class View>
 static void matvec(const View& w, const float* x, float* y) noexcept {
+  detail::check_product(stored_in(w), x, w.columns(), y, w.rows());
   detail::multiply<P, 1>(stored_in(w), x, y, 1);
 }
 
@@ -163,6 +165,7 @@ static void matvec(const View& w, const float* x, float* y) noexcept {
 template <products P = products::exact, class View>
 static void matmul(const View& w, const float* x, float* y, std::size_t batch) noexcept {
   using namespace detail;
+  check_product(stored_in(w), x, batch * w.columns(), y, batch * w.rows());
   const std::size_t grouped = batch - batch % group_size;
   multiply<P, group_size>(stored_in(w), x, y, grouped / group_size);
   for (std::size_t b = grouped; b != batch; ++b) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dispatch.hpp"
+#include "preconditions.hpp"
 #include "scalar.hpp"
 #include "tiles.hpp"
 
@@ -93,6 +94,7 @@ namespace linalg {
 template <class View>
 static void matvec_transposed(const View& w, const float* x, float* y) noexcept {
   using namespace detail;
+  check_product(stored_in(w), x, w.rows(), y, w.columns());
   clear(y, w.columns());
   add_scalar_transposed(stored_in(w), add_vector_transposed(stored_in(w), x, y), x, y);
 }

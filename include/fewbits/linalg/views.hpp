@@ -7,6 +7,7 @@
 #include "../scaled/arrays.hpp"
 #include "../scaled/runs.hpp"
 #include "../scaled/scheme.hpp"
+#include "../types/preconditions.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -55,6 +56,8 @@ public:
 
   /// Some of the rows, such as one thread's share. Each gives the same bits as in the whole.
   [[nodiscard]] constexpr View slice(std::size_t first_row, std::size_t row_count) const noexcept {
+    FEWBITS_REQUIRE(first_row <= rows() && row_count <= rows() - first_row,
+                    "the slice reaches beyond the matrix's last row");
     View part = static_cast<const View&>(*this);
     static_cast<matrix_view&>(part).stored_ = stored_.slice(first_row, row_count);
     return part;
@@ -64,6 +67,10 @@ protected:
   using stored = stored_matrix<Element, Scale, Packed>;
 
   constexpr explicit matrix_view(const stored& m) noexcept : stored_(m) {
+    if constexpr (stored::is_scaled && !std::is_same_v<Scale, float>) {
+      FEWBITS_REQUIRE(m.columns % m.block == 0,
+                      "rows must be whole blocks, of 32 for MX and 16 for NVFP4; pad them");
+    }
     if (m.stride == 0) stored_.stride = m.columns;
     if (std::is_same_v<Scale, float> && m.block >= m.columns) stored_.block = 0;
   }

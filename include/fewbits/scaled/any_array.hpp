@@ -44,6 +44,17 @@ struct any_elements {
   }
 };
 
+template <class Void>
+FEWBITS_INLINE address_range addresses_of(any_values<Void> array, std::size_t count) noexcept {
+  return addresses_of(static_cast<const char*>(array.data), count * size_of(array.type));
+}
+
+template <class Byte>
+FEWBITS_INLINE address_range addresses_of(any_elements<Byte> array, std::size_t count) noexcept {
+  if (array.held->bits == 4) return addresses_of(array.template packed<int4_code>(), count);
+  return addresses_of(array.unpacked(), array.held->element_bytes(count));
+}
+
 /// A double beyond float's range becomes the largest float.
 template <class Void>
 FEWBITS_INLINE std::uint32_t bits_at(any_values<Void> source, std::size_t index) noexcept {

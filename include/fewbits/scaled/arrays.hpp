@@ -5,9 +5,11 @@
 //     scan_magnitudes, apply_scales           the kernels
 //     bits_at(source, index)                  a value, as a float's bits
 //     grid_in(target), clear(target, count)   the values that it can hold; zeros
+//     addresses_of(array, count)              where it lies, for `check_apart`
 #pragma once
 
 #include "../bulk/nibbles.hpp"
+#include "../types/preconditions.hpp"
 #include "elements.hpp"
 #include "scaling.hpp"
 
@@ -39,6 +41,13 @@ struct nibbles {
 
   constexpr nibbles operator+(std::size_t count) const noexcept { return {bytes, first + count}; }
 };
+
+template <class Element, class Byte>
+FEWBITS_INLINE address_range addresses_of(nibbles<Element, Byte> array,
+                                          std::size_t count) noexcept {
+  return addresses_of(array.bytes + array.first / 2,
+                      count == 0 ? 0 : packed_size(array.first % 2 + count));
+}
 
 template <class Element>
 static constexpr grid grid_in(nibbles<Element>) noexcept {

@@ -135,6 +135,7 @@ private:
 template <class Scales, class Source, class Target>
 static void narrow_blocks(const Scales& kind, Source source, Target target,
                           const typename Scales::stored* scales, std::size_t count) noexcept {
+  check_apart(source, target, count, scales, run_count(count, Scales::block));
   for_each_chunk(count, [&](std::size_t first, std::size_t length) {
     const auto* const chunk_scales = scales + first / Scales::block;
     const std::size_t blocks = run_count(length, Scales::block);
@@ -154,6 +155,7 @@ template <class Scales, class Source, class Target>
 static void quantize_blocks(const Scales& kind, Source source, Target target,
                             typename Scales::stored* scales, std::size_t count,
                             scale_rule rule) noexcept {
+  check_all_apart(source, target, count, scales, run_count(count, Scales::block));
   for_each_chunk(count, [&](std::size_t first, std::size_t length) {
     auto* const chunk_scales = scales + first / Scales::block;
     float largest[chunk_size / Scales::block] = {};
@@ -166,6 +168,7 @@ static void quantize_blocks(const Scales& kind, Source source, Target target,
 template <class Scales, class Source, class Target>
 static void restore_blocks(const Scales& kind, Source source, Target target,
                            const typename Scales::stored* scales, std::size_t count) noexcept {
+  check_apart(source, target, count, scales, run_count(count, Scales::block));
   for_each_chunk(count, [&](std::size_t first, std::size_t length) {
     float factors[chunk_size / Scales::block];
     kind.to_restore(scales + first / Scales::block, factors, run_count(length, Scales::block));

@@ -1,6 +1,7 @@
 // Which elements of a tensor share a scale.
 #pragma once
 
+#include "../types/preconditions.hpp"
 #include "runs.hpp"
 
 #include <cstddef>
@@ -51,6 +52,7 @@ struct tiling {
   constexpr std::size_t element_count() const noexcept { return rows * columns; }
 
   constexpr std::size_t scale_count() const noexcept {
+    FEWBITS_REQUIRE(tile_rows != 0 && tile_columns != 0, "a tile needs a row and a column");
     return detail::run_count(rows, tile_rows) * detail::run_count(columns, tile_columns);
   }
 };

@@ -24,6 +24,7 @@ static void scan_groups(Source source, float* largest, const Groups& groups) noe
 template <scaling_op Op, saturation S, class Source, class Target, class Groups>
 static void scale_groups(Source source, Target target, const float* scales,
                          const Groups& groups) noexcept {
+  check_apart(source, target, groups.element_count(), scales, groups.scale_count());
   for_each_piece(groups, [&](std::size_t first, std::size_t count, std::size_t scale, auto runs) {
     apply_scales<Op, S>(source + first, target + first, count, scales + scale, runs);
   });
@@ -134,6 +135,7 @@ static void choose_scales(Source source, float* scales, const Groups& groups, co
 template <saturation S, class Source, class Target, class Groups>
 static void quantize_groups(Source source, Target target, float* scales, const Groups& groups,
                             scale_rule rule) noexcept {
+  check_all_apart(source, target, groups.element_count(), scales, groups.scale_count());
   const grid values = grid_in(target);
   clear(scales, groups.scale_count());
   if (values.is_integer) {

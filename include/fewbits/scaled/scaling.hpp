@@ -4,6 +4,7 @@
 #include "../bulk/dispatch.hpp"
 #include "../bulk/narrow.hpp"
 #include "../bulk/widen.hpp"
+#include "../types/preconditions.hpp"
 #include "elements.hpp"
 #include "runs.hpp"
 
@@ -14,6 +15,24 @@ namespace fewbits {
 namespace detail {
 
 enum class scaling_op { divide, multiply };
+
+template <class Source, class Target, class Scale>
+FEWBITS_INLINE void check_apart(Source source, Target target, std::size_t count,
+                                const Scale* scales, std::size_t scale_count) noexcept {
+  FEWBITS_REQUIRE(!overlap(addresses_of(target, count), addresses_of(source, count)),
+                  "the target overlaps the source, and scaling does not work in place");
+  FEWBITS_REQUIRE(!overlap(addresses_of(scales, scale_count), addresses_of(target, count)),
+                  "the target overlaps the scales");
+}
+
+/// For a call that writes the scales too.
+template <class Source, class Target, class Scale>
+FEWBITS_INLINE void check_all_apart(Source source, Target target, std::size_t count,
+                                    const Scale* scales, std::size_t scale_count) noexcept {
+  check_apart(source, target, count, scales, scale_count);
+  FEWBITS_REQUIRE(!overlap(addresses_of(scales, scale_count), addresses_of(source, count)),
+                  "the scales overlap the source");
+}
 
 template <scaling_op Op, saturation S, class From, class To, class Runs>
 struct scaling : wants_interleaving {
@@ -98,6 +117,7 @@ template <saturation S = saturation::finite, class From, class To>
 static void convert_scaled(const From* source, To* target, std::size_t count,
                            float scale) noexcept {
   using namespace detail;
+  check_apart(source, target, count, &scale, 1);
   apply_scales<scaling_op::divide, S>(source, target, count, &scale, aligned_runs{});
 }
 
@@ -106,6 +126,7 @@ template <saturation S = saturation::finite, class From, class To>
 static void convert_scaled(const From* source, To* target, std::size_t count,
                            const float* scales) noexcept {
   using namespace detail;
+  check_apart(source, target, count, scales, count);
   apply_scales<scaling_op::divide, S>(source, target, count, scales, unit_runs{});
 }
 
@@ -114,6 +135,7 @@ template <class From, class To>
 static void restore_scaled(const From* source, To* target, std::size_t count,
                            float scale) noexcept {
   using namespace detail;
+  check_apart(source, target, count, &scale, 1);
   apply_scales<scaling_op::multiply, saturation::none>(source, target, count, &scale,
                                                        aligned_runs{});
 }
@@ -123,6 +145,7 @@ template <class From, class To>
 static void restore_scaled(const From* source, To* target, std::size_t count,
                            const float* scales) noexcept {
   using namespace detail;
+  check_apart(source, target, count, scales, count);
   apply_scales<scaling_op::multiply, saturation::none>(source, target, count, scales, unit_runs{});
 }
 

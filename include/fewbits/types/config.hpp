@@ -50,10 +50,11 @@ namespace fewbits::detail {
 /// A program with no operating system has little stack and flash to spare.
 #if __STDC_HOSTED__ && (defined(__unix__) || defined(__APPLE__) || defined(_WIN32) ||              \
                         defined(__wasm__) || defined(__x86_64__))
-inline constexpr bool is_microcontroller = false;
+#define FEWBITS_IS_MICROCONTROLLER 0
 #else
-inline constexpr bool is_microcontroller = true;
+#define FEWBITS_IS_MICROCONTROLLER 1
 #endif
+inline constexpr bool is_microcontroller = FEWBITS_IS_MICROCONTROLLER;
 
 /// Whether a table is a good way to widen one byte. CUDA's device code cannot read ours.
 #if defined(__CUDACC__)
