@@ -64,9 +64,19 @@ def test_saturation():
     def cast(**policy):
         return fewbits.cast([1e9, -np.inf], "e5m2", **policy).astype(float).tolist()
 
-    assert cast() == cast(saturation="finite") == [57344, -57344]
-    assert cast(saturation="keep_inf") == [57344, -np.inf]
+    assert cast(saturation="finite") == [57344, -57344]
+    assert cast() == cast(saturation="keep_inf") == [57344, -np.inf]
     assert cast(saturation="none") == [np.inf, -np.inf]
+
+
+@pytest.mark.parametrize("rounding", ["nearest_even", "toward_zero", "stochastic"])
+@pytest.mark.parametrize("new", [*NARROW, "float32", "float64"])
+def test_an_infinity_stays_wherever_the_type_has_one(new, rounding):
+    has_infinity = np.isinf(np.float32(np.inf).astype(new).astype(float))
+    end = np.inf if has_infinity else float(ml_dtypes.finfo(new).max)
+    for old in ["float8_e5m2", "float16", "bfloat16", "float32", "float64"]:
+        found = fewbits.cast(np.float32([np.inf, -np.inf]).astype(old), new, rounding=rounding)
+        assert found.astype(float).tolist() == [end, -end]
 
 
 @pytest.mark.parametrize("old", ["float64", "float32", "float16"])
@@ -147,6 +157,7 @@ X = np.ones(4, np.float32)
         ({"out": X.copy()}, TypeError, "out holds float32, not float16"),
         ({"out": np.ones(5, np.float16)}, ValueError, r"\(5,\), not \(4,\)"),
         ({"out": np.broadcast_to(np.float16(1), 4)}, ValueError, "read-only"),
+        ({"out": np.lib.stride_tricks.as_strided(np.float16([1]), [4], [0])}, ValueError, "share"),
         ({"out": [0] * 4}, TypeError, "not list"),
     ],
 )

@@ -1,6 +1,8 @@
 """`quantize` against NumPy models of the schemes."""
 
+import copy
 import dataclasses
+import json
 import pickle
 
 import fewbits
@@ -110,7 +112,136 @@ def test_least_error_has_less_error(scheme):
 def test_an_infinity_follows_the_policy():
     x = F32([1, np.inf])
     assert fewbits.quantize(x, "e5m2", saturation="keep_inf").dequantize()[1] == np.inf
-    assert fewbits.quantize(x, "e5m2").dequantize()[1] == 1
+    assert fewbits.quantize(x, "e5m2", saturation="finite").dequantize()[1] == 1
+    assert np.isnan(fewbits.quantize(x, "int8", saturation="finite").dequantize()).all()
+
+
+@pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan, 1e6, 1e300])
+@pytest.mark.parametrize(("scheme", "scale"), CHOICES)
+def test_an_extreme_value_comes_back_or_is_refused(scheme, scale, odd):
+    w = normal(3, 64).astype(float)
+    w[2, 5] = odd
+    if np.isnan(odd):
+        is_held = scheme in ("fp16", "bf16", "fp8", "e5m2")
+    elif np.isinf(odd):
+        is_held = scheme in ("fp16", "bf16", "e5m2")
+    else:
+        is_held = odd == 1e6 and (scheme, scale) not in [("fp16", None), ("fp8", "none")]
+    if not is_held:
+        with pytest.raises(ValueError, match=r"1 of 192 values .*saturation"):
+            fewbits.quantize(w, scheme, scale)
+        return
+    back = fewbits.quantize(w, scheme, scale).dequantize()
+    np.testing.assert_allclose(back[2, 5], odd, rtol=0.25)
+    assert np.isfinite(back).sum() == np.isfinite(w).sum()
+
+
+def test_overflow_is_judged_after_rounding_and_found_by_any_thread():
+    w = np.full(1 << 20, 65519, F32)
+    assert fewbits.quantize(w, "fp16", threads=3).dequantize()[-1] == 65504
+    w[[0, -1]] = 65520
+    with pytest.raises(ValueError, match="2 of 1048576 values overflow float16"):
+        fewbits.quantize(w, "fp16", threads=3)
+
+
+def as_codes(part):
+    is_narrow_float = part.dtype not in (F32, np.int8)
+    return part.view(f"u{part.itemsize}") if is_narrow_float else part
+
+
+def swapped(part):
+    codes = as_codes(part)
+    return codes.astype(codes.dtype.newbyteorder())
+
+
+def through_npy(part):
+    """np.save keeps only the size of a type that NumPy lacks."""
+    return part if part.dtype.isbuiltin == 1 else part.view(f"V{part.itemsize}")
+
+
+STORAGE = {
+    "codes": as_codes,
+    "swapped": swapped,
+    "npy": through_npy,
+    "json": lambda part: json.loads(json.dumps(part.tolist())),
+    "doubles": lambda part: part.astype(float).astype(">f8"),
+    "flat": np.ravel,
+    "fortran": np.asfortranarray,
+    "spaced": lambda part: np.repeat(part, 2, -1)[..., ::2],
+}
+
+
+@pytest.mark.parametrize("stored", STORAGE)
+@pytest.mark.parametrize(
+    "choice", ["int8", "int4", "fp8 tensor", "fp8 tile", "nvfp4", "mxfp6_e2m3", "bf16", "fp16"]
+)
+def test_stored_fields_give_the_same_object(choice, stored):
+    packed = fewbits.quantize(normal(2, 3, 64), *choice.split())
+    store = STORAGE[stored]
+    again = fewbits.Quantized(
+        packed.scheme.upper(),
+        packed.scale,
+        list(packed.shape),
+        store(packed.elements),
+        store(packed.scales),
+        store(F32([packed.tensor_scale])),
+    )
+    assert repr(again) == repr(packed)
+    for found, expected in [(again.elements, packed.elements), (again.scales, packed.scales)]:
+        assert found.flags.c_contiguous
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        assert found.tobytes() == expected.tobytes()
+
+
+def test_fields_that_are_right_are_not_copied():
+    packed = fewbits.quantize(normal(4, 64), "fp8")
+    again = copy.copy(packed)
+    assert np.shares_memory(again.elements, packed.elements)
+    assert np.shares_memory(again.scales, packed.scales)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_duplicate_is_checked_too(duplicate):
+    packed = fewbits.quantize(normal(4, 64), "int8")
+    expected = decoded(packed)
+    vars(packed).update(shape=[4, 64], scales=packed.scales.astype(">f4"))
+    np.testing.assert_allclose(duplicate(packed) @ np.eye(64), expected, rtol=1e-6)
+    vars(packed).update(shape=[64, 4])
+    with pytest.raises(ValueError, match="elements cannot have the shape"):
+        duplicate(packed)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "field", "change", "words"),
+    [
+        ("int8", "elements", np.transpose, r"shape \(64, 4\).* need \(4, 64\)"),
+        ("int8", "elements", lambda part: part.view(np.uint8), "int8, not uint8"),
+        ("int8", "elements", lambda part: (part * 2.0).astype(int).tolist(), "lacks some"),
+        ("fp8", "elements", lambda part: part.view(np.int8), "float8_e4m3fn, not int8"),
+        ("fp8", "elements", lambda part: part.view(np.uint8).tolist(), "not int64"),
+        ("fp16", "elements", lambda part: part.view(ml_dtypes.bfloat16), "lacks some"),
+        ("mxfp6_e2m3", "elements", lambda part: part.view(np.uint8) << 2, "low 6 bits"),
+        ("int4", "scales", np.transpose, "scales cannot have the shape"),
+        ("int8", "scales", np.transpose, "scales cannot have the shape"),
+        ("int8", "scales", lambda part: part.view(np.int32), "float32, not int32"),
+        ("int8", "scales", lambda part: part * np.float64([1e300]), "lacks some"),
+        ("int8", "scales", lambda part: None, "scales cannot be None"),
+        ("mxfp4", "scales", lambda part: part.astype(F32) * 3, "lacks some"),
+        ("nvfp4", "tensor_scale", lambda value: None, "nvfp4 needs the tensor_scale"),
+        ("nvfp4", "tensor_scale", lambda value: 0, "positive and finite"),
+        ("nvfp4", "tensor_scale", lambda value: np.nan, "positive and finite"),
+        ("nvfp4", "tensor_scale", str, "must hold float32"),
+        ("int8", "tensor_scale", lambda value: 2, "only nvfp4"),
+        ("int8", "shape", lambda shape: (8, 32), "elements cannot have the shape"),
+        ("int8", "shape", lambda shape: (-4, -64), "no array has"),
+        ("int8", "shape", lambda shape: (4.5, 64), "sequence of integers"),
+        ("int8", "scale", lambda word: 32, "not int"),
+    ],
+)
+def test_a_field_that_would_be_misread_is_named(scheme, field, change, words):
+    packed = fewbits.quantize(normal(4, 64), scheme)
+    with pytest.raises((TypeError, ValueError), match=words):
+        dataclasses.replace(packed, **{field: change(getattr(packed, field))})
 
 
 def test_wrong_usage_is_named():
@@ -127,7 +258,6 @@ def test_wrong_usage_is_named():
         "empty": lambda: fewbits.quantize(w[:0], "int8"),
         "one axis": lambda: fewbits.quantize(1.0, "int8"),
         "32 values": lambda: packed @ normal(31),
-        "do not have the size": dataclasses.replace(packed, shape=(8, 32)).dequantize,
     }.items():
         with pytest.raises(ValueError, match=words):
             misuse()

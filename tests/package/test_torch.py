@@ -1,5 +1,7 @@
 """Tensors in, tensors out."""
 
+import copy
+import dataclasses
 import subprocess
 import sys
 
@@ -46,6 +48,91 @@ def test_quantize_gives_tensors(torch, scheme):
     expected = fewbits.quantize(w.float().numpy(), scheme).dequantize()
     assert torch.equal(packed.dequantize(), torch.from_numpy(expected))
     torch.testing.assert_close(packed @ x, packed.dequantize() @ x)
+
+
+@pytest.mark.parametrize("name", ["float64", "bfloat16", "float8_e4m3fn"])
+def test_a_cast_has_the_gradient_that_torch_gives_its_own(torch, name):
+    x, factors = torch.randn(5, 3, requires_grad=True), torch.randn(5, 3)
+    found, expected = (
+        torch.autograd.grad((x + narrow(x, getattr(torch, name)).float() * factors).sum(), x)
+        for narrow in (fewbits.cast, torch.Tensor.to)
+    )
+    torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float64"])
+@pytest.mark.parametrize("shape", [(20, 64), (64,)])
+@pytest.mark.parametrize("kind", ["tensor", "array"])
+def test_a_product_has_the_gradients_of_the_dequantised_one(torch, kind, shape, dtype):
+    w = torch.randn(shape, requires_grad=True)
+    packed = fewbits.quantize(w if kind == "tensor" else w.detach().numpy(), "int4")
+    values = torch.as_tensor(packed.dequantize())
+    x = torch.randn(2, 3, 64, dtype=getattr(torch, dtype), requires_grad=True)
+
+    def gradients(product):
+        loss = product(x).square().sum() + x.sum()
+        (first,) = torch.autograd.grad(loss, x, create_graph=True)
+        return first, *torch.autograd.grad(first.sum(), x)
+
+    for ours, theirs in [
+        (packed.linear, lambda x: x.float() @ values.t()),
+        (lambda x: packed @ x.mT, lambda x: values @ x.float().mT),
+        (lambda x: packed @ x[0, 0], lambda x: values @ x[0, 0].float()),
+    ]:
+        torch.testing.assert_close(gradients(ours), gradients(theirs), rtol=0.01, atol=0.01)
+
+
+def test_a_derivative_that_cannot_be_given_is_an_error(torch):
+    x = torch.ones(64, requires_grad=True)
+    packed = fewbits.quantize(torch.randn(4, 64), "int8")
+    with pytest.raises(RuntimeError, match="leaf"):
+        fewbits.cast(x.detach(), "float32", out=x)
+    with pytest.raises(ValueError, match=r"scales\.detach"):
+        dataclasses.replace(packed, scales=packed.scales.clone().requires_grad_())
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
+        packed.linear(forward.make_dual(torch.ones(64), torch.ones(64)))
+
+
+def test_backward_notices_a_write_to_what_it_needs(torch):
+    x, saved = torch.ones(4, requires_grad=True), torch.ones(2, 4)
+    scales = torch.ones(1)
+    packed = fewbits.Quantized("int8", "channel", [4], torch.ones(4, dtype=torch.int8), scales)
+    losses = [(x * saved).sum(), x.square().sum(), packed.linear(x)]
+    fewbits.cast(torch.zeros(4), "float32", out=saved[1])
+    with torch.no_grad():
+        fewbits.cast(torch.zeros(4), "float32", out=x)
+    scales *= 2
+    for loss in losses:
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+
+def test_out_takes_over_the_gradient_of_what_it_is_given(torch):
+    old, new = (torch.ones(2, requires_grad=True) for _ in range(2))
+    out = old * 3
+    fewbits.cast(new.half(), "float32", out=out).sum().backward()
+    assert (old.grad.tolist(), new.grad.tolist()) == ([0, 0], [1, 1])
+
+
+def test_a_result_with_a_gradient_can_be_changed_in_place(torch):
+    x = torch.tensor([1.0, -1.0], requires_grad=True)
+    packed = fewbits.quantize(torch.eye(2), "bf16")
+    packed.linear(fewbits.cast(x, "fp16").mul_(2)).relu_().sum().backward()
+    assert x.grad.tolist() == [2, 0]
+
+
+def test_out_may_be_any_kind_of_tensor(torch):
+    with torch.inference_mode():
+        for out in (torch.zeros(2), torch.zeros(2, dtype=torch.cfloat).conj().imag):
+            fewbits.cast(torch.ones(2), "float32", out=out)
+            assert out.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("scheme", ["fp8", "nvfp4", "mxfp6_e2m3", "bf16"])
+def test_a_duplicate_holds_tensors_too(torch, scheme):
+    packed = fewbits.quantize(torch.randn(4, 64), scheme)
+    assert torch.equal(copy.deepcopy(packed).dequantize(), packed.dequantize())
 
 
 def test_what_torch_cannot_give_or_hold_is_named(torch):

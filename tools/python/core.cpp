@@ -7,6 +7,7 @@
 #include <fewbits/weights/arrays/cast.hpp>
 #include <fewbits/weights/arrays/names.hpp>
 #include <fewbits/weights/arrays/product.hpp>
+#include <fewbits/weights/arrays/range.hpp>
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -56,12 +57,13 @@ arrays::strided_values<Byte> values_in(const Array& values, std::size_t position
   return found;
 }
 
-fewbits::saturation saturation_for(word name) {
-  return arrays::look_up(rw::saturation_names, name, "a saturation");
+fewbits::saturation saturation_for(std::optional<word> name, dtype to) {
+  if (!name) return arrays::usual_saturation(to);
+  return arrays::look_up(rw::saturation_names, *name, "a saturation");
 }
 
 void cast(const array<nb::ro>& source, std::size_t from, const array<>& target, std::size_t to,
-          word saturation, word rounding, unsigned threads) {
+          std::optional<word> saturation, word rounding, unsigned threads) {
   arrays::array_shape shape;
   shape.rank = source.ndim();
   require(shape.rank <= arrays::highest_rank && shape.rank == target.ndim() &&
@@ -71,16 +73,16 @@ void cast(const array<nb::ro>& source, std::size_t from, const array<>& target, 
   const auto direction = arrays::look_up(arrays::rounding_names, rounding, "a rounding");
   if (!direction) throw nb::value_error("stochastic rounding needs a seed");
   arrays::cast(values_in<const char>(source, from), values_in<char>(target, to), shape,
-               saturation_for(saturation), *direction, threads);
+               saturation_for(saturation, type_of(target, to)), *direction, threads);
 }
 
 void cast_stochastic(const array<nb::ro, nb::c_contig>& source, std::size_t from,
-                     const array<nb::c_contig>& target, std::size_t to, word saturation,
-                     std::uint64_t seed, unsigned threads) {
+                     const array<nb::c_contig>& target, std::size_t to,
+                     std::optional<word> saturation, std::uint64_t seed, unsigned threads) {
   require(source.size() == target.size(), "the arrays differ in size");
   arrays::cast_stochastic(static_cast<const char*>(source.data()), type_of(source, from),
                           static_cast<char*>(target.data()), type_of(target, to), source.size(),
-                          saturation_for(saturation), seed, threads);
+                          saturation_for(saturation, type_of(target, to)), seed, threads);
 }
 
 /// A format and a shape. Python owns the elements and the scales, and lends them to each call.
@@ -118,12 +120,15 @@ public:
 
   [[nodiscard]] float quantize(const bytes& elements, const bytes& scales,
                                const array<nb::ro, nb::c_contig>& source, std::size_t from,
-                               word rule, word saturation, unsigned threads) const {
+                               word rule, std::optional<word> saturation, unsigned threads) const {
     require(source.size() == matrix_.rows * matrix_.columns, "the array has another size");
     const fewbits::quantize_options options{
-        arrays::look_up(rw::scale_rule_names, rule, "a scale rule"), saturation_for(saturation)};
-    return arrays::quantize(static_cast<const char*>(source.data()), type_of(source, from),
-                            over(elements, scales, 1), options, threads);
+        arrays::look_up(rw::scale_rule_names, rule, "a scale rule"),
+        saturation_for(saturation, matrix_.held().element)};
+    const auto* const values = static_cast<const char*>(source.data());
+    const dtype type = type_of(source, from);
+    if (!saturation) arrays::require_in_range(values, type, source.size(), matrix_.held(), threads);
+    return arrays::quantize(values, type, over(elements, scales, 1), options, threads);
   }
 
   void dequantize(const bytes& elements, const bytes& scales, float tensor_scale,

@@ -19,6 +19,7 @@ from ._arrays import (
     is_tensor,
     thread_count,
 )
+from ._autograd import needs_torch_to_write, record_write, with_gradient
 
 Rounding: TypeAlias = Literal[
     "nearest_even", "nearest_away", "toward_zero", "upward", "downward", "stochastic"
@@ -29,7 +30,7 @@ Rounding: TypeAlias = Literal[
 def cast(
     array: TensorT,
     to: TypeLike,
-    saturation: Saturation = ...,
+    saturation: Saturation | None = ...,
     rounding: Rounding = ...,
     out: TensorT | None = ...,
     *,
@@ -40,7 +41,7 @@ def cast(
 def cast(
     array: ArrayLike,
     to: TypeLike,
-    saturation: Saturation = ...,
+    saturation: Saturation | None = ...,
     rounding: Rounding = ...,
     out: NDArray[Any] | None = ...,
     *,
@@ -50,20 +51,23 @@ def cast(
 def cast(
     array: Any,
     to: TypeLike,
-    saturation: Saturation = "finite",
+    saturation: Saturation | None = None,
     rounding: Rounding = "nearest_even",
     out: Any = None,
     *,
     seed: int | None = None,
     threads: int = 0,
 ) -> Any:
-    """Converts floats to another type, rounding each once. A tensor gives a tensor.
+    """Converts floats to another type, rounding each once.
+
+    A tensor gives a tensor, whose gradient passes back as through `Tensor.to`.
 
     Args:
         to: A name such as "float8_e4m3fn" or "bf16", or a dtype of NumPy, ml_dtypes or torch.
         saturation: What becomes of a value that is too large. "finite" gives the largest value,
             even for an infinity. "keep_inf" does so for finite values only. "none" gives infinity
-            or NaN, as ml_dtypes does.
+            or NaN, as ml_dtypes does. The default is "keep_inf" if the type has an infinity, and
+            else "finite".
         out: An array of the same shape and of that type, to fill and return.
         seed: Makes stochastic rounding repeatable, whatever the strides and the threads.
         threads: 0 for one per core, up to 8. A small array uses one.
@@ -71,6 +75,9 @@ def cast(
     source, old = floats_in(array)
     new = float_type(to)
     given = None if out is None else destination(out, source, new)
+    if needs_torch_to_write(out, array):
+        result = cast(array, to, saturation, rounding, seed=seed, threads=threads)
+        return out.copy_(result if is_tensor(result) else as_tensor(result))
     is_stochastic = rounding == "stochastic"
     if seed is not None and not (is_stochastic and 0 <= seed < 2**64):
         raise ValueError("a seed is for stochastic rounding, and is from 0 to 2**64 - 1")
@@ -90,9 +97,14 @@ def cast(
         _core.cast(values, old.position, codes, new.position, saturation, rounding, threads)
 
     if given is None:
-        return as_tensor(target) if source is not array and is_tensor(array) else target
+        if source is array or not is_tensor(array):
+            return target
+        dtype = array.dtype
+        return with_gradient(as_tensor(target), array, lambda gradient: gradient.to(dtype))
     if target is not given:
         given.view(new.codes.newbyteorder(given.dtype.byteorder))[...] = codes
+    if is_tensor(out):
+        record_write(out)
     return out
 
 
@@ -106,6 +118,8 @@ def destination(out: Any, source: NDArray[Any], kind: FloatType) -> NDArray[Any]
         raise ValueError(f"out has the shape {target.shape}, not {source.shape}")
     if not target.flags.writeable:
         raise ValueError("out is read-only")
+    if target.size and 0 in target.squeeze().strides:
+        raise ValueError("out is broadcast, so that its elements share memory; pass a copy")
     return target
 
 

@@ -1,8 +1,8 @@
 """Arrays as elements and scales, and products with them."""
 
-import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,21 +14,32 @@ from ._arrays import (
     TypeLike,
     as_numpy,
     as_tensor,
-    dtype_named,
     float_type,
     floats_in,
     is_tensor,
     name_of,
     thread_count,
 )
+from ._autograd import with_gradient
 from ._cast import cast
+from ._parts import (
+    bytes_of,
+    checked_part,
+    checked_shape,
+    checked_tensor_scale,
+    layout_for,
+    parts_of,
+    require_constant,
+    tensor_or_codes,
+)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Quantized:
     """What `quantize` returns. A value is its element times its scale, times `tensor_scale`.
 
-    To use arrays that you have stored, construct one from the same fields.
+    To use arrays that you have stored, construct one from the same fields. Each is checked, and
+    given the form that `quantize` gives it. To torch, the values are constants.
     """
 
     scheme: str
@@ -36,9 +47,34 @@ class Quantized:
     shape: tuple[int, ...]
     elements: Any = field(repr=False)  # 4-bit ones are two to a uint8, the earlier in the low bits.
     scales: Any = field(repr=False)
-    tensor_scale: float = 1.0
+    tensor_scale: float
 
     __array_ufunc__ = None  # So that `x @ packed` is refused, and not taken for an object array.
+
+    def __init__(
+        self,
+        scheme: TypeLike,
+        scale: str,
+        shape: Iterable[SupportsIndex],
+        elements: Any,
+        scales: Any,
+        tensor_scale: float | None = None,
+    ) -> None:
+        name, lengths = name_of(scheme).lower(), checked_shape(shape)
+        layout = layout_for(name, scale, lengths)
+        element_part, scale_part = parts_of(layout, lengths)
+        vars(self).update(
+            scheme=name,
+            scale=layout.scale,
+            shape=lengths,
+            elements=checked_part(elements, element_part),
+            scales=checked_part(scales, scale_part),
+            tensor_scale=checked_tensor_scale(tensor_scale, name),
+        )
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """A pickle is checked too. It may come from a machine with the other byte order."""
+        Quantized.__init__(self, **fields)
 
     @property
     def nbytes(self) -> int:
@@ -59,6 +95,7 @@ class Quantized:
         """`x @ W.T` in float32, for vectors along the last axis of `x`.
 
         With `products="int8"`, integer and 4-bit schemes may round `x` to 8 bits, which is faster.
+        A tensor `x` gets the gradient of the exact product.
         """
         vectors, _ = floats_in(x)
         if len(self.shape) > 2:
@@ -73,17 +110,23 @@ class Quantized:
         y = np.empty(vectors.shape[:-1] + self.shape[:-1], np.float32)
         layout, stored = self._stored()
         layout.multiply(*stored, rows, y, products, thread_count(threads))
-        return as_tensor(y) if is_tensor(x) else y
+        if not is_tensor(x):
+            return y
+        return with_gradient(as_tensor(y), x, self._transposed_product, self.elements, self.scales)
 
     def __matmul__(self, x: Any) -> Any:
         """`W @ x` in float32, for a vector or for a matrix whose columns are vectors."""
-        columns = as_numpy(x)
+        columns = x if is_tensor(x) else np.asarray(x)
         y = self.linear(columns.swapaxes(-1, -2) if columns.ndim > 1 else columns)
-        if columns.ndim > 1 and len(self.shape) > 1:
-            y = y.swapaxes(-1, -2)
-        return as_tensor(y) if is_tensor(x) else y
+        return y.swapaxes(-1, -2) if columns.ndim > 1 and len(self.shape) > 1 else y
+
+    def _transposed_product(self, gradient: Any) -> Any:
+        weights = as_tensor(as_numpy(self.dequantize()))
+        return gradient @ weights if weights.ndim > 1 else gradient[..., None] * weights
 
     def _stored(self) -> tuple[_core.Layout, tuple[NDArray[Any], NDArray[Any], float]]:
+        require_constant(self.elements, "elements")
+        require_constant(self.scales, "scales")
         layout = layout_for(self.scheme, self.scale, self.shape)
         return layout, (bytes_of(self.elements), bytes_of(self.scales), self.tensor_scale)
 
@@ -94,7 +137,7 @@ def quantize(
     scale: str | None = None,
     *,
     scale_rule: ScaleRule = "standard",
-    saturation: Saturation = "finite",
+    saturation: Saturation | None = None,
     threads: int = 0,
 ) -> Quantized:
     """Chooses scales for an array, and narrows it. Its rows run along the last axis.
@@ -106,18 +149,15 @@ def quantize(
             "tile" (128 by 128) or "none". The default is "block:32" for int4, "none" for a 16-bit
             type, and else "channel". MX and NVFP4 have their own blocks.
         scale_rule: "least_error" is more exact, and several times slower.
-        saturation: As for `cast`. Integers, MX and NVFP4 always saturate.
+        saturation: Without it, an overflow, infinity or NaN that the scheme cannot hold is a
+            ValueError. With it, elements follow it as in `cast`, except that for integers, MX and
+            NVFP4 an infinity or a NaN makes its whole group NaN.
         threads: 0 for one per core, up to 8. The result is the same with any number.
     """
     source, kind = floats_in(array)
     name = name_of(scheme).lower()
-    layout = layout_for(name, scale, source.shape)
-    element_type, length = layout.elements
-    scale_type, down, across = layout.scales
-    outer = source.shape[:-1]
-    elements = np.empty((*outer, length), dtype_named(element_type))
-    is_by_row = layout.scale not in ("tensor", "tile")
-    scales = np.empty((*outer, across) if is_by_row else (down, across), dtype_named(scale_type))
+    layout = layout_for(name, scale, checked_shape(source.shape))
+    elements, scales = (np.empty(part.shape, part.dtype) for part in parts_of(layout, source.shape))
     tensor_scale = layout.quantize(
         bytes_of(elements),
         bytes_of(scales),
@@ -130,21 +170,3 @@ def quantize(
     if is_tensor(array):
         elements, scales = tensor_or_codes(elements), tensor_or_codes(scales)
     return Quantized(name, layout.scale, source.shape, elements, scales, tensor_scale)
-
-
-def layout_for(scheme: str, scale: str | None, shape: tuple[int, ...]) -> _core.Layout:
-    if not shape:
-        raise ValueError("an array needs at least one axis to be quantised")
-    return _core.Layout(scheme, scale, math.prod(shape[:-1]), shape[-1])
-
-
-def bytes_of(part: Any) -> NDArray[np.uint8]:
-    return np.require(as_numpy(part), requirements=["C", "A"]).reshape(-1).view(np.uint8)
-
-
-def tensor_or_codes(part: NDArray[Any]) -> Any:
-    """A part in a type that torch lacks, such as float6, becomes its bit patterns."""
-    try:
-        return as_tensor(part)
-    except TypeError:
-        return as_tensor(part.view(np.uint8))
