@@ -99,7 +99,8 @@ def in_type(array: NDArray[Any], part: Part, has_dtype: bool) -> NDArray[Any]:
             raise ValueError(
                 f"{part.name} must hold {wanted}, which lacks some of the values given"
             )
-    bits = ml_dtypes.finfo(wanted).bits if is_narrow else 8
+    finfo: Any = ml_dtypes.finfo
+    bits = finfo(wanted).bits if is_narrow else 8
     if bits < 8 and array.view(np.uint8).max() >> bits:
         raise ValueError(f"{part.name} must hold {wanted}, one in the low {bits} bits of each byte")
     return array
