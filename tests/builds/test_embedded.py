@@ -48,7 +48,7 @@ void f(float* values, std::uint8_t* packed, float8_e8m0fnu* scales, unsigned n) 
 
 def on_cortex_m4(folder, job, count, *flags):
     sources = [ROOT / "tests/builds/cortex_m4.cpp", BOARD / "board.cpp"]
-    build = ["-O2", *FREESTANDING, f"-DJOB={job}", f"-DCOUNT={count}", "-nostartfiles"]
+    build = ["-O2", "-DNDEBUG", *FREESTANDING, f"-DJOB={job}", f"-DCOUNT={count}", "-nostartfiles"]
     run(*M4F, *build, *sources, "-T", BOARD / "board.ld", "-o", folder / "m4.elf")
     machine = ["-machine", "mps2-an386", "-nographic", "-monitor", "none", "-serial", "none"]
     console = ["-chardev", "stdio,id=c", "-semihosting-config", "enable=on,chardev=c"]
