@@ -3,9 +3,11 @@
 import pickle
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from command import codes, fewbits, report
+from onnx import numpy_helper
 from support import convert, files_in, normal, parse, run, save, wide_nodes
 from true_rounding import run_truly
 
@@ -91,6 +93,72 @@ def test_samples_in_a_folder_bare_or_unnamed():
     seen = as_lists(outputs(ECHO, "--inputs", "samples", "c.npz"))
     assert list(seen.items()) == [("a/y", [1]), ("b/y", [2]), ("c/y", [3])]
     assert list(outputs(ECHO, "--inputs", "c.npz", "c.npz")) == ["0/y", "1/y"]
+
+
+def test_samples_are_found_at_any_depth_and_every_other_file_is_named():
+    Path("samples/hard").mkdir(parents=True)
+    Path("samples/hard/loop").symlink_to("..")
+    Path("samples/.DS_Store").touch()
+    for name in ("a", "hard/b"):
+        np.save(f"samples/{name}.npy", np.float32([1]))
+    words = ["run", save(ECHO), "--inputs=samples", "--save=out.npz"]
+    result = report(*words)
+    assert (result["samples"], codes(result)) == (["samples/a.npy", "samples/hard/b.npy"], [])
+    for name in ("c.pt", "hard/d.csv", ".e.npz"):
+        Path("samples", name).touch()
+        [found] = report(*words)["findings"]
+        assert found["code"] == "unused-file"
+        assert f"'{Path(name).name}'" in found["message"]
+        Path("samples", name).unlink()
+
+
+def test_a_folder_that_is_one_sample_hides_no_other():
+    for folder in ("arrays", "set"):
+        Path(folder).mkdir()
+    for name in ("ids", "mask"):
+        np.save(f"arrays/{name}.npy", [1])
+    np.savez("arrays/more.npz", ids=[1], mask=[1])
+    for name in ("input_0", "input_1", "input_3", "output_0"):
+        Path(f"set/{name}.pb").write_bytes(
+            numpy_helper.from_array(np.int64([1])).SerializeToString()
+        )
+    for folder, name in {"arrays": "more.npz", "set": "input_3.pb"}.items():
+        [found] = report("run", save(MASKED), "--inputs", folder, "--save=out.npz")["findings"]
+        assert found["message"].endswith(f"'{name}'")
+
+
+def test_an_array_for_an_input_with_a_default_is_no_sample_of_its_own():
+    model = parse("g (float[1] x, float[1] b) => (float[1] y) { y = Add(x, b) }", b=np.float32([0]))
+    Path("one").mkdir()
+    np.save("one/x.npy", np.float32([1]))
+    np.save("one/b.npy", np.float32([2]))
+    assert as_lists(outputs(model, "--inputs=one")) == {"y": [3]}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "{'shape': (2, 3), 'descr': '<f4', 'fortran_order': True}",
+        "{'fortran_order':True ,'descr':'>f4','shape':( 2,3, )}",
+        '{"descr": "<f4", "fortran_order": False, "shape": (2, 3)}',
+    ],
+)
+def test_a_header_from_another_writer_is_read_as_numpy_reads_it(header):
+    values = np.arange(6).astype(">f4" if ">" in header else "<f4").tobytes()
+    Path("x.npy").write_bytes(b"\x93NUMPY\1\0\x76\0" + f"{header:117}\n".encode() + values)
+    model = parse("g (float[2, 3] x) => (float[2, 3] y) { y = Identity(x) }")
+    np.testing.assert_array_equal(outputs(model, "--inputs=x.npy")["y"], np.load("x.npy"))
+
+
+def test_one_float8_type_is_not_taken_for_another():
+    def widen(kind):
+        return parse(f"g ({kind}[3] x) => (float[3] y) {{ y = Cast<to = 1>(x) }}", opset=19, ir=9)
+
+    for name in ("e4m3fn", "e5m2"):
+        np.save(name, np.array([1, 3, -5], getattr(ml_dtypes, f"float8_{name}")))
+    assert refusal(widen("float8e5m2"), "--inputs=e4m3fn.npy")["code"] == "input-file"
+    for kind in ("float8e4m3fn", "float8e5m2", "float"):
+        assert as_lists(outputs(widen(kind), "--inputs=e5m2.npy")) == {"y": [1, 3, -5]}
 
 
 @pytest.mark.parametrize(

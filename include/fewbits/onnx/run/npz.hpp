@@ -36,14 +36,19 @@ public:
     values_.erase(0, length_at + length_bytes + length);
   }
 
-  /// NumPy records only the size of the types that ml_dtypes adds. Such an array is taken to have
-  /// the `expected` type, if that is one of them and has the size.
+  /// Of the types that ml_dtypes adds, NumPy records float8_e5m2 as "f1", and only the size of the
+  /// others. Such an array is taken to have the `expected` type, if that is one of them and has the
+  /// size.
   onnx::TensorProto read(int expected) && {
     // A byte order, a kind and a size, as in "<f4". The size of the kind U is in UTF-32 characters.
-    const std::string_view descr = between("'descr': '", '\'');
+    const std::string_view descr = enclosed("descr", "''\"\"");
     const auto size = parse_count(descr.substr(std::min<std::size_t>(descr.size(), 2)));
     const char kind = size ? descr[1] : 'O'; // Python objects, which are refused
     const int type = type_for(kind, size.value_or(0), expected);
+    if (type == 0 && kind == 'V') {
+      refuse(
+          text("has the type ", quote(descr), ", which gives only a size, and is not the input's"));
+    }
     if (type == 0) refuse(text("has the type ", quote(descr), ", which no ONNX input can have"));
 
     onnx::TensorProto tensor = empty_tensor(type, shape());
@@ -55,7 +60,7 @@ public:
       refuse("has more or fewer values than its shape needs");
     }
     if (descr[0] == '>') swap_bytes(kind == 'U' ? 4 : kind == 'c' ? width / 2 : width);
-    if (between("'fortran_order': ", ',') == "True") to_row_major(tensor, width);
+    if (is_column_major()) to_row_major(tensor, width);
     if (type != onnx::TensorProto::STRING) {
       tensor.set_raw_data(std::move(values_));
       return tensor;
@@ -75,21 +80,42 @@ private:
          "Write the inputs with numpy.savez, as plain arrays of numbers or strings.");
   }
 
-  [[nodiscard]] std::string_view between(std::string_view opening, char closing) const {
-    const std::size_t start = header_.find(opening);
+  static std::string_view skip(std::string_view words, const char* characters) {
+    return words.substr(std::min(words.find_first_not_of(characters), words.size()));
+  }
+
+  /// The header from the value of a key on. It is a Python dictionary, in any order and spacing.
+  [[nodiscard]] std::string_view after(const std::string& key) const {
+    const std::size_t start =
+        std::min(header_.find(text("'", key, "'")), header_.find(text("\"", key, "\"")));
     if (start == std::string::npos) refuse("is not a plain array");
-    const std::string_view rest = std::string_view(header_).substr(start + opening.size());
-    return rest.substr(0, rest.find(closing));
+    return skip(std::string_view(header_).substr(start + key.size() + 2), " :");
+  }
+
+  /// The value of a key, without the one of the `pairs` of characters that is around it.
+  [[nodiscard]] std::string_view enclosed(const std::string& key, std::string_view pairs) const {
+    const std::string_view value = after(key);
+    for (; !pairs.empty() && !value.empty(); pairs.remove_prefix(2)) {
+      if (value[0] == pairs[0]) return value.substr(1, value.find(pairs[1], 1) - 1);
+    }
+    refuse("is not a plain array");
+  }
+
+  [[nodiscard]] bool is_column_major() const {
+    const std::string_view value = after("fortran_order");
+    const std::string_view word = value.substr(0, value.find_first_of(" ,}"));
+    if (!is_listed(word, "True False")) refuse("has a fortran_order that is not True or False");
+    return word == "True";
   }
 
   [[nodiscard]] integers shape() const {
     integers dims;
-    for (std::string_view list = between("'shape': (", ')'); !list.empty();) {
-      const std::string_view digits = list.substr(0, list.find(','));
+    for (std::string_view list = skip(enclosed("shape", "()"), " "); !list.empty();) {
+      const std::string_view digits = list.substr(0, list.find_first_of("L, ")); // Python 2 has 3L
       const auto size = parse_count(digits);
       if (!size) refuse("has a broken shape");
       dims.push_back(static_cast<std::int64_t>(*size));
-      list.remove_prefix(std::min(list.find_first_not_of(", ", digits.size()), list.size()));
+      list = skip(list.substr(digits.size()), "L, ");
     }
     return dims;
   }
@@ -98,8 +124,10 @@ private:
     if (size > limits::file_bytes) return 0;
     if (kind == 'U' || kind == 'S') return onnx::TensorProto::STRING;
     if (kind == 'b' && size == 1) return onnx::TensorProto::BOOL;
-    if (kind == 'V' || (kind == 'f' && size == 1)) {
-      const bool is_added = expected >= onnx::TensorProto::BFLOAT16 && element(expected).number;
+    if (kind == 'f' && size == 1) return onnx::TensorProto::FLOAT8E5M2;
+    if (kind == 'V') {
+      const bool is_added = expected >= onnx::TensorProto::BFLOAT16 && element(expected).number &&
+                            expected != onnx::TensorProto::FLOAT8E5M2;
       return is_added && element(expected).bits == size * 8 ? expected : 0;
     }
     switch (kind) {

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -23,6 +24,7 @@ namespace fewbits::rewriter::detail {
 struct saved_sample {
   tensor_list arrays;
   std::vector<std::string> others{}; // the arrays that the model does not take, which are not read
+  std::vector<fs::path> unread{};    // what else its folder holds
 };
 
 /// A pickle starts with the byte 0x80 and the number of its protocol, from 2 to 5.
@@ -89,47 +91,16 @@ inline tensor_list read_test_input(const fs::path& path, const onnx::TypeProto& 
   return {sequence.tensor_values().begin(), sequence.tensor_values().end()};
 }
 
-/// A tensor is for the input whose name it has, and otherwise for the one at its position.
-inline tensor_list read_test_data_set(const fs::path& folder, const model_interface& expected) {
-  std::vector<const onnx::ValueInfoProto*> by_position;
-  for (const model_input& input : expected.inputs()) {
-    if (!input.has_default) by_position.push_back(&input.info);
-  }
-  tensor_list sample;
-  std::error_code ignored;
-  for (std::size_t number = 0;; ++number) {
-    const fs::path path = folder / text("input_", number, ".pb");
-    const auto& port = number < by_position.size() ? *by_position[number]
-                                                   : onnx::ValueInfoProto::default_instance();
-    if (!fs::exists(path, ignored)) {
-      if (number != 0 || by_position.empty()) return sample;
-      fail("input-file", "the folder has no .npz or .npy file, and no input_0.pb",
-           "Write the inputs with numpy.savez, or name a folder such as test_data_set_0.");
-    }
-    for (onnx::TensorProto& tensor : read_test_input(path, port.type())) {
-      if (port.has_name() && expected.find(tensor.name()) == nullptr) tensor.set_name(port.name());
-      sample.push_back(std::move(tensor));
-    }
-  }
-}
-
-/// Whether a folder is one sample, with a file NAME.npy for each of several inputs.
-inline bool has_array_per_input(const fs::path& folder, const std::vector<fs::path>& entries,
-                                const model_interface& expected) {
-  const std::vector<const model_input*> needed = expected.needed();
-  return needed.size() > 1 && std::all_of(needed.begin(), needed.end(), [&](const auto* input) {
-           return std::binary_search(entries.begin(), entries.end(),
-                                     folder / (input->info.name() + ".npy"));
-         });
-}
-
-/// Sorted, and without the hidden files that systems leave about.
+/// Sorted, and without the files that systems and version control leave about.
 inline std::vector<fs::path> entries_of(const fs::path& folder) {
+  constexpr const char* litter = ".DS_Store __MACOSX Thumbs.db desktop.ini .git .gitattributes "
+                                 ".gitignore .gitkeep .ipynb_checkpoints";
   std::error_code problem;
   std::vector<fs::path> entries;
   for (fs::directory_iterator next(folder, problem), end; !problem && next != end;
        next.increment(problem)) {
-    if (next->path().filename().string().front() != '.') entries.push_back(next->path());
+    const std::string name = next->path().filename().string();
+    if (name.rfind("._", 0) != 0 && !is_listed(name, litter)) entries.push_back(next->path());
   }
   if (problem) fail_system("read the folder", folder, problem.value());
   std::sort(entries.begin(), entries.end());
@@ -140,41 +111,105 @@ inline bool has_extension(const fs::path& path, const char* extension) {
   return ::strcasecmp(path.extension().c_str(), extension) == 0;
 }
 
-inline bool is_one_sample(const fs::path& folder, const model_interface& expected) {
-  std::error_code ignored;
-  return fs::exists(folder / "input_0.pb", ignored) ||
-         has_array_per_input(folder, entries_of(folder), expected);
+/// A tensor is for the input whose name it has, and otherwise for the one at its position. The
+/// outputs that such a folder holds are no part of the sample.
+inline saved_sample read_test_data_set(const fs::path& folder, const model_interface& expected) {
+  std::vector<const onnx::ValueInfoProto*> by_position;
+  for (const model_input& input : expected.inputs()) {
+    if (!input.has_default) by_position.push_back(&input.info);
+  }
+  const std::vector<fs::path> entries = entries_of(folder);
+  std::set<fs::path> left(entries.begin(), entries.end());
+  saved_sample sample;
+  for (std::size_t number = 0;; ++number) {
+    const fs::path path = folder / text("input_", number, ".pb");
+    const auto& port = number < by_position.size() ? *by_position[number]
+                                                   : onnx::ValueInfoProto::default_instance();
+    if (left.erase(path) == 0) {
+      if (number != 0 || by_position.empty()) break;
+      fail("input-file", "the folder has no .npz or .npy file, and no input_0.pb",
+           "Write the inputs with numpy.savez, or name a folder such as test_data_set_0.");
+    }
+    for (onnx::TensorProto& tensor : read_test_input(path, port.type())) {
+      if (port.has_name() && expected.find(tensor.name()) == nullptr) tensor.set_name(port.name());
+      sample.arrays.push_back(std::move(tensor));
+    }
+  }
+  std::size_t outputs = 0;
+  while (left.erase(folder / text("output_", outputs, ".pb")) != 0) ++outputs;
+  sample.unread.assign(left.begin(), left.end());
+  return sample;
+}
+
+/// Whether a folder is one sample, with a file NAME.npy for each of several inputs.
+inline bool has_array_per_input(const std::vector<fs::path>& entries,
+                                const model_interface& expected) {
+  std::set<const model_input*> given;
+  for (const fs::path& entry : entries) {
+    if (has_extension(entry, ".npy")) given.insert(expected.find(entry.stem()));
+  }
+  given.erase(nullptr);
+  const std::vector<const model_input*> needed = expected.needed();
+  return given.size() > 1 && std::all_of(needed.begin(), needed.end(), [&given](const auto* input) {
+           return given.count(input) != 0;
+         });
 }
 
 inline saved_sample read_saved(const fs::path& path, const model_interface& expected) {
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) return read_arrays(path, expected);
   const std::vector<fs::path> entries = entries_of(path);
-  if (!has_array_per_input(path, entries, expected)) return {read_test_data_set(path, expected)};
+  if (!has_array_per_input(entries, expected)) return read_test_data_set(path, expected);
   saved_sample sample;
   for (const fs::path& entry : entries) {
-    if (entry.extension() == ".npy") add_array(sample, entry.stem(), contents_of(entry), expected);
+    if (has_extension(entry, ".npy")) {
+      add_array(sample, entry.stem(), contents_of(entry), expected);
+    } else {
+      sample.unread.push_back(entry);
+    }
   }
   return sample;
 }
 
-/// The samples that a path stands for: itself, or those in a folder. A file from torch is among
-/// them, so that it is refused and not missed.
-inline std::vector<fs::path> samples_at(const fs::path& path, const model_interface& expected) {
-  std::error_code ignored;
-  if (!fs::is_directory(path, ignored) || is_one_sample(path, expected)) return {path};
-  std::vector<fs::path> found, from_torch;
-  for (const fs::path& entry : entries_of(path)) {
-    if (fs::is_directory(entry, ignored)
-            ? is_one_sample(entry, expected)
-            : has_extension(entry, ".npz") || has_extension(entry, ".npy")) {
-      found.push_back(entry);
-    } else if (has_extension(entry, ".pt")) {
-      from_torch.push_back(entry);
+/// The samples that a path stands for: itself, or all those below it.
+class sample_listing {
+public:
+  std::vector<fs::path> samples;
+  std::vector<fs::path> unread; // all else that is there
+
+  /// A folder with no sample gives itself or a file from torch, so that reading it says why.
+  sample_listing(const fs::path& path, const model_interface& expected) : expected_(expected) {
+    std::error_code ignored;
+    if (fs::is_directory(path, ignored)) add_folder(path);
+    if (!samples.empty()) return;
+    const auto from_torch = std::find_if(
+        unread.begin(), unread.end(), [](const auto& file) { return has_extension(file, ".pt"); });
+    samples = {from_torch != unread.end() ? *from_torch : path};
+    unread.clear();
+  }
+
+private:
+  void add_folder(const fs::path& folder) {
+    std::error_code ignored;
+    if (!entered_.insert(fs::canonical(folder, ignored)).second) return; // a link leads back
+    const std::vector<fs::path> entries = entries_of(folder);
+    if (fs::exists(folder / "input_0.pb", ignored) || has_array_per_input(entries, expected_)) {
+      return samples.push_back(folder);
+    }
+    for (const fs::path& entry : entries) {
+      const bool is_hidden = entry.filename().string().front() == '.';
+      if (!is_hidden && fs::is_directory(entry, ignored)) {
+        add_folder(entry);
+      } else if (!is_hidden && (has_extension(entry, ".npz") || has_extension(entry, ".npy"))) {
+        samples.push_back(entry);
+      } else {
+        unread.push_back(entry);
+      }
     }
   }
-  if (!found.empty()) return found;
-  return {from_torch.empty() ? path : from_torch.front()};
-}
+
+  const model_interface& expected_;
+  std::set<fs::path> entered_;
+};
 
 } // namespace fewbits::rewriter::detail

@@ -41,6 +41,14 @@ inline tensor_list fit_saved(saved_sample sample, const model_interface& expecte
   return expected.fit(std::move(sample.arrays));
 }
 
+inline finding on_unread(severity level, const std::vector<fs::path>& files) {
+  return {
+      level, "unused-file",
+      text("no sample was read from ", first_and_more(files[0].filename().string(), files.size())),
+      "Write each sample with numpy.savez, and keep other files out of the samples' folders.",
+      files[0].parent_path().string()};
+}
+
 class sample_collector {
 public:
   explicit sample_collector(const model& subject) : expected(subject.skeleton) {}
@@ -48,11 +56,17 @@ public:
   void add(const std::string& name, saved_sample sample) {
     if (others_.empty()) first_with_others_ = name;
     others_.insert(sample.others.begin(), sample.others.end());
+    pass_over(sample.unread);
     set_.samples.push_back(fit_saved(std::move(sample), expected));
     set_.names.push_back(name);
   }
 
+  void pass_over(const std::vector<fs::path>& files) {
+    unread_.insert(unread_.end(), files.begin(), files.end());
+  }
+
   sample_set finish() && {
+    if (!unread_.empty()) set_.warnings.push_back(on_unread(severity::warning, unread_));
     if (others_.empty()) return std::move(set_);
     set_.warnings.push_back(
         {severity::warning, "unused-array",
@@ -68,6 +82,7 @@ private:
   sample_set set_;
   std::set<std::string> others_;
   std::string first_with_others_;
+  std::vector<fs::path> unread_;
 };
 
 } // namespace detail
@@ -77,6 +92,7 @@ FEWBITS_API tensor_list read_sample(const std::filesystem::path& path, const mod
   return about_file(path, [&] {
     const model_interface expected(subject.skeleton);
     saved_sample sample = read_saved(path, expected);
+    if (!sample.unread.empty()) throw error(on_unread(severity::error, sample.unread));
     const std::vector<std::string> others = sample.others;
     tensor_list fitted = fit_saved(std::move(sample), expected);
     if (!others.empty()) {
@@ -91,7 +107,9 @@ FEWBITS_API sample_set read_samples(const std::vector<std::filesystem::path>& pa
   using namespace detail;
   sample_collector all(subject);
   for (const fs::path& path : paths) {
-    for (const fs::path& file : samples_at(path, all.expected)) {
+    const sample_listing found(path, all.expected);
+    all.pass_over(found.unread);
+    for (const fs::path& file : found.samples) {
       about_file(file, [&] { all.add(file.string(), read_saved(file, all.expected)); });
     }
   }
