@@ -230,6 +230,12 @@ def test_wrong_usage(flags):
 
 
 @pytest.mark.skipif("FEWBITS_EDIT_MODEL" not in os.environ, reason="needs the built example")
+@pytest.mark.parametrize("size", ["1,64", "1x64", "[8]", "N,64", "8.0", "+8", "1e3"])
+@pytest.mark.parametrize("flag", ["--batch=", "--dim=N=", "--dim=x:0="])
+def test_a_size_is_one_number_or_one_name(flag, size):
+    assert size in edit(classifier("N"), flag + size, status=2)["findings"][0]["message"]
+
+
 def test_the_example_gives_the_classifier_a_temperature():
     digits = Path(__file__).parents[2] / "examples/digits"
     subprocess.run(

@@ -3,23 +3,43 @@
 #include "commands.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace fewbits::cli {
 namespace {
 
+/// A word such as "batch_size", or a formula that starts with one, such as "past + 1". Bytes beyond
+/// ASCII count as letters.
+bool is_dimension_name(const std::string& word) {
+  const auto is_letter = [](unsigned char c) {
+    return c >= 0x80 || c == '_' || std::isalpha(c) != 0;
+  };
+  const auto may_follow = [&is_letter](char c) {
+    return is_letter(static_cast<unsigned char>(c)) ||
+           std::string_view("0123456789 .:+-*/()").find(c) != std::string_view::npos;
+  };
+  return !word.empty() && is_letter(static_cast<unsigned char>(word.front())) &&
+         std::all_of(word.begin(), word.end(), may_follow);
+}
+
 /// A number fixes a dimension, a name frees it, and "?" frees it without a name.
 rw::dimension parse_dimension(const std::string& option, const std::string& word) {
   if (word == "?") return std::string();
   if (word.find_first_not_of("-0123456789") == std::string::npos) return parse_size(option, word);
-  return word;
+  if (is_dimension_name(word)) return word;
+  throw CLI::ValidationError(option,
+                             "'" + word +
+                                 "' is not one size: give a whole number, ?, or a "
+                                 "name such as batch_size. Each axis takes a --dim of its own");
 }
 
 /// `place` is a dimension's name, or INPUT:AXIS.
