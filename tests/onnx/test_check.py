@@ -71,6 +71,19 @@ def test_faults_in_the_graph(fault):
         assert report("inspect", "in.onnx", status=1)["findings"] == findings
 
 
+def test_what_no_rule_could_judge_is_named():
+    unknown = graph("y = com.microsoft.Novel(x)", domains=', "com.microsoft": 1')
+    for model, target, words in [
+        (unknown, "onnx", "'com.microsoft.Novel'"),
+        (unknown, "ort", "'com.microsoft.Novel'"),
+        (graph("y = Relu(x)"), "ort:9.0", "ONNX Runtime 9.0"),
+        (graph("y = Relu(x)"), "trt:99", "TensorRT 99.0"),
+    ]:
+        [found] = check(model, target, 0)["findings"]
+        assert found["code"] == "unchecked"
+        assert words in found["message"]
+
+
 def test_all_findings_are_listed():
     model = graph(
         "a = Add(x, u)  b = Add(x, n)  b = Neg(v)  p = Neg(p)  y = Relu<k = 1>(x)",

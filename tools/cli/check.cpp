@@ -63,7 +63,7 @@ void run_check(console& out, const std::string& target_name) {
   out.line(out.subject + ": " + (errors == 0 ? "OK for " : "will not load in ") + target_name +
            " (" + counted(errors, "error") + ", " + counted(findings.size() - errors, "warning") +
            ")");
-  if (!basis.empty()) out.line(basis);
+  out.line(basis);
 }
 
 } // namespace

@@ -8,10 +8,33 @@
 #include <fewbits/support/linkage.hpp>
 
 #include <filesystem>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter {
+
+namespace detail {
+
+/// Warns of the operators of other domains that fewbits knows nothing of, which no rule can judge.
+inline void warn_of_unchecked(graph_index& index, std::vector<finding>& findings) {
+  std::set<std::string> unknown;
+  for (const graph_node* node : index.nodes()) {
+    const onnx::NodeProto& proto = *node->proto;
+    if (node->callee == nullptr && newest_opset(proto.domain()) == 0 && !find_op(proto)) {
+      unknown.insert(text(proto.domain(), ".", proto.op_type()));
+    }
+  }
+  if (unknown.empty()) return;
+  findings.push_back(
+      {severity::warning, "unchecked",
+       text("fewbits does not know the operator ", first_and_more(*unknown.begin(), unknown.size()),
+            ", so such nodes and the shapes after them were not checked"),
+       "Load the model in its runtime to be sure."});
+}
+
+} // namespace detail
 
 FEWBITS_API std::vector<finding> check(model subject, const check_target& target) {
   std::vector<finding> findings = subject.origin.warnings;
@@ -27,6 +50,7 @@ FEWBITS_API std::vector<finding> check(model subject, const check_target& target
   if (target.runtime == runtime::tensorrt) {
     detail::append(findings, detail::tensorrt_rules(index, target.version).run());
   }
+  if (!has_errors(findings)) detail::warn_of_unchecked(index, findings);
   return findings;
 }
 

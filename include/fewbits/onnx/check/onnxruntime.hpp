@@ -52,6 +52,7 @@ private:
   void check_versions() {
     const auto& release = release_for(onnxruntime_facts::releases, version_, "ONNX Runtime");
     const bool is_later = onnxruntime_facts::releases.back().version < version_;
+    found_.doubt_if_later("ONNX Runtime", version_, onnxruntime_facts::releases.back().version);
     const auto check = [&](const char* what, std::int64_t has, int limit) {
       if (has <= limit) return;
       found_.add(is_later ? severity::warning : severity::error, "runtime-version",

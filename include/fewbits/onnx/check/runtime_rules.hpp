@@ -59,6 +59,15 @@ public:
     findings_.push_back({level, code, std::move(message), std::move(advice)});
   }
 
+  /// Warns if a version of a runtime is later than the `newest` that the rules are for.
+  void doubt_if_later(const char* runtime, runtime_version version, runtime_version newest) {
+    if (!(newest < version)) return;
+    add(severity::warning, "unchecked",
+        text(runtime, " ", describe(version),
+             " is newer than fewbits knows, so the rules are those of ", describe(newest)),
+        "Load the model in that version to be sure.");
+  }
+
   void reject(const graph_node& node, const char* code, const std::string& problem,
               std::string advice) {
     note(severity::error, node, code, problem, std::move(advice));

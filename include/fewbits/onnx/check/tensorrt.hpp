@@ -26,6 +26,7 @@ public:
 
   std::vector<finding> run() && {
     check_opset();
+    found_.doubt_if_later("TensorRT", version_, tensorrt_facts::newest);
     for_each_element_type(index_, [this](int type, const auto& value) { check_type(type, value); });
     for (const graph_value* input : index_.main().inputs) check_dimensions(*input);
     for (const graph_node* node : index_.nodes()) {

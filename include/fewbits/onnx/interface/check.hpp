@@ -49,12 +49,13 @@ namespace detail {
 inline std::string basis_of(runtime which) {
   switch (which) {
   case runtime::onnxruntime:
-    return "The rules for operators and types come from the kernels that ONNX Runtime registers.";
+    return "The rules for operators and types come from the kernels that ONNX Runtime registers. "
+           "The operands of its own operators were not checked, and nothing was run.";
   case runtime::onnxruntime_cuda:
     return "The rules come from the kernels that ONNX Runtime registers; nothing ran on a GPU.";
   case runtime::tensorrt:
     return "The TensorRT rules come from its documentation; they were not tried on TensorRT.";
-  default: return {};
+  default: return "Only the standard's operators were checked, and nothing was run.";
   }
 }
 
