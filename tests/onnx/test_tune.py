@@ -360,3 +360,28 @@ def test_large_model(large_model, name, atol):
     tuned(path, atol, samples=[dict(np.load(path.with_suffix(".npz")))])
     check_fully()
     assert narrow_share("out.onnx") >= 0.95
+
+
+def test_an_operator_still_finds_its_subgraphs_outputs_by_name():
+    model = parse(
+        """g (int32[B, T] input_ids, int32[1] longest) => (int32[B, L] text) {
+          text = com.microsoft.GreedySearch<eos_token_id = 31, pad_token_id = 30, decoder =
+            step (int32[B, T] input_ids, int32[B, T] position_ids, int32[B, S] attention_mask,
+                  float[2, B, 2, P, 16] past_0)
+                => (float[B, T, 32] logits, float[2, B, 2, S, 16] present_0) {
+              e = Gather(table, input_ids)
+              a, present_0 = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(
+                  e, w, b, attention_mask, past_0)
+              logits = MatMul(a, table) }>(input_ids, longest, shortest, penalty) }""",
+        domains=', "com.microsoft": 1',
+        shortest=np.int32([1]),
+        penalty=np.float32([1]),
+    )
+    weights = {"table": normal(32, 32), "w": normal(32, 96, scale=0.1), "b": normal(96, scale=0.1)}
+    step = model.graph.node[0].attribute[2].g
+    step.initializer.extend(onnx.numpy_helper.from_array(v, name) for name, v in weights.items())
+    feeds = {"input_ids": np.int32([[4, 5]]), "longest": np.int32([6])}
+    np.savez("sample.npz", **feeds)
+    result = report("tune", save(model), "out.onnx", "--to=fp16", "--inputs=sample.npz")
+    assert "logits" in [node["name"] for node in result["converted_nodes"]]
+    np.testing.assert_array_equal(run("out.onnx", feeds), run(model, feeds))

@@ -14,6 +14,14 @@
 
 namespace fewbits::rewriter::detail::compute {
 
+/// Whether a value can hand its name to what a graph returns in its place. A subgraph's input keeps
+/// its name. Its initializer may have that of an outer value, which a node's output may not.
+inline bool may_give_name(const graph_value& value, const graph_scope& scope) {
+  if (scope.is_main()) return true;
+  return value.scope == &scope && !value.is_input && !value.is_output() &&
+         (value.producer != nullptr || scope.parent()->find(value.name) == nullptr);
+}
+
 /// Each value has one twin at most.
 class twins {
 public:
@@ -69,14 +77,6 @@ private:
     graph_value*& twin = twins_[value.id];
     if (twin == nullptr) twin = &cast_in(*value.scope, value, type);
     return *twin;
-  }
-
-  /// A subgraph's input keeps its name. Its initializer may have that of an outer value, which a
-  /// Cast's output may not.
-  static bool may_give_name(const graph_value& value, const graph_scope& scope) {
-    if (scope.is_main()) return true;
-    return value.scope == &scope && !value.is_input && !value.is_output() &&
-           (value.producer != nullptr || scope.parent()->find(value.name) == nullptr);
   }
 
   /// The value keeps its declared shape, which a runtime may have no other way to know.

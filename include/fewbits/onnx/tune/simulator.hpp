@@ -5,6 +5,7 @@
 // run, where converting the model and loading it again would cost many times that.
 #pragma once
 
+#include <fewbits/onnx/compute/twins.hpp>
 #include <fewbits/onnx/compute/wiring.hpp>
 #include <fewbits/onnx/edit/prune.hpp>
 #include <fewbits/onnx/run/noise.hpp>
@@ -18,6 +19,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -76,7 +78,7 @@ public:
       : wires_(wires), rounding_(ort_library::at(runtime.library), to, wires.readings().size()),
         noise_(noise_operator::for_model(index, runtime, noise_seed)) {
     model copy = copy_with_rounding(index);
-    if (noise_) install_noise(copy);
+    prepare(copy);
     runtime_options on_cpu = runtime;
     on_cpu.provider = "cpu";
     const std::initializer_list<const own_operator*> operators{&rounding_, noise_.get()};
@@ -118,10 +120,26 @@ public:
   }
 
 private:
-  void install_noise(model& copy) const {
+  /// The random nodes may go by the names of their results, so those change afterwards.
+  void prepare(model& copy) const {
     graph_index index(copy);
-    noise_->install(index);
+    if (noise_) noise_->install(index);
+    for (graph_scope* scope : index.scopes()) {
+      if (scope->owner != nullptr) restore_output_names(index, *scope);
+    }
     index.commit();
+  }
+
+  /// Some operators, such as BeamSearch, find the outputs of their subgraphs by name.
+  void restore_output_names(graph_index& index, const graph_scope& body) const {
+    for (graph_value* rounded : body.outputs) {
+      if (subgraph_outputs_.count(rounded->name) == 0) continue;
+      graph_value& value = *rounded->producer->input(0);
+      if (!compute::may_give_name(value, body)) continue;
+      const std::string name = value.name;
+      index.rename(value, index.fresh_name(name + "_exact"));
+      index.rename(*rounded, name);
+    }
   }
 
   /// Makes a node read another value, or a graph return it.
@@ -151,6 +169,8 @@ private:
           read.value->producer != nullptr && read.value->producer->has(trait::heavy);
       if (read.node == nullptr && read.scope->is_main()) {
         output_names_[rounded->name] = read.value->name;
+      } else if (read.node == nullptr) {
+        subgraph_outputs_.insert(rounded->name);
       }
     }
     index.commit();
@@ -167,6 +187,7 @@ private:
   const compute::wiring& wires_;
   std::map<const graph_value*, std::size_t> first_reading_;
   std::map<std::string, std::string> output_names_; // by the names that they have once rounded
+  std::set<std::string> subgraph_outputs_;          // likewise
   rounding_operator rounding_;
   std::unique_ptr<noise_operator> noise_;
   std::unique_ptr<ort_session> session_;
