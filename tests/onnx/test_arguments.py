@@ -53,9 +53,9 @@ def test_a_number_with_a_mark_in_it_is_refused(words):
 
 
 def test_a_glob_in_brackets_is_no_list():
-    result = convert("in.onnx", "fp16", "--keep", "[vw][0,]", "--keep", "[z]")
+    result = convert("in.onnx", "fp16", "--keep", "[vw][0,]")
     assert [weight["name"] for weight in result["left"]] == ["w0"]
-    (finding,) = result["findings"]
+    (finding,) = convert("in.onnx", "fp16", "--keep", "[z]", status=1)["findings"]
     assert "'[z]'" in finding["message"]
 
 

@@ -180,11 +180,9 @@ def test_names_stay_text():
 
 
 def test_quiet_prints_nothing():
-    Path("in.onnx").write_bytes(MODEL)
-    for command in (
-        "convert in.onnx out.onnx --to fp16 --keep x",
-        "inspect in.onnx",
-        "check in.onnx",
-    ):
+    model = onnx.load_from_string(MODEL)
+    model.graph.value_info.add(name="stale")  # This gets a warning.
+    onnx.save(model, "in.onnx")
+    for command in ("convert in.onnx out.onnx --to fp16", "inspect in.onnx", "check in.onnx"):
         done = fewbits(*command.split(), "--quiet")
         assert done.stdout + done.stderr == ""

@@ -340,10 +340,10 @@ def test_bfloat16_raises_the_opset_only_as_far_as_its_heavy_operators_need():
     assert onnx.load("out.onnx").opset_import[0].version == 22
 
 
-def test_convert_io_takes_globs_and_warns_of_one_that_matches_nothing():
+def test_convert_io_takes_globs():
     model = between_layers("b = Add(a, extra)", ", float[4, 64] extra")
-    result = convert(model, "float16", "--compute", "--convert-io=ex*", "--convert-io", "z")
-    assert (result["converted_io"], codes(result)) == (["extra"], ["unmatched"])
+    result = convert(model, "float16", "--compute", "--convert-io", "ex*")
+    assert (result["converted_io"], codes(result)) == (["extra"], [])
     assert [kind for _, kind in interface("out.onnx")[0]] == ["tensor(float)", "tensor(float16)"]
     assert convert(model, "float16", "--convert-io", "--compute")["casts"] == 0
 
@@ -417,3 +417,12 @@ def test_a_float64_model_gets_the_opset_that_widens_its_weights(rows, opset):
     check_fully()
     (seen,) = run("out.onnx", {"x": np.zeros_like(weight)})
     np.testing.assert_allclose(seen, weight, rtol=2**-8)
+
+
+def test_a_square_is_seen_through_any_chain_of_copies():
+    copies = "  ".join(f"v{n + 1} = Identity(v{n})" for n in range(300))
+    squares = "  ".join(f"s{n} = Mul(v0, v{n})  m{n} = ReduceMean(s{n})" for n in (150, 300, 7))
+    body = f"v0 = MatMul(x, w)  {copies}  {squares}  y = Sum(m150, m300, m7)"
+    model = parse(f"g (float[4, 64] x) => (float[1, 1] y) {{ {body} }}", w=normal(64, 64))
+    left = wide_nodes(convert(model, "float16", "--compute"))
+    assert [left[name] for name in ("s150", "s300", "s7")] == ["statistic"] * 3

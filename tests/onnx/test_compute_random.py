@@ -1,11 +1,13 @@
 """Random graphs, converted with random options, stay valid and keep their results."""
 
 import random
+import re
 
 import numpy as np
 import pytest
 from backend_models import run_or_skip
-from support import assert_close, check_fully, convert, normal, parse, run
+from command import fewbits
+from support import assert_close, check_fully, convert, normal, parse, run, save
 from true_rounding import run_truly
 
 TYPE = "float[4, 32]"
@@ -82,7 +84,13 @@ def test_a_random_graph(seed):
     expected = run_or_skip(model, feeds, optimise=False)
     flags = [f"--keep={dice.choice(made)}*", f"--narrow={dice.choice(made)}*", "--convert-io"]
     flags += ["--keep=u", "--keep-op=Cast", "--min-elements=1"]
-    result = convert(model, "float16", "--compute", *(f for f in flags if dice.random() < 0.25))
+    flags = [flag for flag in flags if dice.random() < 0.25]
+    # A graph may have no Cast, and a piece no node that can be narrowed.
+    for option in ("--narrow", "--keep-op"):
+        words = ["convert", save(model), "out.onnx", "--to=fp16", "--compute", *flags]
+        if re.search(f"{option} .* matches no node", fewbits(*words, status=None).stderr):
+            flags = [flag for flag in flags if not flag.startswith(option)]
+    result = convert(model, "float16", "--compute", *flags)
     check_fully()
     given = feeds | {"x": feeds["x"].astype(np.float16)} if result["converted_io"] else feeds
     assert_close(run_truly("out.onnx", feeds), expected, 0.02, least=1)

@@ -51,7 +51,8 @@ def test_storage(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_compute_in_float16(seed):
     trial = Trial(seed)
-    kept = f"--keep={trial.dice.choice(trial.names)}{trial.dice.choice(['', '*', '?'])}"
+    name = trial.dice.choice(trial.names)
+    kept = "--keep=" + trial.dice.choice([name, name + "*", name[:-1] + "?"])
     for flags in ([], ["--convert-io", kept], ["--narrow=*"], ["--narrow=*", kept]):
         trial.assert_loads_and_agrees(convert(trial.model, "fp16", "--compute", *flags), 0.02)
         trial.assert_close(run_truly("out.onnx", trial.feeds), 0.02)

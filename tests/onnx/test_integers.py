@@ -215,9 +215,8 @@ def test_only_the_last_product_is_a_head():
 @pytest.mark.parametrize("width", [64, 45])
 def test_narrow_gives_a_table_4_bits(width):
     model = language_model("t = Transpose(table) logits = MatMul(hidden, t)", width)
-    result = convert(model, "int4", "--narrow=table", "--narrow=tabel", "--scale-rule=standard")
+    result = convert(model, "int4", "--narrow=table", "--scale-rule=standard")
     assert entries(result)["table"]["scheme"] == "int4"
-    assert codes(result) == ["unmatched"]
     expected = rounded(normal(90, width), 4, 32)[IDS["ids"]]
     np.testing.assert_allclose(run("out.onnx", IDS)[1], expected, rtol=1e-6)
 

@@ -250,10 +250,10 @@ def test_keep_matches_tensors_nodes_and_operators(flag):
     assert (reasons(result), codes(result)) == ({"w": "kept"}, [])
 
 
-def test_keep_warns_when_it_matches_nothing():
-    result = convert(parse(MATMUL, w=normal(64, 48)), "fp16", "--keep=lay", "--keep-op=Conv")
+def test_each_keep_that_matches_nothing_is_an_error():
+    model = parse(MATMUL, w=normal(64, 48))
+    result = convert(model, "fp16", "--keep=lay", "--keep-op=Conv", status=1)
     assert codes(result) == ["unmatched", "unmatched"]
-    assert len(result["converted"]) == 1
 
 
 @pytest.mark.parametrize("to", ["float16", "float8_e4m3fn"])

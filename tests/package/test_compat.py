@@ -115,6 +115,22 @@ def test_block_lists():
         assert model.graph.initializer[0].data_type == stored
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("forced", [False, True])
+def test_lists_may_name_what_the_model_lacks(forced):
+    model = layers()
+    model.graph.input.append(onnx.helper.make_tensor_value_info("ids", TensorProto.INT64, [1]))
+    converted = float16.convert_float_to_float16(
+        save(model),
+        keep_io_types=["y", "absent"],
+        op_block_list=["Conv", "Max"],
+        node_block_list=["absent", "first[0]"],
+        force_fp16_initializers=forced,
+    )
+    assert node_types(converted) == [FULL, HALF, FULL]
+    assert port_types(converted) == [HALF, TensorProto.INT64, FULL, HALF]
+
+
 def test_nothing_is_clamped():
     model = layers()
     model.graph.initializer[0].CopyFrom(

@@ -3,6 +3,7 @@
 
 #include <fewbits/onnx/check/graph_rules.hpp>
 #include <fewbits/onnx/compute/pass.hpp>
+#include <fewbits/onnx/graph/requested_ports.hpp>
 #include <fewbits/onnx/interface/arrays.hpp>
 #include <fewbits/onnx/interface/convert.hpp>
 #include <fewbits/onnx/opset/side_effects.hpp>
@@ -29,11 +30,11 @@ inline convert_report run_passes(model& source, const convert_options& options) 
   keep_rules keep(index, options);
   convert_report report;
   report.warnings = require_valid(index);
-  keep.note_matches(index);
   const bool had_functions = !source.skeleton.functions().empty();
   report.opset.before = index.main().opset();
   report.ir_version.before = source.skeleton.ir_version();
   if (options.freeze_inputs) freeze_defaults(index);
+  throw_errors(unmatched_ports(index, options.convert_io));
 
   std::vector<weight> weights;
   if (options.to == dtype::float32 && !makes_integers(options)) {
@@ -41,12 +42,13 @@ inline convert_report run_passes(model& source, const convert_options& options) 
   } else if (options.compute) {
     weights = compute::convert_operators(index, options, keep, report);
   } else {
-    weights = convert_storage(index, options, keep, report.warnings);
+    weights = convert_storage(index, options, keep);
     if (!options.convert_io.empty()) {
       raise_versions(index, element(onnx_type(options.to)).cast_opset, options, keep);
       compute::convert_interface(index, options, report);
     }
   }
+  keep.require_matches();
   index.commit();
 
   if (options.find_ranges) {
@@ -57,7 +59,6 @@ inline convert_report run_passes(model& source, const convert_options& options) 
     if (next.is_narrowed() && next.recipe) next.report.format = next.recipe->format();
     report.weights.push_back(std::move(next.report));
   }
-  keep.warn_of_unmatched(report.warnings);
   warn_of_damage(report, options);
   warn_of_tensorrt(report, options);
   append(report.warnings, side_effects_of_raising(index, static_cast<int>(report.opset.before)));

@@ -18,6 +18,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -46,8 +47,19 @@ inline constexpr std::array<std::pair<const char*, name_list>, 5> lists{
 inline nlohmann::json parse(const std::filesystem::path& path) {
   const input_file file(path);
   if (file.size() > largest_file) refuse("a recipe has at most 100 MB");
+  // The parser itself would keep the last of two members that have one key.
+  std::set<std::string> keys;
+  const auto require_new_key = [&keys](int depth, auto event, const nlohmann::json& parsed) {
+    if (depth == 1 && event == nlohmann::json::parse_event_t::key &&
+        !keys.insert(parsed.get<std::string>()).second) {
+      fail("recipe", text("the recipe has the key ", quote(parsed.get<std::string>()), " twice"),
+           "Give it once, with all its values.");
+    }
+    return true;
+  };
   try {
-    return nlohmann::json::parse(file.read(0, static_cast<std::size_t>(file.size())));
+    return nlohmann::json::parse(file.read(0, static_cast<std::size_t>(file.size())),
+                                 require_new_key);
   } catch (const nlohmann::json::exception& problem) {
     refuse("this is not valid JSON: " + json_fault(problem));
   }
@@ -134,7 +146,7 @@ inline void save_recipe(const tune_report& report, const std::filesystem::path& 
 }
 
 /// The options with which `convert` follows a recipe. Throws `error` for a file that is no recipe,
-/// has a key that its version lacks, or is of a later version.
+/// has a key twice or one that its version lacks, or is of a later version.
 inline convert_options read_recipe(const std::filesystem::path& path) {
   using namespace detail;
   return about_file(path, [&] {

@@ -167,10 +167,21 @@ private:
   std::set<std::size_t> part_sizes_; // of the plain parts that are not a whole glob
 };
 
-/// A warning that an option's glob matches no name.
+/// The error that an option's glob matches no name. Throw it before anything is written.
 inline finding unmatched_glob(control option, const std::string& glob, const char* things) {
-  return {severity::warning, "unmatched", text(option, " ", quote(glob), " matches no ", things),
-          "It must match a whole name; put * around a part of one."};
+  return {severity::error, "unmatched", text(option, " ", quote(glob), " matches no ", things),
+          "It must match a whole name; put * around a part of one. Mend it, or leave it out."};
+}
+
+/// That error for each of the globs that has matched no name that was noted. A lone "*" names
+/// nothing, and means all such things that there are.
+inline std::vector<finding> unmatched_globs(control option, const glob_set& globs,
+                                            const char* things) {
+  std::vector<finding> errors;
+  for (const std::string& glob : globs.unmatched()) {
+    if (glob != "*") errors.push_back(unmatched_glob(option, glob, things));
+  }
+  return errors;
 }
 
 } // namespace fewbits::rewriter::detail

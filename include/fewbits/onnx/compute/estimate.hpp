@@ -86,8 +86,10 @@ inline estimate either_of(estimate a, const estimate& b) {
 /// at least.
 class derivation {
 public:
-  derivation(const graph_node& node, std::vector<estimate> operands, safe_range range)
-      : node_(node), operands_(std::move(operands)), range_(range), result_(operands_.front()) {
+  derivation(const graph_node& node, std::vector<estimate> operands, safe_range range,
+             const chain_starts& chains)
+      : node_(node), chains_(chains), operands_(std::move(operands)), range_(range),
+        result_(operands_.front()) {
     for (const estimate& operand : operands_) result_ = either_of(result_, operand);
     // MatMul(positions, weights) is a layer, whose result is data like any other. But
     // MatMul(positions, frequencies) gives the angles of a rotary embedding, which are as unbounded
@@ -128,7 +130,7 @@ private:
   [[nodiscard]] bool is_binary(op which) const { return node_.is(which) && operands_.size() == 2; }
 
   [[nodiscard]] bool squares() const {
-    return multiplies_by_itself(node_) ||
+    return multiplies_by_itself(node_, chains_) ||
            (is_binary(op::Pow) && operands_[1].from == origin::constants &&
             operands_[1].least >= 2);
   }
@@ -139,7 +141,8 @@ private:
         std::count_if(operands_.begin(), operands_.end(),
                       [](const estimate& operand) { return operand.risk == hazard::squared; });
     if (!node_.has(trait::heavy)) return node_.has(trait::adds) && terms >= 2;
-    return terms != 0 || (will_be_reduced && (has(hazard::statistic) || sums_own_squares(node_)));
+    return terms != 0 ||
+           (will_be_reduced && (has(hazard::statistic) || sums_own_squares(node_, chains_)));
   }
 
   [[nodiscard]] bool adds_epsilon() const {
@@ -250,6 +253,7 @@ private:
   }
 
   const graph_node& node_;
+  const chain_starts& chains_;
   std::vector<estimate> operands_;
   safe_range range_;
   estimate result_;

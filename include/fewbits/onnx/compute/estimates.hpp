@@ -136,7 +136,7 @@ private:
 
   /// Whole numbers of 8 bits are exact in 16, and are flags or pixels rather than counts.
   [[nodiscard]] estimate of_whole_numbers(const graph_value& source) const {
-    if (const graph_value* original = original_of(&source); stored_tensor(*original)) {
+    if (const graph_value* original = chains_.original_of(&source); stored_tensor(*original)) {
       return estimates_[original->id];
     }
     const unsigned bits = element(source.element_type()).bits;
@@ -176,12 +176,13 @@ private:
     if (node.is(op::OneHot) || (node.is(op::Gather, op::GatherND) && operands.front().is_matrix)) {
       operands.front().from = origin::data;
     }
-    return derivation(node, std::move(operands), range_).run(reduced_.has(node.output(0)));
+    return derivation(node, std::move(operands), range_, chains_).run(reduced_.has(node.output(0)));
   }
 
   const convert_options& options_;
   safe_range range_;
   border_crossings borders_;
+  chain_starts chains_;
   value_set reduced_;
   std::vector<estimate> estimates_;         // by value
   std::vector<bool> has_extreme_attribute_; // by node

@@ -1,6 +1,7 @@
 // Idioms that span a few nodes, such as the parts of a normalisation that is spelt out.
 #pragma once
 
+#include <fewbits/onnx/graph/chain_starts.hpp>
 #include <fewbits/onnx/graph/exactness.hpp>
 
 #include <algorithm>
@@ -15,27 +16,11 @@ inline bool combines(const graph_node& node) {
   return node.has(trait::moves_data) || node.has(trait::adds);
 }
 
-/// The value before any Casts and Identities.
-inline const graph_value* original_of(const graph_value* value) {
-  while (value != nullptr && value->producer != nullptr &&
-         value->producer->is(op::Cast, op::Identity)) {
-    value = value->producer->input(0);
-  }
-  return value;
-}
-
-/// The node that makes `original_of(value)`, if that is the operator `which`. Otherwise null.
-inline const graph_node* maker_of(const graph_value* value, op which) {
-  value = original_of(value);
-  const graph_node* node = value != nullptr ? value->producer : nullptr;
-  return node != nullptr && node->is(which) ? node : nullptr;
-}
-
 /// Whether a Mul has the same value on both sides, even if the exporter worked it out twice.
-inline bool multiplies_by_itself(const graph_node& node) {
+inline bool multiplies_by_itself(const graph_node& node, const chain_starts& chains) {
   if (!node.is(op::Mul)) return false;
-  const graph_value* const left = original_of(node.input(0));
-  const graph_value* const right = original_of(node.input(1));
+  const graph_value* const left = chains.original_of(node.input(0));
+  const graph_value* const right = chains.original_of(node.input(1));
   if (left == nullptr || right == nullptr) return false;
   return left == right ||
          (left->producer != nullptr && right->producer != nullptr && left->producer->is(op::Sub) &&
@@ -43,31 +28,27 @@ inline bool multiplies_by_itself(const graph_node& node) {
 }
 
 /// Whether a product of matrices has one value on both sides, so that its diagonal sums squares.
-inline bool sums_own_squares(const graph_node& node) {
-  const auto source_of = [](const graph_value* value) {
-    while (value != nullptr && value->producer != nullptr &&
-           value->producer->has(trait::rearranges) && !value->producer->is(op::Slice, op::Split)) {
-      value = value->producer->input(0);
-    }
-    return value;
-  };
+inline bool sums_own_squares(const graph_node& node, const chain_starts& chains) {
   return node.is(op::Einsum, op::Gemm, op::MatMul) &&
-         source_of(node.input(0)) == source_of(node.input(1));
+         chains.source_of(node.input(0)) == chains.source_of(node.input(1));
 }
 
 /// The squares that are summed with no reduction: by an Add of two, as in re * re + im * im, or by
 /// a layer, as in a filter bank. The square of a Relu is an activation like any other.
 inline value_list squares_that_are_summed(graph_index& index, const border_crossings& borders) {
+  const chain_starts chains;
   value_set squares;
   for (const graph_node* node : index.nodes()) {
-    const bool is_square = multiplies_by_itself(*node) ||
-                           (node->is(op::Pow) && original_of(node->input(1))->is_stored());
-    if (is_square && maker_of(node->input(0), op::Relu) == nullptr) squares.add(node->outputs);
+    const bool is_square = multiplies_by_itself(*node, chains) ||
+                           (node->is(op::Pow) && chains.original_of(node->input(1))->is_stored());
+    if (is_square && chains.maker_of(node->input(0), op::Relu) == nullptr)
+      squares.add(node->outputs);
   }
-  squares.spread_forward(borders, [](const use& reader) {
+  squares.spread_forward(borders, [&chains](const use& reader) {
     const graph_node& node = *reader.node;
     return node.has(trait::moves_data) || node.is(op::Cast) ||
-           (node.is(op::Mul, op::Div) && original_of(node.input(1 - reader.slot))->is_stored());
+           (node.is(op::Mul, op::Div) &&
+            chains.original_of(node.input(1 - reader.slot))->is_stored());
   });
   value_list summed;
   for (const graph_node* node : index.nodes()) {
@@ -97,11 +78,12 @@ inline value_set values_to_be_reduced(graph_index& index, const border_crossings
 }
 
 /// The ReduceMean and any Sub before a node that squares mean(x) or x - mean(x), as in a variance.
-inline std::vector<const graph_node*> centring_before(const graph_node& square) {
-  if (const graph_node* mean = maker_of(square.input(0), op::ReduceMean)) return {mean};
-  const graph_node* const difference = maker_of(square.input(0), op::Sub);
+inline std::vector<const graph_node*> centring_before(const graph_node& square,
+                                                      const chain_starts& chains) {
+  if (const graph_node* mean = chains.maker_of(square.input(0), op::ReduceMean)) return {mean};
+  const graph_node* const difference = chains.maker_of(square.input(0), op::Sub);
   if (difference == nullptr) return {};
-  const graph_node* const mean = maker_of(difference->input(1), op::ReduceMean);
+  const graph_node* const mean = chains.maker_of(difference->input(1), op::ReduceMean);
   if (mean == nullptr) return {};
   return {mean, difference};
 }
@@ -121,14 +103,14 @@ inline const graph_node* sole_reader(const graph_node& node) {
 
 /// By `id`, the nodes in the body of a Loop or a Scan that add to a state and hand that on to the
 /// next round.
-inline std::vector<bool> accumulators(graph_index& index) {
+inline std::vector<bool> accumulators(graph_index& index, const chain_starts& chains) {
   std::vector<bool> found(index.node_count());
   for (const graph_scope* body : index.scopes()) {
     if (body->owner == nullptr) continue;
     const body_slots slots(*body->owner);
     for (std::size_t slot = 0; slot < body->outputs.size(); ++slot) {
       const graph_value* const state = slots.fed_by(*body, slot);
-      const graph_node* const node = original_of(body->outputs[slot])->producer;
+      const graph_node* const node = chains.original_of(body->outputs[slot])->producer;
       if (state != nullptr && node != nullptr && node->is(op::Add, op::Sub, op::Sum) &&
           std::count(node->inputs.begin(), node->inputs.end(), state) != 0) {
         found[node->id] = true;

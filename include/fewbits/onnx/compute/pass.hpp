@@ -26,7 +26,6 @@ namespace fewbits::rewriter::detail::compute {
 template <class Doubt>
 void report_interface(const wiring& wires, const plan& chosen, const convert_options& options,
                       const Doubt& doubt_about, convert_report& report) {
-  glob_set globs(options.convert_io);
   std::unordered_set<const graph_value*> seen;
   for (std::size_t id = wide_site + 1; id < wires.sites().size(); ++id) {
     const site& place = wires.sites()[id];
@@ -35,7 +34,6 @@ void report_interface(const wiring& wires, const plan& chosen, const convert_opt
                                    ? *wires.readings()[place.readings.front()].value
                                    : *place.results.front();
     if (!seen.insert(&value).second) continue;
-    globs.note(value.name);
     if (!chosen.is_narrow(id)) {
       report.warnings.push_back(
           {severity::warning, "interface",
@@ -50,9 +48,6 @@ void report_interface(const wiring& wires, const plan& chosen, const convert_opt
            text(quote(value.name), " is now ", name_of(options.to), ", though ", *doubt),
            text("Give ", control::convert_io, " a glob that leaves it out.")});
     }
-  }
-  for (const std::string& glob : globs.unmatched()) {
-    report.warnings.push_back(unmatched_glob(control::convert_io, glob, "float32 input or output"));
   }
 }
 
@@ -82,21 +77,6 @@ inline void convert_interface(graph_index& index, const convert_options& options
   report.casts = count_casts(index, first_new_node, options.to);
 }
 
-inline void report_nodes(const planner& studied, const plan& chosen, const convert_options& options,
-                         convert_report& report) {
-  for (const auto& [node, left] : studied.outcomes(chosen)) {
-    report.nodes.push_back({label_of(*node), node->proto->op_type(), left});
-  }
-  for (const auto& [option, given] : {std::pair(control::narrow, &options.narrow),
-                                      {control::keep_compute, &options.keep_compute}}) {
-    glob_set globs(*given);
-    for (const node_report& node : report.nodes) globs.note(node.name);
-    for (const std::string& glob : globs.unmatched()) {
-      report.warnings.push_back(unmatched_glob(option, glob, "node that works in float32"));
-    }
-  }
-}
-
 /// Reports the first type and size of each weight that was widened from the other 16-bit type.
 inline void report_origins(const convert_report& widened, std::vector<weight>& weights) {
   std::unordered_map<std::string_view, const weight_report*> originals;
@@ -113,17 +93,13 @@ inline void report_origins(const convert_report& widened, std::vector<weight>& w
 inline void convert_to_float32(graph_index& index, const convert_options& options, keep_rules& keep,
                                convert_report& report) {
   require_known_types(index);
+  require_narrow_matches(options, {});
   const widening_result widened = widening(index, options, keep).run();
   keep.note_matches(index);
   report.weights = widened.report.weights;
   report.nodes = widened.report.nodes;
   report.converted_io = widened.report.converted_io;
   append(report.warnings, widened.report.warnings);
-  glob_set globs(options.convert_io);
-  for (const std::string& name : report.converted_io) globs.note(name);
-  for (const std::string& glob : globs.unmatched()) {
-    report.warnings.push_back(unmatched_glob(control::convert_io, glob, "16-bit input or output"));
-  }
 
   // A weight that was stored narrow gets its own name back, once its Cast has gone.
   std::vector<std::pair<graph_value*, std::string>> names;
@@ -146,9 +122,13 @@ inline void convert_to_float32(graph_index& index, const convert_options& option
 /// Needs the types. Returns every weight, with the reason if it was left.
 inline std::vector<weight> convert_operators(graph_index& index, const convert_options& options,
                                              keep_rules& keep, convert_report& report) {
-  // 1. Study the graph. A report names an inlined node as it is named now, so `keep` may too.
+  // 1. Study the graph. A report names a new node as it is named now, so the options may too.
+  const std::vector<std::string> possible_labels =
+      options.keep.empty() ? std::vector<std::string>()
+                           : labels_without_keep(index.source(), options);
   const planner studied(index, options, study(index, options, keep));
   keep.note_matches(index);
+  for (const std::string& label : possible_labels) keep.note_node(label);
 
   // 2. Decide which nodes work in 16 bits, and so which weights are stored in them.
   const glob_set wanted(options.narrow);
@@ -157,7 +137,11 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
       keep, [&wanted](const graph_node& node) { return wanted.matches(label_of(node)); },
       [&held](const graph_node& node) { return held.matches(label_of(node)); });
   std::vector<weight> weights = studied.weights_under(chosen, keep);
-  report_nodes(studied, chosen, options, report);
+  const std::vector<node_outcome> outcomes = studied.outcomes(chosen);
+  require_narrow_matches(options, outcomes, possible_labels);
+  for (const auto& [node, left] : outcomes) {
+    report.nodes.push_back({label_of(*node), node->proto->op_type(), left});
+  }
   report_interface(
       studied.wires(), chosen, options,
       [&](const graph_value& value) { return studied.doubt_about(value); }, report);
@@ -172,9 +156,10 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
   //    bring the declarations up to date.
   tidy_casts(index, keep, first_new_node);
   prevent_invalid_fusion(index, first_new_node);
+  const chain_starts chains;
   for (std::size_t id = 0; id < studied.wires().sites().size(); ++id) {
     graph_node* const node = studied.wires().sites()[id].node;
-    if (node != nullptr && chosen.is_narrow(id)) prevent_fusion_in_16_bits(index, *node);
+    if (node != nullptr && chosen.is_narrow(id)) prevent_fusion_in_16_bits(index, *node, chains);
   }
   report.casts = count_casts(index, first_new_node, options.to);
   for_each_element_type(index, [&](int code, const graph_value&) {

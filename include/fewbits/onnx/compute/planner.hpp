@@ -24,6 +24,17 @@ struct node_outcome {
   std::optional<reason> left{}; // why it stays in float32, if it does
 };
 
+/// Throws unless each glob of `narrow` matches one of the nodes that work in float32, or one of
+/// the `other_labels`.
+inline void require_narrow_matches(const convert_options& options,
+                                   const std::vector<node_outcome>& nodes,
+                                   const std::vector<std::string>& other_labels = {}) {
+  glob_set globs(options.narrow);
+  for (const std::string& label : other_labels) globs.note(label);
+  for (const node_outcome& next : nodes) globs.note(label_of(*next.node));
+  throw_errors(unmatched_globs(control::narrow, globs, "node that can be narrowed"));
+}
+
 class planner {
 public:
   planner(graph_index& index, const convert_options& options, graph_facts facts)

@@ -81,7 +81,7 @@ public:
                    const authored_regions& authored, const exactness& needs,
                    const std::vector<weight>& weights, dtype to)
       : wires_(wires), estimates_(estimates), authored_(authored), needs_(needs), to_(to),
-        accumulates_(accumulators(index)), in_normalisation_(index.node_count()) {
+        accumulates_(accumulators(index, chains_)), in_normalisation_(index.node_count()) {
     for (const weight& next : weights) {
       if (!next.report.loss) continue;
       const conversion_loss& loss = *next.report.loss;
@@ -146,7 +146,8 @@ private:
       return value != nullptr && estimates_[*value].risk == risk;
     };
     if (is(node.output(0), hazard::squared)) {
-      for (const graph_node* step : centring_before(node)) in_normalisation_[step->id] = true;
+      for (const graph_node* step : centring_before(node, chains_))
+        in_normalisation_[step->id] = true;
     }
     if (!node.is(op::Div, op::Mul) || !is(node.output(0), hazard::none) ||
         !(is(node.input(0), hazard::statistic) || is(node.input(1), hazard::statistic))) {
@@ -250,7 +251,7 @@ private:
     return std::any_of(place.readings.begin(), place.readings.end(), [this](std::size_t at) {
       const reading& read = wires_.readings()[at];
       const graph_node* const maker =
-          read.node == nullptr ? original_of(read.value)->producer : nullptr;
+          read.node == nullptr ? chains_.original_of(read.value)->producer : nullptr;
       return maker != nullptr && accumulates_[maker->id];
     });
   }
@@ -282,6 +283,7 @@ private:
     return from == origin::counts ? on_positions() : on_constants();
   }
 
+  chain_starts chains_;
   const wiring& wires_;
   const value_estimates& estimates_;
   const authored_regions& authored_;

@@ -7,7 +7,9 @@
 #include <fewbits/onnx/opset/side_effects.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -68,13 +70,12 @@ struct graph_facts {
   widening_result widened;                            // what was in the other 16-bit type
 };
 
-/// Needs the types. It changes the graph, but no result except by widening it.
-inline graph_facts study(graph_index& index, const convert_options& options, keep_rules& keep) {
+/// Lets each node have a type of its own. Calls of one function may need different types, the model
+/// may be in the other 16-bit type, an old opset may lack this one, and a CastLike ties its type to
+/// another value's.
+inline widening_result untie_types(graph_index& index, const convert_options& options,
+                                   keep_rules& keep) {
   require_known_types(index);
-
-  // 1. Let each node have a type of its own. Calls of one function may need different types, the
-  //    model may be in the other 16-bit type, an old opset may lack this one, and a CastLike ties
-  //    its type to another value's.
   if (!index.skeleton().functions().empty()) keep.inline_calls(index);
   widening_result widened = widening(index, options, keep).run();
   if (const int opset = opset_to_compute(index, options, keep); opset > index.main().opset()) {
@@ -82,6 +83,34 @@ inline graph_facts study(graph_index& index, const convert_options& options, kee
     infer_types(index);
   }
   spell_out_casts(index, keep);
+  return widened;
+}
+
+/// The labels of the nodes that `untie_types` would add if nothing were kept. Tuning sees those,
+/// and may name one in a recipe whose `keep` then makes it needless.
+inline std::vector<std::string> labels_without_keep(model copy, convert_options options) {
+  options.keep.clear();
+  graph_index index(copy);
+  if (options.freeze_inputs) freeze_defaults(index);
+  infer_types(index);
+  const std::size_t first_new_node = index.node_count();
+  keep_rules keep(index, options);
+  try {
+    untie_types(index, options, keep);
+  } catch (const error&) {
+    return {}; // the model converts only with `keep`, so tuning saw no other graph
+  }
+  std::vector<std::string> labels;
+  for (const graph_node* node : index.nodes()) {
+    if (node->id >= first_new_node) labels.push_back(label_of(*node));
+  }
+  return labels;
+}
+
+/// Needs the types. It changes the graph, but no result except by widening it.
+inline graph_facts study(graph_index& index, const convert_options& options, keep_rules& keep) {
+  // 1. Let each node have a type of its own.
+  widening_result widened = untie_types(index, options, keep);
 
   // 2. Read the weights, for their magnitudes and for what 16 bits would do to them.
   std::vector<weight> weights = find_weights(index, options.to);

@@ -41,13 +41,20 @@ class keep_rules {
 public:
   keep_rules(graph_index& index, const convert_options& options)
       : globs_(options.keep), inlined_globs_(within_calls(options.keep)),
-        op_types_(options.keep_ops), op_type_matched_(op_types_.size()),
-        first_new_node_(index.node_count()), first_new_value_(index.value_count()) {}
+        held_(options.keep_compute), op_types_(options.keep_ops),
+        op_type_matched_(op_types_.size()), first_new_node_(index.node_count()),
+        first_new_value_(index.value_count()) {
+    note_matches(index);
+  }
 
   /// Notes which rules match something in the graph as it now is.
   void note_matches(graph_index& index) {
     const auto nodes = index.nodes();
-    for (const graph_node* node : nodes) globs_.note(node->proto->name());
+    for (const graph_node* node : nodes) {
+      globs_.note(label_of(*node));
+      // Types are chosen after inlining, when calls are gone and their nodes have other names.
+      if (node->callee == nullptr && node->scope->root->is_main()) held_.note(label_of(*node));
+    }
     for (const graph_value* value : index.values()) globs_.note(value->name);
     for (std::size_t at = 0; at < op_types_.size(); ++at) {
       const auto is_such = [&](auto* node) { return node->proto->op_type() == op_types_[at]; };
@@ -55,17 +62,24 @@ public:
     }
   }
 
-  /// Warns of each rule that has matched nothing, which is probably a slip.
-  void warn_of_unmatched(std::vector<finding>& warnings) const {
-    for (const std::string& glob : globs_.unmatched()) {
-      warnings.push_back(unmatched_glob(control::keep, glob, "tensor or node"));
-    }
+  /// Notes the rules that match a node which is not in the graph, though it might have been.
+  void note_node(const std::string& label) {
+    globs_.note(label);
+    held_.note(label);
+  }
+
+  /// Throws an error for each rule that has matched nothing.
+  void require_matches() const {
+    std::vector<finding> errors = unmatched_globs(control::keep, globs_, "tensor or node");
+    append(errors, unmatched_globs(control::keep_compute, held_, "node"));
     for (std::size_t at = 0; at < op_types_.size(); ++at) {
       if (op_type_matched_[at]) continue;
-      warnings.push_back({severity::warning, "unmatched",
-                          text(control::keep_ops, " ", quote(op_types_[at]), " matches no node"),
-                          text(control::inspect, " lists the operators; letter case matters.")});
+      errors.push_back({severity::error, "unmatched",
+                        text(control::keep_ops, " ", quote(op_types_[at]), " matches no node"),
+                        text(control::inspect, " lists the operators. Letter case matters, and a "
+                                               "domain is left out.")});
     }
+    throw_errors(errors);
   }
 
   /// Inlines the model's functions, and infers the types again. What a kept call becomes is kept.
@@ -75,6 +89,7 @@ public:
       for (std::size_t id = first; id < index.node_count(); ++id) nodes_.insert(id);
     });
     infer_types(index);
+    note_matches(index);
   }
 
   /// Keeps one more node.
@@ -135,6 +150,7 @@ private:
   }
 
   glob_set globs_, inlined_globs_;
+  glob_set held_; // those of `keep_compute`, which the planner applies
   const std::vector<std::string>& op_types_;
   std::vector<bool> op_type_matched_;
   std::size_t first_new_node_, first_new_value_; // from these ids on, a part may have been inlined

@@ -9,7 +9,8 @@ namespace fewbits::rewriter {
 
 /// Converts a model. The weights are read, to find their scales and what they would lose, but the
 /// narrow values are produced only by `save`. The model is checked before and after. Throws `error`
-/// if it is invalid or its opset cannot be raised, and it must then be loaded again.
+/// if it is invalid, if its opset cannot be raised, or if a name in the options matches nothing.
+/// The model must then be loaded again.
 convert_report convert(model& source, const convert_options& options = {});
 
 /// Converts the weights of a model that is in memory, just as `convert` does. Tensors whose

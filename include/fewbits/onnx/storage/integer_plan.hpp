@@ -75,11 +75,9 @@ public:
     return std::move(matrices_);
   }
 
-  void warn_of_unmatched(std::vector<finding>& warnings) const {
-    for (const std::string& glob : narrow_.unmatched()) {
-      warnings.push_back(
-          unmatched_glob(control::narrow, glob, "matrix, nor a node that reads one"));
-    }
+  /// Throws unless each glob of `narrow` has matched something in the plan.
+  void require_matches() const {
+    throw_errors(unmatched_globs(control::narrow, narrow_, "matrix, nor a node that reads one"));
   }
 
 private:

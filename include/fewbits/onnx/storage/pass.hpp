@@ -67,11 +67,11 @@ inline void drop_left_weights(std::vector<planned_matrix>& matrices) {
 
 /// Needs the types. Returns every weight, with the reason if it was left.
 inline std::vector<weight> convert_storage(graph_index& index, const convert_options& options,
-                                           keep_rules& keep, std::vector<finding>& warnings) {
+                                           keep_rules& keep) {
   // Inlining moves the weights that are in functions, so they must then be found again.
   const auto inline_and_start_again = [&] {
     keep.inline_calls(index);
-    return convert_storage(index, options, keep, warnings);
+    return convert_storage(index, options, keep);
   };
 
   // Judge the weights by the graph. Integers, like float8, are made of floats of 16 bits or more.
@@ -105,7 +105,7 @@ inline std::vector<weight> convert_storage(graph_index& index, const convert_opt
   if (index.main().opset() < opset && must_inline_to_raise(index, opset)) {
     return inline_and_start_again();
   }
-  planner.warn_of_unmatched(warnings);
+  planner.require_matches();
   if (opset != 0) raise_versions(index, opset, options, keep);
   for (const planned_matrix& matrix : matrices) matrix_storer(index, matrix).store();
   for (weight& next : weights) {

@@ -1,14 +1,16 @@
 """In place of `onnxconverter_common.float16` and `onnxruntime.transformers.float16`."""
 
+import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from onnx import ModelProto, TensorProto
+import onnx
+from onnx import ModelProto, NodeProto, TensorProto
 
 from .._core import glob_for
 from .._flags import Path
 from .._models import convert_model, inspect
-from .._reports import ModelWarning, describe
+from .._reports import ModelWarning, Report, describe
 from .._scratch import Model
 
 DEFAULT_OP_BLOCK_LIST = [
@@ -21,6 +23,9 @@ DEFAULT_OP_BLOCK_LIST = [
     "CumSum", "Max", "Min", "NonMaxSuppression", "RandomUniformLike", "Range", "Resize",
     "RoiAlign", "TopK", "Upsample",
 ]  # fmt: skip
+
+# The types of inputs and outputs that `convert_io` can name, as `inspect` spells them.
+CONVERTIBLE = re.compile(r"float32|b?float16|((seq|optional)\()+tensor\((float|b?float16)\)+")
 
 
 def convert_float_to_float16(
@@ -50,13 +55,17 @@ def convert_float_to_float16(
         force_fp16_initializers: Whether small weights, and those of the nodes in `node_block_list`,
             are stored in float16 too.
     """
-    blocked = [glob_for(name) for name in node_block_list or () if name]
+    # Block lists name much that a model does not have, which `convert` would refuse.
+    summary = inspect(model, quiet=True)
+    present = {operator.rpartition(".")[2] for operator in summary.get("operators", ())}
+    operators = DEFAULT_OP_BLOCK_LIST if op_block_list is None else op_block_list
+    blocked = nodes_among(model, set(node_block_list or ()), not force_fp16_initializers)
     converted, report = convert_model(
         model,
         to="float16",
         compute=True,
-        convert_io=ports_to_convert(model, keep_io_types),
-        keep_op=DEFAULT_OP_BLOCK_LIST if op_block_list is None else op_block_list,
+        convert_io=ports_to_convert(summary, keep_io_types),
+        keep_op=[operator for operator in operators if operator in present],
         keep=None if force_fp16_initializers else blocked,
         keep_compute=blocked if force_fp16_initializers else None,
         min_elements=1 if force_fp16_initializers else None,
@@ -66,8 +75,7 @@ def convert_float_to_float16(
     if check_fp16_ready and not has_changed and has_float16(converted):
         raise ValueError("the model is in float16 already; check_fp16_ready=False allows that")
     for finding in report.findings:
-        if finding.code != "unmatched":  # Block lists name much that a model does not have.
-            warnings.warn(describe(finding), ModelWarning, stacklevel=2)
+        warnings.warn(describe(finding), ModelWarning, stacklevel=2)
     return converted
 
 
@@ -81,12 +89,39 @@ def convert_float_to_float16_model_path(
     return convert_float_to_float16(model_path, min_positive_val, max_finite_val, keep_io_types)
 
 
-def ports_to_convert(model: Model, kept: bool | Sequence[str]) -> bool | list[str]:
+def ports_to_convert(summary: Report, kept: bool | Sequence[str]) -> bool | list[str]:
     if not isinstance(kept, Iterable):
         return not kept
-    summary = inspect(model, quiet=True)
-    ports = [*summary.inputs, *summary.outputs]
-    return [glob_for(port.name) for port in ports if port.name not in kept]
+    fixed = {*kept, *(port.name for port in summary.inputs if port.has_default)}
+    return [
+        glob_for(port.name)
+        for port in (*summary.inputs, *summary.outputs)
+        if port.name not in fixed and CONVERTIBLE.fullmatch(port.type)
+    ]
+
+
+def nodes_among(model: Model, names: set[str], with_functions: bool) -> list[str]:
+    """A glob for each name that is a node's. `keep_compute` reaches no function, nor its calls."""
+    if not names:
+        return []
+    if not isinstance(model, ModelProto):
+        model = onnx.load(model, load_external_data=False)
+    nodes = list(nodes_in(model.graph.node))
+    if with_functions:
+        nodes += [node for function in model.functions for node in nodes_in(function.node)]
+    else:
+        functions = {(function.domain, function.name) for function in model.functions}
+        nodes = [node for node in nodes if (node.domain, node.op_type) not in functions]
+    labels = {node.name or next(filter(None, node.output), "") for node in nodes}
+    return [glob_for(name) for name in sorted(names & labels) if name]
+
+
+def nodes_in(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            for graph in (attribute.g, *attribute.graphs):
+                yield from nodes_in(graph.node)
 
 
 def has_float16(model: ModelProto) -> bool:
