@@ -193,7 +193,6 @@ def test_every_way_that_numpy_writes_an_array_is_read(write, layout):
         ("int64", np.array([3, 7], ">u2")),
         ("bool", np.array([True, False])),
         ("float", np.float64(2.5)),
-        ("float", np.zeros((0, 3))),
         ("bfloat16", np.array([1.5, -3], ml_dtypes.bfloat16)),
         ("string", np.array(["1.5", "-300"])),
         ("string", np.array([b"1.5", b"-300"])),
@@ -203,6 +202,12 @@ def test_other_types_are_read(kind, given):
     port = f"{kind}[] x"
     cast = parse(f"g ({port}) => (float[] y) {{ y = Cast<to = 1>(x) }}")
     compare(gives(given.astype(np.float32), port), cast, *EXACT, x=given)
+
+
+def test_an_empty_array_is_read_though_it_tests_nothing():
+    echo = parse("g (float[] x) => (float[] y) { y = Identity(x) }")
+    result = compare(gives(np.zeros((0, 3)), "float[] x"), echo, x=np.zeros((0, 3)), status=1)
+    assert codes(result) == ["untested"]
 
 
 def test_text_is_compared():

@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+import onnx
 import pytest
 from command import FEWBITS, codes, fewbits, report
 from support import convert, files_in, normal, parse, save
@@ -64,6 +65,15 @@ def test_any_bytes_in_a_name_are_replayed_and_told_apart(names):
     assert codes(result) == []
 
 
+@pytest.mark.parametrize("flags", [[], ["--save-recipe=r.json"]])
+def test_the_replay_lays_out_the_same_files(flags):
+    overflowing([b"even", b"odd"])
+    command, tuned = tune("--external-data=single", "--threads=1", *flags)
+    data = Path("out.onnx.data").rename("tuned.data").read_bytes()
+    assert run_in_shell(command) == tuned
+    assert Path("out.onnx.data").read_bytes() == data
+
+
 def test_a_long_command_is_not_printed_and_a_path_stands_for_all_below_it():
     overflowing([f"layer number {n}".encode() for n in range(60)])
     line, tuned = tune()
@@ -93,7 +103,23 @@ def test_a_recipe_as_windows_saves_it_is_the_flags_that_it_lists():
     followed = take_model()
     convert(LAYER, "fp16", "--compute", "--keep-compute=y")
     assert take_model() == followed
-    assert codes(follow(json.dumps(RECIPE | {"keep_compute": ["z"]}))) == ["unmatched"]
+
+
+def test_a_recipe_may_name_a_cast_that_its_own_keep_makes_needless():
+    model = parse(
+        "g (float16[1, 64] x) => (float16[1, 64] y) { h = MatMul(x, w)  y = Relu(h) }",
+        w=normal(64, 64, dtype="float16"),
+    )
+    recipe = RECIPE | {"to": "bfloat16", "keep": ["h"], "keep_compute": ["x/Cast"]}
+    Path("r.json").write_text(json.dumps(recipe))
+    assert codes(report("convert", save(model), "out.onnx", "--recipe=r.json")) == []
+    assert "x/Cast" not in [node.name for node in onnx.load("out.onnx").graph.node]
+
+
+@pytest.mark.parametrize("key", ["keep", "keep_compute", "keep_ops", "narrow", "convert_io"])
+def test_a_recipe_for_other_names_is_refused(key):
+    assert codes(follow(json.dumps(RECIPE | {key: ["z"]}), status=1)) == ["unmatched"]
+    assert files_in() == ["in.onnx", "r.json"]
 
 
 @pytest.mark.parametrize(
@@ -104,10 +130,11 @@ def test_a_recipe_as_windows_saves_it_is_the_flags_that_it_lists():
         (json.dumps(RECIPE | {"to": "fp8"}), "'to'"),
         (json.dumps(RECIPE | {"keep": "y"}), "'keep'"),
         (json.dumps(RECIPE | {"kepe": []}), "'kepe'"),
+        (json.dumps(RECIPE)[:-1] + ', "keep_compute": []}', "'keep_compute' twice"),
         (json.dumps(RECIPE)[:-3], "not valid JSON"),
         ("[" * 100_000 + "]" * 100_000, "not a recipe"),
     ],
-    ids=["newer", "version as text", "alias", "no list", "misspelt", "cut", "deep"],
+    ids=["newer", "version as text", "alias", "no list", "misspelt", "twice", "cut", "deep"],
 )
 def test_a_bad_recipe_is_refused(text, words):
     [found] = follow(text, status=1)["findings"]

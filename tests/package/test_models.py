@@ -43,18 +43,16 @@ def test_the_keywords_are_the_flags(command):
 
 
 def test_convert_gives_the_commands_file_json_and_text(digits):
-    flags = ["--to=fp16", "--compute", "--convert-io", "--keep=-x", "--keep=*2*"]
+    flags = ["--to=fp16", "--compute", "--convert-io", "--keep=*2*", "--keep=*3*"]
     expected = json_of("convert", digits, "out.onnx", *flags)
     text = run_command("convert", digits, "out.onnx", *flags).stdout
     written = Path("out.onnx").read_bytes()
-    options = {"to": np.float16, "compute": True, "convert_io": True, "keep": ["-x", "*2*"]}
+    options = {"to": np.float16, "compute": True, "convert_io": True, "keep": ["*2*", "*3*"]}
 
-    with pytest.warns(fewbits.ModelWarning, match="`keep` '-x' matches no") as caught:
-        report = fewbits.convert(digits, Path("out.onnx"), **options)
-    assert caught[0].filename == __file__
-    assert report | {"findings": []} == expected | {"findings": []}
+    report = fewbits.convert(digits, Path("out.onnx"), **options)
+    assert report == expected
     assert report.converted[0].name == expected["converted"][0]["name"]
-    assert str(report).startswith(text)
+    assert str(report) == text.strip()
     assert pickle.loads(pickle.dumps(report)) == report
     assert Path("out.onnx").read_bytes() == written
 
@@ -63,6 +61,14 @@ def test_convert_gives_the_commands_file_json_and_text(digits):
     assert model == onnx.load("out.onnx")
     assert original == onnx.load(digits)
     assert tempfile.gettempdir() not in f"{report} {report!r}"
+
+
+def test_findings_speak_of_keywords_and_point_to_the_caller(digits, feeds):
+    with pytest.raises(fewbits.Error, match="`keep` '-x' matches no"):
+        fewbits.convert(digits, "out.onnx", to="fp16", keep="-x")
+    with pytest.warns(fewbits.ModelWarning, match="no input 'label'") as caught:
+        fewbits.compare(digits, digits, {**feeds, "label": np.int64(3)})
+    assert caught[0].filename == __file__
 
 
 def test_a_checkpoint():
@@ -158,6 +164,25 @@ def test_validate_decides(digits, feeds):
     tight, some = within(0.7 * error)
     assert len(some.converted_nodes) < len(everything.converted_nodes)
     assert abs(fewbits.run(tight, feeds)[0] - original).max() < 0.7 * error
+
+
+def test_criteria_hold_beside_a_validation(digits, feeds):
+    def accept(*_):
+        return True
+
+    loose, _ = fewbits.tune_model(digits, feeds, accept, to="bf16")
+    limit = 0.8 * fewbits.compare(digits, loose, feeds).outputs[0].relative_error
+    tight, report = fewbits.tune_model(digits, feeds, accept, to="bf16", max_rms=limit)
+    assert fewbits.compare(digits, tight, feeds, max_rms=limit)
+    assert "The validation holds too." in report.notes
+    with pytest.raises(fewbits.Error, match="pass the validation and meet"):
+        fewbits.tune_model(digits, feeds, lambda *_: False, to="bf16", max_rms=1)
+
+
+def test_a_validation_is_not_asked_about_nothing_but_nan(digits, feeds):
+    broken = {name: x * np.nan for name, x in feeds.items()}
+    with pytest.raises(fewbits.Error, match="not tested"):
+        fewbits.tune_model(digits, broken, lambda *_: pytest.fail("asked"), to="fp16")
 
 
 @pytest.mark.parametrize("callback", ["validate", "progress"])

@@ -32,7 +32,9 @@ void add_shape(rw::random_options& random, const std::string& word) {
   }
   std::string sizes = CLI::detail::trim_copy(word.substr(sign + 1), "[](), ");
   std::replace(sizes.begin(), sizes.end(), 'x', ',');
-  auto& dims = random.shapes[word.substr(0, sign)] = {};
+  const auto [entry, is_new] = random.shapes.try_emplace(word.substr(0, sign));
+  if (!is_new) throw CLI::ValidationError("--shape", entry->first + " is given twice");
+  auto& dims = entry->second;
   if (sizes.empty()) return;
   for (const std::string& size : CLI::detail::split(sizes, ',')) {
     dims.push_back(parse_size("--shape", CLI::detail::trim_copy(size)));
@@ -41,6 +43,7 @@ void add_shape(rw::random_options& random, const std::string& word) {
 
 const char* verdict_on(const rw::difference& output) {
   if (!output.is_judged) return "not judged";
+  if (!output.untested.empty()) return "not tested";
   return output.fault.empty() ? "passes" : "FAILS";
 }
 
@@ -75,7 +78,7 @@ std::vector<std::string> row_for(const output_family& family) {
   const std::optional<double> top1 = output.top1(), kl = output.kl();
   return {name_and_more(output.name, family.size),
           verdict_on(output),
-          shown(kl.has_value(), "%.7f", output.lowest_cosine),
+          shown(output.rows != 0, "%.7f", output.lowest_cosine),
           shown(is_float, "%.3g", output.relative_error()),
           shown(top1.has_value(), "%.4g", top1.value_or(0)),
           shown(kl.has_value(), "%.2g", kl.value_or(0)),
@@ -91,9 +94,10 @@ void run_arguments::add_to(CLI::App& command) {
       "Samples: .npz or .npy files, test_data_set folders, or folders of those (random)", paths_);
   constexpr int most_words = 1 << 24;
   add_list(command, "FILE", "", "", more_words_)->expected(0, most_words)->group("");
-  add_repeated(command, "--shape", "NAME=SIZE[,SIZE...]",
-               "For random inputs: an input's shape, or a named dimension's size (1)",
-               [this](const std::string& word) { add_shape(random, word); })
+  add_repeated(
+      command, "--shape", "NAME=SIZE[,SIZE...]",
+      "For random inputs: an input's shape, or a named dimension's size (a batch 1, else 64)",
+      [this](const std::string& word) { add_shape(random, word); })
       ->excludes(files);
   add_single(command, "--seed", "N", "For random inputs, and for the model's random operators (0)",
              [this](const std::string& n) { random.seed = parse_number("--seed", n); });
@@ -187,7 +191,8 @@ void criteria_arguments::add_to(CLI::App& command) {
   add("--max-rms", "R", "The RMS error, as a share of the RMS value", required.max_rms);
   add("--min-top1", "SHARE", "The share of rows whose largest element is the same",
       required.min_top1);
-  add("--max-kl", "K", "The mean KL divergence of the rows' softmax", required.max_kl);
+  add("--max-kl", "K", "The mean KL divergence of rows of logits or probabilities",
+      required.max_kl);
   add("--max-outside", "SHARE", "The share of values outside --rtol and --atol",
       required.max_outside);
   const auto add_tolerance = [&](const char* option, const char* form, const char* kind,

@@ -10,9 +10,11 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -36,6 +38,24 @@ std::vector<std::string> replay_arguments(const rw::convert_options& options) {
   return words;
 }
 
+/// The other options that were given and that `convert` has too, such as the layout of the files.
+/// Only those are left out that a recipe stands for, or that are known not to change the model.
+std::vector<std::string> shared_arguments(const CLI::App& command) {
+  constexpr const char* left_out = "--to --keep --keep-op --convert-io --freeze-inputs "
+                                   "--json --quiet --hosted --threads --dry-run --report";
+  const CLI::App& convert = *command.get_parent()->get_subcommand("convert");
+  std::vector<std::string> words;
+  for (const CLI::Option* option : command.get_options()) {
+    const std::string name = option->get_lnames().empty() ? "" : "--" + option->get_lnames()[0];
+    if (name.empty() || rw::detail::is_listed(name, left_out) ||
+        convert.get_option_no_throw(name) == nullptr) {
+      continue;
+    }
+    for (const std::string& value : option->results()) words.push_back(text(name, "=", value));
+  }
+  return words;
+}
+
 /// A word that a POSIX shell reads as it is.
 std::string shell_word(const std::string& word) {
   const char* const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-=./:";
@@ -43,6 +63,11 @@ std::string shell_word(const std::string& word) {
   std::string quoted = "'";
   for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return quoted + "'";
+}
+
+/// The same for a path, which must not look like an option.
+std::string shell_path(const std::string& path) {
+  return shell_word(path.rfind('-', 0) == 0 ? "./" + path : path);
 }
 
 /// As `convert` prints it, but with one line for the tensors that were left, which may be hundreds.
@@ -115,18 +140,23 @@ struct tune_command {
     running.describe(report.judged.notes);
     rw::detail::append(report.conversion.warnings, running.inputs.warnings);
 
+    const auto with_shared = [shared = shared_arguments(command)](std::vector<std::string> words) {
+      words.insert(words.end(), shared.begin(), shared.end());
+      return words;
+    };
+    const std::vector<std::string> replay = with_shared(replay_arguments(report.replay));
     json result = files.to_json(out);
     if (out.as_json) {
       result.update(running.to_json());
       result.update(criteria.to_json());
-      result.update(json_of(report, replay_arguments(report.replay)));
+      result.update(json_of(report, replay));
       result["recipe"] = recipe ? json(*recipe) : json();
     }
     if (out.as_text()) {
       print_judgement(out, report.judged, report.outputs);
       print_changes(out, report.conversion, options.convert);
       files.print(out);
-      print_replay(out, report.replay);
+      print_replay(out, recipe ? with_shared({"--recipe=" + *recipe}) : replay);
     }
     if (html.path) {
       rw::add_sizes(html.page, files.input_bytes, files.saved.bytes);
@@ -153,19 +183,19 @@ struct tune_command {
         html.start(out.subject + " tuned for " + name_of(options.convert.to), taken, {&model});
   }
 
-  void print_replay(console& out, const rw::convert_options& replay) const {
+  void print_replay(console& out, const std::vector<std::string>& words) const {
     constexpr std::size_t longest_flags = 300;
     std::string flags;
-    for (const std::string& word :
-         recipe ? std::vector{"--recipe=" + *recipe} : replay_arguments(replay)) {
-      flags += " " + shell_word(word);
-    }
+    for (const std::string& word : words) flags += " " + shell_word(word);
     if (!recipe && flags.size() > longest_flags) {
       return out.line(
           "--save-recipe FILE.json would let `convert` make the same model, with no runtime.");
     }
-    out.line("To make the same model again, with no runtime:");
-    out.line("  fewbits convert " + shell_word(out.subject) + " " + shell_word(files.output) +
+    std::error_code ignored;
+    const bool is_replaced = std::filesystem::equivalent(out.subject, files.output, ignored);
+    out.line(text("To make the same model again", is_replaced ? " from the original" : "",
+                  ", with no runtime:"));
+    out.line("  fewbits convert " + shell_path(out.subject) + " " + shell_path(files.output) +
              flags);
   }
 };

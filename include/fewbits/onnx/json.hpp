@@ -98,11 +98,13 @@ inline json json_of(const criteria& required) {
 inline json json_of(const judgement& judged, const std::vector<difference>& outputs) {
   json list = json::array();
   for (const difference& output : outputs) {
+    const bool has_verdict = output.is_judged && (output.untested.empty() || !output.fault.empty());
     json& entry = list.emplace_back(json_of(output));
     entry.update({{"lowest_cosine", output.rows != 0 ? json(output.lowest_cosine) : json()},
                   {"top1", json_or_null(output.top1())},
                   {"kl", json_or_null(output.kl())},
-                  {"passed", output.is_judged ? json(output.fault.empty()) : json()},
+                  {"passed", has_verdict ? json(output.fault.empty()) : json()},
+                  {"untested", output.untested.empty() ? json() : json(output.untested)},
                   {"fault", output.fault.empty() ? json() : json(output.fault)},
                   {"worst_sample", output.worst_sample}});
   }

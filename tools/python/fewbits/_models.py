@@ -93,8 +93,8 @@ def tune(
 
     Args:
         inputs: A dictionary of arrays, a file or a folder, or several of those.
-        validate: Decides in place of the criteria. It gets one sample's outputs from the original
-            and from a candidate, and returns whether those are good enough.
+        validate: Gets one sample's outputs from the original and from a candidate, and returns
+            whether those are good enough. Any criteria that are given must hold as well.
     """
     if validate is not None and not callable(validate):
         raise TypeError(f"validate must be a function, not {type(validate).__name__}")

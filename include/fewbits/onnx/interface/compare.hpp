@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,13 +27,15 @@ struct tolerance {
 /// Cosine, top-1 and KL are taken along the last axis, so they do not fit an output whose last axis
 /// has one element. An output that no criterion fits, as when none is set, is held to the
 /// `tolerance`. Integers, flags and text are labels, which must be equal unless `min_top1` or
-/// `max_outside` lets a share of them differ. A new infinity or NaN fails in any case.
+/// `max_outside` lets a share of them differ. A new infinity or NaN fails in any case, and so do
+/// samples that leave an output `untested`, unless it is empty or flat and other outputs test the
+/// same layers.
 struct criteria {
   std::vector<std::string> outputs{}; ///< Globs for the outputs that are judged. None means all.
   std::optional<double> min_cosine{}; ///< For the lowest cosine of any row.
   std::optional<double> max_rms{};    ///< For the RMS error, as a share of the RMS value.
   std::optional<double> min_top1{};   ///< For the share of rows whose largest element is the same.
-  std::optional<double> max_kl{};     ///< For the mean KL divergence of the rows' softmax, in nats.
+  std::optional<double> max_kl{};     ///< For the mean KL divergence of the rows, in nats.
   /// For the share of values that are outside the `tolerance`. 0 adds that test to the others.
   std::optional<double> max_outside{};
 };
@@ -57,7 +60,7 @@ struct difference {
 
   bool is_label = false; ///< It holds integers, flags or text, and any that differs is outside.
 
-  // Along the last axis, for floats that have more than one element there.
+  // Along the last axis, for rows of floats that have two finite elements and are not zero in both.
   std::uint64_t rows = 0;
   std::uint64_t agreeing_rows = 0; ///< In which the largest element is at the same place.
   double lowest_cosine = 1;        ///< Minus infinity where `max_error` is infinite.
@@ -68,6 +71,14 @@ struct difference {
   std::string fault{};          ///< Unless empty, how it misses the criteria.
   double share_used = 0;        ///< Of the error that they allow, under the tightest of them.
   std::size_t worst_sample = 0; ///< The position of the one that uses most.
+  std::string untested{};       ///< Unless empty, why the samples say nothing of it.
+
+  std::uint64_t both_infinite = 0; ///< Inside, as `both_nan` are.
+  std::uint64_t masked = 0;        ///< Those of them that are minus infinity in one of the `rows`.
+  /// Of the reference, over the elements that are finite on both sides.
+  double lowest = std::numeric_limits<double>::infinity(), highest = -lowest;
+  std::uint64_t distributions = 0; ///< The `rows` whose reference is probabilities that sum to 1.
+  double summed_plain_kl = 0;      ///< Over those, with no softmax.
 
   /// The share of rows, or of labels, that agree.
   [[nodiscard]] std::optional<double> top1() const {
@@ -77,15 +88,23 @@ struct difference {
            static_cast<double>(all);
   }
 
-  /// The mean KL divergence of a row.
+  /// The mean KL divergence of a row: of the values themselves if every row is a distribution, and
+  /// else of their softmax, which suits logits and log-probabilities. There is none for other
+  /// values that all lie from 0 to 1, such as a sigmoid's, since a softmax would flatten them.
   [[nodiscard]] std::optional<double> kl() const {
-    return rows != 0 ? std::optional(summed_kl / static_cast<double>(rows)) : std::nullopt;
+    constexpr double nearly_one = 1.01;
+    if (rows == 0) return std::nullopt;
+    if (distributions == rows) return summed_plain_kl / static_cast<double>(rows);
+    if (lowest >= 0 && highest <= nearly_one) return std::nullopt;
+    return summed_kl / static_cast<double>(rows);
   }
 
   [[nodiscard]] bool is_within() const { return outside == 0 && mismatch.empty(); }
 
+  /// Of the elements that are not NaN or infinite alike on both sides.
   [[nodiscard]] double share_outside() const {
-    return count != 0 ? static_cast<double>(outside) / static_cast<double>(count) : 0;
+    const std::uint64_t compared = count - both_nan - both_infinite;
+    return compared != 0 ? static_cast<double>(outside) / static_cast<double>(compared) : 0;
   }
 
   /// The root-mean-square error, as a share of the reference's root-mean-square value.
@@ -146,7 +165,8 @@ struct compare_report {
   std::vector<finding> findings; ///< An error for each way in which outputs fail, and warnings.
   judgement judged{};
 
-  /// Whether every output that is judged meets the criteria. The values inside do not count.
+  /// Whether the samples test the outputs that are judged, and those meet the criteria. The values
+  /// inside do not count.
   [[nodiscard]] bool passed() const { return !has_errors(findings); }
 
   /// The first value inside that is outside the tolerance, or null.

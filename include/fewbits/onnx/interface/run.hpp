@@ -21,18 +21,20 @@ using tensor_list = std::vector<onnx::TensorProto>;
 /// Reads one set of inputs for a model, from an .npz file, an ONNX test_data_set folder or, if the
 /// model needs just one input, an .npy file. Floats are converted to the floats that the model
 /// takes, and integers and flags to its integers or flags if they fit. Throws `error`, saying what
-/// the model expects, for a wrong name, shape or type.
+/// the model expects, for a wrong name, shape or type, and for a file in the folder that is no
+/// input.
 tensor_list read_sample(const std::filesystem::path& path, const model& subject);
 
 /// Sets of inputs for a model, as people have them.
 struct sample_set {
   std::vector<tensor_list> samples;
   std::vector<std::string> names; ///< One for each sample.
-  std::vector<finding> warnings;  ///< Of the arrays that were passed over.
+  std::vector<finding> warnings;  ///< Of the arrays and files that were passed over.
 };
 
-/// Reads files as `read_sample` does, and folders of such files in the order of their names. An
-/// array that the model does not take is passed over with a warning.
+/// Reads files as `read_sample` does, and folders of such files, at any depth, in the order of
+/// their names. Any other file, and an array that the model does not take, is passed over with a
+/// warning.
 sample_set read_samples(const std::vector<std::filesystem::path>& paths, const model& subject);
 
 /// The same for arrays in memory. One with no name is for a model that needs just one input.
@@ -41,14 +43,16 @@ sample_set fit_samples(std::vector<tensor_list> samples, const model& subject);
 /// How to make up inputs.
 struct random_options {
   /// Under an input's name, its shape. Under the name of a free dimension, its one size. A free
-  /// dimension that is given neither way is 1.
+  /// dimension that is given neither way is 1 if it is a batch, and else 64 if the model takes
+  /// that.
   std::map<std::string, std::vector<std::int64_t>> shapes{};
   std::uint64_t seed = 0;
 };
 
 /// Seeded inputs for a model. Floats are standard normal, bytes are uniform, integers that index a
-/// table are uniform over its rows, and other integers and flags are 1. Real data is a far better
-/// test. Throws `error` for a shape that the model does not take, or an input such as text.
+/// table are its first rows, its last and random ones, and other integers and flags are 1. Real
+/// data is a far better test. Throws `error` for a shape that the model does not take, or an input
+/// such as text.
 tensor_list random_sample(model subject, const random_options& options = {});
 
 /// Where models are run.

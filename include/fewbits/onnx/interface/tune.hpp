@@ -28,8 +28,8 @@ struct tune_options {
   convert_options convert{};
   /// The tolerance that `required` falls back on.
   tolerance allowed{};
-  /// If set, this decides in place of the criteria whether the outputs for one sample are good
-  /// enough. Any margin is its own affair.
+  /// If set, this says whether the outputs for one sample are good enough, and any margin is its
+  /// own affair. The criteria that are set must hold as well; with none, it decides alone.
   std::function<bool(const tensor_list& expected, const tensor_list& outputs)> validate{};
   /// When the search ends at the latest. The result is still verified afterwards.
   std::optional<std::chrono::duration<double>> time_limit{};
@@ -62,7 +62,8 @@ struct tune_report {
 /// multiplications in 16 bits comes with the warning "little-gain".
 ///
 /// Throws `error`, changing nothing, if the model cannot be run, or if nothing in 16 bits can pass.
-/// The code is then "tolerance", and the advice names one that could be met.
+/// The code is then "tolerance", and the advice names one that could be met. It is "untested" if
+/// the samples say nothing of an output, and "unmatched" if a name in the options matches nothing.
 tune_report tune(model& source, const std::vector<tensor_list>& samples, tune_options options = {});
 
 } // namespace fewbits::rewriter

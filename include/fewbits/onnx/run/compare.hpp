@@ -43,25 +43,20 @@ inline std::string advice_on(const std::vector<difference>& outputs, const stand
               by_cosine.empty() ? "" : ", or with no tolerance and " + by_cosine, ".");
 }
 
-/// A model may have dozens of outputs, so each kind of finding names the worst and counts the rest.
 inline std::vector<finding> findings_on(const std::vector<difference>& outputs,
-                                        const standard& rules, const std::string& file) {
-  using output_list = std::vector<const difference*>;
-  output_list mismatched, too_far, unjudged_not_finite, with_nan;
+                                        const standard& rules) {
+  output_list mismatched, too_far, unjudged_not_finite;
   for (const difference* output : worst_outputs_first(outputs)) {
     if (output->is_judged && !output->mismatch.empty()) mismatched.push_back(output);
-    if (!output->fault.empty() && output->mismatch.empty()) too_far.push_back(output);
+    if (!output->fault.empty() && output->mismatch.empty() && output->untested.empty())
+      too_far.push_back(output);
     if (!output->is_judged && output->not_finite != 0) unjudged_not_finite.push_back(output);
-    if (output->both_nan != 0) with_nan.push_back(output);
   }
 
   std::vector<finding> findings;
   const auto add = [&](severity level, const char* code, const output_list& such,
                        const std::string& fault, const std::string& advice) {
-    const std::string others =
-        such.size() > 1 ? text("; likewise ", counted(such.size() - 1, "other output")) : "";
-    findings.push_back({level, code, text("output ", quote(such.front()->name), " ", fault, others),
-                        advice, file});
+    findings.push_back(finding_on(level, code, such, fault, advice));
   };
   if (!mismatched.empty()) {
     add(severity::error, "mismatch", mismatched, mismatched.front()->fault,
@@ -78,12 +73,6 @@ inline std::vector<finding> findings_on(const std::vector<difference>& outputs,
     add(severity::warning, "not-finite", unjudged_not_finite,
         "is not judged, but is infinite or NaN in one model only",
         text(control::inside, " names the node where that begins."));
-  }
-  if (!with_nan.empty()) {
-    add(severity::warning, "nan", with_nan,
-        text("has ", with_nan.front()->both_nan, " of ", with_nan.front()->count,
-             " values that are NaN in both models, and count as equal"),
-        "Give inputs that the model is meant for.");
   }
   return findings;
 }
@@ -145,10 +134,13 @@ FEWBITS_API compare_report compare(model first, model second,
   }
 
   report.outputs = outputs.outputs();
-  report.judged = outputs.in_words();
+  const std::vector<finding> gaps = weigh_evidence(first, report.outputs, outputs.rules());
+  report.judged = outputs.in_words(report.outputs);
+  note_branches(first, report.judged.notes);
   if (has_noise) report.judged.notes.emplace_back(same_noise_note);
   append(report.findings,
-         findings_on(report.outputs, outputs.rules(), second.origin.path.string()));
+         in_file(findings_on(report.outputs, outputs.rules()), second.origin.path));
+  append(report.findings, in_file(gaps, first.origin.path));
   return report;
 }
 

@@ -107,9 +107,27 @@ public:
         trials.push_back({which, *error / share_, budget, *error / share_ <= budget});
       }
     }
-    if (trials.empty()) add_elementwise();
+    if (!trials.empty()) return trials;
+    add_elementwise();
+    if (is_lost_in_default_atol(output)) {
+      const double error = output.relative_error() / share_;
+      trials.push_back({control::max_rms, error, allowed_.rtol, error <= allowed_.rtol});
+    }
     return trials;
   }
+
+  /// The criteria that were asked for and do not fit an output. None is stricter than the equality
+  /// that labels are held to.
+  [[nodiscard]] std::vector<measure> unfit_for(const difference& output) const {
+    std::vector<measure> unfit;
+    for (const auto& [which, value] : options_) {
+      if (!output.is_label && !error_by(which, output)) unfit.push_back(which);
+    }
+    return unfit;
+  }
+
+  /// Takes away a criterion.
+  void drop(measure which) { options_.erase(which); }
 
   /// Sets an output's `fault` and `share_used`.
   void judge(difference& output) const {
@@ -145,6 +163,12 @@ public:
   }
 
 private:
+  /// Whether zeros would pass for an output, under an atol that nobody chose for it.
+  [[nodiscard]] bool is_lost_in_default_atol(const difference& output) const {
+    return !output.is_label && allowed_.atol == tolerance().atol && output.max_magnitude != 0 &&
+           output.max_magnitude <= allowed_.atol;
+  }
+
   [[nodiscard]] std::string fault_in(const trial& failed, const difference& output) const {
     if (output.is_label) {
       return text("has ", output.outside, " of ", output.count, " labels that differ");
@@ -152,7 +176,10 @@ private:
     switch (failed.which) {
     case control::min_cosine: return formatted("has a row with cosine %.7f", output.lowest_cosine);
     case control::max_rms:
-      return formatted("has a relative RMS error of %.3g", output.relative_error());
+      return formatted("has a relative RMS error of %.3g", output.relative_error()) +
+             (options_.count(control::max_rms) == 0
+                  ? ", which is held to rtol since every value is below the default atol"
+                  : "");
     case control::min_top1:
       return text("has the same top element in ", output.agreeing_rows, " of ", output.rows,
                   " rows");
@@ -161,7 +188,7 @@ private:
     }
     const bool is_fallback = !options_.empty() && options_.count(control::max_outside) == 0;
     return text("has ", output.outside, " of ", output.count, " values outside the tolerance",
-                is_fallback ? ", which applies since no criterion fits its shape" : "");
+                is_fallback ? ", which applies since no criterion fits it" : "");
   }
 
   std::map<measure, double> options_;

@@ -25,7 +25,7 @@ namespace detail {
 inline void add_unbounded_error(difference& total, std::uint64_t elements) {
   total.outside += elements;
   total.max_error = total.max_relative_error = total.atol_needed = total.summed_kl =
-      std::numeric_limits<double>::infinity();
+      total.summed_plain_kl = std::numeric_limits<double>::infinity();
   total.lowest_cosine = -total.max_error;
 }
 
@@ -33,7 +33,9 @@ inline void add_element(difference& total, double reference, double value, toler
   if (!std::isfinite(reference) || !std::isfinite(value)) {
     if (std::isnan(reference) && std::isnan(value)) {
       ++total.both_nan;
-    } else if (reference != value) {
+    } else if (reference == value) {
+      ++total.both_infinite;
+    } else {
       ++total.not_finite;
       add_unbounded_error(total, 1);
     }
@@ -48,6 +50,8 @@ inline void add_element(difference& total, double reference, double value, toler
   }
   total.atol_needed = std::max(total.atol_needed, error - allowed.rtol * magnitude);
   total.max_magnitude = std::max(total.max_magnitude, magnitude);
+  total.lowest = std::min(total.lowest, reference);
+  total.highest = std::max(total.highest, reference);
   total.squared_reference += reference * reference;
   total.squared_value += value * value;
   total.squared_error += error * error;
@@ -197,18 +201,23 @@ inline void add_value(difference& total, const tensors_by_name::group& reference
 
 /// Adds what other samples have shown of the same value.
 inline void merge(difference& total, const difference& more) {
-  for (const auto count : {&difference::count, &difference::outside, &difference::not_finite,
-                           &difference::both_nan, &difference::rows, &difference::agreeing_rows}) {
+  for (const auto count :
+       {&difference::count, &difference::outside, &difference::not_finite, &difference::both_nan,
+        &difference::both_infinite, &difference::masked, &difference::rows,
+        &difference::agreeing_rows, &difference::distributions}) {
     total.*count += more.*count;
   }
-  for (const auto sum : {&difference::squared_reference, &difference::squared_value,
-                         &difference::squared_error, &difference::summed_kl}) {
+  for (const auto sum :
+       {&difference::squared_reference, &difference::squared_value, &difference::squared_error,
+        &difference::summed_kl, &difference::summed_plain_kl}) {
     total.*sum += more.*sum;
   }
-  for (const auto most : {&difference::max_error, &difference::max_relative_error,
-                          &difference::atol_needed, &difference::max_magnitude}) {
+  for (const auto most :
+       {&difference::max_error, &difference::max_relative_error, &difference::atol_needed,
+        &difference::max_magnitude, &difference::highest}) {
     total.*most = std::max(total.*most, more.*most);
   }
+  total.lowest = std::min(total.lowest, more.lowest);
   total.lowest_cosine = std::min(total.lowest_cosine, more.lowest_cosine);
   total.is_label = total.is_label || more.is_label;
   if (total.mismatch.empty()) total.mismatch = more.mismatch;

@@ -1,16 +1,15 @@
 // Makes up inputs for a model.
 #pragma once
 
-#include <fewbits/onnx/graph/layout.hpp>
+#include <fewbits/onnx/run/made_up_shapes.hpp>
 #include <fewbits/onnx/run/tensor_list.hpp>
 #include <fewbits/support/linkage.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <random>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,77 +18,23 @@ namespace fewbits::rewriter {
 
 namespace detail {
 
-/// The number of rows in the smallest table that a value indexes, or 0 if it indexes none.
-inline std::int64_t rows_indexed_by(const graph_value& value) {
-  std::int64_t fewest = 0;
-  for (const layout_use& reader : uses_through_layout(value)) {
-    const auto& [node, slot] = reader.at;
-    if (slot != 1 || !node->is(op::Gather) || node->input(0) == nullptr ||
-        int_attribute(*node->proto, "axis", 0) != 0) {
-      continue;
-    }
-    const auto table = stored_tensor(*node->input(0));
-    const std::int64_t rows = table && table->dims_size() != 0 ? table->dims(0) : 0;
-    if (rows > 0 && (fewest == 0 || rows < fewest)) fewest = rows;
-  }
-  return fewest;
-}
-
 class sample_maker {
 public:
   sample_maker(model& subject, const random_options& options)
-      : index_(subject), expected_(subject.skeleton), shapes_(options.shapes),
+      : index_(subject), expected_(subject.skeleton), shapes_(index_, expected_, options.shapes),
         random_(options.seed) {}
 
   tensor_list make() && {
-    for (const model_input& input : expected_.inputs()) learn_sizes(input.info);
-    for (const auto& [name, sizes] : shapes_) {
-      if (expected_.find(name) != nullptr) continue;
-      if (free_names_.count(name) == 0 || sizes.size() != 1) {
-        expected_.refuse("input-name",
-                         text("the model has no input ", quote(name),
-                              sizes.size() == 1 ? ", nor a free dimension of that name" : ""));
-      }
-      sizes_[name] = sizes.front();
-    }
     tensor_list sample;
-    for (const model_input& input : expected_.inputs()) {
-      if (!input.has_default) sample.push_back(tensor_for(input.info));
-    }
+    for (const onnx::ValueInfoProto* input : shapes_.inputs()) sample.push_back(tensor_for(*input));
     return expected_.fit(std::move(sample));
   }
 
 private:
-  /// The shape that is given for one input also fixes its named dimensions in the others.
-  void learn_sizes(const onnx::ValueInfoProto& input) {
-    const auto given = shapes_.find(input.name());
-    std::size_t axis = 0;
-    for (const auto& dim : tensors_of(input.type()).shape().dim()) {
-      if (!dim.dim_param().empty()) {
-        free_names_.insert(dim.dim_param());
-        if (given != shapes_.end() && axis < given->second.size()) {
-          sizes_.emplace(dim.dim_param(), given->second[axis]);
-        }
-      }
-      ++axis;
-    }
-  }
-
-  [[nodiscard]] integers shape_for(const onnx::ValueInfoProto& input) const {
-    if (shapes_.count(input.name()) != 0) return shapes_.at(input.name());
-    integers dims;
-    for (const auto& dim : tensors_of(input.type()).shape().dim()) {
-      const auto named = sizes_.find(dim.dim_param());
-      dims.push_back(is_fixed(dim) ? dim.dim_value() : named != sizes_.end() ? named->second : 1);
-    }
-    if (!tensors_of(input.type()).has_shape()) dims.push_back(1);
-    return dims;
-  }
-
   onnx::TensorProto tensor_for(const onnx::ValueInfoProto& input) {
     constexpr std::uint64_t most_elements = 1U << 28;
     const int type = element_in(input.type());
-    const integers dims = shape_for(input);
+    const integers dims = shapes_.of(input);
     onnx::TensorProto tensor = empty_tensor(type, dims);
     tensor.set_name(input.name());
     if (is_numeric_type(type)) require_sane_shape(tensor);
@@ -102,8 +47,10 @@ private:
     std::vector<double> values(static_cast<std::size_t>(element_count(tensor)));
     if (element(type).number) {
       fill_normally(values);
+    } else if (const std::int64_t rows = tokens_of(*index_.main().find(input.name()))) {
+      fill_with_tokens(values, static_cast<std::size_t>(rows));
     } else {
-      const auto [lowest, count] = integers_for(input.name(), type);
+      const auto [lowest, count] = integers_for(type);
       for (double& value : values) value = lowest + std::floor(uniform() * count);
     }
     tensor = tensor_of_doubles(type, dims, values);
@@ -115,14 +62,25 @@ private:
     double lowest, count;
   };
 
-  /// Tokens stay within their table, and bytes are pixels. Any other integer or flag may be a
-  /// mask, a length or a divisor, and 1 is safe as each of those.
-  integer_range integers_for(const std::string& name, int type) {
-    const std::int64_t rows = rows_indexed_by(*index_.main().find(name));
-    if (rows != 0 && element(type).bits >= 32) return {0, static_cast<double>(rows)};
+  /// Bytes are pixels. Any other integer or flag may be a mask, a length or a divisor, and 1 is
+  /// safe as each of those.
+  static integer_range integers_for(int type) {
     if (type == onnx::TensorProto::UINT8) return {0, 256};
     if (type == onnx::TensorProto::INT8) return {-128, 256};
     return {1, 1};
+  }
+
+  /// The tokens that start, end and pad a text are in every real sample, often have the largest
+  /// activations, and are too few to be drawn by chance. They lie at the ends of a vocabulary.
+  void fill_with_tokens(std::vector<double>& values, std::size_t rows) {
+    constexpr std::size_t most_first = 32, most_last = 8;
+    for (double& value : values) value = std::floor(uniform() * static_cast<double>(rows));
+    const std::size_t first = std::min({most_first, values.size() / 2, rows});
+    const std::size_t last = std::min({most_last, values.size() / 4, rows});
+    for (std::size_t at = 0; at < first; ++at) values[at] = static_cast<double>(at);
+    for (std::size_t back = 1; back <= last; ++back) {
+      values[values.size() - back] = static_cast<double>(rows - back);
+    }
   }
 
   /// From 0 up to 1. The standard's distributions would give each library a sample of its own.
@@ -143,10 +101,8 @@ private:
 
   graph_index index_;
   model_interface expected_;
-  const std::map<std::string, integers>& shapes_;
+  made_up_shapes shapes_;
   std::mt19937_64 random_;
-  std::set<std::string> free_names_;
-  std::map<std::string, std::int64_t> sizes_;
 };
 
 } // namespace detail

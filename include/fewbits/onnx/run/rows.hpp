@@ -73,8 +73,47 @@ inline double kl_of(const row_pair& row) {
   return std::max(weighted_gap / reference_sum + std::log(value_sum / reference_sum), 0.0);
 }
 
+/// Whether the reference is probabilities that sum to 1, as nearly as 16 bits let them.
+inline bool is_distribution(const row_pair& row) {
+  constexpr double slack = 0.02;
+  double sum = 0, least = 0;
+  row.for_each_finite([&](double reference, double) {
+    sum += reference;
+    least = std::min(least, reference);
+  });
+  return least == 0 && std::abs(sum - 1) <= slack;
+}
+
+/// For probabilities, the sum of p log(p / q) - p + q. The last two terms cancel if both sides sum
+/// to 1. Otherwise they keep each term from going negative, so a wrong sum counts as an error too.
+inline double plain_kl_of(const row_pair& row) {
+  constexpr double rounds_to_zero = 0x1p-25; // in float16
+  double sum = 0;
+  row.for_each_finite([&](double p, double q) {
+    if (p != 0) sum += p * std::log(p / (q > 0 ? q : std::min(p, rounds_to_zero)));
+    sum += std::abs(q) - p;
+  });
+  return std::max(sum, 0.0);
+}
+
+/// A row that is padding, or has no two numbers to compare, would agree whatever the models are.
 inline void add_row(difference& total, const row_pair& row) {
+  std::size_t finite = 0;
+  bool is_zero = true;
+  row.for_each_finite([&](double reference, double value) {
+    ++finite;
+    is_zero = is_zero && reference == 0 && value == 0;
+  });
+  if (finite < 2 || is_zero) return;
   ++total.rows;
+  for (std::size_t at = 0; finite != row.size && at < row.size; ++at) {
+    total.masked += row.references[at] == -std::numeric_limits<double>::infinity() &&
+                    row.references[at] == row.values[at];
+  }
+  if (is_distribution(row)) {
+    ++total.distributions;
+    total.summed_plain_kl += plain_kl_of(row);
+  }
   total.agreeing_rows += top_of(row.references, row.size) == top_of(row.values, row.size);
   total.lowest_cosine = std::min(total.lowest_cosine, cosine_of(row));
   total.summed_kl += kl_of(row);

@@ -70,16 +70,18 @@ FEWBITS_API void add_outputs(report_page& page, const std::vector<difference>& o
   for (const difference* output : detail::worst_outputs_first(outputs)) {
     const bool is_judged = output->is_judged || !has_verdicts;
     const bool fails = has_verdicts ? !output->fault.empty() : !output->is_within();
-    judged += is_judged;
+    const bool is_tested = output->untested.empty();
+    judged += is_judged && (is_tested || fails);
     failed += fails;
     const auto top1 = output->top1(), kl = output->kl();
     rows.add({prose(output->name),
               prose(!is_judged     ? "not judged"
-                    : !fails       ? "passes"
+                    : !fails       ? (is_tested ? "passes" : "not tested")
                     : has_verdicts ? output->fault
                                    : "outside",
                     fails),
-              share(output->relative_error()), kl ? cosine(output->lowest_cosine) : word(""),
+              share(output->relative_error()),
+              output->rows != 0 ? cosine(output->lowest_cosine) : word(""),
               top1 ? share(*top1) : word(""), kl ? number(*kl) : word(""),
               share(output->share_outside()), number(output->atol_needed),
               number(output->max_error), number(output->max_magnitude)});

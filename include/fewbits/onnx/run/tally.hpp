@@ -3,6 +3,7 @@
 
 #include <fewbits/onnx/run/criteria.hpp>
 #include <fewbits/onnx/run/difference.hpp>
+#include <fewbits/onnx/run/evidence.hpp>
 #include <fewbits/support/globs.hpp>
 
 #include <algorithm>
@@ -58,7 +59,7 @@ public:
 
   void add(std::size_t sample, const tensor_list& expected, const tensor_list& outputs) {
     const tensors_by_name references(expected), values(outputs);
-    bool fails = false;
+    bool fails = false, is_judged = false, shows_numbers = false;
     for (std::size_t at = 0; at < totals_.size(); ++at) {
       difference& total = totals_[at];
       difference own{total.name};
@@ -69,12 +70,15 @@ public:
       merge(total, own);
       if (total.is_judged) rules_.judge(own);
       fails = fails || !own.fault.empty();
+      is_judged = is_judged || total.is_judged;
+      shows_numbers = shows_numbers || (total.is_judged && own.count != 0 && !lacks_numbers(own));
       if (samples_ != 0 && badness_of(own) <= badness_of(worst_[at])) continue;
       total.worst_sample = sample;
       worst_[at] = std::move(own);
     }
     ++samples_;
     failed_samples_ += fails;
+    if (is_judged && !fails && !shows_numbers) idle_samples_.push_back(sample);
   }
 
   [[nodiscard]] std::vector<difference> outputs() const {
@@ -87,22 +91,11 @@ public:
 
   [[nodiscard]] const standard& rules() const { return rules_; }
 
-  [[nodiscard]] judgement in_words(const char* passed = "Passed") const {
-    std::size_t judged = 0, failed = 0;
-    for (const difference& output : outputs()) {
-      judged += output.is_judged;
-      failed += !output.fault.empty();
-    }
-    const char* const kind = judged == totals_.size() ? "output" : "chosen output";
-    const std::string subject = judged == 1   ? text("the ", kind)
-                                : failed == 0 ? text("every ", kind)
-                                              : text(failed, " of ", counted(judged, kind));
+  /// Takes the `outputs()` once `weigh_evidence` has marked them.
+  [[nodiscard]] judgement in_words(const std::vector<difference>& outputs,
+                                   const char* passed = "Passed") const {
     judgement said;
-    said.verdict = text(failed == 0 ? passed : "Failed", ": ", subject,
-                        failed == 0   ? " meets "
-                        : failed == 1 ? " misses "
-                                      : " miss ",
-                        rules_.describe(), " on ", counted(samples_, "sample"), ".");
+    said.verdict = verdict_on(outputs, passed);
     const auto worst = std::max_element(worst_.begin(), worst_.end(), [](auto& a, auto& b) {
       return badness_of(a) < badness_of(b);
     });
@@ -111,10 +104,51 @@ public:
     if (samples_ > 1 && (worst->max_error != 0 || worst->outside != 0)) {
       said.notes.push_back(describe_worst(*worst, said.worst_sample));
     }
+    if (!idle_samples_.empty() && idle_samples_.size() != samples_) {
+      said.notes.push_back(text("Nothing was tested by ", idle_samples_.size(), " of the ",
+                                samples_,
+                                " samples, whose outputs are empty, NaN or infinite. The first is ",
+                                sample_called(names_, idle_samples_.front()), "."));
+    }
     return said;
   }
 
 private:
+  [[nodiscard]] std::string verdict_on(const std::vector<difference>& outputs,
+                                       const char* passed) const {
+    std::size_t tested = 0, failed = 0;
+    std::vector<const difference*> untested;
+    bool lacks_evidence = outputs.empty();
+    for (const difference& output : outputs) {
+      if (!output.untested.empty()) {
+        untested.push_back(&output);
+        lacks_evidence = lacks_evidence || !output.fault.empty();
+      } else if (output.is_judged) {
+        ++tested;
+        failed += !output.fault.empty();
+      }
+    }
+    const std::string names =
+        untested.empty() ? "any output" : first_and_more(untested.front()->name, untested.size());
+    if (lacks_evidence && failed == 0) {
+      return text("Failed: ", counted(samples_, "sample"), " did not test ", names, ".");
+    }
+    standard applied = rules_;
+    for (const measure which : criteria_that_fit_nothing(outputs, rules_)) applied.drop(which);
+    const char* const kind = tested == outputs.size() ? "output"
+                             : untested.empty()       ? "chosen output"
+                                                      : "tested output";
+    const std::string subject = tested == 1   ? text("the ", kind)
+                                : failed == 0 ? text("every ", kind)
+                                              : text(failed, " of ", counted(tested, kind));
+    return text(failed == 0 ? passed : "Failed", ": ", subject,
+                failed == 0   ? " meets "
+                : failed == 1 ? " misses "
+                              : " miss ",
+                applied.describe(), " on ", counted(samples_ - idle_samples_.size(), "sample"),
+                untested.empty() ? "" : text(", which did not test ", names), ".");
+  }
+
   [[nodiscard]] std::string describe_worst(const difference& own, std::size_t sample) const {
     const std::string start = text("The worst is ", sample_called(names_, sample));
     std::string how = own.mismatch.empty() ? own.fault : "has another shape";
@@ -134,6 +168,7 @@ private:
   standard rules_;
   const std::vector<std::string>& names_;
   std::size_t samples_ = 0, failed_samples_ = 0;
+  std::vector<std::size_t> idle_samples_; // whose judged outputs are all empty or lack numbers
 };
 
 } // namespace fewbits::rewriter::detail

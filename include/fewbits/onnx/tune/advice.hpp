@@ -67,9 +67,11 @@ inline std::string advice_from(std::initializer_list<std::string> offers,
 
 [[noreturn]] inline void fail_hopeless(const search& done, simulator& simulation,
                                        const sample_judge& judge, const tune_options& options) {
-  const std::string goal = options.validate
-                               ? "pass the validation"
-                               : "meet " + standard(options.required, options.allowed).describe();
+  std::string goal = options.validate ? "pass the validation" : "";
+  if (judge.has_criteria()) {
+    goal += text(goal.empty() ? "" : " and ", "meet ",
+                 standard(options.required, options.allowed).describe());
+  }
   fail("tolerance", text("no node can work in ", name_of(options.convert.to), " and ", goal),
        advice_from({offer_for_fewest(done), offer_for_rules(done, simulation, judge, options)},
                    options));

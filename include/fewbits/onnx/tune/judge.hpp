@@ -67,10 +67,24 @@ public:
     measured_.insert(measured_.end(), which.begin(), which.end());
   }
 
+  /// Whether the criteria apply: those that are set always do, but the tolerance alone gives way to
+  /// a validation.
+  [[nodiscard]] bool has_criteria() const {
+    return !options_.validate || !options_in(options_.required).empty();
+  }
+
+  /// What the samples that were measured leave untested of the float32 model's outputs.
+  [[nodiscard]] std::vector<finding> gaps_in(const model& original) const {
+    tally totals(outputs_, standard(options_.required, options_.allowed), options_.sample_names);
+    for (const std::size_t at : measured_) totals.add(at, expected_[at], expected_[at]);
+    std::vector<difference> outputs = totals.outputs();
+    return weigh_evidence(original, outputs, totals.rules());
+  }
+
   /// For the figures of every output, at the criteria as they were given.
   [[nodiscard]] tally new_tally() const {
     std::vector<difference> outputs = outputs_;
-    for (difference& output : outputs) output.is_judged = output.is_judged && !options_.validate;
+    for (difference& output : outputs) output.is_judged = output.is_judged && has_criteria();
     return {std::move(outputs), standard(options_.required, options_.allowed),
             options_.sample_names};
   }
@@ -93,7 +107,7 @@ public:
     }
     const std::vector<difference> outputs = totals.outputs();
     for (const difference& output : outputs) {
-      if (!options_.validate) found.passed = found.passed && output.fault.empty();
+      if (has_criteria()) found.passed = found.passed && output.fault.empty();
       found.rms_error = std::max(found.rms_error, output.relative_error());
       found.share_used = std::max(found.share_used, output.share_used);
     }

@@ -1,6 +1,7 @@
 // Converts as much of a model to 16 bits as its samples allow. `tune`, at the end, has the steps.
 #pragma once
 
+#include <fewbits/onnx/graph/requested_ports.hpp>
 #include <fewbits/onnx/interface/convert.hpp>
 #include <fewbits/onnx/run/session.hpp>
 #include <fewbits/onnx/tune/advice.hpp>
@@ -25,6 +26,16 @@ struct proposal {
   bool gains_little = false;
   std::vector<finding> warnings{};
 };
+
+/// Runs the samples that the search is to have, which are all of them if fewer test too little.
+/// Throws if all of them do.
+inline void measure_samples(const model& source, simulator& simulation, sample_judge& judge) {
+  judge.measure(simulation, judge.searched());
+  if (!has_errors(judge.gaps_in(source))) return;
+  judge.measure(simulation, judge.held_back());
+  judge.hold_none_back();
+  throw_errors(judge.gaps_in(source));
+}
 
 /// Whether the samples that were held back pass, and show no danger of overflow that is new.
 inline bool holds_on_new_samples(const subject& tuned, simulator& simulation, sample_judge& judge,
@@ -124,13 +135,20 @@ inline tally verify(const model& result, const sample_judge& judge, const tune_o
   return outputs;
 }
 
-inline void report_verdict(const tally& outputs, const rounding_pattern& pattern,
-                           const proposal& made, const sample_judge& judge,
-                           const tune_options& options, tune_report& report) {
+inline void report_verdict(const model& source, const tally& outputs,
+                           const rounding_pattern& pattern, const proposal& made,
+                           const sample_judge& judge, const tune_options& options,
+                           tune_report& report) {
   const char* const passed = made.gains_little ? "Passed, with little gained" : "Passed";
   report.outputs = outputs.outputs();
-  report.judged = outputs.in_words(passed);
-  if (options.validate) {
+  const std::vector<finding> gaps = judge.has_criteria()
+                                        ? weigh_evidence(source, report.outputs, outputs.rules())
+                                        : judge.gaps_in(source);
+  throw_errors(gaps);
+  report.judged = outputs.in_words(report.outputs, passed);
+  if (options.validate && judge.has_criteria()) {
+    report.judged.notes.emplace_back("The validation holds too.");
+  } else if (options.validate) {
     report.judged.verdict =
         text(passed, ": the validation holds on ", counted(judge.all().size(), "sample"), ".");
   }
@@ -138,7 +156,9 @@ inline void report_verdict(const tally& outputs, const rounding_pattern& pattern
   notes.insert(notes.begin(), {text(gain_of(pattern), " work in ", name_of(options.convert.to),
                                     ", after ", counted(report.attempts, "attempt"), "."),
                                note_on_samples(judge)});
+  note_branches(source, notes);
   report.held_back = judge.held_back();
+  append(report.conversion.warnings, gaps);
   append(report.conversion.warnings, made.warnings);
 }
 
@@ -166,8 +186,8 @@ inline model convert_and_verify(const model& source, const subject& tuned, const
     const choice picked = found.with_first(count);
     model result = convert_as(picked, source, tuned, report);
     try {
-      report_verdict(verify(result, judge, tuned.options), pattern_of(picked, tuned), made, judge,
-                     tuned.options, report);
+      report_verdict(source, verify(result, judge, tuned.options), pattern_of(picked, tuned), made,
+                     judge, tuned.options, report);
       return result;
     } catch (const error& failure) {
       if (count == 0 || !is_listed(failure.findings().front().code, "runtime tolerance")) throw;
@@ -197,15 +217,19 @@ FEWBITS_API tune_report tune(model& source, const std::vector<tensor_list>& samp
   if (samples.empty()) fail("usage", "there is no sample to tune on", "Give at least one.");
   const auto start = search::clock::now();
 
-  // 1. Study a copy of the graph, as `convert` does.
+  // 1. Study a copy of the graph, as `convert` does, and refuse what that would after the search.
   model copy = source;
   graph_index index(copy);
   require_valid(index);
   if (options.convert.freeze_inputs) freeze_defaults(index);
+  throw_errors(unmatched_ports(index, options.convert.convert_io));
   keep_rules keep(index, options.convert);
   const compute::planner studied(index, options.convert,
                                  compute::study(index, options.convert, keep));
+  keep.note_matches(index);
+  keep.require_matches();
   const subject tuned(index, studied, keep, options);
+  compute::require_narrow_matches(options.convert, studied.outcomes(tuned.plan_for({}, keep)));
 
   // 2. Run the samples in float32, for the outputs to expect and the size of every value.
   const model_interface expected(copy.skeleton);
@@ -214,7 +238,7 @@ FEWBITS_API tune_report tune(model& source, const std::vector<tensor_list>& samp
   sample_judge judge(std::move(fitted), choose_outputs(source, options.required.outputs), options);
   auto simulation = std::make_unique<simulator>(index, studied.wires(), options.convert.to,
                                                 options.runtime, options.noise_seed);
-  judge.measure(*simulation, judge.searched());
+  measure_samples(source, *simulation, judge);
 
   // 3. Order the nodes by the error that each should add, and simulate more and more in 16 bits.
   tune_report report;

@@ -34,8 +34,13 @@ def with_tolerance(function: ValidateLists, rtol: float, atol: float) -> Validat
 def tuned(
     model: Model, feeds: Feeds, function: ValidateLists | None, **options: Unpack[Tune]
 ) -> onnx.ModelProto:
-    """If nothing in float16 passes, the model as it was will do, unless its inputs must change."""
+    """A function decides alone.
+
+    If nothing in float16 passes, the model as it was will do, unless its inputs must change.
+    """
     options["to"] = "float16"
+    if function:
+        options["rtol"] = options["atol"] = None
     try:
         return tune_model(model, feeds, on_lists(function) if function else None, **options)[0]
     except Error as failure:
