@@ -81,7 +81,7 @@ def test_a_download_cache():
     assert_converts(download_cache())
 
 
-def test_converting_a_cached_model_in_place_replaces_the_link_alone():
+def test_converting_a_link_in_place_replaces_the_link_alone():
     path = download_cache()
     blobs = {blob: blob.read_bytes() for blob in Path("blobs").iterdir()}
     result = report("convert", path, path, "--to=fp16")

@@ -105,6 +105,11 @@ def test_wrong_usage(flag):
     assert codes(report("export", DIGITS, "out.hpp", flag, status=2)) == ["usage"]
 
 
+def test_a_glob_that_matches_nothing_is_an_error():
+    result = report("export", DIGITS, "out.hpp", "--to=int8", "--keep=nothing", status=1)
+    assert (codes(result), os.listdir()) == (["unmatched"], [])
+
+
 def test_the_model_is_not_overwritten():
     before = save_file({"a": normal(2)}).read_bytes()
     assert codes(report("export", "in.safetensors", "in.safetensors", status=2)) == ["usage"]

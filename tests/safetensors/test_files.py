@@ -20,10 +20,10 @@ from checkpoints import (
     load,
     normal,
     raw_file,
-    save_file,
     save_folder,
 )
 from command import FEWBITS, codes, report
+from folders import add_files
 from programs import need
 
 
@@ -167,60 +167,10 @@ def test_a_config_as_people_and_python_save_it():
     assert files_in("out") == files_in("expected")
 
 
-def add_files(folder, names):
-    for name in names:
-        (Path(folder) / name).parent.mkdir(exist_ok=True)
-        (Path(folder) / name).write_text(name)
-
-
-def test_the_files_that_a_loader_needs_are_copied():
-    needed = [
-        "tokenizer.model",
-        "modeling_mine.py",
-        "1_Pooling/config.json",
-        "2_Dense/model.safetensors",
-    ]
-    add_files(save_folder(*llama()), [*needed, "pytorch_model.bin", "onnx/model.onnx", ".git/HEAD"])
-    Path("private").write_text("private")
-    Path("in/notes.txt").symlink_to("../private")
-    result = convert("in", "out", "--to=fp8")
-    assert set(files_in("out")) == {*needed, "config.json", "model.safetensors"}
-    assert result["not_copied"] == ["onnx", "pytorch_model.bin"]
-    assert codes(result) == ["data-outside"]
-
-
-def test_replacing_a_model_keeps_all_else():
-    convert(save_folder(*llama()), "expected", "--to=int4")
-    add_files(save_folder(*llama(experts=2), "out", shards=3), ["notes.txt", ".git/HEAD"])
-    Path("out").chmod(0o750)
-    Path("out/config.json").chmod(0o600)
-    convert("in", "out", "--to=int4")
-    assert files_in("out") == files_in("expected") | {
-        "notes.txt": b"notes.txt",
-        ".git/HEAD": b".git/HEAD",
-    }
-    assert [os.stat(path).st_mode & 0o777 for path in ("out", "out/config.json")] == [0o750, 0o600]
-    assert sorted(os.listdir()) == ["expected", "in", "out"]
-
-
-def test_outputs_that_are_refused(monkeypatch):
-    save_folder(*llama())
-    add_files("mine", ["thesis.txt"])
-    add_files("models", ["other.safetensors"])
-    before = files_in()
-    for output in ("mine", "models", "mine/thesis.txt", "nowhere/out"):
-        assert codes(convert("in", output, "--to=fp8", status=1)) == ["output"]
-    assert codes(convert("in", "out.safetensors", "--to=fp8", status=2)) == ["usage"]
-    with monkeypatch.context() as inside:
-        inside.chdir("in")
-        assert codes(convert(".", ".", "--to=fp8", status=1)) == ["output"]
-    assert files_in() == before
-
-
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=EIO"])
 def test_a_kill_or_a_failure_at_any_step_leaves_one_model_or_the_other(fault):
     tensors = {f"layers.{n}.a.weight": normal(8, 32) for n in range(2)}
-    add_files(save_folder(tensors, {}, shards=2), ["notes/mine.txt"])
+    add_files(save_folder(tensors, {}, shards=2), ["1_Pooling/config.json"])
     convert("in", "new", "--to=nvfp4")
     seen = []
     for call in ("mkdir", "ftruncate", "pwrite64", "fsync", "linkat", "renameat2", "unlinkat"):
@@ -240,13 +190,6 @@ def test_a_kill_or_a_failure_at_any_step_leaves_one_model_or_the_other(fault):
             if done.returncode == 0 and "INJECTED" not in Path("trace").read_text():
                 break
     assert seen.count("old") > 15 and seen.count("new") > 7
-
-
-def test_a_lone_file_in_place():
-    tensors, _ = llama()
-    convert(save_file(tensors), "in.safetensors", "--to=fp32")
-    assert_same(load("in.safetensors"), {name: t.astype("f4") for name, t in tensors.items()})
-    assert os.listdir() == ["in.safetensors"]
 
 
 @pytest.mark.parametrize(("scheme", "most_reads"), [("fp8", 1), ("nvfp4", 2)])

@@ -56,6 +56,11 @@ TEST_CASE("an index and its shards replace the old index together") {
       expected["2.shard"] = "another's";
       CHECK_THROWS_AS(files.commit(), rw::error);
     }
+    SECTION("an index that was written meanwhile is spared") {
+      std::ofstream(folder.path() / "index") << "a newer index";
+      expected["index"] = "a newer index";
+      CHECK_THROWS_AS(files.commit(), rw::error);
+    }
     SECTION("after a commit, all are there") {
       files.commit();
       expected = {{"index", "new index"}, {"1.shard", std::string("a\0\0\0b", 5)},
@@ -64,6 +69,24 @@ TEST_CASE("an index and its shards replace the old index together") {
     }
   }
   CHECK(files_in(folder.path()) == expected);
+}
+
+TEST_CASE("the name of weights is taken apart") {
+  const auto parts = [](const char* name) {
+    const weights_name found(name);
+    return text(found.stem, "|", found.variant, "|", found.format, found.is_shard ? " shard" : "",
+                found.is_index ? " index" : "", found.is_loaded() ? " loaded" : "");
+  };
+  CHECK(parts("model.safetensors") == "model||safetensors loaded");
+  CHECK(parts("a.fp16-00001-of-00002.safetensors") == "a|.fp16|safetensors shard loaded");
+  CHECK(parts("a-1-of-2.fp16.safetensors") == "a|.fp16|safetensors shard loaded");
+  CHECK(parts("a.safetensors.index.fp16.json") == "a|.fp16|safetensors index loaded");
+  CHECK(parts("pytorch_model.bin.index.json") == "pytorch_model||bin index loaded");
+  CHECK(parts("model.onnx.data") == "model||onnx loaded");
+  CHECK(parts("model.safetensors.bak") == "model|.bak|");
+  CHECK(parts("best-of-3.safetensors") == "best-of-3||safetensors");
+  CHECK(parts("optimizer-1-of-2.safetensors") == "optimizer||safetensors shard");
+  CHECK(parts("train-1-of-2.bin") == "train||bin shard");
 }
 
 TEST_CASE("a page is saved as it reads") {

@@ -1,6 +1,6 @@
 #include "arguments.hpp"
 
-#include <fewbits/report/page_path.hpp>
+#include <fewbits/files/places.hpp>
 #include <fewbits/weights/schemes.hpp>
 
 #include <algorithm>
@@ -135,6 +135,8 @@ void file_arguments::add_to(CLI::App& command, console& out) {
 
 rw::model file_arguments::load(console& out) {
   rw::model model = rw::load(out.subject);
+  // Saving would refuse it too, but only after the work.
+  rw::detail::place_for_file(rw::detail::file_kinds::onnx, output, model.origin);
   input_bytes = model.file_bytes();
   save.work = out.watch(threads);
   return model;
@@ -184,7 +186,7 @@ bool report_argument::start(std::string title, const std::vector<std::string>& f
   if (!path) return false;
   page.title = std::move(title);
   require_apart("--report", *path, files, models);
-  rw::detail::require_page_path(*path);
+  rw::detail::place_for_file(rw::detail::file_kinds::page, *path);
   return true;
 }
 

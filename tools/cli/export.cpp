@@ -7,7 +7,6 @@
 #include <fewbits/weights/export.hpp>
 
 #include <cstddef>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <utility>
@@ -26,22 +25,15 @@ void print_export(console& out, const rw::detail::export_report& report) {
   out.rows(rows);
 }
 
-/// Fails if the header would take the place of a model's file.
-rw::detail::named_weights read_weights(const std::string& input, const std::string& output) {
-  using namespace rw::detail;
-  if (is_checkpoint(output) ||
-      is_listed(fs::path(output).extension().string(), ".onnx .data .json") ||
-      (is_taken(output) && real_path(output) == real_path(input))) {
-    throw CLI::ValidationError("OUT", output + " is a model's file; name a header");
-  }
+rw::detail::named_weights read_weights(const std::string& input, rw::detail::model_origin& origin) {
   if (is_checkpoint(input)) {
     const st::checkpoint model(input);
-    model.contents().origin.require_spared_by(output);
+    origin = model.contents().origin;
     return st::detail::weights_of(model);
   }
   rw::model model = rw::load(input);
-  model.origin.require_spared_by(output);
-  return weights_of(std::move(model));
+  origin = model.origin;
+  return rw::detail::weights_of(std::move(model));
 }
 
 struct export_command {
@@ -51,7 +43,8 @@ struct export_command {
 
   void run(console& out) {
     using namespace rw::detail;
-    const named_weights weights = read_weights(out.subject, output);
+    require_apart("OUT", output, {out.subject}, {});
+    const named_weights weights = read_weights(out.subject, options.origin);
     options.work = out.watch(threads);
     const export_report report = export_header(weights, output, options);
     if (out.as_text()) {

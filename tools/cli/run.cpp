@@ -3,7 +3,7 @@
 #include "commands.hpp"
 #include "running.hpp"
 
-#include <fewbits/files/side_file.hpp>
+#include <fewbits/files/places.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -28,7 +28,7 @@ struct run_command {
     std::vector<std::string> files = running.inputs.names;
     files.push_back(out.subject);
     require_apart("--save", target, files, {&model});
-    rw::detail::require_side_file_path(target, rw::detail::outputs_file_example);
+    rw::detail::place_for_file(rw::detail::file_kinds::outputs, target);
     options.sample_names = running.inputs.names;
     options.session = running.session(out.watch(threads));
     options.session.true_rounding = !no_true_rounding;

@@ -1,17 +1,18 @@
 // Files that many threads read or write at given offsets, on POSIX.
 #pragma once
 
-#include <fewbits/files/paths.hpp>
-#include <fewbits/support/error.hpp>
+#include <fewbits/files/descriptor.hpp>
+#include <fewbits/files/privacy.hpp>
+#include <fewbits/files/temporary.hpp>
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -20,48 +21,6 @@
 #include <utility>
 
 namespace fewbits::rewriter::detail {
-
-/// Reports a failed system call in the system's words, with advice for the usual causes.
-[[noreturn]] inline void fail_system(std::string_view action, const fs::path& path, int code) {
-  const char* advice = "Check the path and the device that it is on.";
-  if (code == ENOENT || code == ENOTDIR) advice = "Check the path.";
-  if (code == EACCES || code == EPERM || code == EROFS) advice = "Check the permissions.";
-  if (code == ENOSPC || code == EDQUOT || code == EFBIG) {
-    advice = "Make room, or write to another disk.";
-  }
-  fail(code == ENOENT ? "missing" : "io",
-       text("cannot ", action, ": ", std::generic_category().message(code)), advice, path.string());
-}
-
-/// Owns an open file.
-class descriptor {
-public:
-  /// Errors name `shown`, the path that the user knows.
-  descriptor(const fs::path& path, int flags, const fs::path& shown)
-      // Without O_NONBLOCK, opening a named pipe would wait for ever.
-      : number_(::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)) {
-    if (number_ >= 0) return;
-    const int code = errno;
-    fail_system((flags & O_CREAT) != 0 ? "create the file" : "open the file", shown, code);
-  }
-  descriptor(const descriptor&) = delete;
-  descriptor& operator=(const descriptor&) = delete;
-  descriptor(descriptor&&) = delete;
-  descriptor& operator=(descriptor&&) = delete;
-  ~descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
-
-  [[nodiscard]] int number() const { return number_; }
-
-  /// Network file systems report a failed write only here.
-  void close(const fs::path& shown) {
-    if (::close(std::exchange(number_, -1)) != 0) fail_system("write", shown, errno);
-  }
-
-private:
-  int number_;
-};
 
 /// A model may have more data files than a process may keep open, so some are opened for each read.
 enum class opened { once, for_each_read };
@@ -72,10 +31,10 @@ public:
   explicit input_file(fs::path path, opened when = opened::once)
       : shown_(std::move(path)), path_(fs::absolute(shown_)) {
     held_.emplace(path_, O_RDONLY, shown_);
-    first_seen_ = status_of(*held_);
-    if (!S_ISREG(first_seen_.st_mode)) {
+    first_seen_ = held_->stamp(shown_);
+    if (!first_seen_.is_file()) {
       fail("not-a-file", "this is not a regular file",
-           S_ISDIR(first_seen_.st_mode)
+           first_seen_.is_folder()
                ? "It is a folder. Check the path."
                : "Save its contents to a file first; pipes and devices cannot be read twice.",
            shown_.string());
@@ -84,9 +43,8 @@ public:
   }
 
   [[nodiscard]] const fs::path& path() const { return path_; }
-  [[nodiscard]] std::uint64_t size() const {
-    return static_cast<std::uint64_t>(first_seen_.st_size);
-  }
+  [[nodiscard]] std::uint64_t size() const { return first_seen_.size; }
+  [[nodiscard]] const file_stamp& stamp() const { return first_seen_; }
 
   void read(std::uint64_t offset, std::size_t size, char* target) const {
     if (held_) {
@@ -104,6 +62,11 @@ public:
     return bytes;
   }
 
+  /// The first bytes, or all if there are no more.
+  [[nodiscard]] std::string start(std::size_t most) const {
+    return read(0, static_cast<std::size_t>(std::min<std::uint64_t>(size(), most)));
+  }
+
   /// Fails if the file has been written to, which could mix two models in one output.
   void require_unchanged() const {
     if (held_) {
@@ -113,30 +76,17 @@ public:
     }
   }
 
+  /// Fails if its name now leads to another file, too. That matters only if the name is to go.
+  void require_in_place() const {
+    const auto now = stamp_behind(path_);
+    if (!now || !now->has_contents_of(first_seen_)) fail_changed("changed");
+  }
+
 private:
-  using status = struct ::stat;
-
-  [[nodiscard]] status status_of(const descriptor& file) const {
-    status found{};
-    if (::fstat(file.number(), &found) != 0) fail_system("read", shown_, errno);
-    return found;
-  }
-
-  static std::pair<std::int64_t, std::int64_t> modified(const status& file) {
-#ifdef __APPLE__
-    return {file.st_mtimespec.tv_sec, file.st_mtimespec.tv_nsec};
-#else
-    return {file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
-#endif
-  }
-
   void require_same(const descriptor& file) const {
-    const status now = status_of(file);
-    if (now.st_size < first_seen_.st_size) fail_changed("shrank");
-    if (now.st_ino != first_seen_.st_ino || now.st_size != first_seen_.st_size ||
-        modified(now) != modified(first_seen_)) {
-      fail_changed("changed");
-    }
+    const file_stamp now = file.stamp(shown_);
+    if (now.size < first_seen_.size) fail_changed("shrank");
+    if (!now.has_contents_of(first_seen_)) fail_changed("changed");
   }
 
   void read_from(const descriptor& file, std::uint64_t offset, std::size_t size,
@@ -157,7 +107,7 @@ private:
 
   fs::path shown_;
   fs::path path_;
-  status first_seen_{};
+  file_stamp first_seen_;
   std::optional<descriptor> held_;
 };
 
@@ -168,8 +118,9 @@ struct output_file {
   fs::path shown;
 
   /// Makes the file, full of zeros. It must not exist.
-  void create(std::uint64_t size) const {
-    descriptor file(path, O_WRONLY | O_CREAT | O_EXCL, shown);
+  void create(std::uint64_t size, const privacy& readers = {}, mode_t mode = 0666) const {
+    descriptor file(path, O_WRONLY | O_CREAT | O_EXCL, shown, readers.limit(mode) | 0600U);
+    readers.impose_on(path);
     if (::ftruncate(file.number(), static_cast<off_t>(size)) != 0) {
       fail_system("write", shown, errno);
     }
@@ -195,13 +146,22 @@ struct output_file {
   }
 };
 
-/// A new, private folder under TMPDIR.
-inline owned_path temporary_folder() {
-  std::error_code problem;
-  std::string name = (fs::temp_directory_path(problem) / "fewbits-XXXXXX").string();
-  if (problem) fail_system("find the temporary folder", "TMPDIR", problem.value());
-  if (::mkdtemp(name.data()) == nullptr) fail_system("create the folder", name, errno);
-  return owned_path(name);
+/// Makes a folder for some of ours.
+inline void make_folder(const fs::path& path, const fs::path& shown, const privacy& readers) {
+  if (::mkdir(path.c_str(), readers.limit(0777)) != 0) {
+    fail_system("create the folder", shown, errno);
+  }
+  readers.impose_on(path);
+}
+
+/// A file's first 100 MB, for a look at what it names. Nothing if it cannot be read.
+inline std::string text_in(const fs::path& path) {
+  constexpr std::size_t most = 100'000'000;
+  try {
+    return input_file(path).start(most);
+  } catch (const error&) {
+    return {};
+  }
 }
 
 } // namespace fewbits::rewriter::detail

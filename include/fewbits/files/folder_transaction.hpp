@@ -5,173 +5,182 @@
 // exchanges the two in one step.
 #pragma once
 
-#include <fewbits/files/file.hpp>
-#include <fewbits/files/origin.hpp>
+#include <fewbits/files/places.hpp>
+#include <fewbits/files/renaming.hpp>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
-#include <cstdio>
-#include <random>
+#include <iterator>
+#include <optional>
 #include <set>
-#include <system_error>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
 
-/// The canonical path of a folder that may not exist yet.
-inline fs::path place_of_folder(const fs::path& path) {
-  std::error_code problem;
-  const fs::path place = fs::weakly_canonical(fs::absolute(path, problem), problem);
-  if (problem) fail_system("find the folder", path, problem.value());
-  return place.has_filename() ? place : place.parent_path();
-}
-
-/// What a folder holds, in order.
-inline std::vector<fs::directory_entry> entries_in(const fs::path& folder) {
-  std::error_code problem;
-  std::vector<fs::directory_entry> entries(fs::directory_iterator(folder, problem), {});
-  if (problem) fail_system("list the folder", folder, problem.value());
-  std::sort(entries.begin(), entries.end());
-  return entries;
-}
-
-/// Fails unless a folder can be put at this path.
-inline void require_replaceable_folder(const fs::path& path) {
-  const auto refuse = [&path](const char* message, const char* advice) {
-    fail("output", message, advice, path.string());
-  };
-  const fs::path place = place_of_folder(path);
-  struct ::stat parent{}, old{};
-  if (::stat(place.parent_path().c_str(), &parent) != 0 || !S_ISDIR(parent.st_mode)) {
-    refuse("the output's folder does not exist", "Create the folder first.");
-  }
-  if (::lstat(place.c_str(), &old) != 0) return;
-  if (!S_ISDIR(old.st_mode)) {
-    refuse("the output must be a folder, not a file", "Choose another name.");
-  }
-  if (old.st_dev != parent.st_dev || !place.has_relative_path()) {
-    refuse("the output is a mount point, which cannot be replaced", "Name a folder inside it.");
-  }
-  if (is_within(real_path("."), place)) {
-    refuse("the output would replace the working directory", "Run this from outside the folder.");
-  }
-  if ((old.st_mode & 0222) == 0 || ::access(place.c_str(), W_OK) != 0) {
-    refuse("the output is write-protected", "Choose another name, or make the folder writable.");
-  }
-}
+/// What a new folder replaces. Of the `contents`, only the `obsolete` files are lost.
+struct replaced_folder {
+  folder_listing contents;
+  std::set<fs::path> obsolete;
+};
 
 /// `create` the files and fill them, then `commit`. Until that has succeeded, destroying this
 /// removes every trace.
 class folder_transaction {
 public:
-  /// Call `require_replaceable_folder` first, to refuse a bad path before any work is done.
-  explicit folder_transaction(const fs::path& path)
-      : shown_(path), place_(place_of_folder(path)),
-        staged_(place_.parent_path() /
-                text(".fewbits-", std::random_device()(), "-", ::getpid(), ".tmp")),
-        replaces_(is_taken(place_) && !entries_in(place_).empty()) {
-    make_folder(staged_.path());
-    if (replaces_) require_exchange();
+  /// The place and what it replaces must outlive this.
+  folder_transaction(const folder_place& place, const replaced_folder& old, const privacy& readers)
+      : place_(place), old_(old), readers_(readers.and_of(place.old)),
+        names_(place.path.parent_path()), staged_(names_.next()) {
+    names_.lock(place_.shown);
+    temporary_names::clear_leftovers(place_.path);
+    make_folder(staged_.path(), place_.shown, readers_);
+    if (place_.is_occupied) require_exchange();
   }
 
-  /// Makes a file, full of zeros, at a relative path.
-  output_file create(const fs::path& name, std::uint64_t size) {
-    fs::path folder = staged_.path();
-    for (const fs::path& part : name.parent_path()) {
-      folder /= part;
-      if (!is_taken(folder)) make_folder(folder);
+  /// Makes a file, full of zeros, at a relative path. It has the mode of the file that it replaces,
+  /// unless it is given one.
+  output_file create(const fs::path& name, std::uint64_t size, const privacy& readers,
+                     std::optional<mode_t> mode = {}) {
+    if (old_.contents.count(name) != 0 && old_.obsolete.count(name) == 0) {
+      refuse_output(place_.shown / name, "the output needs this name, and this is no part of it",
+                    "Write to a new folder instead.");
     }
-    made_.push_back({staged_.path() / name, shown_ / name});
-    made_.back().create(size);
-    return made_.back();
+    made_.push_back({{staged_.path() / name, place_.shown / name},
+                     name,
+                     readers.and_of(stamp_behind(place_.path / name)),
+                     mode});
+    made_.back().output.create(size, made_.back().readers, mode.value_or(0666));
+    return made_.back().output;
   }
 
-  /// Puts the folder in place. Of what the old one holds, only the `obsolete` relative paths and
-  /// the files that were written again are lost.
-  void commit(const std::set<fs::path>& obsolete) {
-    if (!replaces_) {
-      if (is_taken(place_)) take_attributes(staged_.path(), place_);
-      if (::rename(staged_.path().c_str(), place_.c_str()) != 0) {
-        fail_system("put the folder in place", shown_, errno);
-      }
-      return staged_.release();
+  /// Makes a folder at a relative path, unless it is there already.
+  void create_folder(const fs::path& name, const privacy& readers) const {
+    if (is_taken(staged_.path() / name)) return;
+    make_folder(staged_.path() / name, place_.shown / name,
+                readers.and_of(stamp_behind(place_.path / name)));
+  }
+
+  /// Puts the folder in place, unless the old one has changed meanwhile.
+  void commit() {
+    for (const made_file& file : made_) set_attributes(file);
+    if (!place_.is_occupied) {
+      if (place_.old) inherit({}, *place_.old, readers_);
+      return rename_over(staged_.path(), place_.path, place_.shown);
     }
-    for (const output_file& file : made_) file.sync();
-    carry_over({}, obsolete);
-    if (exchange(staged_.path(), place_) != 0) {
-      fail_system("put the folder in place", shown_, errno);
-    }
+    for (const made_file& file : made_) file.output.sync();
+    // Git and downloaders may be at work in hidden folders, which are taken as they are now.
+    const folder_listing now = list_all(place_.path);
+    if (stamp_of(place_.path) != place_.old) fail_changed_meanwhile(place_.shown);
+    require_same(without_hidden(old_.contents), without_hidden(now));
+    carry_over(now);
+    const auto require_old = [&](const fs::path& old) { require_same(now, list_all(old)); };
+    if (!swap_in(staged_, place_.path, place_.shown, require_old)) refuse_file_system();
     // The old folder now has the temporary name. It goes only once a crash cannot bring it back.
     try {
-      output_file{place_.parent_path(), shown_}.sync();
+      output_file{place_.path.parent_path(), place_.shown}.sync();
     } catch (const error&) {
       staged_.release();
     }
   }
 
 private:
-  static int exchange([[maybe_unused]] const fs::path& a, [[maybe_unused]] const fs::path& b) {
-#if defined(RENAME_EXCHANGE)
-    return ::renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE);
-#elif defined(RENAME_SWAP)
-    return ::renamex_np(a.c_str(), b.c_str(), RENAME_SWAP);
-#else
-    errno = ENOTSUP;
-    return -1;
-#endif
-  }
+  struct made_file {
+    output_file output;
+    fs::path name;
+    privacy readers;
+    std::optional<mode_t> mode;
+  };
 
-  void make_folder(const fs::path& path) const {
-    if (::mkdir(path.c_str(), 0777) != 0) fail_system("create the folder", shown_, errno);
+  [[noreturn]] void refuse_file_system() const {
+    refuse_output(place_.shown, "this file system cannot replace the folder in one step",
+                  "Write to a new folder instead.");
   }
 
   /// Tries an exchange on two empty folders, so as to fail before the work and not after it.
   void require_exchange() const {
     const owned_path first(staged_.path() / "1");
     const owned_path second(staged_.path() / "2");
-    make_folder(first.path());
-    make_folder(second.path());
-    if (exchange(first.path(), second.path()) == 0) return;
-    fail("output", "this file system cannot replace a folder in one step",
-         "Write to a new folder instead.", shown_.string());
+    make_folder(first.path(), place_.shown, {});
+    make_folder(second.path(), place_.shown, {});
+    if (try_rename(renaming::exchange, first.path(), second.path(), place_.shown)) return;
+    refuse_file_system();
   }
 
-  /// Gives a file or a folder another's permissions and, where that is allowed, its owner.
-  void take_attributes(const fs::path& path, const fs::path& from) const {
-    struct ::stat old{};
-    if (::stat(from.c_str(), &old) != 0 ||
-        (::chown(path.c_str(), old.st_uid, old.st_gid) != 0 && errno != EPERM) ||
-        ::chmod(path.c_str(), old.st_mode & 07777) != 0) {
-      fail_system("keep the permissions", shown_, errno);
+  static folder_listing without_hidden(folder_listing all) {
+    for (auto next = all.begin(); next != all.end();) {
+      next = is_named(*next->first.begin(), ".*") ? all.erase(next) : std::next(next);
     }
+    return all;
   }
 
-  /// Links what is to stay of one of the old folders into its new counterpart. Whatever replaces
-  /// something takes its permissions.
-  void carry_over(const fs::path& folder, const std::set<fs::path>& obsolete) const {
-    for (const fs::directory_entry& entry : entries_in(place_ / folder)) {
-      const fs::path name = folder / entry.path().filename();
-      const fs::path target = staged_.path() / name;
-      if (!entry.is_symlink() && entry.is_directory()) {
-        if (!fs::is_directory(target)) make_folder(target);
-        carry_over(name, obsolete);
-      } else if (is_taken(target)) {
-        if (!entry.is_symlink()) take_attributes(target, entry.path());
-      } else if (obsolete.count(name) == 0 &&
-                 ::linkat(AT_FDCWD, entry.path().c_str(), AT_FDCWD, target.c_str(), 0) != 0) {
-        fail_system("keep the file", shown_ / name, errno);
+  void require_same(const folder_listing& before, const folder_listing& now) const {
+    const auto [was, is] = std::mismatch(before.begin(), before.end(), now.begin(), now.end());
+    if (was == before.end() && is == now.end()) return;
+    const bool is_new = was == before.end() || (is != now.end() && is->first < was->first);
+    fail_changed_meanwhile(place_.shown / (is_new ? is : was)->first);
+  }
+
+  void inherit(const fs::path& name, const file_stamp& old, const privacy& readers) const {
+    take_owner(staged_.path() / name, old);
+    readers.and_of(old).set_mode(staged_.path() / name, old.mode);
+  }
+
+  void set_attributes(const made_file& file) const {
+    const auto old = old_.contents.find(file.name);
+    if (!file.mode && old != old_.contents.end() && old->second.is_file()) {
+      return inherit(file.name, old->second, file.readers);
+    }
+    if (place_.is_occupied && place_.old) take_owner(file.output.path, *place_.old);
+    // It had to be writable until now.
+    const auto made = stamp_of(file.output.path);
+    const mode_t unwanted = file.mode && (*file.mode & S_IWUSR) == 0 ? S_IWUSR : 0;
+    if (made) file.readers.set_mode(file.output.path, made->mode & ~unwanted);
+  }
+
+  /// Links what is to stay into the new folder. A folder that held only obsolete files goes.
+  void carry_over(const folder_listing& all) const {
+    std::set<fs::path> rebuilt;
+    for (auto next = all.begin(); next != all.end(); ++next) {
+      const auto& [name, old] = *next;
+      const auto after = std::next(next);
+      const bool has_more = after != all.end() && is_within(after->first, name);
+      if (has_more || old_.obsolete.count(name) != 0) continue;
+      fs::path folder;
+      for (const fs::path& part : old.is_folder() ? name : name.parent_path()) {
+        folder /= part;
+        if (!is_taken(staged_.path() / folder)) rebuilt.insert(folder);
+        create_folder(folder, {});
+      }
+      if (!old.is_folder() && ::linkat(AT_FDCWD, (place_.path / name).c_str(), AT_FDCWD,
+                                       (staged_.path() / name).c_str(), 0) != 0) {
+        refuse_to_lose(name, errno);
       }
     }
-    output_file{staged_.path() / folder, shown_}.sync();
-    take_attributes(staged_.path() / folder, place_ / folder);
+    for (auto next = rebuilt.rbegin(); next != rebuilt.rend(); ++next) {
+      output_file{staged_.path() / *next, place_.shown}.sync();
+      inherit(*next, all.at(*next), {});
+    }
+    for (const made_file& file : made_) {
+      const fs::path folder = file.output.path.parent_path();
+      if (file.name.has_parent_path()) output_file{folder, place_.shown}.sync();
+    }
+    output_file{staged_.path(), place_.shown}.sync();
+    if (place_.old) inherit({}, *place_.old, readers_);
   }
 
-  fs::path shown_, place_;
+  [[noreturn]] void refuse_to_lose(const fs::path& name, int code) const {
+    fail("io", text("cannot keep the file: ", std::generic_category().message(code)),
+         "Write to a new folder instead.", (place_.shown / name).string());
+  }
+
+  const folder_place& place_;
+  const replaced_folder& old_;
+  privacy readers_;
+  temporary_names names_;
   owned_path staged_;
-  bool replaces_;
-  std::vector<output_file> made_;
+  std::vector<made_file> made_;
 };
 
 } // namespace fewbits::rewriter::detail

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -20,11 +21,28 @@ struct model_origin {
   std::vector<std::shared_ptr<const input_file>> files; // the model's own, then its data files
   std::vector<std::string> locations;                   // of the data files, as the model has them
   std::vector<finding> warnings;
+  /// The file with which the model, or a copy of it, has last replaced its own.
+  std::shared_ptr<std::optional<file_stamp>> successor =
+      std::make_shared<std::optional<file_stamp>>();
 
   /// Whether a path names the model file, or the link through which it was opened.
   [[nodiscard]] bool is_at(const fs::path& other) const {
-    return !path.empty() &&
-           (entry_of(other) == entry_of(path) || entry_of(other) == real_path(path));
+    if (files.empty()) return false;
+    const fs::path& own = files.front()->path();
+    return entry_of(other) == entry_of(own) || entry_of(other) == real_path(own);
+  }
+
+  /// Those who may read all its files.
+  [[nodiscard]] privacy readers() const {
+    privacy all;
+    for (const auto& file : files) all = all.and_of(file->stamp());
+    return all;
+  }
+
+  /// Fails if replacing the model would lose what somebody has written since it was opened.
+  void require_in_place() const {
+    if (*successor && *successor == stamp_behind(files.front()->path())) return;
+    for (const auto& file : files) file->require_in_place();
   }
 
   /// The data files, and the links through which the model finds them.
@@ -45,12 +63,6 @@ struct model_origin {
   }
 };
 
-/// Whether `path` is `folder` or lies below it. Both are canonical.
-inline bool is_within(const fs::path& path, const fs::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
-         folder.end();
-}
-
 /// Whether a location, judged by its spelling alone, stays in the model's folder.
 inline bool is_relative_location(const std::string& location) {
   const fs::path normal = fs::path(location).lexically_normal();
@@ -69,6 +81,24 @@ inline bool is_cached_blob(const fs::path& path, fs::path folder) {
   const fs::path holder = path.parent_path();
   return folder.has_relative_path() &&
          (holder == model / "blobs" || holder.parent_path() == model.parent_path() / "blobs");
+}
+
+/// Whether a canonical path is among the files of a Hugging Face cache, which every program of the
+/// user trusts to be what the hub has.
+inline bool is_in_download_cache(fs::path path) {
+  const auto is_repository = [](const fs::path& folder) {
+    return is_named(folder.filename(), "models--* datasets--* spaces--*") &&
+           is_taken(folder / "snapshots");
+  };
+  for (; path.has_relative_path(); path = path.parent_path()) {
+    if (is_repository(path)) return true;
+    if (path.filename() != "blobs") continue;
+    std::error_code ignored;
+    if (std::any_of(fs::directory_iterator(path.parent_path(), ignored), {}, is_repository)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 inline bool is_lfs_pointer(const input_file& file) {

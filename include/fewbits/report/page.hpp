@@ -5,7 +5,6 @@
 #include <fewbits/report/assets.hpp>
 #include <fewbits/report/html.hpp>
 #include <fewbits/report/interface.hpp>
-#include <fewbits/report/page_path.hpp>
 #include <fewbits/support/linkage.hpp>
 
 #include <cstdint>
@@ -42,9 +41,6 @@ FEWBITS_API std::string to_html(const report_page& page) {
   using namespace detail::html;
   return detail::text(
       detail::page_start,
-      "\n<html lang=en>\n<meta charset=utf-8>\n"
-      "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; "
-      "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
       "<meta name=viewport content='width=device-width, initial-scale=1'>\n<title>",
       escaped(page.title), "</title>\n<style>", style,
       "</style>\n<noscript><style>tr[hidden] { display: table-row; }</style></noscript>\n<h1>",
@@ -54,8 +50,7 @@ FEWBITS_API std::string to_html(const report_page& page) {
 
 FEWBITS_API void save(const report_page& page, const std::filesystem::path& path) {
   using namespace detail;
-  require_page_path(path);
-  write_side_file(path, payload_in_memory(to_html(page)));
+  write_side_file(place_for_file(file_kinds::page, path), payload_in_memory(to_html(page)));
 }
 
 } // namespace fewbits::rewriter

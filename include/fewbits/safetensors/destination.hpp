@@ -3,98 +3,47 @@
 
 #include <fewbits/files/folder_transaction.hpp>
 #include <fewbits/files/transaction.hpp>
+#include <fewbits/safetensors/old_model.hpp>
 #include <fewbits/safetensors/shards.hpp>
+#include <fewbits/safetensors/side_files.hpp>
 
 #include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <map>
-#include <set>
+#include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace fewbits::safetensors::detail {
 
-/// The files of a model that another is to replace, as paths within its folder.
-inline std::set<fs::path> files_of_model(const fs::path& head) {
-  std::set<fs::path> files{head.filename(), modelopt_config_name};
-  if (!is_index_file(head)) return files;
-  const input_file index(head);
-  for (const fs::path name :
-       about_file(head, [&index] { return shards_in(read_document(index)); })) {
-    if (is_weights_file(name)) files.insert(name.lexically_normal());
-  }
-  return files;
-}
-
 class destination {
 public:
   /// Fails, before any work is done, if the model cannot go there.
-  destination(const contents& model, fs::path path, bool overwrite, convert_report& report)
-      : model_(model), path_(std::move(path)) {
+  destination(const contents& model, const fs::path& path, bool overwrite, convert_report& report)
+      : model_(model) {
     if (!model.is_folder) {
-      if (path_.extension() == ".onnx") {
+      if (path.extension() == ".onnx") {
         refuse("a checkpoint has no graph, so it cannot become an ONNX model");
       }
-      require_replaceable(path_, "model.safetensors");
+      file_ = place_for_file(file_kinds::safetensors, path, model.origin);
       return;
     }
-    if (is_weights_file(path_) || is_index_file(path_) || path_.extension() == ".onnx") {
+    if (is_weights_file(path) || is_index_file(path) || path.extension() == ".onnx") {
       refuse("a folder or an index gives a folder, and the output has the name of a file");
     }
-    require_replaceable_folder(path_);
-    if (place_of_folder(path_) == place_of_folder(model.folder())) {
-      obsolete_ = files_of_model(model.origin.path);
-      return;
-    }
-    if (is_taken(path_) && !entries_in(path_).empty()) {
-      if (!overwrite) {
-        fail("output", "the output is a folder that is not empty",
-             text("Name a new folder, or add ", control::overwrite, "."), path_.string());
-      }
-      const auto head = find_head(path_);
-      if (!head || stem_of(*head) != stem_of(model.origin.path)) {
-        fail("output",
-             "the output is a folder that holds something other than a model of this name",
-             "Name a new or an empty folder.", path_.string());
-      }
-      obsolete_ = files_of_model(*head);
-    }
-    open_side_files(report);
+    folder_ = place_for_folder(path, model.origin, overwrite);
+    old_ =
+        plan_replacement(model, folder_, folder_.is_input ? file_set{} : open_side_files(report));
+    report_on_old_files(report);
   }
 
   /// Writes everything under a temporary name, and puts it in place if `is_good` then says so.
   bool write(shard_writer& shards, const document& config, const work_options& work,
              const std::function<bool()>& is_good) const {
-    const auto fill = [&](const std::vector<output_file>& outputs) {
-      shards.fill(outputs, work);
-      for (const auto& file : model_.origin.files) file->require_unchanged();
-    };
-    if (!model_.is_folder) {
-      transaction file(path_);
-      file.write_head(shards.files().front().size,
-                      [&](const output_file& output) { fill({output}); });
-      if (!is_good()) return false;
-      file.commit();
-      return true;
-    }
-
-    folder_transaction folder(path_);
-    const auto add = [&folder](const fs::path& name, const std::string& bytes) {
-      folder.create(name, bytes.size()).write(0, bytes);
-    };
-    if (!config.is_null()) add(config_name, document_text(config));
-    if (!model_.index.is_null()) add(model_.origin.path.filename(), shards.index());
-    std::vector<output_file> outputs;
-    for (const shard_writer::file& next : shards.files()) {
-      outputs.push_back(next.name.empty() ? output_file{} : folder.create(next.name, next.size));
-    }
-    fill(outputs);
-    if (!is_good()) return false;
-    copy_side_files(folder, work);
-    folder.commit(obsolete_);
-    return true;
+    return file_ ? write_file(*file_, shards, work, is_good)
+                 : write_folder(shards, config, work, is_good);
   }
 
 private:
@@ -102,47 +51,138 @@ private:
     fail("usage", message, model_.is_folder ? "Name a folder." : "Name a .safetensors file.");
   }
 
-  /// A link that leads out of the folder is not followed: the result may well be published.
-  void open_side_files(convert_report& report) {
-    std::set<fs::path> rewritten = {model_.origin.path.filename(), config_name,
-                                    modelopt_config_name};
+  void fill(shard_writer& shards, const std::vector<output_file>& outputs,
+            const work_options& work) const {
+    shards.fill(outputs, work);
+    for (const auto& file : model_.origin.files) file->require_unchanged();
+  }
+
+  bool write_file(const file_place& place, shard_writer& shards, const work_options& work,
+                  const std::function<bool()>& is_good) const {
+    const shard_writer::file& only = shards.files().front();
+    const auto owner = place.is_input ? file_describing(place.path) : std::nullopt;
+    if (owner && !has_same_tensors(*model_.origin.files.front(), only.header)) {
+      refuse_output(place.path, text(owner->string(), " would no longer describe these weights"),
+                    "Convert their folder instead, or give the output another name.");
+    }
+    transaction file(place);
+    file.write_head(only.size, [&](const output_file& output) { fill(shards, {output}, work); });
+    if (!is_good()) return false;
+    file.commit();
+    return true;
+  }
+
+  bool write_folder(shard_writer& shards, const document& config, const work_options& work,
+                    const std::function<bool()>& is_good) const {
+    require_no_other_weights_under(config);
+    folder_transaction folder(folder_, old_, readers_of({}));
+    const auto add = [&](const fs::path& name, const std::string& bytes) {
+      folder.create(name, bytes.size(), readers_of(name)).write(0, bytes);
+    };
+    if (!config.is_null()) add(config_name_in(model_.folder()), document_text(config));
+    if (!model_.index.is_null()) add(model_.origin.path.filename(), shards.index());
+    privacy of_weights;
     for (const shard& next : model_.shards) {
-      rewritten.insert(fs::path(next.name).lexically_normal());
+      of_weights = of_weights.and_of(stamp_behind(model_.folder() / next.name));
     }
-    const side_files found = find_side_files(model_.folder());
-    for (const fs::path& name : found.other_weights) {
-      if (rewritten.count(name) == 0) report.not_copied.push_back(name.string());
+    std::vector<output_file> outputs;
+    for (const shard_writer::file& next : shards.files()) {
+      outputs.push_back(next.name.empty() ? output_file{}
+                                          : folder.create(next.name, next.size, of_weights));
     }
+    fill(shards, outputs, work);
+    if (!is_good()) return false;
+    copy_side_files(folder, work);
+    folder.commit();
+    return true;
+  }
+
+  /// Those who may read something in the input's folder.
+  [[nodiscard]] privacy readers_of(const fs::path& name) const {
+    return privacy().and_of(stamp_behind(model_.folder() / name));
+  }
+
+  /// Variants share one config, and a loader that is asked for another would read it wrongly.
+  void require_no_other_weights_under(const document& config) const {
+    for (const fs::path& name : weights_left_in(old_)) {
+      if (!weights_name(name).is_safetensors() || differ_only_in_dtype(model_.config, config)) {
+        continue;
+      }
+      refuse_output(folder_.shown / name,
+                    "these weights share the model's config, which would no longer describe them",
+                    "Write to a new folder instead, or move them out of this one.");
+    }
+  }
+
+  void report_on_old_files(convert_report& report) const {
+    if (folder_.is_input) {
+      for (const fs::path& name : old_.obsolete) {
+        if (is_named(name, folder_names::of_quantization))
+          report.not_copied.push_back(name.string());
+      }
+    }
+    const std::vector<fs::path> left = weights_left_in(old_);
+    if (left.empty()) return;
+    report.warnings.push_back({severity::warning, "other-weights",
+                               text("the folder still has other weights: ",
+                                    first_and_more(left[0].string(), left.size())),
+                               "They are as they were. Delete them if you do not need them.",
+                               folder_.shown.string()});
+  }
+
+  /// Returns their names. A link that leads out of the folder is not followed: the result may well
+  /// be published.
+  file_set open_side_files(convert_report& report) {
+    const fs::path root = real_path(model_.folder());
+    file_set written = rewritten_files(model_), copied;
     model_origin origin{model_.origin.path, {}, {}, {}};
     data_folder source(origin);
-    for (const fs::path& name : found.wanted) {
-      if (rewritten.count(name) != 0) continue;
+    for (const fs::path& name : side_files_of(model_.origin.path)) {
+      if (written.count(name) != 0) continue;
+      if (is_within(root / name, folder_.path) || is_within(real_path(root / name), folder_.path)) {
+        refuse_output(folder_.shown, text("the output's folder holds the input's ", name.string()),
+                      "Name a new folder.");
+      }
       try {
         side_files_.emplace_back(name, source.open(name.string(), "the model"));
+        copied.insert(name);
       } catch (const error& failure) {
+        if (weights_name(name).is_loaded()) throw; // their config must not go without them
         finding& cause = report.warnings.emplace_back(failure.findings().front());
         cause.level = severity::warning;
         cause.message += ", so it was not copied";
       }
     }
+    written.insert(copied.begin(), copied.end());
+    if (is_within(folder_.path, root)) written.insert(folder_.path.lexically_relative(root));
+    report.not_copied = all_but(written, root);
+    return copied;
   }
 
   void copy_side_files(folder_transaction& folder, const work_options& work) const {
     std::vector<output_file> outputs;
     std::vector<stream_extent> extents;
     for (const auto& [name, file] : side_files_) {
-      outputs.push_back(folder.create(name, file->size()));
+      fs::path inner;
+      for (const fs::path& part : name.parent_path()) {
+        inner /= part;
+        folder.create_folder(inner, readers_of(inner));
+      }
+      outputs.push_back(folder.create(name, file->size(), privacy().and_of(file->stamp()),
+                                      file->stamp().mode & 0777U));
       extents.push_back({file->size(), payload::usual_grain});
     }
     for_each_piece(extents, "writing", work, [&](const piece& part) {
       outputs[part.stream].write(part.offset,
                                  side_files_[part.stream].second->read(part.offset, part.size));
     });
+    for (const auto& [name, file] : side_files_) file->require_unchanged();
   }
 
   const contents& model_;
-  fs::path path_;
-  std::set<fs::path> obsolete_;
+  std::optional<file_place> file_; // for a lone file; the rest is for a folder
+  folder_place folder_;
+  replaced_folder old_;
   std::vector<std::pair<fs::path, std::shared_ptr<const input_file>>> side_files_;
 };
 

@@ -1,33 +1,41 @@
 // Which files make up a checkpoint, going by their names.
 #pragma once
 
-#include <fewbits/files/folder_transaction.hpp>
+#include <fewbits/files/model_folder.hpp>
 #include <fewbits/safetensors/names.hpp>
 
 #include <algorithm>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <system_error>
 #include <vector>
 
 namespace fewbits::safetensors::detail {
 
 inline constexpr const char* config_name = "config.json";
+inline constexpr const char* mistral_config_name = "params.json";
 inline constexpr const char* modelopt_config_name = "hf_quant_config.json";
+
+/// The name of the config of the model in a folder.
+inline const char* config_name_in(const fs::path& folder) {
+  const bool is_mistrals =
+      !is_taken(folder / config_name) && is_taken(folder / mistral_config_name);
+  return is_mistrals ? mistral_config_name : config_name;
+}
 
 inline bool is_weights_file(const fs::path& path) {
   return is_listed(path.extension().string(), ".safetensors .sft");
 }
 
 inline bool is_index_file(const fs::path& path) {
-  return path.extension() == ".json" && contains(path.filename().string(), ".safetensors.index");
+  return is_named(path.filename(), "*.safetensors.index*.json *.safetensors.*.index.json");
 }
 
-/// "model", for "model.safetensors" and for "model.safetensors.index.json".
+/// What the names of a model's shards start with: "model" for "model.safetensors.index.json", and
+/// "model.fp16" for "model.safetensors.index.fp16.json".
 inline std::string stem_of(const fs::path& head) {
-  const std::string name = head.filename().string();
-  return name.substr(0, name.find(".safetensors"));
+  const weights_name name(head);
+  return name.stem + name.variant;
 }
 
 /// Whether a path is meant as a checkpoint, as opposed to an ONNX model. It may not be a good one.
@@ -77,41 +85,6 @@ inline fs::path require_head(const fs::path& folder) {
            ? "It is a pipeline. Name the folder of one of its models, such as transformer or unet."
            : "Download the weights in that format or, for an ONNX model, name its file.",
        folder.string());
-}
-
-/// Whether a file is a model's weights in some format, which a conversion would leave out of date.
-inline bool holds_weights(const fs::path& path) {
-  const std::string name = path.filename().string();
-  const std::string extension = fs::path(without(name, ".index.json")).extension().string();
-  if (is_index_file(path) || is_listed(extension, ".gguf .onnx .onnx_data .tflite")) return true;
-  return is_listed(extension, ".safetensors .bin .pt .pth .ckpt .h5 .msgpack .ot .mlmodel") &&
-         (contains(name, "model") || contains(name, "consolidated") || contains(name, "weight"));
-}
-
-/// What a folder holds besides the model's weights, as relative paths.
-struct side_files {
-  std::vector<fs::path> wanted;
-  std::vector<fs::path> other_weights; ///< Files, and the folders that have any.
-};
-
-/// Hidden files belong to Git or to a downloader. A folder that starts with a digit is a later
-/// stage of a sentence-transformers model, and is wanted whole.
-inline side_files find_side_files(const fs::path& root, const fs::path& folder = {}) {
-  const bool is_stage = leading_digits(folder.string()) != 0;
-  side_files found;
-  for (const fs::directory_entry& entry : entries_in(root / folder)) {
-    const fs::path name = folder / entry.path().filename();
-    if (starts_with(name.filename().string(), ".")) continue;
-    if (entry.is_symlink() || !entry.is_directory()) {
-      (!is_stage && holds_weights(name) ? found.other_weights : found.wanted).push_back(name);
-    } else if (const side_files inside = find_side_files(root, name);
-               inside.other_weights.empty()) {
-      found.wanted.insert(found.wanted.end(), inside.wanted.begin(), inside.wanted.end());
-    } else {
-      found.other_weights.push_back(name);
-    }
-  }
-  return found;
 }
 
 } // namespace fewbits::safetensors::detail

@@ -24,6 +24,7 @@ struct export_options {
   std::vector<std::string> keep{};
   std::string name_space = "model";
   work_options work{};
+  model_origin origin{}; ///< The header spares its files, and is as private as they are.
 };
 
 struct export_report {
@@ -146,7 +147,7 @@ inline std::optional<weight_format> format_of(const export_options& options) {
   return matrix_format(*options.to, options.scale, options.block_size);
 }
 
-/// What cannot be exported as it is.
+/// What cannot be exported as it is. Throws if the request cannot be met.
 inline std::vector<finding> export_warnings(const named_weights& weights,
                                             const export_options& options) {
   std::vector<finding> warnings;
@@ -172,7 +173,9 @@ inline std::vector<finding> export_warnings(const named_weights& weights,
     const auto is_match = [&glob](auto& next) { return matches_glob(glob, next.name); };
     if (std::any_of(floats.begin(), floats.end(), is_match)) continue;
     warnings.push_back(unmatched_glob(control::keep, glob, "tensor"));
+    warnings.back().level = severity::error;
   }
+  throw_errors(warnings);
   return warnings;
 }
 
@@ -181,7 +184,7 @@ inline export_report export_header(const named_weights& weights, const fs::path&
                                    const export_options& options) {
   const std::optional<weight_format> to = format_of(options);
   const scale_rule rule = to ? rule_for(*to, options.rule) : scale_rule::standard;
-  require_replaceable(path, "weights.hpp", std::nullopt);
+  const file_place place = place_for_file(file_kinds::header, path, options.origin);
   export_report report;
   report.warnings = export_warnings(weights, options);
 
@@ -201,7 +204,7 @@ inline export_report export_header(const named_weights& weights, const fs::path&
 
   encode_undamaged(plans, rule, options.work);
 
-  transaction file(path);
+  transaction file(place);
   file.append(transaction::head,
               payload_in_memory(text(header_start, options.name_space, header_storage)));
   identifiers names;

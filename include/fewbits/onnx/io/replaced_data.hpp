@@ -5,6 +5,7 @@
 #include <fewbits/onnx/io/load.hpp>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -67,35 +68,46 @@ inline std::optional<std::set<fs::path>> locations_in(const fs::path& path) {
 /// The data files of a model that is about to be replaced.
 class replaced_data {
 public:
-  /// `input` is where the new model came from, which may still need some of them.
-  replaced_data(const fs::path& path, const model_origin& input)
+  /// Chooses those that `save` could have written and nothing else needs. `input` is where the new
+  /// model came from, which may still need some of them.
+  replaced_data(const fs::path& path, const model_origin& input, const transaction& new_model)
       : path_(path), folder_(folder_of(path)) {
     if (auto found = locations_in(path)) locations_ = std::move(*found);
+    const auto is_ours = [this](const fs::path& location) {
+      return is_data_name_of(path_, location.begin()->string());
+    };
     // A model that lives on under another name still needs its data.
     std::error_code ignored;
-    may_delete_ = !locations_.empty() && !fs::is_symlink(path, ignored) &&
-                  fs::hard_link_count(path, ignored) == 1;
-    if (may_delete_ && !input.is_at(path)) needed_ = input.data_entries();
+    if (std::none_of(locations_.begin(), locations_.end(), is_ours) ||
+        fs::is_symlink(path, ignored) || fs::hard_link_count(path, ignored) != 1) {
+      return;
+    }
+    if (!input.is_at(path)) needed_ = input.data_entries();
+    if (!find_needs_of_other_models()) return;
+    for (const fs::path& location : locations_) {
+      if (!is_ours(location) || !is_unused(location)) continue;
+      unused_.emplace(location, stamp_of(folder_ / location));
+      new_model.note_obsolete(location);
+    }
   }
 
-  /// Deletes those that `save` could have written and nothing else needs, and reports each one.
-  void retire(const transaction& committed, const std::string& new_data_name, save_report& report) {
-    const auto is_ours = [this](const fs::path& location) { return has_our_name(location); };
-    const bool may_delete = may_delete_ &&
-                            std::any_of(locations_.begin(), locations_.end(), is_ours) &&
-                            committed.settle() && find_needs_of_other_models();
+  /// Deletes those that were chosen, unless they have changed since, and reports on all.
+  void retire(const transaction& committed, const std::string& new_data_name,
+              save_report& report) const {
+    const bool may_delete = !unused_.empty() && committed.settle();
     for (const fs::path& location : locations_) {
-      if (!is_taken(folder_ / location) || *location.begin() == new_data_name) continue;
-      const bool is_gone = may_delete && is_ours(location) && delete_if_unused(location);
-      (is_gone ? report.deleted : report.left_behind).push_back(folder_ / location);
+      const fs::path file = folder_ / location, top = *location.begin();
+      if (!is_taken(file) || top == new_data_name) continue;
+      const auto chosen = unused_.find(location);
+      std::error_code ignored;
+      const bool is_gone = may_delete && chosen != unused_.end() &&
+                           chosen->second == stamp_of(file) && fs::remove(file, ignored);
+      if (is_gone && top != location) fs::remove(folder_ / top, ignored); // once it is empty
+      (is_gone ? report.deleted : report.left_behind).push_back(file);
     }
   }
 
 private:
-  [[nodiscard]] bool has_our_name(const fs::path& location) const {
-    return is_data_name_of(path_, location.begin()->string());
-  }
-
   /// A copy of the model shares its data, and may have any name. Returns whether every file in the
   /// folder could be looked at.
   bool find_needs_of_other_models() {
@@ -103,7 +115,9 @@ private:
     for (fs::directory_iterator next(folder_, problem), end; !problem && next != end;
          next.increment(problem)) {
       std::error_code ignored;
-      if (!next->is_regular_file(ignored) || locations_.count(next->path().filename()) != 0) {
+      const fs::path name = next->path().filename();
+      if (!next->is_regular_file(ignored) || locations_.count(name) != 0 ||
+          real_path(next->path()) == real_path(path_) || is_named(name, temporary_names::globs)) {
         continue;
       }
       const auto theirs = locations_in(next->path());
@@ -113,20 +127,15 @@ private:
     return !problem;
   }
 
-  [[nodiscard]] bool delete_if_unused(const fs::path& location) const {
-    const fs::path top = *location.begin();
+  [[nodiscard]] bool is_unused(const fs::path& location) const {
     const fs::path file = real_path(folder_) / location;
     const bool through_a_link = real_path(file) != file;
-    if (through_a_link || needed_.count(file) != 0 || is_write_protected(file)) return false;
-    std::error_code ignored;
-    const bool deleted = fs::remove(file, ignored);
-    if (top != location) fs::remove(folder_ / top, ignored); // succeeds once the folder is empty
-    return deleted;
+    return !through_a_link && needed_.count(file) == 0 && !is_write_protected(file);
   }
 
   fs::path path_, folder_;
   std::set<fs::path> locations_, needed_;
-  bool may_delete_ = false;
+  std::map<fs::path, std::optional<file_stamp>> unused_;
 };
 
 } // namespace fewbits::rewriter::detail

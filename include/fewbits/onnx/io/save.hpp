@@ -142,10 +142,11 @@ FEWBITS_API save_report save(model source, const std::filesystem::path& path,
                              const save_options& options) {
   using namespace detail;
   const model_origin origin = source.origin;
-  require_replaceable(path, "model.onnx");
-  origin.require_spared_by(path);
+  const file_place place = place_for_file(file_kinds::onnx, path, origin);
+  // A killed run may have left data under the name that we would choose.
+  if (!options.dry_run) temporary_names::clear_leftovers(folder_of(path));
   const std::string data_name = free_data_name(path);
-  transaction files(path);
+  transaction files(place);
   output_plan(std::move(source), options.layout, files, data_name).run();
   save_report report;
   report.bytes = files.total_bytes();
@@ -156,8 +157,11 @@ FEWBITS_API save_report save(model source, const std::filesystem::path& path,
   for (const auto& file : origin.files) file->require_unchanged();
   // The caller's last chance to stop.
   if (options.work.on_progress) options.work.on_progress({"writing", report.bytes, report.bytes});
-  replaced_data old(path, origin);
+  const replaced_data old(path, origin, files);
+  if (place.is_input) origin.require_in_place();
+  const std::optional<file_stamp> written = files.new_head();
   files.commit();
+  if (place.is_input) *origin.successor = written;
   old.retire(files, data_name, report);
   return report;
 }

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <ctime>
 #include <deque>
 #include <memory>
 #include <string>
@@ -69,17 +68,16 @@ public:
     if (added < 0) zip_source_free(source);
     require(added >= 0);
     const auto number = static_cast<zip_uint64_t>(added);
-    constexpr std::time_t any_fixed_time = 946'728'000; // so that equal arrays give equal files
     require(zip_set_file_compression(archive_.get(), number, ZIP_CM_STORE, 0) == 0 &&
-            zip_file_set_mtime(archive_.get(), number, any_fixed_time, 0) == 0);
+            zip_file_set_mtime(archive_.get(), number, saved_outputs_time, 0) == 0);
   }
 
-  void commit(const fs::path& path) {
+  void commit(const file_place& place) {
     if (members_.empty()) fail("output", "the model gave no tensor to save", "Check its outputs.");
     require(zip_close(archive_.get()) == 0);
     [[maybe_unused]] const zip_t* const freed = archive_.release();
     const auto file = std::make_shared<const input_file>(staged_);
-    write_side_file(path, payload_in_file({file, 0, file->size()}));
+    write_side_file(place, payload_in_file({file, 0, file->size()}));
   }
 
 private:

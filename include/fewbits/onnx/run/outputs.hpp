@@ -99,7 +99,7 @@ FEWBITS_API run_report run(model subject, const std::vector<tensor_list>& sample
 
 FEWBITS_API void save(const run_report& report, const std::filesystem::path& path) {
   using namespace detail;
-  require_side_file_path(path, outputs_file_example);
+  const file_place place = place_for_file(file_kinds::outputs, path);
   about_file(path, [&] {
     npz_writer archive;
     for (std::size_t sample = 0; sample < report.outputs.size(); ++sample) {
@@ -107,7 +107,7 @@ FEWBITS_API void save(const run_report& report, const std::filesystem::path& pat
         archive.add(report.keys.at(sample).at(at), report.outputs[sample][at]);
       }
     }
-    archive.commit(path);
+    archive.commit(place);
   });
 }
 
