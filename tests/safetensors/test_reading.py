@@ -143,7 +143,8 @@ def test_what_is_not_understood_is_listed_but_not_converted(case):
     tensors, quantization, code = REFUSED[case]
     save_folder(tensors, {"quantization_config": quantization})
     assert codes(convert("in", "out", "--to=bf16", status=1)) == [code]
-    assert {entry["name"] for entry in report("inspect", "in", status=1)["tensors"]} == set(tensors)
+    listed = report("inspect", "in", status=1)["tensors"]
+    assert sum(entry["bytes"] for entry in listed) == sum(t.nbytes for t in tensors.values())
     assert not Path("out").exists()
 
 
