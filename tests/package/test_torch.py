@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import pickle
 import subprocess
 import sys
 
@@ -153,3 +154,16 @@ def test_any_import_order_with_global_symbols(order, digits):
     program = f"""import os, sys; sys.setdlopenflags(os.RTLD_NOW | os.RTLD_GLOBAL); import {order}
 print(fewbits.cast(torch.tensor(1e3), "fp8").item(), fewbits.check(onnx.load(sys.argv[1])).ok)"""
     assert subprocess.check_output([sys.executable, "-c", program, digits]) == b"448.0 True\n"
+
+
+@pytest.mark.parametrize("scheme", ["fp8", "nvfp4", "mxfp8", "int4"])
+def test_a_quantised_tensor_survives_a_pickle(scheme):
+    import torch
+
+    packed = fewbits.quantize(torch.linspace(-1, 2, 256).reshape(4, 64), scheme)
+    again = pickle.loads(pickle.dumps(packed))
+    assert (again.elements.dtype, again.scales.dtype) == (
+        packed.elements.dtype,
+        packed.scales.dtype,
+    )
+    assert torch.equal(again.dequantize(), packed.dequantize())

@@ -130,6 +130,11 @@ def bytes_of(part: Any) -> NDArray[np.uint8]:
     return as_numpy(part).reshape(-1).view(np.uint8)
 
 
+def picklable(field: Any) -> Any:
+    is_narrow = is_tensor(field) and field.is_floating_point() and field.element_size() == 1
+    return as_tensor(as_numpy(field).view(np.uint8)) if is_narrow else field
+
+
 def tensor_or_codes(part: NDArray[Any]) -> Any:
     """A part in a type that torch lacks, such as float6, becomes its bit patterns."""
     try:

@@ -29,6 +29,7 @@ from ._parts import (
     checked_tensor_scale,
     layout_for,
     parts_of,
+    picklable,
     require_constant,
     tensor_or_codes,
 )
@@ -71,6 +72,10 @@ class Quantized:
             scales=checked_part(scales, scale_part),
             tensor_scale=checked_tensor_scale(tensor_scale, name),
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """torch cannot unpickle a tensor of float8, so those go as their bit patterns."""
+        return {name: picklable(value) for name, value in vars(self).items()}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         """A pickle is checked too. It may come from a machine with the other byte order."""
