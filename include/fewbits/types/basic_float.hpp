@@ -186,6 +186,7 @@ public:
 
   // An integer counts as a float, as it does for the built-in operators. Without these, the
   // deleted constructors would make those ambiguous with the ones above.
+  // NOLINTBEGIN(bugprone-macro-parentheses): an operator cannot be bracketed
 #define FEWBITS_BESIDE_INTEGER(op)                                                                 \
   template <class I, detail::if_integer<I> = 0>                                                    \
   FEWBITS_HOST_DEVICE friend constexpr auto operator op(basic_float a, I b) noexcept {             \
@@ -195,6 +196,7 @@ public:
   FEWBITS_HOST_DEVICE friend constexpr auto operator op(I a, basic_float b) noexcept {             \
     return float(a) op float(b);                                                                   \
   }
+  // NOLINTEND(bugprone-macro-parentheses)
   FEWBITS_BESIDE_INTEGER(+)
   FEWBITS_BESIDE_INTEGER(-)
   FEWBITS_BESIDE_INTEGER(*)
