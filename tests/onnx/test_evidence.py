@@ -36,6 +36,8 @@ SILENT = {
     "empty": "y = Compress<axis = 1>(h, none)",
     "dead": "l = Sub(h, far)  y = Relu(l)",
     "saturated": "l = Add(h, far)  y = Tanh(l)",
+    "clipped": "a = Abs(h)  l = Add(a, far)  y = Min(l, far)",
+    "uniform": "z = Mul(h, zero)  y = Softmax(z)",
 }
 
 
@@ -122,6 +124,17 @@ def test_logits_probabilities_and_their_logarithms_have_one_divergence(last):
     assert output["kl"] == pytest.approx((np.exp(a) * (a - b)).sum(-1).mean(), rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((2, 5, 8, 12), 1), ((1, 9, 4, 4), 1), ((1, 8, 8, 5), 3)]
+)
+def test_the_classes_of_an_image_are_found(shape, axis):
+    a = normal(*shape)
+    b = a.copy()
+    b.swapaxes(0, axis)[2] += 6
+    (found,) = compare_arrays(a, b, "--min-top1=0.99", status=1)["outputs"]
+    assert found["top1"] == pytest.approx(np.mean(a.argmax(axis) == b.argmax(axis)))
+
+
 def test_a_probability_may_underflow_but_not_vanish_or_lose_its_sum():
     compare_arrays([0.5, 0.5, 1e-9], [0.5, 0.5, 0], "--max-kl=1e-6")
     compare_arrays([0.5, 0.4, 0.1], [0.6, 0.4, 0], "--max-kl=0.1", status=1)
@@ -187,6 +200,15 @@ def test_made_up_tokens_include_both_ends_of_the_vocabulary(shape):
     seen = set(made_up(f"int64[{shape}] ids", body, stored=np.arange(9000)).ravel())
     assert {*range(32), 8998, 8999} <= seen
     assert len(seen) > 55
+
+
+def test_a_made_up_mask_hides_something():
+    head = "g (float[1, n] x, int64[1, n] attention_mask) => (float[1, n] y)"
+    masked = parse(head + "{ m = Cast<to = 1>(attention_mask)  y = Mul(x, m) }")
+    result = report(
+        "compare", save(masked), save(parse(head + "{ y = Identity(x) }"), "b.onnx"), status=1
+    )
+    assert not result["outputs"][0]["passed"]
 
 
 def test_no_shape_is_dropped():

@@ -154,7 +154,7 @@ def test_a_comparison_shows_where_the_error_starts_even_when_it_fails():
     "command",
     [
         "inspect",
-        "convert out.onnx --to=fp16 --compute --keep-op=Relu --keep=<b>",
+        "convert out.onnx --to=fp16 --compute --keep-op=Relu --keep=<img*",
         "compare <i>.onnx",
     ],
 )

@@ -88,6 +88,58 @@ inline std::uint64_t count_unequal(const onnx::TensorProto& a, const onnx::Tenso
   return unequal;
 }
 
+/// Adds what other samples have shown of the same value.
+inline void merge(difference& total, const difference& more) {
+  for (const auto count :
+       {&difference::count, &difference::outside, &difference::not_finite, &difference::both_nan,
+        &difference::both_infinite, &difference::masked, &difference::rows,
+        &difference::agreeing_rows, &difference::distributions}) {
+    total.*count += more.*count;
+  }
+  for (const auto sum :
+       {&difference::squared_reference, &difference::squared_value, &difference::squared_error,
+        &difference::summed_kl, &difference::summed_plain_kl}) {
+    total.*sum += more.*sum;
+  }
+  for (const auto most :
+       {&difference::max_error, &difference::max_relative_error, &difference::atol_needed,
+        &difference::max_magnitude, &difference::highest}) {
+    total.*most = std::max(total.*most, more.*most);
+  }
+  total.lowest = std::min(total.lowest, more.lowest);
+  total.lowest_cosine = std::min(total.lowest_cosine, more.lowest_cosine);
+  total.is_label = total.is_label || more.is_label;
+  if (total.mismatch.empty()) total.mismatch = more.mismatch;
+}
+
+/// Whether a shape looks like [batch, classes, height, width], as a segmentation's does.
+inline bool has_channels_first(const onnx::TensorProto& tensor) {
+  const auto& dims = tensor.dims();
+  return dims.size() == 4 && dims[1] > 1 &&
+         (dims[2] == dims[3] ? dims[1] != dims[2] && dims[2] > 1
+                             : std::min(dims[2], dims[3]) > dims[1]);
+}
+
+/// Adds a row for each pixel of images that have their channels first.
+inline void add_pixels(difference& total, const onnx::TensorProto& reference,
+                       const onnx::TensorProto& value) {
+  const auto length = [&reference](int axis) { return std::size_t(reference.dims(axis)); };
+  const std::size_t channels = length(1), height = length(2), width = length(3);
+  std::vector<double> line(width), references(channels * width), values(references.size());
+  for (std::size_t row = 0; row < length(0) * height; ++row) {
+    for (const auto& [tensor, pixels] : {std::pair(&reference, &references), {&value, &values}}) {
+      for (std::size_t channel = 0; channel < channels; ++channel) {
+        const std::size_t plane = row / height * channels + channel;
+        read_doubles(*tensor, (plane * height + row % height) * width, width, line.data());
+        for (std::size_t x = 0; x < width; ++x) (*pixels)[x * channels + channel] = line[x];
+      }
+    }
+    for (std::size_t at = 0; at < values.size(); at += channels) {
+      add_row(total, {&references[at], &values[at], channels});
+    }
+  }
+}
+
 inline void add_numbers(difference& total, const onnx::TensorProto& reference,
                         const onnx::TensorProto& value, tolerance allowed, measuring depth) {
   const auto count = static_cast<std::size_t>(element_count(reference));
@@ -96,6 +148,7 @@ inline void add_numbers(difference& total, const onnx::TensorProto& reference,
                               : 1;
   const std::size_t step = std::max<std::size_t>(1024 / row, 1) * row;
   std::vector<double> references(std::min(step, count)), values(references.size());
+  difference rows;
   for (std::size_t first = 0; first < count; first += step) {
     const std::size_t size = std::min(step, count - first);
     read_doubles(reference, first, size, references.data());
@@ -104,9 +157,17 @@ inline void add_numbers(difference& total, const onnx::TensorProto& reference,
       add_element(total, references[at], values[at], allowed);
     }
     for (std::size_t at = 0; row > 1 && at < size; at += row) {
-      add_row(total, {&references[at], &values[at], row});
+      add_row(rows, {&references[at], &values[at], row});
     }
   }
+  // Along an image's width, a wrong class would change neither the top element nor the softmax.
+  if (row > 1 && has_channels_first(reference) && rows.distributions != rows.rows) {
+    difference pixels;
+    add_pixels(pixels, reference, value);
+    pixels.lowest_cosine = rows.lowest_cosine;
+    if (pixels.rows != 0) rows = pixels;
+  }
+  merge(total, rows);
 }
 
 /// Whether a tensor holds integers, flags or text, which are compared exactly.
@@ -197,30 +258,6 @@ inline void add_value(difference& total, const tensors_by_name::group& reference
       add_tensors(total, *references[at], *values[at], allowed, depth);
     }
   }
-}
-
-/// Adds what other samples have shown of the same value.
-inline void merge(difference& total, const difference& more) {
-  for (const auto count :
-       {&difference::count, &difference::outside, &difference::not_finite, &difference::both_nan,
-        &difference::both_infinite, &difference::masked, &difference::rows,
-        &difference::agreeing_rows, &difference::distributions}) {
-    total.*count += more.*count;
-  }
-  for (const auto sum :
-       {&difference::squared_reference, &difference::squared_value, &difference::squared_error,
-        &difference::summed_kl, &difference::summed_plain_kl}) {
-    total.*sum += more.*sum;
-  }
-  for (const auto most :
-       {&difference::max_error, &difference::max_relative_error, &difference::atol_needed,
-        &difference::max_magnitude, &difference::highest}) {
-    total.*most = std::max(total.*most, more.*most);
-  }
-  total.lowest = std::min(total.lowest, more.lowest);
-  total.lowest_cosine = std::min(total.lowest_cosine, more.lowest_cosine);
-  total.is_label = total.is_label || more.is_label;
-  if (total.mismatch.empty()) total.mismatch = more.mismatch;
 }
 
 } // namespace detail

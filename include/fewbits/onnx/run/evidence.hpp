@@ -38,10 +38,12 @@ inline bool lacks_numbers(const difference& output) {
   return output.count != 0 && 10 * non_numbers_in(output) >= 9 * output.count;
 }
 
-/// Whether both models give just one value, and one that dead or saturated units give.
+/// Whether both models give just one value, as dead or saturated units do: many times, or 0, 1 or
+/// -1.
 inline bool is_flat(const difference& output) {
+  constexpr std::uint64_t many = 8;
   return output.max_error == 0 && output.lowest == output.highest &&
-         (output.lowest == 0 || std::abs(output.lowest) == 1);
+         (output.count >= many || output.lowest == 0 || std::abs(output.lowest) == 1);
 }
 
 /// Why an output says nothing of the models, if that is so. A few equal labels may be the answer.

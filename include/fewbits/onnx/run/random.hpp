@@ -52,6 +52,9 @@ private:
     } else {
       const auto [lowest, count] = integers_for(type);
       for (double& value : values) value = lowest + std::floor(uniform() * count);
+      if (input.name().find("mask") != std::string::npos && !dims.empty()) {
+        mask_some(values, static_cast<std::size_t>(dims.back()));
+      }
     }
     tensor = tensor_of_doubles(type, dims, values);
     tensor.set_name(input.name());
@@ -80,6 +83,15 @@ private:
     for (std::size_t at = 0; at < first; ++at) values[at] = static_cast<double>(at);
     for (std::size_t back = 1; back <= last; ++back) {
       values[values.size() - back] = static_cast<double>(rows - back);
+    }
+  }
+
+  /// A mask of ones would test no masking. The ends stay in sight, for their special tokens.
+  static void mask_some(std::vector<double>& mask, std::size_t length) {
+    const std::size_t eighth = length / 8;
+    for (std::size_t at = 0; at < mask.size(); ++at) {
+      const std::size_t to_end = length - at % length;
+      if (to_end > eighth && to_end <= 2 * eighth) mask[at] = 0;
     }
   }
 
