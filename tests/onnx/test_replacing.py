@@ -115,7 +115,7 @@ def test_the_data_of_another_model_is_spared():
 @pytest.mark.parametrize("private", ["m.onnx", "m.onnx.data", "out.onnx"])
 def test_what_is_private_stays_so_from_the_start(private):
     save_with_data()
-    shutil.copy("in.onnx", "out.onnx")
+    save(passthrough(w=VALUES), "out.onnx")
     os.chmod(private, 0o600)
     with paused("convert", "m.onnx", "out.onnx", "--to=fp16", after="pwrite64") as process:
         assert {path.stat().st_mode & 0o777 for path in Path().glob(".fewbits-*")} == {0o600}
@@ -135,6 +135,40 @@ def test_a_file_that_is_saved_meanwhile_is_not_lost(name, moment):
         os.rename("newer", name)
     assert (process.returncode, "changed" in process.stderr) == (1, True)
     assert contents() == expected
+
+
+@pytest.mark.parametrize(
+    ("output", "producer", "factor"), [("other", "", 1), ("y", "onnx.quantize", 1), ("y", "", 2)]
+)
+def test_a_glob_of_two_models_spares_the_second(output, producer, factor):
+    save(passthrough(y=VALUES), "a.onnx")
+    second = passthrough(**{output: VALUES * factor})
+    second.producer_name = producer or second.producer_name
+    save(second, "b.onnx")
+    assert codes(report("convert", "a.onnx", "b.onnx", "--to=fp16", status=1)) == ["output"]
+    assert onnx.load("b.onnx") == second
+    for name in ("z", "w"):
+        fewbits("edit", "a.onnx", "c.onnx", f"--rename=y={name}")
+    onnx.save(second, "c.onnx")
+    fewbits("convert", "a.onnx", "c.onnx", "--to=fp16", status=1)
+
+
+def test_a_change_that_keeps_the_size_and_the_time_is_noticed():
+    save_with_data()
+    before = os.stat("m.onnx.data")
+    with paused(*IN_PLACE) as process, open("m.onnx.data", "r+b", buffering=0) as file:
+        file.write(b"newer")
+        os.utime("m.onnx.data", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (process.returncode, contents()["m.onnx.data"][:5]) == (1, b"newer")
+
+
+@pytest.mark.parametrize(("mode", "is_private"), [(0o700, True), (0o711, False)])
+def test_a_folder_that_others_cannot_enter_makes_its_model_private(mode, is_private):
+    os.mkdir("mine")
+    os.chmod("mine", mode)
+    os.chmod(shutil.copy("in.onnx", "mine"), 0o644)
+    fewbits("convert", "mine/in.onnx", "out.onnx", "--to=fp16", umask=0o022)
+    assert os.stat("out.onnx").st_mode & 0o777 == (0o600 if is_private else 0o644)
 
 
 @pytest.mark.parametrize("command", [["edit"], ["tune", "--to=fp16", "--min-cosine=0.9"]])

@@ -10,7 +10,7 @@ target_link_options(fuzz_safetensors PRIVATE ${fuzzing})
 
 # The command, against the safetensors package and NumPy. `tools/dev test torch` runs the rest.
 if(TARGET fewbits_cli AND Python3_FOUND)
-  foreach(suite layouts choices files replacing side_files export decoder)
+  foreach(suite layouts reading choices loaders files replacing side_files export decoder)
     fewbits_pytest(safetensors.${suite} test_${suite}.py "not torch")
   endforeach()
 endif()

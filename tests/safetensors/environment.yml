@@ -1,4 +1,4 @@
-# The loaders, the exporter and the peers, for the tests and benchmarks on pretrained models.
+# The exporter and the peers, for the tests and benchmarks on pretrained models.
 channels:
   - conda-forge
 dependencies:

@@ -170,12 +170,14 @@ def test_a_pairing_that_no_loader_takes(source, flags, advice):
     assert not Path("out").exists()
 
 
-def test_tiles_that_fit_nowhere_and_gpt2_are_refused():
+def test_tiles_that_fit_nowhere_are_refused_and_gpt2_takes_only_tiles():
     save_folder(*llama(width=192))
     assert codes(convert("in", "out", "--to=fp8 --layout=deepseek", status=1)) == ["nothing-fits"]
     save_folder({"h.0.attn.c_attn.weight": normal(128, 384)}, {"model_type": "gpt2"}, "gpt2")
-    assert codes(convert("gpt2", "out", "--to=fp8", status=1)) == ["conv1d"]
-    assert codes(convert("gpt2", "out", "--to=fp8 --layout=deepseek")) == []
+    for flags in ("--to=int8", "--to=fp8 --scale=channel"):
+        assert codes(convert("gpt2", "out", flags, status=1)) == ["conv1d"]
+    result = convert("gpt2", "out", "--to=fp8")
+    assert (result["layout"], codes(result)) == ("deepseek", ["kernel"])
 
 
 def test_inspect():

@@ -53,7 +53,7 @@ def test_experts_in_tiles_get_the_layout_that_loads():
     assert convert("in", "out", "--to=fp8 --scale=tile")["layout"] == "deepseek"
 
 
-@pytest.mark.parametrize(("size", "error", "warnings"), [(1, 0.09, []), (0.1, 0.2, ["accuracy"])])
+@pytest.mark.parametrize(("size", "error", "warnings"), [(1, 0.09, []), (0.04, 0.2, ["accuracy"])])
 def test_nvfp4_experts_have_a_tensor_scale_of_one(size, error, warnings):
     tensors, config = llama(experts=2)
     name = f"{EXPERTS}.1.up_proj.weight"
@@ -191,6 +191,19 @@ def test_the_configs_type_holds_what_was_kept():
     assert config_of("out")["dtype"] == "bfloat16"
     save_folder(load("out"), config | {"dtype": "float16"}, "bad")
     assert codes(report("check", "bad", status=1)) == ["overflow"]
+
+
+def test_a_mask_or_a_tiny_bias_does_not_keep_the_config_wide():
+    tensors, config = llama(dtype="f4")
+    tensors |= {"attn.masked_bias": np.float32(-1e9), "attn.key.bias": np.full(8, 1e-9, "f4")}
+    convert(save_folder(tensors, config), "out", "--to=fp16")
+    assert config_of("out")["dtype"] == "float16" and report("check", "out")["ok"]
+
+
+@pytest.mark.parametrize(("keep", "is_widened"), [([], False), (["--keep=*.o_proj"], True)])
+def test_transformers_rounds_activations_only_where_that_was_tested(keep, is_widened):
+    convert(save_folder(*llama()), "out", "--to=fp8 --activations=dynamic", *keep)
+    assert told().get("dequantize", False) == is_widened
 
 
 SCALE = f"{UP}_scale"

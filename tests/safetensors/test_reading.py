@@ -213,6 +213,7 @@ def test_narrow_elements_beside_a_stranger_are_refused(elements, other, dtype):
 def test_unscaled_float8_may_have_its_usual_neighbours():
     narrow = ["a.weight", "a.lora.weight", "attn.in_proj_weight", "pos_embed", "norm.scale"]
     wide = ["a.bias", "a_norm.weight", "attn.in_proj_bias", "attn.norm.scale", "logit_scale"]
+    wide.append("vision_encoder.a.weight")
     tensors = {name: normal(4, 8, dtype=E4M3) for name in narrow} | {n: normal(4) for n in wide}
     masks = {"h.0.attn.bias": np.ones((1, 1, 4, 4), "u1"), "h.0.attn.scale": np.ones(1, "f4")}
     convert(save_file(tensors | masks), "out.safetensors", "--to=fp32")
@@ -259,6 +260,12 @@ def test_nothing_of_the_old_quantisation_stays():
     convert(save_folder(tensors, config), "out", "--to=bf16")
     assert load("out").keys() == {"a.weight"}
     assert config_of("out") == {"thinker": {"llm_config": {"dtype": "bfloat16"}}}
+
+
+def test_a_codecs_own_quantization_is_no_quantisation_of_weights():
+    config = {"quantization": {"codebooks": 8}, "codec": {"quantization": "residual"}}
+    convert(save_folder({"a": normal(2)}, config), "out", "--to=fp32")
+    assert config_of("out") == config
 
 
 def test_scales_that_were_never_applied_are_dropped():

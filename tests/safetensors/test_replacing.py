@@ -33,7 +33,7 @@ def written(names):
 
 def test_a_lone_file_replaces_itself_another_or_an_empty_one():
     tensors, _ = llama()
-    save_file({"a": normal(2)}, "old.safetensors")
+    save_file(llama(dtype="f2")[0], "old.safetensors")
     Path("empty").touch()
     save_file(tensors)
     for output in ("old.safetensors", "empty", "in.safetensors"):
@@ -307,3 +307,20 @@ def test_a_folder_in_an_images_layer_is_refused_with_advice():
     os.rmdir("work/work")  # it has no permissions
     assert (done.returncode, "Write to a new folder" in done.stderr) == (1, True)
     assert os.listdir("upper") == []
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        {"text.0.b.weight": normal(8, 32)},
+        {"unet.0.a.weight": normal(8, 32, seed=1)},
+        {"unet.0.a.weight": normal(4, 32, dtype="f4")},
+    ],
+)
+def test_a_glob_of_two_files_spares_the_second(second):
+    save_file({"unet.0.a.weight": normal(8, 32)}, "a.safetensors")
+    before = save_file(second, "b.safetensors").read_bytes()
+    assert codes(convert("a.safetensors", "b.safetensors", "--to=fp16", status=1)) == ["output"]
+    assert Path("b.safetensors").read_bytes() == before
+    for flags in ("--to=int4 --layout=compressed-tensors", "--to=fp16"):
+        convert("a.safetensors", "c.safetensors", flags)

@@ -66,6 +66,8 @@ def test_a_second_model_is_copied_and_another_copy_of_the_first_is_not():
         needed | {"mimi/hf_quant_config.json"},
         ["checkpoint-500", "mimi/pytorch_model.bin"],
     )
+    (warning,) = convert("in", "again", "--to=fp8")["findings"]
+    assert warning["code"] == "other-model" and "'mimi'" in warning["message"]
 
 
 @pytest.mark.parametrize("weights", [[], ["adapter_model.safetensors"], ["adapter_model.bin"]])

@@ -43,7 +43,10 @@ def test_each_parameter_gets_its_values(name):
         pytest.skip(f"vLLM does not load the original here: {type(problem).__name__}")
     for form in FORMS:
         result = convert("in", "narrow", f"--to={form} --overwrite", status=None)
-        if result["ok"]:
+        if "kernel" in codes(result):
+            with pytest.raises((ValueError, AssertionError, AttributeError)):
+                vllm_loader.parameters("narrow")
+        elif result["ok"]:
             assert faults_in("narrow", expected, unfilled, 0.2 if "4" in form else 0.05) == [], form
         else:
             assert codes(result)[0] in ("nothing-fits", "loader", "conv1d")

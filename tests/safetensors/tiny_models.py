@@ -2,9 +2,11 @@
 
 import copy
 import re
+import tempfile
 
 import torch
 import transformers
+from huggingface_hub.errors import StrictDataclassError
 from transformers.models.auto import modeling_auto
 
 # The first pattern that matches a whole key of a config gives that key's value.
@@ -48,19 +50,17 @@ CHANGES = {
     "dots1": {"n_routed_experts": 4, "n_shared_experts": 1, "num_experts_per_tok": 2},
     "encoder-decoder": {"encoder": BERT, "decoder": DECODER},
     "esm": {"vocab_size": 320, "pad_token_id": 1},
-    "falcon": {"num_kv_heads": 1, "multi_query": True},
     "gemma3n_text": {"num_kv_shared_layers": 0},
     "gemma4_text/experts": EXPERTS | {"enable_moe_block": True},
     "glm4_moe": HEADS,
     "glm4_moe_lite": {"first_k_dense_replace": 1, "topk_method": "noaux_tc"},
     "hunyuan_vl": {"text_config": HEADS},
-    "lfm2": {"block_dim": 128, "layer_types": ["conv", "full_attention"]},
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"]},
     "llava/experts": {"text_config": BERT | EXPERTS | HEADS | {"model_type": "qwen3_moe"}},
     "llama4": {"vision_config": {"projector_input_dim": 128, "projector_output_dim": 128}},
     "mamba2": {"num_heads": 8},
-    "minimax_m2": {"rotary_dim": 16},
-    "qwen3_vl_moe": {"text_config": {"norm_topk_prob": True}},
+    "minimax_m2": {"rotary_dim": 16, "scoring_func": "sigmoid", "use_routing_bias": True},
     "qwen3_omni_moe": {"enable_audio_output": False},
     "speech-encoder-decoder": {"encoder": BERT | {"model_type": "wav2vec2"}, "decoder": DECODER},
     "time_series_transformer": {"prediction_length": 4},
@@ -134,8 +134,8 @@ def tiny_model(name):
     try:
         model_class = class_of(name.partition("/")[0])
         tries = list(candidates(name)) if model_class else []
-    except (ValueError, TypeError, ImportError, OSError):  # It needs parts or other packages.
-        return None
+    except (ValueError, TypeError, ImportError, OSError, StrictDataclassError):
+        return None  # It needs parts or other packages, or its own defaults are not valid.
     for kind, settings in tries:
         try:
             config = kind.from_dict(copy.deepcopy(settings))
@@ -145,7 +145,8 @@ def tiny_model(name):
                 continue
             torch.manual_seed(0)
             model = model_class._from_config(config)
-            model.config.validate()
+            with tempfile.TemporaryDirectory() as folder:
+                model.config.save_pretrained(folder)  # which validates it
         except Exception:  # Each model objects in its own way. The sweep counts those that pass.
             continue
         with torch.no_grad():

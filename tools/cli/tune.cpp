@@ -176,7 +176,7 @@ struct tune_command {
     taken.insert(taken.end(), {out.subject, files.output, files.output + ".data"});
     if (recipe) {
       require_apart("--save-recipe", *recipe, taken, {&model});
-      rw::detail::require_side_file_path(*recipe, rw::detail::recipes::file_example);
+      rw::detail::place_for_file(rw::detail::file_kinds::recipe, *recipe);
       taken.push_back(*recipe);
     }
     options.convert.find_ranges =

@@ -79,7 +79,11 @@ public:
   /// Fails if its name now leads to another file, too. That matters only if the name is to go.
   void require_in_place() const {
     const auto now = stamp_behind(path_);
-    if (!now || !now->has_contents_of(first_seen_)) fail_changed("changed");
+    // A writer may put the time back, as `cp -p` does. A new link touches a file too, harmlessly.
+    if (!now || !now->has_contents_of(first_seen_) ||
+        (now->touched != first_seen_.touched && now->links == first_seen_.links)) {
+      fail_changed("changed");
+    }
   }
 
 private:

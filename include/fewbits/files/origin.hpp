@@ -33,9 +33,16 @@ struct model_origin {
   }
 
   /// Those who may read all its files.
-  [[nodiscard]] privacy readers() const {
+  [[nodiscard]] privacy readers(const fs::path& output) const {
     privacy all;
     for (const auto& file : files) all = all.and_of(file->stamp());
+    // A folder that others cannot enter keeps its files private, whatever their own modes are.
+    const fs::path folder = real_path(folder_of(path));
+    if (!files.empty() && !is_within(entry_of(output), folder)) {
+      std::optional<file_stamp> entry = stamp_of(folder);
+      if (entry) entry->mode = (entry->mode & 0111U) * 7;
+      all = all.and_of(entry);
+    }
     return all;
   }
 

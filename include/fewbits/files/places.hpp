@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/files/kinds.hpp>
+#include <fewbits/files/mark.hpp>
 #include <fewbits/files/model_folder.hpp>
 #include <fewbits/files/origin.hpp>
 #include <fewbits/files/renaming.hpp>
@@ -113,7 +114,7 @@ inline void require_harmless_name(const file_kind& kind, const fs::path& path,
 /// Fails unless a file of this kind, made from `input`, may be put at this path.
 inline file_place place_for_file(const file_kind& kind, const fs::path& path,
                                  const model_origin& input = {}) {
-  file_place place(path, input.readers());
+  file_place place(path, input.readers(path));
   const auto found = stamp_behind(path);
   if (!path.has_filename() || (found && found->is_folder())) {
     refuse_output(path, "the output must be a file, not a folder",
@@ -142,6 +143,20 @@ inline file_place place_for_file(const file_kind& kind, const fs::path& path,
     require_harmless_name(kind, path, input);
   }
   return place;
+}
+
+/// Whether the output would replace a neighbour of the input that is no earlier result. A shell's
+/// glob names two neighbours, so that one must be a form of the same model. A link's target stays.
+inline bool replaces_a_neighbour(const file_place& place, const model_origin& input) {
+  return place.old && place.old->is_file() && place.old->size != 0 && !place.is_input &&
+         !input.path.empty() &&
+         real_path(folder_of(place.path)) == real_path(folder_of(input.path)) &&
+         !is_marked_as_ours(place.path, *place.old);
+}
+
+[[noreturn]] inline void refuse_other_model(const fs::path& path, const char* difference) {
+  refuse_output(path, text("the output would replace another model, which has ", difference),
+                "Give the output another name, or delete this file if you do not need it.");
 }
 
 // Folders

@@ -13,12 +13,14 @@
 
 namespace fewbits::rewriter::detail {
 
-/// Renaming a file or linking to it leaves its stamp as it is. A folder's says nothing of what it
+/// Renaming a file or linking to it leaves its stamp equal. A folder's says nothing of what it
 /// holds.
 struct file_stamp {
   std::uint64_t inode = 0;
   std::uint64_t size = 0;
   std::pair<std::int64_t, std::int64_t> modified{};
+  std::pair<std::int64_t, std::int64_t> touched{}; ///< No program can set this time back.
+  std::uint64_t links = 0;
   mode_t mode = 0;
   uid_t owner = 0;
   gid_t group = 0;
@@ -28,10 +30,13 @@ struct file_stamp {
       : inode(found.st_ino), mode(found.st_mode), owner(found.st_uid), group(found.st_gid) {
     if (is_folder()) return;
     size = static_cast<std::uint64_t>(found.st_size);
+    links = found.st_nlink;
 #ifdef __APPLE__
     modified = {found.st_mtimespec.tv_sec, found.st_mtimespec.tv_nsec};
+    touched = {found.st_ctimespec.tv_sec, found.st_ctimespec.tv_nsec};
 #else
     modified = {found.st_mtim.tv_sec, found.st_mtim.tv_nsec};
+    touched = {found.st_ctim.tv_sec, found.st_ctim.tv_nsec};
 #endif
   }
 

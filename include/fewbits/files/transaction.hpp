@@ -103,6 +103,7 @@ public:
   void commit() {
     place_.require_as_seen(place_.path);
     owned_path& staged_head = entries_.front().staged;
+    mark_as_ours(staged_head.path());
     for (auto next = entries_.begin() + 1; next != entries_.end(); ++next) {
       names_.note_stray(next->target.filename(), stamp_of(next->staged.path()),
                         staged_head.path().filename(), new_head());

@@ -29,7 +29,6 @@ namespace detail::recipes {
 
 constexpr const char* format = "fewbits-recipe";
 constexpr std::uint64_t version = 1;
-constexpr const char* file_example = "recipe.json";
 constexpr std::uint64_t largest_file = 100'000'000;
 
 using name_list = std::vector<std::string> convert_options::*;
@@ -125,7 +124,7 @@ inline void read_member(const std::string& key, const nlohmann::json& value,
 } // namespace detail::recipes
 
 /// Writes `report.replay`, whole or not at all. The file is ASCII, whatever bytes the names have.
-/// Throws `error` if it cannot, or if the path holds a file whose name does not end in .json.
+/// Throws `error` if it cannot, or if the path holds a file that is no recipe.
 inline void save_recipe(const tune_report& report, const std::filesystem::path& path) {
   using namespace detail;
   const convert_options& options = report.replay;
@@ -141,8 +140,8 @@ inline void save_recipe(const tune_report& report, const std::filesystem::path& 
     nlohmann::ordered_json& entries = recipe[key] = nlohmann::ordered_json::array();
     for (const std::string& entry : options.*list) entries.push_back(with_bytes_spelt(entry));
   }
-  require_side_file_path(path, recipes::file_example);
-  write_side_file(path, payload_in_memory(recipe.dump(1) + "\n"));
+  write_side_file(place_for_file(file_kinds::recipe, path),
+                  payload_in_memory(recipe.dump(1) + "\n"));
 }
 
 /// The options with which `convert` follows a recipe. Throws `error` for a file that is no recipe,

@@ -42,7 +42,7 @@ struct architecture {
 inline constexpr architecture architectures[]{
     {"gpt-sw3 gpt2", is_wide_in_vllm},
     {"falcon_mamba mamba", is_wide_in_vllm | runs_narrow},
-    {"aimv2 aimv2_vision_model altclip apertus apertus1p5_text arcee aria aria_text "
+    {"aimv2 aimv2_vision_model altclip apertus apertus1p5_text arcee aria_text "
      "audio-spectrogram-transformer audioflamingo3 audioflamingo3_encoder autoformer aya_vision "
      "bamba bart beit bert-generation bigbird_pegasus bitnet blenderbot blenderbot-small "
      "blip_2_qformer bros camembert canine chameleon chinese_clip chinese_clip_vision_model "
@@ -53,12 +53,12 @@ inline constexpr architecture architectures[]{
      "dia diffllama dinov3_convnext dinov3_vit doge donut-swin dory dpr dpt edgetam "
      "edgetam_video efficientloftr electra embedding_gemma2 embedding_gemma2_text ernie4_5 esm "
      "esmc eurobert evolla exaone exaone4 exaone4_5 exaone4_5_vision fastspeech2_conformer flava "
-     "florence2 focalnet fsmt fun_asr_nano_encoder funnel fuyu gemma gemma2 gemma3 gemma3_text "
-     "gemma3n_audio gemma4 gemma4_audio gemma4_unified gemma4_unified_assistant "
-     "gemma4_unified_text gemma4_vision git glm glm4 glm46v glm4v glm4v_moe_vision glm4v_text "
-     "glm4v_vision glm5_next_vision glm_image glm_image_text glm_image_vision glm_ocr "
-     "glm_ocr_text glm_ocr_vision glmasr glmasr_encoder glmga glpn got_ocr2 gpt_bigcode gpt_neo "
-     "gpt_neox gpt_oss gptj granite granite_docling granite_docling_text granite_docling_vision "
+     "florence2 focalnet fsmt fun_asr_nano fun_asr_nano_encoder funnel fuyu gemma gemma2 gemma3 "
+     "gemma3_text gemma3n_audio gemma4 gemma4_audio gemma4_unified gemma4_unified_assistant "
+     "gemma4_unified_text gemma4_vision git glm glm4 glm4v_moe_vision glm4v_text glm4v_vision "
+     "glm5_next_vision glm_image glm_image_text glm_image_vision glm_ocr_text glm_ocr_vision "
+     "glmasr glmasr_encoder glmga glpn got_ocr2 gpt_bigcode gpt_neo gpt_neox gpt_oss gptj "
+     "granite granite_docling granite_docling_text granite_docling_vision "
      "granite_speech5_encoder granite_swa grounding-dino groupvit helium hgnet_v2 hiera "
      "higgs_audio_v2 hubert hunyuan_v1_dense hunyuan_vl hunyuan_vl_text hunyuan_vl_vision "
      "hy_v4_vl_vision hyperclovax idefics idefics2 idefics3 idefics3_vision ijepa informer "
@@ -75,10 +75,10 @@ inline constexpr architecture architectures[]{
      "nemotron nemotron3_5_asr nemotron3_5_transcribe_asr_audio nemotron3_5_transcribe_audio "
      "nemotron3_5_transcribe_word_timestamp nemotron3_diarization_audio nemotron_asr_streaming "
      "nemotron_asr_streaming_encoder nllb-moe olmo olmo2 olmo3 omdet-turbo omniasr omniasr_audio "
-     "omniasr_ctc openai_privacy_filter opt ovis2 ovis2_5_vision owlv2 owlvit paddleocr_vl "
-     "paligemma parakeet_ctc parakeet_encoder parakeet_rnnt parakeet_tdt patchtsmixer patchtst "
-     "pegasus pegasus_x persimmon phi phi3 phi4_multimodal pi0 pi05 pix2struct pixio pixtral "
-     "plbart pocket_tts pocket_tts_audio_tokenizer pocket_tts_audio_tokenizer_decoder "
+     "omniasr_ctc openai_privacy_filter opt ovis2 ovis2_5_vision owlv2 owlvit paligemma "
+     "parakeet_ctc parakeet_encoder parakeet_rnnt parakeet_tdt patchtsmixer patchtst pegasus "
+     "pegasus_x persimmon phi phi3 phi4_multimodal pi0 pi05 pix2struct pixio pixtral plbart "
+     "pocket_tts pocket_tts_audio_tokenizer pocket_tts_audio_tokenizer_decoder "
      "pocket_tts_audio_tokenizer_encoder pp_chart2table pp_formulanet prophetnet pvt pvt_v2 "
      "qianfan_ocr_vision qwen2 qwen2_5_omni_thinker qwen2_5_vl qwen2_5_vl_text qwen2_5_vl_vision "
      "qwen2_audio qwen2_audio_encoder qwen2_vl qwen2_vl_text qwen3 qwen3_5 qwen3_5_moe_vision "
@@ -95,37 +95,40 @@ inline constexpr architecture architectures[]{
      "video_llama_3_vision video_llava videomae videoprism videoprism_vision_model vilt vipllava "
      "vision-text-dual-encoder visual_bert vit vit_mae vit_msn vitdet vitmatte vitpose "
      "vitpose_backbone vivit vjepa2 voxtral voxtral_encoder voxtral_realtime "
-     "voxtral_realtime_encoder wav2vec2 wavlm xclip xglm xlm-roberta xlm-roberta-xl xlstm xmod "
-     "yolos youtu zamba2 zoedepth",
+     "voxtral_realtime_encoder wav2vec2 wavlm weathernext2 xclip xglm xlm-roberta xlm-roberta-xl "
+     "xlstm xmod yolos youtu zamba2 zoedepth",
      runs_narrow},
-    {"falcon_h1 minicpm3 mistral3", runs_narrow | takes_no_deepseek},
-    {"ergo granitemoehybrid sam3_tracker_video sam3_video", takes_no_deepseek},
+    {"aria falcon_h1 glm46v glm4v glm_ocr minicpm3 mistral3 paddleocr_vl",
+     runs_narrow | takes_no_deepseek},
+    {"blip-2 ergo granitemoehybrid sam3_tracker_video sam3_video", takes_no_deepseek},
     {"conditional_detr d_fine dab-detr deformable_detr deimv2 depth_anything depth_pro detr "
      "dinov2 dinov2_with_registers gradium_phonon_tts hrm_text molmo2 molmo2_text molmo3 "
      "molmo3_text nemo_speechlm pp_doclayout_v2 pp_doclayout_v3 pp_doclayout_v4 "
      "prompt_depth_anything qianfan_ocr rt_detr rt_detr_v2 sapiens2 table-transformer tipsv2 "
      "tipsv2_dpt tipsv2_vision_model unlimited_ocr",
      takes_no_scales},
-    {"albert bark bert big_bird biogpt bit blip blip-2 bridgetower canary cohere_asr "
-     "cohere_asr_v2 cosmos3_edge ctrl deberta deberta-v2 decision_transformer distilbert "
-     "edgetam_vision_model encodec encoder-decoder ernie falcon flaubert fnet glm_image_vqmodel "
-     "gpt_neox_japanese granite_speech5_ctc granitemoe granitemoeshared hyperclovax_vision_v2 "
-     "imagegpt layoutlm lfm3_vl lfm3_vl_vision liquid_codec llava_onevision1_5 "
-     "llava_onevision1_5_vision luke mask2former megatron-bert mobilebert mobilenet_v1 "
-     "mobilenet_v2 mobilevitv2 modernbert modernbert-decoder moonshine mra mt5 muse_spark_audio "
-     "nemotron3_diarization nemotron_h nemotron_h_omni neomme nystromformer oneformer openai-gpt "
-     "poolformer pop2piano pp_lcnet pp_lcnet_v3 pp_lcnet_v4 pp_ocrv5_mobile_det "
-     "pp_ocrv5_mobile_rec pp_ocrv5_server_rec pp_ocrv6_small_det pp_ocrv6_small_rec "
-     "pp_ocrv6_tiny_rec regnet resnet rf_detr roc_bert roformer rt_detr_resnet shieldgemma2 "
-     "speech-encoder-decoder squeezebert superpoint swiftformer switch_transformers t5 t5gemma "
-     "tapas tipsv2_text_model trocr udop ultrabert umt5 univnet upernet uvdoc uvdoc_backbone "
-     "vision-encoder-decoder vits wavtokenizer_encoder whisper xlm xlnet yoso zamba"},
+    {"albert bark bert big_bird biogpt bit blip bridgetower canary cohere_asr cohere_asr_v2 "
+     "cosmos3_edge ctrl deberta deberta-v2 decision_transformer distilbert edgetam_vision_model "
+     "encodec encoder-decoder ernie falcon fastspeech2_conformer_with_hifigan flaubert fnet "
+     "glm_image_vqmodel gpt_neox_japanese granite_speech5_ctc granitemoe granitemoeshared "
+     "hyperclovax_vision_v2 imagegpt layoutlm lfm3_vl lfm3_vl_vision liquid_codec "
+     "llava_onevision1_5 llava_onevision1_5_vision luke mask2former maskformer megatron-bert "
+     "mobilebert mobilenet_v1 mobilenet_v2 mobilevitv2 modernbert modernbert-decoder moonshine "
+     "mra mt5 muse_spark_audio nemotron3_diarization nemotron_h nemotron_h_omni neomme "
+     "nystromformer oneformer openai-gpt poolformer pop2piano pp_lcnet pp_lcnet_v3 pp_lcnet_v4 "
+     "pp_ocrv5_mobile_det pp_ocrv5_mobile_rec pp_ocrv5_server_rec pp_ocrv6_small_det "
+     "pp_ocrv6_small_rec pp_ocrv6_tiny_rec regnet resnet rf_detr roc_bert roformer "
+     "rt_detr_resnet shieldgemma2 speech-encoder-decoder squeezebert superpoint swiftformer "
+     "switch_transformers t5 t5gemma tapas tipsv2_text_model trocr udop ultrabert umt5 univnet "
+     "upernet uvdoc uvdoc_backbone vision-encoder-decoder vits wavtokenizer_encoder whisper xlm "
+     "xlnet yoso zamba"},
     {"afmoe axk1 axk2 beam cohere2_moe deepseek_v2 deepseek_v3 deepseek_v32 dots1 "
-     "dots3_note_text ernie4_5_moe exaone_moe flex_olmo flint glm4_moe glm4_moe_lite glm4v_moe "
-     "glm_moe_dsa hunyuan_v1_moe hy_v3 kolibri1 laguna longcat_flash mellum mimo_v2_flash "
-     "minicpm5_moe olmoe qwen2_moe qwen3_5_moe qwen3_5_moe_text qwen3_moe qwen3_next "
-     "qwen3_omni_moe qwen3_omni_moe_thinker qwen4_moe qwen4_moe_text sarvam_mla solar_open",
+     "dots3_note_text ernie4_5_moe exaone_moe flex_olmo flint glm4_moe glm4_moe_lite glm_moe_dsa "
+     "hunyuan_v1_moe hy_v3 kolibri1 laguna longcat_flash mellum mimo_v2_flash minicpm5_moe olmoe "
+     "qwen2_moe qwen3_5_moe qwen3_5_moe_text qwen3_moe qwen3_next qwen3_omni_moe "
+     "qwen3_omni_moe_thinker qwen4_moe qwen4_moe_text sarvam_mla solar_open",
      runs_narrow, experts_form::joined},
+    {"glm4v_moe", runs_narrow | takes_no_deepseek, experts_form::joined},
     {"deepseek_ocr2 kimi_k25", 0, experts_form::joined},
     {"deepseek_v4 minimax minimax_m2 mistral_large4_text mixtral", runs_narrow,
      experts_form::joined_numbered},
@@ -165,6 +168,7 @@ inline constexpr architecture architectures[]{
     {"param2moe sarvam_moe", 0, experts_form::joined, "attention.query_key_value"},
     {"radio", 0, experts_form::as_stored, "attn.qkv"},
     {"step3p7", rearranges, experts_form::as_stored, "moe.gate_proj moe.up_proj"},
+    {"wavtokenizer", 0, experts_form::as_stored, "norm.scale norm.shift"},
 };
 
 } // namespace fewbits::safetensors::detail

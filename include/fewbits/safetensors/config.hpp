@@ -60,6 +60,16 @@ inline std::string wide_pattern(const std::vector<step>& steps, const document& 
     if (!is_weight_matrix(*next.source)) continue;
     (next.is_converted ? narrow : wide).push_back(module_of(next.source->name));
   }
+  // vLLM may ask about a projection that is stored joined under the names of its parts.
+  std::vector<std::string> parts;
+  for (const std::string_view module : narrow) {
+    const std::string_view leaf = last_of(module);
+    if (!is_listed(leaf, "gate_up_proj qkv_proj")) continue;
+    for (const std::string_view part : components_of(leaf == "qkv_proj" ? "q.k.v" : "gate.up")) {
+      parts.push_back(text(parent_of(module), ".", part, "_proj"));
+    }
+  }
+  narrow.insert(narrow.end(), parts.begin(), parts.end());
   std::sort(narrow.begin(), narrow.end(), backwards);
   const auto is_free = [&](std::string_view ending) {
     const std::string dotted = text(".", ending);
@@ -96,17 +106,18 @@ inline std::optional<std::string> wide_towers_pattern(const std::vector<step>& s
 /// vLLM asks about a layer's experts under names of its own, which may not be the file's. So wide
 /// ones are also listed by the numbers of their layers.
 inline std::optional<std::string> wide_experts_pattern(const std::vector<step>& steps) {
-  std::set<std::string> layers;
+  std::set<std::string_view> layers, narrow;
   for (const step& next : steps) {
     const tensor& source = *next.source;
-    if (next.is_converted || !holds_experts(source) || !tower_of(source.name).empty()) continue;
+    if (!holds_experts(source) || !tower_of(source.name).empty()) continue;
     const std::vector<std::string_view> path = components_of(source.name);
     const auto number = std::find_if(path.begin(), path.end(), is_number);
-    if (number != path.end()) layers.emplace(*number);
+    if (number != path.end()) (next.is_converted ? narrow : layers).insert(*number);
   }
+  for (const std::string_view number : narrow) layers.erase(number); // as of an encoder's layer
   if (layers.empty()) return std::nullopt;
   std::string choices;
-  for (const std::string& number : layers) choices += text(choices.empty() ? "" : "|", number);
+  for (const std::string_view number : layers) choices += text(choices.empty() ? "" : "|", number);
   return text(R"(re:\D*\.()", choices, R"()\.(.*\.)?experts(\..*)?$)");
 }
 
@@ -218,7 +229,12 @@ inline document quantization_config(const contents& model, const std::vector<ste
                         ? deepseek_config(steps)
                         : compressed_config(model, steps, to,
                                             rounds_activations(steps, to, asks_for_activations));
-  if (!to.loader.has(runs_narrow) || !(is_deepseek || asks_for_activations)) {
+  // `ignore` might miss the loader's name for a layer that is not always wide.
+  const bool leaves_more = std::any_of(steps.begin(), steps.end(), [](const step& next) {
+    return next.left && is_weight_matrix(*next.source) &&
+           !is_listed(next.left->code, "head embedding norm router tower outside loader");
+  });
+  if (!to.loader.has(runs_narrow) || !(is_deepseek || (asks_for_activations && !leaves_more))) {
     config["dequantize"] = true;
   }
   return config;
@@ -228,15 +244,14 @@ inline document quantization_config(const contents& model, const std::vector<ste
 inline void retype(document& config, std::optional<dtype> type) {
   for (auto entry = config.begin(); entry != config.end();) {
     const std::string& key = entry.key();
-    if (is_listed(key, quantization_keys) ||
-        is_listed(key, "expert_dtype _pre_quantization_dtype")) {
+    if (describes_weights(key, *entry) || is_listed(key, "expert_dtype _pre_quantization_dtype")) {
       entry = config.erase(entry);
       continue;
     }
     if (entry->is_object()) retype(*entry, type);
     const auto names_type = [&entry](dtype wide) { return string_in(*entry) == name_of(wide); };
     if (type && is_listed(key, "dtype torch_dtype") &&
-        (entry->is_null() || std::any_of(wide_types.begin(), wide_types.end(), names_type))) {
+        std::any_of(wide_types.begin(), wide_types.end(), names_type)) {
       *entry = name_of(*type);
     }
     ++entry;

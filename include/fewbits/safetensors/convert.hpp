@@ -31,8 +31,12 @@ inline std::optional<dtype> type_to_load(const std::vector<step>& steps, const t
   for (const step& next : steps) {
     if (next.left) left.push_back(next.source);
   }
+  // A bias that underflows is as good as zero.
+  const bool spoils_a_matrix = std::any_of(damaged.begin(), damaged.end(), [](const auto& entry) {
+    return entry.first->shape.size() >= 2 && !is_mask(entry.first->name);
+  });
   const dtype type = to.held().element;
-  if (damaged.empty() && first_to_overflow(left, type, work) == nullptr) return type;
+  if (!spoils_a_matrix && first_to_overflow(left, type, work) == nullptr) return type;
   return to.own_type == type ? dtype::float32 : to.own_type;
 }
 

@@ -3,6 +3,7 @@
 
 #include <fewbits/files/folder_transaction.hpp>
 #include <fewbits/files/transaction.hpp>
+#include <fewbits/safetensors/config.hpp>
 #include <fewbits/safetensors/old_model.hpp>
 #include <fewbits/safetensors/shards.hpp>
 #include <fewbits/safetensors/side_files.hpp>
@@ -28,6 +29,9 @@ public:
         refuse("a checkpoint has no graph, so it cannot become an ONNX model");
       }
       file_ = place_for_file(file_kinds::safetensors, path, model.origin);
+      if (replaces_a_neighbour(*file_, model.origin) && !could_be_a_form_of(model, path)) {
+        refuse_other_model(path, "other tensors or other values");
+      }
       return;
     }
     if (is_weights_file(path) || is_index_file(path) || path.extension() == ".onnx") {
@@ -55,6 +59,7 @@ private:
             const work_options& work) const {
     shards.fill(outputs, work);
     for (const auto& file : model_.origin.files) file->require_unchanged();
+    if (file_ ? file_->is_input : folder_.is_input) model_.origin.require_in_place();
   }
 
   bool write_file(const file_place& place, shard_writer& shards, const work_options& work,
@@ -80,6 +85,10 @@ private:
       folder.create(name, bytes.size(), readers_of(name)).write(0, bytes);
     };
     if (!config.is_null()) add(config_name_in(model_.folder()), document_text(config));
+    if (document second = model_.mistral_config; !second.is_null()) {
+      retype(second, type_in_config(config));
+      add(mistral_config_name, document_text(second));
+    }
     if (!model_.index.is_null()) add(model_.origin.path.filename(), shards.index());
     privacy of_weights;
     for (const shard& next : model_.shards) {
@@ -137,7 +146,7 @@ private:
     file_set written = rewritten_files(model_), copied;
     model_origin origin{model_.origin.path, {}, {}, {}};
     data_folder source(origin);
-    for (const fs::path& name : side_files_of(model_.origin.path)) {
+    for (const fs::path& name : side_files_of(model_.folder(), report.warnings)) {
       if (written.count(name) != 0) continue;
       if (is_within(root / name, folder_.path) || is_within(real_path(root / name), folder_.path)) {
         refuse_output(folder_.shown, text("the output's folder holds the input's ", name.string()),

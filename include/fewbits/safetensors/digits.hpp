@@ -51,6 +51,9 @@ inline bool needs_its_digits(const tensor& source, dtype to, bool is_mixed) {
   return is_delicate && (count > most_values || !survives(source, to));
 }
 
+/// A mask does its work as an infinity too.
+inline bool is_mask(std::string_view name) { return contains(last_of(name), "mask"); }
+
 /// The first of some tensors with a finite value that would overflow if a loader cast it to a type.
 inline const tensor* first_to_overflow(const std::vector<const tensor*>& tensors, dtype type,
                                        const work_options& work) {
@@ -59,7 +62,7 @@ inline const tensor* first_to_overflow(const std::vector<const tensor*>& tensors
   std::vector<typed_payload> payloads;
   for (const tensor* next : tensors) {
     if (!next->format || next->source.type->bits < 16 || next->source.scaled ||
-        next->source.type->number == type) {
+        next->source.type->number == type || is_mask(next->name)) {
       continue;
     }
     wider.push_back(next);

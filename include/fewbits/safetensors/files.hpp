@@ -6,6 +6,7 @@
 #include <fewbits/safetensors/header.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -28,13 +29,19 @@ struct checkpoint_files {
   model_origin origin;    ///< Its `path` is the index, or the one safetensors file.
   bool is_folder = false; ///< Whether it was named as one, or by its index.
   std::vector<shard> shards;
-  document index;  ///< All but the `weight_map`. Null if there is no index.
-  document config; ///< Null for a lone file.
-  std::string config_file = config_name;
+  document index;          ///< All but the `weight_map`. Null if there is no index.
+  document config;         ///< Null for a lone file.
+  document mistral_config; ///< Set if these are Mistral's own weights, and `config` is another.
   std::vector<document> quantizations; ///< Wherever a config says how the weights are quantised.
   std::vector<std::string> elsewhere;  ///< If this is one shard, the other shards' tensors.
 
   [[nodiscard]] fs::path folder() const { return folder_of(origin.path); }
+
+  /// Whether params.json describes these weights.
+  [[nodiscard]] bool is_mistrals() const {
+    return is_taken(folder() / mistral_config_name) &&
+           (weights_name(origin.path).stem == "consolidated" || !is_taken(folder() / config_name));
+  }
 
   [[nodiscard]] std::uint64_t weight_bytes() const {
     std::uint64_t total = 0;
@@ -43,14 +50,18 @@ struct checkpoint_files {
   }
 };
 
-/// The keys under which a config, or that of one of its parts, describes quantised weights.
-inline constexpr std::string_view quantization_keys =
-    "quantization_config compression_config quantization";
+/// Whether an entry of a config, or of one of its parts, says how the weights are quantised. A
+/// codec's "quantization" is about something else.
+inline bool describes_weights(std::string_view key, const document& value) {
+  if (key != "quantization") return is_listed(key, "quantization_config compression_config");
+  const std::array marks{"quant_method", "quant_algo", "qformat_weight", "group_size"};
+  return std::any_of(marks.begin(), marks.end(), [&](auto mark) { return value.contains(mark); });
+}
 
 inline void find_quantizations(const document& config, std::vector<document>& found) {
   for (const auto& [key, value] : config.items()) {
     if (!value.is_object() || value.empty()) continue;
-    if (!is_listed(key, quantization_keys)) {
+    if (!describes_weights(key, value)) {
       find_quantizations(value, found);
     } else if (const document& inner = member(value, "quantization"); inner.is_object()) {
       found.push_back(inner); // ModelOpt's own file, pasted in
@@ -93,15 +104,12 @@ public:
   }
 
   void add_config() {
-    // Mistral's own weights have a config of their own.
-    constexpr const char* mistral_config = "params.json";
-    const bool is_mistrals = starts_with(files_.origin.path.filename().string(), "consolidated");
-    if (is_taken(beside_head(mistral_config)) &&
-        (is_mistrals || !is_taken(beside_head(config_name)))) {
-      files_.config_file = mistral_config;
+    files_.config = optional_document(config_name_in(files_.folder()));
+    if (files_.is_mistrals() && is_taken(beside_head(config_name))) {
+      files_.mistral_config = optional_document(mistral_config_name);
     }
-    files_.config = optional_document(files_.config_file);
-    for (const document& config : {files_.config, optional_document(modelopt_config_name)}) {
+    for (const document& config :
+         {files_.config, files_.mistral_config, optional_document(modelopt_config_name)}) {
       if (config.is_object()) find_quantizations(config, files_.quantizations);
     }
   }

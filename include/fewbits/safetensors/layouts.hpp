@@ -78,9 +78,14 @@ inline layout choose_layout(const contents& model, const loader_facts& loader,
   if (!has_scales(format.scheme)) return layout::plain;
   const bool can_be_cast =
       options.scale == scaling::automatic && !format.scheme.is_integer && format.scheme.block == 0;
-  if (!loader.reads_scales() && can_be_cast) return layout::plain;
-  // transformers reads experts in tiles from this layout alone.
-  if (model.is_folder && takes(layout::deepseek, format) && has_experts(model)) {
+  if (!loader.reads_scales() && can_be_cast && !options.dynamic_activations) return layout::plain;
+  // transformers reads experts in tiles, and Conv1D, from this layout alone.
+  const bool is_tiled = takes(layout::deepseek, format);
+  const bool can_be_tiled =
+      is_tiled || (can_be_cast && format.scheme.element == dtype::float8_e4m3fn);
+  if (model.is_folder &&
+      ((is_tiled && has_experts(model)) ||
+       (can_be_tiled && std::any_of(model.tensors.begin(), model.tensors.end(), is_conv1d)))) {
     return layout::deepseek;
   }
   if (model.is_folder) return layout::compressed_tensors;
@@ -97,7 +102,7 @@ inline void require_reader_of_scales(const target& chosen, const contents& model
   const auto refuse = [&model](const std::string& message, const std::string& advice) {
     fail("loader", message, advice, model.folder().string());
   };
-  if (model.config.is_null() || model.config_file != config_name) {
+  if (model.config.is_null() || model.is_mistrals()) {
     fail("data-missing",
          "these weights have no config.json, where a loader learns what the scales mean",
          "Put the model's config.json in the folder, with the weights that it describes.",
@@ -139,7 +144,8 @@ inline void require_loadable(const target& chosen, const contents& model,
     fail("conv1d",
          text("tensor ", quote(conv1d->name),
               " is of GPT-2's Conv1D, which compressed-tensors loads wrongly"),
-         text("Use float8_e4m3fn with ", control::layout, " deepseek, or a 16-bit type."));
+         text("Use a 16-bit type, or float8_e4m3fn with no ", control::layout, " or ",
+              control::scale, "."));
   }
 }
 

@@ -63,15 +63,17 @@ public:
       if (start != 0 && name[start - 1] != '.' && name[start - 1] != '_') continue;
       const std::string_view before = name.substr(0, start == 0 ? 0 : start - 1);
       const std::string_view rest = name.substr(start);
-      if (is_bias(rest)) continue;
+      if (rest == "bias") continue;
       // "down_proj_sf" and "weight.absmax" extend a name, and "scales.down_proj" has it last.
       if (const entry* whole = find(by_name_, before)) return whole->name;
-      if (start != 0 && speaks_of_scales(before)) {
+      if (!contains(before, ".") && speaks_of_scales(before)) {
         if (const entry* whole = find(by_name_, rest)) return whole->name;
         if (const entry* layer = find(layers_, rest)) return layer->name;
       }
-      if (start != 0 && name[start - 1] != '.') continue;
-      if (const entry* layer = find(layers_, before); layer && !is_own_part(rest, *layer)) {
+      const entry* const layer = find(layers_, before);
+      if (layer == nullptr) continue;
+      const bool is_inside = start == 0 || name[start - 1] == '.';
+      if (is_inside ? !is_own_part(rest, *layer) : !layer->has_scales && speaks_of_scales(rest)) {
         return layer->name;
       }
     }
@@ -92,12 +94,11 @@ private:
     return found != entries.end() ? &found->second : nullptr;
   }
 
-  static bool is_bias(std::string_view words) { return words == "bias"; }
-
   static bool speaks_of_scales(std::string_view words) {
-    return contains_any(words, {"scal", "zero", "offset", "shift", "quant", "max", "min", "smooth",
-                                "idx", "perm", "code", "rotat"}) &&
-           !contains(words, "scale_shift_table");
+    if (contains_any(words, {"logit_scale", "layer_scale", "scale_shift_table"})) return false;
+    return contains_any(words, {"scal", "zero", "offset", "shift", "quant", "smooth", "codebook",
+                                "rotation"}) ||
+           is_listed(words.substr(words.find_last_of("._") + 1), "min max amax absmax idx perm zp");
   }
 
   /// Whether a layer may have this beside its weight: a bias, or the weight of a layer inside it.
@@ -113,8 +114,8 @@ private:
 
 /// Whether a tensor's type and shape are those of a quantised weight's elements.
 inline bool may_be_elements(const stored_tensor& part) {
-  const bool is_mask = contains_any(last_of(part.name), {"bias", "mask"});
-  return part.shape.size() >= 2 && !is_mask && part.type->code != "BOOL" &&
+  const bool is_flags = contains_any(last_of(part.name), {"bias", "mask"});
+  return part.shape.size() >= 2 && !is_flags && part.type->code != "BOOL" &&
          (part.type->bits <= 8 || is_listed(part.type->code, "I16 I32 U32"));
 }
 

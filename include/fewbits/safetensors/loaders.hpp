@@ -77,7 +77,7 @@ inline void note_unlisted(const contents& model, const document& quantization,
                 "Take the module out of `ignore`.");
     } else if (!is_narrow && !*is_ignored) {
       found.add(severity::error, "not-ignored", name,
-                "wide, but not in the config's `ignore`, so the model loads and gives NaN",
+                "wide, but not in the config's `ignore`, so a loader fails or gives NaN",
                 "Add the module to `ignore`.");
     }
   };

@@ -136,7 +136,13 @@ inline void find_tiles(stored_matrices& found, const integers& shape, const weig
   // Scales for whole rows or whole columns leave nothing open, whatever the config says.
   const bool is_evident = is_microscaled || (down == 1 && across == columns) ||
                           (across == 1 && (down == 1 || down == rows));
-  if (!divides || (hints.is_told && !is_evident)) fail_mismatch(*parts.scales, parts);
+  if (!divides) fail_mismatch(*parts.scales, parts);
+  if (hints.is_told && !is_evident) {
+    fail("scale-shape",
+         text("it has a scale for each ", rows / down, " by ", columns / across,
+              " values, which is not what the config says"),
+         "Check that the config and the weights are of one model.");
+  }
   found.tiles = {rows, columns, rows / down, columns / across};
 }
 

@@ -63,8 +63,9 @@ public:
     for (auto pattern = patterns_.begin(); pattern != patterns_.end();) {
       std::size_t steps_left = 1'000'000;
       try {
-        if (std::regex_search(metered_place{module.data(), &steps_left},
-                              metered_place{module.data() + module.size(), &steps_left}, *pattern,
+        const char* const first = module.data();
+        if (std::regex_search(metered_place{first, &steps_left},
+                              metered_place{first + module.size(), &steps_left}, *pattern,
                               std::regex_constants::match_continuous)) {
           return true;
         }

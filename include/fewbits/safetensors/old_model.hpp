@@ -2,10 +2,11 @@
 #pragma once
 
 #include <fewbits/files/folder_transaction.hpp>
-#include <fewbits/safetensors/files.hpp>
+#include <fewbits/safetensors/recognize.hpp>
 #include <fewbits/safetensors/side_files.hpp>
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,7 @@ namespace fewbits::safetensors::detail {
 inline file_set rewritten_files(const checkpoint_files& model) {
   file_set files{model.origin.path.filename()};
   if (!model.config.is_null()) files.insert(config_name_in(model.folder()));
+  if (!model.mistral_config.is_null()) files.insert(mistral_config_name);
   for (const shard& next : model.shards) files.insert(fs::path(next.name).lexically_normal());
   return files;
 }
@@ -144,6 +146,36 @@ inline bool has_same_tensors(const input_file& file, std::string_view header) {
   constexpr std::size_t length_bytes = 8;
   const auto length = static_cast<std::size_t>(little_endian(file.start(length_bytes)));
   return outline(file.read(length_bytes, length)) == outline(header.substr(length_bytes));
+}
+
+/// Whether two tensors of one name could be one, before and after a conversion. That keeps a shape,
+/// and the bytes too unless it changes the type.
+inline bool could_be_one(const tensor& ours, const stored_tensor& theirs) {
+  if (ours.source.scaled || !ours.source.type->number || !theirs.type->number) return true;
+  if (ours.shape != theirs.shape) return false;
+  if (ours.source.type != theirs.type) return true;
+  const auto start_of = [](const file_span& span) {
+    constexpr std::uint64_t enough = 4096;
+    return span.file->read(span.offset, std::size_t(std::min(span.size, enough)));
+  };
+  return start_of(ours.source.span) == start_of(theirs.span);
+}
+
+/// Whether a file could be a conversion of a model. So it could if either has no tensor to go by.
+inline bool could_be_a_form_of(const contents& model, const fs::path& path) {
+  std::vector<stored_tensor> old;
+  try {
+    old = read_header(std::make_shared<const input_file>(path)).tensors;
+  } catch (const error&) {
+    return true;
+  }
+  bool shares_one = old.empty() || model.tensors.empty();
+  for (const stored_tensor& theirs : old) {
+    const tensor* const ours = find_named(model.tensors, without(theirs.name, "_packed"));
+    if (ours != nullptr && !could_be_one(*ours, theirs)) return false;
+    shares_one = shares_one || ours != nullptr;
+  }
+  return shares_one;
 }
 
 } // namespace fewbits::safetensors::detail

@@ -41,11 +41,7 @@ inline glob_set globs_for(const contents& model, control option,
     set.note(next.name);
     set.note(std::string(module_of(next.name)));
   }
-  std::vector<finding> faults;
-  for (const std::string& glob : set.unmatched()) {
-    faults.push_back(unmatched_glob(option, glob, "tensor"));
-  }
-  throw_errors(faults);
+  throw_errors(unmatched_globs(option, set, "tensor"));
   return set;
 }
 
@@ -126,8 +122,8 @@ private:
     }
     const bool is_forced = is_named_by(narrow_, source);
     if (to_.is_wide()) {
-      if (is_forced || !needs_its_digits(source, to_.held().element, is_mixed_))
-        return std::nullopt;
+      const bool can_round = is_forced || !needs_its_digits(source, to_.held().element, is_mixed_);
+      if (can_round) return std::nullopt;
       return reason{"sensitive", "it needs more digits than 16 bits have"};
     }
     const bool can_split = to_.loader.experts == experts_form::joined ||

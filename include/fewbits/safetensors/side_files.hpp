@@ -89,6 +89,8 @@ public:
     }
   }
 
+  std::vector<fs::path> other_models; ///< The subfolders that were taken for that reason alone.
+
   void add_side_files() {
     add_named(folder_names::for_loaders);
     add_named(folder_names::card_and_licence);
@@ -193,6 +195,9 @@ private:
       inside().add_named("attrs.json unigrams.txt *.arpa *.bin *.binary");
     } else if (is_part(name)) {
       inside().add_whole_part();
+    } else if (is_other_model(name)) {
+      inside().add_whole_part();
+      other_models.push_back(folder_ / name);
     }
   }
 
@@ -205,7 +210,10 @@ private:
     const auto names_it = [&name](const std::string& path) {
       return (fs::path(path) / "").lexically_normal() == name / "";
     };
-    if (std::any_of(paths_.begin(), paths_.end(), names_it)) return true;
+    return std::any_of(paths_.begin(), paths_.end(), names_it);
+  }
+
+  [[nodiscard]] bool is_other_model(const fs::path& name) const {
     if (why_ == purpose::deleting || is_named(name, ".*")) return false;
     // One of the same type is a step of training, or an earlier conversion.
     const fs::path path = root_ / folder_ / name;
@@ -225,14 +233,16 @@ private:
   bool has_code_ = false;
 };
 
-/// What a loader needs beside the model that starts at `head`, and its card and licence.
-inline file_set side_files_of(const fs::path& head) {
-  const fs::path folder = folder_of(head);
+/// What a loader needs beside the model in a folder, and its card and licence.
+inline file_set side_files_of(const fs::path& folder, std::vector<finding>& warnings) {
   file_set found;
-  side_file_finder(folder, {}, side_file_finder::purpose::copying, found).add_side_files();
-  // Beside other weights than these, it would send vLLM looking for them.
-  if (weights_name(head).stem == "consolidated" && is_taken(folder / mistral_config_name)) {
-    found.insert(mistral_config_name);
+  side_file_finder finder(folder, {}, side_file_finder::purpose::copying, found);
+  finder.add_side_files();
+  for (const fs::path& name : finder.other_models) {
+    warnings.push_back({severity::warning, "other-model",
+                        text("the model in ", quote(name.string()),
+                             " was copied as it is, since this one may need it"),
+                        "If it does not, delete that copy before you share the result."});
   }
   return found;
 }

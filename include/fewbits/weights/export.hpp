@@ -172,10 +172,8 @@ inline std::vector<finding> export_warnings(const named_weights& weights,
   for (const std::string& glob : options.keep) {
     const auto is_match = [&glob](auto& next) { return matches_glob(glob, next.name); };
     if (std::any_of(floats.begin(), floats.end(), is_match)) continue;
-    warnings.push_back(unmatched_glob(control::keep, glob, "tensor"));
-    warnings.back().level = severity::error;
+    throw error(unmatched_glob(control::keep, glob, "tensor"));
   }
-  throw_errors(warnings);
   return warnings;
 }
 

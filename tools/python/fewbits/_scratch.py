@@ -1,6 +1,11 @@
 """The files through which models and arrays in memory reach the program, and come back."""
 
+import fcntl
 import os
+import re
+import secrets
+import shutil
+import socket
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -26,12 +31,20 @@ class Scratch:
     """A folder under TMPDIR, for the length of one call."""
 
     def __enter__(self) -> Self:
-        self._folder = tempfile.TemporaryDirectory(prefix="fewbits-")
-        self.path = Path(self._folder.name)
+        made = Path(tempfile.mkdtemp(prefix="fewbits-"))
+        self._lock = os.open(made, os.O_RDONLY)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        # Under this name, the command clears it away if a kill has left it with no lock.
+        host = re.sub("[^A-Za-z0-9]", "_", socket.gethostname())
+        locked = made.rename(made.with_name(f"fewbits-{host}-{secrets.randbits(64)}.tmp"))
+        # A model that lay right in a private folder would give a private output.
+        self.path = locked / "files"
+        self.path.mkdir()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._folder.cleanup()
+        shutil.rmtree(self.path.parent)
+        os.close(self._lock)
 
     def model(self, model: Model, name: str = "model.onnx") -> str:
         """The path of a model, which is written first if it is in memory."""

@@ -131,12 +131,10 @@ run_report run(model subject, const std::vector<tensor_list>& samples,
                const run_options& options = {});
 
 /// Writes the outputs as an .npz file, whole or not at all. Throws `error` if it cannot, or if the
-/// path holds a file whose name does not end in .npz.
+/// path holds a file other than outputs that were saved so.
 void save(const run_report& report, const std::filesystem::path& path);
 
 namespace detail {
-
-constexpr const char* outputs_file_example = "outputs.npz";
 
 /// One sample's entry in `run_report::keys`.
 inline std::vector<std::string> keys_for(const tensor_list& outputs, const std::string& prefix,

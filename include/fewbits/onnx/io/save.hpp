@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/onnx/io/model.hpp>
+#include <fewbits/onnx/io/output_place.hpp>
 #include <fewbits/onnx/io/replaced_data.hpp>
 #include <fewbits/onnx/io/shape_operands.hpp>
 #include <fewbits/onnx/io/wire.hpp>
@@ -142,7 +143,7 @@ FEWBITS_API save_report save(model source, const std::filesystem::path& path,
                              const save_options& options) {
   using namespace detail;
   const model_origin origin = source.origin;
-  const file_place place = place_for_file(file_kinds::onnx, path, origin);
+  const file_place place = place_for_model(source, path);
   // A killed run may have left data under the name that we would choose.
   if (!options.dry_run) temporary_names::clear_leftovers(folder_of(path));
   const std::string data_name = free_data_name(path);
