@@ -186,7 +186,9 @@ def test_mistrals_own_folder(others):
     assert not any(b"quantization" in data for data in files_in("out").values())
 
 
-@pytest.mark.parametrize("dtype", [E4M3, "i1", "u1"])
+@pytest.mark.parametrize(
+    ("dtype", "scales"), [(E4M3, "f4"), (E4M3, "u1"), ("i1", "f4"), ("u1", E4M3)]
+)
 @pytest.mark.parametrize(
     ("elements", "other"),
     [
@@ -204,8 +206,8 @@ def test_mistrals_own_folder(others):
         ("weight", "multiplier"),
     ],
 )
-def test_narrow_elements_beside_a_stranger_are_refused(elements, other, dtype):
-    save_file({elements: np.ones((4, 8), dtype), other: np.ones((4, 1), "f4")})
+def test_narrow_elements_beside_a_stranger_are_refused(elements, other, dtype, scales):
+    save_file({elements: np.ones((4, 8), dtype), other: np.ones((4, 1), scales)})
     (fault,) = convert("in.safetensors", "out.safetensors", "--to=bf16", status=1)["findings"]
     assert f"'{elements}'" in fault["message"] and f"'{other}'" in fault["message"]
 

@@ -51,15 +51,17 @@ public:
     by_name_.emplace(name, made);
     if (is_listed(last_of(name), "weight weight_packed")) {
       layers_.emplace(parent_of(name), made);
-    } else if (!has_scales) {
+    } else if (!has_scales && !speaks_of_scales(last_of(name))) {
       holders_.emplace(parent_of(name), made);
     }
   }
 
-  /// The narrow tensor whose values may depend on this other one, if there is any.
+  /// The narrow tensor whose values may depend on this other one, if there is any. That may be
+  /// narrow too, as a matrix of exponents is.
   [[nodiscard]] std::optional<std::string_view> owner_of(std::string_view name) const {
-    if (by_name_.empty() || by_name_.count(name) != 0) return std::nullopt;
-    for (std::size_t start = 0; start < name.size(); ++start) {
+    if (by_name_.empty()) return std::nullopt;
+    constexpr std::size_t longest_owner = 1000; // or the time would grow with a name's square
+    for (std::size_t start = 0; start < std::min(name.size(), longest_owner); ++start) {
       if (start != 0 && name[start - 1] != '.' && name[start - 1] != '_') continue;
       const std::string_view before = name.substr(0, start == 0 ? 0 : start - 1);
       const std::string_view rest = name.substr(start);
@@ -71,7 +73,7 @@ public:
         if (const entry* layer = find(layers_, rest)) return layer->name;
       }
       const entry* const layer = find(layers_, before);
-      if (layer == nullptr) continue;
+      if (layer == nullptr || layer->name == name) continue;
       const bool is_inside = start == 0 || name[start - 1] == '.';
       if (is_inside ? !is_own_part(rest, *layer) : !layer->has_scales && speaks_of_scales(rest)) {
         return layer->name;

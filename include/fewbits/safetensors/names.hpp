@@ -42,7 +42,7 @@ constexpr std::string_view parent_of(std::string_view name) {
 
 /// Whether some last components of a name, such as "attn.qkv", are among the words of a list.
 constexpr bool has_ending(std::string_view name, std::string_view list) {
-  while (!is_listed(name, list)) {
+  while (name.size() > list.size() || !is_listed(name, list)) {
     if (!contains(name, ".")) return false;
     name.remove_prefix(name.find('.') + 1);
   }
