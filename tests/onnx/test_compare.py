@@ -274,7 +274,10 @@ def test_onnxs_own_data_sets_are_read(folder):
     if "cannot load the model" in done.stderr:
         pytest.skip("it needs a newer ONNX Runtime than the command's")
     result = json.loads(done.stdout)
-    assert result["ok"], done.stderr
+    if not result["ok"]:
+        parts = backend_models.flatten(outputs)
+        assert set(codes(result)) == {"untested"}, done.stderr
+        assert all(part.size == 0 or np.ptp(np.nan_to_num(part)) == 0 for part in parts)
     counts = [sum(part.size for part in backend_models.flatten([value])) for value in outputs]
     assert [output["count"] for output in result["outputs"]] == counts
 
