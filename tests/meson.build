@@ -7,8 +7,8 @@ oracle = static_library('oracle', 'support/oracle.cpp', dependencies: fewbits_de
 suites = {
   'types': ['cast', 'known_cases', 'operators', 'standard_library', 'idioms', 'math', 'text'],
   'bulk': ['pairs', 'dynamic', 'buffers', 'environment', 'stochastic', 'counting', 'strided'],
-  'scaled': ['scaled', 'schemes'],
-  'linalg': ['dot', 'products'],
+  'scaled': ['scaled', 'schemes', 'views'],
+  'linalg': ['dot', 'products', 'any_scheme'],
 }
 foreach suite, subjects : suites
   sources = []

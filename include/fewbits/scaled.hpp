@@ -10,12 +10,17 @@
 // not overlap, which is checked without NDEBUG. Nothing here allocates.
 #pragma once
 
+#include "scaled/decode.hpp"       // decode
 #include "scaled/dynamic.hpp"      // the same calls, with types chosen at run time
+#include "scaled/encode.hpp"       // encode, encode_with_scales
 #include "scaled/grouping.hpp"     // grouping, tiling
 #include "scaled/loss.hpp"         // measure_loss
 #include "scaled/magnitudes.hpp"   // max_magnitude, update_max_magnitudes, scale_for
 #include "scaled/microscaling.hpp" // quantize_mx, quantize_mxfp4, quantize_nvfp4 and their reverses
 #include "scaled/quantize.hpp"     // quantize, quantize_with_scales, quantize_int4, dequantize
+#include "scaled/repack.hpp"       // repack
 #include "scaled/scaling.hpp"      // convert_scaled, restore_scaled
 #include "scaled/scheme.hpp"       // scheme, scale_rule
+#include "scaled/scheme_text.hpp"  // to_string, scheme::parse
+#include "scaled/view.hpp"         // matrix_view
 #include "types.hpp"

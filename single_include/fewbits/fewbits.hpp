@@ -4487,7 +4487,207 @@ static void convert_strided(const void* source, dtype from, const std::ptrdiff_t
 // starts a thread, and y must not overlap an input. Without NDEBUG, a call that breaks a rule stops
 // the program.
 
-// The dot product of two arrays.
+// The products, for a matrix whose scheme is known only at run time.
+//
+// The usual elements have the kernels of the typed views, with any scales. All else is decoded a
+// chunk at a time. These are templates, so that only a caller pays to compile that many kernels.
+
+// The values of a view.
+
+// Moves some items of a row between a view's planes and the plain arrays that the kernels take.
+// Rows and columns here are those of the planes, so they count from before any slice.
+
+// Arrays whose type is known only at run time, for the encoder and the decoder: see arrays.hpp.
+// They go through float a chunk at a time, which gives the same bits as the typed kernels.
+
+// What the encoder and the decoder need from an array, for pointers and for packed nibbles.
+// any_array.hpp adds arrays whose type is known only at run time.
+//
+//     array + n                               the array from element n on
+//     scan_magnitudes, apply_scales           the kernels
+//     bits_at(source, index)                  a value, as a float's bits
+//     grid_in(target), clear(target, count)   the values that it can hold; zeros
+//     addresses_of(array, count)              where it lies, for `check_apart`
+
+// Checks of what the manual asks of a caller. With NDEBUG they are not compiled.
+
+#include <cstddef>
+#include <cstdint>
+
+/// Stops the program unless the condition holds. `cause` is a string literal.
+#if defined(NDEBUG)
+#define FEWBITS_REQUIRE(condition, cause) static_cast<void>(sizeof(!(condition)))
+#elif FEWBITS_IS_MICROCONTROLLER
+#define FEWBITS_REQUIRE(condition, cause)                                                          \
+  ((condition) ? void() : ::fewbits::detail::stop("fewbits: " cause))
+#else
+#include <cassert>
+#define FEWBITS_REQUIRE(condition, cause) assert((condition) && "fewbits: " cause)
+#endif
+
+namespace fewbits::detail {
+
+#if FEWBITS_IS_MICROCONTROLLER
+/// There is nowhere to print, and `assert` would bring in a heap. A debugger shows the cause.
+[[noreturn, gnu::noinline]] inline void stop(const char* cause) noexcept {
+  __asm__ volatile("" : : "r"(cause));
+  __builtin_trap();
+}
+#endif
+
+/// The addresses from `begin` up to `end`.
+struct address_range {
+  std::uintptr_t begin, end;
+
+  FEWBITS_INLINE bool is_missing() const noexcept { return begin == 0 && end != 0; }
+};
+
+template <class T>
+FEWBITS_INLINE address_range addresses_of(const T* array, std::size_t count) noexcept {
+  const auto begin = reinterpret_cast<std::uintptr_t>(array);
+  return {begin, begin + count * sizeof(T)};
+}
+
+FEWBITS_INLINE bool overlap(address_range a, address_range b) noexcept {
+  return larger(a.begin, b.begin) < smaller(a.end, b.end);
+}
+
+} // namespace fewbits::detail
+// The elements of a scaled tensor: any float format, or integers of 8 or 4 bits.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// One 4-bit integer, in the low bits of a byte.
+enum class int4_code : std::uint8_t {};
+
+/// Integers that count up from the lowest, as files hold them: 8 or 128 stands for 0.
+enum class biased_int4 : std::uint8_t {};
+enum class biased_int8 : std::uint8_t {};
+
+template <class T>
+inline constexpr int integer_bits = 0;
+template <>
+inline constexpr int integer_bits<std::int8_t> = 8;
+template <>
+inline constexpr int integer_bits<int4_code> = 4;
+template <>
+inline constexpr int integer_bits<biased_int8> = 8;
+template <>
+inline constexpr int integer_bits<biased_int4> = 4;
+
+/// What an integer's code has added to its value.
+template <class T>
+inline constexpr int bias_of = 0;
+template <>
+inline constexpr int bias_of<biased_int8> = 128;
+template <>
+inline constexpr int bias_of<biased_int4> = 8;
+
+template <class T>
+inline constexpr bool is_integer = integer_bits<T> != 0;
+
+/// The values that an element can have. Integers are like a float format's subnormals: evenly
+/// spaced, with no exponent to move them.
+struct grid {
+  bool is_integer;
+  int mantissa_bits;
+  int min_exponent;
+  float highest;
+  float lowest; ///< -highest, except for int4 or around a zero point.
+};
+
+FEWBITS_INLINE constexpr grid grid_of(const layout& f) noexcept {
+  const auto highest = from_code<float>(transcode(std::uint32_t(f.max_code), f, binary32(), {}));
+  return {false, f.mantissa_bits, f.min_exponent, highest, -highest};
+}
+
+FEWBITS_INLINE constexpr grid integer_grid(int bits) noexcept {
+  return bits == 4 ? grid{true, 3, 3, 7, -8} : grid{true, 7, 7, 127, -127};
+}
+
+template <class T>
+FEWBITS_INLINE constexpr grid grid_of() noexcept {
+  if constexpr (is_integer<T>) {
+    return integer_grid(integer_bits<T>);
+  } else {
+    return grid_of(layout_of<T>());
+  }
+}
+
+template <class T>
+FEWBITS_INLINE constexpr float value_of(T x) noexcept {
+  if constexpr (bias_of<T> != 0) {
+    return static_cast<float>(static_cast<int>(x) - bias_of<T>);
+  } else if constexpr (integer_bits<T> == 4) {
+    return static_cast<float>((static_cast<int>(x) ^ 8) - 8);
+  } else if constexpr (is_integer<T>) {
+    return x;
+  } else {
+    return cast_value<float>(x);
+  }
+}
+
+template <>
+struct value_table<int4_code> {
+  float of[16] = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
+};
+
+template <>
+struct value_table<biased_int4> {
+  float of[16] = {-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7};
+};
+
+/// `value_of` for one step of codes, each in the low bits of a short.
+template <class T, class Isa>
+FEWBITS_INLINE floats<Isa> values_of_codes(const shorts<Isa>& code) noexcept {
+  if constexpr (is_integer<T>) {
+    // At the top of a word, the element's sign bit is the word's.
+    constexpr int bits = integer_bits<T>;
+    const floats<Isa> x = Isa::as_high_halves((code ^ bias_of<T>) << (16 - bits));
+    const words<Isa> unit = power_of_two<Isa>(bits - 32);
+    return {Isa::multiply(Isa::int_to_float(x.first), unit),
+            Isa::multiply(Isa::int_to_float(x.second), unit)};
+  } else {
+    constexpr layout from = layout_of<T>();
+    return widen_codes<Isa, reader_for(from)>(code, from);
+  }
+}
+
+/// The same for one step of elements, from `index` on.
+template <class Isa, class T>
+FEWBITS_INLINE floats<Isa> read_values(const T* source, std::size_t index) noexcept {
+  if constexpr (is_integer<T>) {
+    return values_of_codes<T>(Isa::load_bytes(source + index));
+  } else {
+    constexpr layout from = layout_of<T>();
+    return read<Isa, reader_for(from)>(source, index, from);
+  }
+}
+
+/// The magnitude of the grid's last value on the side of `x`.
+template <class Isa>
+FEWBITS_INLINE words<Isa> end_of_grid(const words<Isa>& x, const grid& values) noexcept {
+  const words<Isa> highest = code_of(values.highest);
+  if (values.lowest == -values.highest) return highest;
+  return if_equal(x & float_sign, 0, highest, code_of(values.lowest) & float_magnitude);
+}
+
+/// The codes of the nearest integers, with ties to even, and 0 for NaN.
+template <class To, class Isa>
+FEWBITS_INLINE words<Isa> round_to_integer(const words<Isa>& x) noexcept {
+  constexpr grid values = grid_of<To>();
+  const words<Isa> magnitude = x & float_magnitude;
+  const words<Isa> bounded = min(magnitude, end_of_grid(x, values)) | (x & float_sign);
+  // Near 1.5 * 2^23 a float's last bit is worth 1, so the sum ends in the two's complement.
+  const words<Isa> sum = Isa::subtract(bounded, words<Isa>(code_of(-0x1.8p23F)));
+  return if_greater(magnitude, float_infinity, 0, sum & ((1U << integer_bits<To>)-1));
+}
+
+} // namespace fewbits::detail
+// Conversion with given scales.
 
 // Arrays cut into runs of consecutive elements, each run with one scale.
 
@@ -4544,700 +4744,6 @@ constexpr bool check_scalable() noexcept {
 }
 
 } // namespace fewbits::detail
-// Checks of what the manual asks of a caller. With NDEBUG they are not compiled.
-
-#include <cstddef>
-#include <cstdint>
-
-/// Stops the program unless the condition holds. `cause` is a string literal.
-#if defined(NDEBUG)
-#define FEWBITS_REQUIRE(condition, cause) static_cast<void>(sizeof(!(condition)))
-#elif FEWBITS_IS_MICROCONTROLLER
-#define FEWBITS_REQUIRE(condition, cause)                                                          \
-  ((condition) ? void() : ::fewbits::detail::stop("fewbits: " cause))
-#else
-#include <cassert>
-#define FEWBITS_REQUIRE(condition, cause) assert((condition) && "fewbits: " cause)
-#endif
-
-namespace fewbits::detail {
-
-#if FEWBITS_IS_MICROCONTROLLER
-/// There is nowhere to print, and `assert` would bring in a heap. A debugger shows the cause.
-[[noreturn, gnu::noinline]] inline void stop(const char* cause) noexcept {
-  __asm__ volatile("" : : "r"(cause));
-  __builtin_trap();
-}
-#endif
-
-/// The addresses from `begin` up to `end`.
-struct address_range {
-  std::uintptr_t begin, end;
-
-  FEWBITS_INLINE bool is_missing() const noexcept { return begin == 0 && end != 0; }
-};
-
-template <class T>
-FEWBITS_INLINE address_range addresses_of(const T* array, std::size_t count) noexcept {
-  const auto begin = reinterpret_cast<std::uintptr_t>(array);
-  return {begin, begin + count * sizeof(T)};
-}
-
-FEWBITS_INLINE bool overlap(address_range a, address_range b) noexcept {
-  return larger(a.begin, b.begin) < smaller(a.end, b.end);
-}
-
-} // namespace fewbits::detail
-// Reads a step of elements as floats, for a product.
-//
-// A product cares less than a conversion does: any NaN will do, and a constant factor can wait for
-// the end of the sum. That allows shorter ways for the commonest formats.
-
-// The elements of a scaled tensor: any float format, or integers of 8 or 4 bits.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace fewbits::detail {
-
-/// One 4-bit integer, in the low bits of a byte.
-enum class int4_code : std::uint8_t {};
-
-template <class T>
-inline constexpr int integer_bits = 0;
-template <>
-inline constexpr int integer_bits<std::int8_t> = 8;
-template <>
-inline constexpr int integer_bits<int4_code> = 4;
-
-template <class T>
-inline constexpr bool is_integer = integer_bits<T> != 0;
-
-/// The values that an element can have. Integers are like a float format's subnormals: evenly
-/// spaced, with no exponent to move them.
-struct grid {
-  bool is_integer;
-  int mantissa_bits;
-  int min_exponent;
-  float highest;
-  float lowest; ///< -highest, except for int4.
-};
-
-FEWBITS_INLINE constexpr grid grid_of(const layout& f) noexcept {
-  const auto highest = from_code<float>(transcode(std::uint32_t(f.max_code), f, binary32(), {}));
-  return {false, f.mantissa_bits, f.min_exponent, highest, -highest};
-}
-
-FEWBITS_INLINE constexpr grid integer_grid(int bits) noexcept {
-  return bits == 4 ? grid{true, 3, 3, 7, -8} : grid{true, 7, 7, 127, -127};
-}
-
-template <class T>
-FEWBITS_INLINE constexpr grid grid_of() noexcept {
-  if constexpr (is_integer<T>) {
-    return integer_grid(integer_bits<T>);
-  } else {
-    return grid_of(layout_of<T>());
-  }
-}
-
-template <class T>
-FEWBITS_INLINE constexpr float value_of(T x) noexcept {
-  if constexpr (integer_bits<T> == 4) {
-    return static_cast<float>((static_cast<int>(x) ^ 8) - 8);
-  } else if constexpr (is_integer<T>) {
-    return x;
-  } else {
-    return cast_value<float>(x);
-  }
-}
-
-template <>
-struct value_table<int4_code> {
-  float of[16] = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
-};
-
-/// `value_of` for one step of codes, each in the low bits of a short.
-template <class T, class Isa>
-FEWBITS_INLINE floats<Isa> values_of_codes(const shorts<Isa>& code) noexcept {
-  if constexpr (is_integer<T>) {
-    // At the top of a word, the element's sign bit is the word's.
-    constexpr int bits = integer_bits<T>;
-    const floats<Isa> x = Isa::as_high_halves(code << (16 - bits));
-    const words<Isa> unit = power_of_two<Isa>(bits - 32);
-    return {Isa::multiply(Isa::int_to_float(x.first), unit),
-            Isa::multiply(Isa::int_to_float(x.second), unit)};
-  } else {
-    constexpr layout from = layout_of<T>();
-    return widen_codes<Isa, reader_for(from)>(code, from);
-  }
-}
-
-/// The same for one step of elements, from `index` on.
-template <class Isa, class T>
-FEWBITS_INLINE floats<Isa> read_values(const T* source, std::size_t index) noexcept {
-  if constexpr (is_integer<T>) {
-    return values_of_codes<T>(Isa::load_bytes(source + index));
-  } else {
-    constexpr layout from = layout_of<T>();
-    return read<Isa, reader_for(from)>(source, index, from);
-  }
-}
-
-/// The magnitude of the grid's last value on the side of `x`.
-template <class Isa>
-FEWBITS_INLINE words<Isa> end_of_grid(const words<Isa>& x, const grid& values) noexcept {
-  const words<Isa> highest = code_of(values.highest);
-  if (values.lowest == -values.highest) return highest;
-  return if_equal(x & float_sign, 0, highest, code_of(-values.lowest));
-}
-
-/// The codes of the nearest integers, with ties to even, and 0 for NaN.
-template <class To, class Isa>
-FEWBITS_INLINE words<Isa> round_to_integer(const words<Isa>& x) noexcept {
-  constexpr grid values = grid_of<To>();
-  const words<Isa> magnitude = x & float_magnitude;
-  const words<Isa> bounded = min(magnitude, end_of_grid(x, values)) | (x & float_sign);
-  // Near 1.5 * 2^23 a float's last bit is worth 1, so the sum ends in the two's complement.
-  const words<Isa> sum = Isa::subtract(bounded, words<Isa>(code_of(-0x1.8p23F)));
-  return if_greater(magnitude, float_infinity, 0, sum & ((1U << integer_bits<To>)-1));
-}
-
-} // namespace fewbits::detail
-
-#include <cstdint>
-#include <type_traits>
-
-namespace fewbits::detail {
-
-/// What the values that `decode` gives are still to be multiplied by.
-template <class Ops, class T>
-inline constexpr float unit_of =
-    std::is_same_v<T, float8_e4m3fn> && Ops::isa::has_float16 ? 256 : 1;
-
-template <class Ops, class T>
-FEWBITS_INLINE floats<typename Ops::isa> decode(const T* source) noexcept {
-  using Isa = typename Ops::isa;
-  if constexpr (unit_of<Ops, T> != 1) {
-    // Sign-extended and shifted, the code is | s | s eeee | mmm0000000 |. With the second s
-    // cleared, that is the value / 256 as a float16; with it set and eeee.mmm all ones, it is a
-    // NaN. Adding 1 to mmm flips that bit in just this case, so the sum tells what to flip it by.
-    const shorts<Isa> code = Ops::signed_bytes(source) << 7;
-    return Isa::from_float16(code ^ ((code + 0x80) & 0x4000));
-  } else if constexpr (std::is_same_v<T, float8_e8m0fnu>) {
-    // As a bfloat16, the least code and the NaN each need the top bit of the mantissa.
-    const shorts<Isa> code = Isa::load_bytes(source);
-    return Isa::as_high_halves(if_equal(code, 0xff, 0x7fc0, max(code << 7, 0x40)));
-  } else if constexpr (is_integer<T> || std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>) {
-    return Ops::values(source);
-  } else {
-    return read_values<Isa>(source, 0);
-  }
-}
-
-} // namespace fewbits::detail
-// Chooses the instructions for a product.
-//
-// A set of operations is a struct in isa/ that adds to one of bulk/'s instruction sets:
-//
-//     isa                       that instruction set, whose `lanes` it works on
-//     run(job, begin, end)      calls job.vectors<Ops>(begin, end), compiled for these operations
-//     rows_in_batch             how many rows' sums fit the registers beside four vectors' worth
-//     multiply_add(a, b, sum)   a and b are reals, or words that hold floats' bits
-//     totals(a, b, c, d, out)   stores the sum of each one's lanes, all in the same order
-//     signed_bytes(source)      a step of bytes as sign-extended shorts
-//     values(source)            a step of std::int8_t, float16 or bfloat16 as floats
-//     nibble_values<Element>(source, scales)   a step of packed elements times their scales, in
-//                               the order that `nibble_order` gives and `natural_order` undoes
-//
-// One that multiplies bytes, four to a word, also has:
-//
-//     dot(sum, weights, x)      adds each word's four products to it; x is within -127 to 127
-//     dot(sum, w0, x0, w1, x1)  the same twice, for weights of at most 24 in magnitude
-//     byte_offset               what the first wants added to signed weights
-//     wants_unsigned            whether the second takes no negative weights
-//     spread(scales, places)    scales[place] in each word; it may read `spread_reach` of them
-
-#if FEWBITS_X86_KERNELS
-// AVX2 with FMA, and with AVX-VNNI. dispatch.hpp says what each function does.
-
-#include <atomic>
-#include <cpuid.h>
-#include <immintrin.h>
-
-#if defined(__clang__) ? __clang_major__ >= 13 : __GNUC__ >= 11
-#define FEWBITS_AVX_VNNI 1
-#else
-#define FEWBITS_AVX_VNNI 0
-#endif
-
-#define FEWBITS_AVX2 __attribute__((target("avx2,f16c,fma"))) static
-#define FEWBITS_VNNI __attribute__((target("avx2,f16c,fma,avxvnni"))) static
-
-namespace fewbits::detail {
-namespace {
-
-enum cpuid_register { eax, ebx, ecx, edx };
-
-/// A bit of CPUID's leaf 7. It is read once, since that takes microseconds in a virtual machine.
-template <unsigned Subleaf, cpuid_register Register, int Bit>
-bool has_extended_feature() noexcept {
-  static std::atomic<int> known{-1};
-  int answer = known.load(std::memory_order_relaxed);
-  if (answer < 0) {
-    unsigned r[4] = {};
-    answer = __get_cpuid_count(7, Subleaf, r, r + 1, r + 2, r + 3) && (r[Register] >> Bit & 1) != 0;
-    known.store(answer, std::memory_order_relaxed);
-  }
-  return answer != 0;
-}
-
-struct avx2_operations {
-  using isa = avx2;
-  using u16 = avx2::u16;
-  using u32 = avx2::u32;
-  using f32 = reals<avx2>;
-  static constexpr std::size_t rows_in_batch = 2;
-
-  template <class Job>
-  FEWBITS_KERNEL FEWBITS_AVX2 void run(Job job, std::size_t begin, std::size_t end) noexcept {
-    job.template vectors<avx2_operations>(begin, end);
-  }
-
-  template <class A, class B>
-  FEWBITS_AVX2 f32 multiply_add(const A& a, const B& b, const f32& sum) {
-    // With the intrinsic, GCC moves sums between registers until it runs out of them.
-    __m256 result = sum.v;
-    __asm__("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(result) : "x"(real(a)), "x"(real(b)));
-    return f32(result);
-  }
-
-  FEWBITS_AVX2 void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
-    const __m256 ab = _mm256_unpacklo_ps(real(a), real(b)) + _mm256_unpackhi_ps(real(a), real(b));
-    const __m256 cd = _mm256_unpacklo_ps(real(c), real(d)) + _mm256_unpackhi_ps(real(c), real(d));
-    const __m256 all = _mm256_shuffle_ps(ab, cd, 0x44) + _mm256_shuffle_ps(ab, cd, 0xee);
-    _mm_storeu_ps(out, _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1));
-  }
-
-  FEWBITS_AVX2 u16 signed_bytes(const void* source) {
-    return isa::as<u16>(_mm256_cvtepi8_epi16(sixteen_bytes(source)));
-  }
-  template <class T>
-  FEWBITS_AVX2 floats<avx2> values(const T* source) {
-    return {eight_values(source), eight_values(source + 8)};
-  }
-
-  template <class Element>
-  FEWBITS_AVX2 floats<avx2> nibble_values(const std::uint8_t* source, const floats<avx2>& scales) {
-    return {eight_nibbles<Element>(source, scales.first),
-            eight_nibbles<Element>(source + 4, scales.second)};
-  }
-  FEWBITS_AVX2 f32 nibble_order(const f32& a) { return a; }
-  FEWBITS_AVX2 f32 natural_order(const f32& a) { return a; }
-
-  // The instruction takes one side unsigned, and a pair of products must fit 16 bits. Whole bytes
-  // would not with an offset, so they hand their signs to x.
-  static constexpr int byte_offset = 0;
-  static constexpr bool wants_unsigned = true;
-  FEWBITS_AVX2 u32 dot(const u32& sum, const u16& weights, const u16& x) {
-    const __m256i w = isa::raw(weights);
-    return sum +
-           pairs_added(_mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(isa::raw(x), w)));
-  }
-  FEWBITS_AVX2 u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
-    return sum + pairs_added(_mm256_add_epi16(_mm256_maddubs_epi16(isa::raw(w0), isa::raw(x0)),
-                                              _mm256_maddubs_epi16(isa::raw(w1), isa::raw(x1))));
-  }
-
-  static constexpr std::size_t spread_reach = 4;
-  FEWBITS_AVX2 u32 spread(const float* scales, const u32& places) {
-    const __m128 four = _mm_loadu_ps(scales);
-    return bits(_mm256_permutevar_ps(_mm256_set_m128(four, four), isa::raw(places)));
-  }
-
-private:
-  template <class V>
-  FEWBITS_AVX2 __m256 real(const V& a) {
-    return __m256(a.v);
-  }
-  FEWBITS_AVX2 u32 bits(__m256 a) { return isa::as<u32>(a); }
-
-  FEWBITS_AVX2 u32 pairs_added(__m256i a) {
-    return isa::as<u32>(_mm256_madd_epi16(a, _mm256_set1_epi16(1)));
-  }
-
-  FEWBITS_AVX2 __m128i sixteen_bytes(const void* source) {
-    return _mm_loadu_si128(static_cast<const __m128i*>(source));
-  }
-
-  FEWBITS_AVX2 u32 eight_values(const std::int8_t* source) {
-    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(source));
-    return bits(_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes)));
-  }
-  FEWBITS_AVX2 u32 eight_values(const float16* source) {
-    return bits(_mm256_cvtph_ps(sixteen_bytes(source)));
-  }
-  /// The load fills both halves of the vector for free, so one shuffle within them does the rest.
-  FEWBITS_AVX2 u32 eight_values(const bfloat16* source) {
-    const u32 places =
-        isa::as<u32>(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) * 0x0202'0000 + 0x0100'8080;
-    const __m256i twice = _mm256_broadcastsi128_si256(sixteen_bytes(source));
-    return isa::as<u32>(_mm256_shuffle_epi8(twice, isa::raw(places)));
-  }
-
-  template <class Element>
-  FEWBITS_AVX2 u32 eight_nibbles(const std::uint8_t* source, const u32& scale) {
-    int word = 0;
-    __builtin_memcpy(&word, source, sizeof word);
-    const __m256i all = _mm256_set1_epi32(word);
-    if constexpr (is_integer<Element>) {
-      const __m256i on_top = _mm256_sllv_epi32(all, _mm256_setr_epi32(28, 24, 20, 16, 12, 8, 4, 0));
-      return bits(_mm256_cvtepi32_ps(_mm256_srai_epi32(on_top, 28)) * real(scale));
-    } else {
-      // The low three bits pick a magnitude. Shifted to the top, the code then flips the sign, and
-      // three more bits, which the table has flipped already.
-      const u32 codes =
-          isa::as<u32>(_mm256_srlv_epi32(all, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28)));
-      const u32 table = isa::multiply(u32::load(values_of<Element>.of), scale) ^
-                        (isa::as<u32>(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) << 28);
-      return bits(_mm256_permutevar8x32_ps(real(table), isa::raw(codes))) ^ (codes << 28);
-    }
-  }
-};
-
-#if FEWBITS_AVX_VNNI
-struct avx2_vnni : avx2_operations {
-  static bool is_available() noexcept { return has_extended_feature<1, eax, 4>(); }
-
-  template <class Job>
-  FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {
-    job.template vectors<avx2_vnni>(begin, end);
-  }
-
-  static constexpr int byte_offset = 128;
-  FEWBITS_VNNI u32 dot(const u32& sum, const u16& weights, const u16& x) {
-    return isa::as<u32>(_mm256_dpbusd_avx_epi32(isa::raw(sum), isa::raw(weights), isa::raw(x)));
-  }
-  FEWBITS_VNNI u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
-    return dot(dot(sum, w0, x0), w1, x1);
-  }
-};
-#endif
-
-} // namespace
-} // namespace fewbits::detail
-
-#undef FEWBITS_AVX2
-#undef FEWBITS_VNNI
-// AVX-512, and with VNNI. dispatch.hpp says what each function does.
-
-#include <immintrin.h>
-
-#define FEWBITS_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,f16c,fma"))) static
-#define FEWBITS_VNNI __attribute__((target("avx512f,avx512bw,avx512dq,f16c,fma,avx512vnni"))) static
-
-namespace fewbits::detail {
-namespace {
-
-// Masked intrinsics with every lane enabled are here for the reason given in bulk/isa/avx512.hpp.
-struct avx512_operations {
-  using isa = avx512;
-  using u16 = avx512::u16;
-  using u32 = avx512::u32;
-  using f32 = reals<avx512>;
-  static constexpr std::size_t rows_in_batch = 4;
-
-  template <class Job>
-  FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
-    job.template vectors<avx512_operations>(begin, end);
-  }
-
-  template <class A, class B>
-  FEWBITS_AVX512 f32 multiply_add(const A& a, const B& b, const f32& sum) {
-    return f32(_mm512_fmadd_ps(real(a), real(b), sum.v));
-  }
-
-  FEWBITS_AVX512 void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
-    avx2_operations::totals(folded(a), folded(b), folded(c), folded(d), out);
-  }
-
-  FEWBITS_AVX512 u16 signed_bytes(const void* source) {
-    return isa::as<u16>(_mm512_cvtepi8_epi16(half_vector(source)));
-  }
-  template <class T>
-  FEWBITS_AVX512 floats<avx512> values(const T* source) {
-    return {sixteen_values(source), sixteen_values(source + 16)};
-  }
-
-  template <class Element>
-  FEWBITS_AVX512 floats<avx512> nibble_values(const std::uint8_t* source,
-                                              const floats<avx512>& scales) {
-    const u32 table = u32::load(values_of<Element>.of);
-    return {sixteen_nibbles(source, isa::multiply(table, scales.first)),
-            sixteen_nibbles(source + 8, isa::multiply(table, scales.second))};
-  }
-  FEWBITS_AVX512 f32 nibble_order(const f32& a) {
-    return pick(a, _mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
-  }
-  FEWBITS_AVX512 f32 natural_order(const f32& a) {
-    return pick(a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
-  }
-
-protected:
-  static constexpr __mmask16 all = 0xffff;
-
-  template <class V>
-  FEWBITS_AVX512 __m512 real(const V& a) {
-    return __m512(a.v);
-  }
-  FEWBITS_AVX512 u32 bits(__m512 a) { return isa::as<u32>(a); }
-
-  template <class V>
-  FEWBITS_AVX512 V pick(const V& a, __m512i places) {
-    return isa::as<V>(_mm512_maskz_permutexvar_ps(all, places, real(a)));
-  }
-
-  FEWBITS_AVX512 reals<avx2> folded(const f32& a) {
-    return reals<avx2>(_mm512_maskz_extractf32x8_ps(0xff, real(a), 0) +
-                       _mm512_maskz_extractf32x8_ps(0xff, real(a), 1));
-  }
-
-  FEWBITS_AVX512 __m256i half_vector(const void* source) {
-    return _mm256_loadu_si256(static_cast<const __m256i*>(source));
-  }
-
-  FEWBITS_AVX512 u32 sixteen_values(const std::int8_t* source) {
-    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
-    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepi8_epi32(all, bytes)));
-  }
-  FEWBITS_AVX512 u32 sixteen_values(const float16* source) {
-    return bits(_mm512_maskz_cvtph_ps(all, half_vector(source)));
-  }
-  FEWBITS_AVX512 u32 sixteen_values(const bfloat16* source) {
-    return isa::as<u32>(_mm512_maskz_cvtepu16_epi32(all, half_vector(source))) << 16;
-  }
-
-  /// Every pair of lanes loads all 16, for free, and shifts two of them into place.
-  FEWBITS_AVX512 u32 sixteen_nibbles(const std::uint8_t* source, const u32& table) {
-    long long pair = 0;
-    __builtin_memcpy(&pair, source, sizeof pair);
-    const __m512i shifts = _mm512_setr_epi64(0, 4, 8, 12, 16, 20, 24, 28);
-    return pick(table, _mm512_maskz_srlv_epi64(0xff, _mm512_set1_epi64(pair), shifts));
-  }
-};
-
-struct avx512_vnni : avx512_operations {
-  static bool is_available() noexcept { return has_extended_feature<0, ecx, 11>(); }
-
-  template <class Job>
-  FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {
-    job.template vectors<avx512_vnni>(begin, end);
-  }
-
-  static constexpr int byte_offset = 128;
-  static constexpr bool wants_unsigned = true;
-  FEWBITS_VNNI u32 dot(const u32& sum, const u16& weights, const u16& x) {
-    return isa::as<u32>(_mm512_dpbusd_epi32(isa::raw(sum), isa::raw(weights), isa::raw(x)));
-  }
-  FEWBITS_VNNI u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
-    return dot(dot(sum, w0, x0), w1, x1);
-  }
-
-  static constexpr std::size_t spread_reach = 8;
-  FEWBITS_VNNI u32 spread(const float* scales, const u32& places) {
-    return pick(bits(_mm512_castps256_ps512(_mm256_loadu_ps(scales))), isa::raw(places));
-  }
-};
-
-} // namespace
-} // namespace fewbits::detail
-
-#undef FEWBITS_AVX512
-#undef FEWBITS_VNNI
-#endif
-#if FEWBITS_PORTABLE_KERNELS
-// Any architecture that xsimd supports. dispatch.hpp says what each function does.
-
-#include <cstring>
-
-namespace fewbits::detail {
-namespace {
-
-template <class Isa>
-struct xsimd_operations {
-  using isa = Isa;
-  using u16 = shorts<Isa>;
-  using u32 = words<Isa>;
-  using f32 = reals<Isa>;
-  static constexpr std::size_t rows_in_batch = 2;
-
-  /// Goes through Isa::run, which may have a control register to set.
-  template <class Job, class Ops = xsimd_operations>
-  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
-    Isa::run(with<Job, Ops>{job}, begin, end);
-  }
-
-  template <class A, class B>
-  static f32 multiply_add(const A& a, const B& b, const f32& sum) {
-    return f32(xsimd::fma(Isa::template view<float>(a), Isa::template view<float>(b), sum.v));
-  }
-
-  static void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
-    // Each sum of two zips halves the lanes that belong to one vector.
-    const auto zipped = [](auto x, auto y) { return xsimd::zip_lo(x, y) + xsimd::zip_hi(x, y); };
-    float sums[u32::size];
-    zipped(zipped(a.v, c.v), zipped(b.v, d.v)).store_unaligned(sums);
-    for (std::size_t i = 4; i < u32::size; ++i) sums[i % 4] += sums[i];
-    std::memcpy(out, sums, 4 * sizeof(float));
-  }
-
-  static u16 signed_bytes(const void* source) { return (Isa::load_bytes(source) ^ 0x80) - 0x80; }
-  template <class T>
-  static floats<Isa> values(const T* source) {
-    return read_values<Isa>(source, 0);
-  }
-
-  template <class Element>
-  static floats<Isa> nibble_values(const std::uint8_t* source, const floats<Isa>& scales) {
-    std::uint8_t bytes[Isa::step] = {};
-    std::memcpy(bytes, source, Isa::step / 2);
-    const u16 pairs = Isa::load_bytes(bytes);
-    const floats<Isa> x = values_of_codes<Element>(u16(xsimd::zip_lo(pairs.v, (pairs >> 4).v)));
-    return {Isa::multiply(x.first, scales.first), Isa::multiply(x.second, scales.second)};
-  }
-  static f32 nibble_order(const f32& a) { return a; }
-  static f32 natural_order(const f32& a) { return a; }
-
-private:
-  template <class Job, class Ops>
-  struct with {
-    Job job;
-
-    template <class>
-    FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
-      job.template vectors<Ops>(begin, end);
-    }
-  };
-};
-
-} // namespace
-} // namespace fewbits::detail
-#if XSIMD_WITH_NEON64 && defined(__GNUC__)
-// Products of bytes on AArch64. dispatch.hpp says what each function does.
-
-#include <arm_neon.h>
-
-#if defined(__linux__)
-#include <sys/auxv.h>
-#endif
-
-namespace fewbits::detail {
-namespace {
-
-inline bool has_neon_dot_product() noexcept {
-#if defined(__ARM_FEATURE_DOTPROD)
-  return true;
-#elif defined(__linux__)
-  constexpr unsigned long asimddp = 1UL << 20;
-  return (getauxval(AT_HWCAP) & asimddp) != 0;
-#else
-  return false;
-#endif
-}
-
-template <bool HasDotProduct>
-struct neon_operations : xsimd_operations<neon> {
-  template <class Job>
-  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
-    xsimd_operations::run<Job, neon_operations>(job, begin, end);
-  }
-
-  static constexpr int byte_offset = 0;
-  static constexpr bool wants_unsigned = false;
-  static u32 dot(const u32& sum, const u16& weights, const u16& x) {
-    const int8x16_t a = neon::view<std::int8_t>(weights), b = neon::view<std::int8_t>(x);
-    int32x4_t total = neon::view<std::int32_t>(sum);
-    if constexpr (HasDotProduct) {
-      // This is sdot. Its name and its intrinsic need a target that would replace the user's own.
-      __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,"
-              "29,30,31\n.equ .Lfewbits_v\\n, \\n\n.endr\n"
-              ".inst 0x4e809400 | .Lfewbits_%0 | (.Lfewbits_%1 << 5) | (.Lfewbits_%2 << 16)"
-              : "+w"(total)
-              : "w"(a), "w"(b));
-    } else {
-      const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
-      total = vpadalq_s16(total, vpaddq_s16(low, vmull_high_s8(a, b)));
-    }
-    return u32(u32::vector(vreinterpretq_u32_s32(total)));
-  }
-  static u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
-    return dot(dot(sum, w0, x0), w1, x1);
-  }
-
-  static constexpr std::size_t spread_reach = 4;
-  static u32 spread(const float* scales, const u32& places) {
-    const uint8x16_t picks = neon::view<std::uint8_t>(places * 0x0404'0404 + 0x0302'0100);
-    const uint8x16_t four = vreinterpretq_u8_f32(vld1q_f32(scales));
-    return u32(u32::vector(vreinterpretq_u32_u8(vqtbl1q_u8(four, picks))));
-  }
-};
-
-} // namespace
-} // namespace fewbits::detail
-#endif
-#endif
-
-#include <cstddef>
-
-namespace fewbits::detail {
-
-/// Returns visit(operations), which is how many columns they did, or 0 if there are none.
-template <class Visit>
-static std::size_t with_float_operations([[maybe_unused]] Visit visit) noexcept {
-  [[maybe_unused]] const isa active = active_isa();
-#if FEWBITS_X86_KERNELS
-  if (active == isa::avx512) return visit(avx512_operations{});
-  if (active == isa::avx2) return visit(avx2_operations{});
-#endif
-#if FEWBITS_PORTABLE_KERNELS
-  if (active == isa::portable) return visit(xsimd_operations<FEWBITS_PORTABLE_ISA>{});
-#endif
-  return 0;
-}
-
-/// The same for operations that multiply bytes.
-template <class Visit>
-static std::size_t with_byte_operations([[maybe_unused]] Visit visit) noexcept {
-  [[maybe_unused]] const isa active = active_isa();
-#if FEWBITS_X86_KERNELS
-  if (active == isa::avx512 && avx512_vnni::is_available()) return visit(avx512_vnni{});
-#if FEWBITS_AVX_VNNI
-  if (active >= isa::avx2 && avx2_vnni::is_available()) return visit(avx2_vnni{});
-#endif
-  if (active >= isa::avx2) return visit(avx2_operations{});
-#endif
-#if FEWBITS_PORTABLE_KERNELS && XSIMD_WITH_NEON64 && defined(__GNUC__)
-  if (active == isa::portable) {
-    return has_neon_dot_product() ? visit(neon_operations<true>{})
-                                  : visit(neon_operations<false>{});
-  }
-#endif
-  return 0;
-}
-
-} // namespace fewbits::detail
-// The scalar kernel. It takes any shape, and so also does the columns that vectors leave over.
-
-// What the encoder and the decoder need from an array, for pointers and for packed nibbles.
-// any_array.hpp adds arrays whose type is known only at run time.
-//
-//     array + n                               the array from element n on
-//     scan_magnitudes, apply_scales           the kernels
-//     bits_at(source, index)                  a value, as a float's bits
-//     grid_in(target), clear(target, count)   the values that it can hold; zeros
-//     addresses_of(array, count)              where it lies, for `check_apart`
-
-// Conversion with given scales.
 
 #include <cstddef>
 #include <type_traits>
@@ -5472,187 +4978,871 @@ static void apply_scales(nibbles<Element, const std::uint8_t> source, To* target
 }
 
 } // namespace fewbits::detail
+// The scan for largest magnitudes, from which scales are chosen.
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fewbits {
+namespace detail {
+
+enum class non_finite { skip, keep };
+
+/// Raises largest[run] to each run's largest magnitude. Floats without their sign sort as their
+/// bits do, with infinity and then NaN on top.
+template <class T, non_finite NonFinite, class Runs>
+struct magnitude_scan {
+  static constexpr layout from = layout_of<T>();
+
+  const T* source;
+  float* largest;
+  Runs runs;
+
+  FEWBITS_INLINE bool may_repeat() const noexcept {
+    return runs.is_single() || std::is_same_v<Runs, unit_runs>;
+  }
+
+  FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t i = begin; i != end; ++i) {
+      const std::uint32_t bits = code_of(cast_value<float>(source[i])) & float_magnitude;
+      if (NonFinite == non_finite::keep || bits < float_infinity) raise(i, bits);
+    }
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    words<Isa> so_far = 0;
+    for (std::size_t i = begin; i != end; i += Isa::step) {
+      const floats<Isa> x = read<Isa, reader_for(from)>(source, i, from);
+      take(x.first, i, so_far);
+      take(x.second, i + words<Isa>::size, so_far);
+    }
+    if constexpr (std::is_same_v<Runs, aligned_runs>) raise(end - 1, Isa::largest_lane(so_far));
+  }
+
+private:
+  FEWBITS_INLINE void raise(std::size_t index, std::uint32_t bits) const noexcept {
+    const std::size_t at = runs.run_of(index);
+    store(largest, at, larger(load<std::uint32_t>(largest, at), bits));
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE void take(const words<Isa>& x, std::size_t index,
+                           words<Isa>& so_far) const noexcept {
+    words<Isa> bits = x & float_magnitude;
+    if (NonFinite == non_finite::skip) bits = if_greater(float_infinity, bits, bits, 0);
+    if constexpr (std::is_same_v<Runs, unit_runs>) {
+      max(bits, words<Isa>::load(largest + index)).store(largest + index);
+    } else {
+      static_assert(words<Isa>::size <= aligned_runs::shortest);
+      so_far = max(so_far, bits);
+      if (runs.starts_at(index + words<Isa>::size)) {
+        raise(index, Isa::largest_lane(so_far));
+        so_far = 0;
+      }
+    }
+  }
+};
+
+template <non_finite NonFinite, class T, class Runs>
+static void scan_magnitudes(const T* source, std::size_t count, float* largest,
+                            Runs runs) noexcept {
+  if constexpr (check_scalable<T>()) {
+    run(magnitude_scan<T, NonFinite, Runs>{source, largest, runs}, count);
+  }
+}
+
+} // namespace detail
+
+/// The largest finite magnitude, or 0 if there is none.
+template <class T>
+[[nodiscard]] static float max_magnitude(const T* data, std::size_t count) noexcept {
+  float largest = 0;
+  detail::scan_magnitudes<detail::non_finite::skip>(data, count, &largest, detail::aligned_runs{});
+  return largest;
+}
+
+/// Raises largest[i] to the magnitude of row[i], if that is finite. Starting from zeros, one call
+/// per row finds the largest magnitude of each column.
+template <class T>
+static void update_max_magnitudes(const T* row, float* largest, std::size_t count) noexcept {
+  detail::scan_magnitudes<detail::non_finite::skip>(row, count, largest, detail::unit_runs{});
+}
+
+namespace detail {
+
+FEWBITS_INLINE constexpr float scale_between(float largest, float target_largest) noexcept {
+  constexpr std::uint32_t least_normal = exponent_step(1);
+  if (!(largest > 0) || code_of(largest) >= float_infinity) return 1;
+  std::uint32_t bits = code_of(largest / target_largest);
+  // At the very top of float's range, a scale that was rounded up would restore to infinity.
+  if (code_of(largest) >= float_infinity - 2 || bits == float_infinity) --bits;
+  return from_code<float>(larger(bits, least_normal));
+}
+
+} // namespace detail
+
+/// The scale that takes the magnitude `largest` to To's largest value. It is always a positive,
+/// normal float, and is 1 if `largest` is not positive and finite.
+template <class To>
+[[nodiscard]] FEWBITS_INLINE constexpr float scale_for(float largest) noexcept {
+  constexpr detail::grid values = detail::grid_of<To>();
+  return detail::scale_between(largest, values.highest);
+}
+
+} // namespace fewbits
+// The ways in which a tensor can be held, and the rules that choose its scales.
+
+#include <cstddef>
+#include <optional>
+
+namespace fewbits {
+
+enum class scale_rule {
+  standard,    ///< From the largest magnitude. For MX that is the OCP rule, which can clip.
+  no_clipping, ///< The least scale under which nothing saturates.
+  least_error, ///< The best of a few candidates, the standard one among them, by squared error.
+};
+
+/// How the scales are stored.
+enum class scale_format {
+  none,
+  float32,
+  mx,    ///< float8_e8m0fnu.
+  nvfp4, ///< float8_e4m3fn.
+  float16,
+  bfloat16,
+  float64,
+};
+
+/// What is taken off a group's elements before they are scaled.
+enum class offset_kind {
+  none,
+  zero_point, ///< An integer like the elements.
+};
+
+inline constexpr std::size_t mx_block_size = 32;
+inline constexpr std::size_t nvfp4_block_size = 16;
+
+namespace detail {
+
+/// In the order of `scale_format`.
+inline constexpr dtype scale_types[] = {dtype::float32,       dtype::float32, dtype::float8_e8m0fnu,
+                                        dtype::float8_e4m3fn, dtype::float16, dtype::bfloat16,
+                                        dtype::float64};
+
+/// `none` for a type that scales cannot have.
+constexpr scale_format scale_format_of(dtype type) noexcept {
+  for (std::size_t i = 1; i != sizeof scale_types / sizeof *scale_types; ++i) {
+    if (scale_types[i] == type) return static_cast<scale_format>(i);
+  }
+  return scale_format::none;
+}
+
+} // namespace detail
+
+/// What the bytes of a matrix mean:
+///
+///     value = (element - its group's zero point) * (its group's scale * the tensor's scale)
+///
+/// Start from one of the static functions, and give it groups: `scheme::int4().per_block(32)`.
+struct scheme {
+  /// The size of a group that spans all of an axis.
+  static constexpr std::size_t whole = ~std::size_t{0};
+
+  const char* name; ///< "int4", "mxfp8" and so on; failing that, the element's.
+  dtype element;    ///< For integers, float32, which holds each of them.
+  bool is_integer = false;
+  int bits; ///< That an element takes. 4 means two to a byte, the earlier in the low bits.
+  scale_format scales;
+  std::size_t block = 0;      ///< The columns of a group, or 0 if they are left open.
+  std::size_t block_rows = 1; ///< Its rows. The last groups may be short, either way.
+  offset_kind offset = offset_kind::none;
+  bool has_tensor_scale = false;
+
+  /// What a type's name stands for: `scaled` if it takes one byte, and otherwise `plain`.
+  constexpr scheme(dtype type = dtype::float32) noexcept
+      : name(name_of(type)), element(type), bits(8 * static_cast<int>(size_of(type))),
+        scales(bits == 8 ? scale_format::float32 : scale_format::none) {}
+
+  /// With no scales, as `convert` writes.
+  static constexpr scheme plain(dtype type) noexcept { return of(type, scale_format::none); }
+
+  /// With float scales, as `quantize` writes.
+  static constexpr scheme scaled(dtype type) noexcept { return of(type, scale_format::float32); }
+
+  /// -127 to 127, with float scales.
+  static constexpr scheme int8() noexcept { return scaled(dtype::float32).as("int8", 8, true); }
+
+  /// -8 to 7, packed, with float scales.
+  static constexpr scheme int4() noexcept { return scaled(dtype::float32).as("int4", 4, true); }
+
+  /// As `quantize_mx` writes, with at least a byte for each element.
+  static constexpr scheme mx(dtype type) noexcept {
+    const int width = detail::layout_of(type).width;
+    scheme result = of(type, scale_format::mx).per_block(mx_block_size);
+    if (width == 8 || width == 6) result.name = width == 8 ? "mxfp8" : "mxfp6";
+    return result;
+  }
+
+  static constexpr scheme mxfp8() noexcept { return mx(dtype::float8_e4m3fn); }
+  static constexpr scheme mxfp4() noexcept { return mx(dtype::float4_e2m1fn).as("mxfp4", 4); }
+
+  static constexpr scheme nvfp4() noexcept {
+    scheme result = of(dtype::float4_e2m1fn, scale_format::nvfp4).as("nvfp4", 4);
+    result.has_tensor_scale = true;
+    return result.per_block(nvfp4_block_size);
+  }
+
+  /// Reads what `to_string` writes, in any letter case, and the usual short names such as "bf16".
+  static constexpr std::optional<scheme> parse(const char* text, std::size_t size) noexcept;
+  static constexpr std::optional<scheme> parse(const char* text) noexcept;
+  template <class String>
+  static constexpr auto parse(const String& text) noexcept -> decltype(parse(text.data(), 0)) {
+    return parse(text.data(), text.size());
+  }
+
+  /// The same with these groups, and with float scales if it had none.
+  [[nodiscard]] constexpr scheme per_tile(std::size_t rows, std::size_t columns) const noexcept {
+    scheme result = has_scales() ? *this : with_scales(dtype::float32);
+    result.block = columns;
+    result.block_rows = rows;
+    return result;
+  }
+  [[nodiscard]] constexpr scheme per_block(std::size_t columns) const noexcept {
+    return per_tile(1, columns);
+  }
+  [[nodiscard]] constexpr scheme per_channel() const noexcept { return per_tile(1, whole); }
+  [[nodiscard]] constexpr scheme per_tensor() const noexcept { return per_tile(whole, whole); }
+
+  /// The type is one that `scale_format` has.
+  [[nodiscard]] constexpr scheme with_scales(dtype type) const noexcept {
+    scheme result = *this;
+    result.scales = detail::scale_format_of(type);
+    return result;
+  }
+
+  /// For integers.
+  [[nodiscard]] constexpr scheme with_zero_points() const noexcept {
+    scheme result = *this;
+    result.offset = offset_kind::zero_point;
+    return result;
+  }
+
+  /// The scheme of the matrix's transpose.
+  [[nodiscard]] constexpr scheme transposed() const noexcept {
+    return block == 0 ? *this : per_tile(block, block_rows);
+  }
+
+  constexpr bool has_scales() const noexcept { return scales != scale_format::none; }
+  constexpr bool has_zero_points() const noexcept { return offset == offset_kind::zero_point; }
+
+  /// Whether the scales take one byte each, as those of MX and NVFP4 do.
+  constexpr bool is_microscaled() const noexcept { return size_of(scale_type()) == 1; }
+
+  constexpr dtype scale_type() const noexcept {
+    return detail::scale_types[static_cast<int>(scales)];
+  }
+
+  /// How many groups lie down so many rows, and across so many columns. 0 without groups.
+  constexpr std::size_t groups_down(std::size_t rows) const noexcept {
+    return block == 0 || rows == 0 ? 0 : (rows - 1) / block_rows + 1;
+  }
+  constexpr std::size_t groups_across(std::size_t columns) const noexcept {
+    return block == 0 || columns == 0 ? 0 : (columns - 1) / block + 1;
+  }
+
+  /// The bytes that `count` elements take.
+  constexpr std::size_t element_bytes(std::size_t count) const noexcept {
+    return bits == 4 ? count / 2 + count % 2 : count * static_cast<std::size_t>(bits / 8);
+  }
+
+  /// The bytes that `count` scales take.
+  constexpr std::size_t scale_bytes(std::size_t count) const noexcept {
+    return has_scales() ? count * size_of(scale_type()) : 0;
+  }
+
+  /// Whether an element's bits mean the same in both, before any scale.
+  constexpr bool has_elements_of(const scheme& other) const noexcept {
+    return element == other.element && is_integer == other.is_integer && bits == other.bits;
+  }
+
+  /// Whether the same bytes mean the same in both.
+  friend constexpr bool operator==(const scheme& a, const scheme& b) noexcept {
+    return a.has_elements_of(b) && a.scales == b.scales && a.block == b.block &&
+           a.block_rows == b.block_rows && a.offset == b.offset &&
+           a.has_tensor_scale == b.has_tensor_scale;
+  }
+  friend constexpr bool operator!=(const scheme& a, const scheme& b) noexcept { return !(a == b); }
+
+private:
+  static constexpr scheme of(dtype type, scale_format format) noexcept {
+    scheme result(type);
+    result.scales = format;
+    return result;
+  }
+
+  constexpr scheme as(const char* called, int width, bool integers = false) const noexcept {
+    scheme result = *this;
+    result.name = called;
+    result.bits = width;
+    result.is_integer = integers;
+    return result;
+  }
+};
+
+constexpr const char* name_of(const scheme& held) noexcept { return held.name; }
+
+/// The rule that `encode`, the command and Python follow unless they are told another. The search
+/// gains little for float8 with float scales, or where a scale serves many rows.
+constexpr scale_rule usual_rule(const scheme& to) noexcept {
+  const bool gains = (to.is_integer || to.is_microscaled()) && to.block_rows == 1;
+  return gains ? scale_rule::least_error : scale_rule::standard;
+}
+
+} // namespace fewbits
 
 #include <cstddef>
 #include <cstdint>
 
 namespace fewbits::detail {
 
-/// A table of at most 1 KiB halves the instructions that a byte format takes.
-template <class T>
-FEWBITS_INLINE float value_at(const T* elements, std::size_t index) noexcept {
-  if constexpr (sizeof(T) == 1 && !is_integer<T>) {
-    return values_of<T>.of[elements[index].bits() % value_table<T>::size];
-  } else {
-    return value_of(elements[index]);
-  }
-}
+/// Values of any dtype. Void is void, or const void.
+template <class Void>
+struct any_values {
+  Void* data;
+  dtype type;
 
-template <class Element>
-FEWBITS_INLINE float value_at(nibbles<Element, const std::uint8_t> elements,
-                              std::size_t index) noexcept {
-  const std::size_t at = elements.first + index;
-  return values_of<Element>.of[elements.bytes[at / 2] >> (at % 2 * 4) & 0x0f];
-}
-
-template <class A, class B>
-static float scalar_dot(const A* a, const B* b, std::size_t count) noexcept {
-  float even = count % 2 != 0 ? value_at(a++, 0) * value_at(b++, 0) : 0, odd = 0;
-  for (const A* const end = a + count / 2 * 2; a != end; a += 2, b += 2) {
-    even += value_at(a, 0) * value_at(b, 0);
-    odd += value_at(a, 1) * value_at(b, 1);
-  }
-  return even + odd;
-}
-
-/// `count` is not 0. The order of the sum does not depend on where in a byte the row starts.
-template <class Element>
-static float scalar_dot(nibbles<Element, const std::uint8_t> a, const float* x,
-                        std::size_t count) noexcept {
-  float even = count % 2 != 0 ? value_at(a, count - 1) * x[count - 1] : 0, odd = 0;
-  const float* const values = values_of<Element>.of;
-  const std::uint8_t* byte = a.bytes + a.first / 2;
-  const float* const end = x + count / 2 * 2;
-  if (a.first % 2 == 0) {
-    for (; x != end; x += 2, ++byte) {
-      even += values[*byte & 0x0f] * x[0];
-      odd += values[*byte >> 4] * x[1];
-    }
-  } else {
-    for (; x != end; x += 2, ++byte) {
-      even += values[byte[0] >> 4] * x[0];
-      odd += values[byte[1] & 0x0f] * x[1];
-    }
-  }
-  return even + odd;
-}
-
-/// Calls visit(first_column, count, scale) for each stretch of a row, from `begin` on, that has
-/// one scale.
-template <class Matrix, class Visit>
-static void for_each_block(const Matrix& m, std::size_t row, std::size_t begin,
-                           Visit visit) noexcept {
-  if constexpr (Matrix::is_scaled) {
-    const std::size_t block = m.block == 0 ? m.columns : m.block;
-    const auto* scale = m.scales + row * m.scales_per_row() + begin / block;
-    for (std::size_t end = begin - begin % block; begin != m.columns; begin = end) {
-      end = smaller(end + block, m.columns);
-      visit(begin, end - begin, value_of(*scale++) * m.tensor_scale);
-    }
-  } else {
-    visit(begin, m.columns - begin, 1.0F);
-  }
-}
-
-/// Adds to y the product of the columns from `begin` on.
-template <class Matrix>
-static void add_scalar_product(const Matrix& m, std::size_t begin, const float* x,
-                               float* y) noexcept {
-  if (begin == m.columns) return;
-  for (std::size_t row = 0; row != m.rows; ++row) {
-    const auto elements = m.elements + row * m.stride;
-    float sum = y[row];
-    for_each_block(m, row, begin, [&](std::size_t first, std::size_t count, float scale) {
-      sum += scale * scalar_dot(elements + first, x + first, count);
-    });
-    y[row] = sum;
-  }
-}
-
-/// Adds to y, from `begin` on, the product with the transpose.
-template <class Matrix>
-static void add_scalar_transposed(const Matrix& m, std::size_t begin, const float* x,
-                                  float* y) noexcept {
-  if (begin == m.columns) return;
-  for (std::size_t row = 0; row != m.rows; ++row) {
-    const auto elements = m.elements + row * m.stride;
-    for_each_block(m, row, begin, [&](std::size_t first, std::size_t count, float scale) {
-      const float factor = scale * x[row];
-      for (std::size_t i = first; i != first + count; ++i) y[i] += value_at(elements, i) * factor;
-    });
-  }
-}
-
-} // namespace fewbits::detail
-
-#include <cstddef>
-
-namespace fewbits {
-namespace detail {
-
-template <class A, class B>
-struct dot_product {
-  const A* a;
-  const B* b;
-  float* result;
-
-  template <class Ops>
-  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
-    using V = reals<typename Ops::isa>;
-    constexpr std::size_t step = Ops::isa::step;
-    V sums[4] = {0, 0, 0, 0};
-    for (; end - begin >= 2 * step; begin += 2 * step) {
-      add_step<Ops>(begin, sums);
-      add_step<Ops>(begin + step, sums + 2);
-    }
-    if (begin != end) add_step<Ops>(begin, sums);
-    float totals[4];
-    Ops::totals(sums[0], sums[1], sums[2], sums[3], totals);
-    *result =
-        ((totals[0] + totals[1]) + (totals[2] + totals[3])) * unit_of<Ops, A> * unit_of<Ops, B>;
-  }
-
-private:
-  template <class Ops, class V>
-  FEWBITS_INLINE void add_step(std::size_t index, V* sums) const noexcept {
-    const auto x = decode<Ops>(a + index), y = decode<Ops>(b + index);
-    sums[0] = Ops::multiply_add(x.first, y.first, sums[0]);
-    sums[1] = Ops::multiply_add(x.second, y.second, sums[1]);
+  any_values operator+(std::size_t count) const noexcept {
+    using byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
+    return {static_cast<byte*>(data) + count * size_of(type), type};
   }
 };
 
-} // namespace detail
+/// The elements of any scheme. Byte is std::uint8_t, or that with const.
+template <class Byte>
+struct any_elements {
+  Byte* bytes;
+  const scheme* held;
+  saturation overflow = saturation::finite;
+  std::size_t first = 0;
 
-namespace linalg {
+  any_elements operator+(std::size_t count) const noexcept {
+    return {bytes, held, overflow, first + count};
+  }
 
-/// The sum of a[i] * b[i], multiplied and added in float. A and B are float or any `basic_float`.
-template <class A, class B>
-[[nodiscard]] static float dot(const A* a, const B* b, std::size_t count) noexcept {
-  using namespace detail;
-  static_assert(check_scalable<A, B>());
-  FEWBITS_REQUIRE((a && b) || count == 0, "a or b is null");
-  float sum = 0;
-  const std::size_t done = with_float_operations([&](auto operations) {
-    using Ops = decltype(operations);
-    const std::size_t whole_steps = count - count % Ops::isa::step;
-    Ops::run(dot_product<A, B>{a, b, &sum}, 0, whole_steps);
-    return whole_steps;
-  });
-  return sum + scalar_dot(a + done, b + done, count - done);
+  Byte* unpacked() const noexcept { return bytes + held->element_bytes(first); }
+
+  template <class Element>
+  nibbles<Element, Byte> packed() const noexcept {
+    return {bytes, first};
+  }
+};
+
+template <class Void>
+FEWBITS_INLINE address_range addresses_of(any_values<Void> array, std::size_t count) noexcept {
+  return addresses_of(static_cast<const char*>(array.data), count * size_of(array.type));
 }
 
-} // namespace linalg
-} // namespace fewbits
-// A matrix times one vector or several.
-//
-// The loop is the same for every scheme: for each panel of columns, for each tile of rows, add up
-// products in registers. How they are added is a class, `float_sums` or `byte_sums`, with:
-//
-//     rows                        the height of a tile
-//     groups                      how many groups of vectors share one reading of the weights
-//     multiple, least_columns     which numbers of columns it can do
-//     prepare(m, x, begin, end)   takes in a panel of x; then begin() and end() are what it reads
-//     add(tile, sums)             adds to a vector of sums for each row and each x
-//     unit                        what those are still to be multiplied by
-//     applies_scales, scale_reach whether it does, and how many it reads at once
-//
-// Each row has sums of its own, taken in the same order wherever it is in a tile.
+template <class Byte>
+FEWBITS_INLINE address_range addresses_of(any_elements<Byte> array, std::size_t count) noexcept {
+  if (array.held->bits == 4) return addresses_of(array.template packed<int4_code>(), count);
+  return addresses_of(array.unpacked(), array.held->element_bytes(count));
+}
 
-// The sums of `products::int8`: x is rounded to 8 bits in blocks of 32, and multiplied by integer
-// weights. Twice a float4 value is an integer too.
-//
-// A step takes one vector of weights. Each word of it holds 4 or 8 neighbours, which share their
-// scales, so the word's products are added as integers, and then scaled as one float.
+/// A double beyond float's range becomes the largest float.
+template <class Void>
+FEWBITS_INLINE std::uint32_t bits_at(any_values<Void> source, std::size_t index) noexcept {
+  switch (source.type) {
+  case dtype::float32: return load<std::uint32_t>(source.data, index);
+  case dtype::float16: return bits_at(static_cast<const float16*>(source.data), index);
+  case dtype::bfloat16: return bits_at(static_cast<const bfloat16*>(source.data), index);
+  default:
+    const layout& from = layout_of(source.type);
+    const auto code = load_code<std::uint64_t>(source.data, index, from);
+    return static_cast<std::uint32_t>(transcode(code, from, binary32(), {saturation::keep_inf}));
+  }
+}
+
+/// Calls visit(first, length, floats) for each chunk.
+template <class Void, class Visit>
+static void for_each_widened(any_values<Void> source, std::size_t count, Visit visit) noexcept {
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    const void* values = (source + first).data;
+    alignas(64) float widened[chunk_size];
+    if (source.type != dtype::float32) {
+      fewbits::convert(values, source.type, widened, dtype::float32, length, saturation::keep_inf);
+      values = widened;
+    }
+    visit(first, length, static_cast<const float*>(values));
+  });
+}
+
+template <non_finite NonFinite, class Void, class Runs>
+static void scan_magnitudes(any_values<Void> source, std::size_t count, float* largest,
+                            Runs runs) noexcept {
+  for_each_widened(source, count, [&](std::size_t first, std::size_t length, const float* values) {
+    scan_magnitudes<NonFinite>(values, length, largest + runs.run_of(first), runs);
+  });
+}
+
+static constexpr grid grid_of(const scheme& held) noexcept {
+  return held.is_integer ? integer_grid(held.bits) : grid_of(layout_of(held.element));
+}
+
+template <class Byte>
+static grid grid_in(any_elements<Byte> target) noexcept {
+  return grid_of(*target.held);
+}
+
+template <class Byte>
+static void clear(any_elements<Byte> target, std::size_t count) noexcept {
+  if (target.held->bits == 4) return clear(target.template packed<int4_code>(), count);
+  clear(target.unpacked(), target.held->element_bytes(count));
+}
+
+/// The target says how it saturates, so S plays no part.
+template <scaling_op Op, saturation S, class Void, class Byte, class Runs>
+static void apply_scales(any_values<Void> source, any_elements<Byte> target, std::size_t count,
+                         const float* scales, Runs runs) noexcept {
+  const scheme& to = *target.held;
+  for_each_widened(source, count, [&](std::size_t first, std::size_t length, const float* values) {
+    const any_elements<Byte> part = target + first;
+    const auto scale_into = [&](auto result) {
+      apply_scales<Op, saturation::none>(values, result, length, scales + runs.run_of(first), runs);
+    };
+    if constexpr (Op == scaling_op::divide) {
+      if (to.is_integer && to.bits == 4) return scale_into(part.template packed<int4_code>());
+      if (to.is_integer) return scale_into(reinterpret_cast<std::int8_t*>(part.unpacked()));
+    }
+    alignas(64) float scaled[chunk_size];
+    float4_e2m1fn loose[chunk_size];
+    scale_into(scaled);
+    void* const narrow = to.bits == 4 ? static_cast<void*>(loose) : part.unpacked();
+    fewbits::convert(scaled, dtype::float32, narrow, to.element, length, target.overflow);
+    if (to.bits == 4) put(part.template packed<float4_e2m1fn>(), loose, length);
+  });
+}
+
+template <scaling_op Op, saturation S, class Byte, class Void, class Runs>
+static void apply_scales(any_elements<Byte> source, any_values<Void> target, std::size_t count,
+                         const float* scales, Runs runs) noexcept {
+  const scheme& from = *source.held;
+  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+    const any_elements<Byte> part = source + first;
+    void* const result = (target + first).data;
+    alignas(64) float restored[chunk_size];
+    float* const products = target.type == dtype::float32 ? static_cast<float*>(result) : restored;
+    const auto scale = [&](auto elements) {
+      apply_scales<Op, S>(elements, products, length, scales + runs.run_of(first), runs);
+    };
+    if (from.is_integer && from.bits == 4) {
+      scale(part.template packed<int4_code>());
+    } else if (from.is_integer) {
+      scale(reinterpret_cast<const std::int8_t*>(part.unpacked()));
+    } else if (from.bits == 4) {
+      scale(part.template packed<float4_e2m1fn>());
+    } else {
+      for_each_widened(any_values<const void>{part.unpacked(), from.element}, length,
+                       [&](std::size_t, std::size_t, const float* values) { scale(values); });
+    }
+    if (products != result) fewbits::convert(restored, dtype::float32, result, target.type, length);
+  });
+}
+
+} // namespace fewbits::detail
+// A matrix in any scheme, wherever its bytes lie.
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fewbits {
+
+/// Where the elements, the scales or the zero points of a matrix lie. All is counted in items, so
+/// in nibbles for items of 4 bits. `data` may have any alignment.
+///
+/// Some files keep a few neighbours together, in a word, and step from one such *run* to the next.
+/// Nibbles in 32-bit words of the shape [columns / 8, rows] have a `column_run` of 8, a
+/// `column_step` of 8 * rows and a `row_step` of 8.
+template <class Void>
+struct plane {
+  Void* data = nullptr;
+  std::size_t row_step = 0, column_step = 1;
+  std::size_t row_run = 1, column_run = 1;
+  std::size_t first = 0; ///< The item in row 0 and column 0.
+  int bias = 0;          ///< What integers have added to them. With 0 they are in two's complement.
+
+  constexpr std::size_t index(std::size_t row, std::size_t column) const noexcept {
+    if (row_run == 1 && column_run == 1) return first + row * row_step + column * column_step;
+    return first + row / row_run * row_step + row % row_run + column / column_run * column_step +
+           column % column_run;
+  }
+
+  /// Whether the items of a row are neighbours.
+  constexpr bool is_row_major() const noexcept { return column_step == column_run; }
+
+  constexpr plane transposed() const noexcept {
+    return {data, column_step, row_step, column_run, row_run, first, bias};
+  }
+
+  /// The same steps, over other bytes.
+  template <class Other>
+  constexpr plane<Other> at(Other* bytes) const noexcept {
+    return {bytes, row_step, column_step, row_run, column_run, first, bias};
+  }
+};
+
+/// A scheme, a shape, and where the bytes lie. It owns nothing, and may point into a mapped file.
+template <class Void>
+class basic_matrix_view {
+public:
+  scheme held; ///< If it has scales, it has groups.
+  plane<Void> elements, scales, zero_points;
+  /// A group's scale counts as (scale * tensor_scale) / tensor_divisor.
+  float tensor_scale = 1, tensor_divisor = 1;
+
+  constexpr basic_matrix_view() noexcept = default;
+
+  /// Three row-major arrays, in which each row starts at a whole byte. The last two have an item
+  /// for each group. For any other layout, change the planes afterwards.
+  constexpr basic_matrix_view(const scheme& kind, std::size_t height, std::size_t width,
+                              Void* element_bytes, Void* scale_bytes = nullptr,
+                              Void* zero_point_bytes = nullptr) noexcept
+      : held(kind), elements{element_bytes, in_whole_bytes(width)},
+        scales{scale_bytes, kind.groups_across(width)},
+        zero_points{zero_point_bytes, in_whole_bytes(kind.groups_across(width))}, rows_(height),
+        columns_(width) {
+    FEWBITS_REQUIRE(!kind.has_scales() || (kind.block != 0 && kind.block_rows != 0),
+                    "a view's scheme needs groups; give it some with per_channel or per_block");
+  }
+
+  /// A view that writes can be read.
+  template <class Other, class = std::enable_if_t<std::is_convertible_v<Other*, Void*>>>
+  constexpr basic_matrix_view(const basic_matrix_view<Other>& other) noexcept
+      : basic_matrix_view(other.template over<Void>(other.elements.data, other.scales.data,
+                                                    other.zero_points.data)) {}
+
+  [[nodiscard]] constexpr std::size_t rows() const noexcept { return rows_; }
+  [[nodiscard]] constexpr std::size_t columns() const noexcept { return columns_; }
+
+  /// Where a part starts, in the matrix that its planes describe.
+  [[nodiscard]] constexpr std::size_t first_row() const noexcept { return first_row_; }
+  [[nodiscard]] constexpr std::size_t first_column() const noexcept { return first_column_; }
+
+  /// The sizes of the three arrays that the constructor takes.
+  [[nodiscard]] constexpr std::size_t element_bytes() const noexcept {
+    return rows_ * held.element_bytes(columns_);
+  }
+  [[nodiscard]] constexpr std::size_t scale_bytes() const noexcept {
+    return held.scale_bytes(held.groups_down(rows_) * held.groups_across(columns_));
+  }
+  [[nodiscard]] constexpr std::size_t zero_point_bytes() const noexcept {
+    if (!held.has_zero_points()) return 0;
+    return held.groups_down(rows_) * held.element_bytes(held.groups_across(columns_));
+  }
+
+  /// Some of the rows, such as one thread's share. Each gives the same bits as in the whole.
+  [[nodiscard]] constexpr basic_matrix_view slice(std::size_t first,
+                                                  std::size_t count) const noexcept {
+    return part(first, count, 0, columns_);
+  }
+
+  /// Any rectangle.
+  [[nodiscard]] constexpr basic_matrix_view
+  part(std::size_t row, std::size_t height, std::size_t column, std::size_t width) const noexcept {
+    FEWBITS_REQUIRE(row <= rows_ && height <= rows_ - row,
+                    "the slice reaches beyond the matrix's last row");
+    FEWBITS_REQUIRE(column <= columns_ && width <= columns_ - column,
+                    "the part reaches beyond the matrix's last column");
+    basic_matrix_view result = *this;
+    result.first_row_ += row;
+    result.first_column_ += column;
+    result.rows_ = height;
+    result.columns_ = width;
+    return result;
+  }
+
+  /// The same bytes, with rows for columns.
+  [[nodiscard]] constexpr basic_matrix_view transposed() const noexcept {
+    basic_matrix_view result = *this;
+    result.held = held.transposed();
+    result.elements = elements.transposed();
+    result.scales = scales.transposed();
+    result.zero_points = zero_points.transposed();
+    result.first_row_ = first_column_;
+    result.first_column_ = first_row_;
+    result.rows_ = columns_;
+    result.columns_ = rows_;
+    return result;
+  }
+
+  /// The same layout, over other bytes.
+  template <class Other>
+  [[nodiscard]] constexpr basic_matrix_view<Other> over(Other* element_bytes, Other* scale_bytes,
+                                                        Other* zero_point_bytes) const noexcept {
+    basic_matrix_view<Other> result;
+    result.held = held;
+    result.elements = elements.at(element_bytes);
+    result.scales = scales.at(scale_bytes);
+    result.zero_points = zero_points.at(zero_point_bytes);
+    result.tensor_scale = tensor_scale;
+    result.tensor_divisor = tensor_divisor;
+    result.first_row_ = first_row_;
+    result.first_column_ = first_column_;
+    result.rows_ = rows_;
+    result.columns_ = columns_;
+    return result;
+  }
+
+private:
+  template <class>
+  friend class basic_matrix_view;
+
+  constexpr std::size_t in_whole_bytes(std::size_t items) const noexcept {
+    return held.bits == 4 ? items + items % 2 : items;
+  }
+
+  std::size_t first_row_ = 0, first_column_ = 0, rows_ = 0, columns_ = 0;
+};
+
+using matrix_view = basic_matrix_view<const void>;
+using writable_matrix_view = basic_matrix_view<void>;
+
+} // namespace fewbits
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// Neighbours in one row of a plane: at most `chunk_size` of them.
+struct items {
+  std::size_t row, column, count;
+};
+
+/// Room for a chunk of items. For doubles, that is half as many.
+struct alignas(64) item_buffer {
+  std::uint8_t bytes[chunk_size * sizeof(float)];
+};
+
+/// Whether the kernels can use a plane's items where they lie, but for their bias.
+template <class Void>
+static bool lies_in_place(const plane<Void>& in, std::size_t bits, std::size_t index) noexcept {
+  const auto address = reinterpret_cast<std::uintptr_t>(in.data);
+  return in.is_row_major() && (bits == 4 ? index % 2 : address & (bits / 8 - 1)) == 0;
+}
+
+/// Calls visit(number among the items, index in the plane) for each.
+template <class Void, class Visit>
+static void for_each_item(const plane<Void>& in, const items& some, Visit visit) noexcept {
+  std::size_t at = in.index(some.row, some.column), in_run = some.column % in.column_run;
+  for (std::size_t i = 0; i != some.count; ++i, ++at) {
+    visit(i, at);
+    if (++in_run != in.column_run) continue;
+    at += in.column_step - in_run;
+    in_run = 0;
+  }
+}
+
+FEWBITS_INLINE void copy_item(const void* source, std::size_t from, void* target, std::size_t to,
+                              std::size_t bits) noexcept {
+  const auto* const in = static_cast<const std::uint8_t*>(source);
+  auto* const out = static_cast<std::uint8_t*>(target);
+  if (bits == 4) {
+    const unsigned nibble = in[from / 2] >> (from % 2 * 4) & 0x0fU, shift = to % 2 * 4;
+    out[to / 2] = static_cast<std::uint8_t>((out[to / 2] & (0xf0U >> shift)) | nibble << shift);
+  } else {
+    const std::size_t size = bits / 8;
+    for (std::size_t k = 0; k != size; ++k) out[to * size + k] = in[from * size + k];
+  }
+}
+
+/// Adds to each integer, modulo its range. The arrays may be the same.
+struct adding {
+  const std::uint8_t* source;
+  std::uint8_t* target;
+  std::uint16_t amounts, tops; ///< For each integer of a short: what is added, and its top bit.
+
+  FEWBITS_INLINE static bool may_repeat() noexcept { return false; }
+
+  template <class T>
+  FEWBITS_INLINE T added(const T& x) const noexcept {
+    const T low = T(std::uint16_t(~tops)), top = T(tops), more = T(amounts);
+    return T(T(T(x & low) + T(more & low)) ^ T(T(x ^ more) & top));
+  }
+
+  FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t i = 2 * begin; i != 2 * end; ++i) {
+      target[i] = static_cast<std::uint8_t>(added<std::uint16_t>(source[i]));
+    }
+  }
+
+  template <class Isa>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t i = begin; i != end; i += Isa::step) {
+      added(shorts<Isa>::load(source + 2 * i)).store(target + 2 * i);
+    }
+  }
+};
+
+template <class Byte>
+static void add_to_integers(const Byte* source, Byte* target, std::size_t count, std::size_t bits,
+                            int amount) noexcept {
+  const unsigned ones = bits == 4 ? 0x1111 : 0x0101;
+  const adding job{source, target,
+                   static_cast<std::uint16_t>(unsigned(amount) % (1U << bits) * ones),
+                   static_cast<std::uint16_t>(ones << (bits - 1))};
+  const std::size_t bytes = bits == 4 ? packed_size(count) : count;
+  run(job, bytes / 2);
+  if (bytes % 2 != 0) target[bytes - 1] = Byte(job.added<std::uint16_t>(source[bytes - 1]));
+}
+
+/// The items side by side, with no bias: where they lie if they are so, or else in the buffer.
+template <class Void>
+static const std::uint8_t* gather(const plane<Void>& from, std::size_t bits, const items& some,
+                                  item_buffer& buffer) noexcept {
+  const std::size_t index = from.index(some.row, some.column);
+  const std::uint8_t* found = buffer.bytes;
+  if (lies_in_place(from, bits, index)) {
+    found =
+        static_cast<const std::uint8_t*>(from.data) + (bits == 4 ? index / 2 : index * (bits / 8));
+  } else {
+    if (bits == 4) clear(buffer.bytes, packed_size(some.count));
+    for_each_item(from, some, [&](std::size_t i, std::size_t at) {
+      copy_item(from.data, at, buffer.bytes, i, bits);
+    });
+  }
+  if (from.bias == 0) return found;
+  add_to_integers(found, buffer.bytes, some.count, bits, -from.bias);
+  return buffer.bytes;
+}
+
+/// Calls fill(array) to get the items side by side, with no bias, and stores them. No other item
+/// changes, even if it shares a byte with one of these.
+template <class Fill>
+static void scatter(const plane<void>& to, std::size_t bits, const items& some,
+                    Fill fill) noexcept {
+  const std::size_t index = to.index(some.row, some.column);
+  const bool is_direct = lies_in_place(to, bits, index) && (bits != 4 || some.count % 2 == 0);
+  item_buffer buffer;
+  std::uint8_t* const array =
+      is_direct ? static_cast<std::uint8_t*>(to.data) + (bits == 4 ? index / 2 : index * (bits / 8))
+                : buffer.bytes;
+  fill(array);
+  if (to.bias != 0) add_to_integers(array, array, some.count, bits, to.bias);
+  if (is_direct) return;
+  for_each_item(to, some,
+                [&](std::size_t i, std::size_t at) { copy_item(array, i, to.data, at, bits); });
+}
+
+constexpr std::size_t element_bits(const scheme& held) noexcept { return std::size_t(held.bits); }
+constexpr std::size_t scale_bits(const scheme& held) noexcept { return 8 * held.scale_bytes(1); }
+
+/// Scales as floats, without the tensor's.
+template <class Void>
+static void read_scales(const basic_matrix_view<Void>& view, const items& groups,
+                        float* scales) noexcept {
+  item_buffer buffer;
+  const void* const stored = gather(view.scales, scale_bits(view.held), groups, buffer);
+  const auto widen = [&](auto type) {
+    fewbits::convert(static_cast<const decltype(type)*>(stored), scales, groups.count);
+  };
+  switch (view.held.scales) {
+  case scale_format::bfloat16: return widen(bfloat16());
+  case scale_format::float16: return widen(float16());
+  case scale_format::mx: return widen(float8_e8m0fnu());
+  case scale_format::nvfp4: return widen(float8_e4m3fn());
+  case scale_format::float64: return widen(double());
+  default: return widen(float());
+  }
+}
+
+/// What elements are multiplied by. A reciprocal of the divisor would not give a loader's bits.
+template <class Void>
+static void read_factors(const basic_matrix_view<Void>& view, const items& groups,
+                         float* factors) noexcept {
+  read_scales(view, groups, factors);
+  if (view.tensor_scale == 1 && view.tensor_divisor == 1) return;
+  for (std::size_t i = 0; i != groups.count; ++i) factors[i] *= view.tensor_scale;
+  if (view.tensor_divisor == 1) return;
+  for (std::size_t i = 0; i != groups.count; ++i) factors[i] /= view.tensor_divisor;
+}
+
+/// The most elements, and so the most groups, that are handled at a time.
+constexpr std::size_t span_size(const scheme& held) noexcept {
+  return held.bits == 64 || held.scales == scale_format::float64 ? chunk_size / 2 : chunk_size;
+}
+
+/// Covers a view with calls of visit(row in the view, column in the view, elements, groups). The
+/// elements start where a group does, or else lie within one.
+template <class Void, class Visit>
+static void for_each_span(const basic_matrix_view<Void>& view, Visit visit) noexcept {
+  const scheme& held = view.held;
+  const std::size_t block = held.has_scales() ? held.block : scheme::whole, most = span_size(held);
+  const std::size_t in_whole_groups = most - most % block;
+  for (std::size_t r = 0; r != view.rows(); ++r) {
+    const std::size_t row = view.first_row() + r;
+    for (std::size_t c = 0, count = 0; c != view.columns(); c += count) {
+      const std::size_t column = view.first_column() + c, into_group = column % block;
+      count =
+          into_group == 0 && block <= most ? in_whole_groups : smaller(block - into_group, most);
+      count = smaller(count, view.columns() - c);
+      visit(r, c, items{row, column, count},
+            items{row / held.block_rows, column / block, run_count(count, block)});
+    }
+  }
+}
+
+/// The same bytes as a single row, if they can be read so. Short rows then cost no more than long.
+template <class Void>
+static basic_matrix_view<Void> in_longest_rows(const basic_matrix_view<Void>& view) noexcept {
+  const scheme& held = view.held;
+  const std::size_t columns = view.columns(), across = held.groups_across(columns);
+  const auto is_dense = [](const plane<Void>& in, std::size_t length) {
+    return in.is_row_major() && in.row_run == 1 && in.row_step == length;
+  };
+  if (view.rows() < 2 || columns == 0 || !is_dense(view.elements, columns)) return view;
+  const std::size_t count = view.rows() * columns;
+  scheme joined = held;
+  if (held.has_scales() && held != held.per_tensor()) {
+    joined = held.per_block(smaller(held.block, columns));
+    if (held.block_rows != 1 || columns % joined.block != 0 || !is_dense(view.scales, across) ||
+        (held.has_zero_points() && !is_dense(view.zero_points, across))) {
+      return view;
+    }
+  }
+  basic_matrix_view<Void> row(joined, 1, count, nullptr);
+  row.elements = view.elements;
+  row.scales = view.scales;
+  row.zero_points = view.zero_points;
+  row.elements.first = view.elements.index(view.first_row(), view.first_column());
+  row.scales.first = view.scales.index(view.first_row() / held.block_rows, 0);
+  row.zero_points.first = view.zero_points.index(view.first_row() / held.block_rows, 0);
+  row.tensor_scale = view.tensor_scale;
+  row.tensor_divisor = view.tensor_divisor;
+  return row;
+}
+
+/// `apply_scales`, for elements that `for_each_span` has given.
+template <scaling_op Op, class Source, class Target>
+static void scale_span(Source source, Target target, std::size_t count, const float* scales,
+                       std::size_t block) noexcept {
+  for_each_piece(count, block, [&](std::size_t first, std::size_t size, std::size_t at, auto runs) {
+    apply_scales<Op, saturation::none>(source + first, target + first, size, scales + at, runs);
+  });
+}
+
+template <class Void>
+FEWBITS_INLINE void check_view(const basic_matrix_view<Void>& view) noexcept {
+  const scheme& held = view.held;
+  FEWBITS_REQUIRE(view.rows() == 0 || view.columns() == 0 ||
+                      (view.elements.data && (view.scales.data || !held.has_scales()) &&
+                       (view.zero_points.data || !held.has_zero_points())),
+                  "the matrix's elements, scales or zero points are null");
+}
+
+} // namespace fewbits::detail
+// Integers with a zero point for each group, which lets the codes span just the group's values.
 
 // Quantisation of a tensor with a float scale per tensor, channel, block or tile.
 
@@ -5788,209 +5978,6 @@ static void for_each_group(const grouping& g, Visit visit) noexcept {
 }
 
 } // namespace detail
-} // namespace fewbits
-// The scan for largest magnitudes, from which scales are chosen.
-
-#include <cstddef>
-#include <type_traits>
-
-namespace fewbits {
-namespace detail {
-
-enum class non_finite { skip, keep };
-
-/// Raises largest[run] to each run's largest magnitude. Floats without their sign sort as their
-/// bits do, with infinity and then NaN on top.
-template <class T, non_finite NonFinite, class Runs>
-struct magnitude_scan {
-  static constexpr layout from = layout_of<T>();
-
-  const T* source;
-  float* largest;
-  Runs runs;
-
-  FEWBITS_INLINE bool may_repeat() const noexcept {
-    return runs.is_single() || std::is_same_v<Runs, unit_runs>;
-  }
-
-  FEWBITS_INLINE void scalars(std::size_t begin, std::size_t end) const noexcept {
-    for (std::size_t i = begin; i != end; ++i) {
-      const std::uint32_t bits = code_of(cast_value<float>(source[i])) & float_magnitude;
-      if (NonFinite == non_finite::keep || bits < float_infinity) raise(i, bits);
-    }
-  }
-
-  template <class Isa>
-  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
-    words<Isa> so_far = 0;
-    for (std::size_t i = begin; i != end; i += Isa::step) {
-      const floats<Isa> x = read<Isa, reader_for(from)>(source, i, from);
-      take(x.first, i, so_far);
-      take(x.second, i + words<Isa>::size, so_far);
-    }
-    if constexpr (std::is_same_v<Runs, aligned_runs>) raise(end - 1, Isa::largest_lane(so_far));
-  }
-
-private:
-  FEWBITS_INLINE void raise(std::size_t index, std::uint32_t bits) const noexcept {
-    const std::size_t at = runs.run_of(index);
-    store(largest, at, larger(load<std::uint32_t>(largest, at), bits));
-  }
-
-  template <class Isa>
-  FEWBITS_INLINE void take(const words<Isa>& x, std::size_t index,
-                           words<Isa>& so_far) const noexcept {
-    words<Isa> bits = x & float_magnitude;
-    if (NonFinite == non_finite::skip) bits = if_greater(float_infinity, bits, bits, 0);
-    if constexpr (std::is_same_v<Runs, unit_runs>) {
-      max(bits, words<Isa>::load(largest + index)).store(largest + index);
-    } else {
-      static_assert(words<Isa>::size <= aligned_runs::shortest);
-      so_far = max(so_far, bits);
-      if (runs.starts_at(index + words<Isa>::size)) {
-        raise(index, Isa::largest_lane(so_far));
-        so_far = 0;
-      }
-    }
-  }
-};
-
-template <non_finite NonFinite, class T, class Runs>
-static void scan_magnitudes(const T* source, std::size_t count, float* largest,
-                            Runs runs) noexcept {
-  if constexpr (check_scalable<T>()) {
-    run(magnitude_scan<T, NonFinite, Runs>{source, largest, runs}, count);
-  }
-}
-
-} // namespace detail
-
-/// The largest finite magnitude, or 0 if there is none.
-template <class T>
-[[nodiscard]] static float max_magnitude(const T* data, std::size_t count) noexcept {
-  float largest = 0;
-  detail::scan_magnitudes<detail::non_finite::skip>(data, count, &largest, detail::aligned_runs{});
-  return largest;
-}
-
-/// Raises largest[i] to the magnitude of row[i], if that is finite. Starting from zeros, one call
-/// per row finds the largest magnitude of each column.
-template <class T>
-static void update_max_magnitudes(const T* row, float* largest, std::size_t count) noexcept {
-  detail::scan_magnitudes<detail::non_finite::skip>(row, count, largest, detail::unit_runs{});
-}
-
-namespace detail {
-
-FEWBITS_INLINE constexpr float scale_between(float largest, float target_largest) noexcept {
-  constexpr std::uint32_t least_normal = exponent_step(1);
-  if (!(largest > 0) || code_of(largest) >= float_infinity) return 1;
-  std::uint32_t bits = code_of(largest / target_largest);
-  // At the very top of float's range, a scale that was rounded up would restore to infinity.
-  if (code_of(largest) >= float_infinity - 2 || bits == float_infinity) --bits;
-  return from_code<float>(larger(bits, least_normal));
-}
-
-} // namespace detail
-
-/// The scale that takes the magnitude `largest` to To's largest value. It is always a positive,
-/// normal float, and is 1 if `largest` is not positive and finite.
-template <class To>
-[[nodiscard]] FEWBITS_INLINE constexpr float scale_for(float largest) noexcept {
-  constexpr detail::grid values = detail::grid_of<To>();
-  return detail::scale_between(largest, values.highest);
-}
-
-} // namespace fewbits
-// The ways in which a tensor can be held, and the rules that choose its scales.
-
-#include <cstddef>
-
-namespace fewbits {
-
-enum class scale_rule {
-  standard,    ///< From the largest magnitude. For MX that is the OCP rule, which can clip.
-  no_clipping, ///< The least scale under which nothing saturates.
-  least_error, ///< The best of a few candidates, the standard one among them, by squared error.
-};
-
-/// How the scales are stored. A value is its element times its scale.
-enum class scale_format {
-  none,
-  float32,
-  mx,    ///< float8_e8m0fnu.
-  nvfp4, ///< float8_e4m3fn, times one float for the tensor.
-};
-
-inline constexpr std::size_t mx_block_size = 32;
-inline constexpr std::size_t nvfp4_block_size = 16;
-
-/// How a tensor is held, for use at run time. Get one from the static functions.
-struct scheme {
-  const char* name; ///< "int4", "mxfp8" and so on; failing that, the element's.
-  dtype element;    ///< For integers, float32, which holds each of them.
-  bool is_integer;  ///< In two's complement.
-  int bits;         ///< That an element takes. 4 means two to a byte, the earlier in the low bits.
-  scale_format scales;
-  std::size_t block; ///< The elements that share a scale, or 0 if the caller chooses.
-
-  /// With no scales, as `convert` writes.
-  static constexpr scheme plain(dtype type) noexcept { return of(type, scale_format::none); }
-
-  /// With float scales, as `quantize` writes.
-  static constexpr scheme scaled(dtype type) noexcept { return of(type, scale_format::float32); }
-
-  /// -127 to 127, with float scales.
-  static constexpr scheme int8() noexcept { return integers("int8", 8); }
-
-  /// -8 to 7, packed, with float scales.
-  static constexpr scheme int4() noexcept { return integers("int4", 4); }
-
-  /// As `quantize_mx` writes, with at least a byte for each element.
-  static constexpr scheme mx(dtype type) noexcept {
-    const int width = detail::layout_of(type).width;
-    scheme result = of(type, scale_format::mx);
-    if (width == 8 || width == 6) result.name = width == 8 ? "mxfp8" : "mxfp6";
-    result.block = mx_block_size;
-    return result;
-  }
-
-  static constexpr scheme mxfp8() noexcept { return mx(dtype::float8_e4m3fn); }
-
-  static constexpr scheme mxfp4() noexcept {
-    return {"mxfp4", dtype::float4_e2m1fn, false, 4, scale_format::mx, mx_block_size};
-  }
-
-  static constexpr scheme nvfp4() noexcept {
-    return {"nvfp4", dtype::float4_e2m1fn, false, 4, scale_format::nvfp4, nvfp4_block_size};
-  }
-
-  /// The bytes that `count` elements take.
-  constexpr std::size_t element_bytes(std::size_t count) const noexcept {
-    return bits == 4 ? count / 2 + count % 2 : count * static_cast<std::size_t>(bits / 8);
-  }
-
-  /// The bytes that `count` scales take.
-  constexpr std::size_t scale_bytes(std::size_t count) const noexcept {
-    if (scales == scale_format::none) return 0;
-    return scales == scale_format::float32 ? count * sizeof(float) : count;
-  }
-
-  friend constexpr bool operator==(const scheme& a, const scheme& b) noexcept {
-    return a.element == b.element && a.is_integer == b.is_integer && a.bits == b.bits &&
-           a.scales == b.scales;
-  }
-  friend constexpr bool operator!=(const scheme& a, const scheme& b) noexcept { return !(a == b); }
-
-private:
-  static constexpr scheme of(dtype type, scale_format format) noexcept {
-    return {name_of(type), type, false, 8 * static_cast<int>(size_of(type)), format, 0};
-  }
-  static constexpr scheme integers(const char* called, int width) noexcept {
-    return {called, dtype::float32, true, width, scale_format::float32, 0};
-  }
-};
-
 } // namespace fewbits
 // The search of `scale_rule::least_error`: which of a group's candidate scales loses least.
 //
@@ -6313,6 +6300,891 @@ static void dequantize_int4(const std::uint8_t* packed, To* target, const float*
 }
 
 } // namespace fewbits
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+inline constexpr float unit_scale = 1;
+
+template <class Void>
+static void read_integers(const plane<Void>& from, const scheme& held, const items& some,
+                          float* values) noexcept {
+  item_buffer buffer;
+  const any_elements<const std::uint8_t> codes{gather(from, element_bits(held), some, buffer),
+                                               &held};
+  scale_span<scaling_op::multiply>(codes, any_values<void>{values, dtype::float32}, some.count,
+                                   &unit_scale, scheme::whole);
+}
+
+/// Rounds to the nearest integers, and saturates.
+template <class Float>
+static void write_integers(const Float* values, const plane<void>& to, const scheme& held,
+                           const items& some) noexcept {
+  scatter(to, element_bits(held), some, [&](std::uint8_t* codes) {
+    scale_span<scaling_op::divide>(any_values<const void>{values, dtype::float32},
+                                   any_elements<std::uint8_t>{codes, &held}, some.count,
+                                   &unit_scale, scheme::whole);
+  });
+}
+
+/// Adds `sign` times its group's zero point to each value.
+template <class Void>
+static void add_zero_points(const basic_matrix_view<Void>& view, const items& groups, float sign,
+                            float* values, std::size_t count) noexcept {
+  float zeros[chunk_size];
+  read_integers(view.zero_points, view.held, groups, zeros);
+  for (std::size_t g = 0, i = 0; g != groups.count; ++g) {
+    const float zero = sign * zeros[g];
+    const std::size_t end = i + smaller(view.held.block, count - i);
+    for (; i != end; ++i) values[i] += zero;
+  }
+}
+
+struct scale_and_zero {
+  float scale, zero;
+};
+
+/// The standard choice spreads the codes from the least value to the greatest, and keeps 0 exact.
+/// The other rules then keep that zero point, unless it would clip a whole side.
+template <class Source>
+static scale_and_zero choose_zero_point(Source source, const group& where, float largest,
+                                        const grid& codes, scale_rule rule) noexcept {
+  if (code_of(largest) >= float_infinity) return {from_code<float>(float_nan), 0};
+  if (largest == 0) return {1, 0};
+  const reach sides = reach_of(source, where);
+  // That counts infinity and NaN, which a caller may have left out of `largest`.
+  const auto finite = [largest](float x) { return code_of(x) <= code_of(largest) ? x : largest; };
+  const float above = finite(sides.above), below = finite(sides.below);
+  const float steps = codes.highest - codes.lowest;
+  const float scale = scale_between(larger(above / 2 + below / 2, largest / 2), steps / 2);
+  float down = smaller(static_cast<float>(static_cast<int>(below / scale + 0.5F)), steps);
+
+  if (rule == scale_rule::no_clipping) {
+    down = smaller(larger(down, below > 0 ? 1.0F : 0), above > 0 ? steps - 1 : steps);
+    return {larger(above > 0 ? unclipped_scale(above, steps - down) : 0,
+                   below > 0 ? unclipped_scale(below, down) : 0),
+            codes.lowest + down};
+  }
+  const grid around{true, codes.mantissa_bits, codes.min_exponent, steps - down, -down};
+  if (rule == scale_rule::standard || !is_searchable(scale, around)) {
+    return {scale, codes.lowest + down};
+  }
+  // The values span from 2 steps more than the codes do to 1.5 steps fewer.
+  float factors[candidate_count] = {1};
+  for (std::size_t k = 1; k != candidate_count; ++k) {
+    factors[k] = steps / (steps + (8.5F - static_cast<float>(k)) / 4);
+  }
+  const std::size_t best =
+      best_candidate</*Integers=*/true>(source, where, around, {scale, factors});
+  return {scale * factors[best], codes.lowest + down};
+}
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits {
+namespace detail {
+
+template <class Void>
+static void decode_span(const basic_matrix_view<Void>& from, const items& elements,
+                        const items& groups, any_values<void> target) noexcept {
+  const scheme& held = from.held;
+  item_buffer buffer;
+  const auto stored = [&] { return gather(from.elements, element_bits(held), elements, buffer); };
+  if (!held.has_scales()) {
+    return fewbits::convert(stored(), held.element, target.data, target.type, elements.count);
+  }
+  float factors[chunk_size];
+  read_factors(from, groups, factors);
+  if (!held.has_zero_points()) {
+    return scale_span<scaling_op::multiply>(any_elements<const std::uint8_t>{stored(), &held},
+                                            target, elements.count, factors, held.block);
+  }
+  static constexpr scheme floats = scheme::scaled(dtype::float32);
+  auto* const steps = reinterpret_cast<float*>(buffer.bytes);
+  read_integers(from.elements, held, elements, steps);
+  add_zero_points(from, groups, -1, steps, elements.count);
+  scale_span<scaling_op::multiply>(any_elements<const std::uint8_t>{buffer.bytes, &floats}, target,
+                                   elements.count, factors, held.block);
+}
+
+template <class Void>
+static void decode_rows(const basic_matrix_view<Void>& from, any_values<void> target,
+                        std::size_t stride) noexcept {
+  const basic_matrix_view<Void> view = stride == from.columns() ? in_longest_rows(from) : from;
+  for_each_span(view, [&](std::size_t row, std::size_t column, items elements, items groups) {
+    decode_span(view, elements, groups, target + (row * stride + column));
+  });
+}
+
+/// Whether a view is best read by its columns.
+template <class Void>
+constexpr bool is_column_major(const basic_matrix_view<Void>& view) noexcept {
+  return !view.elements.is_row_major() && view.elements.transposed().is_row_major();
+}
+
+/// Decodes a square of the transpose at a time, and turns it.
+template <class Void>
+static void decode_columns(const basic_matrix_view<Void>& from, any_values<void> target,
+                           std::size_t stride) noexcept {
+  constexpr std::size_t height = chunk_size / 8, width = 16;
+  float turned[height * width];
+  const std::ptrdiff_t turned_steps[] = {1, height}, steps[] = {std::ptrdiff_t(stride), 1};
+  for (std::size_t column = 0; column < from.columns(); column += width) {
+    for (std::size_t row = 0; row < from.rows(); row += height) {
+      const std::size_t shape[] = {smaller(height, from.rows() - row),
+                                   smaller(width, from.columns() - column)};
+      decode_rows(from.part(row, shape[0], column, shape[1]).transposed(), {turned, dtype::float32},
+                  height);
+      convert_strided(turned, dtype::float32, turned_steps, (target + (row * stride + column)).data,
+                      target.type, steps, shape, 2);
+    }
+  }
+}
+
+} // namespace detail
+
+/// Writes a view's values, row by row and `stride` values apart, or 0 for `from.columns()`. With
+/// scales they are computed in float, and then rounded to the type.
+template <class Void>
+static void decode(const basic_matrix_view<Void>& from, void* target, dtype to,
+                   std::size_t stride = 0) noexcept {
+  using namespace detail;
+  const matrix_view view = from;
+  check_view(view);
+  if (stride == 0) stride = view.columns();
+  if (is_column_major(view) && view.rows() > 1 && view.held.bits <= 32) {
+    return decode_columns(view, {target, to}, stride);
+  }
+  decode_rows(view, {target, to}, stride);
+}
+
+} // namespace fewbits
+// The dot product of two arrays.
+
+// Reads a step of elements as floats, for a product.
+//
+// A product cares less than a conversion does: any NaN will do, and a constant factor can wait for
+// the end of the sum. That allows shorter ways for the commonest formats.
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits::detail {
+
+/// What the values that `decode` gives are still to be multiplied by.
+template <class Ops, class T>
+inline constexpr float unit_of =
+    std::is_same_v<T, float8_e4m3fn> && Ops::isa::has_float16 ? 256 : 1;
+
+template <class Ops, class T>
+FEWBITS_INLINE floats<typename Ops::isa> decode(const T* source) noexcept {
+  using Isa = typename Ops::isa;
+  if constexpr (unit_of<Ops, T> != 1) {
+    // Sign-extended and shifted, the code is | s | s eeee | mmm0000000 |. With the second s
+    // cleared, that is the value / 256 as a float16; with it set and eeee.mmm all ones, it is a
+    // NaN. Adding 1 to mmm flips that bit in just this case, so the sum tells what to flip it by.
+    const shorts<Isa> code = Ops::signed_bytes(source) << 7;
+    return Isa::from_float16(code ^ ((code + 0x80) & 0x4000));
+  } else if constexpr (std::is_same_v<T, float8_e8m0fnu>) {
+    // As a bfloat16, the least code and the NaN each need the top bit of the mantissa.
+    const shorts<Isa> code = Isa::load_bytes(source);
+    return Isa::as_high_halves(if_equal(code, 0xff, 0x7fc0, max(code << 7, 0x40)));
+  } else if constexpr (is_integer<T> || std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>) {
+    return Ops::values(source);
+  } else {
+    return read_values<Isa>(source, 0);
+  }
+}
+
+} // namespace fewbits::detail
+// Chooses the instructions for a product.
+//
+// A set of operations is a struct in isa/ that adds to one of bulk/'s instruction sets:
+//
+//     isa                       that instruction set, whose `lanes` it works on
+//     run(job, begin, end)      calls job.vectors<Ops>(begin, end), compiled for these operations
+//     rows_in_batch             how many rows' sums fit the registers beside four vectors' worth
+//     multiply_add(a, b, sum)   a and b are reals, or words that hold floats' bits
+//     totals(a, b, c, d, out)   stores the sum of each one's lanes, all in the same order
+//     signed_bytes(source)      a step of bytes as sign-extended shorts
+//     values(source)            a step of 8-bit integers, float16 or bfloat16 as floats
+//     nibble_values<Element>(source, scales)   a step of packed elements times their scales, in
+//                               the order that `nibble_order` gives and `natural_order` undoes
+//
+// One that multiplies bytes, four to a word, also has:
+//
+//     dot(sum, weights, x)      adds each word's four products to it; x is within -127 to 127
+//     dot(sum, w0, x0, w1, x1)  the same twice, for weights of at most 24 in magnitude
+//     byte_offset               what the first wants added to signed weights
+//     wants_unsigned            whether the second takes no negative weights
+//     spread(scales, places)    scales[place] in each word; it may read `spread_reach` of them
+
+#if FEWBITS_X86_KERNELS
+// AVX2 with FMA, and with AVX-VNNI. dispatch.hpp says what each function does.
+
+#include <atomic>
+#include <cpuid.h>
+#include <immintrin.h>
+
+#if defined(__clang__) ? __clang_major__ >= 13 : __GNUC__ >= 11
+#define FEWBITS_AVX_VNNI 1
+#else
+#define FEWBITS_AVX_VNNI 0
+#endif
+
+#define FEWBITS_AVX2 __attribute__((target("avx2,f16c,fma"))) static
+#define FEWBITS_VNNI __attribute__((target("avx2,f16c,fma,avxvnni"))) static
+
+namespace fewbits::detail {
+namespace {
+
+enum cpuid_register { eax, ebx, ecx, edx };
+
+/// A bit of CPUID's leaf 7. It is read once, since that takes microseconds in a virtual machine.
+template <unsigned Subleaf, cpuid_register Register, int Bit>
+bool has_extended_feature() noexcept {
+  static std::atomic<int> known{-1};
+  int answer = known.load(std::memory_order_relaxed);
+  if (answer < 0) {
+    unsigned r[4] = {};
+    answer = __get_cpuid_count(7, Subleaf, r, r + 1, r + 2, r + 3) && (r[Register] >> Bit & 1) != 0;
+    known.store(answer, std::memory_order_relaxed);
+  }
+  return answer != 0;
+}
+
+struct avx2_operations {
+  using isa = avx2;
+  using u16 = avx2::u16;
+  using u32 = avx2::u32;
+  using f32 = reals<avx2>;
+  static constexpr std::size_t rows_in_batch = 2;
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_AVX2 void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx2_operations>(begin, end);
+  }
+
+  template <class A, class B>
+  FEWBITS_AVX2 f32 multiply_add(const A& a, const B& b, const f32& sum) {
+    // With the intrinsic, GCC moves sums between registers until it runs out of them.
+    __m256 result = sum.v;
+    __asm__("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(result) : "x"(real(a)), "x"(real(b)));
+    return f32(result);
+  }
+
+  FEWBITS_AVX2 void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
+    const __m256 ab = _mm256_unpacklo_ps(real(a), real(b)) + _mm256_unpackhi_ps(real(a), real(b));
+    const __m256 cd = _mm256_unpacklo_ps(real(c), real(d)) + _mm256_unpackhi_ps(real(c), real(d));
+    const __m256 all = _mm256_shuffle_ps(ab, cd, 0x44) + _mm256_shuffle_ps(ab, cd, 0xee);
+    _mm_storeu_ps(out, _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1));
+  }
+
+  FEWBITS_AVX2 u16 signed_bytes(const void* source) {
+    return isa::as<u16>(_mm256_cvtepi8_epi16(sixteen_bytes(source)));
+  }
+  template <class T>
+  FEWBITS_AVX2 floats<avx2> values(const T* source) {
+    return {eight_values(source), eight_values(source + 8)};
+  }
+
+  template <class Element>
+  FEWBITS_AVX2 floats<avx2> nibble_values(const std::uint8_t* source, const floats<avx2>& scales) {
+    return {eight_nibbles<Element>(source, scales.first),
+            eight_nibbles<Element>(source + 4, scales.second)};
+  }
+  FEWBITS_AVX2 f32 nibble_order(const f32& a) { return a; }
+  FEWBITS_AVX2 f32 natural_order(const f32& a) { return a; }
+
+  // The instruction takes one side unsigned, and a pair of products must fit 16 bits. Whole bytes
+  // would not with an offset, so they hand their signs to x.
+  static constexpr int byte_offset = 0;
+  static constexpr bool wants_unsigned = true;
+  FEWBITS_AVX2 u32 dot(const u32& sum, const u16& weights, const u16& x) {
+    const __m256i w = isa::raw(weights);
+    return sum +
+           pairs_added(_mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(isa::raw(x), w)));
+  }
+  FEWBITS_AVX2 u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
+    return sum + pairs_added(_mm256_add_epi16(_mm256_maddubs_epi16(isa::raw(w0), isa::raw(x0)),
+                                              _mm256_maddubs_epi16(isa::raw(w1), isa::raw(x1))));
+  }
+
+  static constexpr std::size_t spread_reach = 4;
+  FEWBITS_AVX2 u32 spread(const float* scales, const u32& places) {
+    const __m128 four = _mm_loadu_ps(scales);
+    return bits(_mm256_permutevar_ps(_mm256_set_m128(four, four), isa::raw(places)));
+  }
+
+private:
+  template <class V>
+  FEWBITS_AVX2 __m256 real(const V& a) {
+    return __m256(a.v);
+  }
+  FEWBITS_AVX2 u32 bits(__m256 a) { return isa::as<u32>(a); }
+
+  FEWBITS_AVX2 u32 pairs_added(__m256i a) {
+    return isa::as<u32>(_mm256_madd_epi16(a, _mm256_set1_epi16(1)));
+  }
+
+  FEWBITS_AVX2 __m128i sixteen_bytes(const void* source) {
+    return _mm_loadu_si128(static_cast<const __m128i*>(source));
+  }
+
+  FEWBITS_AVX2 u32 eight_values(const std::int8_t* source) {
+    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(source));
+    return bits(_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes)));
+  }
+  FEWBITS_AVX2 u32 eight_values(const biased_int8* source) {
+    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(source));
+    return isa::int_to_float(isa::as<u32>(_mm256_cvtepu8_epi32(bytes)) - bias_of<biased_int8>);
+  }
+  FEWBITS_AVX2 u32 eight_values(const float16* source) {
+    return bits(_mm256_cvtph_ps(sixteen_bytes(source)));
+  }
+  /// The load fills both halves of the vector for free, so one shuffle within them does the rest.
+  FEWBITS_AVX2 u32 eight_values(const bfloat16* source) {
+    const u32 places =
+        isa::as<u32>(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) * 0x0202'0000 + 0x0100'8080;
+    const __m256i twice = _mm256_broadcastsi128_si256(sixteen_bytes(source));
+    return isa::as<u32>(_mm256_shuffle_epi8(twice, isa::raw(places)));
+  }
+
+  template <class Element>
+  FEWBITS_AVX2 u32 eight_nibbles(const std::uint8_t* source, const u32& scale) {
+    int word = 0;
+    __builtin_memcpy(&word, source, sizeof word);
+    const __m256i all =
+        isa::raw(u32(static_cast<std::uint32_t>(word)) ^ (0x1111'1111U * bias_of<Element>));
+    if constexpr (is_integer<Element>) {
+      const __m256i on_top = _mm256_sllv_epi32(all, _mm256_setr_epi32(28, 24, 20, 16, 12, 8, 4, 0));
+      return bits(_mm256_cvtepi32_ps(_mm256_srai_epi32(on_top, 28)) * real(scale));
+    } else {
+      // The low three bits pick a magnitude. Shifted to the top, the code then flips the sign, and
+      // three more bits, which the table has flipped already.
+      const u32 codes =
+          isa::as<u32>(_mm256_srlv_epi32(all, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28)));
+      const u32 table = isa::multiply(u32::load(values_of<Element>.of), scale) ^
+                        (isa::as<u32>(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) << 28);
+      return bits(_mm256_permutevar8x32_ps(real(table), isa::raw(codes))) ^ (codes << 28);
+    }
+  }
+};
+
+#if FEWBITS_AVX_VNNI
+struct avx2_vnni : avx2_operations {
+  static bool is_available() noexcept { return has_extended_feature<1, eax, 4>(); }
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx2_vnni>(begin, end);
+  }
+
+  static constexpr int byte_offset = 128;
+  FEWBITS_VNNI u32 dot(const u32& sum, const u16& weights, const u16& x) {
+    return isa::as<u32>(_mm256_dpbusd_avx_epi32(isa::raw(sum), isa::raw(weights), isa::raw(x)));
+  }
+  FEWBITS_VNNI u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
+    return dot(dot(sum, w0, x0), w1, x1);
+  }
+};
+#endif
+
+} // namespace
+} // namespace fewbits::detail
+
+#undef FEWBITS_AVX2
+#undef FEWBITS_VNNI
+// AVX-512, and with VNNI. dispatch.hpp says what each function does.
+
+#include <immintrin.h>
+
+#define FEWBITS_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,f16c,fma"))) static
+#define FEWBITS_VNNI __attribute__((target("avx512f,avx512bw,avx512dq,f16c,fma,avx512vnni"))) static
+
+namespace fewbits::detail {
+namespace {
+
+// Masked intrinsics with every lane enabled are here for the reason given in bulk/isa/avx512.hpp.
+struct avx512_operations {
+  using isa = avx512;
+  using u16 = avx512::u16;
+  using u32 = avx512::u32;
+  using f32 = reals<avx512>;
+  static constexpr std::size_t rows_in_batch = 4;
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx512_operations>(begin, end);
+  }
+
+  template <class A, class B>
+  FEWBITS_AVX512 f32 multiply_add(const A& a, const B& b, const f32& sum) {
+    return f32(_mm512_fmadd_ps(real(a), real(b), sum.v));
+  }
+
+  FEWBITS_AVX512 void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
+    avx2_operations::totals(folded(a), folded(b), folded(c), folded(d), out);
+  }
+
+  FEWBITS_AVX512 u16 signed_bytes(const void* source) {
+    return isa::as<u16>(_mm512_cvtepi8_epi16(half_vector(source)));
+  }
+  template <class T>
+  FEWBITS_AVX512 floats<avx512> values(const T* source) {
+    return {sixteen_values(source), sixteen_values(source + 16)};
+  }
+
+  template <class Element>
+  FEWBITS_AVX512 floats<avx512> nibble_values(const std::uint8_t* source,
+                                              const floats<avx512>& scales) {
+    const u32 table = u32::load(values_of<Element>.of);
+    return {sixteen_nibbles(source, isa::multiply(table, scales.first)),
+            sixteen_nibbles(source + 8, isa::multiply(table, scales.second))};
+  }
+  FEWBITS_AVX512 f32 nibble_order(const f32& a) {
+    return pick(a, _mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
+  }
+  FEWBITS_AVX512 f32 natural_order(const f32& a) {
+    return pick(a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
+  }
+
+protected:
+  static constexpr __mmask16 all = 0xffff;
+
+  template <class V>
+  FEWBITS_AVX512 __m512 real(const V& a) {
+    return __m512(a.v);
+  }
+  FEWBITS_AVX512 u32 bits(__m512 a) { return isa::as<u32>(a); }
+
+  template <class V>
+  FEWBITS_AVX512 V pick(const V& a, __m512i places) {
+    return isa::as<V>(_mm512_maskz_permutexvar_ps(all, places, real(a)));
+  }
+
+  FEWBITS_AVX512 reals<avx2> folded(const f32& a) {
+    return reals<avx2>(_mm512_maskz_extractf32x8_ps(0xff, real(a), 0) +
+                       _mm512_maskz_extractf32x8_ps(0xff, real(a), 1));
+  }
+
+  FEWBITS_AVX512 __m256i half_vector(const void* source) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(source));
+  }
+
+  FEWBITS_AVX512 u32 sixteen_values(const std::int8_t* source) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
+    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepi8_epi32(all, bytes)));
+  }
+  FEWBITS_AVX512 u32 sixteen_values(const biased_int8* source) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
+    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepu8_epi32(all, bytes)) -
+                             bias_of<biased_int8>);
+  }
+  FEWBITS_AVX512 u32 sixteen_values(const float16* source) {
+    return bits(_mm512_maskz_cvtph_ps(all, half_vector(source)));
+  }
+  FEWBITS_AVX512 u32 sixteen_values(const bfloat16* source) {
+    return isa::as<u32>(_mm512_maskz_cvtepu16_epi32(all, half_vector(source))) << 16;
+  }
+
+  /// Every pair of lanes loads all 16, for free, and shifts two of them into place.
+  FEWBITS_AVX512 u32 sixteen_nibbles(const std::uint8_t* source, const u32& table) {
+    long long pair = 0;
+    __builtin_memcpy(&pair, source, sizeof pair);
+    const __m512i shifts = _mm512_setr_epi64(0, 4, 8, 12, 16, 20, 24, 28);
+    return pick(table, _mm512_maskz_srlv_epi64(0xff, _mm512_set1_epi64(pair), shifts));
+  }
+};
+
+struct avx512_vnni : avx512_operations {
+  static bool is_available() noexcept { return has_extended_feature<0, ecx, 11>(); }
+
+  template <class Job>
+  FEWBITS_KERNEL FEWBITS_VNNI void run(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<avx512_vnni>(begin, end);
+  }
+
+  static constexpr int byte_offset = 128;
+  static constexpr bool wants_unsigned = true;
+  FEWBITS_VNNI u32 dot(const u32& sum, const u16& weights, const u16& x) {
+    return isa::as<u32>(_mm512_dpbusd_epi32(isa::raw(sum), isa::raw(weights), isa::raw(x)));
+  }
+  FEWBITS_VNNI u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
+    return dot(dot(sum, w0, x0), w1, x1);
+  }
+
+  static constexpr std::size_t spread_reach = 8;
+  FEWBITS_VNNI u32 spread(const float* scales, const u32& places) {
+    return pick(bits(_mm512_castps256_ps512(_mm256_loadu_ps(scales))), isa::raw(places));
+  }
+};
+
+} // namespace
+} // namespace fewbits::detail
+
+#undef FEWBITS_AVX512
+#undef FEWBITS_VNNI
+#endif
+#if FEWBITS_PORTABLE_KERNELS
+// Any architecture that xsimd supports. dispatch.hpp says what each function does.
+
+#include <cstring>
+
+namespace fewbits::detail {
+namespace {
+
+template <class Isa>
+struct xsimd_operations {
+  using isa = Isa;
+  using u16 = shorts<Isa>;
+  using u32 = words<Isa>;
+  using f32 = reals<Isa>;
+  static constexpr std::size_t rows_in_batch = 2;
+
+  /// Goes through Isa::run, which may have a control register to set.
+  template <class Job, class Ops = xsimd_operations>
+  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
+    Isa::run(with<Job, Ops>{job}, begin, end);
+  }
+
+  template <class A, class B>
+  static f32 multiply_add(const A& a, const B& b, const f32& sum) {
+    return f32(xsimd::fma(Isa::template view<float>(a), Isa::template view<float>(b), sum.v));
+  }
+
+  static void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
+    // Each sum of two zips halves the lanes that belong to one vector.
+    const auto zipped = [](auto x, auto y) { return xsimd::zip_lo(x, y) + xsimd::zip_hi(x, y); };
+    float sums[u32::size];
+    zipped(zipped(a.v, c.v), zipped(b.v, d.v)).store_unaligned(sums);
+    for (std::size_t i = 4; i < u32::size; ++i) sums[i % 4] += sums[i];
+    std::memcpy(out, sums, 4 * sizeof(float));
+  }
+
+  static u16 signed_bytes(const void* source) { return (Isa::load_bytes(source) ^ 0x80) - 0x80; }
+  template <class T>
+  static floats<Isa> values(const T* source) {
+    return read_values<Isa>(source, 0);
+  }
+
+  template <class Element>
+  static floats<Isa> nibble_values(const std::uint8_t* source, const floats<Isa>& scales) {
+    std::uint8_t bytes[Isa::step] = {};
+    std::memcpy(bytes, source, Isa::step / 2);
+    const u16 pairs = Isa::load_bytes(bytes);
+    const floats<Isa> x = values_of_codes<Element>(u16(xsimd::zip_lo(pairs.v, (pairs >> 4).v)));
+    return {Isa::multiply(x.first, scales.first), Isa::multiply(x.second, scales.second)};
+  }
+  static f32 nibble_order(const f32& a) { return a; }
+  static f32 natural_order(const f32& a) { return a; }
+
+private:
+  template <class Job, class Ops>
+  struct with {
+    Job job;
+
+    template <class>
+    FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+      job.template vectors<Ops>(begin, end);
+    }
+  };
+};
+
+} // namespace
+} // namespace fewbits::detail
+#if XSIMD_WITH_NEON64 && defined(__GNUC__)
+// Products of bytes on AArch64. dispatch.hpp says what each function does.
+
+#include <arm_neon.h>
+
+#if defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace fewbits::detail {
+namespace {
+
+inline bool has_neon_dot_product() noexcept {
+#if defined(__ARM_FEATURE_DOTPROD)
+  return true;
+#elif defined(__linux__)
+  constexpr unsigned long asimddp = 1UL << 20;
+  return (getauxval(AT_HWCAP) & asimddp) != 0;
+#else
+  return false;
+#endif
+}
+
+template <bool HasDotProduct>
+struct neon_operations : xsimd_operations<neon> {
+  template <class Job>
+  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
+    xsimd_operations::run<Job, neon_operations>(job, begin, end);
+  }
+
+  static constexpr int byte_offset = 0;
+  static constexpr bool wants_unsigned = false;
+  static u32 dot(const u32& sum, const u16& weights, const u16& x) {
+    const int8x16_t a = neon::view<std::int8_t>(weights), b = neon::view<std::int8_t>(x);
+    int32x4_t total = neon::view<std::int32_t>(sum);
+    if constexpr (HasDotProduct) {
+      // This is sdot. Its name and its intrinsic need a target that would replace the user's own.
+      __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,"
+              "29,30,31\n.equ .Lfewbits_v\\n, \\n\n.endr\n"
+              ".inst 0x4e809400 | .Lfewbits_%0 | (.Lfewbits_%1 << 5) | (.Lfewbits_%2 << 16)"
+              : "+w"(total)
+              : "w"(a), "w"(b));
+    } else {
+      const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
+      total = vpadalq_s16(total, vpaddq_s16(low, vmull_high_s8(a, b)));
+    }
+    return u32(u32::vector(vreinterpretq_u32_s32(total)));
+  }
+  static u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
+    return dot(dot(sum, w0, x0), w1, x1);
+  }
+
+  static constexpr std::size_t spread_reach = 4;
+  static u32 spread(const float* scales, const u32& places) {
+    const uint8x16_t picks = neon::view<std::uint8_t>(places * 0x0404'0404 + 0x0302'0100);
+    const uint8x16_t four = vreinterpretq_u8_f32(vld1q_f32(scales));
+    return u32(u32::vector(vreinterpretq_u32_u8(vqtbl1q_u8(four, picks))));
+  }
+};
+
+} // namespace
+} // namespace fewbits::detail
+#endif
+#endif
+
+#include <cstddef>
+
+namespace fewbits::detail {
+
+/// Returns visit(operations), which is how many columns they did, or 0 if there are none.
+template <class Visit>
+static std::size_t with_float_operations([[maybe_unused]] Visit visit) noexcept {
+  [[maybe_unused]] const isa active = active_isa();
+#if FEWBITS_X86_KERNELS
+  if (active == isa::avx512) return visit(avx512_operations{});
+  if (active == isa::avx2) return visit(avx2_operations{});
+#endif
+#if FEWBITS_PORTABLE_KERNELS
+  if (active == isa::portable) return visit(xsimd_operations<FEWBITS_PORTABLE_ISA>{});
+#endif
+  return 0;
+}
+
+/// The same for operations that multiply bytes.
+template <class Visit>
+static std::size_t with_byte_operations([[maybe_unused]] Visit visit) noexcept {
+  [[maybe_unused]] const isa active = active_isa();
+#if FEWBITS_X86_KERNELS
+  if (active == isa::avx512 && avx512_vnni::is_available()) return visit(avx512_vnni{});
+#if FEWBITS_AVX_VNNI
+  if (active >= isa::avx2 && avx2_vnni::is_available()) return visit(avx2_vnni{});
+#endif
+  if (active >= isa::avx2) return visit(avx2_operations{});
+#endif
+#if FEWBITS_PORTABLE_KERNELS && XSIMD_WITH_NEON64 && defined(__GNUC__)
+  if (active == isa::portable) {
+    return has_neon_dot_product() ? visit(neon_operations<true>{})
+                                  : visit(neon_operations<false>{});
+  }
+#endif
+  return 0;
+}
+
+} // namespace fewbits::detail
+// The scalar kernel. It takes any shape, and so also does the columns that vectors leave over.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// A table of at most 1 KiB halves the instructions that a byte format takes.
+template <class T>
+FEWBITS_INLINE float value_at(const T* elements, std::size_t index) noexcept {
+  if constexpr (sizeof(T) == 1 && !is_integer<T>) {
+    return values_of<T>.of[elements[index].bits() % value_table<T>::size];
+  } else {
+    return value_of(elements[index]);
+  }
+}
+
+template <class Element>
+FEWBITS_INLINE float value_at(nibbles<Element, const std::uint8_t> elements,
+                              std::size_t index) noexcept {
+  const std::size_t at = elements.first + index;
+  return values_of<Element>.of[elements.bytes[at / 2] >> (at % 2 * 4) & 0x0f];
+}
+
+template <class A, class B>
+static float scalar_dot(const A* a, const B* b, std::size_t count) noexcept {
+  float even = count % 2 != 0 ? value_at(a++, 0) * value_at(b++, 0) : 0, odd = 0;
+  for (const A* const end = a + count / 2 * 2; a != end; a += 2, b += 2) {
+    even += value_at(a, 0) * value_at(b, 0);
+    odd += value_at(a, 1) * value_at(b, 1);
+  }
+  return even + odd;
+}
+
+/// `count` is not 0. The order of the sum does not depend on where in a byte the row starts.
+template <class Element>
+static float scalar_dot(nibbles<Element, const std::uint8_t> a, const float* x,
+                        std::size_t count) noexcept {
+  float even = count % 2 != 0 ? value_at(a, count - 1) * x[count - 1] : 0, odd = 0;
+  const float* const values = values_of<Element>.of;
+  const std::uint8_t* byte = a.bytes + a.first / 2;
+  const float* const end = x + count / 2 * 2;
+  if (a.first % 2 == 0) {
+    for (; x != end; x += 2, ++byte) {
+      even += values[*byte & 0x0f] * x[0];
+      odd += values[*byte >> 4] * x[1];
+    }
+  } else {
+    for (; x != end; x += 2, ++byte) {
+      even += values[byte[0] >> 4] * x[0];
+      odd += values[byte[1] & 0x0f] * x[1];
+    }
+  }
+  return even + odd;
+}
+
+/// Calls visit(first_column, count, scale) for each stretch of a row, from `begin` on, that has
+/// one scale.
+template <class Matrix, class Visit>
+static void for_each_block(const Matrix& m, std::size_t row, std::size_t begin,
+                           Visit visit) noexcept {
+  if constexpr (Matrix::is_scaled) {
+    const std::size_t block = m.block == 0 ? m.columns : m.block;
+    auto scale = m.scales_of(row, begin / block);
+    for (std::size_t end = begin - begin % block; begin != m.columns; begin = end) {
+      end = smaller(end + block, m.columns);
+      visit(begin, end - begin, value_of(*scale++) * m.tensor_scale);
+    }
+  } else {
+    visit(begin, m.columns - begin, 1.0F);
+  }
+}
+
+/// Adds to y the product of the columns from `begin` on.
+template <class Matrix>
+static void add_scalar_product(const Matrix& m, std::size_t begin, const float* x,
+                               float* y) noexcept {
+  if (begin == m.columns) return;
+  for (std::size_t row = 0; row != m.rows; ++row) {
+    const auto elements = m.elements + row * m.stride;
+    float sum = y[row];
+    for_each_block(m, row, begin, [&](std::size_t first, std::size_t count, float scale) {
+      sum += scale * scalar_dot(elements + first, x + first, count);
+    });
+    y[row] = sum;
+  }
+}
+
+/// Adds to y, from `begin` on, the product with the transpose.
+template <class Matrix>
+static void add_scalar_transposed(const Matrix& m, std::size_t begin, const float* x,
+                                  float* y) noexcept {
+  if (begin == m.columns) return;
+  for (std::size_t row = 0; row != m.rows; ++row) {
+    const auto elements = m.elements + row * m.stride;
+    for_each_block(m, row, begin, [&](std::size_t first, std::size_t count, float scale) {
+      const float factor = scale * x[row];
+      for (std::size_t i = first; i != first + count; ++i) y[i] += value_at(elements, i) * factor;
+    });
+  }
+}
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+
+namespace fewbits {
+namespace detail {
+
+template <class A, class B>
+struct dot_product {
+  const A* a;
+  const B* b;
+  float* result;
+
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    using V = reals<typename Ops::isa>;
+    constexpr std::size_t step = Ops::isa::step;
+    V sums[4] = {0, 0, 0, 0};
+    for (; end - begin >= 2 * step; begin += 2 * step) {
+      add_step<Ops>(begin, sums);
+      add_step<Ops>(begin + step, sums + 2);
+    }
+    if (begin != end) add_step<Ops>(begin, sums);
+    float totals[4];
+    Ops::totals(sums[0], sums[1], sums[2], sums[3], totals);
+    *result =
+        ((totals[0] + totals[1]) + (totals[2] + totals[3])) * unit_of<Ops, A> * unit_of<Ops, B>;
+  }
+
+private:
+  template <class Ops, class V>
+  FEWBITS_INLINE void add_step(std::size_t index, V* sums) const noexcept {
+    const auto x = decode<Ops>(a + index), y = decode<Ops>(b + index);
+    sums[0] = Ops::multiply_add(x.first, y.first, sums[0]);
+    sums[1] = Ops::multiply_add(x.second, y.second, sums[1]);
+  }
+};
+
+} // namespace detail
+
+namespace linalg {
+
+/// The sum of a[i] * b[i], multiplied and added in float. A and B are float or any `basic_float`.
+template <class A, class B>
+[[nodiscard]] static float dot(const A* a, const B* b, std::size_t count) noexcept {
+  using namespace detail;
+  static_assert(check_scalable<A, B>());
+  FEWBITS_REQUIRE((a && b) || count == 0, "a or b is null");
+  float sum = 0;
+  const std::size_t done = with_float_operations([&](auto operations) {
+    using Ops = decltype(operations);
+    const std::size_t whole_steps = count - count % Ops::isa::step;
+    Ops::run(dot_product<A, B>{a, b, &sum}, 0, whole_steps);
+    return whole_steps;
+  });
+  return sum + scalar_dot(a + done, b + done, count - done);
+}
+
+} // namespace linalg
+} // namespace fewbits
+// A matrix times one vector or several.
+//
+// The loop is the same for every scheme: for each panel of columns, for each tile of rows, add up
+// products in registers. How they are added is a class, `float_sums` or `byte_sums`, with:
+//
+//     rows                        the height of a tile
+//     groups                      how many groups of vectors share one reading of the weights
+//     multiple, least_columns     which numbers of columns it can do
+//     prepare(m, x, begin, end)   takes in a panel of x; then begin() and end() are what it reads
+//     add(tile, sums)             adds to a vector of sums for each row and each x
+//     unit                        what those are still to be multiplied by
+//     applies_scales, scale_reach whether it does, and how many it reads at once
+//
+// Each row has sums of its own, taken in the same order wherever it is in a tile.
+
+// The sums of `products::int8`: x is rounded to 8 bits in blocks of 32, and multiplied by integer
+// weights. Twice a float4 value is an integer too.
+//
+// A step takes one vector of weights. Each word of it holds 4 or 8 neighbours, which share their
+// scales, so the word's products are added as integers, and then scaled as one float.
+
 // Walks a matrix a few rows at a time, for the vector kernels.
 //
 // A *panel* is a range of columns, and a *tile* a few rows of one. Those rows lie far apart, one in
@@ -6322,6 +7194,120 @@ static void dequantize_int4(const std::uint8_t* packed, To* target, const float*
 // two that divides the block. Scales that are not like that already are rewritten for a *band* of
 // tiles at a time.
 
+// What the kernels know of a `matrix_view`: the type of its elements, but not that of its scales.
+// One kernel then serves every type of scale and every shape of group.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits::detail {
+
+/// Its size is that of the commonest, and decides only how far ahead scales are asked for.
+struct any_scale {
+  std::uint16_t usual;
+};
+
+/// It has the members of `stored_matrix`.
+template <class Element, bool Packed = false>
+struct viewed_matrix {
+  using element = Element;
+  using scale = any_scale;
+  static constexpr bool is_packed = Packed, is_scaled = true;
+
+  const matrix_view* view; ///< Its elements are row-major, and it starts in column 0.
+  std::size_t first_row;   ///< In the view's planes.
+  std::conditional_t<Packed, nibbles<Element, const std::uint8_t>, const Element*> elements{};
+  std::size_t rows, columns, stride, block;
+  float tensor_scale;
+  const std::uint8_t* first_scale; ///< For reading ahead, like the next.
+  std::size_t scale_row_bytes = 0;
+
+  explicit viewed_matrix(const matrix_view& w) noexcept
+      : view(&w), first_row(w.first_row()), rows(w.rows()), columns(w.columns()),
+        stride(w.elements.row_step), block(w.held.block >= columns ? 0 : w.held.block),
+        tensor_scale(w.tensor_scale / w.tensor_divisor),
+        first_scale(static_cast<const std::uint8_t*>(w.elements.data)) {
+    const std::size_t first = w.elements.index(first_row, 0);
+    if constexpr (Packed) {
+      elements = {static_cast<const std::uint8_t*>(w.elements.data), first};
+    } else {
+      elements = static_cast<const Element*>(w.elements.data) + first;
+    }
+    if (!has_rows_of_scales()) return;
+    scale_row_bytes = w.held.scale_bytes(w.scales.row_step);
+    first_scale = static_cast<const std::uint8_t*>(w.scales.data) +
+                  w.held.scale_bytes(w.scales.index(first_row, 0));
+  }
+
+  constexpr std::size_t scales_per_row() const noexcept {
+    return block == 0 ? 1 : run_count(columns, block);
+  }
+
+  viewed_matrix slice(std::size_t first, std::size_t count) const noexcept {
+    viewed_matrix part = *this;
+    part.elements = elements + first * stride;
+    part.first_row += first;
+    part.first_scale += first * scale_row_bytes;
+    part.rows = count;
+    return part;
+  }
+
+  /// Steps through a row's scales as a pointer would.
+  struct scale_reader {
+    const viewed_matrix* m;
+    std::size_t row, next;
+
+    scale_reader operator++(int) noexcept { return {m, row, next++}; }
+    float operator*() const noexcept {
+      float scale = 0;
+      m->read(row, next, 1, &scale);
+      return scale;
+    }
+  };
+
+  scale_reader scales_of(std::size_t row, std::size_t first) const noexcept {
+    return {this, row, first};
+  }
+
+  /// Writes `count` scales for each of `height` rows: one for every 2^shift columns, from number
+  /// `first` on.
+  void read_granules(std::size_t row, std::size_t height, std::size_t first, std::size_t count,
+                     int shift, float* target) const noexcept {
+    const std::size_t repeats = larger<std::size_t>(block >> shift, 1);
+    if (repeats == 1 && has_rows_of_scales() && view->scales.row_step == count &&
+        count == scales_per_row()) {
+      return read(row, 0, height * count, target);
+    }
+    for (std::size_t r = row; r != row + height; ++r, target += count) {
+      if (r != row && (first_row + r) % view->held.block_rows != 0) {
+        for (std::size_t g = 0; g != count; ++g) target[g] = (target - count)[g];
+        continue;
+      }
+      const std::size_t skipped = first % repeats;
+      read(r, first / repeats, run_count(skipped + count, repeats), target);
+      for (std::size_t g = count; repeats != 1 && g-- != 0;) {
+        target[g] = target[(skipped + g) / repeats];
+      }
+    }
+  }
+
+private:
+  /// Whether each row has its own scales, side by side.
+  bool has_rows_of_scales() const noexcept {
+    return view->held.has_scales() && view->held.block_rows == 1 && view->scales.is_row_major() &&
+           view->scales.row_run == 1;
+  }
+
+  void read(std::size_t row, std::size_t first, std::size_t count, float* target) const noexcept {
+    if (view->held.has_scales()) {
+      return read_scales(*view, {(first_row + row) / view->held.block_rows, first, count}, target);
+    }
+    for (std::size_t i = 0; i != count; ++i) target[i] = 1;
+  }
+};
+
+} // namespace fewbits::detail
 // Views of a row-major matrix, as the functions of scaled/ wrote it. They own nothing.
 //
 // `stride` is the distance between rows in elements, or 0 for `columns`. It does not apply to the
@@ -6352,6 +7338,11 @@ struct stored_matrix {
     return block == 0 ? 1 : run_count(columns, block);
   }
 
+  /// A row's scales, from one on.
+  constexpr const Scale* scales_of(std::size_t row, std::size_t first) const noexcept {
+    return scales + row * scales_per_row() + first;
+  }
+
   constexpr stored_matrix slice(std::size_t first_row, std::size_t row_count) const noexcept {
     stored_matrix part = *this;
     part.elements = elements + first_row * stride;
@@ -6363,7 +7354,7 @@ struct stored_matrix {
 
 /// What every view has. View is the class that derives from this.
 template <class View, class Element, class Scale, bool Packed = false>
-class matrix_view {
+class typed_view {
   static_assert(is_integer<Element> ? !std::is_void_v<Scale>
                                     : is_float<Element> && sizeof(Element) <= sizeof(float),
                 "fewbits: a matrix holds a basic_float or float or, with scales, std::int8_t");
@@ -6377,14 +7368,34 @@ public:
     FEWBITS_REQUIRE(first_row <= rows() && row_count <= rows() - first_row,
                     "the slice reaches beyond the matrix's last row");
     View part = static_cast<const View&>(*this);
-    static_cast<matrix_view&>(part).stored_ = stored_.slice(first_row, row_count);
+    static_cast<typed_view&>(part).stored_ = stored_.slice(first_row, row_count);
     return part;
+  }
+
+  /// The same matrix, with its scheme as a value.
+  constexpr operator matrix_view() const noexcept {
+    const stored& m = stored_;
+    scheme held = is_integer<Element> ? scheme::int8() : scheme::plain(type_of_elements());
+    if constexpr (Packed) held = is_integer<Element> ? scheme::int4() : scheme::mxfp4();
+    if constexpr (std::is_same_v<Scale, float8_e4m3fn>) held = scheme::nvfp4();
+    if constexpr (std::is_same_v<Scale, float8_e8m0fnu> && !Packed) held = scheme::mx(held.element);
+    if constexpr (stored::is_scaled) held = held.per_block(m.block == 0 ? scheme::whole : m.block);
+    matrix_view view(held, m.rows, m.columns, nullptr, m.scales);
+    if constexpr (Packed) {
+      view.elements.data = m.elements.bytes;
+      view.elements.first = m.elements.first;
+    } else {
+      view.elements.data = m.elements;
+    }
+    view.elements.row_step = m.stride;
+    view.tensor_scale = m.tensor_scale;
+    return view;
   }
 
 protected:
   using stored = stored_matrix<Element, Scale, Packed>;
 
-  constexpr explicit matrix_view(const stored& m) noexcept : stored_(m) {
+  constexpr explicit typed_view(const stored& m) noexcept : stored_(m) {
     if constexpr (stored::is_scaled && !std::is_same_v<Scale, float>) {
       FEWBITS_REQUIRE(m.columns % m.block == 0,
                       "rows must be whole blocks, of 32 for MX and 16 for NVFP4; pad them");
@@ -6394,9 +7405,11 @@ protected:
   }
 
 private:
-  friend constexpr const stored& stored_in(const matrix_view& view) noexcept {
-    return view.stored_;
+  static constexpr dtype type_of_elements() noexcept {
+    return dtype_of<std::conditional_t<is_integer<Element>, float, Element>>;
   }
+
+  friend constexpr const stored& stored_in(const typed_view& view) noexcept { return view.stored_; }
 
   stored stored_;
 };
@@ -6407,48 +7420,48 @@ namespace linalg {
 
 /// Values with no scales.
 template <class T>
-struct matrix : detail::matrix_view<matrix<T>, T, void> {
+struct matrix : detail::typed_view<matrix<T>, T, void> {
   constexpr matrix(const T* values, std::size_t height, std::size_t width,
                    std::size_t stride = 0) noexcept
-      : matrix::matrix_view({values, nullptr, height, width, stride, 0}) {}
+      : matrix::typed_view({values, nullptr, height, width, stride, 0}) {}
 };
 
 /// What `quantize` wrote with a scale per row or, unless `block` is 0, with
 /// `grouping::per_block(rows, columns, 1, block)`.
 template <class T>
-struct scaled_matrix : detail::matrix_view<scaled_matrix<T>, T, float> {
+struct scaled_matrix : detail::typed_view<scaled_matrix<T>, T, float> {
   constexpr scaled_matrix(const T* values, const float* scales, std::size_t height,
                           std::size_t width, std::size_t block = 0, std::size_t stride = 0) noexcept
-      : scaled_matrix::matrix_view({values, scales, height, width, stride, block}) {}
+      : scaled_matrix::typed_view({values, scales, height, width, stride, block}) {}
 };
 
 /// What `quantize_int4` wrote, with the same groupings.
-struct int4_matrix : detail::matrix_view<int4_matrix, detail::int4_code, float, true> {
+struct int4_matrix : detail::typed_view<int4_matrix, detail::int4_code, float, true> {
   constexpr int4_matrix(const std::uint8_t* packed, const float* scales, std::size_t height,
                         std::size_t width, std::size_t block) noexcept
-      : matrix_view({{packed}, scales, height, width, 0, block}) {}
+      : typed_view({{packed}, scales, height, width, 0, block}) {}
 };
 
 /// What `quantize_mx` wrote.
 template <class T>
-struct mx_matrix : detail::matrix_view<mx_matrix<T>, T, float8_e8m0fnu> {
+struct mx_matrix : detail::typed_view<mx_matrix<T>, T, float8_e8m0fnu> {
   constexpr mx_matrix(const T* elements, const float8_e8m0fnu* scales, std::size_t height,
                       std::size_t width, std::size_t stride = 0) noexcept
-      : mx_matrix::matrix_view({elements, scales, height, width, stride, mx_block_size}) {}
+      : mx_matrix::typed_view({elements, scales, height, width, stride, mx_block_size}) {}
 };
 
 /// What `quantize_mxfp4` wrote.
-struct mxfp4_matrix : detail::matrix_view<mxfp4_matrix, float4_e2m1fn, float8_e8m0fnu, true> {
+struct mxfp4_matrix : detail::typed_view<mxfp4_matrix, float4_e2m1fn, float8_e8m0fnu, true> {
   constexpr mxfp4_matrix(const std::uint8_t* packed, const float8_e8m0fnu* scales,
                          std::size_t height, std::size_t width) noexcept
-      : matrix_view({{packed}, scales, height, width, 0, mx_block_size}) {}
+      : typed_view({{packed}, scales, height, width, 0, mx_block_size}) {}
 };
 
 /// What `quantize_nvfp4` wrote and returned.
-struct nvfp4_matrix : detail::matrix_view<nvfp4_matrix, float4_e2m1fn, float8_e4m3fn, true> {
+struct nvfp4_matrix : detail::typed_view<nvfp4_matrix, float4_e2m1fn, float8_e4m3fn, true> {
   constexpr nvfp4_matrix(const std::uint8_t* packed, const float8_e4m3fn* scales,
                          std::size_t height, std::size_t width, float tensor_scale) noexcept
-      : matrix_view({{packed}, scales, height, width, 0, nvfp4_block_size, tensor_scale}) {}
+      : typed_view({{packed}, scales, height, width, 0, nvfp4_block_size, tensor_scale}) {}
 };
 
 } // namespace linalg
@@ -6480,7 +7493,9 @@ static constexpr bool suits_vectors(const Matrix& m) noexcept {
 /// for the sum, but packed elements gain nothing by that.
 template <class Matrix, class Visit>
 static std::size_t with_blocks_or_not(const Matrix& m, Visit visit) noexcept {
-  if constexpr (std::is_same_v<typename Matrix::scale, float> && !Matrix::is_packed) {
+  using scale = typename Matrix::scale;
+  if constexpr ((std::is_same_v<scale, float> || std::is_same_v<scale, any_scale>) &&
+                !Matrix::is_packed) {
     if (m.block == 0) return visit(std::false_type{});
   }
   return visit(std::bool_constant<Matrix::is_scaled>{});
@@ -6605,9 +7620,7 @@ public:
       t.rows[r] = first_byte() + row * row_bytes;
       if constexpr (Matrix::is_scaled) {
         t.scales[r] = parts_[r].scales + (row - parts_[r].first_row) * parts_[r].stride;
-        t.later_scales[r] = has_later_scales ? reinterpret_cast<const std::uint8_t*>(
-                                                   m_.scales + (row + lead_ + height_) * per_row_)
-                                             : t.rows[r];
+        t.later_scales[r] = has_later_scales ? stored_scales(row + lead_ + height_) : t.rows[r];
       }
     }
     return t;
@@ -6636,6 +7649,14 @@ private:
     }
   }
 
+  FEWBITS_INLINE const std::uint8_t* stored_scales(std::size_t row) const noexcept {
+    if constexpr (std::is_same_v<scale, any_scale>) {
+      return m_.first_scale + row * m_.scale_row_bytes;
+    } else {
+      return reinterpret_cast<const std::uint8_t*>(m_.scales + row * per_row_);
+    }
+  }
+
   FEWBITS_INLINE bool has_whole_granules() const noexcept {
     return (m_.block & (m_.block - 1)) == 0;
   }
@@ -6644,8 +7665,10 @@ private:
   /// there, and otherwise written to `buffer`.
   FEWBITS_INLINE part find_scales(std::size_t row, std::size_t height,
                                   float* buffer) const noexcept {
-    const scale* const source = m_.scales + row * per_row_;
-    if constexpr (std::is_same_v<scale, float>) {
+    if constexpr (std::is_same_v<scale, any_scale>) {
+      m_.read_granules(row, height, first_granule_, granules_, shift_, buffer);
+    } else if constexpr (std::is_same_v<scale, float>) {
+      const scale* const source = m_.scales + row * per_row_;
       const bool can_reach = (m_.rows - row - height) * per_row_ + 1 >= reach_;
       if (has_whole_granules() && can_reach) return {source + first_granule_, row, per_row_};
       const std::size_t repeats = larger<std::size_t>(m_.block >> shift_, 1);
@@ -6654,6 +7677,7 @@ private:
         for (std::size_t r = 0; r != height; ++r) buffer[r * granules_ + g] = column[r * per_row_];
       }
     } else {
+      const scale* const source = m_.scales + row * per_row_;
       const bool is_one_run = granules_ == per_row_;
       for (std::size_t r = 0; r != (is_one_run ? 1 : height); ++r) {
         widen_scales(source + r * per_row_ + first_granule_, buffer + r * granules_,
@@ -6810,11 +7834,13 @@ private:
 
   FEWBITS_INLINE static integers integers_at(const std::uint8_t* source) noexcept {
     const auto bytes = shorts<Isa>::load(source);
+    // Flipping an integer's top bit adds or takes off half its range.
+    constexpr int flip = offset ^ bias_of<element>;
     if constexpr (!Matrix::is_packed) {
-      return {bytes ^ (offset * 0x0101), 0};
+      return {bytes ^ (flip * 0x0101), 0};
     } else if constexpr (offset == 8) {
-      // Flipping the sign bit of an int4 adds 8 to it.
-      return {(bytes ^ 0x8888) & 0x0f0f, ((bytes ^ 0x8888) >> 4) & 0x0f0f};
+      const auto flipped = bytes ^ (flip * 0x1111);
+      return {flipped & 0x0f0f, (flipped >> 4) & 0x0f0f};
     } else {
       static constexpr integer_table<element> table(factor, offset);
       return {Isa::look_up(table.of, bytes & 0x0f0f),
@@ -6952,13 +7978,18 @@ FEWBITS_INLINE bool lacks_an_array(const Matrix& m) noexcept {
   return addresses_of(m.elements, 1).is_missing() || (Matrix::is_scaled && m.scales == nullptr);
 }
 
+FEWBITS_INLINE void check_vectors(const float* x, std::size_t x_count, const float* y,
+                                  std::size_t y_count) noexcept {
+  FEWBITS_REQUIRE((x || x_count == 0) && (y || y_count == 0), "x or y is null");
+  FEWBITS_REQUIRE(!overlap(addresses_of(y, y_count), addresses_of(x, x_count)),
+                  "y overlaps x; give the result a buffer of its own");
+}
+
 template <class Matrix>
 FEWBITS_INLINE void check_product(const Matrix& m, const float* x, std::size_t x_count,
                                   const float* y, std::size_t y_count) noexcept {
   FEWBITS_REQUIRE(!lacks_an_array(m), "the matrix's elements or scales are null");
-  FEWBITS_REQUIRE((x || x_count == 0) && (y || y_count == 0), "x or y is null");
-  FEWBITS_REQUIRE(!overlap(addresses_of(y, y_count), addresses_of(x, x_count)),
-                  "y overlaps x; give the result a buffer of its own");
+  check_vectors(x, x_count, y, y_count);
   FEWBITS_REQUIRE(!overlaps_matrix(addresses_of(y, y_count), m),
                   "y overlaps the matrix; give the result a buffer of its own");
 }
@@ -7094,6 +8125,15 @@ static void multiply(const Matrix& m, const float* x, float* y, std::size_t grou
   }
 }
 
+template <linalg::products P, class Matrix>
+static void multiply_batch(const Matrix& m, const float* x, float* y, std::size_t batch) noexcept {
+  const std::size_t grouped = batch - batch % group_size;
+  multiply<P, group_size>(m, x, y, grouped / group_size);
+  for (std::size_t b = grouped; b != batch; ++b) {
+    multiply<P, 1>(m, x + b * m.columns, y + b * m.rows, 1);
+  }
+}
+
 } // namespace detail
 
 namespace linalg {
@@ -7110,11 +8150,7 @@ template <products P = products::exact, class View>
 static void matmul(const View& w, const float* x, float* y, std::size_t batch) noexcept {
   using namespace detail;
   check_product(stored_in(w), x, batch * w.columns(), y, batch * w.rows());
-  const std::size_t grouped = batch - batch % group_size;
-  multiply<P, group_size>(stored_in(w), x, y, grouped / group_size);
-  for (std::size_t b = grouped; b != batch; ++b) {
-    linalg::matvec<P>(w, x + b * w.columns(), y + b * w.rows());
-  }
+  multiply_batch<P>(stored_in(w), x, y, batch);
 }
 
 } // namespace linalg
@@ -7201,6 +8237,12 @@ static std::size_t add_vector_transposed(const Matrix& m, const float* x, float*
   });
 }
 
+template <class Matrix>
+static void multiply_transposed(const Matrix& m, const float* x, float* y) noexcept {
+  clear(y, m.columns);
+  add_scalar_transposed(m, add_vector_transposed(m, x, y), x, y);
+}
+
 } // namespace detail
 
 namespace linalg {
@@ -7210,12 +8252,149 @@ template <class View>
 static void matvec_transposed(const View& w, const float* x, float* y) noexcept {
   using namespace detail;
   check_product(stored_in(w), x, w.rows(), y, w.columns());
-  clear(y, w.columns());
-  add_scalar_transposed(stored_in(w), add_vector_transposed(stored_in(w), x, y), x, y);
+  multiply_transposed(stored_in(w), x, y);
 }
 
 } // namespace linalg
 } // namespace fewbits
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits {
+namespace detail {
+
+/// Calls visit(matrix) if there are kernels for a view, and says whether there are.
+template <class Visit>
+static bool with_kernels(const matrix_view& w, Visit visit) noexcept {
+  const scheme& held = w.held;
+  const plane<const void>& stored = w.elements;
+  if (w.first_column() != 0 || stored.row_run != 1 || held.has_zero_points() ||
+      !lies_in_place(stored, element_bits(held), stored.first)) {
+    return false;
+  }
+  const auto use = [&](const auto& m) {
+    visit(m);
+    return true;
+  };
+  const auto plain = [&](auto value) {
+    using T = decltype(value);
+    const T* const first = static_cast<const T*>(stored.data) + stored.index(w.first_row(), 0);
+    return use(stored_matrix<T, void>{first, nullptr, w.rows(), w.columns(), stored.row_step, 0});
+  };
+  if (held == dtype::float32) return plain(float());
+  if (held == dtype::float16) return plain(float16());
+  if (held == dtype::bfloat16) return plain(bfloat16());
+  if (held.has_elements_of(dtype::float8_e4m3fn)) return use(viewed_matrix<float8_e4m3fn>(w));
+  if (held.has_elements_of(scheme::mxfp4())) return use(viewed_matrix<float4_e2m1fn, true>(w));
+  if (held.has_elements_of(scheme::int8())) {
+    if (stored.bias == 0) return use(viewed_matrix<std::int8_t>(w));
+    if (stored.bias == bias_of<biased_int8>) return use(viewed_matrix<biased_int8>(w));
+  }
+  if (held.has_elements_of(scheme::int4())) {
+    if (stored.bias == 0) return use(viewed_matrix<int4_code, true>(w));
+    if (stored.bias == bias_of<biased_int4>) return use(viewed_matrix<biased_int4, true>(w));
+  }
+  return false;
+}
+
+/// Calls visit(row, first column, values, count) for all of a view, a chunk at a time.
+template <class Visit>
+static void for_each_decoded(const matrix_view& w, Visit visit) noexcept {
+  for_each_span(w, [&](std::size_t row, std::size_t column, items elements, items groups) {
+    alignas(64) float values[chunk_size];
+    decode_span(w, elements, groups, {values, dtype::float32});
+    visit(row, column, static_cast<const float*>(values), elements.count);
+  });
+}
+
+/// y = W x, for each of `batch` vectors. W is read in the order in which it lies.
+template <class Void>
+static void multiply_decoded(const basic_matrix_view<Void>& w, const float* x, float* y,
+                             std::size_t batch) noexcept {
+  const std::size_t rows = w.rows(), columns = w.columns();
+  clear(y, batch * rows);
+  if (!is_column_major(w)) {
+    return for_each_decoded(w, [&](auto row, auto column, const float* values, auto count) {
+      for (std::size_t b = 0; b != batch; ++b) {
+        y[b * rows + row] += linalg::dot(values, x + b * columns + column, count);
+      }
+    });
+  }
+  for_each_decoded(w.transposed(), [&](auto column, auto row, const float* values, auto count) {
+    for (std::size_t b = 0; b != batch; ++b) {
+      const float factor = x[b * columns + column];
+      for (std::size_t i = 0; i != count; ++i) y[b * rows + row + i] += values[i] * factor;
+    }
+  });
+}
+
+} // namespace detail
+
+namespace linalg {
+
+template <products P = products::exact, class Void>
+static void matvec(const basic_matrix_view<Void>& view, const float* x, float* y) noexcept {
+  using namespace detail;
+  const matrix_view w = view;
+  check_view(w);
+  check_vectors(x, w.columns(), y, w.rows());
+  if (with_kernels(w, [&](const auto& m) { multiply<P, 1>(m, x, y, 1); })) {
+    return;
+  }
+  multiply_decoded(w, x, y, 1);
+}
+
+template <products P = products::exact, class Void>
+static void matmul(const basic_matrix_view<Void>& view, const float* x, float* y,
+                   std::size_t batch) noexcept {
+  using namespace detail;
+  const matrix_view w = view;
+  check_view(w);
+  check_vectors(x, batch * w.columns(), y, batch * w.rows());
+  if (with_kernels(w, [&](const auto& m) { multiply_batch<P>(m, x, y, batch); })) {
+    return;
+  }
+  multiply_decoded(w, x, y, batch);
+}
+
+template <class Void>
+static void matvec_transposed(const basic_matrix_view<Void>& view, const float* x,
+                              float* y) noexcept {
+  using namespace detail;
+  const matrix_view w = view;
+  check_view(w);
+  check_vectors(x, w.rows(), y, w.columns());
+  if (with_kernels(w, [&](const auto& m) { multiply_transposed(m, x, y); })) return;
+  multiply_decoded(w.transposed(), x, y, 1);
+}
+
+} // namespace linalg
+} // namespace fewbits
+// One row of a matrix as floats, which is how an embedding is looked up.
+
+#include <cstddef>
+
+namespace fewbits::linalg {
+
+/// Writes the `w.columns()` values of a row.
+template <class View>
+static void read_row(const View& w, std::size_t row, float* values) noexcept {
+  const View line = w.slice(row, 1);
+  const auto& m = stored_in(line);
+  detail::for_each_block(m, 0, 0, [&](std::size_t first, std::size_t count, float scale) {
+    for (std::size_t i = first; i != first + count; ++i) {
+      values[i] = detail::value_at(m.elements, i) * scale;
+    }
+  });
+}
+
+template <class Void>
+static void read_row(const basic_matrix_view<Void>& w, std::size_t row, float* values) noexcept {
+  fewbits::decode(w.slice(row, 1), values, dtype::float32);
+}
+
+} // namespace fewbits::linalg
 // Scaled tensors: the scan for a scale, quantisation per tensor, channel, block or tile, and the
 // MX and NVFP4 formats.
 //
@@ -7232,158 +8411,6 @@ static void matvec_transposed(const View& w, const float* x, float* y) noexcept 
 //
 // Every function here is a template, so that only a caller pays to compile it.
 
-// Arrays whose type is known only at run time, for the encoder and the decoder: see arrays.hpp.
-// They go through float a chunk at a time, which gives the same bits as the typed kernels.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace fewbits::detail {
-
-/// Values of any dtype. Void is void, or const void.
-template <class Void>
-struct any_values {
-  Void* data;
-  dtype type;
-
-  any_values operator+(std::size_t count) const noexcept {
-    using byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
-    return {static_cast<byte*>(data) + count * size_of(type), type};
-  }
-};
-
-/// The elements of any scheme. Byte is std::uint8_t, or that with const.
-template <class Byte>
-struct any_elements {
-  Byte* bytes;
-  const scheme* held;
-  saturation overflow = saturation::finite;
-  std::size_t first = 0;
-
-  any_elements operator+(std::size_t count) const noexcept {
-    return {bytes, held, overflow, first + count};
-  }
-
-  Byte* unpacked() const noexcept { return bytes + held->element_bytes(first); }
-
-  template <class Element>
-  nibbles<Element, Byte> packed() const noexcept {
-    return {bytes, first};
-  }
-};
-
-template <class Void>
-FEWBITS_INLINE address_range addresses_of(any_values<Void> array, std::size_t count) noexcept {
-  return addresses_of(static_cast<const char*>(array.data), count * size_of(array.type));
-}
-
-template <class Byte>
-FEWBITS_INLINE address_range addresses_of(any_elements<Byte> array, std::size_t count) noexcept {
-  if (array.held->bits == 4) return addresses_of(array.template packed<int4_code>(), count);
-  return addresses_of(array.unpacked(), array.held->element_bytes(count));
-}
-
-/// A double beyond float's range becomes the largest float.
-template <class Void>
-FEWBITS_INLINE std::uint32_t bits_at(any_values<Void> source, std::size_t index) noexcept {
-  switch (source.type) {
-  case dtype::float32: return load<std::uint32_t>(source.data, index);
-  case dtype::float16: return bits_at(static_cast<const float16*>(source.data), index);
-  case dtype::bfloat16: return bits_at(static_cast<const bfloat16*>(source.data), index);
-  default:
-    const layout& from = layout_of(source.type);
-    const auto code = load_code<std::uint64_t>(source.data, index, from);
-    return static_cast<std::uint32_t>(transcode(code, from, binary32(), {saturation::keep_inf}));
-  }
-}
-
-/// Calls visit(first, length, floats) for each chunk.
-template <class Void, class Visit>
-static void for_each_widened(any_values<Void> source, std::size_t count, Visit visit) noexcept {
-  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
-    const void* values = (source + first).data;
-    alignas(64) float widened[chunk_size];
-    if (source.type != dtype::float32) {
-      fewbits::convert(values, source.type, widened, dtype::float32, length, saturation::keep_inf);
-      values = widened;
-    }
-    visit(first, length, static_cast<const float*>(values));
-  });
-}
-
-template <non_finite NonFinite, class Void, class Runs>
-static void scan_magnitudes(any_values<Void> source, std::size_t count, float* largest,
-                            Runs runs) noexcept {
-  for_each_widened(source, count, [&](std::size_t first, std::size_t length, const float* values) {
-    scan_magnitudes<NonFinite>(values, length, largest + runs.run_of(first), runs);
-  });
-}
-
-static constexpr grid grid_of(const scheme& held) noexcept {
-  return held.is_integer ? integer_grid(held.bits) : grid_of(layout_of(held.element));
-}
-
-template <class Byte>
-static grid grid_in(any_elements<Byte> target) noexcept {
-  return grid_of(*target.held);
-}
-
-template <class Byte>
-static void clear(any_elements<Byte> target, std::size_t count) noexcept {
-  if (target.held->bits == 4) return clear(target.template packed<int4_code>(), count);
-  clear(target.unpacked(), target.held->element_bytes(count));
-}
-
-/// The target says how it saturates, so S plays no part.
-template <scaling_op Op, saturation S, class Void, class Byte, class Runs>
-static void apply_scales(any_values<Void> source, any_elements<Byte> target, std::size_t count,
-                         const float* scales, Runs runs) noexcept {
-  const scheme& to = *target.held;
-  for_each_widened(source, count, [&](std::size_t first, std::size_t length, const float* values) {
-    const any_elements<Byte> part = target + first;
-    const auto scale_into = [&](auto result) {
-      apply_scales<Op, saturation::none>(values, result, length, scales + runs.run_of(first), runs);
-    };
-    if constexpr (Op == scaling_op::divide) {
-      if (to == scheme::int4()) return scale_into(part.template packed<int4_code>());
-      if (to.is_integer) return scale_into(reinterpret_cast<std::int8_t*>(part.unpacked()));
-    }
-    alignas(64) float scaled[chunk_size];
-    float4_e2m1fn loose[chunk_size];
-    scale_into(scaled);
-    void* const narrow = to.bits == 4 ? static_cast<void*>(loose) : part.unpacked();
-    fewbits::convert(scaled, dtype::float32, narrow, to.element, length, target.overflow);
-    if (to.bits == 4) put(part.template packed<float4_e2m1fn>(), loose, length);
-  });
-}
-
-template <scaling_op Op, saturation S, class Byte, class Void, class Runs>
-static void apply_scales(any_elements<Byte> source, any_values<Void> target, std::size_t count,
-                         const float* scales, Runs runs) noexcept {
-  const scheme& from = *source.held;
-  for_each_chunk(count, [&](std::size_t first, std::size_t length) {
-    const any_elements<Byte> part = source + first;
-    void* const result = (target + first).data;
-    alignas(64) float restored[chunk_size];
-    float* const products = target.type == dtype::float32 ? static_cast<float*>(result) : restored;
-    const auto scale = [&](auto elements) {
-      apply_scales<Op, S>(elements, products, length, scales + runs.run_of(first), runs);
-    };
-    if (from == scheme::int4()) {
-      scale(part.template packed<int4_code>());
-    } else if (from.is_integer) {
-      scale(reinterpret_cast<const std::int8_t*>(part.unpacked()));
-    } else if (from.bits == 4) {
-      scale(part.template packed<float4_e2m1fn>());
-    } else {
-      for_each_widened(any_values<const void>{part.unpacked(), from.element}, length,
-                       [&](std::size_t, std::size_t, const float* values) { scale(values); });
-    }
-    if (products != result) fewbits::convert(restored, dtype::float32, result, target.type, length);
-  });
-}
-
-} // namespace fewbits::detail
 // The scales of the block formats, and the one encoder and decoder that use them.
 //
 // Each kind of scale is a struct with:
@@ -7399,6 +8426,13 @@ static void apply_scales(any_elements<Byte> source, any_values<Void> target, std
 #include <cstdint>
 
 namespace fewbits::detail {
+
+/// Whether a scheme has MX's scales or NVFP4's, in blocks of their size.
+constexpr bool has_standard_blocks(const scheme& held) noexcept {
+  return held.is_microscaled() && held.block_rows == 1 &&
+         held.block == (held.scales == scale_format::mx ? mx_block_size : nvfp4_block_size);
+}
+
 namespace {
 
 /// Block number `index` of `count` elements.
@@ -7569,15 +8603,22 @@ struct quantize_options {
 
 namespace detail {
 
-/// Whether the encoder and the decoder can do this.
+/// Whether the calls below can do this. A scheme that has groups must agree with the caller's.
 template <class Groups>
 static constexpr bool suits(const scheme& held, const Groups& groups) noexcept {
-  if (held.scales == scale_format::none) return true;
-  if (held.element == dtype::float64) return false;
+  if (!held.has_scales()) return true;
+  if (held.element == dtype::float64 || held.offset != offset_kind::none) return false;
+  if (held.scales != scale_format::float32 && !has_standard_blocks(held)) return false;
+  if (held.block == 0) return true;
   if constexpr (std::is_same_v<Groups, grouping>) {
-    return held.block == 0 || (groups.block == held.block && groups.inner == 1);
+    if (held.block == scheme::whole) {
+      return groups.block == 0 && groups.outer == 1 &&
+             (held.block_rows == 1 || (held.block_rows == scheme::whole && groups.extent == 1));
+    }
+    return held.block_rows == 1 && groups.block == held.block && groups.inner == 1;
   } else {
-    return held.block == 0;
+    return !held.is_microscaled() && groups.tile_rows == held.block_rows &&
+           groups.tile_columns == held.block;
   }
 }
 
@@ -7610,7 +8651,7 @@ template <class Void>
 static any_elements<std::uint8_t> elements_at(Void* elements, const scheme& to,
                                               const quantize_options& options) noexcept {
   return {static_cast<std::uint8_t*>(elements), &to,
-          to.block == 0 ? options.overflow : saturation::finite};
+          to.is_microscaled() ? saturation::finite : options.overflow};
 }
 
 } // namespace detail
@@ -7640,8 +8681,9 @@ static void update_max_magnitudes(const void* data, dtype type, float* largest,
 
 /// Converts with the caller's scales, which are stored as the scheme says.
 ///
-/// A block format takes `grouping::per_block(rows, columns, 1, to.block)`. With any other, or with
-/// float64 elements to scale, this and the next two return false and write nothing.
+/// A block format takes `grouping::per_block(rows, columns, 1, to.block)`. This and the next two
+/// return false, and write nothing, for groups that are not the scheme's, for float64 elements to
+/// scale, and for what only `encode` and `decode` do: zero points, and other types of scale.
 template <class Groups = grouping>
 [[nodiscard]] static bool quantize_with_scales(const void* source, dtype from, void* elements,
                                                const void* scales, const scheme& to,
@@ -7710,6 +8752,321 @@ template <class Groups = grouping>
                    restore_blocks(kind, source + first, values + first,
                                   stored_as(kind, scales) + scale, count);
                  });
+  }
+  return true;
+}
+
+} // namespace fewbits
+// Fills a view from values: the one encoder that the tools use for every scheme.
+
+// The block formats MXFP8, MXFP6, MXFP4 and NVFP4.
+//
+// Blocks run along the array, and the last may be short. For a matrix whose rows are not a whole
+// number of blocks, call once per row. A block that holds a NaN or an infinity gets a NaN scale
+// and zero elements, so all of it comes back as NaN: 4- and 6-bit elements cannot say NaN.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits {
+
+/// How many scales `count` elements need.
+constexpr std::size_t block_count(std::size_t count, std::size_t block_size) noexcept {
+  return detail::run_count(count, block_size);
+}
+
+/// Quantises to an MX format, such as MXFP8 with float8_e4m3fn or float8_e5m2 elements.
+/// A block's standard scale is 2^(floor(log2(its largest magnitude)) - Element's top exponent), and
+/// at least 2^-127. Elements saturate, which can clip the largest; the other rules may double it.
+template <class From, class Element>
+static void quantize_mx(const From* source, Element* elements, float8_e8m0fnu* scales,
+                        std::size_t count, scale_rule rule = scale_rule::standard) noexcept {
+  static_assert(detail::layout_of<Element>().max_exponent >= 1,
+                "fewbits: an MX element must reach 2; choose a smaller bias");
+  detail::quantize_blocks(detail::mx_scales{}, source, elements, scales, count, rule);
+}
+
+template <class Element, class To>
+static void dequantize_mx(const Element* elements, To* target, const float8_e8m0fnu* scales,
+                          std::size_t count) noexcept {
+  detail::restore_blocks(detail::mx_scales{}, elements, target, scales, count);
+}
+
+/// `quantize_mx` to float4_e2m1fn, packed into `packed_size(count)` bytes.
+template <class From>
+static void quantize_mxfp4(const From* source, std::uint8_t* packed, float8_e8m0fnu* scales,
+                           std::size_t count, scale_rule rule = scale_rule::standard) noexcept {
+  using namespace detail;
+  quantize_blocks(mx_scales{}, source, nibbles<float4_e2m1fn>{packed}, scales, count, rule);
+}
+
+template <class To>
+static void dequantize_mxfp4(const std::uint8_t* packed, To* target, const float8_e8m0fnu* scales,
+                             std::size_t count) noexcept {
+  using namespace detail;
+  const nibbles<float4_e2m1fn, const std::uint8_t> elements{packed};
+  restore_blocks(mx_scales{}, elements, target, scales, count);
+}
+
+/// NVFP4's scale for a tensor with this largest magnitude: largest / (6 * 448), or 1 for 0.
+[[nodiscard]] FEWBITS_INLINE constexpr float nvfp4_tensor_scale(float largest) noexcept {
+  return detail::scale_between(largest, 6 * 448);
+}
+
+/// Quantises to NVFP4: packed float4_e2m1fn elements, each worth element * (block scale * tensor
+/// scale). A block's standard scale is its largest magnitude / (6 * tensor scale), or 1 if that
+/// rounds to 0.
+template <class From>
+static void quantize_nvfp4(const From* source, std::uint8_t* packed, float8_e4m3fn* scales,
+                           std::size_t count, float tensor_scale,
+                           scale_rule rule = scale_rule::standard) noexcept {
+  using namespace detail;
+  const nibbles<float4_e2m1fn> elements{packed};
+  quantize_blocks(nvfp4_scales{tensor_scale}, source, elements, scales, count, rule);
+}
+
+/// The same for a whole tensor. Chooses the tensor scale and returns it.
+template <class From>
+[[nodiscard]] static float quantize_nvfp4(const From* source, std::uint8_t* packed,
+                                          float8_e4m3fn* scales, std::size_t count,
+                                          scale_rule rule = scale_rule::standard) noexcept {
+  const float tensor_scale = nvfp4_tensor_scale(max_magnitude(source, count));
+  quantize_nvfp4(source, packed, scales, count, tensor_scale, rule);
+  return tensor_scale;
+}
+
+template <class To>
+static void dequantize_nvfp4(const std::uint8_t* packed, To* target, const float8_e4m3fn* scales,
+                             std::size_t count, float tensor_scale) noexcept {
+  using namespace detail;
+  const nibbles<float4_e2m1fn, const std::uint8_t> elements{packed};
+  restore_blocks(nvfp4_scales{tensor_scale}, elements, target, scales, count);
+}
+
+} // namespace fewbits
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace fewbits {
+
+struct encode_options {
+  std::optional<scale_rule> rule{}; ///< Unset, it is `usual_rule`.
+  /// Unset, floats keep their infinities where they can, and an infinity or a NaN among integers
+  /// makes its group NaN. Set, floats follow it, and integers saturate. MX and NVFP4 ignore it.
+  std::optional<saturation> overflow{};
+  float tensor_scale = 0;       ///< For NVFP4. With 0, it is chosen for the values at hand.
+  bool positive_scales = false; ///< Keeps `least_error` from giving int4 a negative scale.
+};
+
+/// Whether `encode` can choose this scheme's scales. Those of one byte it chooses only as MX and
+/// NVFP4 do.
+constexpr bool can_encode(const scheme& to) noexcept {
+  if (!to.has_scales()) return !to.is_integer && to.bits != 4;
+  if (to.element == dtype::float64 || (to.has_zero_points() && !to.is_integer)) return false;
+  if (!to.is_microscaled()) return !to.has_tensor_scale;
+  return detail::has_standard_blocks(to) && !to.is_integer &&
+         (to.scales == scale_format::nvfp4 || !to.has_tensor_scale);
+}
+
+namespace detail {
+
+/// Groups side by side, in rows that start `stride` apart. The last group may be short.
+struct group_row {
+  std::size_t rows, columns, block, stride;
+
+  constexpr std::size_t element_count() const noexcept { return rows * columns; }
+  constexpr std::size_t scale_count() const noexcept { return run_count(columns, block); }
+};
+
+template <class Visit>
+static void for_each_piece(const group_row& g, Visit visit) noexcept {
+  for (std::size_t row = 0; row != g.rows; ++row) {
+    visit_stretch(row * g.stride, g.columns, 0, g.block, visit);
+  }
+}
+
+template <class Visit>
+static void for_each_group(const group_row& g, Visit visit) noexcept {
+  for (std::size_t column = 0, width = 0; column != g.columns; column += width) {
+    width = smaller(g.block, g.columns - column);
+    visit(width == g.stride ? group{column, g.rows * width}
+                            : group{column, width, g.rows, g.stride});
+  }
+}
+
+/// The most groups whose scales are chosen at a time.
+inline constexpr std::size_t most_groups = chunk_size / 8;
+
+/// Rounds float scales to their stored type, and stores them. They go away from zero: then none
+/// becomes zero, and none makes a value clip.
+template <class Float>
+static void write_scales(const Float* scales, const writable_matrix_view& to,
+                         const items& groups) noexcept {
+  const dtype type = to.held.scale_type();
+  scatter(to.scales, scale_bits(to.held), groups, [&](std::uint8_t* stored) {
+    if (size_of(type) != 2) {
+      return fewbits::convert(scales, dtype::float32, stored, type, groups.count);
+    }
+    std::uint32_t sizes[most_groups];
+    for (std::size_t i = 0; i != groups.count; ++i) sizes[i] = code_of(scales[i]) & float_magnitude;
+    fewbits::convert(sizes, dtype::float32, stored, type, groups.count, saturation::finite,
+                     rounding::upward);
+    for (std::size_t i = 0; i != groups.count; ++i) {
+      const std::uint32_t sign = (code_of(scales[i]) & float_sign) >> 16;
+      store(stored, i, static_cast<std::uint16_t>(load<std::uint16_t>(stored, i) | sign));
+    }
+  });
+}
+
+template <class Kind, class Source>
+static void choose_byte_scales(const Kind& kind, Source source, std::size_t count,
+                               const float* largest, const writable_matrix_view& to,
+                               const items& groups, scale_rule rule) noexcept {
+  scatter(to.scales, 8, groups, [&](std::uint8_t* stored) {
+    kind.choose(source, count, largest, reinterpret_cast<typename Kind::stored*>(stored),
+                grid_of(to.held), rule);
+  });
+}
+
+/// Chooses and stores the scales, and any zero points, of a part that is one row of whole groups.
+template <class Source>
+static void choose_for_part(Source source, std::size_t stride, const writable_matrix_view& to,
+                            const encode_options& options) noexcept {
+  const scheme& held = to.held;
+  const group_row shape{to.rows(), to.columns(), held.block, stride};
+  const items groups{to.first_row() / held.block_rows, to.first_column() / held.block,
+                     shape.scale_count()};
+  const scale_rule rule = options.rule.value_or(usual_rule(held));
+  float scales[most_groups];
+  clear(scales, groups.count);
+  if (held.is_microscaled() || (held.is_integer && !options.overflow)) {
+    scan_groups<non_finite::keep>(source, scales, shape);
+  } else {
+    scan_groups<non_finite::skip>(source, scales, shape);
+  }
+  if (held.scales == scale_format::mx) {
+    return choose_byte_scales(mx_scales{}, source, shape.columns, scales, to, groups, rule);
+  }
+  if (held.scales == scale_format::nvfp4) {
+    const nvfp4_scales kind{to.tensor_scale};
+    return choose_byte_scales(kind, source, shape.columns, scales, to, groups, rule);
+  }
+  grid values = grid_of(held);
+  if (held.has_zero_points()) {
+    float zeros[most_groups];
+    std::size_t g = 0;
+    for_each_group(shape, [&](const group& where) {
+      const scale_and_zero chosen = choose_zero_point(source, where, scales[g], values, rule);
+      scales[g] = chosen.scale;
+      zeros[g++] = chosen.zero;
+    });
+    write_integers(zeros, to.zero_points, held, groups);
+  } else {
+    if (options.positive_scales) values.lowest = -values.highest;
+    choose_scales(source, scales, shape, values, rule);
+  }
+  write_scales(scales, to, groups);
+}
+
+template <class Void>
+static void encode_span(any_values<Void> source, const writable_matrix_view& to,
+                        const items& elements, const items& groups, saturation overflow) noexcept {
+  const scheme& held = to.held;
+  const std::size_t count = elements.count;
+  if (!held.has_scales()) {
+    return scatter(to.elements, element_bits(held), elements, [&](std::uint8_t* codes) {
+      fewbits::convert(source.data, source.type, codes, held.element, count, overflow);
+    });
+  }
+  float factors[chunk_size];
+  read_factors(to, groups, factors);
+  if (held.has_zero_points()) {
+    static constexpr scheme floats = scheme::scaled(dtype::float32);
+    alignas(64) float steps[chunk_size];
+    const any_elements<std::uint8_t> target{reinterpret_cast<std::uint8_t*>(steps), &floats};
+    scale_span<scaling_op::divide>(source, target, count, factors, held.block);
+    add_zero_points(to, groups, 1, steps, count);
+    return write_integers(steps, to.elements, held, elements);
+  }
+  // A scale that was rounded may leave a finite value just past the end.
+  if (overflow == saturation::none) overflow = saturation::keep_inf;
+  if (held.is_microscaled()) overflow = saturation::finite;
+  scatter(to.elements, element_bits(held), elements, [&](std::uint8_t* codes) {
+    const any_elements<std::uint8_t> target{codes, &held, overflow};
+    scale_span<scaling_op::divide>(source, target, count, factors, held.block);
+    for (std::size_t g = 0; held.is_microscaled() && g != groups.count; ++g) {
+      if ((code_of(factors[g]) & float_magnitude) <= float_infinity) continue;
+      clear(target + g * held.block, smaller(held.block, count - g * held.block));
+    }
+  });
+}
+
+template <class Void>
+static void encode_elements(any_values<Void> source, std::size_t stride,
+                            const writable_matrix_view& to,
+                            const encode_options& options) noexcept {
+  const saturation overflow = options.overflow.value_or(saturation::keep_inf);
+  for_each_span(to, [&](std::size_t row, std::size_t column, items elements, items groups) {
+    encode_span(source + (row * stride + column), to, elements, groups, overflow);
+  });
+}
+
+} // namespace detail
+
+/// Writes the elements for row-major values, under the scales and zero points that `to` has. Any
+/// part of a matrix can be done alone.
+template <class Void = const void>
+static void encode_with_scales(const void* source, dtype from, const writable_matrix_view& to,
+                               const encode_options& options = {}) noexcept {
+  using namespace detail;
+  check_view(to);
+  encode_elements(any_values<Void>{source, from}, to.columns(), in_longest_rows(to), options);
+}
+
+/// Chooses scales for row-major values, and fills the view, its `tensor_scale` too. Elements are
+/// chosen for the scales as they are stored. A part of a matrix must be made of whole groups.
+/// Returns false, and writes nothing, unless `can_encode`.
+template <class Void = const void>
+[[nodiscard]] static bool encode(const void* source, dtype from, writable_matrix_view& to,
+                                 encode_options options = {}) noexcept {
+  using namespace detail;
+  if (!can_encode(to.held)) return false;
+  if (!to.held.has_scales()) return encode_with_scales<Void>(source, from, to, options), true;
+  check_view(to);
+  FEWBITS_REQUIRE(to.first_row() % to.held.block_rows == 0 &&
+                      to.first_column() % to.held.block == 0,
+                  "a part that is given its scales must start where a group does");
+  const any_values<Void> values{source, from};
+  to.tensor_scale = to.tensor_divisor = 1;
+  if (to.held.has_tensor_scale) {
+    float largest = 0;
+    if (options.tensor_scale == 0) {
+      scan_magnitudes<non_finite::skip>(values, to.rows() * to.columns(), &largest, aligned_runs{});
+    }
+    to.tensor_scale =
+        options.tensor_scale != 0 ? options.tensor_scale : nvfp4_tensor_scale(largest);
+  }
+
+  // A part is small enough to stay in the cache between choosing its scales and using them.
+  const writable_matrix_view all =
+      to.held.is_microscaled() && to.columns() % to.held.block != 0 ? to : in_longest_rows(to);
+  const std::size_t block = all.held.block, stride = all.columns();
+  const std::size_t step = block * larger<std::size_t>(smaller(chunk_size / block, most_groups), 1);
+  for (std::size_t row = 0, height = 0; row != all.rows(); row += height) {
+    height = smaller(all.held.block_rows, all.rows() - row);
+    for (std::size_t column = 0, width = 0; column != stride; column += width) {
+      width = smaller(step, stride - column);
+      const writable_matrix_view part = all.part(row, height, column, width);
+      const any_values<Void> first = values + (row * stride + column);
+      if (from == dtype::float32) { // The search reads these faster.
+        choose_for_part(static_cast<const float*>(first.data), stride, part, options);
+      } else {
+        choose_for_part(first, stride, part, options);
+      }
+      encode_elements(first, stride, part, options);
+    }
   }
   return true;
 }
@@ -7884,88 +9241,323 @@ measure_loss(const float* before, const float* after, std::size_t count,
 }
 
 } // namespace fewbits
-// The block formats MXFP8, MXFP6, MXFP4 and NVFP4.
-//
-// Blocks run along the array, and the last may be short. For a matrix whose rows are not a whole
-// number of blocks, call once per row. A block that holds a NaN or an infinity gets a NaN scale
-// and zero elements, so all of it comes back as NaN: 4- and 6-bit elements cannot say NaN.
+// Copies a matrix to another layout, with no rounding.
 
 #include <cstddef>
 #include <cstdint>
 
 namespace fewbits {
 
-/// How many scales `count` elements need.
-constexpr std::size_t block_count(std::size_t count, std::size_t block_size) noexcept {
-  return detail::run_count(count, block_size);
+/// Whether `to` can hold all that `from` can: it has the same elements, the same scales or floats,
+/// and groups that lie within those of `from`.
+constexpr bool can_repack(const scheme& from, const scheme& to) noexcept {
+  const auto nests = [](std::size_t outer, std::size_t inner) {
+    return outer == scheme::whole || (inner != 0 && outer % inner == 0 && inner != scheme::whole);
+  };
+  if (!from.has_elements_of(to) || from.has_scales() != to.has_scales()) return false;
+  if (!from.has_scales()) return true;
+  return (from.scales == to.scales || to.scales == scale_format::float32) &&
+         from.offset == to.offset && (to.has_tensor_scale || !from.has_tensor_scale) &&
+         nests(from.block, to.block) && nests(from.block_rows, to.block_rows);
 }
 
-/// Quantises to an MX format, such as MXFP8 with float8_e4m3fn or float8_e5m2 elements.
-/// A block's standard scale is 2^(floor(log2(its largest magnitude)) - Element's top exponent), and
-/// at least 2^-127. Elements saturate, which can clip the largest; the other rules may double it.
-template <class From, class Element>
-static void quantize_mx(const From* source, Element* elements, float8_e8m0fnu* scales,
-                        std::size_t count, scale_rule rule = scale_rule::standard) noexcept {
-  static_assert(detail::layout_of<Element>().max_exponent >= 1,
-                "fewbits: an MX element must reach 2; choose a smaller bias");
-  detail::quantize_blocks(detail::mx_scales{}, source, elements, scales, count, rule);
-}
-
-template <class Element, class To>
-static void dequantize_mx(const Element* elements, To* target, const float8_e8m0fnu* scales,
-                          std::size_t count) noexcept {
-  detail::restore_blocks(detail::mx_scales{}, elements, target, scales, count);
-}
-
-/// `quantize_mx` to float4_e2m1fn, packed into `packed_size(count)` bytes.
-template <class From>
-static void quantize_mxfp4(const From* source, std::uint8_t* packed, float8_e8m0fnu* scales,
-                           std::size_t count, scale_rule rule = scale_rule::standard) noexcept {
+/// Gives `to` the values of `from`, and its tensor scale. `to` has the same shape, and starts where
+/// a group does. Returns false, and writes nothing, unless `can_repack`.
+template <class Void>
+[[nodiscard]] static bool repack(const basic_matrix_view<Void>& from,
+                                 writable_matrix_view& to) noexcept {
   using namespace detail;
-  quantize_blocks(mx_scales{}, source, nibbles<float4_e2m1fn>{packed}, scales, count, rule);
+  if (!can_repack(from.held, to.held)) return false;
+  FEWBITS_REQUIRE(from.rows() == to.rows() && from.columns() == to.columns(),
+                  "the views differ in shape");
+  check_view(from);
+  check_view(to);
+  to.tensor_scale = from.tensor_scale;
+  to.tensor_divisor = from.tensor_divisor;
+  const scheme& held = to.held;
+  const auto copy = [](const plane<Void>& source, items some, const plane<void>& target,
+                       const items& place, std::size_t bits) {
+    item_buffer buffer;
+    const std::uint8_t* const found = gather(source, bits, some, buffer);
+    scatter(target, bits, place, [&](std::uint8_t* bytes) {
+      for (std::size_t i = 0; i != (some.count * bits + 7) / 8; ++i) bytes[i] = found[i];
+    });
+  };
+  for_each_span(to, [&](std::size_t r, std::size_t c, const items& elements, const items& groups) {
+    const std::size_t row = from.first_row() + r, column = from.first_column() + c;
+    copy(from.elements, {row, column, elements.count}, to.elements, elements, element_bits(held));
+    if (!held.has_scales() || (r != 0 && elements.row % held.block_rows != 0)) return;
+    // Groups of one size go together, and those that were cut up one by one.
+    const std::size_t count = from.held.block == held.block ? groups.count : 1;
+    for (std::size_t g = 0; g != groups.count; g += count) {
+      const items source{row / from.held.block_rows, (column + g * held.block) / from.held.block,
+                         count};
+      const items place{groups.row, groups.column + g, count};
+      if (held.has_zero_points()) {
+        copy(from.zero_points, source, to.zero_points, place, element_bits(held));
+      }
+      if (from.held.scales == held.scales) {
+        copy(from.scales, source, to.scales, place, scale_bits(held));
+      } else {
+        scatter(to.scales, scale_bits(held), place, [&](std::uint8_t* scales) {
+          read_scales(from, source, reinterpret_cast<float*>(scales));
+        });
+      }
+    }
+  });
+  return true;
 }
 
-template <class To>
-static void dequantize_mxfp4(const std::uint8_t* packed, To* target, const float8_e8m0fnu* scales,
-                             std::size_t count) noexcept {
-  using namespace detail;
-  const nibbles<float4_e2m1fn, const std::uint8_t> elements{packed};
-  restore_blocks(mx_scales{}, elements, target, scales, count);
+} // namespace fewbits
+// A scheme as text: a name, and after commas whatever differs from the scheme of that name.
+//
+//     int4,block:32,scales:bfloat16,zero_point      float8_e4m3fn,tile      float8_e5m2,none
+
+#include <cstddef>
+#include <optional>
+
+namespace fewbits {
+
+/// The size of a tile that is given none.
+inline constexpr std::size_t usual_tile_size = 128;
+
+/// What `to_string` returns. It needs no heap, converts to std::string and prints to a stream.
+class scheme_text {
+public:
+  [[nodiscard]] constexpr const char* c_str() const noexcept { return letters_; }
+  [[nodiscard]] constexpr const char* data() const noexcept { return letters_; }
+  [[nodiscard]] constexpr std::size_t size() const noexcept { return size_; }
+
+  template <class String, class = typename String::traits_type>
+  constexpr operator String() const {
+    return String(data(), size());
+  }
+
+  template <class Stream, class = typename Stream::char_type>
+  friend Stream& operator<<(Stream& stream, const scheme_text& text) {
+    stream << text.c_str();
+    return stream;
+  }
+
+  friend constexpr bool operator==(const scheme_text& text, const char* other) noexcept {
+    std::size_t i = 0;
+    while (i != text.size_ && text.letters_[i] == other[i]) ++i;
+    return i == text.size_ && other[i] == '\0';
+  }
+
+private:
+  friend constexpr scheme_text to_string(const scheme& held) noexcept;
+
+  constexpr scheme_text& add(const char* word) noexcept {
+    while (*word != '\0') letters_[size_++] = *word++;
+    return *this;
+  }
+
+  constexpr scheme_text& add_size(std::size_t number) noexcept {
+    if (number == scheme::whole) return add("all");
+    if (number >= 10) add_size(number / 10);
+    letters_[size_++] = static_cast<char>('0' + number % 10);
+    return *this;
+  }
+
+  char letters_[128] = {};
+  std::size_t size_ = 0;
+};
+
+namespace detail {
+
+struct named_scheme {
+  const char* name;
+  scheme held;
+};
+
+/// The schemes that are more than a type.
+inline constexpr named_scheme named_schemes[] = {{"int8", scheme::int8()},
+                                                 {"int4", scheme::int4()},
+                                                 {"mxfp8", scheme::mxfp8()},
+                                                 {"mxfp4", scheme::mxfp4()},
+                                                 {"nvfp4", scheme::nvfp4()},
+                                                 {"mxfp8_e5m2", scheme::mx(dtype::float8_e5m2)},
+                                                 {"mxfp6_e2m3", scheme::mx(dtype::float6_e2m3fn)},
+                                                 {"mxfp6_e3m2", scheme::mx(dtype::float6_e3m2fn)}};
+
+struct named_type {
+  const char* name;
+  dtype type;
+};
+
+inline constexpr named_type short_names[] = {
+    {"fp32", dtype::float32},     {"f32", dtype::float32},         {"float", dtype::float32},
+    {"single", dtype::float32},   {"fp16", dtype::float16},        {"f16", dtype::float16},
+    {"half", dtype::float16},     {"bf16", dtype::bfloat16},       {"fp8", dtype::float8_e4m3fn},
+    {"f8", dtype::float8_e4m3fn}, {"float8", dtype::float8_e4m3fn}};
+
+/// These may follow "fp8" or "f8". float8_e4m3, in full, is another type.
+inline constexpr named_type short_float8_names[] = {{"e4m3", dtype::float8_e4m3fn},
+                                                    {"e4m3fn", dtype::float8_e4m3fn},
+                                                    {"e5m2", dtype::float8_e5m2},
+                                                    {"e4m3fnuz", dtype::float8_e4m3fnuz},
+                                                    {"e5m2fnuz", dtype::float8_e5m2fnuz}};
+
+/// Reads words, in which letter case, underscores and hyphens do not count.
+class scheme_reader {
+public:
+  constexpr scheme_reader(const char* text, std::size_t size) noexcept
+      : next_(text), end_(text + size) {}
+
+  constexpr std::optional<scheme> read() noexcept {
+    scheme held;
+    if (!read_name(held)) return std::nullopt;
+    while (take(",")) {
+      if (!read_part(held) || !is_at_break()) return std::nullopt;
+    }
+    return held;
+  }
+
+private:
+  constexpr bool is_at_break() const noexcept { return next_ == end_ || *next_ == ','; }
+
+  /// Goes past the word, if it is next and, if `is_last`, ends a part.
+  constexpr bool take(const char* word, bool is_last = false) noexcept {
+    const char* at = next_;
+    for (; *word != '\0'; ++word) {
+      if (*word == '_') continue;
+      if (at != end_ && (*at == '_' || *at == '-')) ++at;
+      if (at == end_ || (*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at) != *word) return false;
+      ++at;
+    }
+    if (is_last && at != end_ && *at != ',') return false;
+    next_ = at;
+    return true;
+  }
+
+  constexpr bool take_last(const char* word) noexcept { return take(word, true); }
+
+  /// 0 if there is none.
+  constexpr std::size_t take_size() noexcept {
+    if (take("all")) return scheme::whole;
+    std::size_t number = 0;
+    for (; next_ != end_ && *next_ >= '0' && *next_ <= '9'; ++next_) {
+      if (number >= scheme::whole / 10) return 0;
+      number = 10 * number + static_cast<std::size_t>(*next_ - '0');
+    }
+    return number;
+  }
+
+  constexpr std::optional<dtype> take_type() noexcept {
+    for (std::size_t i = 0; i != sizeof dtypes / sizeof *dtypes; ++i) {
+      if (take_last(dtypes[i].name)) return static_cast<dtype>(i);
+    }
+    for (const named_type& known : short_names) {
+      if (take_last(known.name)) return known.type;
+    }
+    if (!take("fp8")) take("f8");
+    for (const named_type& known : short_float8_names) {
+      if (take_last(known.name)) return known.type;
+    }
+    return std::nullopt;
+  }
+
+  constexpr bool read_name(scheme& held) noexcept {
+    for (const named_scheme& known : named_schemes) {
+      if (!take_last(known.name)) continue;
+      held = known.held;
+      return true;
+    }
+    const std::optional<dtype> type = take_type();
+    if (type) held = *type;
+    return type.has_value();
+  }
+
+  constexpr bool read_part(scheme& held) noexcept {
+    if (take("none")) {
+      if (held != scheme::scaled(held.element) && held.has_scales()) return false;
+      held = scheme::plain(held.element);
+    } else if (take("zero_point")) {
+      held = held.with_zero_points();
+      return held.is_integer;
+    } else if (take("tensor_scale")) {
+      held.has_tensor_scale = true;
+      return held.has_scales();
+    } else if (take("scales:")) {
+      const std::optional<dtype> type = take_type();
+      held = held.with_scales(type.value_or(dtype::float32));
+      return type && held.has_scales();
+    } else {
+      return read_groups(held);
+    }
+    return true;
+  }
+
+  constexpr bool read_groups(scheme& held) noexcept {
+    if (take("tensor")) {
+      held = held.per_tensor();
+    } else if (take("channel")) {
+      held = held.per_channel();
+    } else if (take("block:")) {
+      held = held.per_block(take_size());
+    } else if (take("tile:")) {
+      const std::size_t rows = take_size();
+      held = held.per_tile(rows, take("x") ? take_size() : 0);
+    } else if (take("tile")) {
+      held = held.per_tile(usual_tile_size, usual_tile_size);
+    } else {
+      return false;
+    }
+    return held.block != 0 && held.block_rows != 0;
+  }
+
+  const char* next_;
+  const char* end_;
+};
+
+/// The scheme with a name that needs least added to it.
+constexpr named_scheme nearest_named(const scheme& held) noexcept {
+  named_scheme nearest{name_of(held.element), held.element};
+  for (const named_scheme& known : named_schemes) {
+    if (!known.held.has_elements_of(held)) continue;
+    if (known.held.has_tensor_scale && !held.has_tensor_scale) continue;
+    const bool is_alike = known.held.scales == held.scales && held.block != 0;
+    if (is_alike || !nearest.held.has_elements_of(held)) nearest = known;
+  }
+  return nearest;
 }
 
-/// NVFP4's scale for a tensor with this largest magnitude: largest / (6 * 448), or 1 for 0.
-[[nodiscard]] FEWBITS_INLINE constexpr float nvfp4_tensor_scale(float largest) noexcept {
-  return detail::scale_between(largest, 6 * 448);
+} // namespace detail
+
+/// What `scheme::parse` gives the scheme back from.
+constexpr scheme_text to_string(const scheme& held) noexcept {
+  const auto [name, usual] = detail::nearest_named(held);
+  scheme_text text;
+  text.add(name);
+  if (!held.has_scales()) return usual.has_scales() ? text.add(",none") : text;
+  if (held.block != usual.block || held.block_rows != usual.block_rows) {
+    if (held == held.per_tensor()) {
+      text.add(",tensor");
+    } else if (held == held.per_channel()) {
+      text.add(",channel");
+    } else if (held.block_rows == 1) {
+      text.add(",block:").add_size(held.block);
+    } else if (held == held.per_tile(usual_tile_size, usual_tile_size)) {
+      text.add(",tile");
+    } else {
+      text.add(",tile:").add_size(held.block_rows).add("x").add_size(held.block);
+    }
+  }
+  if (held.scales != usual.scales) text.add(",scales:").add(name_of(held.scale_type()));
+  if (held.has_zero_points()) text.add(",zero_point");
+  if (held.has_tensor_scale && !usual.has_tensor_scale) text.add(",tensor_scale");
+  return text;
 }
 
-/// Quantises to NVFP4: packed float4_e2m1fn elements, each worth element * (block scale * tensor
-/// scale). A block's standard scale is its largest magnitude / (6 * tensor scale), or 1 if that
-/// rounds to 0.
-template <class From>
-static void quantize_nvfp4(const From* source, std::uint8_t* packed, float8_e4m3fn* scales,
-                           std::size_t count, float tensor_scale,
-                           scale_rule rule = scale_rule::standard) noexcept {
-  using namespace detail;
-  const nibbles<float4_e2m1fn> elements{packed};
-  quantize_blocks(nvfp4_scales{tensor_scale}, source, elements, scales, count, rule);
+constexpr std::optional<scheme> scheme::parse(const char* text, std::size_t size) noexcept {
+  return detail::scheme_reader(text, size).read();
 }
 
-/// The same for a whole tensor. Chooses the tensor scale and returns it.
-template <class From>
-[[nodiscard]] static float quantize_nvfp4(const From* source, std::uint8_t* packed,
-                                          float8_e4m3fn* scales, std::size_t count,
-                                          scale_rule rule = scale_rule::standard) noexcept {
-  const float tensor_scale = nvfp4_tensor_scale(max_magnitude(source, count));
-  quantize_nvfp4(source, packed, scales, count, tensor_scale, rule);
-  return tensor_scale;
-}
-
-template <class To>
-static void dequantize_nvfp4(const std::uint8_t* packed, To* target, const float8_e4m3fn* scales,
-                             std::size_t count, float tensor_scale) noexcept {
-  using namespace detail;
-  const nibbles<float4_e2m1fn, const std::uint8_t> elements{packed};
-  restore_blocks(nvfp4_scales{tensor_scale}, elements, target, scales, count);
+constexpr std::optional<scheme> scheme::parse(const char* text) noexcept {
+  std::size_t size = 0;
+  while (text[size] != '\0') ++size;
+  return parse(text, size);
 }
 
 } // namespace fewbits

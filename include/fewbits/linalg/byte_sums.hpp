@@ -127,11 +127,13 @@ private:
 
   FEWBITS_INLINE static integers integers_at(const std::uint8_t* source) noexcept {
     const auto bytes = shorts<Isa>::load(source);
+    // Flipping an integer's top bit adds or takes off half its range.
+    constexpr int flip = offset ^ bias_of<element>;
     if constexpr (!Matrix::is_packed) {
-      return {bytes ^ (offset * 0x0101), 0};
+      return {bytes ^ (flip * 0x0101), 0};
     } else if constexpr (offset == 8) {
-      // Flipping the sign bit of an int4 adds 8 to it.
-      return {(bytes ^ 0x8888) & 0x0f0f, ((bytes ^ 0x8888) >> 4) & 0x0f0f};
+      const auto flipped = bytes ^ (flip * 0x1111);
+      return {flipped & 0x0f0f, (flipped >> 4) & 0x0f0f};
     } else {
       static constexpr integer_table<element> table(factor, offset);
       return {Isa::look_up(table.of, bytes & 0x0f0f),

@@ -8,7 +8,7 @@
 //     multiply_add(a, b, sum)   a and b are reals, or words that hold floats' bits
 //     totals(a, b, c, d, out)   stores the sum of each one's lanes, all in the same order
 //     signed_bytes(source)      a step of bytes as sign-extended shorts
-//     values(source)            a step of std::int8_t, float16 or bfloat16 as floats
+//     values(source)            a step of 8-bit integers, float16 or bfloat16 as floats
 //     nibble_values<Element>(source, scales)   a step of packed elements times their scales, in
 //                               the order that `nibble_order` gives and `natural_order` undoes
 //

@@ -150,6 +150,15 @@ static void multiply(const Matrix& m, const float* x, float* y, std::size_t grou
   }
 }
 
+template <linalg::products P, class Matrix>
+static void multiply_batch(const Matrix& m, const float* x, float* y, std::size_t batch) noexcept {
+  const std::size_t grouped = batch - batch % group_size;
+  multiply<P, group_size>(m, x, y, grouped / group_size);
+  for (std::size_t b = grouped; b != batch; ++b) {
+    multiply<P, 1>(m, x + b * m.columns, y + b * m.rows, 1);
+  }
+}
+
 } // namespace detail
 
 namespace linalg {
@@ -166,11 +175,7 @@ template <products P = products::exact, class View>
 static void matmul(const View& w, const float* x, float* y, std::size_t batch) noexcept {
   using namespace detail;
   check_product(stored_in(w), x, batch * w.columns(), y, batch * w.rows());
-  const std::size_t grouped = batch - batch % group_size;
-  multiply<P, group_size>(stored_in(w), x, y, grouped / group_size);
-  for (std::size_t b = grouped; b != batch; ++b) {
-    linalg::matvec<P>(w, x + b * w.columns(), y + b * w.rows());
-  }
+  multiply_batch<P>(stored_in(w), x, y, batch);
 }
 
 } // namespace linalg

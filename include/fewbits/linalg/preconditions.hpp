@@ -26,13 +26,18 @@ FEWBITS_INLINE bool lacks_an_array(const Matrix& m) noexcept {
   return addresses_of(m.elements, 1).is_missing() || (Matrix::is_scaled && m.scales == nullptr);
 }
 
+FEWBITS_INLINE void check_vectors(const float* x, std::size_t x_count, const float* y,
+                                  std::size_t y_count) noexcept {
+  FEWBITS_REQUIRE((x || x_count == 0) && (y || y_count == 0), "x or y is null");
+  FEWBITS_REQUIRE(!overlap(addresses_of(y, y_count), addresses_of(x, x_count)),
+                  "y overlaps x; give the result a buffer of its own");
+}
+
 template <class Matrix>
 FEWBITS_INLINE void check_product(const Matrix& m, const float* x, std::size_t x_count,
                                   const float* y, std::size_t y_count) noexcept {
   FEWBITS_REQUIRE(!lacks_an_array(m), "the matrix's elements or scales are null");
-  FEWBITS_REQUIRE((x || x_count == 0) && (y || y_count == 0), "x or y is null");
-  FEWBITS_REQUIRE(!overlap(addresses_of(y, y_count), addresses_of(x, x_count)),
-                  "y overlaps x; give the result a buffer of its own");
+  check_vectors(x, x_count, y, y_count);
   FEWBITS_REQUIRE(!overlaps_matrix(addresses_of(y, y_count), m),
                   "y overlaps the matrix; give the result a buffer of its own");
 }

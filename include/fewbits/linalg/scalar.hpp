@@ -65,7 +65,7 @@ static void for_each_block(const Matrix& m, std::size_t row, std::size_t begin,
                            Visit visit) noexcept {
   if constexpr (Matrix::is_scaled) {
     const std::size_t block = m.block == 0 ? m.columns : m.block;
-    const auto* scale = m.scales + row * m.scales_per_row() + begin / block;
+    auto scale = m.scales_of(row, begin / block);
     for (std::size_t end = begin - begin % block; begin != m.columns; begin = end) {
       end = smaller(end + block, m.columns);
       visit(begin, end - begin, value_of(*scale++) * m.tensor_scale);

@@ -11,6 +11,7 @@
 #include "../bulk/read_ahead.hpp"
 #include "decode.hpp"
 #include "scalar.hpp"
+#include "viewed_matrix.hpp"
 #include "views.hpp"
 
 #include <cstddef>
@@ -39,7 +40,9 @@ static constexpr bool suits_vectors(const Matrix& m) noexcept {
 /// for the sum, but packed elements gain nothing by that.
 template <class Matrix, class Visit>
 static std::size_t with_blocks_or_not(const Matrix& m, Visit visit) noexcept {
-  if constexpr (std::is_same_v<typename Matrix::scale, float> && !Matrix::is_packed) {
+  using scale = typename Matrix::scale;
+  if constexpr ((std::is_same_v<scale, float> || std::is_same_v<scale, any_scale>) &&
+                !Matrix::is_packed) {
     if (m.block == 0) return visit(std::false_type{});
   }
   return visit(std::bool_constant<Matrix::is_scaled>{});
@@ -164,9 +167,7 @@ public:
       t.rows[r] = first_byte() + row * row_bytes;
       if constexpr (Matrix::is_scaled) {
         t.scales[r] = parts_[r].scales + (row - parts_[r].first_row) * parts_[r].stride;
-        t.later_scales[r] = has_later_scales ? reinterpret_cast<const std::uint8_t*>(
-                                                   m_.scales + (row + lead_ + height_) * per_row_)
-                                             : t.rows[r];
+        t.later_scales[r] = has_later_scales ? stored_scales(row + lead_ + height_) : t.rows[r];
       }
     }
     return t;
@@ -195,6 +196,14 @@ private:
     }
   }
 
+  FEWBITS_INLINE const std::uint8_t* stored_scales(std::size_t row) const noexcept {
+    if constexpr (std::is_same_v<scale, any_scale>) {
+      return m_.first_scale + row * m_.scale_row_bytes;
+    } else {
+      return reinterpret_cast<const std::uint8_t*>(m_.scales + row * per_row_);
+    }
+  }
+
   FEWBITS_INLINE bool has_whole_granules() const noexcept {
     return (m_.block & (m_.block - 1)) == 0;
   }
@@ -203,8 +212,10 @@ private:
   /// there, and otherwise written to `buffer`.
   FEWBITS_INLINE part find_scales(std::size_t row, std::size_t height,
                                   float* buffer) const noexcept {
-    const scale* const source = m_.scales + row * per_row_;
-    if constexpr (std::is_same_v<scale, float>) {
+    if constexpr (std::is_same_v<scale, any_scale>) {
+      m_.read_granules(row, height, first_granule_, granules_, shift_, buffer);
+    } else if constexpr (std::is_same_v<scale, float>) {
+      const scale* const source = m_.scales + row * per_row_;
       const bool can_reach = (m_.rows - row - height) * per_row_ + 1 >= reach_;
       if (has_whole_granules() && can_reach) return {source + first_granule_, row, per_row_};
       const std::size_t repeats = larger<std::size_t>(m_.block >> shift_, 1);
@@ -213,6 +224,7 @@ private:
         for (std::size_t r = 0; r != height; ++r) buffer[r * granules_ + g] = column[r * per_row_];
       }
     } else {
+      const scale* const source = m_.scales + row * per_row_;
       const bool is_one_run = granules_ == per_row_;
       for (std::size_t r = 0; r != (is_one_run ? 1 : height); ++r) {
         widen_scales(source + r * per_row_ + first_granule_, buffer + r * granules_,

@@ -86,6 +86,12 @@ static std::size_t add_vector_transposed(const Matrix& m, const float* x, float*
   });
 }
 
+template <class Matrix>
+static void multiply_transposed(const Matrix& m, const float* x, float* y) noexcept {
+  clear(y, m.columns);
+  add_scalar_transposed(m, add_vector_transposed(m, x, y), x, y);
+}
+
 } // namespace detail
 
 namespace linalg {
@@ -95,8 +101,7 @@ template <class View>
 static void matvec_transposed(const View& w, const float* x, float* y) noexcept {
   using namespace detail;
   check_product(stored_in(w), x, w.rows(), y, w.columns());
-  clear(y, w.columns());
-  add_scalar_transposed(stored_in(w), add_vector_transposed(stored_in(w), x, y), x, y);
+  multiply_transposed(stored_in(w), x, y);
 }
 
 } // namespace linalg

@@ -6,7 +6,7 @@
 
 #include "../scaled/arrays.hpp"
 #include "../scaled/runs.hpp"
-#include "../scaled/scheme.hpp"
+#include "../scaled/view.hpp"
 #include "../types/preconditions.hpp"
 
 #include <cstddef>
@@ -34,6 +34,11 @@ struct stored_matrix {
     return block == 0 ? 1 : run_count(columns, block);
   }
 
+  /// A row's scales, from one on.
+  constexpr const Scale* scales_of(std::size_t row, std::size_t first) const noexcept {
+    return scales + row * scales_per_row() + first;
+  }
+
   constexpr stored_matrix slice(std::size_t first_row, std::size_t row_count) const noexcept {
     stored_matrix part = *this;
     part.elements = elements + first_row * stride;
@@ -45,7 +50,7 @@ struct stored_matrix {
 
 /// What every view has. View is the class that derives from this.
 template <class View, class Element, class Scale, bool Packed = false>
-class matrix_view {
+class typed_view {
   static_assert(is_integer<Element> ? !std::is_void_v<Scale>
                                     : is_float<Element> && sizeof(Element) <= sizeof(float),
                 "fewbits: a matrix holds a basic_float or float or, with scales, std::int8_t");
@@ -59,14 +64,34 @@ public:
     FEWBITS_REQUIRE(first_row <= rows() && row_count <= rows() - first_row,
                     "the slice reaches beyond the matrix's last row");
     View part = static_cast<const View&>(*this);
-    static_cast<matrix_view&>(part).stored_ = stored_.slice(first_row, row_count);
+    static_cast<typed_view&>(part).stored_ = stored_.slice(first_row, row_count);
     return part;
+  }
+
+  /// The same matrix, with its scheme as a value.
+  constexpr operator matrix_view() const noexcept {
+    const stored& m = stored_;
+    scheme held = is_integer<Element> ? scheme::int8() : scheme::plain(type_of_elements());
+    if constexpr (Packed) held = is_integer<Element> ? scheme::int4() : scheme::mxfp4();
+    if constexpr (std::is_same_v<Scale, float8_e4m3fn>) held = scheme::nvfp4();
+    if constexpr (std::is_same_v<Scale, float8_e8m0fnu> && !Packed) held = scheme::mx(held.element);
+    if constexpr (stored::is_scaled) held = held.per_block(m.block == 0 ? scheme::whole : m.block);
+    matrix_view view(held, m.rows, m.columns, nullptr, m.scales);
+    if constexpr (Packed) {
+      view.elements.data = m.elements.bytes;
+      view.elements.first = m.elements.first;
+    } else {
+      view.elements.data = m.elements;
+    }
+    view.elements.row_step = m.stride;
+    view.tensor_scale = m.tensor_scale;
+    return view;
   }
 
 protected:
   using stored = stored_matrix<Element, Scale, Packed>;
 
-  constexpr explicit matrix_view(const stored& m) noexcept : stored_(m) {
+  constexpr explicit typed_view(const stored& m) noexcept : stored_(m) {
     if constexpr (stored::is_scaled && !std::is_same_v<Scale, float>) {
       FEWBITS_REQUIRE(m.columns % m.block == 0,
                       "rows must be whole blocks, of 32 for MX and 16 for NVFP4; pad them");
@@ -76,9 +101,11 @@ protected:
   }
 
 private:
-  friend constexpr const stored& stored_in(const matrix_view& view) noexcept {
-    return view.stored_;
+  static constexpr dtype type_of_elements() noexcept {
+    return dtype_of<std::conditional_t<is_integer<Element>, float, Element>>;
   }
+
+  friend constexpr const stored& stored_in(const typed_view& view) noexcept { return view.stored_; }
 
   stored stored_;
 };
@@ -89,48 +116,48 @@ namespace linalg {
 
 /// Values with no scales.
 template <class T>
-struct matrix : detail::matrix_view<matrix<T>, T, void> {
+struct matrix : detail::typed_view<matrix<T>, T, void> {
   constexpr matrix(const T* values, std::size_t height, std::size_t width,
                    std::size_t stride = 0) noexcept
-      : matrix::matrix_view({values, nullptr, height, width, stride, 0}) {}
+      : matrix::typed_view({values, nullptr, height, width, stride, 0}) {}
 };
 
 /// What `quantize` wrote with a scale per row or, unless `block` is 0, with
 /// `grouping::per_block(rows, columns, 1, block)`.
 template <class T>
-struct scaled_matrix : detail::matrix_view<scaled_matrix<T>, T, float> {
+struct scaled_matrix : detail::typed_view<scaled_matrix<T>, T, float> {
   constexpr scaled_matrix(const T* values, const float* scales, std::size_t height,
                           std::size_t width, std::size_t block = 0, std::size_t stride = 0) noexcept
-      : scaled_matrix::matrix_view({values, scales, height, width, stride, block}) {}
+      : scaled_matrix::typed_view({values, scales, height, width, stride, block}) {}
 };
 
 /// What `quantize_int4` wrote, with the same groupings.
-struct int4_matrix : detail::matrix_view<int4_matrix, detail::int4_code, float, true> {
+struct int4_matrix : detail::typed_view<int4_matrix, detail::int4_code, float, true> {
   constexpr int4_matrix(const std::uint8_t* packed, const float* scales, std::size_t height,
                         std::size_t width, std::size_t block) noexcept
-      : matrix_view({{packed}, scales, height, width, 0, block}) {}
+      : typed_view({{packed}, scales, height, width, 0, block}) {}
 };
 
 /// What `quantize_mx` wrote.
 template <class T>
-struct mx_matrix : detail::matrix_view<mx_matrix<T>, T, float8_e8m0fnu> {
+struct mx_matrix : detail::typed_view<mx_matrix<T>, T, float8_e8m0fnu> {
   constexpr mx_matrix(const T* elements, const float8_e8m0fnu* scales, std::size_t height,
                       std::size_t width, std::size_t stride = 0) noexcept
-      : mx_matrix::matrix_view({elements, scales, height, width, stride, mx_block_size}) {}
+      : mx_matrix::typed_view({elements, scales, height, width, stride, mx_block_size}) {}
 };
 
 /// What `quantize_mxfp4` wrote.
-struct mxfp4_matrix : detail::matrix_view<mxfp4_matrix, float4_e2m1fn, float8_e8m0fnu, true> {
+struct mxfp4_matrix : detail::typed_view<mxfp4_matrix, float4_e2m1fn, float8_e8m0fnu, true> {
   constexpr mxfp4_matrix(const std::uint8_t* packed, const float8_e8m0fnu* scales,
                          std::size_t height, std::size_t width) noexcept
-      : matrix_view({{packed}, scales, height, width, 0, mx_block_size}) {}
+      : typed_view({{packed}, scales, height, width, 0, mx_block_size}) {}
 };
 
 /// What `quantize_nvfp4` wrote and returned.
-struct nvfp4_matrix : detail::matrix_view<nvfp4_matrix, float4_e2m1fn, float8_e4m3fn, true> {
+struct nvfp4_matrix : detail::typed_view<nvfp4_matrix, float4_e2m1fn, float8_e4m3fn, true> {
   constexpr nvfp4_matrix(const std::uint8_t* packed, const float8_e4m3fn* scales,
                          std::size_t height, std::size_t width, float tensor_scale) noexcept
-      : matrix_view({{packed}, scales, height, width, 0, nvfp4_block_size, tensor_scale}) {}
+      : typed_view({{packed}, scales, height, width, 0, nvfp4_block_size, tensor_scale}) {}
 };
 
 } // namespace linalg

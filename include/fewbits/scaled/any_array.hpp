@@ -117,7 +117,7 @@ static void apply_scales(any_values<Void> source, any_elements<Byte> target, std
       apply_scales<Op, saturation::none>(values, result, length, scales + runs.run_of(first), runs);
     };
     if constexpr (Op == scaling_op::divide) {
-      if (to == scheme::int4()) return scale_into(part.template packed<int4_code>());
+      if (to.is_integer && to.bits == 4) return scale_into(part.template packed<int4_code>());
       if (to.is_integer) return scale_into(reinterpret_cast<std::int8_t*>(part.unpacked()));
     }
     alignas(64) float scaled[chunk_size];
@@ -141,7 +141,7 @@ static void apply_scales(any_elements<Byte> source, any_values<Void> target, std
     const auto scale = [&](auto elements) {
       apply_scales<Op, S>(elements, products, length, scales + runs.run_of(first), runs);
     };
-    if (from == scheme::int4()) {
+    if (from.is_integer && from.bits == 4) {
       scale(part.template packed<int4_code>());
     } else if (from.is_integer) {
       scale(reinterpret_cast<const std::int8_t*>(part.unpacked()));

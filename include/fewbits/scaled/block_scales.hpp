@@ -23,6 +23,13 @@
 #include <cstdint>
 
 namespace fewbits::detail {
+
+/// Whether a scheme has MX's scales or NVFP4's, in blocks of their size.
+constexpr bool has_standard_blocks(const scheme& held) noexcept {
+  return held.is_microscaled() && held.block_rows == 1 &&
+         held.block == (held.scales == scale_format::mx ? mx_block_size : nvfp4_block_size);
+}
+
 namespace {
 
 /// Block number `index` of `count` elements.

@@ -24,15 +24,22 @@ struct quantize_options {
 
 namespace detail {
 
-/// Whether the encoder and the decoder can do this.
+/// Whether the calls below can do this. A scheme that has groups must agree with the caller's.
 template <class Groups>
 static constexpr bool suits(const scheme& held, const Groups& groups) noexcept {
-  if (held.scales == scale_format::none) return true;
-  if (held.element == dtype::float64) return false;
+  if (!held.has_scales()) return true;
+  if (held.element == dtype::float64 || held.offset != offset_kind::none) return false;
+  if (held.scales != scale_format::float32 && !has_standard_blocks(held)) return false;
+  if (held.block == 0) return true;
   if constexpr (std::is_same_v<Groups, grouping>) {
-    return held.block == 0 || (groups.block == held.block && groups.inner == 1);
+    if (held.block == scheme::whole) {
+      return groups.block == 0 && groups.outer == 1 &&
+             (held.block_rows == 1 || (held.block_rows == scheme::whole && groups.extent == 1));
+    }
+    return held.block_rows == 1 && groups.block == held.block && groups.inner == 1;
   } else {
-    return held.block == 0;
+    return !held.is_microscaled() && groups.tile_rows == held.block_rows &&
+           groups.tile_columns == held.block;
   }
 }
 
@@ -65,7 +72,7 @@ template <class Void>
 static any_elements<std::uint8_t> elements_at(Void* elements, const scheme& to,
                                               const quantize_options& options) noexcept {
   return {static_cast<std::uint8_t*>(elements), &to,
-          to.block == 0 ? options.overflow : saturation::finite};
+          to.is_microscaled() ? saturation::finite : options.overflow};
 }
 
 } // namespace detail
@@ -95,8 +102,9 @@ static void update_max_magnitudes(const void* data, dtype type, float* largest,
 
 /// Converts with the caller's scales, which are stored as the scheme says.
 ///
-/// A block format takes `grouping::per_block(rows, columns, 1, to.block)`. With any other, or with
-/// float64 elements to scale, this and the next two return false and write nothing.
+/// A block format takes `grouping::per_block(rows, columns, 1, to.block)`. This and the next two
+/// return false, and write nothing, for groups that are not the scheme's, for float64 elements to
+/// scale, and for what only `encode` and `decode` do: zero points, and other types of scale.
 template <class Groups = grouping>
 [[nodiscard]] static bool quantize_with_scales(const void* source, dtype from, void* elements,
                                                const void* scales, const scheme& to,

@@ -13,12 +13,28 @@ namespace fewbits::detail {
 /// One 4-bit integer, in the low bits of a byte.
 enum class int4_code : std::uint8_t {};
 
+/// Integers that count up from the lowest, as files hold them: 8 or 128 stands for 0.
+enum class biased_int4 : std::uint8_t {};
+enum class biased_int8 : std::uint8_t {};
+
 template <class T>
 inline constexpr int integer_bits = 0;
 template <>
 inline constexpr int integer_bits<std::int8_t> = 8;
 template <>
 inline constexpr int integer_bits<int4_code> = 4;
+template <>
+inline constexpr int integer_bits<biased_int8> = 8;
+template <>
+inline constexpr int integer_bits<biased_int4> = 4;
+
+/// What an integer's code has added to its value.
+template <class T>
+inline constexpr int bias_of = 0;
+template <>
+inline constexpr int bias_of<biased_int8> = 128;
+template <>
+inline constexpr int bias_of<biased_int4> = 8;
 
 template <class T>
 inline constexpr bool is_integer = integer_bits<T> != 0;
@@ -30,7 +46,7 @@ struct grid {
   int mantissa_bits;
   int min_exponent;
   float highest;
-  float lowest; ///< -highest, except for int4.
+  float lowest; ///< -highest, except for int4 or around a zero point.
 };
 
 FEWBITS_INLINE constexpr grid grid_of(const layout& f) noexcept {
@@ -53,7 +69,9 @@ FEWBITS_INLINE constexpr grid grid_of() noexcept {
 
 template <class T>
 FEWBITS_INLINE constexpr float value_of(T x) noexcept {
-  if constexpr (integer_bits<T> == 4) {
+  if constexpr (bias_of<T> != 0) {
+    return static_cast<float>(static_cast<int>(x) - bias_of<T>);
+  } else if constexpr (integer_bits<T> == 4) {
     return static_cast<float>((static_cast<int>(x) ^ 8) - 8);
   } else if constexpr (is_integer<T>) {
     return x;
@@ -67,13 +85,18 @@ struct value_table<int4_code> {
   float of[16] = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
 };
 
+template <>
+struct value_table<biased_int4> {
+  float of[16] = {-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7};
+};
+
 /// `value_of` for one step of codes, each in the low bits of a short.
 template <class T, class Isa>
 FEWBITS_INLINE floats<Isa> values_of_codes(const shorts<Isa>& code) noexcept {
   if constexpr (is_integer<T>) {
     // At the top of a word, the element's sign bit is the word's.
     constexpr int bits = integer_bits<T>;
-    const floats<Isa> x = Isa::as_high_halves(code << (16 - bits));
+    const floats<Isa> x = Isa::as_high_halves((code ^ bias_of<T>) << (16 - bits));
     const words<Isa> unit = power_of_two<Isa>(bits - 32);
     return {Isa::multiply(Isa::int_to_float(x.first), unit),
             Isa::multiply(Isa::int_to_float(x.second), unit)};
@@ -99,7 +122,7 @@ template <class Isa>
 FEWBITS_INLINE words<Isa> end_of_grid(const words<Isa>& x, const grid& values) noexcept {
   const words<Isa> highest = code_of(values.highest);
   if (values.lowest == -values.highest) return highest;
-  return if_equal(x & float_sign, 0, highest, code_of(-values.lowest));
+  return if_equal(x & float_sign, 0, highest, code_of(values.lowest) & float_magnitude);
 }
 
 /// The codes of the nearest integers, with ties to even, and 0 for NaN.

@@ -118,6 +118,10 @@ private:
     const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(source));
     return bits(_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes)));
   }
+  FEWBITS_AVX2 u32 eight_values(const biased_int8* source) {
+    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(source));
+    return isa::int_to_float(isa::as<u32>(_mm256_cvtepu8_epi32(bytes)) - bias_of<biased_int8>);
+  }
   FEWBITS_AVX2 u32 eight_values(const float16* source) {
     return bits(_mm256_cvtph_ps(sixteen_bytes(source)));
   }
@@ -133,7 +137,8 @@ private:
   FEWBITS_AVX2 u32 eight_nibbles(const std::uint8_t* source, const u32& scale) {
     int word = 0;
     __builtin_memcpy(&word, source, sizeof word);
-    const __m256i all = _mm256_set1_epi32(word);
+    const __m256i all =
+        isa::raw(u32(static_cast<std::uint32_t>(word)) ^ (0x1111'1111U * bias_of<Element>));
     if constexpr (is_integer<Element>) {
       const __m256i on_top = _mm256_sllv_epi32(all, _mm256_setr_epi32(28, 24, 20, 16, 12, 8, 4, 0));
       return bits(_mm256_cvtepi32_ps(_mm256_srai_epi32(on_top, 28)) * real(scale));

@@ -84,6 +84,11 @@ protected:
     const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
     return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepi8_epi32(all, bytes)));
   }
+  FEWBITS_AVX512 u32 sixteen_values(const biased_int8* source) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
+    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepu8_epi32(all, bytes)) -
+                             bias_of<biased_int8>);
+  }
   FEWBITS_AVX512 u32 sixteen_values(const float16* source) {
     return bits(_mm512_maskz_cvtph_ps(all, half_vector(source)));
   }
