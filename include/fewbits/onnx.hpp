@@ -12,16 +12,16 @@
 // Different models may be worked on by different threads at once.
 #pragma once
 
+#include "../../tools/models/onnx/interface/arrays.hpp"  // make_tensor, to_vector
+#include "../../tools/models/onnx/interface/check.hpp"   // check
+#include "../../tools/models/onnx/interface/convert.hpp" // convert, convert_weights, convert_tensor
+#include "../../tools/models/onnx/interface/editor.hpp"  // editor
+#include "../../tools/models/onnx/interface/files.hpp"   // load, save
+#include "../../tools/models/onnx/interface/inspect.hpp" // inspect, scan_weights
+#include "../../tools/models/report/interface.hpp"       // report_page, add_conversion and the like
 #include <fewbits/bulk.hpp>
-#include <fewbits/onnx/interface/arrays.hpp>  // make_tensor, to_vector
-#include <fewbits/onnx/interface/check.hpp>   // check
-#include <fewbits/onnx/interface/convert.hpp> // convert, convert_weights, convert_tensor
-#include <fewbits/onnx/interface/editor.hpp>  // editor
-#include <fewbits/onnx/interface/files.hpp>   // load, save
-#include <fewbits/onnx/interface/inspect.hpp> // inspect, scan_weights
-#include <fewbits/report/interface.hpp>       // report_page, add_conversion and the like
 #include <fewbits/scaled.hpp>
 
 #ifndef FEWBITS_ONNX_COMPILED
-#include <fewbits/onnx/definitions.hpp>
+#include "../../tools/models/onnx/definitions.hpp"
 #endif

@@ -12,7 +12,7 @@
 // rewriter's. Nothing here prints. Any number of threads may read one checkpoint at once.
 #pragma once
 
-#include <fewbits/safetensors/checkpoint.hpp> // checkpoint, tensor
-#include <fewbits/safetensors/convert.hpp>    // convert
-#include <fewbits/safetensors/inspect.hpp>    // check, scan_weights
-#include <fewbits/safetensors/options.hpp>    // convert_options, convert_report, layout
+#include "../../tools/models/safetensors/checkpoint.hpp" // checkpoint, tensor
+#include "../../tools/models/safetensors/convert.hpp"    // convert
+#include "../../tools/models/safetensors/inspect.hpp"    // check, scan_weights
+#include "../../tools/models/safetensors/options.hpp"    // convert_options, convert_report, layout

@@ -1,5 +1,5 @@
 // The second source file of two_sources_test.cpp.
-#include <fewbits/onnx/run.hpp>
+#include "../../tools/models/onnx/run.hpp"
 
 namespace fewbits::test {
 

@@ -1,7 +1,7 @@
 // Two source files of one program both include all of the header-only rewriter.
 #include "helpers.hpp"
 
-#include <fewbits/onnx/run.hpp>
+#include "../../tools/models/onnx/run.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 

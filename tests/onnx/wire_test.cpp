@@ -1,5 +1,5 @@
 // Holds the field numbers in wire.hpp to protobuf's own description of onnx.proto.
-#include <fewbits/onnx/io/wire.hpp>
+#include "../../tools/models/onnx/io/wire.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 #include <google/protobuf/descriptor.h>

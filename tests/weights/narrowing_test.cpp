@@ -1,7 +1,7 @@
 // Streaming a tensor in pieces gives what scaled/ gives for the whole of it.
 #include "../support/samples.hpp"
 
-#include <fewbits/weights/scan.hpp>
+#include "../../tools/models/weights/scan.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>

@@ -1,6 +1,6 @@
 // A set of files is put in place whole or not at all. Failing disks are in tests/onnx.
-#include <fewbits/files/transaction.hpp>
-#include <fewbits/report/page.hpp>
+#include "../../tools/models/files/transaction.hpp"
+#include "../../tools/models/report/page.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 

@@ -1,7 +1,7 @@
 #include "arguments.hpp"
 
-#include <fewbits/files/places.hpp>
-#include <fewbits/weights/schemes.hpp>
+#include "../models/files/places.hpp"
+#include "../models/weights/schemes.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -3,7 +3,7 @@
 
 #include "console.hpp"
 
-#include <fewbits/onnx/json.hpp>
+#include "../models/onnx/json.hpp"
 
 #include <CLI/CLI.hpp>
 

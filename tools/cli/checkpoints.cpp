@@ -2,8 +2,8 @@
 
 #include "convert.hpp"
 
+#include "../models/safetensors/reports.hpp"
 #include <fewbits/safetensors.hpp>
-#include <fewbits/safetensors/reports.hpp>
 
 #include <algorithm>
 #include <cstddef>

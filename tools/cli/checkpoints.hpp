@@ -3,7 +3,7 @@
 
 #include "arguments.hpp"
 
-#include <fewbits/safetensors/options.hpp>
+#include "../models/safetensors/options.hpp"
 
 #include <functional>
 #include <string>

@@ -5,10 +5,10 @@
 // such a line too, and the host answers it on stdin. None of this is for other programs to rely on.
 #pragma once
 
-#include <fewbits/report/json.hpp>
-#include <fewbits/support/error.hpp>
-#include <fewbits/support/wording.hpp>
-#include <fewbits/support/work.hpp>
+#include "../models/report/json.hpp"
+#include "../models/support/error.hpp"
+#include "../models/support/wording.hpp"
+#include "../models/support/work.hpp"
 
 #include <chrono>
 #include <cstddef>

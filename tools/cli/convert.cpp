@@ -5,8 +5,8 @@
 #include "checkpoints.hpp"
 #include "commands.hpp"
 
-#include <fewbits/onnx/recipe.hpp>
-#include <fewbits/weights/schemes.hpp>
+#include "../models/onnx/recipe.hpp"
+#include "../models/weights/schemes.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -3,7 +3,7 @@
 
 #include "console.hpp"
 
-#include <fewbits/weights/options.hpp>
+#include "../models/weights/options.hpp"
 
 #include <CLI/CLI.hpp>
 

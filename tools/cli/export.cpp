@@ -2,9 +2,9 @@
 #include "checkpoints.hpp"
 #include "commands.hpp"
 
-#include <fewbits/onnx/interface/export.hpp>
+#include "../models/onnx/interface/export.hpp"
+#include "../models/weights/export.hpp"
 #include <fewbits/safetensors.hpp>
-#include <fewbits/weights/export.hpp>
 
 #include <cstddef>
 #include <memory>

@@ -1,7 +1,7 @@
 // The command's names for the options and calls that the library's messages refer to.
 #pragma once
 
-#include <fewbits/support/controls.hpp>
+#include "../models/support/controls.hpp"
 
 namespace fewbits::cli {
 

@@ -3,7 +3,7 @@
 #include "commands.hpp"
 #include "running.hpp"
 
-#include <fewbits/files/places.hpp>
+#include "../models/files/places.hpp"
 
 #include <cstddef>
 #include <memory>

@@ -3,7 +3,7 @@
 
 #include "console.hpp"
 
-#include <fewbits/onnx/run.hpp>
+#include "../models/onnx/run.hpp"
 
 #include <CLI/CLI.hpp>
 

@@ -4,7 +4,7 @@
 #include "convert.hpp"
 #include "running.hpp"
 
-#include <fewbits/onnx/recipe.hpp>
+#include "../models/onnx/recipe.hpp"
 
 #include <algorithm>
 #include <chrono>

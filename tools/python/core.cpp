@@ -2,12 +2,12 @@
 //
 // NumPy cannot hand over the types of ml_dtypes, so an array comes as integers of the same size,
 // with its type's position in `types` beside it.
-#include <fewbits/support/globs.hpp>
+#include "../models/support/globs.hpp"
+#include "../models/weights/arrays/cast.hpp"
+#include "../models/weights/arrays/names.hpp"
+#include "../models/weights/arrays/product.hpp"
+#include "../models/weights/arrays/range.hpp"
 #include <fewbits/version.hpp>
-#include <fewbits/weights/arrays/cast.hpp>
-#include <fewbits/weights/arrays/names.hpp>
-#include <fewbits/weights/arrays/product.hpp>
-#include <fewbits/weights/arrays/range.hpp>
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>

@@ -1,2 +1,2 @@
 // The part of fewbits::onnx_compiled that onnx.hpp declares.
-#include <fewbits/onnx/definitions.hpp>
+#include "../../models/onnx/definitions.hpp"

@@ -1,2 +1,2 @@
 // The part of fewbits::onnx_compiled that onnx/run.hpp declares.
-#include <fewbits/onnx/run/definitions.hpp>
+#include "../../models/onnx/run/definitions.hpp"

@@ -1,0 +1,98 @@
+// A payload is a tensor's bytes before they are read: a size, and a function that produces them.
+#pragma once
+
+#include "../support/work.hpp"
+#include "file.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace fewbits::rewriter::detail {
+
+/// The bytes of a little-endian, row-major array, produced on demand.
+struct payload {
+  static constexpr std::uint64_t usual_grain = 512U << 10;
+
+  std::uint64_t size = 0;
+  /// Produces a range of whole elements. Any number of threads may call it at once.
+  std::function<void(std::uint64_t offset, std::size_t size, char* target)> read;
+  /// The size of range that is cheapest to produce.
+  std::uint64_t grain = usual_grain;
+
+  [[nodiscard]] stream_extent extent() const { return {size, grain}; }
+
+  [[nodiscard]] std::string read_all() const {
+    std::string bytes(static_cast<std::size_t>(size), '\0');
+    if (size != 0) read(0, bytes.size(), bytes.data());
+    return bytes;
+  }
+};
+
+/// Working memory that is not cleared first, since it is about to be filled.
+template <class T>
+class scratch {
+public:
+  explicit scratch(std::size_t count) : data_(new T[count]) {}
+  [[nodiscard]] T* data() const { return data_.get(); }
+
+private:
+  std::unique_ptr<T[]> data_; // NOLINT(modernize-avoid-c-arrays)
+};
+
+/// A range of bytes in a file.
+struct file_span {
+  std::shared_ptr<const input_file> file;
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+};
+
+inline payload payload_in_file(const file_span& span) {
+  return {span.size, [span](std::uint64_t offset, std::size_t size, char* target) {
+            span.file->read(span.offset + offset, size, target);
+          }};
+}
+
+inline payload payload_in_memory(std::string bytes) {
+  auto owned = std::make_shared<const std::string>(std::move(bytes));
+  return {owned->size(), [owned](std::uint64_t offset, std::size_t size, char* target) {
+            std::copy_n(owned->data() + offset, size, target);
+          }};
+}
+
+/// A range of whole elements of another payload.
+inline payload part_of(const payload& whole, std::uint64_t first, std::uint64_t size) {
+  const auto read = [from = whole.read, first](std::uint64_t offset, std::size_t count,
+                                               char* target) {
+    from(first + offset, count, target);
+  };
+  return {size, read, whole.grain};
+}
+
+/// Bytes that can only be made in whole units, by fill(first unit, count, target). The last unit
+/// may be short.
+template <class Fill>
+payload payload_in_units(std::uint64_t size, std::size_t unit_bytes, std::size_t units_at_once,
+                         const Fill& fill) {
+  const auto read = [unit_bytes, fill](std::uint64_t offset, std::size_t count, char* target) {
+    if (count == 0) return;
+    const std::size_t skipped = offset % unit_bytes;
+    const std::size_t units = (skipped + count - 1) / unit_bytes + 1;
+    if (count == units * unit_bytes) return fill(offset / unit_bytes, units, target);
+    const scratch<char> whole(units * unit_bytes);
+    fill(offset / unit_bytes, units, whole.data());
+    std::copy_n(whole.data() + skipped, count, target);
+  };
+  return {size, read, std::max<std::size_t>(units_at_once, 1) * unit_bytes};
+}
+
+inline payload payload_of_zeros(std::uint64_t size) {
+  return {size,
+          [](std::uint64_t, std::size_t count, char* target) { std::fill_n(target, count, 0); }};
+}
+
+} // namespace fewbits::rewriter::detail

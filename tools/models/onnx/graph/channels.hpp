@@ -1,0 +1,129 @@
+// Finds a weight's channels, and the axis that is summed over, from the operator that reads it.
+#pragma once
+
+#include "../../weights/format.hpp"
+#include "layout.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+/// The axes that an operator gives to a weight of rank 2 or more, if it is one that has them.
+inline std::optional<weight_axes> axes_at(const use& reader, int rank) {
+  const graph_node& node = *reader.node;
+  const onnx::NodeProto& proto = *node.proto;
+  if (reader.slot <= 1 && node.has(trait::matrix_product)) {
+    const bool transposed = int_attribute(proto, reader.slot == 0 ? "transA" : "transB", 0) != 0;
+    const bool by_column = (reader.slot == 1) != transposed;
+    return by_column ? weight_axes{rank - 1, rank - 2} : weight_axes{rank - 2, rank - 1};
+  }
+  if (node.has(trait::convolution)) return weight_axes{0, 1};
+  if (node.is(op::ConvTranspose)) return weight_axes{1, 0};
+  if (node.has(trait::recurrent)) return weight_axes{rank - 2, rank - 1};
+  if (node.is(op::Gather)) {
+    const std::int64_t axis = int_attribute(proto, "axis", 0);
+    const auto rows = static_cast<int>((axis % rank + rank) % rank);
+    return weight_axes{rows, rows == rank - 1 ? rank - 2 : rank - 1};
+  }
+  return std::nullopt;
+}
+
+/// The axis of its input that each axis of a Transpose's result is.
+inline integers permutation_of(const graph_node& transpose, std::size_t rank) {
+  integers axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  const integers given = ints_attribute(*transpose.proto, "perm");
+  const bool is_valid = std::is_permutation(given.begin(), given.end(), axes.begin(), axes.end());
+  return is_valid ? given : integers(axes.rbegin(), axes.rend());
+}
+
+/// The inferred dimensions of a value, if all of them are known and none is 0.
+inline std::optional<integers> known_dims(const graph_value& value) {
+  if (value.rank() < 0) return std::nullopt;
+  integers dims;
+  for (const auto& dim : value.type.tensor_type().shape().dim()) {
+    if (dim.dim_value() <= 0) return std::nullopt;
+    dims.push_back(dim.dim_value());
+  }
+  return dims;
+}
+
+/// The shape that a weight has after some Transposes, Reshapes and Slices, and which of its own
+/// axes each axis then is.
+class weight_view {
+public:
+  explicit weight_view(const integers& dims) : base_(dims), dims_(dims), origins_(dims.size()) {
+    std::iota(origins_.begin(), origins_.end(), 0);
+  }
+
+  [[nodiscard]] int rank() const { return static_cast<int>(dims_.size()); }
+
+  /// The axis of the weight that runs along one of the view's, or `no_axis`.
+  [[nodiscard]] int origin_of(int axis) const {
+    const int before = dims_ == base_ ? axis : axis_before_reshape(base_, dims_, axis);
+    return before != no_axis ? origins_[static_cast<std::size_t>(before)] : no_axis;
+  }
+
+  /// The view after a node has made `result` of it. Nothing if its shape is then unknown.
+  [[nodiscard]] std::optional<weight_view> after(const layout_use& step,
+                                                 const graph_value& result) const {
+    const graph_node& node = *step.at.node;
+    if (node.callee != nullptr || node.is(op::Cast, op::CastLike, op::Identity)) return *this;
+    if (node.is(op::Transpose)) {
+      const integers order = permutation_of(node, dims_.size());
+      integers dims;
+      for (const std::int64_t axis : order) dims.push_back(dims_[static_cast<std::size_t>(axis)]);
+      return rebased(dims, order);
+    }
+    // The shapes inside a function are those of its last call, which may not be this one.
+    const std::optional<integers> dims = known_dims(result);
+    if (!dims || known_dims(step.value()) != dims_) return std::nullopt;
+    if (node.is(op::Slice, op::Split)) {
+      if (dims->size() != dims_.size()) return std::nullopt;
+      integers same(dims_.size());
+      std::iota(same.begin(), same.end(), 0);
+      return rebased(*dims, same);
+    }
+    weight_view reshaped = *this;
+    reshaped.dims_ = *dims;
+    return reshaped;
+  }
+
+private:
+  /// A view with these dimensions, each of which runs along the given axis of this one.
+  [[nodiscard]] weight_view rebased(const integers& dims, const integers& axes) const {
+    weight_view next(dims);
+    std::transform(axes.begin(), axes.end(), next.origins_.begin(),
+                   [this](std::int64_t axis) { return origin_of(static_cast<int>(axis)); });
+    return next;
+  }
+
+  integers base_;            // its dimensions before the latest run of reshapes
+  integers dims_;            // and after it
+  std::vector<int> origins_; // for each axis of `base_`, that of the weight
+};
+
+/// The axes of a weight, going by the first operator that gives them a meaning. Needs the types.
+inline std::optional<weight_axes> axes_of(const graph_value& weight, const integers& dims) {
+  const std::vector<layout_use> readers = uses_through_layout(weight);
+  std::vector<std::optional<weight_view>> views; // by reader
+  for (const layout_use& reader : readers) {
+    std::optional<weight_view> view = reader.through ? views[*reader.through] : weight_view(dims);
+    if (view && reader.through) view = view->after(readers[*reader.through], reader.value());
+    if (view && view->rank() >= 2) {
+      if (const auto axes = axes_at(reader.at, view->rank())) {
+        return weight_axes{view->origin_of(axes->channel), view->origin_of(axes->summed)};
+      }
+    }
+    views.push_back(std::move(view));
+  }
+  return std::nullopt;
+}
+
+} // namespace fewbits::rewriter::detail

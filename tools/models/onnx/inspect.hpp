@@ -1,0 +1,129 @@
+// Describes a model, and what each type would do to its weights.
+#pragma once
+
+#include "../report/html.hpp"
+#include "../support/linkage.hpp"
+#include "../weights/range.hpp"
+#include "check/graph_rules.hpp"
+#include "graph/ports.hpp"
+#include "storage/weights.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter {
+
+namespace detail {
+
+inline void count_contents(graph_index& index, model_summary& summary) {
+  const auto count = [&summary](const onnx::TensorProto& tensor, tensor_site) {
+    type_summary& total = summary.types[element(tensor.data_type()).name];
+    ++total.tensors;
+    total.elements += element_count(tensor);
+    total.bytes += byte_count(tensor);
+    for (const std::string& entry : tensor.string_data()) total.bytes += entry.size();
+  };
+  for_each_tensor(index.skeleton(), count);
+  for (const graph_node* node : index.nodes()) {
+    const std::string domain(plain_domain(node->proto->domain()));
+    ++summary.operators[(domain.empty() ? "" : domain + ".") + node->proto->op_type()];
+    // A Constant may spell its tensor as a number or a list.
+    if (!is_constant_node(node) || node->proto->attribute(0).has_t()) continue;
+    if (const auto tensor = tensor_from(node->proto->attribute(0))) count(*tensor, {});
+  }
+}
+
+} // namespace detail
+
+FEWBITS_API model_summary inspect(model subject) {
+  const onnx::ModelProto& proto = subject.skeleton;
+  detail::graph_index index(subject);
+  model_summary summary;
+  summary.ir_version = proto.ir_version();
+  for (const auto& [domain, version] : index.main().opsets) {
+    summary.opsets[domain.empty() ? "ai.onnx" : domain] = version;
+  }
+  summary.producer = proto.producer_name();
+  if (!proto.producer_version().empty()) summary.producer += " " + proto.producer_version();
+  summary.file_bytes = subject.file_bytes();
+  summary.data_files = subject.origin.files.empty() ? 0 : subject.origin.files.size() - 1;
+  summary.functions = static_cast<std::size_t>(proto.functions_size());
+  for (const auto& [info, has_default] : detail::inputs_of(proto)) {
+    summary.inputs.emplace_back(detail::summarize(info)).has_default = has_default;
+  }
+  for (const auto& output : proto.graph().output()) {
+    summary.outputs.push_back(detail::summarize(output));
+  }
+  detail::count_contents(index, summary);
+  summary.findings = detail::findings_for_rewriting(index);
+  return summary;
+}
+
+FEWBITS_API std::vector<weight_summary> scan_weights(model subject, const scan_options& options) {
+  using namespace detail;
+  graph_index index(subject);
+  infer_types(index);
+  std::vector<weight_summary> summaries;
+  std::vector<typed_payload> payloads;
+  std::unordered_map<const graph_value*, std::size_t> positions;
+  // Every float that is wider than float8 could be narrowed.
+  for (const weight& found : find_weights(index, dtype::float8_e4m3fn)) {
+    const auto count = element_count(found.tensor);
+    if (found.report.left || count == 0 || count < options.min_elements) continue;
+    positions[found.value] = summaries.size();
+    summaries.push_back({found.report.name, found.report.from, found.report.shape, {}, {}});
+    summaries.back().layer = found.report.layer;
+    payloads.push_back({subject.payloads.values_of(found.tensor), found.report.from});
+  }
+  const std::vector<value_range> ranges = find_ranges(payloads, options.work);
+  for (std::size_t at = 0; at < ranges.size(); ++at) summaries[at].range = ranges[at];
+
+  for (const dtype type : options.types) {
+    convert_options trial;
+    trial.to = type;
+    trial.scale = options.scale;
+    trial.block_size = options.block_size;
+    trial.work = options.work;
+    validate(trial);
+    if (type == dtype::float32) fail("usage", "float32 narrows nothing", "Try a narrower type.");
+    std::vector<weight> weights = find_weights(index, type);
+    weight_judge(index, trial).measure(weights, [&positions](const weight& next) {
+      return positions.count(next.value) != 0;
+    });
+    for (const weight& next : weights) {
+      if (!next.report.loss) continue;
+      summaries[positions[next.value]].effects.push_back(
+          {type, next.recipe->is_scaled(), *next.report.loss, damage_in(*next.report.loss, type)});
+    }
+  }
+  return summaries;
+}
+
+FEWBITS_API void add_summary(report_page& page, const model_summary& summary) {
+  using namespace detail::html;
+  page.figures += figure("Size", detail::size_text(summary.file_bytes)) +
+                  figure("IR version", std::to_string(summary.ir_version));
+  for (const auto& [domain, version] : summary.opsets) {
+    page.figures += figure("Opset of " + domain, std::to_string(version));
+  }
+  table ports({"Role", "Name", "Type", "Shape"});
+  for (const auto& [role, list] :
+       {std::pair("input", &summary.inputs), {"output", &summary.outputs}}) {
+    for (const port_summary& port : *list) {
+      ports.add(
+          {word(role), prose(port.name), word(port.type), word(detail::describe_shape(port))});
+    }
+  }
+  table operators({"Operator", "Nodes"});
+  for (const auto& [name, nodes] : summary.operators) operators.add({word(name), count(nodes)});
+  page.sections += heading("Inputs and outputs") + ports.markup() + types_section(summary.types) +
+                   heading("Operators") + operators.markup();
+}
+
+} // namespace fewbits::rewriter

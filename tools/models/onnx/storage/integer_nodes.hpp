@@ -1,0 +1,231 @@
+// Stores a planned matrix, and replaces the nodes that read it with some that take integers.
+//
+//                    for ONNX Runtime        in the `dequantize` form
+//     MatMul, Gemm   MatMulNBits             DequantizeLinear, then MatMul
+//     Gather         GatherBlockQuantized    Gather of the integers, times Gather of the scales
+//
+// The integers are stored as the products want them. A lookup in the same matrix goes through a
+// Reshape or a Transpose, which a runtime folds.
+#pragma once
+
+#include "../edit/prune.hpp"
+#include "../graph/builder.hpp"
+#include "integer_plan.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+/// The oldest opset that has the standard operators which go with a matrix.
+inline int opset_to_store(const planned_matrix& matrix) {
+  constexpr int slice_from_the_end = 11;
+  constexpr int dequantize_by_channel = 13;
+  constexpr int dequantize_to_16_bits = 19;
+  constexpr int dequantize_blocks = 21;
+  const integer_settings& how = matrix.how;
+  if (how.layout == integer_layout::columns) {
+    if (how.block != 0) return dequantize_blocks;
+    return how.scale_type == dtype::float32 ? dequantize_by_channel : dequantize_to_16_bits;
+  }
+  const bool is_padded = how.block != 0 && matrix.values().columns % how.block != 0;
+  return is_padded && matrix.is_table() ? slice_from_the_end : first_opset_with_integer_constants;
+}
+
+class matrix_storer {
+public:
+  /// The matrix has at least one member.
+  matrix_storer(graph_index& index, const planned_matrix& matrix)
+      : index_(index), matrix_(matrix), how_(matrix.how), first_(*matrix.members.front().stored),
+        home_(matrix.members.size() == 1 ? *first_.value->scope : index.main()),
+        channels_(static_cast<std::int64_t>(matrix.values().rows)),
+        length_(static_cast<std::int64_t>(matrix.values().columns)),
+        block_(static_cast<std::int64_t>(how_.block)),
+        blocks_(static_cast<std::int64_t>(how_.scales_in_row(matrix.values().columns))) {}
+
+  void store() && {
+    for (const auto& [stored, readers] : matrix_.members) {
+      for (graph_node* node : readers.products) replace_product(*node);
+    }
+    for (const auto& [stored, readers] : matrix_.members) {
+      for (graph_node* node : readers.lookups) replace_lookup(*node);
+      std::for_each(readers.rearrangers.rbegin(), readers.rearrangers.rend(),
+                    [this](graph_node* node) { remove_rearranger(*node); });
+      remove_constant(*stored->value);
+    }
+    for (const auto& [stored, readers] : matrix_.members) report_on(*stored, readers);
+  }
+
+private:
+  struct operands {
+    graph_value* elements;
+    graph_value* scales;
+  };
+
+  [[nodiscard]] bool is_standard() const { return how_.layout != integer_layout::padded_rows; }
+
+  /// The tensors of one scope, which are added on first use.
+  operands tensors_in(graph_scope& scope) {
+    if (const auto found = tensors_.find(&scope); found != tensors_.end()) return found->second;
+    integers dims{channels_, length_};
+    integers scale_dims{channels_, blocks_};
+    if (!is_standard()) {
+      const std::int64_t block_bytes = block_ * how_.held.bits / 8;
+      dims = matrix_.has_products() ? integers{channels_, blocks_, block_bytes}
+                                    : integers{channels_, blocks_ * block_bytes};
+    } else if (how_.layout == integer_layout::columns) {
+      dims = {length_, channels_};
+      scale_dims = block_ != 0 ? integers{blocks_, channels_} : integers{channels_};
+    }
+    const payload elements = integer_matrix::elements(matrix_.integers);
+    const payload scales = integer_matrix::scales(matrix_.integers);
+    const int type = is_standard() ? onnx_type(how_.held) : onnx::TensorProto::UINT8;
+    bytes_ += elements.size + scales.size;
+    builder build(index_, scope, first_.report.name);
+    return tensors_[&scope] = {build.constant(how_.held.name, type, dims, elements),
+                               build.constant("scale", matrix_.type(), scale_dims, scales)};
+  }
+
+  /// The integers and the scales with a row for each entry, for a lookup in some scope.
+  operands table_for(graph_scope& reader) {
+    graph_scope* scope = &reader;
+    while (scope != &home_ && tensors_.count(scope) == 0) scope = scope->parent();
+    if (const auto found = tables_.find(scope); found != tables_.end()) return found->second;
+    operands table = tensors_in(*scope);
+    builder build(index_, *scope, first_.report.name);
+    const auto in_rows = [&](graph_value* value) {
+      return build.emit("Reshape", {value, build.ints("shape", {channels_, -1})});
+    };
+    if (how_.layout == integer_layout::columns) {
+      table = {build.emit("Transpose", {table.elements}, {attribute("perm", integers{1, 0})}),
+               in_rows(table.scales)};
+    } else if (table.elements->rank() != 2) {
+      table.elements = in_rows(table.elements);
+    }
+    return tables_[scope] = table;
+  }
+
+  void report_on(weight& stored, const matrix_readers& readers) const {
+    weight_report& report = stored.report;
+    const bool is_first = &stored == &first_;
+    // Blocks lie along each row, and the scales of channels across the rows.
+    const bool is_first_axis = (block_ != 0) == readers.values.is_transposed;
+    report.format = {how_.held, block_ != 0 ? scaling::block : scaling::channel,
+                     is_first_axis ? 0U : 1U, how_.block};
+    report.bytes_after = is_first ? bytes_ : 0;
+    report.stays_narrow = true;
+    if (!is_first) report.same_as = first_.report.name;
+  }
+
+  void remove_constant(graph_value& value) {
+    if (value.producer != nullptr) return remove_with_outputs(index_, *value.producer);
+    index_.remove(value);
+  }
+
+  /// Its shapes and axes go with it, unless something else needs them.
+  void remove_rearranger(graph_node& node) {
+    const value_list settings(node.inputs.begin() + 1, node.inputs.end());
+    remove_with_outputs(index_, node);
+    for (graph_value* value : settings) {
+      if (value != nullptr && !value->removed && value->is_stored() && !value->is_used() &&
+          value->element_type() == onnx::TensorProto::INT64 && !is_overridable(index_, *value)) {
+        remove_constant(*value);
+      }
+    }
+  }
+
+  /// Removes the `old` node. The node that makes `named` takes its name, and the node that makes
+  /// `last` takes its output. For a Gemm, those are the new product and the Add of the bias.
+  void take_over(graph_node& old, const graph_value& named, graph_value& last) {
+    named.producer->proto->set_name(old.proto->name());
+    graph_value* const result = old.output(0);
+    index_.remove(old);
+    graph_index::set_output(*last.producer, 0, result);
+    index_.remove(last);
+  }
+
+  graph_value* in_microsoft_domain(graph_value* result) {
+    constexpr const char* domain = "com.microsoft";
+    if (index_.main().opsets.emplace(domain, 1).second) set_opset(index_.skeleton(), domain, 1);
+    result->producer->proto->set_domain(domain);
+    return result;
+  }
+
+  graph_value* multiply(builder& build, graph_scope& scope, graph_value* x) {
+    if (is_standard()) {
+      // ONNX Runtime fuses a DequantizeLinear only if it has one reader, and then fails to load
+      // unless the tensors are in the same subgraph.
+      const auto [elements, scales] = tensors_in(scope);
+      attribute_list attributes{attribute("axis", block_ != 0 ? 0 : 1)};
+      if (block_ != 0) attributes.push_back(attribute("block_size", block_));
+      graph_value* const weight = build.emit("DequantizeLinear", {elements, scales}, attributes);
+      return build.emit("MatMul", {x, weight});
+    }
+    constexpr int activations_in_int8 = 4; // the default level is slower than float32
+    const auto [elements, scales] = tensors_in(home_);
+    return in_microsoft_domain(build.emit(
+        "MatMulNBits", {x, elements, scales},
+        {attribute("K", length_), attribute("N", channels_), attribute("bits", how_.held.bits),
+         attribute("block_size", block_), attribute("accuracy_level", activations_in_int8)}));
+  }
+
+  /// A Gemm is alpha * A B + beta * C.
+  void replace_product(graph_node& node) {
+    builder build(index_, *node.scope, node.output(0)->name);
+    const onnx::NodeProto& proto = *node.proto;
+    const auto times = [&](graph_value* value, const char* name) {
+      const float factor = float_attribute(proto, name, 1);
+      if (factor == 1) return value;
+      const payload stored = payload_in_memory(
+          tensor_of(onnx::TensorProto::FLOAT, {}, std::vector{factor}).raw_data());
+      return build.emit("Mul", {value, build.constant(name, matrix_.type(), {},
+                                                      converted_payload({stored, dtype::float32},
+                                                                        how_.scale_type))});
+    };
+    graph_value* x = node.input(0);
+    if (int_attribute(proto, "transA", 0) != 0) {
+      x = build.emit("Transpose", {x}, {attribute("perm", integers{1, 0})});
+    }
+    graph_value* const product = multiply(build, *node.scope, x);
+    graph_value* result = times(product, "alpha");
+    if (node.input(2) != nullptr && float_attribute(proto, "beta", 1) != 0) {
+      result = build.emit("Add", {result, times(node.input(2), "beta")});
+    }
+    take_over(node, *product, *result);
+  }
+
+  void replace_lookup(graph_node& node) {
+    builder build(index_, *node.scope, node.output(0)->name);
+    const auto [elements, scales] = table_for(*node.scope);
+    graph_value* const indices = node.input(1);
+    if (is_standard()) {
+      graph_value* const rows = build.emit("Gather", {elements, indices});
+      graph_value* const result = build.emit(
+          "Mul", {build.cast(rows, matrix_.type()), build.emit("Gather", {scales, indices})});
+      return take_over(node, *rows, *result);
+    }
+    graph_value* const rows = in_microsoft_domain(
+        build.emit("GatherBlockQuantized", {elements, indices, scales},
+                   {attribute("gather_axis", 0), attribute("quantize_axis", 1),
+                    attribute("bits", how_.held.bits), attribute("block_size", block_)}));
+    graph_value* const result =
+        blocks_ * block_ == length_
+            ? rows
+            : build.emit("Slice", {rows, build.ints("start", {0}), build.ints("end", {length_}),
+                                   build.ints("axis", {-1})});
+    take_over(node, *rows, *result);
+  }
+
+  graph_index& index_;
+  const planned_matrix& matrix_;
+  const integer_settings& how_;
+  weight& first_;
+  graph_scope& home_; // one that every reader can see
+  std::int64_t channels_, length_, block_, blocks_;
+  std::map<const graph_scope*, operands> tensors_, tables_;
+  std::uint64_t bytes_ = 0;
+};
+
+} // namespace fewbits::rewriter::detail

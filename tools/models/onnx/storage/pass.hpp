@@ -1,0 +1,117 @@
+// The storage pass: weights become narrow, and the operators keep their types.
+#pragma once
+
+#include "../opset/raise.hpp"
+#include "integer_nodes.hpp"
+#include "store.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter::detail {
+
+/// Raises the opset to at least `opset`, and the IR version as far as the target type needs.
+inline void raise_versions(graph_index& index, int opset, const convert_options& options,
+                           keep_rules& keep) {
+  if (index.main().opset() < opset) {
+    if (must_inline_to_raise(index, opset)) keep.inline_calls(index);
+    raise_opset(index, opset);
+    if (!options.convert_io.empty()) infer_types(index);
+  }
+  if (!makes_integers(options)) raise_ir_version(index, element(onnx_type(options.to)).ir_version);
+}
+
+/// Why TensorRT, going by its documents, would refuse a weight in the `dequantize` form.
+inline const char* tensorrt_objection(const weight_format& format) {
+  const bool is_in_blocks = format.scale == scaling::block;
+  if (format.scheme == scheme::int4()) {
+    const bool is_taken = format.block_size == 64 || format.block_size == 128;
+    return is_taken ? nullptr : "int4 weights only in blocks of 64 or 128";
+  }
+  if (format.scheme == scheme::int8()) {
+    return is_in_blocks ? "int8 weights only with a scale for each channel" : nullptr;
+  }
+  return is_in_blocks || format.scheme.element != dtype::float8_e4m3fn
+             ? "float8 weights only as float8_e4m3fn, with a scale for each channel"
+             : nullptr;
+}
+
+/// The `dequantize` form is meant for TensorRT, which documents only some types and scales.
+inline void warn_of_tensorrt(convert_report& report, const convert_options& options) {
+  if (options.form != weight_form::dequantize) return;
+  for (const weight_report& next : report.weights) {
+    const char* const objection = next.format ? tensorrt_objection(*next.format) : nullptr;
+    if (objection == nullptr) continue;
+    const bool is_float = !makes_integers(options);
+    report.warnings.push_back(
+        {severity::warning, is_float ? "float8-rule" : "quantization-rule",
+         text("TensorRT takes ", objection),
+         text("ONNX Runtime loads this model. For TensorRT, ",
+              is_float ? "choose that type and " : "", "leave out ", control::scale, ".")});
+    return;
+  }
+}
+
+/// Takes the weights that stay wide out of their matrices, and drops a matrix with none left.
+inline void drop_left_weights(std::vector<planned_matrix>& matrices) {
+  std::vector<planned_matrix> narrowed;
+  for (planned_matrix& matrix : matrices) {
+    auto& members = matrix.members;
+    const auto is_left = [](const auto& next) { return !next.stored->is_narrowed(); };
+    members.erase(std::remove_if(members.begin(), members.end(), is_left), members.end());
+    if (!members.empty()) narrowed.push_back(std::move(matrix));
+  }
+  matrices = std::move(narrowed);
+}
+
+/// Needs the types. Returns every weight, with the reason if it was left.
+inline std::vector<weight> convert_storage(graph_index& index, const convert_options& options,
+                                           keep_rules& keep) {
+  // Inlining moves the weights that are in functions, so they must then be found again.
+  const auto inline_and_start_again = [&] {
+    keep.inline_calls(index);
+    return convert_storage(index, options, keep);
+  };
+
+  // Judge the weights by the graph. Integers, like float8, are made of floats of 16 bits or more.
+  std::vector<weight> weights =
+      find_weights(index, makes_integers(options) ? dtype::float8_e4m3fn : options.to);
+  const weight_judge judge(index, options);
+  for (weight& next : weights) {
+    next.report.left = judge.obstacle(next, keep);
+    if (next.is_narrowed()) next.report.left = judge.not_worthwhile(next);
+    if (next.is_narrowed() && makes_integers(options) && is_read_in_function(*next.value)) {
+      return inline_and_start_again();
+    }
+  }
+
+  // Judge those that remain by their values: first the matrices that can stay narrow at run time.
+  integer_planner planner(index, options);
+  std::vector<planned_matrix> matrices;
+  if (makes_integers(options)) matrices = planner.plan(weights);
+  judge.measure(weights,
+                [](const weight& next) { return next.is_narrowed() && !next.report.loss; });
+  int opset = 0;
+  for (weight& next : weights) {
+    if (next.is_narrowed()) next.report.left = judge.harm(next);
+    if (next.is_narrowed() && next.recipe) {
+      opset = std::max(opset, opset_to_store(options, next.recipe->format()));
+    }
+  }
+  drop_left_weights(matrices);
+  for (const planned_matrix& matrix : matrices) opset = std::max(opset, opset_to_store(matrix));
+
+  if (index.main().opset() < opset && must_inline_to_raise(index, opset)) {
+    return inline_and_start_again();
+  }
+  planner.require_matches();
+  if (opset != 0) raise_versions(index, opset, options, keep);
+  for (const planned_matrix& matrix : matrices) matrix_storer(index, matrix).store();
+  for (weight& next : weights) {
+    if (next.is_narrowed() && next.recipe) weight_storer(index, next).store(options.form);
+  }
+  return weights;
+}
+
+} // namespace fewbits::rewriter::detail

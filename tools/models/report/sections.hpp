@@ -1,0 +1,166 @@
+// What a page says about a model, its weights and its conversion.
+#pragma once
+
+#include "../support/linkage.hpp"
+#include "../weights/judge.hpp"
+#include "../weights/names.hpp"
+#include "drawings.hpp"
+#include "interface.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace fewbits::rewriter {
+namespace detail::html {
+
+inline cell shape(const integers& dims) {
+  double elements = 1;
+  for (const std::int64_t dim : dims) elements *= static_cast<double>(dim);
+  return keyed(elements, list_text(dims));
+}
+
+/// A tensor under the name of the layer that reads it, since exporters number their weights.
+inline cell tensor_name(const std::string& name, const std::string& layer) {
+  if (layer.empty()) return prose(name);
+  return {text(prose(layer).markup, " <small>", escaped(name), "</small>")};
+}
+
+inline std::string format_text(const weight_report& weight, dtype to) {
+  if (weight.left) return text(name_of(weight.from), ": ", weight.left->text);
+  if (!weight.format) return name_of(to);
+  const weight_format& format = *weight.format;
+  if (format.scale == scaling::none) return format.scheme.name;
+  return text(format.scheme.name, ", a scale per ", scaling_name(format.scale),
+              format.block_size != 0 ? text(" of ", format.block_size) : "",
+              weight.stays_narrow == false ? "; widened at run time" : "");
+}
+
+inline std::string weights_section(const convert_report& report, const convert_options& options) {
+  const auto is_damaged = [&options](const weight_report& weight) {
+    return weight.loss && damage_in(*weight.loss, target_of(options));
+  };
+  table rows({"Tensor", "Shape", "Before", "After", magnitudes_header(), "Relative RMS error",
+              "Became zero", "Result"});
+  std::vector<error_point> errors;
+  bool has_scales = false;
+  for (const weight_report* next : worst_first(report.weights, is_damaged)) {
+    const weight_report& weight = *next;
+    const bool is_narrowed = !weight.left && weight.loss;
+    const conversion_loss loss = weight.loss.value_or(conversion_loss{});
+    if (is_narrowed) {
+      errors.push_back(
+          {weight.layer.empty() ? weight.name : weight.layer + " (" + weight.name + ")",
+           relative_error(loss), is_damaged(weight)});
+    }
+    has_scales = has_scales || weight.scaled_range;
+    // Integers have even steps, and no range of exponents to draw against.
+    const bool is_drawn = weight.range && !makes_integers(options);
+    rows.add({tensor_name(weight.name, weight.layer), shape(weight.shape),
+              bytes(weight.bytes_before), bytes(weight.bytes_after),
+              is_drawn ? magnitudes(weight.scaled_range.value_or(*weight.range)) : word(""),
+              is_narrowed ? share(relative_error(loss)) : word(""),
+              is_narrowed ? count(loss.underflow) : word(""),
+              prose(format_text(weight, options.to), is_damaged(weight))});
+  }
+  const std::string key =
+      makes_integers(options)
+          ? ""
+          : text(" Magnitudes", has_scales ? ", divided by their scales," : "",
+                 " against the range of ", name_of(options.to), ": ", range_key());
+  return text(weights_that_stand_out(std::move(errors)), heading("Tensors"), "<div style='",
+              range_style(options.to),
+              "'><p>The worst come first, each under the layer that reads it.", key, "</p>",
+              rows.markup(), "</div>\n");
+}
+
+inline std::string nodes_section(std::vector<node_report> nodes) {
+  // What running the model has shown comes before what the rules say of any model.
+  std::stable_partition(nodes.begin(), nodes.end(), [](const node_report& node) {
+    return node.left && is_listed(node.left->code, "overflow chain error");
+  });
+  std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> by_operator;
+  table left({"Node", "Operator", "Kind", "Reason"});
+  for (const node_report& node : nodes) {
+    auto& [narrow, wide] = by_operator[node.op_type];
+    ++(node.left ? wide : narrow);
+    if (!node.left) continue;
+    left.add({prose(node.name), word(node.op_type), word(node.left->code), prose(node.left->text)});
+  }
+  table totals({"Operator", "In 16 bits", "In float32"});
+  for (const auto& [op_type, counts] : by_operator) {
+    totals.add({word(op_type), count(counts.first), count(counts.second)});
+  }
+  return heading("Nodes that stayed in float32") + left.markup() + heading("Operators") +
+         totals.markup();
+}
+
+inline cell effect(const weight_summary& weight, dtype type) {
+  const auto found = std::find_if(weight.effects.begin(), weight.effects.end(),
+                                  [type](const type_effect& tried) { return tried.type == type; });
+  if (found == weight.effects.end()) return word("");
+  const double error = found->loss.overflow != 0 ? HUGE_VAL : relative_error(found->loss);
+  return keyed(error, found->damage ? found->damage->code : percent(error),
+               found->damage.has_value());
+}
+
+} // namespace detail::html
+
+FEWBITS_API void add_conversion(report_page& page, const convert_report& report,
+                                const convert_options& options) {
+  using namespace detail;
+  const auto converted = [](const auto& parts) {
+    const auto is_converted = [](const auto& part) { return !part.left; };
+    return text(std::count_if(parts.begin(), parts.end(), is_converted), " of ", parts.size());
+  };
+  page.figures +=
+      html::figure(text("Tensors in ", target_of(options).name), converted(report.weights));
+  page.sections += html::weights_section(report, options);
+  if (!report.nodes.empty()) {
+    page.figures += html::figure(text("Nodes in ", name_of(options.to)), converted(report.nodes)) +
+                    html::figure("Casts added", text(report.casts));
+    page.sections += html::nodes_section(report.nodes);
+  }
+  if (report.opset.before != report.opset.after) {
+    page.figures += html::figure("Opset", text(report.opset.before, " to ", report.opset.after));
+  }
+}
+
+FEWBITS_API void add_weights(report_page& page, const std::vector<weight_summary>& weights,
+                             const scan_options& options) {
+  using namespace detail::html;
+  using detail::text;
+  std::vector<std::string> headers{"Tensor", "Type",    "Shape",
+                                   "Lowest", "Highest", magnitudes_header()};
+  std::string choices;
+  for (const dtype type : options.types) {
+    std::string& header = headers.emplace_back(name_of(type));
+    std::replace(header.begin(), header.end(), '_', ' ');
+    choices += text("<option value='", range_style(type), "'>", name_of(type));
+  }
+  table rows(headers);
+  for (const weight_summary& weight : weights) {
+    std::vector<cell> cells{tensor_name(weight.name, weight.layer),
+                            word(name_of(weight.type)),
+                            shape(weight.shape),
+                            number(weight.range.lowest),
+                            number(weight.range.highest),
+                            magnitudes(weight.range)};
+    for (const dtype type : options.types) cells.push_back(effect(weight, type));
+    rows.add(cells);
+  }
+  page.sections += text(
+      heading("Tensors"), "<div class=ranged style='",
+      options.types.empty() ? "" : range_style(options.types.front()),
+      "'><p>Magnitudes, unscaled, against the range of <select aria-label=Type autocomplete=off>",
+      choices, "</select>: ", range_key(), "</p>",
+      paragraph("Under each type is the relative RMS error that converting would cause, scales "
+                "included, or the damage for which the tensor would be left alone."),
+      rows.markup(), "</div>\n");
+}
+
+} // namespace fewbits::rewriter

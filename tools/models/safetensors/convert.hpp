@@ -1,0 +1,182 @@
+// Converts a checkpoint.
+#pragma once
+
+#include "checkpoint.hpp"
+#include "config.hpp"
+#include "destination.hpp"
+#include "experts.hpp"
+#include "loaders.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::safetensors {
+namespace detail {
+
+inline std::optional<reason> damage_done(const step& next, const target& to) {
+  if (next.loss.count == 0) return std::nullopt;
+  return damage_in(next.loss, next.widened ? scheme::plain(*next.widened) : to.held());
+}
+
+/// A loader casts every tensor to the config's type. So that becomes the target's only if this
+/// spares the tensors that were left, and is otherwise one with a float's range.
+inline std::optional<dtype> type_to_load(const std::vector<step>& steps, const target& to,
+                                         const damage_list& damaged, const work_options& work) {
+  if (!to.is_wide()) return std::nullopt;
+  std::vector<const tensor*> left;
+  for (const step& next : steps) {
+    if (next.left) left.push_back(next.source);
+  }
+  // A bias that underflows is as good as zero.
+  const bool spoils_a_matrix = std::any_of(damaged.begin(), damaged.end(), [](const auto& entry) {
+    return entry.first->shape.size() >= 2 && !is_mask(entry.first->name);
+  });
+  const dtype type = to.held().element;
+  if (!spoils_a_matrix && first_to_overflow(left, type, work) == nullptr) return type;
+  return to.own_type == type ? dtype::float32 : to.own_type;
+}
+
+/// All that a user would not expect of one step.
+inline void warn_of_step(const step& next, const target& to, const damage_list& damaged,
+                         finding_list& found) {
+  const tensor& source = *next.source;
+  if (next.left && damaged.count(&source) != 0) {
+    found.warn(next.left->code.c_str(), source.name, "left wide, because " + next.left->text,
+               text(control::saturation, " would force the conversion."));
+  } else if (const auto damage = damage_done(next, to)) {
+    found.warn(damage->code.c_str(), source.name, "converted, though " + damage->text,
+               text(control::keep, " would prevent that."));
+  } else if (next.loss.infinite != 0 && to.how.policy == saturation::finite) {
+    found.warn("infinity", source.name, "infinities became finite",
+               text(control::keep, " would prevent that."));
+  }
+  if (next.left && next.left->code == "experts") {
+    found.warn(
+        "experts", source.name, text("left wide, because ", next.left->text),
+        "Most of the model stays wide. Use its publisher's quantised version, if there is one.");
+  }
+  if (!next.is_converted || to.is_wide()) return;
+  if (source.source.scaled || source.source.type->bits == 8) {
+    found.warn("requantized", source.name,
+               text("quantised already, to ", source.type, ", so the errors add up"),
+               "Convert the original model instead, if you have it.");
+  }
+  constexpr double mxfp4_error = 0.115;
+  if (to.held() == scheme::nvfp4() && is_joined_expert(source, to.loader) &&
+      rewriter::relative_error(next.loss) > mxfp4_error) {
+    found.warn(
+        "accuracy", source.name,
+        "too small to do well with a tensor scale of 1, which transformers needs for experts",
+        "int4 or mxfp4 would lose less.");
+  }
+}
+
+/// What the result as a whole needs, beyond what was tested.
+inline void warn_of_loaders(const contents& model, const target& to, convert_report& report) {
+  const auto warn = [&report](const char* code, const std::string& message, const char* advice) {
+    report.warnings.push_back({severity::warning, code, message, advice});
+  };
+  if (report.loaded_as && report.loaded_as != to.held().element) {
+    warn("dtype",
+         text("the config says ", name_of(*report.loaded_as), ", since a loader's cast to ",
+              to.held().name, " would damage a tensor that was left"),
+         "Load the model in that type.");
+  }
+  if (!to.needs_config()) return;
+  if (!model.is_folder) {
+    return warn("no-config",
+                text("loaders read the ", layout_name(to.layout), " layout only with a config"),
+                "Convert the model's folder to get one.");
+  }
+  if (!to.loader.is_tested) report.warnings.push_back(untested(to.loader));
+  if (auto lack = lack_of_kernel(to.how.format, to.loader))
+    report.warnings.push_back(std::move(*lack));
+}
+
+inline weight_report report_of(step& next, const target& to) {
+  const tensor& source = *next.source;
+  const weight_format own = source.format.value_or(weight_format{});
+  weight_report report;
+  report.name = source.name;
+  report.from = own.scheme.element;
+  report.shape = source.shape;
+  report.bytes_before = source.bytes;
+  report.bytes_after = next.bytes_after;
+  report.left = std::move(next.left);
+  if (report.left && next.widened) {
+    report.left->text += text("; it is now ", name_of(*next.widened));
+  }
+  if (next.loss.count != 0) report.loss = next.loss;
+  if (next.is_converted) report.format = to.how.format;
+  if (source.source.scaled) report.was = own;
+  return report;
+}
+
+/// Carries out a plan, unless that damages a tensor: then this adds to `damaged` and returns false.
+inline bool try_plan(const contents& model, std::vector<step>& steps, const target& to,
+                     const destination& place, const convert_options& options, damage_list& damaged,
+                     convert_report& report) {
+  const auto is_good = [&] {
+    const std::size_t known = damaged.size();
+    for (const step& next : steps) {
+      auto damage = next.is_converted && !options.saturation ? damage_done(next, to) : std::nullopt;
+      if (damage) damaged.emplace(next.source, std::move(*damage));
+    }
+    return damaged.size() == known;
+  };
+  shard_writer shards(model, steps, to);
+  report.output_bytes = 0;
+  for (const shard_writer::file& next : shards.files()) report.output_bytes += next.size;
+  document config;
+  if (!model.config.is_null()) {
+    report.loaded_as = type_to_load(steps, to, damaged, options.work);
+    report.dynamic_activations = rounds_activations(steps, to, options.dynamic_activations);
+    config = converted_config(model, steps, to, options.dynamic_activations, report.loaded_as);
+  }
+  if (options.dry_run) {
+    shards.fill({}, options.work);
+    return is_good();
+  }
+  return place.write(shards, config, options.work, is_good);
+}
+
+} // namespace detail
+
+/// Writes a lone file as a lone file, and a folder or an index as a folder that loads as it is.
+/// `output` may be where the model came from, and appears whole or not at all. The input is read
+/// once, or twice if a tensor turns out to need leaving. Throws `error`.
+inline convert_report convert(const checkpoint& source, const std::filesystem::path& output,
+                              const convert_options& options = {}) {
+  using namespace detail;
+  throw_errors(source.contents().faults);
+  const target to = choose_target(source.contents(), options);
+  const std::optional<contents> rearranged = with_experts_for(
+      source.contents(), to.loader.experts, to.layout, to.is_wide() ? dtype::float32 : to.own_type);
+  const contents& model = rearranged ? *rearranged : source.contents();
+  convert_report report;
+  report.layout = to.layout;
+  report.format = to.how.format;
+  report.input_bytes = model.weight_bytes();
+  const destination place(model, output, options.overwrite, report);
+
+  const planner decide(model, to, options);
+  damage_list damaged;
+  std::vector<step> steps = decide.plan(damaged);
+  while (!try_plan(model, steps, to, place, options, damaged, report)) steps = decide.plan(damaged);
+
+  finding_list found;
+  report.weights.reserve(steps.size());
+  for (step& next : steps) {
+    warn_of_step(next, to, damaged, found);
+    if (next.is_converted || next.left) report.weights.push_back(report_of(next, to));
+  }
+  found.append_to(report.warnings);
+  warn_of_loaders(model, to, report);
+  return report;
+}
+
+} // namespace fewbits::safetensors

@@ -1,0 +1,115 @@
+// What is wrong with a checkpoint, and what each type would do to its weights.
+#pragma once
+
+#include "../weights/encoding_queue.hpp"
+#include "../weights/named_weight.hpp"
+#include "../weights/range.hpp"
+#include "checkpoint.hpp"
+#include "loaders.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::safetensors {
+
+/// Why a checkpoint would not load, or would load and be wrong. It goes by the headers and the
+/// config, and reads only the tensors that the config's type might not hold. A file that cannot be
+/// read at all gives a finding like any other.
+inline std::vector<finding> check(const std::filesystem::path& path) {
+  try {
+    return detail::findings_in(checkpoint(path).contents());
+  } catch (const error& failure) {
+    return failure.findings();
+  }
+}
+
+/// Reads every tensor of floats, and tries each narrower type on it. Only a matrix gets scales.
+inline std::vector<weight_summary> scan_weights(const checkpoint& model,
+                                                const scan_options& options = {}) {
+  using namespace detail;
+  throw_errors(model.contents().faults);
+  std::vector<weight_format> formats;
+  formats.reserve(options.types.size());
+  for (const dtype type : options.types) {
+    formats.push_back(is_float8_type(type)
+                          ? matrix_format(scheme::scaled(type), options.scale, options.block_size)
+                          : weight_format{scheme::plain(type)});
+  }
+  std::vector<weight_summary> summaries;
+  std::vector<typed_payload> payloads;
+  std::uint64_t total = 0;
+  for (const tensor& next : model.tensors()) {
+    if (!next.format ||
+        element_count(next.shape) < std::max<std::uint64_t>(options.min_elements, 1)) {
+      continue;
+    }
+    const typed_payload& values = payloads.emplace_back(values_of(next));
+    summaries.push_back({next.name, values.type, next.shape, {}, {}});
+    total += values.bytes.size;
+  }
+  std::vector<rewriter::value_range> ranges = find_ranges(payloads, options.work);
+
+  encoding_queue queue("measuring", total, options.work);
+  for (std::size_t at = 0; at < summaries.size(); ++at) {
+    weight_summary& summary = summaries[at];
+    summary.range = std::move(ranges[at]);
+    const std::size_t columns = summary.shape.size() < 2 ? 0 : std::size_t(summary.shape.back());
+    const std::size_t rows = columns != 0 ? element_count(summary.shape) / columns : 0;
+    std::vector<encoding_job> jobs;
+    for (const weight_format& format : formats) {
+      const dtype type = format.scheme.element;
+      if (size_of(type) >= size_of(summary.type)) continue;
+      const bool is_scaled = has_scales(format.scheme) && !misfit(format, rows, columns);
+      encoding_job job{payloads[at]};
+      job.how = encoder_settings{is_scaled ? format : weight_format{scheme::plain(type)}};
+      if (is_scaled) job.columns = columns;
+      job.on_done = [&summary, type, is_scaled](const conversion_loss& loss, float) {
+        summary.effects.push_back({type, is_scaled, loss, damage_in(loss, type)});
+      };
+      jobs.push_back(std::move(job));
+    }
+    queue.add(std::move(jobs), payloads[at].bytes.size);
+  }
+  queue.finish();
+  return summaries;
+}
+
+namespace detail {
+
+inline std::map<std::string, rewriter::type_summary> types_in(const checkpoint& model) {
+  std::map<std::string, rewriter::type_summary> types;
+  for (const tensor& next : model.tensors()) {
+    rewriter::type_summary& total = types[next.type];
+    ++total.tensors;
+    total.elements += element_count(next.shape);
+    total.bytes += next.bytes;
+  }
+  return types;
+}
+
+inline named_weights weights_of(const checkpoint& model) {
+  throw_errors(model.contents().faults);
+  const std::vector<tensor>& tensors = model.tensors();
+  const bool has_conv1d = std::any_of(tensors.begin(), tensors.end(), is_conv1d);
+  named_weights found;
+  for (const tensor& next : tensors) {
+    if (!next.format) {
+      found.others.push_back(next.name);
+      continue;
+    }
+    const bool has_row_per_input =
+        has_conv1d && is_weight_matrix(next) && is_in_layer(module_of(next.name));
+    found.floats.push_back(
+        {next.name, next.shape, values_of(next), has_row_per_input, next.source.scaled != nullptr});
+  }
+  return found;
+}
+
+} // namespace detail
+} // namespace fewbits::safetensors

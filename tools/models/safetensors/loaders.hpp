@@ -1,0 +1,291 @@
+// The ways in which a well-formed checkpoint fails to load, or loads and is wrong.
+//
+// What goes wrong in transformers, which such a folder is for, is an error. What goes wrong only in
+// vLLM, or cannot be tested, is a warning.
+#pragma once
+
+#include "digits.hpp"
+#include "library.hpp"
+#include "roles.hpp"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fewbits::safetensors::detail {
+
+inline constexpr const char* convert_again = "Convert the model, or the one that it was made from.";
+
+/// The warning for what transformers loads, and vLLM stops at in any form.
+inline std::optional<finding> lack_of_kernel(const weight_format& format,
+                                             const loader_facts& loader) {
+  if (loader.has(is_wide_in_vllm)) {
+    return finding{severity::warning, "kernel",
+                   text("transformers loads it, but vLLM cannot quantise the layers of ",
+                        quote(loader.model_type)),
+                   "For vLLM, use a 16-bit type."};
+  }
+  if (!format.scheme.is_integer || format.scale != scaling::block ||
+      is_listed(text(format.block_size), "32 64 128 256")) {
+    return std::nullopt;
+  }
+  return finding{severity::warning, "kernel",
+                 text("transformers loads ", describe(format), ", but vLLM has no kernel for it"),
+                 "For vLLM, use blocks of 32, 64 or 128."};
+}
+
+inline bool is_widened_on_loading(const document& quantization) {
+  return member(quantization, "dequantize") == true;
+}
+
+/// Whether any group of a config passes a test.
+template <class Test>
+bool any_group(const document& quantization, const Test& test) {
+  const document& groups = member(quantization, "config_groups");
+  return std::any_of(groups.begin(), groups.end(), test);
+}
+
+/// Whether a config group takes every module of a class.
+inline bool targets_all(const document& quantization, std::string_view kind) {
+  return any_group(quantization, [kind](const document& group) {
+    const document& targets = member(group, "targets");
+    return std::any_of(targets.begin(), targets.end(),
+                       [kind](const document& name) { return string_in(name) == kind; });
+  });
+}
+
+/// The linear layers that are wide, though the config makes a loader expect them narrow, and those
+/// that are narrow though it does not.
+inline void note_unlisted(const contents& model, const document& quantization,
+                          finding_list& found) {
+  module_list ignored(member(quantization, "ignore"));
+  const bool takes_all = targets_all(quantization, "Linear");
+  const auto judge = [&](std::string_view module, bool is_narrow) {
+    if (!is_narrow && !takes_all) return;
+    const std::string name = text(module, ".weight");
+    const std::optional<bool> is_ignored = ignored.has(module);
+    if (!is_ignored) {
+      found.warn("untested", name, "the config's `ignore` has a pattern that fewbits cannot try",
+                 "See for yourself that it matches the wide layers, and no others.");
+    } else if (is_narrow && *is_ignored) {
+      found.add(severity::error, "ignored", name,
+                "narrow, but in the config's `ignore`, so a loader drops the scales",
+                "Take the module out of `ignore`.");
+    } else if (!is_narrow && !*is_ignored) {
+      found.add(severity::error, "not-ignored", name,
+                "wide, but not in the config's `ignore`, so a loader fails or gives NaN",
+                "Add the module to `ignore`.");
+    }
+  };
+  for (const tensor& next : model.tensors) {
+    if (!is_weight_matrix(next)) continue;
+    const std::string_view module = module_of(next.name);
+    const bool is_linear = !role_of(module, {}) && is_surely_linear(module);
+    if (next.source.scaled || is_linear || module == "lm_head") judge(module, !!next.source.scaled);
+  }
+  const document& classes = member(model.config, "architectures");
+  const bool is_causal = std::any_of(classes.begin(), classes.end(), [](const document& name) {
+    return ends_with(string_in(name), "ForCausalLM");
+  });
+  if (find_named(model.tensors, "lm_head.weight") == nullptr && is_causal &&
+      member(model.config, "tie_word_embeddings") != false) {
+    judge("lm_head", /*is_narrow=*/false);
+  }
+}
+
+/// What the loaders make of an expert that has scales in the compressed-tensors layout.
+inline void note_expert_traps(const tensor& next, const weight_format& format,
+                              const document& quantization, const loader_facts& loader,
+                              finding_list& found) {
+  const auto refuse = [&](const char* fault) {
+    found.add(severity::error, "loader", next.name, fault, convert_again);
+  };
+  const auto has_activations = [](const document& group) {
+    return member(group, "input_activations").is_object();
+  };
+  if (format.scheme == scheme::scaled(dtype::float8_e4m3fn) &&
+      !any_group(quantization, has_activations)) {
+    found.warn("loader", next.name, "vLLM takes float8 experts only with float8 activations",
+               "For vLLM, convert the model that this one was made from.");
+  }
+  if (next.shape.size() > 2 || loader.experts == experts_form::stacked) {
+    return refuse("transformers takes no scales for the experts of this model");
+  }
+  if (loader.experts == experts_form::linear_or_turned) return;
+  if (next.source.scaled->divisor != 1) {
+    refuse("transformers drops the tensor scale of NVFP4 experts, and gives wrong results");
+  }
+  if (format.scale == scaling::tile || format.scheme == scheme::mxfp8()) {
+    refuse("transformers cannot load float8 experts in tiles or blocks from compressed-tensors");
+  }
+}
+
+/// vLLM joins some projections, and then has one scheme and one tensor scale for them.
+inline void note_unequal_fused(const contents& model, finding_list& found) {
+  std::map<std::string, const stored_matrices*> firsts;
+  for (const tensor& next : model.tensors) {
+    if (!is_weight_matrix(next)) continue;
+    const stored_matrices* const mine = next.source.scaled.get();
+    const stored_matrices* const first = firsts.emplace(fused_name(next.name), mine).first->second;
+    if ((mine == nullptr) != (first == nullptr)) {
+      found.warn("fused", next.name, "vLLM joins projections, and only some of these are narrow",
+                 "Convert the model again, with all or none of them.");
+    } else if (mine != nullptr &&
+               (mine->divisor != first->divisor || mine->multiplier != first->multiplier)) {
+      found.warn("fused", next.name,
+                 "vLLM joins projections and keeps one tensor scale, but these differ",
+                 "Convert the model again: fewbits gives them one scale.");
+    }
+  }
+}
+
+inline void note_compressed_traps(const contents& model, const document& quantization,
+                                  const loader_facts& loader, finding_list& found) {
+  const dtype own = own_type(model);
+  const bool takes_embeddings = targets_all(quantization, "Embedding");
+  const bool is_widened = is_widened_on_loading(quantization);
+  const bool lets_wide_through = any_group(quantization, [](const document& group) {
+    const document& weights = member(group, "weights");
+    return member(weights, "type") == "float" && member(weights, "num_bits") == 8;
+  });
+  for (const tensor& next : model.tensors) {
+    if (!next.format) continue;
+    const std::string_view module = module_of(next.name);
+    const char* const again = convert_again;
+    if (!next.source.scaled) {
+      const bool is_turned = loader.experts == experts_form::linear_or_turned;
+      if ((!lets_wide_through && is_rearranged(next, loader)) ||
+          (is_turned && is_any_stack(next))) {
+        found.add(severity::error, "loader", next.name,
+                  "transformers drops these wide weights under this config", again);
+      }
+      continue;
+    }
+    if (!experts_of(next.name).empty()) {
+      note_expert_traps(next, *next.format, quantization, loader, found);
+    }
+    if (has_ending(module, loader.wide)) {
+      found.add(severity::error, "loader", next.name,
+                "a loader would not apply the scales of this module", again);
+    }
+    if (next.format->scheme.block != 0 && own != dtype::bfloat16 && !is_widened) {
+      found.add(
+          severity::error, "loader", next.name,
+          text("transformers widens ", next.type, " to bfloat16, and the model is ", name_of(own)),
+          R"(Add "dequantize": true to quantization_config.)");
+    }
+    if (const auto lack = lack_of_kernel(*next.format, loader)) {
+      found.warn("kernel", next.name, lack->message, lack->advice);
+    }
+    if (is_conv1d(next)) {
+      found.add(severity::error, "conv1d", next.name,
+                "compressed-tensors loads GPT-2's Conv1D wrongly", again);
+    }
+    if (is_embedding(module) && !takes_embeddings) {
+      found.add(severity::error, "narrow-embedding", next.name,
+                "an embedding with scales, which a loader takes only for linear layers", again);
+    }
+    const tensor_source& stored = next.source;
+    if (stored.scale_type->code == "F8_E8M0") {
+      found.add(severity::error, "scale-type", next.name,
+                "transformers misreads scales of F8_E8M0, and wants the same bytes as U8", again);
+    }
+    if (stored.scale_type->number == dtype::float32 && own != dtype::float32) {
+      found.warn("scale-type", next.name,
+                 text("transformers rounds these float32 scales to ", name_of(own)),
+                 "Expect a little more error, or load the model in float32.");
+    }
+    if (stored.scale_rank == 1 && next.format->scale == scaling::channel) {
+      found.add(severity::error, "scale-shape", next.name,
+                "transformers wants a scale per channel in the shape [rows, 1]", again);
+    }
+  }
+  note_unlisted(model, quantization, found);
+}
+
+/// A loader casts every tensor to the type that the config names.
+inline void note_overflow(const contents& model, finding_list& found) {
+  const std::optional<dtype> type = type_in_config(model.config);
+  if (!type) return;
+  std::vector<const tensor*> all;
+  all.reserve(model.tensors.size());
+  for (const tensor& next : model.tensors) all.push_back(&next);
+  if (const tensor* large = first_to_overflow(all, *type, {})) {
+    found.add(severity::error, "overflow", large->name,
+              text("a loader casts it to the config's ", name_of(*type), ", which overflows"),
+              "Set the config's dtype to bfloat16 or float32.");
+  }
+}
+
+/// What is wrong with a checkpoint whose files can be read.
+inline std::vector<finding> findings_in(const contents& model) {
+  std::vector<finding> findings = model.faults;
+  if (!findings.empty()) return findings;
+  const auto warn = [&findings](const char* code, const std::string& message, const char* advice) {
+    findings.push_back({severity::warning, code, message, advice});
+  };
+  const auto lacks_format = [](const shard& next) {
+    return !next.metadata.empty() && next.metadata.count("format") == 0;
+  };
+  if (model.is_folder && std::any_of(model.shards.begin(), model.shards.end(), lacks_format)) {
+    warn("metadata", "transformers 4 refuses metadata that has no \"format\"",
+         "Converting the model adds it.");
+  }
+  if (!model.index.is_null() && !member(model.index, "metadata").is_object()) {
+    warn("index", "transformers needs \"metadata\" in the index", "Converting the model adds it.");
+  }
+  if (model.is_folder && model.is_quantized() && model.quantizations.empty()) {
+    findings.push_back(
+        {severity::error, "no-config",
+         "tensors have scales, but the config does not say so, and a loader would ignore them",
+         "Get the model's own config.json, or convert the model."});
+  }
+  finding_list found;
+  note_overflow(model, found);
+  if (model.quantizations.empty() || model.config.is_null()) {
+    found.append_to(findings);
+    return findings;
+  }
+
+  const document& quantization = model.quantizations.front();
+  const loader_facts loader = loader_of(model);
+  const bool is_for_transformers = is_listed(model.layout, "compressed-tensors deepseek");
+  if (is_for_transformers && !loader.reads_scales()) {
+    findings.push_back(
+        {severity::error, "loader",
+         text(loader.library_name(), " cannot load this model in the ", model.layout, " layout"),
+         "Convert it to a 16-bit type."});
+  } else if (!loader.is_tested) {
+    findings.push_back(untested(loader));
+  } else if (is_for_transformers && !loader.has(runs_narrow) &&
+             !is_widened_on_loading(quantization)) {
+    warn("untested",
+         text("transformers is known to load a quantised ", quote(loader.model_type),
+              " only if it widens the weights at once"),
+         R"(Add "dequantize": true to quantization_config.)");
+  }
+  note_unequal_fused(model, found);
+  if (model.layout == "compressed-tensors") {
+    note_compressed_traps(model, quantization, loader, found);
+  }
+  if (model.layout == "modelopt") {
+    warn("loader", "transformers cannot load ModelOpt's layout",
+         "Load the model in vLLM, or convert it.");
+  }
+  for (const tensor& next : model.tensors) {
+    if (model.layout != "deepseek" || !next.source.scaled) continue;
+    const tiling& tiles = next.source.scaled->tiles;
+    if (tiles.rows % tiles.tile_rows == 0 && tiles.columns % tiles.tile_columns == 0) continue;
+    found.warn("loader", next.name,
+               "the last tiles are short, which transformers on a CPU reads wrongly",
+               "Load the model in vLLM, or convert it to bfloat16.");
+  }
+  found.append_to(findings);
+  return findings;
+}
+
+} // namespace fewbits::safetensors::detail

@@ -1,0 +1,160 @@
+// What a model's config says of its quantisation. Any key could change what the tensors mean, so
+// one that is not listed here is refused.
+#pragma once
+
+#include "matrices.hpp"
+#include "module_list.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <vector>
+
+namespace fewbits::safetensors::detail {
+
+struct quant_method {
+  std::string_view name;
+  const char* layout;
+  std::string_view keys; ///< Besides `common_keys`.
+};
+
+/// Who wrote the model, which layers are wide, and how a loader is to run it. The tensors show all
+/// of that which matters.
+inline constexpr std::string_view common_keys =
+    "quant_method version producer quant_library ignore ignored_layers modules_to_not_convert "
+    "modules_to_convert exclude_modules activation_scheme kv_cache_scheme kv_cache_dtype "
+    "dequantize run_compressed use_optimized_inference";
+
+inline constexpr std::string_view deepseek_keys =
+    "fmt weight_block_size scale_fmt expert_dtype store_dtype is_checkpoint_fp8_serialized "
+    "weight_per_tensor act_per_tensor";
+
+inline constexpr std::array<quant_method, 7> quant_methods{{
+    {"compressed-tensors", "compressed-tensors",
+     "format config_groups quantization_status global_compression_ratio sparsity_config "
+     "registry_requires_subclass"},
+    {"fp8", "deepseek", deepseek_keys},
+    {"mxfp8", "deepseek", deepseek_keys},
+    {"mxfp4", "gpt-oss", ""},
+    {"modelopt", "modelopt",
+     "quant_algo quant_type kv_cache_quant_algo group_size config_groups quantized_layers "
+     "with_input_scale"},
+    {"fbgemm_fp8", "fbgemm", "activation_scale_ub"},
+    {"mistral", "mistral", "qformat_weight qscheme_act"},
+}};
+
+inline constexpr std::string_view compressed_formats =
+    "dense mixed-precision naive-quantized float-quantized int-quantized pack-quantized "
+    "mxfp8-quantized mxfp4-pack-quantized nvfp4-pack-quantized";
+
+/// A key that is null, false or empty asks for nothing.
+inline void require_known_keys(const document& object, std::string_view known,
+                               std::string_view more = {}) {
+  if (!object.is_object()) return;
+  for (const auto& [key, value] : object.items()) {
+    if (value.empty() || value == false || is_listed(key, known) || is_listed(key, more)) continue;
+    fail_unsupported(key == "transform_config" ? "weights that were rotated"
+                                               : "weights with the setting " + quote(key));
+  }
+}
+
+inline void require_known_value(const document& object, const char* key, std::string_view known) {
+  const std::string_view value = string_in(member(object, key));
+  if (!value.empty() && !is_listed(value, known)) {
+    fail_unsupported(text("the ", key, " ", quote(value)));
+  }
+}
+
+/// ComfyUI's other formats have the names of ModelOpt's, with their nibbles and scales in another
+/// order. `marker` is the JSON object that it keeps for a layer.
+inline void require_comfyui_float8(const document& marker) {
+  const std::string_view format = string_in(member(marker, "format"));
+  if (!is_listed(format, "float8_e4m3fn float8_e5m2")) {
+    fail_unsupported("ComfyUI's format " + quote(format));
+  }
+  require_known_keys(marker, "format full_precision_matrix_mult orig_dtype orig_shape");
+}
+
+/// ModelOpt and Mistral may leave the method unsaid.
+inline std::string_view method_of(const document& quantization) {
+  const std::string_view method = string_in(member(quantization, "quant_method"));
+  if (method == "compressed_tensors") return "compressed-tensors";
+  if (!method.empty()) return method;
+  if (quantization.contains("quant_algo")) return "modelopt";
+  return quantization.contains("qformat_weight") ? "mistral" : "";
+}
+
+inline const quant_method* find_method(const document& quantization) {
+  const std::string_view name = method_of(quantization);
+  const auto* const found = std::find_if(quant_methods.begin(), quant_methods.end(),
+                                         [name](auto& next) { return next.name == name; });
+  return found != quant_methods.end() ? found : nullptr;
+}
+
+/// How some of the weights are quantised.
+struct config_group {
+  config_hints hints;
+  module_list targets{document()};
+};
+
+struct quantization_settings {
+  std::vector<config_group> groups;
+  bool is_only_calibrated = false; ///< There are scales, but they were never applied.
+};
+
+/// Takes [rows, columns], and ignores anything else.
+inline void take_tile(const document& size, config_hints& hints) {
+  if (!size.is_array() || size.size() != 2 || count_in(size[0]) == 0 || count_in(size[1]) == 0) {
+    return;
+  }
+  hints.is_told = true;
+  hints.tile_rows = count_in(size[0]);
+  hints.tile_columns = count_in(size[1]);
+}
+
+inline config_hints read_group(const document& weights) {
+  require_known_keys(weights, "type num_bits symmetric strategy group_size block_structure dynamic "
+                              "actorder observer observer_kwargs scale_dtype zp_dtype");
+  require_known_value(weights, "strategy", "tensor channel group tensor_group block");
+  config_hints hints;
+  hints.is_told = !member(weights, "strategy").is_null();
+  take_tile({1U, member(weights, "group_size")}, hints);
+  take_tile(member(weights, "block_structure"), hints);
+  if (string_in(member(weights, "type")) == "int") {
+    hints.integer_bits = count_in(member(weights, "num_bits"));
+  }
+  hints.has_zero_points = member(weights, "symmetric") == false;
+  return hints;
+}
+
+inline void add_compressed(const document& quantization, quantization_settings& settings) {
+  const std::string_view sparsity =
+      string_in(member(member(quantization, "sparsity_config"), "format"));
+  if (!sparsity.empty() && sparsity != "dense") fail_unsupported("sparse weights");
+  require_known_value(quantization, "format", compressed_formats);
+  settings.is_only_calibrated = string_in(member(quantization, "format")) == "dense" ||
+                                is_listed(string_in(member(quantization, "quantization_status")),
+                                          "initialized calibration frozen decompressed");
+  for (const document& group : member(quantization, "config_groups")) {
+    require_known_keys(group, "targets format weights input_activations output_activations");
+    require_known_value(group, "format", compressed_formats);
+    if (const document& weights = member(group, "weights"); weights.is_object()) {
+      settings.groups.push_back({read_group(weights), module_list(member(group, "targets"))});
+    }
+  }
+}
+
+/// Adds what one config says. Throws `error` for what fewbits cannot account for.
+inline void add_settings(const document& quantization, quantization_settings& settings) {
+  const quant_method* const method = find_method(quantization);
+  if (method == nullptr) fail_unsupported("the quant_method " + quote(method_of(quantization)));
+  require_known_keys(quantization, common_keys, method->keys);
+  require_known_value(quantization, "qformat_weight", "fp8_e4m3");
+  require_known_value(quantization, "quant_algo",
+                      "FP8 FP8_PER_CHANNEL_PER_TOKEN FP8_PB_WO MXFP8 NVFP4 W4A16_NVFP4 "
+                      "MIXED_PRECISION");
+  if (method->name == "compressed-tensors") return add_compressed(quantization, settings);
+  take_tile(member(quantization, "weight_block_size"), settings.groups.emplace_back().hints);
+}
+
+} // namespace fewbits::safetensors::detail

@@ -1,0 +1,95 @@
+// A tensor as a model means it: elements and their scales count as one.
+#pragma once
+
+#include "../weights/decoder.hpp"
+#include "header.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::safetensors {
+namespace detail {
+
+struct tensor_source {
+  const stored_type* type = nullptr; ///< Of the elements, like the next two.
+  file_span span{};
+  std::size_t shard = 0;
+  std::shared_ptr<const stored_matrices> scaled{};
+  const stored_type* scale_type = nullptr;
+  std::size_t scale_rank = 0;
+  /// Set for a tensor that is made from others, and then `span` is empty.
+  std::shared_ptr<const payload> made{};
+};
+
+} // namespace detail
+
+struct tensor {
+  std::string name;                      ///< As it would be with no scales: "lm_head.weight".
+  const char* type = "";                 ///< "bfloat16", "int64", "nvfp4" and so on.
+  std::vector<std::int64_t> shape{};     ///< Of its values, however they are packed.
+  std::uint64_t bytes = 0;               ///< In the files, with its scales.
+  std::optional<weight_format> format{}; ///< Set if it can be read as floats.
+  detail::tensor_source source{};        ///< For the library's own use.
+};
+
+namespace detail {
+
+inline payload stored_bytes(const tensor& from) {
+  return from.source.made ? *from.source.made : payload_in_file(from.source.span);
+}
+
+/// The values of a tensor that has a format: as they are stored, or decoded to `if_scaled`.
+inline typed_payload values_of(const tensor& from, dtype if_scaled = dtype::float32) {
+  if (from.source.scaled) return {decoded_payload(from.source.scaled, if_scaled), if_scaled};
+  return {stored_bytes(from), from.source.type->number.value_or(if_scaled)};
+}
+
+/// Findings of which one stands for all the tensors with the same fault.
+class finding_list {
+public:
+  /// `fault` follows the names of the tensors and a colon.
+  void add(severity level, const char* code, std::string_view tensor, std::string_view fault,
+           std::string_view advice) {
+    const auto known = std::find_if(kinds_.begin(), kinds_.end(), [&](const kind& next) {
+      return next.found.code == code && next.found.advice == advice;
+    });
+    if (known != kinds_.end()) {
+      ++known->count;
+    } else {
+      kinds_.push_back(
+          {{level, code, std::string(fault), std::string(advice)}, std::string(tensor)});
+    }
+  }
+
+  void warn(const char* code, std::string_view tensor, std::string_view fault,
+            std::string_view advice) {
+    add(severity::warning, code, tensor, fault, advice);
+  }
+
+  [[nodiscard]] bool empty() const { return kinds_.empty(); }
+
+  void append_to(std::vector<finding>& findings) const {
+    for (const auto& [found, first, count] : kinds_) {
+      findings.emplace_back(found).message = text(
+          count == 1 ? "tensor " : "tensors ", first_and_more(first, count), ": ", found.message);
+    }
+  }
+
+private:
+  struct kind {
+    finding found;
+    std::string first;
+    std::size_t count = 1;
+  };
+
+  std::vector<kind> kinds_;
+};
+
+} // namespace detail
+} // namespace fewbits::safetensors

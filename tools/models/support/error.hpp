@@ -1,0 +1,110 @@
+// Findings and errors: how the library says that something is wrong.
+#pragma once
+
+#include "wording.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fewbits::rewriter {
+
+/// An error stops a model from loading. A warning is something that runtimes put up with.
+enum class severity { warning, error };
+
+/// One thing that is wrong with a model or a file.
+///
+/// The texts hold names exactly as the model spells them, which may be any bytes at all. Escape
+/// them for the place where they are shown.
+struct finding {
+  severity level = severity::error;
+  std::string code;    ///< The kind of fault, for programs: "truncated", "cycle" and so on.
+  std::string message; ///< Where it is, and the cause.
+  std::string advice;  ///< What to do about it.
+  std::string file{};  ///< The file concerned, or empty for the model in hand.
+};
+
+/// Whether any of the findings is an error.
+inline bool has_errors(const std::vector<finding>& findings) {
+  return std::any_of(findings.begin(), findings.end(),
+                     [](const finding& found) { return found.level == severity::error; });
+}
+
+/// What the rewriter throws when a model, a file or a request is at fault.
+class error : public std::runtime_error {
+public:
+  /// An error with one cause.
+  explicit error(finding cause) : error(std::vector<finding>{std::move(cause)}) {}
+
+  /// An error with several causes. `what()` describes the first.
+  explicit error(std::vector<finding> causes)
+      : std::runtime_error(describe(causes.at(0))), findings_(std::move(causes)) {}
+
+  /// Every cause that was found; at least one.
+  [[nodiscard]] const std::vector<finding>& findings() const noexcept { return findings_; }
+
+private:
+  static std::string describe(const finding& cause) {
+    return (cause.file.empty() ? "" : cause.file + ": ") + cause.message + ". " + cause.advice;
+  }
+
+  std::vector<finding> findings_;
+};
+
+namespace detail {
+
+constexpr const char* severity_name(severity level) {
+  return level == severity::error ? "error" : "warning";
+}
+
+[[noreturn]] inline void fail(std::string code, std::string message, std::string advice,
+                              std::string file = {}) {
+  throw error(finding{severity::error, std::move(code), std::move(message), std::move(advice),
+                      std::move(file)});
+}
+
+inline void append(std::vector<finding>& findings, const std::vector<finding>& more) {
+  findings.insert(findings.end(), more.begin(), more.end());
+}
+
+/// Throws the errors among `findings`, if there are any.
+inline void throw_errors(const std::vector<finding>& findings) {
+  std::vector<finding> errors;
+  for (const finding& found : findings) {
+    if (found.level == severity::error) errors.push_back(found);
+  }
+  if (!errors.empty()) throw error(std::move(errors));
+}
+
+/// Says which file the findings are about, where they do not say so already.
+inline std::vector<finding> in_file(std::vector<finding> findings,
+                                    const std::filesystem::path& path) {
+  for (finding& found : findings) {
+    if (found.file.empty()) found.file = path.string();
+  }
+  return findings;
+}
+
+/// Does some work, and says which file its errors are about.
+template <class Work>
+auto about_file(const std::filesystem::path& path, const Work& work) {
+  try {
+    return work();
+  } catch (const error& failure) {
+    throw error(in_file(failure.findings(), path));
+  }
+}
+
+/// What nlohmann/json says of a fault, without the "[json.exception...]" in front. It quotes the
+/// text at fault, which may be long.
+inline std::string json_fault(const std::exception& problem) {
+  constexpr std::size_t longest = 300;
+  const std::string words = problem.what();
+  return words.substr(words.find(' ') + 1, longest);
+}
+
+} // namespace detail
+} // namespace fewbits::rewriter
