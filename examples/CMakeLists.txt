@@ -16,7 +16,7 @@ endforeach()
 # tests/onnx/test_edit.py runs this one.
 if(TARGET fewbits::onnx)
   add_executable(edit_model edit_model.cpp)
-  target_link_libraries(edit_model PRIVATE fewbits::onnx_compiled)
+  target_link_libraries(edit_model PRIVATE fewbits::onnx)
   target_compile_options(edit_model PRIVATE -O0)
   fewbits_strict_warnings(edit_model)
 endif()

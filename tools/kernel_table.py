@@ -14,8 +14,8 @@ import onnx.defs
 from idle_gpu import environment_with
 
 ROOT = Path(__file__).resolve().parents[1]
-OPERATORS = ROOT / "include/fewbits/onnx/base/operators.hpp"
-TABLE = ROOT / "include/fewbits/onnx/base/kernel_table.hpp"
+OPERATORS = ROOT / "tools/models/onnx/base/operators.hpp"
+TABLE = ROOT / "tools/models/onnx/base/kernel_table.hpp"
 RELEASES = ["1.24.4", "1.26.0", "1.32.0"]
 LETTERS = {"double": "d", "float": "f", "float16": "h", "bfloat16": "b"}
 NO_END = 2**31 - 1
@@ -34,7 +34,7 @@ HEADER = """\
 // b bfloat16, and * for a kernel that names no float. A row holds up to its operator's next.
 #pragma once
 
-#include <fewbits/onnx/base/operators.hpp>
+#include "operators.hpp"
 
 #include <array>
 #include <utility>

@@ -59,7 +59,7 @@ def add_libraries(prefix: Path, libraries: set[Path]) -> None:
 
 
 def make_archive(build: Path, environment: Path, scratch: Path) -> Path:
-    """The headers and the command, with ONNX Runtime."""
+    """The headers, the sources for models and the command, with ONNX Runtime."""
     command = build / "bin/fewbits"
     name = f"fewbits-{run(command, '--version').split()[-1]}-linux-{platform.machine()}"
     runtime = environment / "lib/libonnxruntime.so"

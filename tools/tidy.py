@@ -18,8 +18,11 @@ PEER_HEADERS = ROOT / ".conda-peers/include"
 BARE_METAL = [*PLAIN, "--target=arm-none-eabi", "-ffreestanding"]
 CUDA = [*PLAIN, "-xcuda", "--cuda-host-only", "-Wno-unknown-cuda-version"]
 FOR_FOLDER = {
-    # The rewriter's definitions are read as inline: only a missing FEWBITS_API is a finding.
-    "tools/cmake/compiled": ["--extra-arg=-UFEWBITS_ONNX_COMPILED"],
+    # A header that one source includes may define a public function. The linker refuses a second.
+    "tools/models": ["--checks=-misc-definitions-in-headers"],
+    # Some tests are compiled together with a bundle of those sources.
+    "tests/onnx": ["--checks=-misc-definitions-in-headers,-bugprone-suspicious-include"],
+    "tests/safetensors": ["--checks=-misc-definitions-in-headers,-bugprone-suspicious-include"],
     # nanobind passes a package's name as a macro, and its hyphen looks like a subtraction.
     "tools/python": ["--checks=-bugprone-macro-parentheses"],
 }
@@ -30,6 +33,8 @@ def compiled_in(build: Path) -> dict[Path, Path]:
     units: dict[Path, Path] = {}
     for entry in json.loads((build / "compile_commands.json").read_text(encoding="utf-8")):
         unit = Path(entry["file"])
+        if unit.parent.name == "bundles":
+            continue
         members = re.findall('#include "(.*[.]cpp)"', unit.read_text(encoding="utf-8"))
         units |= {Path(source): unit for source in members or [unit]}
     return units
@@ -48,8 +53,11 @@ def main() -> None:
             # The bare-metal program includes a header that the command writes, so a test reads it.
             if source.match("bare_metal/main.cpp"):
                 continue
+            # A bundle only includes sources, each of which is read by itself.
+            if source.parent.name == "bundles":
+                continue
             if source in units:
-                extra = FOR_FOLDER.get(source.parent.relative_to(ROOT).as_posix(), [])
+                extra = FOR_FOLDER.get("/".join(source.relative_to(ROOT).parts[:2]), [])
                 jobs[units[source]] = [f"-p={build}", *extra]
             elif source.parent.name == "peers":
                 if (build / "peers/compile_commands.json").exists():

@@ -1,41 +1,42 @@
-# fewbits_rewriter_test(name library source...) compiles the sources as one, since the headers take
+# fewbits_rewriter_test(name source...) compiles the sources as one, since the headers take
 # most of the time.
-function(fewbits_rewriter_test name library)
+function(fewbits_rewriter_test name)
   add_executable(test_${name} ${ARGN})
-  target_link_libraries(test_${name} PRIVATE ${library} Catch2::Catch2WithMain)
+  target_link_libraries(test_${name} PRIVATE Catch2::Catch2WithMain)
   target_compile_options(test_${name} PRIVATE -O0)
   fewbits_strict_warnings(test_${name})
   set_target_properties(test_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   add_test(NAME rewriter.${name} COMMAND test_${name})
 endfunction()
 
-fewbits_rewriter_test(api fewbits::onnx_compiled api_test.cpp editor_test.cpp wire_test.cpp)
-
-# The tests that feed in senseless graphs use the header-only form, for its bounds checks.
-fewbits_rewriter_test(header_only fewbits::onnx corpus_test.cpp random_edits_test.cpp)
-target_compile_definitions(test_header_only PRIVATE _GLIBCXX_ASSERTIONS
-                           FEWBITS_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/corpus")
-
+fewbits_rewriter_test(api api_test.cpp editor_test.cpp wire_test.cpp)
+target_link_libraries(test_api PRIVATE fewbits::onnx)
 if(TARGET fewbits::onnx_run)
   target_sources(test_api PRIVATE tune_test.cpp)
-  target_sources(test_header_only PRIVATE two_sources_test.cpp two_sources_other.cpp)
-  target_link_libraries(test_header_only PRIVATE fewbits::onnx_run)
-  set_source_files_properties(two_sources_other.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_link_libraries(test_api PRIVATE fewbits::onnx_run)
 endif()
+
+# The tests that feed in senseless graphs compile the rewriter again, with bounds checks.
+set(bundles ${fewbits_models}/bundles)
+fewbits_rewriter_test(checked ${bundles}/onnx.cpp corpus_test.cpp random_edits_test.cpp)
+target_link_libraries(test_checked PRIVATE fewbits::weights fewbits::onnx_needs)
+target_compile_definitions(test_checked PRIVATE _GLIBCXX_ASSERTIONS
+                           FEWBITS_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/corpus")
+
 add_test(NAME rewriter.large_edits COMMAND test_api [long])
 set_tests_properties(rewriter.large_edits PROPERTIES LABELS long)
 
 # Built only on request, and only by Clang; fuzz/README.md says how to run it.
 set(fuzzing -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
-add_executable(fuzz_rewriter EXCLUDE_FROM_ALL fuzz/fuzzer.cpp)
-target_link_libraries(fuzz_rewriter PRIVATE fewbits::onnx)
+add_executable(fuzz_rewriter EXCLUDE_FROM_ALL fuzz/fuzzer.cpp ${bundles}/onnx.cpp ${bundles}/weights.cpp)
+target_link_libraries(fuzz_rewriter PRIVATE fewbits::weights fewbits::onnx_needs)
 target_compile_definitions(fuzz_rewriter PRIVATE _GLIBCXX_ASSERTIONS)
 target_compile_options(fuzz_rewriter PRIVATE ${fuzzing})
 target_link_options(fuzz_rewriter PRIVATE ${fuzzing})
 fewbits_strict_warnings(fuzz_rewriter)
 
 # The command, against onnx, ONNX Runtime, ml_dtypes and NumPy.
-if(NOT TARGET fewbits_cli OR NOT Python3_FOUND)
+if(NOT can_run_pytest)
   return()
 endif()
 

@@ -1,9 +1,9 @@
 // The editor's queries and edits, one claim at a time.
+#include "../../tools/models/onnx/base/protos.hpp"
 #include "helpers.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
-
 #include <onnx/checker.h>
 #include <onnx/defs/attr_proto_util.h>
 

@@ -7,7 +7,7 @@ import onnx.defs
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-TABLE = (Path(__file__).parents[2] / "include/fewbits/onnx/base/operators.hpp").read_text()
+TABLE = (Path(__file__).parents[2] / "tools/models/onnx/base/operators.hpp").read_text()
 STANDARD = onnx.defs.get_all_schemas_with_history()
 RUNTIME = get_all_operator_schema()
 

@@ -2,7 +2,7 @@
 // and a say in when to stop.
 #include "helpers.hpp"
 
-#include "../../tools/models/onnx/run.hpp"
+#include <fewbits/onnx/run.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>

@@ -1,16 +1,27 @@
-fewbits_test(safetensors SOURCES reader_test.cpp FLAGS -O0 -D_GLIBCXX_ASSERTIONS)
-target_link_libraries(test_safetensors PRIVATE fewbits::safetensors)
+# These compile the library again, with their own checks.
+set(bundles ${fewbits_models}/bundles)
+fewbits_test(safetensors SOURCES reader_test.cpp ${bundles}/safetensors.cpp FLAGS -O0 -D_GLIBCXX_ASSERTIONS)
+target_link_libraries(test_safetensors PRIVATE fewbits::weights nlohmann_json::nlohmann_json)
+set_target_properties(test_safetensors PROPERTIES UNITY_BUILD ON)
 
 # Built only on request, and only by Clang; docs/architecture.md says how to run it.
 set(fuzzing -O0 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
-add_executable(fuzz_safetensors EXCLUDE_FROM_ALL fuzzer.cpp)
-target_link_libraries(fuzz_safetensors PRIVATE fewbits::safetensors)
+add_executable(fuzz_safetensors EXCLUDE_FROM_ALL fuzzer.cpp ${bundles}/safetensors.cpp ${bundles}/weights.cpp)
+target_link_libraries(fuzz_safetensors PRIVATE fewbits::weights nlohmann_json::nlohmann_json)
 target_compile_options(fuzz_safetensors PRIVATE ${fuzzing})
 target_link_options(fuzz_safetensors PRIVATE ${fuzzing})
 
+# The command as a build without ONNX has it, from the same objects.
+if(can_run_pytest)
+  add_executable(cli_without_onnx ${PROJECT_SOURCE_DIR}/tools/cli/without_onnx.cpp)
+  target_link_libraries(cli_without_onnx PRIVATE fewbits_cli_common)
+  target_compile_options(cli_without_onnx PRIVATE -O0)
+  fewbits_strict_warnings(cli_without_onnx)
+endif()
+
 # The command, against the safetensors package and NumPy. `tools/dev test torch` runs the rest.
-if(TARGET fewbits_cli AND Python3_FOUND)
-  foreach(suite layouts reading choices loaders files replacing side_files export decoder)
+if(can_run_pytest)
+  foreach(suite layouts reading choices loaders files replacing side_files export decoder without_onnx)
     fewbits_pytest(safetensors.${suite} test_${suite}.py "not torch")
   endforeach()
 endif()

@@ -1,4 +1,5 @@
 // Feeds libFuzzer's inputs to the reader. docs/architecture.md says how to run it.
+#include "../../tools/models/files/temporary.hpp"
 #include "exercise.hpp"
 
 #include <cstddef>

@@ -1,4 +1,7 @@
 // The C++ interface, and the reader on random headers. The command's tests do the rest.
+#include "../../tools/models/files/temporary.hpp"
+#include "../../tools/models/safetensors/layouts.hpp"
+#include "../../tools/models/safetensors/recognize.hpp"
 #include "exercise.hpp"
 
 #include <catch2/catch_test_macros.hpp>

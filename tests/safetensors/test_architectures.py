@@ -15,7 +15,7 @@ pytestmark = pytest.mark.torch
 NAMES = sorted({*transformers.CONFIG_MAPPING.keys(), *CHANGES})
 TYPES = ["fp8", "int8", "int4", "nvfp4", "mxfp4"]
 FORMS = [*TYPES, "fp8 --layout=deepseek", "fp8 --activations=dynamic"]
-TABLE = (ROOT / "include/fewbits/safetensors/architectures.hpp").read_text()
+TABLE = (ROOT / "tools/models/safetensors/architectures.hpp").read_text()
 BUILT, OUTCOMES = set(), collections.Counter()
 
 

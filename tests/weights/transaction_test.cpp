@@ -1,6 +1,7 @@
 // A set of files is put in place whole or not at all. Failing disks are in tests/onnx.
 #include "../../tools/models/files/transaction.hpp"
-#include "../../tools/models/report/page.hpp"
+
+#include <fewbits/models/page.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 

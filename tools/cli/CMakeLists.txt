@@ -1,12 +1,8 @@
-find_package(CLI11 CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
-
-add_executable(fewbits_cli main.cpp arguments.cpp console.cpp running.cpp
-                           check.cpp checkpoints.cpp compare.cpp convert.cpp edit.cpp export.cpp
-                           inspect.cpp run.cpp tune.cpp)
-target_link_libraries(fewbits_cli PRIVATE fewbits::onnx_compiled fewbits::safetensors CLI11::CLI11
-                                          nlohmann_json::nlohmann_json)
-fewbits_strict_warnings(fewbits_cli)
+# What every build of the command has: all that is not about ONNX.
+add_library(fewbits_cli_common OBJECT main.cpp arguments.cpp console.cpp json.cpp
+                                      check.cpp checkpoints.cpp convert.cpp export.cpp inspect.cpp)
+target_link_libraries(fewbits_cli_common PUBLIC fewbits::safetensors CLI11::CLI11)
+fewbits_strict_warnings(fewbits_cli_common)
 
 # CLI11's definitions are compiled once. They would take two fifths of each subcommand's time.
 find_path(FEWBITS_CLI11_DEFINITIONS App_inl.hpp PATH_SUFFIXES CLI/impl include/CLI/impl)
@@ -15,16 +11,31 @@ if(FEWBITS_CLI11_DEFINITIONS)
   list(TRANSFORM definitions REPLACE ".*/(.*)" "#include <CLI/impl/\\1>\n")
   string(JOIN "" definitions ${definitions})
   file(CONFIGURE OUTPUT cli11.cpp CONTENT "${definitions}")
-  target_sources(fewbits_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/cli11.cpp)
-  target_compile_definitions(fewbits_cli PRIVATE CLI11_COMPILE)
+  target_sources(fewbits_cli_common PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/cli11.cpp)
+  target_compile_definitions(fewbits_cli_common PUBLIC CLI11_COMPILE)
 endif()
 
-# These three share most of their headers, which are then read once.
-set_source_files_properties(running.cpp compare.cpp run.cpp PROPERTIES UNITY_GROUP running)
+# Each group shares most of its headers, which are then read once.
+set_source_files_properties(check.cpp export.cpp inspect.cpp PROPERTIES UNITY_GROUP small)
+set_source_files_properties(onnx/edit.cpp onnx/files.cpp onnx/json.cpp onnx/models.cpp
+                            PROPERTIES UNITY_GROUP models)
+set_source_files_properties(onnx/compare.cpp onnx/run.cpp onnx/running.cpp onnx/tune.cpp
+                            PROPERTIES UNITY_GROUP running)
+set_target_properties(fewbits_cli_common PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
-# These two use the same kernels, which are then compiled once.
-set_source_files_properties(checkpoints.cpp export.cpp PROPERTIES UNITY_GROUP checkpoints)
-set_target_properties(fewbits_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+add_executable(fewbits_cli)
+target_link_libraries(fewbits_cli PRIVATE fewbits_cli_common)
+fewbits_strict_warnings(fewbits_cli)
+set_target_properties(fewbits_cli PROPERTIES OUTPUT_NAME fewbits UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+                                             RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+if(NOT TARGET fewbits::onnx_run)
+  target_sources(fewbits_cli PRIVATE without_onnx.cpp)
+  return()
+endif()
+
+target_sources(fewbits_cli PRIVATE onnx/compare.cpp onnx/edit.cpp onnx/files.cpp onnx/json.cpp
+                                   onnx/models.cpp onnx/run.cpp onnx/running.cpp onnx/tune.cpp)
+target_link_libraries(fewbits_cli PRIVATE fewbits::onnx_run)
 
 # The loader looks for ONNX Runtime along the run path: where the build found it or, once the
 # command is installed, beside it.
@@ -35,6 +46,3 @@ if(FEWBITS_ONNXRUNTIME_LIBRARY)
 endif()
 set_property(TARGET fewbits_cli APPEND PROPERTY INSTALL_RPATH
              $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/../${CMAKE_INSTALL_LIBDIR})
-
-set_target_properties(fewbits_cli PROPERTIES OUTPUT_NAME fewbits
-                                             RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)

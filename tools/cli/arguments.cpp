@@ -1,8 +1,5 @@
 #include "arguments.hpp"
 
-#include "../models/files/places.hpp"
-#include "../models/weights/schemes.hpp"
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdlib>
@@ -31,7 +28,7 @@ CLI::Option* add_single(CLI::App& command, const std::string& name, const std::s
 }
 
 std::uint64_t parse_number(const std::string& option, const std::string& digits) {
-  if (const auto number = rw::detail::parse_count(digits)) return *number;
+  if (const auto number = parse_count(digits)) return *number;
   throw CLI::ValidationError(option, "'" + digits + "' is not a whole number from 0 up");
 }
 
@@ -77,30 +74,30 @@ CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::st
 }
 
 dtype parse_type(const std::string& word) {
-  if (const auto type = rw::detail::type_named(CLI::detail::to_lower(word))) return *type;
-  throw CLI::ValidationError("--to", word + " is not one of " + rw::detail::type_names());
+  if (const auto type = rw::type_named(CLI::detail::to_lower(word))) return *type;
+  throw CLI::ValidationError("--to", word + " is not one of " + rw::type_names());
 }
 
 scheme parse_scheme(const std::string& word) {
-  if (const auto named = rw::detail::scheme_named(CLI::detail::to_lower(word))) return *named;
-  throw CLI::ValidationError("--to", word + " is not one of " + rw::detail::scheme_names());
+  if (const auto named = rw::scheme_named(CLI::detail::to_lower(word))) return *named;
+  throw CLI::ValidationError("--to", word + " is not one of " + rw::scheme_names());
 }
 
 void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size) {
   const auto choose = [&scale, &block_size](const std::string& word) {
-    const auto named = rw::detail::scaling_named(CLI::detail::to_lower(word));
+    const auto named = rw::scaling_named(CLI::detail::to_lower(word));
     if (!named) {
-      throw CLI::ValidationError("--scale", word + " is not one of " + rw::detail::scaling_names);
+      throw CLI::ValidationError("--scale", word + " is not one of " + rw::scaling_names);
     }
     scale = named->first;
     if (scale == rw::scaling::block) block_size = named->second;
   };
-  add_single(command, "--scale", rw::detail::scaling_names,
+  add_single(command, "--scale", rw::scaling_names,
              "What shares a scale (channel for float8, block:32 for integers)", choose);
 }
 
 void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule) {
-  add_choice(command, "--scale-rule", rule, rw::detail::scale_rule_names,
+  add_choice(command, "--scale-rule", rule, rw::scale_rule_names,
              "How scales are chosen (standard for float8, else least_error)");
 }
 
@@ -133,38 +130,8 @@ void file_arguments::add_to(CLI::App& command, console& out) {
   command.add_flag("--dry-run", save.dry_run, "Report what would be done, and write no model");
 }
 
-rw::model file_arguments::load(console& out) {
-  rw::model model = rw::load(out.subject);
-  // Saving would refuse it too, but only after the work.
-  rw::detail::place_for_file(rw::detail::file_kinds::onnx, output, model.origin);
-  input_bytes = model.file_bytes();
-  save.work = out.watch(threads);
-  return model;
-}
-
-void file_arguments::print(console& out) const {
-  out.line(text(save.dry_run ? "Would write " : "Wrote ", output,
-                saved.data.empty() ? "" : " and " + saved.data.string(), ": ",
-                size_change(input_bytes, saved.bytes)));
-  const auto list = [&out](const char* title, const std::vector<std::filesystem::path>& paths) {
-    if (!paths.empty()) out.line(title);
-    for (const auto& path : paths) out.line("  " + path.string());
-  };
-  list("Deleted the data of the model that was replaced:", saved.deleted);
-  list("Left the data of the model that was replaced, since another model may share it:",
-       saved.left_behind);
-}
-
-json file_arguments::to_json(const console& out) const {
-  json result{{"input", out.subject}, {"output", output}};
-  result.update(json_of(saved, save, input_bytes));
-  return result;
-}
-
 void require_apart(const std::string& option, const std::string& path,
-                   const std::vector<std::string>& files,
-                   const std::vector<const rw::model*>& models) {
-  for (const rw::model* model : models) model->origin.require_spared_by(path);
+                   const std::vector<std::string>& files) {
   const auto place_of = [](const std::string& file) {
     std::error_code ignored;
     return std::filesystem::weakly_canonical(std::filesystem::absolute(file, ignored), ignored);
@@ -182,11 +149,11 @@ void report_argument::add_to(CLI::App& command) {
 }
 
 bool report_argument::start(std::string title, const std::vector<std::string>& files,
-                            const std::vector<const rw::model*>& models) {
+                            const std::vector<const rw::model_files*>& models) {
   if (!path) return false;
   page.title = std::move(title);
-  require_apart("--report", *path, files, models);
-  rw::detail::place_for_file(rw::detail::file_kinds::page, *path);
+  require_apart("--report", *path, files);
+  rw::require_writable(rw::output_kind::page, *path, models);
   return true;
 }
 
@@ -205,19 +172,6 @@ void print_types(console& out, const std::string& title,
   }
   out.line(title);
   out.rows(rows);
-}
-
-void print_ports(console& out, const rw::model_summary& summary) {
-  for (const auto& [title, ports] :
-       {std::pair("Inputs", &summary.inputs), {"Outputs", &summary.outputs}}) {
-    table rows;
-    for (const rw::port_summary& port : *ports) {
-      rows.push_back({port.name, port.type, rw::detail::describe_shape(port),
-                      port.has_default ? "has a default" : ""});
-    }
-    out.line(title);
-    out.rows(rows);
-  }
 }
 
 } // namespace fewbits::cli

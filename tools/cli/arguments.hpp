@@ -3,7 +3,10 @@
 
 #include "console.hpp"
 
-#include "../models/onnx/json.hpp"
+#include <fewbits/models/names.hpp>
+#include <fewbits/models/outputs.hpp>
+#include <fewbits/models/page.hpp>
+#include <fewbits/onnx/files.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -18,9 +21,6 @@
 #include <vector>
 
 namespace fewbits::cli {
-
-namespace rw = rewriter;
-using rw::detail::json_of;
 
 /// Adds a subcommand with --json and --quiet, whose help ends with an example.
 CLI::App& add_command(CLI::App& program, console& out, const std::string& name,
@@ -97,22 +97,13 @@ struct file_arguments {
   std::string output;
   rw::save_options save;
   unsigned threads = 0;
-  std::uint64_t input_bytes = 0;
-  rw::save_report saved;
 
   void add_to(CLI::App& command, console& out);
-  rw::model load(console& out);
-
-  /// Prints the sizes and what became of the data files.
-  void print(console& out) const;
-  [[nodiscard]] json to_json(const console& out) const;
 };
 
-/// Fails if writing the file that an option names would destroy one of the command's own `files`,
-/// or the data of one of its `models`.
+/// Fails if writing the file that an option names would destroy one of the command's own `files`.
 void require_apart(const std::string& option, const std::string& path,
-                   const std::vector<std::string>& files,
-                   const std::vector<const rw::model*>& models);
+                   const std::vector<std::string>& files);
 
 /// --report, and the page that it asks for.
 struct report_argument {
@@ -122,17 +113,16 @@ struct report_argument {
   void add_to(CLI::App& command);
 
   /// Whether a page is wanted. Fails, before any work is done, if it could not be written or would
-  /// take the place of one of the command's own `files`.
+  /// take the place of one of the command's own `files`, or of the data of its `models`.
   [[nodiscard]] bool start(std::string title, const std::vector<std::string>& files,
-                           const std::vector<const rw::model*>& models);
+                           const std::vector<const rw::model_files*>& models);
   void finish(console& out) const;
 };
+
+using weights_printer = std::function<void(const std::vector<rw::weight_summary>&)>;
 
 /// Prints a row for each element type, under a title.
 void print_types(console& out, const std::string& title,
                  const std::map<std::string, rw::type_summary>& types);
-
-/// Prints a model's inputs and outputs.
-void print_ports(console& out, const rw::model_summary& summary);
 
 } // namespace fewbits::cli

@@ -1,15 +1,13 @@
 #include "checkpoints.hpp"
-
 #include "convert.hpp"
-
-#include "../models/safetensors/reports.hpp"
-#include <fewbits/safetensors.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <initializer_list>
 #include <map>
+#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,16 +23,17 @@ void refuse_flags(const CLI::App& command, std::initializer_list<const char*> fl
 }
 
 std::vector<std::string> paths_of(const st::checkpoint& model) {
-  std::vector<std::string> paths;
-  for (const auto& file : model.contents().origin.files) paths.push_back(file->path().string());
-  return paths;
+  const std::vector<std::filesystem::path> files = model.files();
+  return {files.begin(), files.end()};
 }
 
 /// A name with * for each number, so that one row can stand for the same tensor of every layer.
 std::string without_numbers(const std::string& name) {
   std::string pattern;
-  for (const std::string_view component : st::detail::components_of(name)) {
-    pattern += text(st::detail::is_number(component) ? "*" : component, ".");
+  std::istringstream components(name + ".");
+  for (std::string part; std::getline(components, part, '.');) {
+    const bool is_number = !part.empty() && part.find_first_not_of("0123456789") == part.npos;
+    pattern += text(is_number ? "*" : part, ".");
   }
   return pattern.erase(pattern.size() - 1);
 }
@@ -81,7 +80,7 @@ void print_conversion(console& out, const st::convert_report& report) {
       converted.push_back(&weight);
     }
   }
-  print_converted(out, converted, rw::detail::describe(report.format));
+  print_converted(out, converted, rw::describe(report.format));
   if (converted.size() != report.weights.size()) {
     out.line(text("Left ", counted(report.weights.size() - converted.size(), "tensor"), " (",
                   size_text(left_bytes), "):"));
@@ -95,15 +94,15 @@ void print_conversion(console& out, const st::convert_report& report) {
   }
 }
 
-void print_checkpoint(console& out, const st::checkpoint& model) {
-  const st::detail::contents& read = model.contents();
-  out.line(text(out.subject, ": ", size_text(read.weight_bytes()), " in ",
-                counted(read.shards.size(), "file"), ", ", read.layout, " layout"));
-  print_types(out, "Types", st::detail::types_in(model));
+void print_checkpoint(console& out, const st::checkpoint& model,
+                      const st::checkpoint_summary& summary) {
+  out.line(text(out.subject, ": ", size_text(summary.file_bytes), " in ",
+                counted(summary.shards.size(), "file"), ", ", summary.layout, " layout"));
+  print_types(out, "Types", summary.types);
   folded_rows tensors;
   for (const st::tensor& next : model.tensors()) {
-    tensors.add({next.name, list_text(next.shape),
-                 next.format ? rw::detail::describe(*next.format) : next.type});
+    tensors.add(
+        {next.name, list_text(next.shape), next.format ? rw::describe(*next.format) : next.type});
   }
   out.line("Tensors");
   tensors.print(out);
@@ -111,10 +110,8 @@ void print_checkpoint(console& out, const st::checkpoint& model) {
 
 } // namespace
 
-bool is_checkpoint(const std::string& path) { return st::detail::is_checkpoint(path); }
-
 void checkpoint_conversion::add_to(CLI::App& command) {
-  add_choice(command, "--layout", options.layout, st::detail::layout_names,
+  add_choice(command, "--layout", options.layout, st::layout_names,
              "Whose names a checkpoint's scales get (compressed-tensors for a folder)");
   add_choice(command, "--activations", options.dynamic_activations,
              std::map<std::string, bool>{{"dynamic", true}},
@@ -128,7 +125,7 @@ void checkpoint_conversion::choose_for_onnx(const CLI::App& command,
                                             rw::convert_options& onnx) const {
   constexpr const char* why = "this is for safetensors checkpoints, and not for ONNX models";
   refuse_flags(command, {"--layout", "--activations", "--overwrite"}, why);
-  rw::detail::set_target(onnx, parse_scheme(type));
+  rw::set_target(onnx, parse_scheme(type));
   onnx.rule = options.rule;
 }
 
@@ -156,17 +153,17 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
   const st::convert_report report = st::convert(model, files.output, options);
 
   json result{{"input", out.subject}, {"output", files.output}};
-  if (out.as_json) result.update(st::detail::conversion_json(report, options));
+  if (out.as_json) result.update(json_of(report, options));
   if (out.as_text()) {
     print_conversion(out, report);
     out.line(text(options.dry_run ? "Would write " : "Wrote ", files.output, ", in the ",
-                  st::detail::layout_name(report.layout),
+                  st::layout_name(report.layout),
                   " layout: ", size_change(report.input_bytes, report.output_bytes)));
   }
   if (has_page) {
     rw::add_sizes(html.page, report.input_bytes, report.output_bytes);
     rw::add_findings(html.page, report.warnings);
-    st::detail::add_conversion(html.page, report);
+    st::add_conversion(html.page, report);
     html.finish(out);
   }
   out.finish(report.warnings, std::move(result));
@@ -176,23 +173,23 @@ void inspect_checkpoint(console& out, const rw::scan_options& options, report_ar
                         const weights_printer& print_weights) {
   const st::checkpoint model(out.subject);
   const bool has_page = html.start(out.subject, paths_of(model), {});
-  const std::vector<rw::finding> findings = st::detail::findings_in(model.contents());
+  const st::checkpoint_summary summary = st::inspect(model);
   json result{{"model", out.subject}};
-  if (out.as_json) result.update(st::detail::summary_json(model));
-  if (out.as_text()) print_checkpoint(out, model);
+  if (out.as_json) result.update(json_of(model, summary));
+  if (out.as_text()) print_checkpoint(out, model, summary);
   std::vector<rw::weight_summary> weights;
-  if ((print_weights || has_page) && model.contents().faults.empty()) {
+  if ((print_weights || has_page) && summary.is_readable) {
     weights = st::scan_weights(model, options);
   }
   if (print_weights && out.as_json) result["weights"] = json_of(weights);
   if (print_weights && out.as_text()) print_weights(weights);
   if (has_page) {
-    rw::add_findings(html.page, findings);
-    st::detail::add_summary(html.page, model);
+    rw::add_findings(html.page, summary.findings);
+    st::add_summary(html.page, summary);
     rw::add_weights(html.page, weights, options);
     html.finish(out);
   }
-  out.finish(findings, std::move(result));
+  out.finish(summary.findings, std::move(result));
 }
 
 void check_checkpoint(console& out, const CLI::App& command) {

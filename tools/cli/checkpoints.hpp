@@ -3,17 +3,13 @@
 
 #include "arguments.hpp"
 
-#include "../models/safetensors/options.hpp"
+#include <fewbits/safetensors.hpp>
 
 #include <functional>
 #include <string>
 #include <vector>
 
 namespace fewbits::cli {
-
-namespace st = safetensors;
-
-[[nodiscard]] bool is_checkpoint(const std::string& path);
 
 /// What `convert` takes besides the options that a checkpoint shares with an ONNX model.
 struct checkpoint_conversion {
@@ -28,8 +24,6 @@ struct checkpoint_conversion {
   void run(console& out, const CLI::App& command, const rw::convert_options& shared,
            const file_arguments& files, report_argument& html);
 };
-
-using weights_printer = std::function<void(const std::vector<rw::weight_summary>&)>;
 
 /// With `print_weights`, the weights are scanned and shown.
 void inspect_checkpoint(console& out, const rw::scan_options& options, report_argument& html,

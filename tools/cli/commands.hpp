@@ -1,4 +1,5 @@
-// The subcommands. Each adds itself to the program, and runs as a callback of the parser.
+// The subcommands that every build has. Each adds itself to the program, and runs as a callback of
+// the parser.
 #pragma once
 
 #include "console.hpp"
@@ -8,12 +9,8 @@
 namespace fewbits::cli {
 
 void add_check(CLI::App& program, console& out);
-void add_compare(CLI::App& program, console& out);
 void add_convert(CLI::App& program, console& out);
-void add_edit(CLI::App& program, console& out);
 void add_export(CLI::App& program, console& out);
 void add_inspect(CLI::App& program, console& out);
-void add_run(CLI::App& program, console& out);
-void add_tune(CLI::App& program, console& out);
 
 } // namespace fewbits::cli

@@ -53,7 +53,7 @@ std::string printable(const std::string& raw) {
     if (is_c1_control) ++at;
     if (is_c1_control || byte(at) < ' ' || byte(at) == 0x7f) {
       shown += "\\x";
-      rewriter::detail::append_hex(shown, byte(at));
+      append_hex(shown, byte(at));
     } else {
       shown += valid[at];
     }
@@ -136,11 +136,11 @@ void console::finish(const std::vector<rewriter::finding>& findings, json result
     if (found.file.empty() && !is_usage) found.file = subject;
     if (is_error) status_ = is_usage ? wrong_usage : model_at_fault;
     if (!is_hosted_ && (is_error || !quiet)) {
-      std::cerr << text(rewriter::detail::severity_name(found.level), ": ",
+      std::cerr << text(rewriter::severity_name(found.level), ": ",
                         printable(found.file.empty() ? "" : found.file + ": "),
                         printable(found.message), "\n  ", printable(found.advice), "\n");
     }
-    listed.push_back(rewriter::detail::json_of(found));
+    listed.push_back(json_of(found));
   }
   if (!as_json) return;
   result["ok"] = status_ == 0;

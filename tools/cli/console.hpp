@@ -5,10 +5,11 @@
 // such a line too, and the host answers it on stdin. None of this is for other programs to rely on.
 #pragma once
 
-#include "../models/report/json.hpp"
-#include "../models/support/error.hpp"
-#include "../models/support/wording.hpp"
-#include "../models/support/work.hpp"
+#include "json.hpp"
+
+#include <fewbits/models/error.hpp>
+#include <fewbits/models/wording.hpp>
+#include <fewbits/models/work.hpp>
 
 #include <chrono>
 #include <cstddef>
@@ -17,8 +18,6 @@
 #include <vector>
 
 namespace fewbits::cli {
-
-using rewriter::detail::json;
 
 using table = std::vector<std::vector<std::string>>;
 
@@ -93,11 +92,11 @@ private:
   bool spares_signal_ = false, was_signal_spared_ = false;
 };
 
-using rewriter::detail::counted;
-using rewriter::detail::formatted;
-using rewriter::detail::list_text;
-using rewriter::detail::size_text;
-using rewriter::detail::text;
+using namespace rewriter::wording;
+
+inline void append(std::vector<rw::finding>& findings, const std::vector<rw::finding>& more) {
+  findings.insert(findings.end(), more.begin(), more.end());
+}
 
 /// The first of `count` names, whole and with no quotation marks, as in "a and 2 more".
 std::string name_and_more(const std::string& first, std::size_t count);

@@ -1,12 +1,9 @@
 // fewbits convert
 #include "convert.hpp"
-
 #include "arguments.hpp"
 #include "checkpoints.hpp"
 #include "commands.hpp"
-
-#include "../models/onnx/recipe.hpp"
-#include "../models/weights/schemes.hpp"
+#include "onnx_models.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -21,7 +18,6 @@
 namespace fewbits::cli {
 namespace {
 
-using rw::detail::target_of;
 using weight_list = std::vector<const rw::weight_report*>;
 
 double error_of(const rw::weight_report* weight) {
@@ -55,7 +51,7 @@ void print_integers(console& out, const weight_list& converted) {
   std::map<std::pair<bool, std::string>, weight_list> groups;
   for (const rw::weight_report* weight : converted) {
     if (!weight->stays_narrow || !weight->format) continue;
-    groups[{!*weight->stays_narrow, rw::detail::describe(*weight->format)}].push_back(weight);
+    groups[{!*weight->stays_narrow, rw::describe(*weight->format)}].push_back(weight);
   }
   if (groups.empty()) return;
   table rows{{"Stored as", "at run time", "size", "tensors"}};
@@ -196,33 +192,9 @@ struct convert_command {
 
   void run(console& out, const CLI::App& command) {
     require_type_or_recipe(command);
-    if (is_checkpoint(out.subject)) return checkpoint.run(out, command, options, files, html);
-    if (recipe) {
-      options = rw::read_recipe(*recipe);
-    } else {
-      checkpoint.choose_for_onnx(command, options);
-    }
-    rw::validate(options);
-    rw::model model = files.load(out);
-    options.work = files.save.work;
-    options.find_ranges = html.start(out.subject + " converted to " + target_of(options).name,
-                                     {out.subject, files.output, files.output + ".data"}, {&model});
-    const rw::convert_report report = rw::convert(model, options);
-    files.saved = rw::save(std::move(model), files.output, files.save);
-
-    json result = files.to_json(out);
-    if (out.as_json) result.update(json_of(report, options));
-    if (out.as_text()) {
-      print_conversion(out, report, options);
-      files.print(out);
-    }
-    if (html.path) {
-      rw::add_sizes(html.page, files.input_bytes, files.saved.bytes);
-      rw::add_findings(html.page, report.warnings);
-      rw::add_conversion(html.page, report, options);
-      html.finish(out);
-    }
-    out.finish(report.warnings, std::move(result));
+    if (st::is_checkpoint(out.subject)) return checkpoint.run(out, command, options, files, html);
+    if (!recipe) checkpoint.choose_for_onnx(command, options);
+    convert_onnx(out, options, recipe, files, html);
   }
 };
 
@@ -248,7 +220,7 @@ void add_convert(CLI::App& program, console& out) {
                                                     {"dequantize", rw::weight_form::dequantize}},
              "How float8 and integers are read: cast for ONNX Runtime (default), or dequantize, "
              "with standard operators only, for TensorRT");
-  add_choice(command, "--saturation", options.saturation, rw::detail::saturation_names,
+  add_choice(command, "--saturation", options.saturation, rw::saturation_names,
              "Convert even the tensors that overflow or underflow, under this policy");
   add_min_elements(command, options.min_elements, "Leave smaller tensors alone (1024)");
   add_graph_options(command, options);
@@ -260,7 +232,7 @@ void add_convert(CLI::App& program, console& out) {
   self->checkpoint.add_to(command);
   self->set_by_recipe = command.get_options([](CLI::Option* option) {
     const bool is_hidden = option->get_group().empty();
-    return !is_hidden && !rw::detail::is_listed(option->get_name(), "--help --json --quiet");
+    return !is_hidden && !is_listed(option->get_name(), "--help --json --quiet");
   });
   command
       .add_option("--recipe", self->recipe,

@@ -3,8 +3,6 @@
 
 #include "console.hpp"
 
-#include "../models/weights/options.hpp"
-
 #include <CLI/CLI.hpp>
 
 namespace fewbits::cli {

@@ -1,9 +1,9 @@
 // fewbits export
 #include "checkpoints.hpp"
 #include "commands.hpp"
+#include "onnx_models.hpp"
 
-#include "../models/onnx/interface/export.hpp"
-#include "../models/weights/export.hpp"
+#include <fewbits/export.hpp>
 #include <fewbits/safetensors.hpp>
 
 #include <cstddef>
@@ -14,7 +14,7 @@
 namespace fewbits::cli {
 namespace {
 
-void print_export(console& out, const rw::detail::export_report& report) {
+void print_export(console& out, const rw::export_report& report) {
   table rows{{"name", "shape", "size", "relative RMS error"}};
   for (std::size_t at = 0; at < report.weights.size(); ++at) {
     const rw::weight_report& weight = report.weights[at];
@@ -25,28 +25,18 @@ void print_export(console& out, const rw::detail::export_report& report) {
   out.rows(rows);
 }
 
-rw::detail::named_weights read_weights(const std::string& input, rw::detail::model_origin& origin) {
-  if (is_checkpoint(input)) {
-    const st::checkpoint model(input);
-    origin = model.contents().origin;
-    return st::detail::weights_of(model);
-  }
-  rw::model model = rw::load(input);
-  origin = model.origin;
-  return rw::detail::weights_of(std::move(model));
-}
-
 struct export_command {
   std::string output;
-  rw::detail::export_options options;
+  rw::export_options options;
   unsigned threads = 0;
 
   void run(console& out) {
-    using namespace rw::detail;
-    require_apart("OUT", output, {out.subject}, {});
-    const named_weights weights = read_weights(out.subject, options.origin);
+    require_apart("OUT", output, {out.subject});
     options.work = out.watch(threads);
-    const export_report report = export_header(weights, output, options);
+    const rw::export_report report =
+        st::is_checkpoint(out.subject)
+            ? rw::export_header(st::checkpoint(out.subject), output, options)
+            : export_onnx(out, output, options);
     if (out.as_text()) {
       print_export(out, report);
       out.line(text("Wrote ", output, ": ", size_text(report.data_bytes),
@@ -61,7 +51,7 @@ struct export_command {
                                  {"left", std::move(left)}});
   }
 
-  static json symbols_json(const rw::detail::export_report& report) {
+  static json symbols_json(const rw::export_report& report) {
     json list = json::array();
     for (std::size_t at = 0; at < report.weights.size(); ++at) {
       list.push_back({{"name", report.weights[at].name}, {"symbol", report.symbols[at]}});
@@ -76,7 +66,7 @@ void add_export(CLI::App& program, console& out) {
   CLI::App& command = add_command(program, out, "export", "Write a model's weights as a C++ header",
                                   "model.onnx weights.hpp --to int4 --namespace digits");
   const auto self = std::make_shared<export_command>();
-  rw::detail::export_options& options = self->options;
+  rw::export_options& options = self->options;
   command.add_option("MODEL", out.subject, "An ONNX model or a checkpoint")
       ->required()
       ->type_name("");

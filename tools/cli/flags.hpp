@@ -1,12 +1,12 @@
 // The command's names for the options and calls that the library's messages refer to.
 #pragma once
 
-#include "../models/support/controls.hpp"
+#include <fewbits/models/controls.hpp>
 
 namespace fewbits::cli {
 
-constexpr const char* flag_for(rewriter::detail::control which) {
-  using rewriter::detail::control;
+constexpr const char* flag_for(rewriter::control which) {
+  using rewriter::control;
   switch (which) {
   case control::compute: return "--compute";
   case control::convert_io: return "--convert-io";

@@ -2,6 +2,7 @@
 #include "arguments.hpp"
 #include "checkpoints.hpp"
 #include "commands.hpp"
+#include "onnx_models.hpp"
 
 #include <algorithm>
 #include <cstdint>
@@ -12,28 +13,6 @@
 
 namespace fewbits::cli {
 namespace {
-
-void print_summary(console& out, const rw::model_summary& summary) {
-  const std::string opsets = rw::detail::with_commas(
-      summary.opsets, [](const auto& opset) { return text(opset.first, " ", opset.second); });
-  out.line(out.subject + ": " + size_text(summary.file_bytes) +
-           (summary.data_files != 0 ? ", with " + counted(summary.data_files, "data file") : ""));
-  table facts{{"IR version", std::to_string(summary.ir_version)}, {"opsets", opsets}};
-  if (!summary.producer.empty()) facts.push_back({"producer", summary.producer});
-  if (summary.functions != 0) facts.push_back({"functions", std::to_string(summary.functions)});
-  out.rows(facts);
-  print_ports(out, summary);
-
-  std::vector<std::pair<std::string, std::size_t>> by_count(summary.operators.begin(),
-                                                            summary.operators.end());
-  std::stable_sort(by_count.begin(), by_count.end(),
-                   [](auto& a, auto& b) { return a.second > b.second; });
-  table operators;
-  for (const auto& [name, count] : by_count) operators.push_back({name, std::to_string(count)});
-  out.line("Operators");
-  out.rows(operators);
-  print_types(out, "Tensors", summary.types);
-}
 
 std::string effect_text(const rw::type_effect& effect) {
   std::string words = formatted("%.2g%%", 100 * rw::relative_error(effect.loss));
@@ -71,30 +50,11 @@ struct inspect_command {
   void run(console& out) {
     if (!type_names.empty()) options.types.clear();
     for (const std::string& name : type_names) options.types.push_back(parse_type(name));
-    if (is_checkpoint(out.subject)) {
-      options.work = out.watch(threads);
-      const auto print = [&](const auto& weights) { print_weights(out, weights, options.types); };
-      return inspect_checkpoint(out, options, html, scans ? print : weights_printer());
-    }
-    rw::model model = rw::load(out.subject);
-    const bool has_page = html.start(out.subject, {out.subject}, {&model});
-    const rw::model_summary summary = rw::inspect(model);
-    json result{{"model", out.subject}};
-    if (out.as_json) result.update(json_of(summary));
-    if (out.as_text()) print_summary(out, summary);
-    if (scans || has_page) {
-      options.work = out.watch(threads);
-      const auto weights = rw::scan_weights(std::move(model), options);
-      if (scans && out.as_json) result["weights"] = json_of(weights);
-      if (scans && out.as_text()) print_weights(out, weights, options.types);
-      if (has_page) {
-        rw::add_findings(html.page, summary.findings);
-        rw::add_summary(html.page, summary);
-        rw::add_weights(html.page, weights, options);
-        html.finish(out);
-      }
-    }
-    out.finish(summary.findings, std::move(result));
+    weights_printer print;
+    if (scans) print = [&](const auto& weights) { print_weights(out, weights, options.types); };
+    if (!st::is_checkpoint(out.subject)) return inspect_onnx(out, options, threads, html, print);
+    options.work = out.watch(threads);
+    inspect_checkpoint(out, options, html, print);
   }
 };
 

@@ -1,6 +1,7 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "flags.hpp"
+#include "onnx_models.hpp"
 
 #include <fewbits/version.hpp>
 
@@ -26,10 +27,7 @@ int run(int argc, char** argv, fewbits::cli::console& out) {
   fewbits::cli::add_inspect(program, out);
   fewbits::cli::add_check(program, out);
   fewbits::cli::add_export(program, out);
-  fewbits::cli::add_edit(program, out);
-  fewbits::cli::add_run(program, out);
-  fewbits::cli::add_compare(program, out);
-  fewbits::cli::add_tune(program, out);
+  fewbits::cli::add_onnx_commands(program, out);
   try {
     program.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -48,7 +46,7 @@ int run(int argc, char** argv, fewbits::cli::console& out) {
 } // namespace
 
 int main(int argc, char** argv) {
-  rw::detail::name_control = fewbits::cli::flag_for;
+  rw::set_control_names(fewbits::cli::flag_for);
   fewbits::cli::console out;
   try {
     return out.close(run(argc, argv, out));

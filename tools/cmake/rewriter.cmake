@@ -1,42 +1,35 @@
-# Defines the rewriter's targets, each if the libraries for it are found. A build and an installed
-# package both use this file.
-if(NOT TARGET fewbits::onnx)
+# Defines the rewriter's targets, each if the libraries for it are found. It comes after
+# weights.cmake. A build that gets those libraries in another way defines the `_needs` targets first.
+if(TARGET fewbits::weights AND NOT TARGET fewbits::onnx_needs)
   find_package(Protobuf CONFIG QUIET GLOBAL)
   if(Protobuf_FOUND)
     find_package(ONNX 1.22 CONFIG QUIET GLOBAL)
   endif()
   if(Protobuf_FOUND AND ONNX_FOUND)
-    find_package(Threads REQUIRED GLOBAL)
-    add_library(fewbits::onnx INTERFACE IMPORTED GLOBAL)
-    set_target_properties(fewbits::onnx PROPERTIES SYSTEM OFF)
-    target_link_libraries(fewbits::onnx INTERFACE fewbits::fewbits ONNX::onnx ONNX::onnx_proto
-                                                  protobuf::libprotobuf Threads::Threads)
+    add_library(fewbits::onnx_needs INTERFACE IMPORTED GLOBAL)
+    target_link_libraries(fewbits::onnx_needs INTERFACE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
   endif()
 endif()
 
 # ONNX Runtime is loaded on first use, so only its header is needed.
-if(TARGET fewbits::onnx AND NOT TARGET fewbits::onnx_run)
+if(TARGET fewbits::onnx_needs AND NOT TARGET fewbits::onnx_run_needs)
   find_package(libzip CONFIG QUIET GLOBAL)
   find_path(FEWBITS_ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
             PATH_SUFFIXES onnxruntime onnxruntime/core/session)
   if(libzip_FOUND AND FEWBITS_ONNXRUNTIME_INCLUDE_DIR)
-    add_library(fewbits::onnx_run INTERFACE IMPORTED GLOBAL)
-    set_target_properties(fewbits::onnx_run PROPERTIES SYSTEM OFF)
-    target_include_directories(fewbits::onnx_run SYSTEM INTERFACE ${FEWBITS_ONNXRUNTIME_INCLUDE_DIR})
-    target_link_libraries(fewbits::onnx_run INTERFACE fewbits::onnx libzip::zip ${CMAKE_DL_LIBS})
+    add_library(fewbits::onnx_run_needs INTERFACE IMPORTED GLOBAL)
+    target_include_directories(fewbits::onnx_run_needs INTERFACE ${FEWBITS_ONNXRUNTIME_INCLUDE_DIR})
+    target_link_libraries(fewbits::onnx_run_needs INTERFACE libzip::zip ${CMAKE_DL_LIBS})
   endif()
 endif()
 
-# The same interface from a library. It is compiled in the user's build, and only if it is linked,
-# because protobuf's ABI depends on the version and the compiler.
-if(TARGET fewbits::onnx AND NOT TARGET fewbits::onnx_compiled)
-  add_library(fewbits_onnx_compiled STATIC EXCLUDE_FROM_ALL ${CMAKE_CURRENT_LIST_DIR}/compiled/onnx.cpp)
-  add_library(fewbits::onnx_compiled ALIAS fewbits_onnx_compiled)
-  set_target_properties(fewbits_onnx_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON)
-  target_compile_definitions(fewbits_onnx_compiled PUBLIC FEWBITS_ONNX_COMPILED)
-  target_link_libraries(fewbits_onnx_compiled PUBLIC fewbits::onnx)
-  if(TARGET fewbits::onnx_run)
-    target_sources(fewbits_onnx_compiled PRIVATE ${CMAKE_CURRENT_LIST_DIR}/compiled/run.cpp)
-    target_link_libraries(fewbits_onnx_compiled PUBLIC fewbits::onnx_run)
+if(TARGET fewbits::onnx_needs AND NOT TARGET fewbits::onnx)
+  fewbits_add_library(onnx fewbits::weights fewbits::onnx_needs)
+  if(TARGET nlohmann_json::nlohmann_json)
+    target_sources(fewbits_onnx PRIVATE ${fewbits_models}/onnx/recipe.cpp)
+    target_link_libraries(fewbits_onnx PRIVATE nlohmann_json::nlohmann_json)
   endif()
+endif()
+if(TARGET fewbits::onnx_run_needs AND NOT TARGET fewbits::onnx_run)
+  fewbits_add_library(onnx_run fewbits::onnx fewbits::onnx_run_needs)
 endif()

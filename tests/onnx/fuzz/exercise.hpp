@@ -1,6 +1,9 @@
 // What the fuzzer does with each input, and the tests with each file of the corpus.
 #pragma once
 
+#include "../../../tools/models/onnx/check/graph_rules.hpp"
+#include "../../../tools/models/onnx/opset/raise.hpp"
+#include "../../../tools/models/weights/options.hpp"
 #include "../helpers.hpp"
 
 #include <cstdint>
@@ -27,7 +30,7 @@ inline std::pair<rw::convert_options, rw::save_options> options_for(const rw::mo
   if (choose(2) == 1) convert.saturation = static_cast<saturation>(choose(3));
   convert.freeze_inputs = choose(2) == 1;
   convert.min_elements = 1;
-  if (rw::detail::can_compute_in(convert.to) && choose(2) == 1) {
+  if (rw::can_compute_in(convert.to) && choose(2) == 1) {
     convert.compute = true;
     convert.scale = rw::scaling::automatic;
   }

@@ -2,6 +2,8 @@
 // reach the onnx library's inference rules, whose code gives the fuzzer no coverage to follow.
 #pragma once
 
+#include "../../../tools/models/onnx/graph/schemas.hpp"
+
 #include <fewbits/onnx.hpp>
 
 #include <onnx/defs/schema.h>

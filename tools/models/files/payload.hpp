@@ -1,7 +1,7 @@
 // A payload is a tensor's bytes before they are read: a size, and a function that produces them.
 #pragma once
 
-#include "../support/work.hpp"
+#include "../support/extent.hpp"
 #include "file.hpp"
 
 #include <algorithm>

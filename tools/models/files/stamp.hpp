@@ -1,7 +1,7 @@
 // What the system says of a file, by which a later change is noticed.
 #pragma once
 
-#include "../support/wording.hpp"
+#include "../support/error.hpp"
 #include "paths.hpp"
 
 #include <sys/stat.h>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "../report/html.hpp"
-#include "../support/linkage.hpp"
 #include "../weights/range.hpp"
 #include "check/graph_rules.hpp"
 #include "graph/ports.hpp"
@@ -41,7 +40,7 @@ inline void count_contents(graph_index& index, model_summary& summary) {
 
 } // namespace detail
 
-FEWBITS_API model_summary inspect(model subject) {
+model_summary inspect(model subject) {
   const onnx::ModelProto& proto = subject.skeleton;
   detail::graph_index index(subject);
   model_summary summary;
@@ -52,7 +51,7 @@ FEWBITS_API model_summary inspect(model subject) {
   summary.producer = proto.producer_name();
   if (!proto.producer_version().empty()) summary.producer += " " + proto.producer_version();
   summary.file_bytes = subject.file_bytes();
-  summary.data_files = subject.origin.files.empty() ? 0 : subject.origin.files.size() - 1;
+  summary.data_files = subject.origin->files.empty() ? 0 : subject.origin->files.size() - 1;
   summary.functions = static_cast<std::size_t>(proto.functions_size());
   for (const auto& [info, has_default] : detail::inputs_of(proto)) {
     summary.inputs.emplace_back(detail::summarize(info)).has_default = has_default;
@@ -65,7 +64,7 @@ FEWBITS_API model_summary inspect(model subject) {
   return summary;
 }
 
-FEWBITS_API std::vector<weight_summary> scan_weights(model subject, const scan_options& options) {
+std::vector<weight_summary> scan_weights(model subject, const scan_options& options) {
   using namespace detail;
   graph_index index(subject);
   infer_types(index);
@@ -79,7 +78,7 @@ FEWBITS_API std::vector<weight_summary> scan_weights(model subject, const scan_o
     positions[found.value] = summaries.size();
     summaries.push_back({found.report.name, found.report.from, found.report.shape, {}, {}});
     summaries.back().layer = found.report.layer;
-    payloads.push_back({subject.payloads.values_of(found.tensor), found.report.from});
+    payloads.push_back({subject.payloads->values_of(found.tensor), found.report.from});
   }
   const std::vector<value_range> ranges = find_ranges(payloads, options.work);
   for (std::size_t at = 0; at < ranges.size(); ++at) summaries[at].range = ranges[at];
@@ -105,7 +104,18 @@ FEWBITS_API std::vector<weight_summary> scan_weights(model subject, const scan_o
   return summaries;
 }
 
-FEWBITS_API void add_summary(report_page& page, const model_summary& summary) {
+std::string describe_shape(const port_summary& port) {
+  using namespace wording;
+  if (!port.shape) return {};
+  std::vector<std::string> dims;
+  for (const dimension& dim : *port.shape) {
+    const std::string size = std::visit([](const auto& known) { return text(known); }, dim);
+    dims.push_back(size.empty() ? "?" : size);
+  }
+  return list_text(dims);
+}
+
+void add_summary(report_page& page, const model_summary& summary) {
   using namespace detail::html;
   page.figures += figure("Size", detail::size_text(summary.file_bytes)) +
                   figure("IR version", std::to_string(summary.ir_version));
@@ -116,8 +126,7 @@ FEWBITS_API void add_summary(report_page& page, const model_summary& summary) {
   for (const auto& [role, list] :
        {std::pair("input", &summary.inputs), {"output", &summary.outputs}}) {
     for (const port_summary& port : *list) {
-      ports.add(
-          {word(role), prose(port.name), word(port.type), word(detail::describe_shape(port))});
+      ports.add({word(role), prose(port.name), word(port.type), word(describe_shape(port))});
     }
   }
   table operators({"Operator", "Nodes"});

@@ -2,8 +2,10 @@
 // the graph.
 #pragma once
 
-#include "../weights/reports.hpp"
+#include "../weights/options.hpp"
 #include "html.hpp"
+
+#include <fewbits/models/reports.hpp>
 
 #include <algorithm>
 #include <array>

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "../support/error.hpp"
-#include "../support/wording.hpp"
-#include "../weights/reports.hpp"
+#include "../weights/options.hpp"
+
+#include <fewbits/models/reports.hpp>
 
 #include <cmath>
 #include <cstddef>

@@ -1,11 +1,11 @@
 // What a page says about a model, its weights and its conversion.
 #pragma once
 
-#include "../support/linkage.hpp"
 #include "../weights/judge.hpp"
 #include "../weights/names.hpp"
 #include "drawings.hpp"
-#include "interface.hpp"
+
+#include <fewbits/models/page.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -110,8 +110,8 @@ inline cell effect(const weight_summary& weight, dtype type) {
 
 } // namespace detail::html
 
-FEWBITS_API void add_conversion(report_page& page, const convert_report& report,
-                                const convert_options& options) {
+void add_conversion(report_page& page, const convert_report& report,
+                    const convert_options& options) {
   using namespace detail;
   const auto converted = [](const auto& parts) {
     const auto is_converted = [](const auto& part) { return !part.left; };
@@ -130,8 +130,8 @@ FEWBITS_API void add_conversion(report_page& page, const convert_report& report,
   }
 }
 
-FEWBITS_API void add_weights(report_page& page, const std::vector<weight_summary>& weights,
-                             const scan_options& options) {
+void add_weights(report_page& page, const std::vector<weight_summary>& weights,
+                 const scan_options& options) {
   using namespace detail::html;
   using detail::text;
   std::vector<std::string> headers{"Tensor", "Type",    "Shape",

@@ -1,11 +1,12 @@
 // Converts a checkpoint.
 #pragma once
 
-#include "checkpoint.hpp"
 #include "config.hpp"
 #include "destination.hpp"
 #include "experts.hpp"
 #include "loaders.hpp"
+
+#include <fewbits/safetensors.hpp>
 
 #include <algorithm>
 #include <filesystem>
@@ -60,7 +61,7 @@ inline void warn_of_step(const step& next, const target& to, const damage_list& 
         "Most of the model stays wide. Use its publisher's quantised version, if there is one.");
   }
   if (!next.is_converted || to.is_wide()) return;
-  if (source.source.scaled || source.source.type->bits == 8) {
+  if (source.source->scaled || source.source->type->bits == 8) {
     found.warn("requantized", source.name,
                text("quantised already, to ", source.type, ", so the errors add up"),
                "Convert the original model instead, if you have it.");
@@ -112,7 +113,7 @@ inline weight_report report_of(step& next, const target& to) {
   }
   if (next.loss.count != 0) report.loss = next.loss;
   if (next.is_converted) report.format = to.how.format;
-  if (source.source.scaled) report.was = own;
+  if (source.source->scaled) report.was = own;
   return report;
 }
 
@@ -146,11 +147,8 @@ inline bool try_plan(const contents& model, std::vector<step>& steps, const targ
 
 } // namespace detail
 
-/// Writes a lone file as a lone file, and a folder or an index as a folder that loads as it is.
-/// `output` may be where the model came from, and appears whole or not at all. The input is read
-/// once, or twice if a tensor turns out to need leaving. Throws `error`.
-inline convert_report convert(const checkpoint& source, const std::filesystem::path& output,
-                              const convert_options& options = {}) {
+convert_report convert(const checkpoint& source, const std::filesystem::path& output,
+                       const convert_options& options) {
   using namespace detail;
   throw_errors(source.contents().faults);
   const target to = choose_target(source.contents(), options);

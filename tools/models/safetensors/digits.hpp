@@ -39,7 +39,7 @@ inline bool survives(const tensor& source, dtype to) {
 inline bool needs_its_digits(const tensor& source, dtype to, bool is_mixed) {
   constexpr std::uint64_t most_values = 1U << 20;
   const std::uint64_t count = element_count(source.shape);
-  if (source.source.scaled || source.source.type->bits <= 16 || size_of(to) > 2 || count == 0) {
+  if (source.source->scaled || source.source->type->bits <= 16 || size_of(to) > 2 || count == 0) {
     return false;
   }
   const bool is_vector =
@@ -61,8 +61,8 @@ inline const tensor* first_to_overflow(const std::vector<const tensor*>& tensors
   std::vector<const tensor*> wider;
   std::vector<typed_payload> payloads;
   for (const tensor* next : tensors) {
-    if (!next->format || next->source.type->bits < 16 || next->source.scaled ||
-        next->source.type->number == type || is_mask(next->name)) {
+    if (!next->format || next->source->type->bits < 16 || next->source->scaled ||
+        next->source->type->number == type || is_mask(next->name)) {
       continue;
     }
     wider.push_back(next);

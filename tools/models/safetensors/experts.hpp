@@ -112,10 +112,11 @@ private:
       fail_damaged("defined-twice",
                    text(quote(like.name), " and ", quote(name), " are both there"));
     }
-    tensor_source source{find_type(values.type), {}, like.source.shard};
+    tensor_source source{find_type(values.type), {}, like.source->shard};
     source.made = std::make_shared<const payload>(values.bytes);
     made_.push_back({std::move(name), name_of(values.type), std::move(shape), bytes,
-                     weight_format{scheme::plain(values.type)}, std::move(source)});
+                     weight_format{scheme::plain(values.type)},
+                     std::make_shared<const tensor_source>(std::move(source))});
   }
 
   void stack(std::string_view owner, const char* name, const std::vector<const char*>& parts,

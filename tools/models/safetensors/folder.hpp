@@ -38,17 +38,6 @@ inline std::string stem_of(const fs::path& head) {
   return name.stem + name.variant;
 }
 
-/// Whether a path is meant as a checkpoint, as opposed to an ONNX model. It may not be a good one.
-inline bool is_checkpoint(const fs::path& path) {
-  std::error_code ignored;
-  if (!fs::is_directory(path, ignored)) return is_weights_file(path) || is_index_file(path);
-  const std::vector<fs::directory_entry> entries = entries_in(path);
-  return std::any_of(entries.begin(), entries.end(), [](const fs::path& file) {
-    return is_weights_file(file) || is_index_file(file) ||
-           is_listed(file.filename().string(), "config.json model_index.json");
-  });
-}
-
 /// The file that a loader starts from: a folder's index or, if it has none, its one safetensors
 /// file.
 inline std::optional<fs::path> find_head(const fs::path& folder) {

@@ -4,8 +4,9 @@
 #include "../weights/encoding_queue.hpp"
 #include "../weights/named_weight.hpp"
 #include "../weights/range.hpp"
-#include "checkpoint.hpp"
 #include "loaders.hpp"
+
+#include <fewbits/safetensors.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -18,10 +19,7 @@
 
 namespace fewbits::safetensors {
 
-/// Why a checkpoint would not load, or would load and be wrong. It goes by the headers and the
-/// config, and reads only the tensors that the config's type might not hold. A file that cannot be
-/// read at all gives a finding like any other.
-inline std::vector<finding> check(const std::filesystem::path& path) {
+std::vector<finding> check(const std::filesystem::path& path) {
   try {
     return detail::findings_in(checkpoint(path).contents());
   } catch (const error& failure) {
@@ -29,9 +27,7 @@ inline std::vector<finding> check(const std::filesystem::path& path) {
   }
 }
 
-/// Reads every tensor of floats, and tries each narrower type on it. Only a matrix gets scales.
-inline std::vector<weight_summary> scan_weights(const checkpoint& model,
-                                                const scan_options& options = {}) {
+std::vector<weight_summary> scan_weights(const checkpoint& model, const scan_options& options) {
   using namespace detail;
   throw_errors(model.contents().faults);
   std::vector<weight_format> formats;
@@ -80,18 +76,26 @@ inline std::vector<weight_summary> scan_weights(const checkpoint& model,
   return summaries;
 }
 
-namespace detail {
-
-inline std::map<std::string, rewriter::type_summary> types_in(const checkpoint& model) {
-  std::map<std::string, rewriter::type_summary> types;
+checkpoint_summary inspect(const checkpoint& model) {
+  using namespace detail;
+  const contents& read = model.contents();
+  checkpoint_summary summary;
+  summary.file_bytes = read.weight_bytes();
+  summary.layout = read.layout;
+  summary.model_type = string_in(member(read.config, "model_type"));
+  for (const shard& next : read.shards) summary.shards.push_back({next.name, next.bytes});
   for (const tensor& next : model.tensors()) {
-    rewriter::type_summary& total = types[next.type];
+    rewriter::type_summary& total = summary.types[next.type];
     ++total.tensors;
     total.elements += element_count(next.shape);
     total.bytes += next.bytes;
   }
-  return types;
+  summary.is_readable = read.faults.empty();
+  summary.findings = findings_in(read);
+  return summary;
 }
+
+namespace detail {
 
 inline named_weights weights_of(const checkpoint& model) {
   throw_errors(model.contents().faults);
@@ -105,8 +109,8 @@ inline named_weights weights_of(const checkpoint& model) {
     }
     const bool has_row_per_input =
         has_conv1d && is_weight_matrix(next) && is_in_layer(module_of(next.name));
-    found.floats.push_back(
-        {next.name, next.shape, values_of(next), has_row_per_input, next.source.scaled != nullptr});
+    found.floats.push_back({next.name, next.shape, values_of(next), has_row_per_input,
+                            next.source->scaled != nullptr});
   }
   return found;
 }

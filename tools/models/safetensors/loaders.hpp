@@ -85,7 +85,8 @@ inline void note_unlisted(const contents& model, const document& quantization,
     if (!is_weight_matrix(next)) continue;
     const std::string_view module = module_of(next.name);
     const bool is_linear = !role_of(module, {}) && is_surely_linear(module);
-    if (next.source.scaled || is_linear || module == "lm_head") judge(module, !!next.source.scaled);
+    if (next.source->scaled || is_linear || module == "lm_head")
+      judge(module, !!next.source->scaled);
   }
   const document& classes = member(model.config, "architectures");
   const bool is_causal = std::any_of(classes.begin(), classes.end(), [](const document& name) {
@@ -116,7 +117,7 @@ inline void note_expert_traps(const tensor& next, const weight_format& format,
     return refuse("transformers takes no scales for the experts of this model");
   }
   if (loader.experts == experts_form::linear_or_turned) return;
-  if (next.source.scaled->divisor != 1) {
+  if (next.source->scaled->divisor != 1) {
     refuse("transformers drops the tensor scale of NVFP4 experts, and gives wrong results");
   }
   if (format.scale == scaling::tile || format.scheme == scheme::mxfp8()) {
@@ -129,7 +130,7 @@ inline void note_unequal_fused(const contents& model, finding_list& found) {
   std::map<std::string, const stored_matrices*> firsts;
   for (const tensor& next : model.tensors) {
     if (!is_weight_matrix(next)) continue;
-    const stored_matrices* const mine = next.source.scaled.get();
+    const stored_matrices* const mine = next.source->scaled.get();
     const stored_matrices* const first = firsts.emplace(fused_name(next.name), mine).first->second;
     if ((mine == nullptr) != (first == nullptr)) {
       found.warn("fused", next.name, "vLLM joins projections, and only some of these are narrow",
@@ -156,7 +157,7 @@ inline void note_compressed_traps(const contents& model, const document& quantiz
     if (!next.format) continue;
     const std::string_view module = module_of(next.name);
     const char* const again = convert_again;
-    if (!next.source.scaled) {
+    if (!next.source->scaled) {
       const bool is_turned = loader.experts == experts_form::linear_or_turned;
       if ((!lets_wide_through && is_rearranged(next, loader)) ||
           (is_turned && is_any_stack(next))) {
@@ -189,7 +190,7 @@ inline void note_compressed_traps(const contents& model, const document& quantiz
       found.add(severity::error, "narrow-embedding", next.name,
                 "an embedding with scales, which a loader takes only for linear layers", again);
     }
-    const tensor_source& stored = next.source;
+    const tensor_source& stored = *next.source;
     if (stored.scale_type->code == "F8_E8M0") {
       found.add(severity::error, "scale-type", next.name,
                 "transformers misreads scales of F8_E8M0, and wants the same bytes as U8", again);
@@ -277,8 +278,8 @@ inline std::vector<finding> findings_in(const contents& model) {
          "Load the model in vLLM, or convert it.");
   }
   for (const tensor& next : model.tensors) {
-    if (model.layout != "deepseek" || !next.source.scaled) continue;
-    const tiling& tiles = next.source.scaled->tiles;
+    if (model.layout != "deepseek" || !next.source->scaled) continue;
+    const tiling& tiles = next.source->scaled->tiles;
     if (tiles.rows % tiles.tile_rows == 0 && tiles.columns % tiles.tile_columns == 0) continue;
     found.warn("loader", next.name,
                "the last tiles are short, which transformers on a CPU reads wrongly",

@@ -255,24 +255,22 @@ inline tensor scaled_tensor(std::string name, const weight_parts& parts,
   const weight_format format =
       is_down_columns ? weight_format{scheme::nvfp4(), scaling::block, 1, scheme::nvfp4().block}
                       : format_of(found, shape.size());
-  return {std::move(name),
-          format.scheme.name,
-          std::move(shape),
-          0,
-          format,
-          {elements.type, elements.span, elements.shard,
-           std::make_shared<const stored_matrices>(std::move(found)), scales.type,
-           scales.shape.size()}};
+  tensor_source source{elements.type,  elements.span,
+                       elements.shard, std::make_shared<const stored_matrices>(std::move(found)),
+                       scales.type,    scales.shape.size()};
+  return {std::move(name),  format.scheme.name,
+          std::move(shape), 0,
+          format,           std::make_shared<const tensor_source>(std::move(source))};
 }
 
 /// Whether two readings of the same parts give the same values.
 inline bool is_read_alike(const tensor& a, const tensor& b) {
   const auto tile_of = [](const tensor& read) {
-    const tiling& tiles = read.source.scaled->tiles;
+    const tiling& tiles = read.source->scaled->tiles;
     return std::pair(std::min(tiles.tile_rows, tiles.rows),
                      std::min(tiles.tile_columns, tiles.columns));
   };
-  return a.source.scaled->held == b.source.scaled->held && tile_of(a) == tile_of(b);
+  return a.source->scaled->held == b.source->scaled->held && tile_of(a) == tile_of(b);
 }
 
 } // namespace fewbits::safetensors::detail

@@ -1,7 +1,9 @@
 // The names of tensors, such as "model.layers.3.mlp.up_proj.weight".
 #pragma once
 
-#include "options.hpp"
+#include "../weights/names.hpp"
+
+#include <fewbits/safetensors/options.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -9,6 +11,9 @@
 #include <vector>
 
 namespace fewbits::safetensors::detail {
+
+using namespace rewriter::detail;
+using rewriter::control;
 
 constexpr bool starts_with(std::string_view words, std::string_view start) {
   return words.substr(0, start.size()) == start;

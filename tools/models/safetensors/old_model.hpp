@@ -151,14 +151,14 @@ inline bool has_same_tensors(const input_file& file, std::string_view header) {
 /// Whether two tensors of one name could be one, before and after a conversion. That keeps a shape,
 /// and the bytes too unless it changes the type.
 inline bool could_be_one(const tensor& ours, const stored_tensor& theirs) {
-  if (ours.source.scaled || !ours.source.type->number || !theirs.type->number) return true;
+  if (ours.source->scaled || !ours.source->type->number || !theirs.type->number) return true;
   if (ours.shape != theirs.shape) return false;
-  if (ours.source.type != theirs.type) return true;
+  if (ours.source->type != theirs.type) return true;
   const auto start_of = [](const file_span& span) {
     constexpr std::uint64_t enough = 4096;
     return span.file->read(span.offset, std::size_t(std::min(span.size, enough)));
   };
-  return start_of(ours.source.span) == start_of(theirs.span);
+  return start_of(ours.source->span) == start_of(theirs.span);
 }
 
 /// Whether a file could be a conversion of a model. So it could if either has no tensor to go by.

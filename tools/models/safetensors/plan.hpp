@@ -92,7 +92,7 @@ public:
     steps.reserve(model_.tensors.size());
     for (const tensor& source : model_.tensors) {
       step& next = steps.emplace_back(step{&source});
-      if (!source.format || (source.format->scheme == to_.held() && !source.source.scaled)) {
+      if (!source.format || (source.format->scheme == to_.held() && !source.source->scaled)) {
         continue;
       }
       const auto harm = damaged.find(&source);
@@ -103,8 +103,8 @@ public:
     for (step& next : steps) {
       const tensor& source = *next.source;
       // Under a config, a loader would look for the scales of a weight of 8 bits.
-      const bool would_be_misread = source.source.type->bits == 8 && to_.needs_config();
-      if (!next.left || !(source.source.scaled || would_be_misread)) continue;
+      const bool would_be_misread = source.source->type->bits == 8 && to_.needs_config();
+      if (!next.left || !(source.source->scaled || would_be_misread)) continue;
       next.widened = damaged.count(&source) != 0 && to_.is_wide() ? dtype::float32 : to_.own_type;
     }
     if (has_scales(to_.held())) require_progress(steps);

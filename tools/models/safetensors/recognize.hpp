@@ -70,12 +70,9 @@ public:
       stored_tensor& next = stored_[at];
       const auto& number = next.type->number;
       model_.tensors.push_back(
-          {std::move(next.name),
-           next.type->name,
-           std::move(next.shape),
-           next.span.size,
+          {std::move(next.name), next.type->name, std::move(next.shape), next.span.size,
            number ? std::optional(weight_format{scheme::plain(*number)}) : std::nullopt,
-           {next.type, next.span, next.shard}});
+           std::make_shared<const tensor_source>(tensor_source{next.type, next.span, next.shard})});
     }
     faults_.append_to(model_.faults);
     sort_by_name(model_.tensors);
@@ -296,7 +293,7 @@ inline dtype commonest_type(const contents& model) {
   std::array<std::uint64_t, wide_types.size()> counts{};
   for (std::size_t at = 0; at < wide_types.size(); ++at) {
     for (const tensor& next : model.tensors) {
-      if (next.source.type->number == wide_types[at]) counts[at] += element_count(next.shape);
+      if (next.source->type->number == wide_types[at]) counts[at] += element_count(next.shape);
     }
   }
   return wide_types[std::size_t(std::max_element(counts.begin(), counts.end()) - counts.begin())];

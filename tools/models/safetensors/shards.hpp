@@ -37,13 +37,13 @@ public:
     for (const step& next : steps) {
       for (const part& made : parts_of_step(next)) {
         require_new(made.name, *next.source);
-        headers[next.source->source.shard].reserve(*made.type, made.shape);
+        headers[next.source->source->shard].reserve(*made.type, made.shape);
       }
     }
     for (step& next : steps) {
       for (const part& made : parts_of_step(next)) {
         next.offsets.push_back(
-            headers[next.source->source.shard].add(made.name, *made.type, made.shape));
+            headers[next.source->source->shard].add(made.name, *made.type, made.shape));
         next.bytes_after += made.size();
       }
     }
@@ -62,7 +62,7 @@ public:
     // A map of every name would take more memory than all else together, so it is added as text.
     std::string index = text(without(document_text(rest), "\n}\n"), ",\n  \"weight_map\": {");
     for (const step& next : steps_) {
-      const std::string name = json_string(files_[next.source->source.shard].name);
+      const std::string name = json_string(files_[next.source->source->shard].name);
       for (const part& made : parts_of_step(next)) {
         index += text(index.back() == '{' ? "" : ",", "\n    ", json_string(made.name), ": ", name);
       }
@@ -119,7 +119,7 @@ private:
     const tensor& source = *next.source;
     if (!gets_scales(next)) {
       const std::optional<dtype> type = plain_type(next);
-      return {{part::kind::elements, source.name, type ? find_type(*type) : source.source.type,
+      return {{part::kind::elements, source.name, type ? find_type(*type) : source.source->type,
                source.shape}};
     }
     std::vector<part> all;
@@ -162,7 +162,7 @@ private:
   [[nodiscard]] sink sink_for(const step& next, std::size_t number,
                               const std::vector<output_file>& outputs) const {
     if (outputs.empty()) return [](std::uint64_t, std::string_view) {};
-    const std::size_t shard = next.source->source.shard;
+    const std::size_t shard = next.source->source->shard;
     return
         [&output = outputs[shard], start = files_[shard].header.size() + next.offsets[number]](
             std::uint64_t offset, std::string_view bytes) { output.write(start + offset, bytes); };
@@ -176,7 +176,7 @@ private:
     if (!type) {
       // The bytes are copied, and any type of one byte will do for that.
       job.source = {stored_bytes(source), dtype::float8_e4m3fn};
-    } else if (source.source.scaled && (type == dtype::float32 || type == dtype::bfloat16)) {
+    } else if (source.source->scaled && (type == dtype::float32 || type == dtype::bfloat16)) {
       // What has a float's range can be decoded straight into its place, with nothing to measure.
       job.source = values_of(source, *type);
     } else {

@@ -4,6 +4,8 @@
 #include "../weights/decoder.hpp"
 #include "header.hpp"
 
+#include <fewbits/safetensors/checkpoint.hpp>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -13,8 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace fewbits::safetensors {
-namespace detail {
+namespace fewbits::safetensors::detail {
 
 struct tensor_source {
   const stored_type* type = nullptr; ///< Of the elements, like the next two.
@@ -27,27 +28,14 @@ struct tensor_source {
   std::shared_ptr<const payload> made{};
 };
 
-} // namespace detail
-
-struct tensor {
-  std::string name;                      ///< As it would be with no scales: "lm_head.weight".
-  const char* type = "";                 ///< "bfloat16", "int64", "nvfp4" and so on.
-  std::vector<std::int64_t> shape{};     ///< Of its values, however they are packed.
-  std::uint64_t bytes = 0;               ///< In the files, with its scales.
-  std::optional<weight_format> format{}; ///< Set if it can be read as floats.
-  detail::tensor_source source{};        ///< For the library's own use.
-};
-
-namespace detail {
-
 inline payload stored_bytes(const tensor& from) {
-  return from.source.made ? *from.source.made : payload_in_file(from.source.span);
+  return from.source->made ? *from.source->made : payload_in_file(from.source->span);
 }
 
 /// The values of a tensor that has a format: as they are stored, or decoded to `if_scaled`.
 inline typed_payload values_of(const tensor& from, dtype if_scaled = dtype::float32) {
-  if (from.source.scaled) return {decoded_payload(from.source.scaled, if_scaled), if_scaled};
-  return {stored_bytes(from), from.source.type->number.value_or(if_scaled)};
+  if (from.source->scaled) return {decoded_payload(from.source->scaled, if_scaled), if_scaled};
+  return {stored_bytes(from), from.source->type->number.value_or(if_scaled)};
 }
 
 /// Findings of which one stands for all the tensors with the same fault.
@@ -91,5 +79,4 @@ private:
   std::vector<kind> kinds_;
 };
 
-} // namespace detail
-} // namespace fewbits::safetensors
+} // namespace fewbits::safetensors::detail

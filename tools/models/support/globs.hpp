@@ -3,6 +3,8 @@
 
 #include "error.hpp"
 
+#include <fewbits/models/globs.hpp>
+
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -18,23 +20,6 @@
 #include <vector>
 
 namespace fewbits::rewriter::detail {
-
-/// Text in printable ASCII, with each other byte as \xNN. As a glob it means what it meant.
-inline std::string with_bytes_spelt(std::string_view raw) {
-  std::string spelt;
-  bool is_escaped = false;
-  for (const char c : raw) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte >= ' ' && byte < 0x7f) {
-      spelt += c;
-    } else {
-      spelt += is_escaped ? "x" : "\\x";
-      append_hex(spelt, byte);
-    }
-    is_escaped = c == '\\' && !is_escaped;
-  }
-  return spelt;
-}
 
 /// The byte that `words` starts by spelling, if it is one that `with_bytes_spelt` spells.
 inline std::optional<char> spelt_byte(std::string_view words) {
@@ -65,16 +50,6 @@ inline std::string with_bytes_restored(std::string_view spelt) {
     spelt.remove_prefix(token.size());
   }
   return raw;
-}
-
-/// A glob for just one name, which survives a terminal, a shell and JSON.
-inline std::string glob_for(std::string_view name) {
-  std::string glob;
-  for (const char c : name) {
-    if (c == '*' || c == '?' || c == '[' || c == '\\') glob += '\\';
-    glob += c;
-  }
-  return with_bytes_spelt(glob);
 }
 
 /// A name always matches itself, even if it has brackets or backslashes.

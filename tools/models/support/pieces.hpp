@@ -1,7 +1,9 @@
 // Shares streams of bytes out among threads.
 #pragma once
 
-#include "work.hpp"
+#include "extent.hpp"
+
+#include <fewbits/models/work.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -4,6 +4,7 @@
 #include "schemes.hpp"
 #include "shape.hpp"
 #include "typed_payload.hpp"
+
 #include <fewbits/scaled.hpp>
 
 #include <algorithm>

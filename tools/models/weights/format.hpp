@@ -1,8 +1,10 @@
 // Chooses a weight's scheme, and which of its elements share a scale.
 #pragma once
 
-#include "reports.hpp"
+#include "options.hpp"
 #include "shape.hpp"
+
+#include <fewbits/models/reports.hpp>
 #include <fewbits/scaled/grouping.hpp>
 
 #include <algorithm>

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "options.hpp"
-#include "reports.hpp"
 #include "shape.hpp"
+
+#include <fewbits/models/reports.hpp>
 
 #include <algorithm>
 #include <cstddef>

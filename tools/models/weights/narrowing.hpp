@@ -7,6 +7,7 @@
 #include "schemes.hpp"
 #include "stretches.hpp"
 #include "typed_payload.hpp"
+
 #include <fewbits/bulk.hpp>
 #include <fewbits/scaled.hpp>
 

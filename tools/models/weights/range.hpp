@@ -2,8 +2,10 @@
 #pragma once
 
 #include "../support/pieces.hpp"
-#include "reports.hpp"
+#include "options.hpp"
 #include "typed_payload.hpp"
+
+#include <fewbits/models/reports.hpp>
 
 #include <algorithm>
 #include <array>

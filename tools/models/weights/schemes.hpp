@@ -2,7 +2,8 @@
 #pragma once
 
 #include "names.hpp"
-#include "reports.hpp"
+
+#include <fewbits/models/reports.hpp>
 #include <fewbits/scaled/grouping.hpp>
 
 #include <array>
@@ -18,32 +19,6 @@ namespace fewbits::rewriter::detail {
 /// Those that are more than the name of a floating-point type.
 inline constexpr std::array<scheme, 5> further_schemes{
     scheme::int8(), scheme::int4(), scheme::mxfp8(), scheme::mxfp4(), scheme::nvfp4()};
-
-/// The scheme that a word in lower case stands for. A float8 type has scales.
-inline std::optional<scheme> scheme_named(std::string_view word) {
-  for (const scheme& known : further_schemes) {
-    if (word == known.name) return known;
-  }
-  const std::optional<dtype> type = type_named(word);
-  if (!type) return std::nullopt;
-  return is_float8_type(*type) ? scheme::scaled(*type) : scheme::plain(*type);
-}
-
-/// All that `scheme_named` takes, as a list for people.
-inline std::string scheme_names() {
-  return text(type_names(), ", ",
-              with_commas(further_schemes, [](const scheme& known) { return known.name; }));
-}
-
-/// Asks for an ONNX model's weights to get a scheme. Throws a usage error if they cannot.
-inline void set_target(convert_options& options, const scheme& to) {
-  if (to.block != 0) {
-    fail("usage", text(to.name, " is for checkpoints, as ONNX Runtime has no kernel for it"),
-         "For an ONNX model, choose int4 or int8.");
-  }
-  options.integer_bits = to.is_integer ? to.bits : 0;
-  if (!to.is_integer) options.to = to.element;
-}
 
 constexpr std::size_t tile_size = 128;
 
@@ -137,14 +112,6 @@ inline std::optional<reason> misfit(const weight_format& format, std::size_t row
   }
   if (format.scheme.bits == 4 && columns % 2 != 0) return reason{"shape", "its rows are odd"};
   return std::nullopt;
-}
-
-/// Such as "int4 in blocks of 32".
-inline std::string describe(const weight_format& format) {
-  const char* const name = format.scheme.name;
-  if (format.scale == scaling::none || format.scheme.block != 0) return name;
-  if (format.block_size == 0) return text(name, " with a scale per ", scaling_name(format.scale));
-  return text(name, " in ", scaling_name(format.scale), "s of ", format.block_size);
 }
 
 } // namespace fewbits::rewriter::detail

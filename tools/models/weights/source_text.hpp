@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../files/payload.hpp"
-#include "../support/wording.hpp"
+#include "../support/error.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../files/payload.hpp"
+
 #include <fewbits/bulk.hpp>
 
 #include <cstddef>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../weights/shape.hpp"
+
 #include <fewbits/bulk.hpp>
 #include <fewbits/scaled/scheme.hpp>
 
@@ -97,24 +98,6 @@ constexpr int onnx_type(element_kind kind, std::uint64_t bits) {
 constexpr int onnx_type(const scheme& held) {
   const auto bits = static_cast<std::uint64_t>(held.bits);
   return held.is_integer ? onnx_type(element_kind::signed_integer, bits) : onnx_type(held.element);
-}
-
-/// ONNX's code for a C++ type, or UNDEFINED.
-template <class T>
-constexpr int onnx_type_of() {
-  if constexpr (std::is_same_v<T, std::string>) {
-    return onnx::TensorProto::STRING;
-  } else if constexpr (std::is_same_v<T, bool>) {
-    return onnx::TensorProto::BOOL;
-  } else if constexpr (std::is_integral_v<T>) {
-    return onnx_type(std::is_signed_v<T> ? element_kind::signed_integer
-                                         : element_kind::unsigned_integer,
-                     8 * sizeof(T));
-  } else {
-    return find_element([](const element_type& facts) {
-      return std::string_view(facts.name) == name_of(dtype_of<T>);
-    });
-  }
 }
 
 constexpr bool is_float8(std::int64_t code) {

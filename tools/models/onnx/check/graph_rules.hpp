@@ -296,14 +296,7 @@ private:
 
 /// What is wrong with a model that is to be rewritten, or has been. An unknown operator is only a
 /// warning here, since the user's runtime may have a plugin for it.
-inline std::vector<finding> findings_for_rewriting(graph_index& index) {
-  std::vector<finding> findings = index.source().origin.warnings;
-  for (finding& found : graph_rules(index).all()) {
-    if (found.code == "unknown-operator") found.level = severity::warning;
-    findings.push_back(std::move(found));
-  }
-  return findings;
-}
+std::vector<finding> findings_for_rewriting(graph_index& index);
 
 /// Throws the errors among those findings, and returns the warnings.
 inline std::vector<finding> require_valid(graph_index& index) {

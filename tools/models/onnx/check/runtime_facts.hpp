@@ -1,7 +1,7 @@
 // What ONNX Runtime and TensorRT accept, with the source of each fact.
 #pragma once
 
-#include "../interface/check.hpp"
+#include <fewbits/onnx/check.hpp>
 
 #include <array>
 #include <string_view>

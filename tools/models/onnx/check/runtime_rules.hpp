@@ -41,8 +41,8 @@ bool touches_type(const graph_node& node, const Test& test) {
 /// Whether a value is a stored tensor with a byte that is not zero.
 inline bool is_stored_nonzero(graph_index& index, const graph_value* value) {
   const auto tensor = value != nullptr ? stored_tensor(*value) : std::nullopt;
-  if (!tensor || !index.source().payloads.has_values(*tensor)) return false;
-  const payload values = index.source().payloads.values_of(*tensor);
+  if (!tensor || !index.source().payloads->has_values(*tensor)) return false;
+  const payload values = index.source().payloads->values_of(*tensor);
   std::string bytes;
   for (std::uint64_t at = 0; at < values.size; at += bytes.size()) {
     bytes.resize(static_cast<std::size_t>(std::min(payload::usual_grain, values.size - at)));

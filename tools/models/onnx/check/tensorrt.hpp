@@ -171,7 +171,7 @@ private:
       check_channels(node, *weights);
     }
     if (weights && is_float8(weights->data_type()) &&
-        index_.source().payloads.is_in_int32_data(*weights)) {
+        index_.source().payloads->is_in_int32_data(*weights)) {
       reject_quantization(node, "TensorRT misreads float8 that is stored in int32_data",
                           "Store it in raw_data.");
     }
@@ -218,7 +218,7 @@ private:
   /// False only if a stored scale has a value that is not above zero.
   [[nodiscard]] bool is_positive(const graph_value& scale) const {
     const auto tensor = stored_tensor(scale);
-    const payload_store& payloads = index_.source().payloads;
+    const payload_store& payloads = *index_.source().payloads;
     const std::optional<dtype> type = tensor ? element(tensor->data_type()).number : std::nullopt;
     if (!tensor || !type || !payloads.has_values(*tensor)) return true;
     const value_range range = find_ranges({{payloads.values_of(*tensor), *type}}, {}).front();

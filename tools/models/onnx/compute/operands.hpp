@@ -2,10 +2,12 @@
 // by the kernels that there are for it.
 #pragma once
 
-#include "../../weights/reports.hpp"
+#include "../../weights/options.hpp"
 #include "../graph/exactness.hpp"
 #include "../graph/kernels.hpp"
 #include "types.hpp"
+
+#include <fewbits/models/reports.hpp>
 
 #include <algorithm>
 #include <cstddef>

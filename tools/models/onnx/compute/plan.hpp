@@ -1,8 +1,10 @@
 // Which sites work in 16 bits: all that nothing keeps in float32, less those not worth their Casts.
 #pragma once
 
-#include "../../weights/reports.hpp"
+#include "../../weights/options.hpp"
 #include "wiring.hpp"
+
+#include <fewbits/models/reports.hpp>
 
 #include <algorithm>
 #include <cstddef>

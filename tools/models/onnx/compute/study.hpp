@@ -115,7 +115,7 @@ inline graph_facts study(graph_index& index, const convert_options& options, kee
   // 2. Read the weights, for their magnitudes and for what 16 bits would do to them.
   std::vector<weight> weights = find_weights(index, options.to);
   weight_judge judge(index, options);
-  const payload_store& payloads = index.source().payloads;
+  const payload_store& payloads = *index.source().payloads;
   judge.measure(weights, [&](const weight& next) { return payloads.has_values(next.tensor); });
 
   // 3. From those, estimate the size of every other value.

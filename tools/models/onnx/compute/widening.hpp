@@ -125,7 +125,7 @@ private:
       report.left = kept_by_user();
     } else if (std::any_of(value.uses.begin(), value.uses.end(), is_fixed)) {
       report.left = {"kept", "a node that keeps its type reads it"};
-    } else if (!index_.source().payloads.has_values(old)) {
+    } else if (!index_.source().payloads->has_values(old)) {
       report.left = not_loaded();
     } else if (is_overridable(index_, value) && !may_widen_port(*value.scope, value)) {
       report.left = also_an_input();
@@ -134,9 +134,9 @@ private:
     if (value.producer != nullptr) {
       widen_tensors_of(*value.producer);
     } else {
-      widen_tensor(index_.source().payloads, value.initializer != nullptr
-                                                 ? *value.initializer
-                                                 : *value.sparse_initializer->mutable_values());
+      widen_tensor(*index_.source().payloads, value.initializer != nullptr
+                                                  ? *value.initializer
+                                                  : *value.sparse_initializer->mutable_values());
     }
     report.bytes_after = 2 * report.bytes_before;
     report.format = weight_format{scheme::plain(dtype::float32)};
@@ -145,7 +145,7 @@ private:
 
   void widen_tensors_of(const graph_node& node) const {
     for_each_tensor(*node.proto, [this](onnx::TensorProto& tensor, tensor_site) {
-      if (is_narrow_type(tensor.data_type())) widen_tensor(index_.source().payloads, tensor);
+      if (is_narrow_type(tensor.data_type())) widen_tensor(*index_.source().payloads, tensor);
     });
   }
 

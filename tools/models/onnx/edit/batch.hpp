@@ -1,7 +1,6 @@
 // The editor: changing the batch size.
 #pragma once
 
-#include "../../support/linkage.hpp"
 #include "batch_trial.hpp"
 #include "prune.hpp"
 #include "values.hpp"
@@ -104,7 +103,7 @@ inline bool has_batch_in_functions(graph_index& index) {
 
 } // namespace detail
 
-FEWBITS_API void editor::set_batch_size(const dimension& size) {
+void editor::set_batch_size(const dimension& size) {
   using namespace detail;
   std::vector<batch_input> inputs;
   dimension old;

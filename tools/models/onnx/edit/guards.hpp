@@ -2,7 +2,8 @@
 #pragma once
 
 #include "../graph/index.hpp"
-#include "../interface/handles.hpp"
+
+#include <fewbits/onnx/handles.hpp>
 
 #include <algorithm>
 #include <cstdint>
@@ -15,6 +16,19 @@ namespace fewbits::rewriter::detail {
 
 [[noreturn]] inline void refuse_edit(std::string message, std::string advice) {
   fail("edit", std::move(message), std::move(advice));
+}
+
+/// The nodes of a node's own scope that read its outputs, themselves or in their subgraphs.
+inline std::vector<graph_node*> readers_of(const graph_node& node) {
+  std::vector<graph_node*> readers;
+  for (const graph_value* output : node.outputs) {
+    if (output == nullptr) continue;
+    for (const use& reader : output->uses) readers.push_back(ancestor_in(*node.scope, reader.node));
+    for (const graph_scope* scope : output->output_of) {
+      if (scope != node.scope) readers.push_back(ancestor_in(*node.scope, scope->owner));
+    }
+  }
+  return readers;
 }
 
 /// Finds cycles without searching the whole graph for each new edge.

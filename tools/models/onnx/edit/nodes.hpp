@@ -1,12 +1,12 @@
 // The editor: finding, adding, removing and rewiring nodes.
 #pragma once
 
-#include "../../support/linkage.hpp"
 #include "../graph/builder.hpp"
 #include "../graph/schemas.hpp"
-#include "../interface/editor.hpp"
 #include "guards.hpp"
 #include "prune.hpp"
+
+#include <fewbits/onnx/editor.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -16,23 +16,23 @@
 
 namespace fewbits::rewriter {
 
-FEWBITS_API detail::graph_scope& editor::own(graph_ref graph) {
+detail::graph_scope& editor::own(graph_ref graph) {
   if (graph == graph_ref()) return index_->main();
   if (graph.part().index == index_.get()) return graph.part();
   detail::refuse_edit("a handle belongs to another editor", "Find the part in this one by name.");
 }
 
-FEWBITS_API detail::graph_node& editor::own(node_ref node) {
+detail::graph_node& editor::own(node_ref node) {
   own(node.graph());
   return node.part();
 }
 
-FEWBITS_API detail::graph_value& editor::own(value_ref value) {
+detail::graph_value& editor::own(value_ref value) {
   own(value.graph());
   return value.part();
 }
 
-FEWBITS_API std::vector<node_ref> editor::nodes(std::string_view op_type) {
+std::vector<node_ref> editor::nodes(std::string_view op_type) {
   std::vector<node_ref> found;
   for (detail::graph_node* node : index_->nodes()) {
     if (op_type.empty() || node->proto->op_type() == op_type) found.emplace_back(node);
@@ -40,7 +40,7 @@ FEWBITS_API std::vector<node_ref> editor::nodes(std::string_view op_type) {
   return found;
 }
 
-FEWBITS_API void editor::note_new_nodes() {
+void editor::note_new_nodes() {
   for (; nodes_noted_ < index_->node_count(); ++nodes_noted_) {
     detail::graph_node& node = index_->node_at(nodes_noted_);
     if (node.removed || node.proto->name().empty()) continue;
@@ -48,7 +48,7 @@ FEWBITS_API void editor::note_new_nodes() {
   }
 }
 
-FEWBITS_API node_ref editor::find_node(const std::string& name) {
+node_ref editor::find_node(const std::string& name) {
   note_new_nodes();
   const auto found = nodes_by_name_.find(name);
   if (found == nodes_by_name_.end()) return {};
@@ -58,7 +58,7 @@ FEWBITS_API node_ref editor::find_node(const std::string& name) {
   return {};
 }
 
-FEWBITS_API node_ref editor::node(const std::string& name) {
+node_ref editor::node(const std::string& name) {
   if (const node_ref named = find_node(name)) return named;
   const value_ref made = graph().find_value(name);
   if (made && made.producer()) return made.producer();
@@ -66,7 +66,7 @@ FEWBITS_API node_ref editor::node(const std::string& name) {
                "Give a node's whole name, or the name of its output.");
 }
 
-FEWBITS_API void editor::rename(node_ref node, const std::string& name) {
+void editor::rename(node_ref node, const std::string& name) {
   detail::graph_node& subject = own(node);
   const node_ref holder = find_node(name);
   if (holder && holder != node) {
@@ -80,8 +80,8 @@ FEWBITS_API void editor::rename(node_ref node, const std::string& name) {
   nodes_by_name_[name].push_back(&subject);
 }
 
-FEWBITS_API void editor::require_known_operator(const onnx::NodeProto& proto,
-                                                const detail::graph_scope& scope) {
+void editor::require_known_operator(const onnx::NodeProto& proto,
+                                    const detail::graph_scope& scope) {
   using namespace detail;
   const int opset = scope.opset(proto.domain());
   if (opset == 0) {
@@ -96,7 +96,7 @@ FEWBITS_API void editor::require_known_operator(const onnx::NodeProto& proto,
   }
 }
 
-FEWBITS_API node_ref editor::add_node(const node_spec& spec, graph_ref where) {
+node_ref editor::add_node(const node_spec& spec, graph_ref where) {
   using namespace detail;
   graph_scope& scope = own(where);
   std::vector<onnx::NodeProto> protos(1);
@@ -150,7 +150,7 @@ FEWBITS_API node_ref editor::add_node(const node_spec& spec, graph_ref where) {
   return node_ref(&node);
 }
 
-FEWBITS_API void editor::remove_node(node_ref node) {
+void editor::remove_node(node_ref node) {
   detail::graph_node& subject = own(node);
   for (const detail::graph_value* output : subject.outputs) {
     if (output != nullptr) require_unused(*output, "remove " + describe(subject));
@@ -158,7 +158,7 @@ FEWBITS_API void editor::remove_node(node_ref node) {
   remove_with_outputs(*index_, subject);
 }
 
-FEWBITS_API void editor::bypass_node(node_ref node, std::optional<std::size_t> input_slot) {
+void editor::bypass_node(node_ref node, std::optional<std::size_t> input_slot) {
   detail::graph_node& subject = own(node);
   for (std::size_t slot = 1; slot < subject.outputs.size(); ++slot) {
     if (node.output(slot)) require_unused(*subject.outputs[slot], "remove " + describe(subject));
@@ -175,13 +175,12 @@ FEWBITS_API void editor::bypass_node(node_ref node, std::optional<std::size_t> i
   remove_with_outputs(*index_, subject);
 }
 
-FEWBITS_API void editor::require_readable(const detail::graph_value& value,
-                                          detail::graph_node& reader) {
+void editor::require_readable(const detail::graph_value& value, detail::graph_node& reader) {
   require_visible(value, *reader.scope, describe(reader));
   if (!levels_->admit(value, &reader)) refuse_cycle(value, describe(reader));
 }
 
-FEWBITS_API void editor::set_input(node_ref node, std::size_t slot, value_ref value) {
+void editor::set_input(node_ref node, std::size_t slot, value_ref value) {
   detail::graph_node& reader = own(node);
   if (slot > reader.inputs.size() + detail::limits::rank) {
     detail::refuse_edit(detail::text(describe(reader), " has no input ", slot),
@@ -193,7 +192,7 @@ FEWBITS_API void editor::set_input(node_ref node, std::size_t slot, value_ref va
   types_are_stale_ = true;
 }
 
-FEWBITS_API void editor::replace_uses(value_ref from, value_ref to) {
+void editor::replace_uses(value_ref from, value_ref to) {
   using namespace detail;
   graph_value& old = own(from);
   graph_value& next = own(to);
@@ -222,7 +221,7 @@ FEWBITS_API void editor::replace_uses(value_ref from, value_ref to) {
 }
 
 /// Gives `to` the name of an output, and its place.
-FEWBITS_API void editor::pass_output(detail::graph_value& from, detail::graph_value& to) {
+void editor::pass_output(detail::graph_value& from, detail::graph_value& to) {
   using namespace detail;
   graph_scope& scope = *from.scope;
   const std::string name = from.name;
@@ -238,8 +237,7 @@ FEWBITS_API void editor::pass_output(detail::graph_value& from, detail::graph_va
   index_->rename(*heir, name);
 }
 
-FEWBITS_API void editor::require_editable_attribute(const detail::graph_node& node,
-                                                    const std::string& name) {
+void editor::require_editable_attribute(const detail::graph_node& node, const std::string& name) {
   const onnx::AttributeProto* const old = detail::find_attribute(*node.proto, name);
   if (old != nullptr && detail::holds_graph(*old)) {
     detail::refuse_edit(detail::text("cannot change the subgraphs of ", describe(node)),
@@ -248,7 +246,7 @@ FEWBITS_API void editor::require_editable_attribute(const detail::graph_node& no
   types_are_stale_ = true;
 }
 
-FEWBITS_API void editor::set_attribute(node_ref node, onnx::AttributeProto attribute) {
+void editor::set_attribute(node_ref node, onnx::AttributeProto attribute) {
   detail::graph_node& subject = own(node);
   if (detail::holds_graph(attribute)) {
     detail::refuse_edit(detail::text("cannot give ", describe(subject), " a subgraph"),
@@ -261,7 +259,7 @@ FEWBITS_API void editor::set_attribute(node_ref node, onnx::AttributeProto attri
   detail::set_attribute(*subject.proto, std::move(*holder.mutable_attribute(0)));
 }
 
-FEWBITS_API void editor::remove_attribute(node_ref node, const std::string& name) {
+void editor::remove_attribute(node_ref node, const std::string& name) {
   detail::graph_node& subject = own(node);
   require_editable_attribute(subject, name);
   detail::erase_where(*subject.proto->mutable_attribute(),

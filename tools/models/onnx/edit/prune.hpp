@@ -2,7 +2,8 @@
 #pragma once
 
 #include "../graph/constants.hpp"
-#include "../interface/editor.hpp"
+
+#include <fewbits/onnx/editor.hpp>
 
 #include <algorithm>
 #include <cstddef>

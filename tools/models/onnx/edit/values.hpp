@@ -1,12 +1,12 @@
 // The editor: initializers, inputs, outputs and their dimensions.
 #pragma once
 
-#include "../../support/linkage.hpp"
 #include "../graph/builder.hpp"
 #include "../graph/ports.hpp"
-#include "../interface/editor.hpp"
 #include "annotations.hpp"
 #include "guards.hpp"
+
+#include <fewbits/onnx/editor.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -50,13 +50,13 @@ void for_each_declared_dimension(onnx::GraphProto& graph, const Visit& visit) {
 
 } // namespace detail
 
-FEWBITS_API value_ref editor::value(const std::string& name) {
+value_ref editor::value(const std::string& name) {
   if (const value_ref found = graph().find_value(name)) return found;
   detail::fail("not-found", "the main graph has no value " + detail::quote(name),
                "Give the whole name of an input, an initializer or a node's output.");
 }
 
-FEWBITS_API onnx::TensorProto editor::tensor(value_ref stored) {
+onnx::TensorProto editor::tensor(value_ref stored) {
   using namespace detail;
   std::optional<onnx::TensorProto> found = stored_tensor(own(stored));
   if (!found) {
@@ -64,7 +64,7 @@ FEWBITS_API onnx::TensorProto editor::tensor(value_ref stored) {
                 "Ask for an initializer, or the output of a Constant node.");
   }
   if (is_external(*found)) {
-    std::string bytes = model_.payloads.values_of(*found).read_all();
+    std::string bytes = model_.payloads->values_of(*found).read_all();
     clear_values(*found);
     found->set_raw_data(std::move(bytes));
   }
@@ -73,14 +73,14 @@ FEWBITS_API onnx::TensorProto editor::tensor(value_ref stored) {
 }
 
 /// Checks a tensor from the caller, and moves its values out of the skeleton if they are many.
-FEWBITS_API void editor::take_in(onnx::TensorProto& tensor) {
-  if (model_.payloads.find(tensor) != nullptr) return; // copied from this model
+void editor::take_in(onnx::TensorProto& tensor) {
+  if (model_.payloads->find(tensor) != nullptr) return; // copied from this model
   detail::require_whole_tensor(tensor);
-  model_.payloads.adopt(tensor);
+  model_.payloads->adopt(tensor);
 }
 
-FEWBITS_API value_ref editor::add_initializer(const std::string& name, onnx::TensorProto tensor,
-                                              graph_ref where) {
+value_ref editor::add_initializer(const std::string& name, onnx::TensorProto tensor,
+                                  graph_ref where) {
   using namespace detail;
   graph_scope& scope = own(where);
   const std::string subject = "add the initializer " + quote(name);
@@ -95,7 +95,7 @@ FEWBITS_API value_ref editor::add_initializer(const std::string& name, onnx::Ten
   return added;
 }
 
-FEWBITS_API void editor::replace_initializer(value_ref value, onnx::TensorProto tensor) {
+void editor::replace_initializer(value_ref value, onnx::TensorProto tensor) {
   using namespace detail;
   graph_value& subject = own(value);
   const bool is_in_node = is_constant_node(subject.producer);
@@ -125,7 +125,7 @@ FEWBITS_API void editor::replace_initializer(value_ref value, onnx::TensorProto 
   types_are_stale_ = true;
 }
 
-FEWBITS_API void editor::remove_initializer(value_ref value) {
+void editor::remove_initializer(value_ref value) {
   using namespace detail;
   graph_value& subject = own(value);
   if (!subject.has_initializer()) {
@@ -136,8 +136,8 @@ FEWBITS_API void editor::remove_initializer(value_ref value) {
   index_->remove(subject);
 }
 
-FEWBITS_API value_ref editor::add_input(const std::string& name, int type,
-                                        const std::vector<dimension>& shape) {
+value_ref editor::add_input(const std::string& name, int type,
+                            const std::vector<dimension>& shape) {
   using namespace detail;
   const std::string subject = "add the input " + quote(name);
   require_free_name(*index_, index_->main(), name, subject);
@@ -156,7 +156,7 @@ FEWBITS_API value_ref editor::add_input(const std::string& name, int type,
   return value_ref(&input);
 }
 
-FEWBITS_API void editor::add_input(value_ref value) {
+void editor::add_input(value_ref value) {
   using namespace detail;
   graph_value& subject = own(value);
   require_visible(subject, index_->main(), "the model's input");
@@ -179,14 +179,14 @@ FEWBITS_API void editor::add_input(value_ref value) {
   types_are_stale_ = true;
 }
 
-FEWBITS_API detail::graph_value& editor::own_input(value_ref input) {
+detail::graph_value& editor::own_input(value_ref input) {
   detail::graph_value& subject = own(input);
   if (subject.scope->is_main() && is_true_input(*index_, subject)) return subject;
   detail::refuse_edit(detail::quote(subject.name) + " is not an input of the model",
-                      detail::text(detail::control::inspect, " lists the inputs."));
+                      detail::text(control::inspect, " lists the inputs."));
 }
 
-FEWBITS_API void editor::remove_input(value_ref input) {
+void editor::remove_input(value_ref input) {
   detail::graph_value& subject = own_input(input);
   types_are_stale_ = true;
   if (subject.has_initializer()) return index_->remove_input(subject);
@@ -194,7 +194,7 @@ FEWBITS_API void editor::remove_input(value_ref input) {
   index_->remove(subject);
 }
 
-FEWBITS_API void editor::add_output(value_ref value) {
+void editor::add_output(value_ref value) {
   detail::graph_value& subject = own(value);
   detail::graph_scope& main = index_->main();
   require_visible(subject, main, "the model's output");
@@ -209,13 +209,13 @@ FEWBITS_API void editor::add_output(value_ref value) {
   subject.output_of.push_back(&main);
 }
 
-FEWBITS_API void editor::remove_output(value_ref output) {
+void editor::remove_output(value_ref output) {
   detail::graph_value& subject = own(output);
   detail::graph_scope& main = index_->main();
   const auto first_gone = std::remove(main.outputs.begin(), main.outputs.end(), &subject);
   if (first_gone == main.outputs.end()) {
     detail::refuse_edit(detail::quote(subject.name) + " is not an output of the model",
-                        detail::text(detail::control::inspect, " lists the outputs."));
+                        detail::text(control::inspect, " lists the outputs."));
   }
   for (auto gone = first_gone; gone != main.outputs.end(); ++gone) {
     detail::graph_index::forget_output(main, subject);
@@ -225,14 +225,14 @@ FEWBITS_API void editor::remove_output(value_ref output) {
                       [&subject](const auto& port) { return port.name() == subject.name; });
 }
 
-FEWBITS_API void editor::rename(value_ref value, const std::string& name) {
+void editor::rename(value_ref value, const std::string& name) {
   detail::graph_value& subject = own(value);
   if (name == subject.name) return;
   require_free_name(*index_, *subject.scope, name, "rename " + detail::quote(subject.name));
   index_->rename(subject, name);
 }
 
-FEWBITS_API void editor::note_reshapes() {
+void editor::note_reshapes() {
   if (reshapes_) return;
   update_types();
   auto& noted = reshapes_.emplace();
@@ -242,26 +242,26 @@ FEWBITS_API void editor::note_reshapes() {
   }
 }
 
-FEWBITS_API void editor::change(onnx::TensorShapeProto::Dimension& dim, const dimension& size) {
+void editor::change(onnx::TensorShapeProto::Dimension& dim, const dimension& size) {
   const onnx::TensorShapeProto::Dimension old = dim;
   detail::set_size(dim, size);
   if (old.has_dim_value()) old_sizes_.insert(old.dim_value());
   shapes_were_changed_ = types_are_stale_ = true;
 }
 
-FEWBITS_API void editor::set_dimension(value_ref input, std::size_t axis, const dimension& size) {
+void editor::set_dimension(value_ref input, std::size_t axis, const dimension& size) {
   onnx::TypeProto& declared = *own_input(input).input_info->mutable_type();
   if (axis >= static_cast<std::size_t>(declared.tensor_type().shape().dim_size())) {
     detail::refuse_edit(
         detail::text("input ", detail::quote(input.name()), " has no axis ", axis),
-        detail::text("Axes are counted from 0; ", detail::control::inspect, " shows the shapes."));
+        detail::text("Axes are counted from 0; ", control::inspect, " shows the shapes."));
   }
   note_reshapes();
   change(*declared.mutable_tensor_type()->mutable_shape()->mutable_dim(static_cast<int>(axis)),
          size);
 }
 
-FEWBITS_API void editor::set_dimension(const std::string& name, const dimension& size) {
+void editor::set_dimension(const std::string& name, const dimension& size) {
   note_reshapes();
   bool found = false;
   for (const detail::graph_scope* scope : index_->scopes()) {
@@ -274,7 +274,7 @@ FEWBITS_API void editor::set_dimension(const std::string& name, const dimension&
   }
   if (found) return;
   detail::fail("not-found", "the model has no dimension named " + detail::quote(name),
-               detail::text(detail::control::inspect,
+               detail::text(control::inspect,
                             " shows the shapes; a fixed dimension goes by its input and axis."));
 }
 

@@ -69,7 +69,7 @@ public:
 
   graph_value* constant(const std::string& role, int type, const integers& dims, payload values) {
     onnx::TensorProto tensor = empty_tensor(type, dims);
-    index_.source().payloads.assign(tensor, std::move(values));
+    index_.source().payloads->assign(tensor, std::move(values));
     return constant(role, std::move(tensor));
   }
 

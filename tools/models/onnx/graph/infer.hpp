@@ -323,19 +323,12 @@ private:
 };
 
 /// Infers every type afresh, and returns the nodes that break their schemas.
-inline std::vector<finding> infer_types(graph_index& index) {
-  return type_inference(index, computed_shapes::ignore).run();
-}
+std::vector<finding> infer_types(graph_index& index);
 
 /// The same, with the shapes that the graph computes from other shapes as well.
-inline void infer_shapes(graph_index& index) {
-  type_inference(index, computed_shapes::follow).run();
-}
+void infer_shapes(graph_index& index);
 
 /// Inlines a model's functions, whose types may differ from call to call, and infers the types.
-inline void inline_and_infer(graph_index& index) {
-  inline_functions(index, [](const graph_node&, std::size_t) {});
-  infer_types(index);
-}
+void inline_and_infer(graph_index& index);
 
 } // namespace fewbits::rewriter::detail

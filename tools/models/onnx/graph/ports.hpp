@@ -1,9 +1,10 @@
 // The inputs and outputs of a model, as its users see them.
 #pragma once
 
-#include "../interface/inspect.hpp"
 #include "constants.hpp"
 #include "schemas.hpp"
+
+#include <fewbits/onnx/inspect.hpp>
 
 #include <string>
 #include <string_view>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../support/globs.hpp"
+#include "../base/types.hpp"
 #include "constants.hpp"
 #include "index.hpp"
 

@@ -1,14 +1,14 @@
 // Loads a model's skeleton, and leaves its weights where they are.
 #pragma once
 
-#include "../../support/linkage.hpp"
-#include "../interface/files.hpp"
 #include "external_data.hpp"
 #include "model.hpp"
 #include "other_formats.hpp"
 #include "shape_operands.hpp"
 #include "varints.hpp"
 #include "wire.hpp"
+
+#include <fewbits/onnx/files.hpp>
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
@@ -198,14 +198,12 @@ inline payload payload_in_field(const onnx::TensorProto& tensor, tensor_site sit
           }};
 }
 
-/// Loads all of a model that can be loaded. A fault in the file as a whole is thrown; faults in
-/// single tensors are added to `findings`, and those tensors are left without values.
-inline model load_tolerantly(const fs::path& path, std::vector<finding>& findings) {
+model load_tolerantly(const fs::path& path, std::vector<finding>& findings) {
   skeleton_reader reader(path);
   model loaded{reader.read()};
-  loaded.origin.path = path;
-  loaded.origin.files.push_back(reader.file());
-  data_files data(loaded.origin);
+  loaded.origin->path = path;
+  loaded.origin->files.push_back(reader.file());
+  data_files data(*loaded.origin);
   const shape_operands shapes(loaded.skeleton);
 
   // False for a tensor whose data file has been reported already.
@@ -214,19 +212,19 @@ inline model load_tolerantly(const fs::path& path, std::vector<finding>& finding
     require_sane_shape(tensor, site);
     if (is_external(tensor)) {
       if (shapes.has(tensor, site)) {
-        loaded.origin.warnings.push_back(
+        loaded.origin->warnings.push_back(
             {severity::warning, "external-shape",
              describe(tensor, site) + " is in a data file, where shape inference cannot read it",
              "Any model that fewbits writes has it in the model file."});
       }
       const auto span = data.locate(tensor, site);
-      if (span) loaded.payloads.assign(tensor, payload_in_file(*span));
+      if (span) loaded.payloads->assign(tensor, payload_in_file(*span));
       return span.has_value();
     }
     if (cut) {
       const file_span span{reader.file(), cut->body, cut->size()};
       const auto field = static_cast<int>(cut->number);
-      loaded.payloads.assign(tensor, payload_in_field(tensor, site, span, field), field);
+      loaded.payloads->assign(tensor, payload_in_field(tensor, site, span, field), field);
     } else {
       tensor.clear_external_data();
       require_resident_values(tensor, site);
@@ -250,7 +248,7 @@ inline model load_tolerantly(const fs::path& path, std::vector<finding>& finding
 
 } // namespace detail
 
-FEWBITS_API model load(const std::filesystem::path& path) {
+model load(const std::filesystem::path& path) {
   return detail::about_file(path, [&path] {
     std::vector<finding> findings;
     model loaded = detail::load_tolerantly(path, findings);

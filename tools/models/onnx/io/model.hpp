@@ -1,9 +1,11 @@
-// A model in hand: the skeleton, and the payloads that were left where they are.
+// The payloads of a model in hand, which were left where they are.
 #pragma once
 
 #include "../../files/origin.hpp"
 #include "../../files/payload.hpp"
 #include "tensors.hpp"
+
+#include <fewbits/onnx/model.hpp>
 
 #include <atomic>
 #include <cstdint>
@@ -11,9 +13,9 @@
 #include <string_view>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
-namespace fewbits::rewriter {
-namespace detail {
+namespace fewbits::rewriter::detail {
 
 /// Tensors below this size stay in the skeleton, where shape inference can read them.
 constexpr std::uint64_t smallest_payload_bytes = 1024;
@@ -100,24 +102,8 @@ private:
   std::unordered_map<std::uint64_t, held_payload> payloads_;
 };
 
-} // namespace detail
+/// Loads all of a model that can be loaded. A fault in the file as a whole is thrown; faults in
+/// single tensors are added to `findings`, and those tensors are left without values.
+model load_tolerantly(const fs::path& path, std::vector<finding>& findings);
 
-/// An ONNX model whose large tensors are still in their files. `load` makes one, and `save`
-/// writes it. Copies are independent and share no more than read-only data. The files must stay
-/// as they are until the model has been saved.
-struct model {
-  /// All of the model but the values of tensors from 1 KiB up, which appear as external data.
-  onnx::ModelProto skeleton;
-
-  detail::payload_store payloads{}; ///< For the rewriter's own use.
-  detail::model_origin origin{};    ///< For the rewriter's own use.
-
-  /// The size of the files that the model came from, its data files included.
-  [[nodiscard]] std::uint64_t file_bytes() const {
-    std::uint64_t total = 0;
-    for (const auto& file : origin.files) total += file->size();
-    return total;
-  }
-};
-
-} // namespace fewbits::rewriter
+} // namespace fewbits::rewriter::detail

@@ -32,7 +32,7 @@ inline bool has_other_weights(const model& ours, const model& theirs) {
   for (const auto& next : ours.skeleton.graph().initializer()) by_name.emplace(next.name(), &next);
   const auto start_of = [](const model& owner, const onnx::TensorProto& tensor) {
     constexpr std::uint64_t enough = 4096;
-    const payload bytes = owner.payloads.values_of(tensor);
+    const payload bytes = owner.payloads->values_of(tensor);
     return part_of(bytes, 0, std::min(bytes.size, enough)).read_all();
   };
   const auto& stored = theirs.skeleton.graph().initializer();
@@ -48,11 +48,11 @@ inline bool has_other_weights(const model& ours, const model& theirs) {
 
 /// Fails unless a model may be put at this path.
 inline file_place place_for_model(const model& source, const fs::path& path) {
-  file_place place = place_for_file(file_kinds::onnx, path, source.origin);
-  if (!replaces_a_neighbour(place, source.origin)) return place;
+  file_place place = place_for_file(file_kinds::onnx, path, *source.origin);
+  if (!replaces_a_neighbour(place, *source.origin)) return place;
   const char* difference = nullptr;
   try {
-    const model old = load(path), input = load(source.origin.path);
+    const model old = load(path), input = load(source.origin->path);
     const auto identity = identity_of(old.skeleton);
     if (identity != identity_of(source.skeleton) && identity != identity_of(input.skeleton)) {
       difference = "other inputs, other outputs or another producer";

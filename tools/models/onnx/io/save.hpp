@@ -1,7 +1,6 @@
 // Writes a model, streaming each payload to its place.
 #pragma once
 
-#include "../../support/linkage.hpp"
 #include "model.hpp"
 #include "output_place.hpp"
 #include "replaced_data.hpp"
@@ -43,10 +42,10 @@ public:
 
   void run() && {
     for_each_tensor(model_.skeleton, [this](onnx::TensorProto& tensor, tensor_site) {
-      model_.payloads.adopt(tensor);
+      model_.payloads->adopt(tensor);
     });
     if (layout_ == external_data::automatic) {
-      const bool stays_single = model_.origin.locations.empty() && fits_in_one_file();
+      const bool stays_single = model_.origin->locations.empty() && fits_in_one_file();
       layout_ = stays_single ? external_data::none : external_data::single;
     }
 
@@ -70,7 +69,7 @@ private:
 
   void allot(onnx::TensorProto& tensor, tensor_site site) {
     if (!is_external(tensor)) return;
-    const payload values = model_.payloads.values_of(tensor);
+    const payload values = model_.payloads->values_of(tensor);
     if (layout_ == external_data::none || !site.may_be_external) {
       tensor.clear_data_location(); // `embed` replaces the reference, once it is serialised
       return;
@@ -97,7 +96,7 @@ private:
                                             const wire_field& field) const {
     onnx::StringStringEntryProto entry;
     if (!entry.ParseFromString(bytes.substr(field.body, field.size()))) return std::nullopt;
-    const payload* values = model_.payloads.find(entry);
+    const payload* values = model_.payloads->find(entry);
     if (values == nullptr) return std::nullopt;
     return splice{field.start, field.end,
                   field_header(onnx::TensorProto::kRawDataFieldNumber, values->size), values};
@@ -139,10 +138,9 @@ private:
 
 } // namespace detail
 
-FEWBITS_API save_report save(model source, const std::filesystem::path& path,
-                             const save_options& options) {
+save_report save(model source, const std::filesystem::path& path, const save_options& options) {
   using namespace detail;
-  const model_origin origin = source.origin;
+  const model_origin origin = *source.origin;
   const file_place place = place_for_model(source, path);
   // A killed run may have left data under the name that we would choose.
   if (!options.dry_run) temporary_names::clear_leftovers(folder_of(path));

@@ -3,15 +3,13 @@
 // behaviour, need no entry.
 #pragma once
 
+#include "raise.hpp"
 #include "rewrites.hpp"
 
 #include <cmath>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
-
-/// The newest opset whose changes are listed here.
-constexpr int newest_reviewed_opset = 27;
 
 struct operator_change {
   int opset;

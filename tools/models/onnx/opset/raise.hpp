@@ -1,19 +1,15 @@
-// Raises the opset of the default domain without changing any result.
-//
-// onnx's version converter is not used: it changes the values of some models, drops functions and
-// metadata, and takes time quadratic in the graph.
+// Raising the opset of the default domain without changing any result.
 #pragma once
 
 #include "../graph/functions.hpp"
-#include "changes.hpp"
 
 #include <algorithm>
 #include <array>
-#include <cstddef>
-#include <utility>
-#include <vector>
 
 namespace fewbits::rewriter::detail {
+
+/// The newest opset whose changes are listed in changes.hpp.
+constexpr int newest_reviewed_opset = 27;
 
 /// The IR version that was released with an opset.
 inline int ir_version_for(int opset) {
@@ -23,69 +19,12 @@ inline int ir_version_for(int opset) {
   return 3 + static_cast<int>(later - first_opsets.begin());
 }
 
-inline bool applies(const operator_change& change, const graph_node& node, int from, int to) {
-  return from < change.opset && change.opset <= to && !node.removed &&
-         node.is_among(change.operators);
-}
-
 /// Whether a function has a node whose rewrite would differ from call to call. Then the functions
 /// must be inlined, and the types inferred again, before `raise_opset`.
-inline bool must_inline_to_raise(graph_index& index, int target) {
-  for (const graph_node* node : index.nodes()) {
-    if (node->scope->root->function == nullptr) continue;
-    const auto& attributes = node->proto->attribute();
-    const bool has_reference = std::any_of(attributes.begin(), attributes.end(), [](auto& given) {
-      return !given.ref_attr_name().empty();
-    });
-    for (const operator_change& change : operator_changes()) {
-      if (applies(change, *node, node->scope->opset(), target) &&
-          (has_reference || change.needs_types)) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
-
-/// Rewrites the nodes whose operators changed, one opset at a time, so that what a rewrite adds
-/// is raised in its turn. Needs the types.
-inline void rewrite_changed_nodes(graph_index& index, int target) {
-  const auto& changes = operator_changes();
-  for (auto first = changes.begin(), last = first; first != changes.end(); first = last) {
-    const int opset = first->opset;
-    last = std::find_if(first, changes.end(), [opset](auto& next) { return next.opset != opset; });
-    const auto scopes = index.scopes();
-    const auto is_older = [opset](const graph_scope* scope) { return scope->opset() < opset; };
-    if (opset > target || std::none_of(scopes.begin(), scopes.end(), is_older)) continue;
-
-    // Inner nodes come first, since rewriting a Scan copies its body.
-    const std::vector<graph_node*> nodes = index.nodes();
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      for (auto change = first; change != last; ++change) {
-        if (!applies(*change, **node, (*node)->scope->opset(), target)) continue;
-        opset_step step(index, **node, target);
-        change->rewrite(step);
-      }
-    }
-  }
-}
+bool must_inline_to_raise(graph_index& index, int target);
 
 /// Raises the model and its functions to `target`, and the IR version to match. A model that is
 /// there already is left alone. Throws, naming the node, where no equivalent exists.
-inline void raise_opset(graph_index& index, int target) {
-  if (index.main().opset() >= target) return;
-  if (!index.skeleton().training_info().empty()) {
-    fail("opset", text("cannot raise a model with training graphs to opset ", target),
-         "Export the model for inference, or choose float16, which needs no newer opset.");
-  }
-  raise_ir_version(index, ir_version_for(target));
-  rewrite_changed_nodes(index, target);
-  for (graph_scope* scope : index.scopes()) {
-    if (scope->root != scope || scope->opset() >= target) continue;
-    scope->opsets[""] = target;
-    if (scope->function != nullptr) set_opset(*scope->function, "", target);
-  }
-  set_opset(index.skeleton(), "", target);
-}
+void raise_opset(graph_index& index, int target);
 
 } // namespace fewbits::rewriter::detail

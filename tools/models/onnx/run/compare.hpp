@@ -1,8 +1,7 @@
 // Runs two models on the same inputs, and says how far apart they are.
 #pragma once
 
-#include "../../support/linkage.hpp"
-#include "../../support/wording.hpp"
+#include "../../support/error.hpp"
 #include "inside.hpp"
 #include "session.hpp"
 #include "tally.hpp"
@@ -11,22 +10,13 @@
 #include <cstddef>
 #include <set>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter {
 
 namespace detail {
-
-FEWBITS_API std::vector<const difference*>
-worst_outputs_first(const std::vector<difference>& outputs) {
-  std::vector<const difference*> ordered;
-  ordered.reserve(outputs.size());
-  for (const difference& output : outputs) ordered.push_back(&output);
-  std::stable_sort(ordered.begin(), ordered.end(),
-                   [](auto* a, auto* b) { return badness_of(*a) > badness_of(*b); });
-  return ordered;
-}
 
 /// What to do about outputs that miss the criteria.
 inline std::string advice_on(const std::vector<difference>& outputs, const standard& rules,
@@ -89,14 +79,41 @@ inline void warn_of_other_outputs(const model& first, const model& second,
   findings.push_back(
       {severity::warning, "unmatched",
        text("the first model has no output ", first_and_more(others[0], others.size())),
-       "Only its own outputs are compared.", second.origin.path.string()});
+       "Only its own outputs are compared.", second.origin->path.string()});
 }
 
 } // namespace detail
 
-FEWBITS_API compare_report compare(model first, model second,
-                                   const std::vector<tensor_list>& samples,
-                                   const compare_options& options) {
+std::vector<const difference*> worst_outputs_first(const std::vector<difference>& outputs) {
+  std::vector<const difference*> ordered;
+  ordered.reserve(outputs.size());
+  for (const difference& output : outputs) ordered.push_back(&output);
+  std::stable_sort(ordered.begin(), ordered.end(), [](auto* a, auto* b) {
+    return detail::badness_of(*a) > detail::badness_of(*b);
+  });
+  return ordered;
+}
+
+void add_differences(std::vector<difference>& totals, const tensor_list& reference,
+                     const tensor_list& outputs, tolerance allowed) {
+  const auto in_raw_data = [](tensor_list tensors) {
+    for (onnx::TensorProto& tensor : tensors) detail::move_to_raw_data(tensor);
+    return tensors;
+  };
+  const tensor_list expected = in_raw_data(reference), actual = in_raw_data(outputs);
+  std::unordered_set<std::string> known;
+  for (const difference& total : totals) known.insert(total.name);
+  for (const onnx::TensorProto& tensor : reference) {
+    if (known.insert(tensor.name()).second) totals.push_back({tensor.name()});
+  }
+  const detail::tensors_by_name references(expected), values(actual);
+  for (difference& total : totals) {
+    detail::add_value(total, references[total.name], values[total.name], allowed);
+  }
+}
+
+compare_report compare(model first, model second, const std::vector<tensor_list>& samples,
+                       const compare_options& options) {
   using namespace detail;
   if (samples.empty()) fail("usage", "there is no sample to compare on", "Give at least one.");
   require_sensible(options.required);
@@ -139,8 +156,8 @@ FEWBITS_API compare_report compare(model first, model second,
   note_branches(first, report.judged.notes);
   if (has_noise) report.judged.notes.emplace_back(same_noise_note);
   append(report.findings,
-         in_file(findings_on(report.outputs, outputs.rules()), second.origin.path));
-  append(report.findings, in_file(gaps, first.origin.path));
+         in_file(findings_on(report.outputs, outputs.rules()), second.origin->path));
+  append(report.findings, in_file(gaps, first.origin->path));
   return report;
 }
 

@@ -4,8 +4,9 @@
 // is a budget of 0.001 for 1 - cosine, and one rule serves them all for margins and for advice.
 #pragma once
 
-#include "../../support/wording.hpp"
-#include "../interface/compare.hpp"
+#include "../../support/error.hpp"
+
+#include <fewbits/onnx/compare.hpp>
 
 #include <algorithm>
 #include <cmath>

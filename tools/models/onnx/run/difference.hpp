@@ -1,10 +1,10 @@
 // Measures outputs against their references.
 #pragma once
 
-#include "../../support/linkage.hpp"
-#include "../interface/compare.hpp"
 #include "rows.hpp"
 #include "tensor_list.hpp"
+
+#include <fewbits/onnx/compare.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -18,9 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace fewbits::rewriter {
-
-namespace detail {
+namespace fewbits::rewriter::detail {
 
 inline void add_unbounded_error(difference& total, std::uint64_t elements) {
   total.outside += elements;
@@ -260,24 +258,4 @@ inline void add_value(difference& total, const tensors_by_name::group& reference
   }
 }
 
-} // namespace detail
-
-FEWBITS_API void add_differences(std::vector<difference>& totals, const tensor_list& reference,
-                                 const tensor_list& outputs, tolerance allowed) {
-  const auto in_raw_data = [](tensor_list tensors) {
-    for (onnx::TensorProto& tensor : tensors) detail::move_to_raw_data(tensor);
-    return tensors;
-  };
-  const tensor_list expected = in_raw_data(reference), actual = in_raw_data(outputs);
-  std::unordered_set<std::string> known;
-  for (const difference& total : totals) known.insert(total.name);
-  for (const onnx::TensorProto& tensor : reference) {
-    if (known.insert(tensor.name()).second) totals.push_back({tensor.name()});
-  }
-  const detail::tensors_by_name references(expected), values(actual);
-  for (difference& total : totals) {
-    detail::add_value(total, references[total.name], values[total.name], allowed);
-  }
-}
-
-} // namespace fewbits::rewriter
+} // namespace fewbits::rewriter::detail

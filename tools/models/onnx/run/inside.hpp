@@ -1,7 +1,6 @@
 // Pairs the values inside two models, and finds where their differences come from.
 #pragma once
 
-#include "../../support/linkage.hpp"
 #include "../graph/infer.hpp"
 #include "difference.hpp"
 
@@ -15,7 +14,8 @@
 #include <unordered_set>
 #include <vector>
 
-namespace fewbits::rewriter::detail {
+namespace fewbits::rewriter {
+namespace detail {
 
 /// The values that both models compute. A value's counterpart has its name or, since converters
 /// rename values, comes from a node of the same name and type.
@@ -116,7 +116,9 @@ private:
   std::vector<std::size_t> entry_of_;     // by value of the first model
 };
 
-FEWBITS_API inside_pointers pointers_into(const std::vector<node_difference>& inside) {
+} // namespace detail
+
+inside_pointers pointers_into(const std::vector<node_difference>& inside) {
   inside_pointers found;
   for (const node_difference& entry : inside) {
     if (entry.begins_not_finite) found.not_finite = &entry;
@@ -126,7 +128,8 @@ FEWBITS_API inside_pointers pointers_into(const std::vector<node_difference>& in
   return found;
 }
 
-FEWBITS_API std::vector<std::string> describe_inside(const std::vector<node_difference>& inside) {
+std::vector<std::string> describe_inside(const std::vector<node_difference>& inside) {
+  using namespace wording;
   const auto place_of = [](const node_difference* entry) {
     return text("the ", entry->op_type, " node ",
                 entry->node.empty() ? "that makes " + quote(entry->value.name)
@@ -156,4 +159,4 @@ FEWBITS_API std::vector<std::string> describe_inside(const std::vector<node_diff
   return sentences;
 }
 
-} // namespace fewbits::rewriter::detail
+} // namespace fewbits::rewriter

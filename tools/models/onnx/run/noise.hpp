@@ -9,8 +9,9 @@
 #pragma once
 
 #include "../graph/keep.hpp"
-#include "../interface/run.hpp"
 #include "own_operator.hpp"
+
+#include <fewbits/onnx/session.hpp>
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,6 @@
 // Runs a model for its outputs, and saves them.
 #pragma once
 
-#include "../../support/linkage.hpp"
 #include "npz_writer.hpp"
 #include "session.hpp"
 #include "tally.hpp"
@@ -10,6 +9,7 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <map>
 #include <set>
 #include <string>
 #include <utility>
@@ -32,6 +32,19 @@ inline std::vector<std::string> key_prefixes(const std::vector<std::string>& nam
   const bool are_usable =
       stems.size() == count && distinct.size() == count && distinct.count("/") == 0;
   return are_usable ? stems : positions;
+}
+
+/// One sample's entry in `run_report::keys`.
+inline std::vector<std::string> keys_for(const tensor_list& outputs, const std::string& prefix,
+                                         const std::set<std::string>& sequences) {
+  std::map<std::string, std::size_t> seen;
+  std::vector<std::string> keys;
+  for (const onnx::TensorProto& tensor : outputs) {
+    const std::size_t number = seen[tensor.name()]++;
+    const bool is_numbered = number != 0 || sequences.count(tensor.name()) != 0;
+    keys.push_back(text(prefix, tensor.name(), is_numbered ? text("/", number) : ""));
+  }
+  return keys;
 }
 
 inline bool is_all_finite(const onnx::TensorProto& tensor) {
@@ -65,8 +78,7 @@ inline std::vector<finding> warn_of_not_finite(const run_report& report) {
 
 } // namespace detail
 
-FEWBITS_API run_report run(model subject, const std::vector<tensor_list>& samples,
-                           const run_options& options) {
+run_report run(model subject, const std::vector<tensor_list>& samples, const run_options& options) {
   using namespace detail;
   if (samples.empty()) fail("usage", "there is no sample to run on", "Give at least one.");
   std::set<std::string> wanted, sequences;
@@ -97,7 +109,7 @@ FEWBITS_API run_report run(model subject, const std::vector<tensor_list>& sample
   return report;
 }
 
-FEWBITS_API void save(const run_report& report, const std::filesystem::path& path) {
+void save(const run_report& report, const std::filesystem::path& path) {
   using namespace detail;
   const file_place place = place_for_file(file_kinds::outputs, path);
   about_file(path, [&] {
@@ -109,6 +121,17 @@ FEWBITS_API void save(const run_report& report, const std::filesystem::path& pat
     }
     archive.commit(place);
   });
+}
+
+void save_outputs(tensor_list outputs, const std::filesystem::path& path) {
+  run_report report;
+  report.keys.push_back(detail::keys_for(outputs, "", {}));
+  for (onnx::TensorProto& tensor : outputs) {
+    const auto& type = detail::element(tensor.data_type());
+    if (type.number && type.bits < 32) convert_tensor(tensor, dtype::float32);
+  }
+  report.outputs.push_back(std::move(outputs));
+  save(report, path);
 }
 
 } // namespace fewbits::rewriter

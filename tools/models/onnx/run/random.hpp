@@ -1,7 +1,6 @@
 // Makes up inputs for a model.
 #pragma once
 
-#include "../../support/linkage.hpp"
 #include "made_up_shapes.hpp"
 #include "tensor_list.hpp"
 
@@ -119,7 +118,7 @@ private:
 
 } // namespace detail
 
-FEWBITS_API tensor_list random_sample(model subject, const random_options& options) {
+tensor_list random_sample(model subject, const random_options& options) {
   return detail::sample_maker(subject, options).make();
 }
 

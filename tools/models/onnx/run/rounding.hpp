@@ -44,7 +44,7 @@ inline void round_outputs(graph_index& index, graph_node& node) {
 /// must round what it feeds. Needs the types, and the functions inlined. The result is true only
 /// if the runtime's optimiser is off.
 inline void round_truly(graph_index& index) {
-  payload_store& payloads = index.source().payloads;
+  payload_store& payloads = *index.source().payloads;
   for_each_tensor(index.skeleton(), [&payloads](onnx::TensorProto& tensor, tensor_site) {
     if (is_16_bit_float(tensor.data_type())) widen_tensor(payloads, tensor);
   });

@@ -3,7 +3,7 @@
 // Elements that are infinite or NaN alike on both sides, as masked logits are, are passed over.
 #pragma once
 
-#include "../interface/compare.hpp"
+#include <fewbits/onnx/compare.hpp>
 
 #include <algorithm>
 #include <cmath>

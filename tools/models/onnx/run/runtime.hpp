@@ -1,9 +1,10 @@
 // A model that is loaded in ONNX Runtime just as it is.
 #pragma once
 
-#include "../interface/files.hpp"
 #include "own_operator.hpp"
 #include "values.hpp"
+
+#include <fewbits/onnx/files.hpp>
 
 #include <strings.h>
 
@@ -123,7 +124,7 @@ public:
     for (const auto& output : source.skeleton.graph().output()) outputs_.push_back(output.name());
     const owned_path folder = temporary_folder();
     const fs::path path = folder.path() / "model.onnx";
-    source.origin.locations.clear(); // one file while it fits
+    source.origin->locations.clear(); // one file while it fits
     save_options how;
     how.work = work_;
     save(std::move(source), path, how);

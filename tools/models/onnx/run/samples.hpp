@@ -1,7 +1,6 @@
 // Fits samples, from files or from memory, to the inputs of a model.
 #pragma once
 
-#include "../../support/linkage.hpp"
 #include "sample_files.hpp"
 
 #include <algorithm>
@@ -87,7 +86,7 @@ private:
 
 } // namespace detail
 
-FEWBITS_API tensor_list read_sample(const std::filesystem::path& path, const model& subject) {
+tensor_list read_sample(const std::filesystem::path& path, const model& subject) {
   using namespace detail;
   return about_file(path, [&] {
     const model_interface expected(subject.skeleton);
@@ -102,8 +101,7 @@ FEWBITS_API tensor_list read_sample(const std::filesystem::path& path, const mod
   });
 }
 
-FEWBITS_API sample_set read_samples(const std::vector<std::filesystem::path>& paths,
-                                    const model& subject) {
+sample_set read_samples(const std::vector<std::filesystem::path>& paths, const model& subject) {
   using namespace detail;
   sample_collector all(subject);
   for (const fs::path& path : paths) {
@@ -116,7 +114,7 @@ FEWBITS_API sample_set read_samples(const std::vector<std::filesystem::path>& pa
   return std::move(all).finish();
 }
 
-FEWBITS_API sample_set fit_samples(std::vector<tensor_list> samples, const model& subject) {
+sample_set fit_samples(std::vector<tensor_list> samples, const model& subject) {
   using namespace detail;
   sample_collector all(subject);
   for (std::size_t at = 0; at < samples.size(); ++at) {

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "../../report/drawings.hpp"
-#include "../../report/interface.hpp"
-#include "../../support/linkage.hpp"
-#include "../interface/compare.hpp"
+#include "../../weights/options.hpp"
+
+#include <fewbits/models/page.hpp>
+#include <fewbits/onnx/compare.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -49,15 +50,14 @@ inline std::string inside_table(const std::vector<node_difference>& inside) {
 
 } // namespace detail::html
 
-FEWBITS_API void add_judgement(report_page& page, const judgement& judged, bool passed) {
+void add_judgement(report_page& page, const judgement& judged, bool passed) {
   using namespace detail;
   page.sections +=
       text("<p class='verdict", passed ? "'>" : " bad'>", html::escaped(judged.verdict), "</p>\n");
   for (const std::string& note : judged.notes) add_note(page, note);
 }
 
-FEWBITS_API void add_outputs(report_page& page, const std::vector<difference>& outputs,
-                             tolerance allowed) {
+void add_outputs(report_page& page, const std::vector<difference>& outputs, tolerance allowed) {
   using namespace detail::html;
   using detail::formatted;
   table rows({"Output", "Result", "Relative RMS error", "Lowest cosine", "Top-1", "Mean KL",
@@ -67,7 +67,7 @@ FEWBITS_API void add_outputs(report_page& page, const std::vector<difference>& o
   const bool has_verdicts =
       std::any_of(outputs.begin(), outputs.end(), [](const auto& next) { return next.is_judged; });
   std::size_t judged = 0, failed = 0;
-  for (const difference* output : detail::worst_outputs_first(outputs)) {
+  for (const difference* output : worst_outputs_first(outputs)) {
     const bool is_judged = output->is_judged || !has_verdicts;
     const bool fails = has_verdicts ? !output->fault.empty() : !output->is_within();
     const bool is_tested = output->untested.empty();
@@ -91,9 +91,9 @@ FEWBITS_API void add_outputs(report_page& page, const std::vector<difference>& o
   page.sections += heading("Outputs") + rows.markup();
 }
 
-FEWBITS_API void add_inside(report_page& page, const std::vector<node_difference>& inside) {
+void add_inside(report_page& page, const std::vector<node_difference>& inside) {
   using namespace detail::html;
-  const node_difference* const steepest = detail::pointers_into(inside).growth;
+  const node_difference* const steepest = pointers_into(inside).growth;
   std::vector<error_point> errors, growths;
   for (const node_difference& entry : inside) {
     if (entry.value.is_label) continue;
@@ -102,7 +102,7 @@ FEWBITS_API void add_inside(report_page& page, const std::vector<node_difference
     if (entry.growth > 0) growths.push_back({label_of(entry), entry.growth, &entry == steepest});
   }
   page.sections += heading("Where the error comes from");
-  for (const std::string& sentence : detail::describe_inside(inside)) add_note(page, sentence);
+  for (const std::string& sentence : describe_inside(inside)) add_note(page, sentence);
   if (!growths.empty()) {
     page.sections +=
         paragraph("These nodes add most to the relative RMS error of their operands.") +

@@ -1,7 +1,6 @@
 // A model that is ready to run.
 #pragma once
 
-#include "../../support/linkage.hpp"
 #include "../check/graph_rules.hpp"
 #include "noise.hpp"
 #include "rounding.hpp"
@@ -72,8 +71,11 @@ inline preparation prepare_to_run(model& source, const session_options& options)
   return done;
 }
 
-FEWBITS_API std::optional<finding> trouble_loading(const std::filesystem::path& path,
-                                                   const runtime_options& options) {
+} // namespace detail
+
+std::optional<finding> trouble_loading(const std::filesystem::path& path,
+                                       const runtime_options& options) {
+  using namespace detail;
   const ort_library& ort = ort_library::at(options.library);
   const auto settings = settings_for(ort, options, optimizer::on);
   try {
@@ -88,8 +90,6 @@ FEWBITS_API std::optional<finding> trouble_loading(const std::filesystem::path& 
   }
 }
 
-} // namespace detail
-
 struct session::state {
   std::filesystem::path path;
   detail::model_interface expected;
@@ -98,9 +98,9 @@ struct session::state {
   std::mutex drawing{}; // runs that draw noise take turns
 };
 
-FEWBITS_API session::session(model source, const session_options& options) {
+session::session(model source, const session_options& options) {
   using namespace detail;
-  const std::filesystem::path path = source.origin.path;
+  const std::filesystem::path path = source.origin->path;
   about_file(path, [&] {
     model_interface expected(source.skeleton); // before true rounding changes the inputs' types
     preparation prepared = prepare_to_run(source, options);
@@ -111,11 +111,11 @@ FEWBITS_API session::session(model source, const session_options& options) {
   });
 }
 
-FEWBITS_API session::session(session&&) noexcept = default;
-FEWBITS_API session& session::operator=(session&&) noexcept = default;
-FEWBITS_API session::~session() = default;
+session::session(session&&) noexcept = default;
+session& session::operator=(session&&) noexcept = default;
+session::~session() = default;
 
-FEWBITS_API tensor_list session::run(tensor_list inputs) const {
+tensor_list session::run(tensor_list inputs) const {
   return detail::about_file(state_->path, [&] {
     inputs = state_->expected.fit(std::move(inputs));
     for (onnx::TensorProto& tensor : inputs) {
@@ -132,12 +132,10 @@ FEWBITS_API tensor_list session::run(tensor_list inputs) const {
   });
 }
 
-FEWBITS_API bool session::rounds_truly() const { return state_->prepared.rounds_truly; }
+bool session::rounds_truly() const { return state_->prepared.rounds_truly; }
 
-FEWBITS_API bool session::repeats_noise() const { return state_->prepared.noise != nullptr; }
+bool session::repeats_noise() const { return state_->prepared.noise != nullptr; }
 
-FEWBITS_API const std::string& session::runtime_version() const {
-  return state_->loaded.library().version();
-}
+const std::string& session::runtime_version() const { return state_->loaded.library().version(); }
 
 } // namespace fewbits::rewriter

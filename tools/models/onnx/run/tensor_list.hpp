@@ -2,8 +2,9 @@
 #pragma once
 
 #include "../graph/ports.hpp"
-#include "../interface/arrays.hpp"
-#include "../interface/run.hpp"
+
+#include <fewbits/onnx/session.hpp>
+#include <fewbits/onnx/tensors.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -95,7 +95,7 @@ inline std::optional<matrix_readers> find_matrix_readers(const graph_index& inde
         (type != onnx::TensorProto::FLOAT && type != onnx::TensorProto::FLOAT16)) {
       return std::nullopt;
     }
-    matrix_values values{{index.source().payloads.values_of(stored.tensor), stored.report.from},
+    matrix_values values{{index.source().payloads->values_of(stored.tensor), stored.report.from},
                          static_cast<std::size_t>(view.dims[0]),
                          static_cast<std::size_t>(view.dims[1]),
                          view.is_swapped};

@@ -34,7 +34,7 @@ inline int opset_to_store(const convert_options& options, const weight_format& f
 inline onnx::TensorProto narrow_tensor(graph_index& index, const weight& stored) {
   onnx::TensorProto tensor = stored.tensor;
   tensor.set_data_type(onnx_type(stored.recipe->format().scheme));
-  index.source().payloads.assign(tensor, narrowing::values(stored.recipe));
+  index.source().payloads->assign(tensor, narrowing::values(stored.recipe));
   return tensor;
 }
 

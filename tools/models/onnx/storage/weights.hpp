@@ -81,8 +81,8 @@ inline void report_ranges(const model& source, std::vector<weight>& weights,
                           const work_options& work) {
   std::vector<typed_payload> payloads;
   for (const weight& next : weights) {
-    const bool is_loaded = source.payloads.has_values(next.tensor);
-    payloads.push_back({is_loaded ? source.payloads.values_of(next.tensor) : payload(),
+    const bool is_loaded = source.payloads->has_values(next.tensor);
+    payloads.push_back({is_loaded ? source.payloads->values_of(next.tensor) : payload(),
                         element(next.tensor.data_type()).number.value_or(next.report.from)});
   }
   std::vector<value_range> ranges = find_ranges(payloads, work);
@@ -112,7 +112,7 @@ public:
     if (keep.keeps_weight(value)) return kept_by_user();
     if (is_overridable(index_, value)) return also_an_input();
     if (trained_.count(value.name) != 0) return reason{"trained", "a training graph updates it"};
-    if (!index_.source().payloads.has_values(candidate.tensor)) return not_loaded();
+    if (!index_.source().payloads->has_values(candidate.tensor)) return not_loaded();
     return std::nullopt;
   }
 
@@ -162,7 +162,7 @@ private:
                                           const conversion_loss& loss) const {
     if (loss.underflow != 0) return true;
     if (loss.max_error == 0 || !measured.recipe || measured.recipe->is_scaled()) return false;
-    const typed_payload values{index_.source().payloads.values_of(measured.tensor),
+    const typed_payload values{index_.source().payloads->values_of(measured.tensor),
                                measured.report.from};
     const std::map<int, std::uint64_t> found =
         find_ranges({values}, options_.work).front().by_exponent;
@@ -174,7 +174,7 @@ private:
     const integers& dims = next.report.shape;
     const auto axes = gets_scales(dims, options_) ? axes_of(*next.value, dims) : std::nullopt;
     return std::make_shared<narrowing>(
-        typed_payload{index_.source().payloads.values_of(next.tensor), next.report.from}, dims,
+        typed_payload{index_.source().payloads->values_of(next.tensor), next.report.from}, dims,
         choose_format(dims, axes, options_), options_.saturation.value_or(saturation::keep_inf));
   }
 

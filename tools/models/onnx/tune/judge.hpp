@@ -1,9 +1,10 @@
 // The samples, what the float32 model makes of them, and whether other outputs pass.
 #pragma once
 
-#include "../interface/tune.hpp"
 #include "../run/tally.hpp"
 #include "simulator.hpp"
+
+#include <fewbits/onnx/tune.hpp>
 
 #include <algorithm>
 #include <cstddef>

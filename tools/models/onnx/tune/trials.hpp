@@ -2,7 +2,8 @@
 #pragma once
 
 #include "../compute/planner.hpp"
-#include "../interface/tune.hpp"
+
+#include <fewbits/onnx/tune.hpp>
 
 #include <algorithm>
 #include <cstddef>

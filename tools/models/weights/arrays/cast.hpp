@@ -2,6 +2,8 @@
 #pragma once
 
 #include "rows.hpp"
+
+#include <fewbits/arrays.hpp>
 #include <fewbits/bulk.hpp>
 #include <fewbits/scaled/runs.hpp>
 
@@ -14,29 +16,8 @@
 
 namespace fewbits::rewriter::detail::arrays {
 
-constexpr std::size_t highest_rank = 64;
-
-struct array_shape {
-  std::size_t rank = 0;
-  std::array<std::size_t, highest_rank> extents;
-
-  [[nodiscard]] std::size_t element_count() const {
-    std::size_t count = 1;
-    for (std::size_t axis = 0; axis < rank; ++axis) count *= extents[axis];
-    return count;
-  }
-};
-
-template <class Byte>
-struct strided_values {
-  Byte* first;
-  dtype type;
-  std::array<std::ptrdiff_t, highest_rank> strides; ///< In elements.
-
-  [[nodiscard]] Byte* at(std::size_t axis, std::size_t index) const {
-    return first + strides[axis] * static_cast<std::ptrdiff_t>(index * size_of(type));
-  }
-};
+using fewbits::arrays::array_shape;
+using fewbits::arrays::strided_values;
 
 /// The outermost axis that is long enough to share out, so that each piece lies close together.
 inline std::size_t axis_to_split(const array_shape& shape, const strided_values<char>& target) {

@@ -5,9 +5,10 @@
 
 #include "../schemes.hpp"
 
+#include <fewbits/arrays.hpp>
+
 #include <array>
 #include <cstddef>
-#include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,7 +29,7 @@ inline constexpr std::array<std::pair<const char*, dtype>, 3> further_mx_names{
      {"mxfp6_e2m3", dtype::float6_e2m3fn},
      {"mxfp6_e3m2", dtype::float6_e3m2fn}}};
 
-constexpr std::size_t type_count = std::size(fewbits::detail::dtypes);
+using fewbits::arrays::type_count;
 
 [[noreturn]] inline void refuse_word(std::string_view word, const char* kind,
                                      const std::string& known) {

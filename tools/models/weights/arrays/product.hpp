@@ -2,6 +2,7 @@
 #pragma once
 
 #include "quantized.hpp"
+
 #include <fewbits/linalg.hpp>
 
 #include <algorithm>

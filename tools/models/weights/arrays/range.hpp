@@ -4,6 +4,7 @@
 #include "../narrowing.hpp"
 #include "../schemes.hpp"
 #include "rows.hpp"
+
 #include <fewbits/scaled.hpp>
 
 #include <cmath>

@@ -1,0 +1,33 @@
+// All that the command does with an ONNX model. A build links either onnx/, which does it, or
+// without_onnx.cpp, which says that it cannot.
+#pragma once
+
+#include "arguments.hpp"
+
+#include <fewbits/export.hpp>
+
+#include <optional>
+#include <string>
+
+namespace fewbits::cli {
+
+constexpr const char* target_form = "onnx|onnxruntime[:VERSION]|cuda[:VERSION]|tensorrt[:VERSION]";
+
+/// A `recipe` replaces the options.
+void convert_onnx(console& out, rw::convert_options& options,
+                  const std::optional<std::string>& recipe, const file_arguments& given,
+                  report_argument& html);
+
+/// With `print_weights`, the weights are scanned and shown.
+void inspect_onnx(console& out, rw::scan_options& options, unsigned threads, report_argument& html,
+                  const weights_printer& print_weights);
+
+void check_onnx(console& out, const std::string& target_name);
+
+rw::export_report export_onnx(console& out, const std::string& output,
+                              const rw::export_options& options);
+
+/// Adds `edit`, `run`, `compare` and `tune`.
+void add_onnx_commands(CLI::App& program, console& out);
+
+} // namespace fewbits::cli

@@ -1,0 +1,33 @@
+# Defines fewbits::weights, on which the other libraries for models build. A build and an installed
+# package both use this file, and both set `fewbits_models` to the folder with the sources.
+#
+# Each library is compiled in its user's build, and only if it is linked, because protobuf's ABI
+# depends on the version and the compiler.
+
+# Defines fewbits::NAME, from the sources that bundles/NAME.cpp lists.
+function(fewbits_add_library name)
+  set(bundle ${fewbits_models}/bundles/${name}.cpp)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${bundle})
+  file(STRINGS ${bundle} sources REGEX "^#include")
+  list(TRANSFORM sources REPLACE "^#include \"\\.\\./(.*)\"$" "\\1")
+  list(TRANSFORM sources PREPEND ${fewbits_models}/)
+  add_library(fewbits_${name} STATIC EXCLUDE_FROM_ALL ${sources})
+  add_library(fewbits::${name} ALIAS fewbits_${name})
+  set_target_properties(fewbits_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_link_libraries(fewbits_${name} PUBLIC ${ARGN})
+endfunction()
+
+if(UNIX AND NOT TARGET fewbits::weights)
+  find_package(Threads GLOBAL QUIET)
+  if(Threads_FOUND)
+    fewbits_add_library(weights fewbits::fewbits Threads::Threads)
+    # Once they are installed, these headers lie among those of the number library.
+    if(EXISTS ${fewbits_models}/include)
+      target_include_directories(fewbits_weights PUBLIC ${fewbits_models}/include)
+    endif()
+  endif()
+endif()
+
+if(TARGET fewbits::weights AND NOT TARGET nlohmann_json::nlohmann_json)
+  find_package(nlohmann_json 3.11 CONFIG QUIET GLOBAL)
+endif()

@@ -1,0 +1,7 @@
+// All of fewbits::onnx as one source, for a build without CMake. CMake compiles each line apart.
+#include "../onnx/check/check.cpp"
+#include "../onnx/convert.cpp"
+#include "../onnx/edit/edit.cpp"
+#include "../onnx/graph/graph.cpp"
+#include "../onnx/io/io.cpp"
+#include "../onnx/opset/raise.cpp"

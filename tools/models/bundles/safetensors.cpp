@@ -1,0 +1,3 @@
+// All of fewbits::safetensors as one source, for a build without CMake. CMake compiles each line
+// apart.
+#include "../safetensors/safetensors.cpp"

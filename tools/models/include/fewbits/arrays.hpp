@@ -1,0 +1,110 @@
+// Arrays in memory, whose types and schemes are named at run time: casting, quantising and
+// multiplying them, on several threads. Link fewbits::weights.
+//
+// A word that is not known is thrown as `rewriter::error`. `threads` is as in `work_options`.
+#pragma once
+
+#include <fewbits/bulk/dtype.hpp>
+#include <fewbits/models/error.hpp>
+#include <fewbits/models/reports.hpp>
+#include <fewbits/types/cast.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace fewbits::arrays {
+
+/// The values of `dtype` count up from 0 to just below this.
+constexpr std::size_t type_count = std::size(fewbits::detail::dtypes);
+
+dtype type_for(std::string_view word);
+
+/// Nothing for "stochastic".
+std::optional<rounding> rounding_for(std::string_view word);
+
+/// With no word, an infinity stays wherever the type has one.
+saturation saturation_for(std::optional<std::string_view> word, dtype to);
+
+constexpr std::size_t highest_rank = 64;
+
+struct array_shape {
+  std::size_t rank = 0;
+  std::array<std::size_t, highest_rank> extents;
+
+  [[nodiscard]] std::size_t element_count() const {
+    std::size_t count = 1;
+    for (std::size_t axis = 0; axis < rank; ++axis) count *= extents[axis];
+    return count;
+  }
+};
+
+template <class Byte>
+struct strided_values {
+  Byte* first;
+  dtype type;
+  std::array<std::ptrdiff_t, highest_rank> strides; ///< In elements.
+
+  [[nodiscard]] Byte* at(std::size_t axis, std::size_t index) const {
+    return first + strides[axis] * static_cast<std::ptrdiff_t>(index * size_of(type));
+  }
+};
+
+/// The arrays must not overlap.
+void cast(const strided_values<const char>& source, const strided_values<char>& target,
+          const array_shape& shape, saturation overflow, rounding direction, unsigned threads);
+
+/// Gives the bits of `convert_stochastic`, for adjacent elements.
+void cast_stochastic(const char* source, dtype from, char* target, dtype to, std::size_t count,
+                     saturation overflow, std::uint64_t seed, unsigned threads);
+
+/// One of the arrays that hold a quantised matrix.
+struct stored_array {
+  const char* type; ///< As NumPy and ml_dtypes name it.
+  std::size_t rows, columns, bytes;
+};
+
+/// The bytes of a quantised matrix, which the caller owns.
+struct stored_matrix {
+  char* elements;
+  char* scales;
+  float tensor_scale = 1;
+};
+
+/// A format and a shape.
+class layout {
+public:
+  /// With no `scale`, a scheme gets the one that it would in a checkpoint. Throws `error` if the
+  /// shape cannot have that format.
+  layout(std::string_view scheme, std::optional<std::string_view> scale, std::size_t rows,
+         std::size_t columns);
+
+  [[nodiscard]] std::size_t rows() const { return rows_; }
+  [[nodiscard]] std::size_t columns() const { return columns_; }
+  [[nodiscard]] std::string scale() const;
+  [[nodiscard]] stored_array elements() const;
+  [[nodiscard]] stored_array scales() const;
+
+  /// Fills `target` from row-major values, and returns its tensor scale. With no `saturation`, it
+  /// throws `error` unless the scheme holds every value, apart from rounding.
+  [[nodiscard]] float quantize(const char* source, dtype from, const stored_matrix& target,
+                               std::string_view rule, std::optional<std::string_view> saturation,
+                               unsigned threads) const;
+
+  /// Writes the values, row-major.
+  void dequantize(const stored_matrix& source, char* target, dtype to, unsigned threads) const;
+
+  /// y = x Wᵀ, for `batch` rows of each. `products` is "exact" or "int8".
+  void multiply(const stored_matrix& w, const float* x, float* y, std::size_t batch,
+                std::string_view products, unsigned threads) const;
+
+private:
+  rewriter::weight_format format_;
+  std::size_t rows_, columns_;
+};
+
+} // namespace fewbits::arrays

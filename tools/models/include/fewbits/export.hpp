@@ -1,0 +1,59 @@
+// Writes a model's weights as a C++ header: constant arrays, and a linalg view of each matrix.
+// Include <fewbits/onnx.hpp> or <fewbits/safetensors.hpp> too, and link its target.
+//
+//     namespace rw = fewbits::rewriter;
+//     rw::export_options options;
+//     options.to = fewbits::scheme::int4();
+//     rw::export_header(rw::load("digits.onnx"), "digits.hpp", options);
+#pragma once
+
+#include <fewbits/models/options.hpp>
+#include <fewbits/models/reports.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fewbits::safetensors {
+class checkpoint;
+}
+
+namespace fewbits::rewriter {
+
+struct model;
+
+struct export_options {
+  std::optional<scheme> to{}; ///< For the matrices. Unset, each keeps its type.
+  scaling scale = scaling::automatic;
+  std::uint64_t block_size = 32;
+  std::optional<scale_rule> rule{};
+  std::vector<std::string> keep{}; ///< Globs for the tensors to leave in their own type.
+  std::string name_space = "model";
+  work_options work{};
+};
+
+struct export_report {
+  std::vector<weight_report> weights; ///< With the shapes that they have in the header.
+  std::vector<std::string> symbols;   ///< One for each of those.
+  std::uint64_t data_bytes = 0;       ///< What the arrays take in a program.
+  std::vector<finding> warnings;
+};
+
+/// Writes the header whole or not at all. A matrix that the type would damage keeps its own. Throws
+/// `error` if it cannot, or if the path holds a file other than such a header.
+export_report export_header(model subject, const std::filesystem::path& path,
+                            const export_options& options = {});
+export_report export_header(const safetensors::checkpoint& subject,
+                            const std::filesystem::path& path, const export_options& options = {});
+
+} // namespace fewbits::rewriter
+
+namespace fewbits::safetensors {
+
+using rewriter::export_header;
+using rewriter::export_options;
+using rewriter::export_report;
+
+} // namespace fewbits::safetensors

@@ -1,0 +1,97 @@
+// What a conversion is asked to do.
+#pragma once
+
+#include <fewbits/bulk/dtype.hpp>
+#include <fewbits/models/work.hpp>
+#include <fewbits/scaled/scheme.hpp>
+#include <fewbits/types/cast.hpp>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fewbits::rewriter {
+
+/// The types that a model can be converted to.
+inline constexpr std::array<dtype, 6> target_types{dtype::float16,         dtype::bfloat16,
+                                                   dtype::float8_e4m3fn,   dtype::float8_e5m2,
+                                                   dtype::float8_e4m3fnuz, dtype::float8_e5m2fnuz};
+
+/// Which elements of a weight share a scale. Scales are float32, and map the largest magnitude
+/// among those elements to the type's largest value.
+enum class scaling {
+  automatic, ///< `channel` for float8, else `none`.
+  none,
+  tensor,
+  channel, ///< Each output channel of the operator that reads the weight.
+  block,   ///< `block_size` elements along the axis that the operator sums over.
+  tile,    ///< 128 rows by 128 columns. For checkpoints only.
+};
+
+/// The operators that widen a weight again.
+enum class weight_form {
+  /// Cast, and Mul for the scales, which ONNX Runtime folds when it loads the model. Matrices of
+  /// integers go straight to operators of its own.
+  cast,
+  dequantize, ///< DequantizeLinear, as TensorRT wants it. For float8 and integers.
+};
+
+/// How to convert a model.
+struct convert_options {
+  dtype to = dtype::float16; ///< One of `target_types`, or float32 to widen a model again.
+  /// Runs the operators in `to` as well, where that is safe: those in float32, and those in a
+  /// 16-bit type. Not for float8.
+  bool compute = false;
+  scaling scale = scaling::automatic;
+  std::uint64_t block_size = 32;
+  weight_form form = weight_form::cast;
+  /// Unset, a weight that would overflow, lose an infinity or mostly underflow is left as it is.
+  /// Set, it is converted under this policy, and a warning says what was lost.
+  std::optional<fewbits::saturation> saturation{};
+  std::uint64_t min_elements = 1024;   ///< Smaller weights are not worth a Cast.
+  std::vector<std::string> keep{};     ///< Globs for the tensors and nodes to leave as they are.
+  std::vector<std::string> keep_ops{}; ///< Operator types to leave as they are.
+  /// Globs for the nodes that `compute` is to narrow though its rules advise against it, or for the
+  /// embeddings and heads that are to have 4 bits too.
+  std::vector<std::string> narrow{};
+  /// Globs for the floating-point inputs and outputs that become `to`. Not for float8.
+  std::vector<std::string> convert_io{};
+  /// Makes constants of the initializers that are also inputs, so that they can be converted.
+  bool freeze_inputs = false;
+  bool find_ranges = false; ///< Reads the weights once more, for `weight_report::range`.
+  work_options work{};
+  /// 8 or 4 stores the weights as integers, in place of `to`. They go in blocks of 32, unless
+  /// `scale` or the `dequantize` form asks otherwise.
+  int integer_bits = 0;
+  std::optional<scale_rule> rule{}; ///< For blocks of integers. Unset, it is `least_error`.
+  /// Globs for the nodes that `compute` is to leave in float32, though their weights may be stored
+  /// narrow.
+  std::vector<std::string> keep_compute{};
+};
+
+/// What `scan_weights` is to try.
+struct scan_options {
+  std::vector<dtype> types{target_types.begin(), target_types.end()};
+  scaling scale = scaling::automatic; ///< As in `convert_options`.
+  std::uint64_t block_size = 32;
+  std::uint64_t min_elements = 1; ///< Smaller weights are passed over.
+  work_options work{};
+};
+
+/// Whether `compute` can give operators this type.
+constexpr bool can_compute_in(dtype type) {
+  return type == dtype::float16 || type == dtype::bfloat16;
+}
+
+/// What was asked for, whatever the scales.
+scheme target_of(const convert_options& options);
+
+/// Asks for an ONNX model's weights to get a scheme. Throws a usage error if they cannot.
+void set_target(convert_options& options, const scheme& to);
+
+/// Throws `error`, with the code "usage", if the options contradict each other.
+void validate(const convert_options& options);
+
+} // namespace fewbits::rewriter
