@@ -138,15 +138,33 @@ def test_find_package(tmp_path, version, prefix, flags, portable):
 
 def test_find_package_with_the_onnx_component(tmp_path, prefix):
     getting = "find_package(fewbits REQUIRED COMPONENTS onnx onnx_run)"
-    run(*cmake_project(tmp_path, getting, "onnx", ONNX_PROGRAM), f"-DCMAKE_PREFIX_PATH={prefix}")
-    assert build_and_run(tmp_path) == "38"
+    configure = cmake_project(tmp_path, getting, "onnx", ONNX_PROGRAM)
+    # As one source for each library, it takes least time.
+    unity = "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0"
+    run(*configure, f"-DCMAKE_PREFIX_PATH={prefix}", *unity)
+    run("ninja", "-C", tmp_path / "build")
+    assert run(tmp_path / "build/user") == "38"
+    built = {path.name for path in tmp_path.glob("build/*.a")}
+    assert built == {"libfewbits_weights.a", "libfewbits_onnx.a"}
 
 
 @pytest.mark.long
-def test_the_compiled_rewriter_is_built_once_by_its_user(tmp_path, prefix):
-    getting = "find_package(fewbits REQUIRED COMPONENTS onnx_compiled)"
-    configure = cmake_project(tmp_path, getting, "onnx_compiled", ONNX_PROGRAM)
-    # Without libzip it is the part of onnx.hpp alone. The command links the whole.
+def test_checkpoints_from_the_installed_bundles(tmp_path, prefix):
+    program = """#include <fewbits/safetensors.hpp>
+        int main() { return fewbits::safetensors::check("absent.safetensors").size() != 1; }"""
+    bundles = prefix / "share/fewbits/models/bundles"
+    sources = bundles / "weights.cpp", bundles / "safetensors.cpp", "main.cpp"
+    write_files(tmp_path, {"main.cpp": program})
+    flags = "-std=c++17", "-pthread", f"-I{prefix / 'include'}", "-isystem", ENVIRONMENT / "include"
+    run(CXX, *flags, *sources, cwd=tmp_path)
+    run(tmp_path / "a.out", cwd=tmp_path)
+
+
+@pytest.mark.long
+def test_the_rewriter_is_built_once_by_its_user(tmp_path, prefix):
+    getting = "find_package(fewbits REQUIRED COMPONENTS onnx)"
+    configure = cmake_project(tmp_path, getting, "onnx", ONNX_PROGRAM)
+    # Only onnx_run needs libzip.
     run(*configure, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_DISABLE_FIND_PACKAGE_libzip=ON")
     run("ninja", "-C", tmp_path / "build")
     assert run(tmp_path / "build/user") == "38"

@@ -12,6 +12,7 @@ from toolbox import (
     ENVIRONMENT,
     FREESTANDING,
     INCLUDE,
+    MODELS,
     ONNX_FLAGS,
     ROOT,
     STRICT,
@@ -55,6 +56,7 @@ def test_freestanding_even_with_xsimd_switched_on(tmp_path):
 @platforms
 def test_each_header_compiles_alone(tmp_path):
     headers = [path for path in (ROOT / "include").rglob("*.hpp") if path.name != "neon.hpp"]
+    headers += MODELS.rglob("*.hpp")
     flags = ["-std=c++17", "-fsyntax-only", INCLUDE, *ONNX_FLAGS, "-xc++", "-"]
     flags += ["-isystem", ENVIRONMENT / "include/eigen3"]
     in_parallel(lambda header: run(CXX, *flags, input=f'#include "{header}"'), headers)
@@ -102,7 +104,8 @@ def test_quickly_with_clang(tmp_path):
 
 def test_clang_has_no_warning_about_the_rewriter():
     flags = ["-std=c++17", *STRICT, "-fsyntax-only", INCLUDE, *ONNX_FLAGS, "-xc++", "-"]
-    run("clang++", *flags, input="#include <fewbits/onnx/run.hpp>")
+    bundles = [MODELS / f"bundles/{name}.cpp" for name in ("weights", "onnx", "onnx_run")]
+    run("clang++", *flags, input="".join(f'#include "{path}"\n' for path in bundles))
 
 
 def test_quickly_on_aarch64(tmp_path):

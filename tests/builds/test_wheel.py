@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from test_packaging import repository  # noqa: F401
-from toolbox import BUILD, CXX, ENVIRONMENT, ROOT, package, run
+from toolbox import BUILD, CXX, ENVIRONMENT, INCLUDE, MODELS, MODELS_INCLUDE, ROOT, package, run
 
 STAND_IN = ROOT / "tools/python/source_build"
 # Nothing of the checkout or of its environment.
@@ -101,6 +101,6 @@ def test_the_stand_in_header_agrees_with_onnx_runtimes(tmp_path):
 
 @pytest.mark.long
 def test_the_stand_in_header_has_all_that_the_library_calls():
-    source = ROOT / "tools/cmake/compiled/run.cpp"
-    flags = ["-DONNX_ML", "-DONNX_NAMESPACE=onnx", f"-I{ROOT / 'include'}", f"-I{STAND_IN}"]
+    source = MODELS / "bundles/onnx_run.cpp"
+    flags = ["-DONNX_ML", "-DONNX_NAMESPACE=onnx", INCLUDE, MODELS_INCLUDE, f"-I{STAND_IN}"]
     run(CXX, "-std=c++17", "-fsyntax-only", *flags, "-isystem", ENVIRONMENT / "include", source)

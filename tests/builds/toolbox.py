@@ -9,6 +9,8 @@ from programs import need
 
 ROOT = Path(__file__).parents[2]
 INCLUDE = f"-I{ROOT / 'include'}"
+MODELS = ROOT / "tools/models"
+MODELS_INCLUDE = f"-I{MODELS / 'include'}"
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Wpedantic", "-Werror"]
 FREESTANDING = ["-ffreestanding", "-fno-exceptions", "-fno-rtti"]
 BUILD = Path(os.environ["FEWBITS_BUILD"])
@@ -16,7 +18,7 @@ COMMAND = BUILD / "bin/fewbits"
 CXX = os.environ["CXX"]
 ENVIRONMENT = Path(sys.prefix)
 ONNX_FLAGS = ["-DONNX_ML", "-DONNX_NAMESPACE=onnx", "-isystem", ENVIRONMENT / "include"]
-ONNX_FLAGS += ["-isystem", ENVIRONMENT / "include/onnxruntime/core/session"]
+ONNX_FLAGS += [MODELS_INCLUDE, "-isystem", ENVIRONMENT / "include/onnxruntime/core/session"]
 
 
 def attempt(*command, **options):
