@@ -1,6 +1,9 @@
 // What ONNX Runtime and TensorRT accept, with the source of each fact.
 #pragma once
 
+#include "../../support/error.hpp"
+#include "../base/operators.hpp"
+
 #include <fewbits/onnx/check.hpp>
 
 #include <array>
