@@ -29,8 +29,8 @@ fewbits_test(types SOURCES types/cast_test.cpp types/known_cases_test.cpp types/
 fewbits_test(bulk SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers_test.cpp
                           bulk/environment_test.cpp bulk/stochastic_test.cpp bulk/counting_test.cpp
                           bulk/strided_test.cpp scaled/scaled_test.cpp scaled/schemes_test.cpp
-                          scaled/division_test.cpp)
-fewbits_test(linalg SOURCES linalg/dot_test.cpp linalg/products_test.cpp)
+                          scaled/division_test.cpp scaled/views_test.cpp)
+fewbits_test(linalg SOURCES linalg/dot_test.cpp linalg/products_test.cpp linalg/any_scheme_test.cpp)
 fewbits_test(exhaustive LONG SOURCES bulk/exhaustive_test.cpp)
 
 find_package(Eigen3 CONFIG QUIET)
@@ -49,7 +49,8 @@ if(NOT MSVC)
                  -fno-sanitize-address-use-after-scope)
   fewbits_test(sanitized SOURCES bulk/buffers_test.cpp FLAGS ${sanitizers})
   fewbits_test(sanitized_schemes LONG
-               SOURCES scaled/scaled_test.cpp scaled/schemes_test.cpp linalg/products_test.cpp
+               SOURCES scaled/scaled_test.cpp scaled/schemes_test.cpp scaled/views_test.cpp
+                       linalg/products_test.cpp linalg/any_scheme_test.cpp
                FLAGS ${sanitizers} -DFEWBITS_TEST_FEW_KINDS)
 endif()
 
@@ -100,7 +101,7 @@ if(TARGET fewbits::onnx)
 endif()
 
 if(TARGET fewbits::weights)
-  fewbits_test(weights SOURCES weights/narrowing_test.cpp weights/transaction_test.cpp FLAGS -O0)
+  fewbits_test(weights SOURCES weights/driver_test.cpp weights/transaction_test.cpp FLAGS -O0)
   target_link_libraries(test_weights PRIVATE fewbits::weights)
 endif()
 if(can_run_pytest)

@@ -53,8 +53,8 @@ TEST_CASE("convert_tensor changes nothing when it refuses") {
 
 TEST_CASE("convert_weights gives the model that load, convert and save give") {
   rw::convert_options options;
-  options.to = GENERATE(dtype::float16, dtype::float8_e5m2);
-  options.integer_bits = GENERATE(0, 4);
+  options.to =
+      GENERATE(as<fewbits::scheme>(), dtype::float16, dtype::float8_e5m2, fewbits::scheme::int4());
   const scratch_folder folder;
   onnx::ModelProto proto = dense_layer();
   rw::model loaded = rw::load(folder.write("in.onnx", proto.SerializeAsString()));

@@ -73,14 +73,38 @@ CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::st
   });
 }
 
-dtype parse_type(const std::string& word) {
-  if (const auto type = rw::type_named(CLI::detail::to_lower(word))) return *type;
-  throw CLI::ValidationError("--to", word + " is not one of " + rw::type_names());
+scheme parse_scheme(const std::string& option, const std::string& word) {
+  if (const auto named = scheme::parse(word)) return *named;
+  const std::size_t comma = word.find(',');
+  if (comma != std::string::npos && scheme::parse(word.substr(0, comma))) {
+    throw CLI::ValidationError(option, text(word, " is no scheme: a type may be followed by ",
+                                            rw::scaling_names,
+                                            ", scales:TYPE, and zero_point for integers"));
+  }
+  throw CLI::ValidationError(option, word + " is not one of " + rw::scheme_names());
 }
 
-scheme parse_scheme(const std::string& word) {
-  if (const auto named = rw::scheme_named(CLI::detail::to_lower(word))) return *named;
-  throw CLI::ValidationError("--to", word + " is not one of " + rw::scheme_names());
+void type_arguments::add_to(CLI::App& command, const std::string& help) {
+  add_single(command, "--to", "TYPE", help,
+             [this](const std::string& word) { to = parse_scheme("--to", word); });
+  add_pairs(command, "--rule", "GLOB=TYPE",
+            "Give the tensors of this name another type; the first match wins",
+            [this](const std::string& glob, const std::string& word) {
+              rules.push_back({glob, parse_scheme("--rule", word)});
+            });
+  command.add_flag("--zero-point", has_zero_points, "Give integers an offset for each group");
+}
+
+void type_arguments::finish() {
+  if (!has_zero_points) return;
+  bool has_integers = false;
+  const auto shift = [&has_integers](scheme& held) {
+    if (held.is_integer) held = held.with_zero_points();
+    has_integers = has_integers || held.is_integer;
+  };
+  if (to) shift(*to);
+  for (rw::type_rule& rule : rules) shift(rule.to);
+  if (!has_integers) throw CLI::ValidationError("--zero-point", "this is for int8 and int4");
 }
 
 void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size) {

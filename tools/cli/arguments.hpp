@@ -7,6 +7,7 @@
 #include <fewbits/models/outputs.hpp>
 #include <fewbits/models/page.hpp>
 #include <fewbits/onnx/files.hpp>
+#include <fewbits/scaled/scheme_text.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -81,11 +82,20 @@ CLI::Option* add_pairs(CLI::App& command, const std::string& name, const std::st
                        const std::function<void(const std::string&, const std::string&)>& take,
                        split_at where = split_at::last_sign);
 
-/// A floating-point type that a model can be converted to, by any of its names.
-dtype parse_type(const std::string& word);
+/// Throws a usage error that names `option` if the word is no scheme.
+scheme parse_scheme(const std::string& option, const std::string& word);
 
-/// The same, or integers, or a block format.
-scheme parse_scheme(const std::string& word);
+/// --to, --rule and --zero-point.
+struct type_arguments {
+  std::optional<scheme> to;
+  std::vector<rw::type_rule> rules;
+  bool has_zero_points = false;
+
+  void add_to(CLI::App& command, const std::string& help);
+
+  /// Call it once all are parsed.
+  void finish();
+};
 
 void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size);
 void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule);

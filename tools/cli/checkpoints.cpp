@@ -68,7 +68,7 @@ private:
   std::vector<std::pair<std::vector<std::string>, std::size_t>> rows_;
 };
 
-void print_conversion(console& out, const st::convert_report& report) {
+void print_conversion(console& out, const st::convert_report& report, bool has_rules) {
   std::vector<const rw::weight_report*> converted;
   folded_rows left;
   std::uint64_t left_bytes = 0;
@@ -80,7 +80,8 @@ void print_conversion(console& out, const st::convert_report& report) {
       converted.push_back(&weight);
     }
   }
-  print_converted(out, converted, rw::describe(report.format));
+  print_converted(out, converted, has_rules ? "their types" : rw::describe(report.format.scheme));
+  print_formats(out, converted);
   if (converted.size() != report.weights.size()) {
     out.line(text("Left ", counted(report.weights.size() - converted.size(), "tensor"), " (",
                   size_text(left_bytes), "):"));
@@ -101,8 +102,8 @@ void print_checkpoint(console& out, const st::checkpoint& model,
   print_types(out, "Types", summary.types);
   folded_rows tensors;
   for (const st::tensor& next : model.tensors()) {
-    tensors.add(
-        {next.name, list_text(next.shape), next.format ? rw::describe(*next.format) : next.type});
+    tensors.add({next.name, list_text(next.shape),
+                 next.format ? rw::describe(next.format->scheme) : next.type});
   }
   out.line("Tensors");
   tensors.print(out);
@@ -125,7 +126,6 @@ void checkpoint_conversion::choose_for_onnx(const CLI::App& command,
                                             rw::convert_options& onnx) const {
   constexpr const char* why = "this is for safetensors checkpoints, and not for ONNX models";
   refuse_flags(command, {"--layout", "--activations", "--overwrite"}, why);
-  rw::set_target(onnx, parse_scheme(type));
   onnx.rule = options.rule;
 }
 
@@ -136,7 +136,8 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
                {"--compute", "--form", "--keep-op", "--convert-io", "--freeze-inputs",
                 "--external-data", "--keep-compute", "--recipe"},
                "this is for ONNX models; a checkpoint has no graph");
-  options.to = parse_scheme(type);
+  options.to = shared.to;
+  options.rules = shared.rules;
   options.scale = shared.scale;
   options.block_size = shared.block_size;
   options.saturation = shared.saturation;
@@ -155,7 +156,7 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
   json result{{"input", out.subject}, {"output", files.output}};
   if (out.as_json) result.update(json_of(report, options));
   if (out.as_text()) {
-    print_conversion(out, report);
+    print_conversion(out, report, !options.rules.empty());
     out.line(text(options.dry_run ? "Would write " : "Wrote ", files.output, ", in the ",
                   st::layout_name(report.layout),
                   " layout: ", size_change(report.input_bytes, report.output_bytes)));

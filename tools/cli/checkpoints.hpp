@@ -13,12 +13,11 @@ namespace fewbits::cli {
 
 /// What `convert` takes besides the options that a checkpoint shares with an ONNX model.
 struct checkpoint_conversion {
-  std::string type;
   st::convert_options options;
 
   void add_to(CLI::App& command);
 
-  /// Passes on the type and the rule. Fails if what was asked for needs a checkpoint.
+  /// Passes on the scale rule. Fails if what was asked for needs a checkpoint.
   void choose_for_onnx(const CLI::App& command, rw::convert_options& onnx) const;
 
   void run(console& out, const CLI::App& command, const rw::convert_options& shared,

@@ -12,6 +12,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -43,30 +44,6 @@ void print_left(console& out, const weight_list& left) {
   out.rows(others);
   if (shown < small.size()) {
     out.line("  and " + std::to_string(small.size() - shown) + " more as small; --json lists them");
-  }
-}
-
-/// A row for each format of integers, and for whether they save memory too.
-void print_integers(console& out, const weight_list& converted) {
-  std::map<std::pair<bool, std::string>, weight_list> groups;
-  for (const rw::weight_report* weight : converted) {
-    if (!weight->stays_narrow || !weight->format) continue;
-    groups[{!*weight->stays_narrow, rw::describe(*weight->format)}].push_back(weight);
-  }
-  if (groups.empty()) return;
-  table rows{{"Stored as", "at run time", "size", "tensors"}};
-  for (const auto& [kind, weights] : groups) {
-    std::uint64_t bytes = 0;
-    for (const rw::weight_report* weight : weights) bytes += weight->bytes_after;
-    rows.push_back({kind.second, kind.first ? "widened" : "narrow", size_text(bytes),
-                    name_and_more(weights.front()->name, weights.size())});
-  }
-  out.line("");
-  out.rows(rows);
-  for (const rw::weight_report* weight : converted) {
-    if (weight->same_as) {
-      out.line("Stored " + *weight->same_as + " once: " + weight->name + " has the same values.");
-    }
   }
 }
 
@@ -133,16 +110,50 @@ void print_converted(console& out, weight_list converted, const std::string& to)
   out.rows(worst);
 }
 
+void print_formats(console& out, const weight_list& converted) {
+  std::map<std::tuple<std::optional<bool>, std::string, std::string>, weight_list> groups;
+  bool has_run_time = false, has_reasons = false;
+  for (const rw::weight_report* weight : converted) {
+    if (!weight->format) continue;
+    const std::optional<bool>& stays = weight->stays_narrow;
+    groups[{stays ? std::optional(!*stays) : stays, rw::describe(weight->format->scheme),
+            weight->fallback ? weight->fallback->text : ""}]
+        .push_back(weight);
+    has_run_time = has_run_time || stays;
+    has_reasons = has_reasons || weight->fallback;
+  }
+  if (groups.size() < 2 && !has_run_time && !has_reasons) return;
+  table rows{{"Stored as", "at run time", "size", "tensors"}};
+  for (const auto& [kind, weights] : groups) {
+    const auto& [is_widened, format, why] = kind;
+    std::uint64_t bytes = 0;
+    for (const rw::weight_report* weight : weights) bytes += weight->bytes_after;
+    rows.push_back({format, is_widened.value_or(true) ? "widened" : "narrow", size_text(bytes),
+                    name_and_more(weights.front()->name, weights.size()) +
+                        (why.empty() ? "" : ", because " + why)});
+  }
+  for (std::vector<std::string>& row : rows) {
+    if (!has_run_time) row.erase(row.begin() + 1);
+  }
+  out.line("");
+  out.rows(rows);
+  for (const rw::weight_report* weight : converted) {
+    if (weight->same_as) {
+      out.line("Stored " + *weight->same_as + " once: " + weight->name + " has the same values.");
+    }
+  }
+}
+
 void print_conversion(console& out, const rw::convert_report& report,
                       const rw::convert_options& options) {
-  const dtype to = options.to;
+  const dtype to = options.to.element;
   weight_list converted;
   weight_list left;
   for (const rw::weight_report& weight : report.weights) {
     (weight.left ? left : converted).push_back(&weight);
   }
-  print_converted(out, converted, target_of(options).name);
-  print_integers(out, converted);
+  print_converted(out, converted, options.rules.empty() ? options.to.name : "their types");
+  print_formats(out, converted);
   print_left(out, left);
   if (!report.nodes.empty()) print_nodes(out, report.nodes, to);
   if (report.casts != 0) out.line("Added " + counted(report.casts, "Cast") + ".");
@@ -178,6 +189,7 @@ namespace {
 struct convert_command {
   file_arguments files;
   report_argument html;
+  type_arguments types;
   rw::convert_options options;
   checkpoint_conversion checkpoint;
   std::optional<std::string> recipe;
@@ -192,6 +204,9 @@ struct convert_command {
 
   void run(console& out, const CLI::App& command) {
     require_type_or_recipe(command);
+    types.finish();
+    options.to = types.to.value_or(options.to);
+    options.rules = types.rules;
     if (st::is_checkpoint(out.subject)) return checkpoint.run(out, command, options, files, html);
     if (!recipe) checkpoint.choose_for_onnx(command, options);
     convert_onnx(out, options, recipe, files, html);
@@ -206,12 +221,10 @@ void add_convert(CLI::App& program, console& out) {
                                   "model.onnx small.onnx --to fp8 --keep '*embed*'");
   const auto self = std::make_shared<convert_command>();
   rw::convert_options& options = self->options;
-  command
-      .add_option("--to", self->checkpoint.type,
-                  "float16 (fp16), bfloat16 (bf16), float8_e4m3fn (fp8), float8_e5m2, "
-                  "float8_e4m3fnuz, float8_e5m2fnuz, int8, int4 or float32 (fp32); for a "
-                  "checkpoint also mxfp8, mxfp4 or nvfp4")
-      ->type_name("TYPE");
+  self->types.add_to(command,
+                     "float16 (fp16), bfloat16 (bf16), float8_e4m3fn (fp8), float8_e5m2, "
+                     "float8_e4m3fnuz, float8_e5m2fnuz, int8, int4 or float32 (fp32); for a "
+                     "checkpoint also mxfp8, mxfp4 or nvfp4");
   command.add_flag("--compute", options.compute,
                    "Run the operators in that type too, where that is safe");
   add_scale(command, options.scale, options.block_size);

@@ -14,6 +14,9 @@ void add_graph_options(CLI::App& command, rewriter::convert_options& options);
 void print_converted(console& out, std::vector<const rewriter::weight_report*> converted,
                      const std::string& to);
 
+/// Prints a row for each format, unless there is just the one that was asked for.
+void print_formats(console& out, const std::vector<const rw::weight_report*>& converted);
+
 void print_conversion(console& out, const rewriter::convert_report& report,
                       const rewriter::convert_options& options);
 

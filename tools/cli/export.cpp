@@ -28,9 +28,13 @@ void print_export(console& out, const rw::export_report& report) {
 struct export_command {
   std::string output;
   rw::export_options options;
+  type_arguments types;
   unsigned threads = 0;
 
   void run(console& out) {
+    types.finish();
+    options.to = types.to;
+    options.rules = types.rules;
     require_apart("OUT", output, {out.subject});
     options.work = out.watch(threads);
     const rw::export_report report =
@@ -71,8 +75,7 @@ void add_export(CLI::App& program, console& out) {
       ->required()
       ->type_name("");
   command.add_option("OUT", self->output, "The header to write")->required()->type_name("");
-  add_single(command, "--to", "TYPE", "The matrices' type, as for convert (their own)",
-             [&options](const std::string& word) { options.to = parse_scheme(word); });
+  self->types.add_to(command, "The matrices' type, as for convert (their own)");
   add_scale(command, options.scale, options.block_size);
   add_scale_rule(command, options.rule);
   add_list(command, "--keep", "GLOB", "Leave the tensors of this name in their own type",

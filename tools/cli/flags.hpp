@@ -15,6 +15,8 @@ constexpr const char* flag_for(rewriter::control which) {
   case control::keep_ops: return "--keep-op";
   case control::keep_compute: return "--keep-compute";
   case control::narrow: return "--narrow";
+  case control::rules: return "--rule";
+  case control::zero_point: return "--zero-point";
   case control::scale: return "--scale";
   case control::blocks_of_32: return "--scale block:32";
   case control::cast_form: return "--form cast";

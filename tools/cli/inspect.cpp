@@ -22,14 +22,14 @@ std::string effect_text(const rw::type_effect& effect) {
 }
 
 void print_weights(console& out, const std::vector<rw::weight_summary>& weights,
-                   const std::vector<dtype>& types) {
+                   const std::vector<scheme>& types) {
   table rows{{"tensor", "shape", "lowest", "highest"}};
-  for (const dtype type : types) rows.front().emplace_back(name_of(type));
+  for (const scheme& type : types) rows.front().emplace_back(to_string(type).c_str());
   for (const rw::weight_summary& weight : weights) {
     auto& row = rows.emplace_back(std::vector{weight.name, list_text(weight.shape),
                                               formatted("%.3g", weight.range.lowest),
                                               formatted("%.3g", weight.range.highest)});
-    for (const dtype type : types) {
+    for (const scheme& type : types) {
       const auto effect = std::find_if(weight.effects.begin(), weight.effects.end(),
                                        [type](auto& tried) { return tried.type == type; });
       row.push_back(effect != weight.effects.end() ? effect_text(*effect) : "-");
@@ -49,7 +49,7 @@ struct inspect_command {
 
   void run(console& out) {
     if (!type_names.empty()) options.types.clear();
-    for (const std::string& name : type_names) options.types.push_back(parse_type(name));
+    for (const std::string& name : type_names) options.types.push_back(parse_scheme("--to", name));
     weights_printer print;
     if (scans) print = [&](const auto& weights) { print_weights(out, weights, options.types); };
     if (!st::is_checkpoint(out.subject)) return inspect_onnx(out, options, threads, html, print);
@@ -67,7 +67,7 @@ void add_inspect(CLI::App& program, console& out) {
   command.add_option("MODEL", out.subject, "The model to read")->required()->type_name("");
   command.add_flag("--weights,--scan", self->scans,
                    "Read the weights, and show what each type would do to them");
-  add_list(command, "--to", "TYPE", "A type to try (all six)", self->type_names);
+  add_list(command, "--to", "TYPE", "A type to try (all that convert takes)", self->type_names);
   add_scale(command, self->options.scale, self->options.block_size);
   add_min_elements(command, self->options.min_elements, "Pass over smaller tensors (1)");
   add_threads(command, self->threads);

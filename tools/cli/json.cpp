@@ -1,5 +1,7 @@
 #include "json.hpp"
 
+#include <fewbits/scaled/scheme_text.hpp>
+
 #include <fewbits/models/names.hpp>
 
 namespace fewbits::cli {
@@ -28,6 +30,7 @@ json json_of(const rw::weight_format& format) {
     result["axis"] = format.axis;
   }
   if (format.block_size != 0) result["block_size"] = format.block_size;
+  result["format"] = to_string(format.scheme).c_str();
   return result;
 }
 
@@ -43,6 +46,9 @@ std::pair<json, json> json_of(const std::vector<rw::weight_report>& weights) {
     if (!weight.layer.empty()) entry["layer"] = weight.layer;
     if (weight.format) entry.update(json_of(*weight.format));
     if (weight.stays_narrow) entry["stays_narrow"] = *weight.stays_narrow;
+    if (weight.fallback) {
+      entry.update({{"fallback", weight.fallback->code}, {"explanation", weight.fallback->text}});
+    }
     if (weight.same_as) entry["same_as"] = *weight.same_as;
     if (weight.loss) entry.update(json_of(*weight.loss));
     if (weight.left) {
@@ -65,7 +71,7 @@ json json_of(const rw::convert_report& report, const rw::convert_options& option
   const auto change = [](rw::version_change number) {
     return json{{"before", number.before}, {"after", number.after}};
   };
-  return {{"to", target_of(options).name},
+  return {{"to", options.to.name},
           {"opset", change(report.opset)},
           {"ir_version", change(report.ir_version)},
           {"inlined_functions", report.inlined_functions},
@@ -91,7 +97,7 @@ json json_of(const std::vector<rw::weight_summary>& weights) {
   for (const rw::weight_summary& weight : weights) {
     json effects = json::object();
     for (const rw::type_effect& effect : weight.effects) {
-      json& entry = effects[name_of(effect.type)] = json_of(effect.loss);
+      json& entry = effects[to_string(effect.type).c_str()] = json_of(effect.loss);
       entry["scaled"] = effect.scaled;
       entry["damage"] = effect.damage ? json(effect.damage->code) : json();
     }

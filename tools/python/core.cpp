@@ -12,6 +12,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -20,6 +21,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 namespace {
 
@@ -80,53 +82,50 @@ void cast_stochastic(const array<nb::ro, nb::c_contig>& source, std::size_t from
                           saturation_for(saturation, type_of(target, to)), seed, threads);
 }
 
-/// Python owns the elements and the scales, and lends them to each call. Only `quantize` writes
-/// through the result, and only to arrays that were made for it.
-arrays::stored_matrix borrow(const layout& matrix, const bytes& elements, const bytes& scales,
-                             float tensor_scale) {
-  require(elements.size() == matrix.elements().bytes && scales.size() == matrix.scales().bytes,
-          "the elements or the scales do not have the size that the scheme and the shape need");
-  const auto first_of = [](const bytes& lent) {
-    return reinterpret_cast<char*>(const_cast<std::uint8_t*>(lent.data()));
+/// The elements, the scales, the zero points and the tensor scale.
+using parts = std::tuple<bytes, bytes, bytes, float>;
+
+/// Python owns the arrays, and lends them to each call. Only `quantize` writes through the result,
+/// and only to arrays that were made for it.
+arrays::stored_matrix borrow(const layout& matrix, const parts& lent) {
+  const auto first_of = [](const bytes& given, const arrays::stored_array& needed) {
+    require(given.size() == needed.bytes,
+            "the elements or the scales do not have the size that the scheme and the shape need");
+    return reinterpret_cast<char*>(const_cast<std::uint8_t*>(given.data()));
   };
-  return {first_of(elements), first_of(scales), tensor_scale};
+  const auto& [elements, scales, zero_points, tensor_scale] = lent;
+  return {first_of(elements, matrix.elements()), first_of(scales, matrix.scales()),
+          first_of(zero_points, matrix.zero_points()), tensor_scale};
 }
 
-/// The name of the elements' type, and how many a row has.
-nb::tuple elements_of(const layout& matrix) {
-  const arrays::stored_array stored = matrix.elements();
-  return nb::make_tuple(stored.type, stored.columns);
-}
-
-/// The name of the scales' type, and how many there are down and across.
-nb::tuple scales_of(const layout& matrix) {
-  const arrays::stored_array stored = matrix.scales();
+/// The name of an array's type, and how many items it has down and across.
+template <arrays::stored_array (layout::*Part)() const>
+nb::tuple described(const layout& matrix) {
+  const arrays::stored_array stored = (matrix.*Part)();
   return nb::make_tuple(stored.type, stored.rows, stored.columns);
 }
 
-float quantize(const layout& matrix, const bytes& elements, const bytes& scales,
-               const array<nb::ro, nb::c_contig>& source, std::size_t from, word rule,
-               std::optional<word> saturation, unsigned threads) {
+float quantize(const layout& matrix, const parts& target, const array<nb::ro, nb::c_contig>& source,
+               std::size_t from, std::optional<word> rule, std::optional<word> saturation,
+               unsigned threads) {
   require(source.size() == matrix.rows() * matrix.columns(), "the array has another size");
   return matrix.quantize(static_cast<const char*>(source.data()), type_of(source, from),
-                         borrow(matrix, elements, scales, 1), rule, saturation, threads);
+                         borrow(matrix, target), rule, saturation, threads);
 }
 
-void dequantize(const layout& matrix, const bytes& elements, const bytes& scales,
-                float tensor_scale, const array<nb::c_contig>& target, std::size_t to,
-                unsigned threads) {
+void dequantize(const layout& matrix, const parts& source, const array<nb::c_contig>& target,
+                std::size_t to, unsigned threads) {
   require(target.size() == matrix.rows() * matrix.columns(), "the array has another size");
-  matrix.dequantize(borrow(matrix, elements, scales, tensor_scale),
-                    static_cast<char*>(target.data()), type_of(target, to), threads);
+  matrix.dequantize(borrow(matrix, source), static_cast<char*>(target.data()), type_of(target, to),
+                    threads);
 }
 
-void multiply(const layout& matrix, const bytes& elements, const bytes& scales, float tensor_scale,
+void multiply(const layout& matrix, const parts& w,
               const array<const float, nb::ndim<2>, nb::c_contig>& x,
               const array<float, nb::c_contig>& y, word products, unsigned threads) {
   require(x.shape(1) == matrix.columns() && y.size() == x.shape(0) * matrix.rows(),
           "the vectors do not suit the matrix");
-  matrix.multiply(borrow(matrix, elements, scales, tensor_scale), x.data(), y.data(), x.shape(0),
-                  products, threads);
+  matrix.multiply(borrow(matrix, w), x.data(), y.data(), x.shape(0), products, threads);
 }
 
 } // namespace
@@ -154,8 +153,10 @@ NB_MODULE(_core, module) {
   nb::class_<layout>(module, "Layout")
       .def(nb::init<word, std::optional<word>, std::size_t, std::size_t>())
       .def_prop_ro("scale", &layout::scale)
-      .def_prop_ro("elements", elements_of)
-      .def_prop_ro("scales", scales_of)
+      .def_prop_ro("has_tensor_scale", [](const layout& m) { return m.held().has_tensor_scale; })
+      .def_prop_ro("elements", described<&layout::elements>)
+      .def_prop_ro("scales", described<&layout::scales>)
+      .def_prop_ro("zero_points", described<&layout::zero_points>)
       .def("quantize", quantize, without_gil())
       .def("dequantize", dequantize, without_gil())
       .def("multiply", multiply, without_gil());

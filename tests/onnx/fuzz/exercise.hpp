@@ -3,7 +3,6 @@
 
 #include "../../../tools/models/onnx/check/graph_rules.hpp"
 #include "../../../tools/models/onnx/opset/raise.hpp"
-#include "../../../tools/models/weights/options.hpp"
 #include "../helpers.hpp"
 
 #include <cstdint>
@@ -24,7 +23,7 @@ inline std::pair<rw::convert_options, rw::save_options> options_for(const rw::mo
   convert.to = rw::target_types.at(choose(rw::target_types.size()));
   convert.scale = static_cast<rw::scaling>(choose(5));
   convert.block_size = 2 + choose(7);
-  if (rw::detail::is_float8_type(convert.to)) {
+  if (convert.to.bits == 8) {
     convert.form = static_cast<rw::weight_form>(choose(2));
   }
   if (choose(2) == 1) convert.saturation = static_cast<saturation>(choose(3));
@@ -40,7 +39,7 @@ inline std::pair<rw::convert_options, rw::save_options> options_for(const rw::mo
   choices = static_cast<std::uint64_t>(model.skeleton.model_version()) / 100'000;
   if (choose(3) == 2) {
     convert = {};
-    convert.integer_bits = choose(2) == 0 ? 8 : 4;
+    convert.to = choose(2) == 0 ? scheme::int8() : scheme::int4();
     convert.form = static_cast<rw::weight_form>(choose(2));
     convert.min_elements = 1;
   }

@@ -84,7 +84,7 @@ void convert_onnx(console& out, rw::convert_options& options,
   rw::model model = files.load(out);
   options.work = files.save.work;
   options.find_ranges =
-      html.start(out.subject + " converted to " + target_of(options).name,
+      html.start(out.subject + " converted to " + options.to.name,
                  {out.subject, files.output, files.output + ".data"}, {&model.origin});
   const rw::convert_report report = rw::convert(model, options);
   files.saved = rw::save(std::move(model), files.output, files.save);

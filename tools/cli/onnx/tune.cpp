@@ -197,7 +197,7 @@ void add_tune(CLI::App& program, console& out) {
   const auto self = std::make_shared<tune_command>();
   rw::tune_options& options = self->options;
   const auto choose_type = [&options](const std::string& word) {
-    options.convert.to = parse_type(word);
+    options.convert.to = parse_scheme("--to", word);
     if (!rw::can_compute_in(options.convert.to)) {
       throw CLI::ValidationError("--to", "operators compute in float16 or bfloat16, not " + word);
     }

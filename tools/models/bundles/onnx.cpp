@@ -5,3 +5,4 @@
 #include "../onnx/graph/graph.cpp"
 #include "../onnx/io/io.cpp"
 #include "../onnx/opset/raise.cpp"
+#include "../onnx/storage/options.cpp"

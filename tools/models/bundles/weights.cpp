@@ -1,7 +1,11 @@
 // All of fewbits::weights as one source, for a build without CMake. CMake compiles each line apart.
 #include "../files/files.cpp"
+#include "../files/mapping.cpp"
 #include "../report/page.cpp"
 #include "../support/support.cpp"
 #include "../weights/arrays/arrays.cpp"
+#include "../weights/arrays/layout.cpp"
+#include "../weights/arrays/product.cpp"
+#include "../weights/driver.cpp"
 #include "../weights/export.cpp"
-#include "../weights/options.cpp"
+#include "../weights/schemes.cpp"

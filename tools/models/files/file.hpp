@@ -14,6 +14,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -67,6 +69,9 @@ public:
     return read(0, static_cast<std::size_t>(std::min<std::uint64_t>(size(), most)));
   }
 
+  /// All its bytes, mapped on first use and for as long as this lives. It is not empty.
+  [[nodiscard]] const char* mapped() const;
+
   /// Fails if the file has been written to, which could mix two models in one output.
   void require_unchanged() const {
     if (held_) {
@@ -113,6 +118,8 @@ private:
   fs::path path_;
   file_stamp first_seen_;
   std::optional<descriptor> held_;
+  mutable std::mutex mapping_mutex_;
+  mutable std::shared_ptr<char> mapping_;
 };
 
 /// A file of ours that is being filled. It is opened for each write, which costs little beside

@@ -23,6 +23,7 @@ struct payload {
   std::function<void(std::uint64_t offset, std::size_t size, char* target)> read;
   /// The size of range that is cheapest to produce.
   std::uint64_t grain = usual_grain;
+  const char* memory = nullptr; ///< The bytes, if they are an array of the caller's.
 
   [[nodiscard]] stream_extent extent() const { return {size, grain}; }
 
@@ -43,6 +44,30 @@ public:
 private:
   std::unique_ptr<T[]> data_; // NOLINT(modernize-avoid-c-arrays)
 };
+
+/// A range of a payload, which is read unless it lies in memory.
+class held_range {
+public:
+  held_range(const payload& from, std::uint64_t offset, std::size_t size)
+      : copy_(from.memory != nullptr ? 0 : size),
+        data_(from.memory != nullptr ? from.memory + offset : copy_.data()) {
+    if (from.memory == nullptr) from.read(offset, size, copy_.data());
+  }
+
+  [[nodiscard]] const char* data() const { return data_; }
+
+private:
+  scratch<char> copy_;
+  const char* data_;
+};
+
+/// The array must outlive the payload.
+inline payload payload_over(const char* array, std::uint64_t size) {
+  const auto read = [array](std::uint64_t offset, std::size_t count, char* target) {
+    std::copy_n(array + offset, count, target);
+  };
+  return {size, read, payload::usual_grain, array};
+}
 
 /// A range of bytes in a file.
 struct file_span {
@@ -71,23 +96,6 @@ inline payload part_of(const payload& whole, std::uint64_t first, std::uint64_t 
     from(first + offset, count, target);
   };
   return {size, read, whole.grain};
-}
-
-/// Bytes that can only be made in whole units, by fill(first unit, count, target). The last unit
-/// may be short.
-template <class Fill>
-payload payload_in_units(std::uint64_t size, std::size_t unit_bytes, std::size_t units_at_once,
-                         const Fill& fill) {
-  const auto read = [unit_bytes, fill](std::uint64_t offset, std::size_t count, char* target) {
-    if (count == 0) return;
-    const std::size_t skipped = offset % unit_bytes;
-    const std::size_t units = (skipped + count - 1) / unit_bytes + 1;
-    if (count == units * unit_bytes) return fill(offset / unit_bytes, units, target);
-    const scratch<char> whole(units * unit_bytes);
-    fill(offset / unit_bytes, units, whole.data());
-    std::copy_n(whole.data() + skipped, count, target);
-  };
-  return {size, read, std::max<std::size_t>(units_at_once, 1) * unit_bytes};
 }
 
 inline payload payload_of_zeros(std::uint64_t size) {

@@ -10,7 +10,9 @@
 
 #include <fewbits/onnx/convert.hpp>
 
+#include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <utility>
@@ -19,7 +21,8 @@
 namespace fewbits::rewriter {
 namespace detail {
 
-static convert_report run_passes(model& source, const convert_options& options) {
+/// A widening leaves the rules to a second run.
+static convert_report run_passes(model& source, const convert_options& options, bool widens) {
   graph_index index(source);
   keep_rules keep(index, options);
   convert_report report;
@@ -31,14 +34,14 @@ static convert_report run_passes(model& source, const convert_options& options) 
   throw_errors(unmatched_ports(index, options.convert_io));
 
   std::vector<weight> weights;
-  if (options.to == dtype::float32 && !makes_integers(options)) {
+  if (widens) {
     compute::convert_to_float32(index, options, keep, report);
   } else if (options.compute) {
     weights = compute::convert_operators(index, options, keep, report);
   } else {
     weights = convert_storage(index, options, keep);
     if (!options.convert_io.empty()) {
-      raise_versions(index, element(onnx_type(options.to)).cast_opset, options, keep);
+      raise_versions(index, element(onnx_type(options.to)).cast_opset, options.to, options, keep);
       compute::convert_interface(index, options, report);
     }
   }
@@ -50,7 +53,10 @@ static convert_report run_passes(model& source, const convert_options& options) 
     report_scaled_ranges(weights, options.work);
   }
   for (weight& next : weights) {
-    if (next.is_narrowed() && next.recipe) next.report.format = next.recipe->format();
+    if (next.is_narrowed() && next.narrow) {
+      next.report.format = next.narrow->format;
+      next.report.fallback = next.narrow->fallback;
+    }
     report.weights.push_back(std::move(next.report));
   }
   warn_of_damage(report, options);
@@ -62,11 +68,29 @@ static convert_report run_passes(model& source, const convert_options& options) 
   return report;
 }
 
+/// Gives the weights of a model that has been widened the types of the rules.
+static void follow_rules(model& source, convert_options options, convert_report& report) {
+  options.convert_io.clear();
+  convert_report more = run_passes(source, options, /*widens=*/false);
+  std::move(more.weights.begin(), more.weights.end(), std::back_inserter(report.weights));
+  report.opset.after = more.opset.after;
+  report.ir_version.after = more.ir_version.after;
+  report.inlined_functions = report.inlined_functions || more.inlined_functions;
+  for (finding& found : more.warnings) {
+    const auto is_same = [&found](const finding& known) { return known.message == found.message; };
+    if (std::none_of(report.warnings.begin(), report.warnings.end(), is_same)) {
+      report.warnings.push_back(std::move(found));
+    }
+  }
+}
+
 } // namespace detail
 
 convert_report convert(model& source, const convert_options& options) {
   validate(options);
-  convert_report report = detail::run_passes(source, options);
+  const bool widens = options.to == dtype::float32;
+  convert_report report = detail::run_passes(source, options, widens);
+  if (widens && !options.rules.empty()) detail::follow_rules(source, options, report);
   detail::require_valid_result(source);
   return report;
 }

@@ -3,9 +3,10 @@
 
 #include "../report/html.hpp"
 #include "../weights/range.hpp"
+#include "../weights/trials.hpp"
 #include "check/graph_rules.hpp"
 #include "graph/ports.hpp"
-#include "storage/weights.hpp"
+#include "storage/matrix_readers.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -35,6 +36,42 @@ inline void count_contents(graph_index& index, model_summary& summary) {
     // A Constant may spell its tensor as a number or a list.
     if (!is_constant_node(node) || node->proto->attribute(0).has_t()) continue;
     if (const auto tensor = tensor_from(node->proto->attribute(0))) count(*tensor, {});
+  }
+}
+
+/// A weight with a row for each output or, if no operator says what those are, for each index along
+/// its first axis.
+inline matrix_values as_matrix(const graph_index& index, const weight& found) {
+  if (const auto readers = find_matrix_readers(index, found)) return readers->values;
+  const integers& dims = found.report.shape;
+  const typed_payload values{index.source().payloads->values_of(found.tensor), found.report.from};
+  const std::size_t count = element_count(dims);
+  const std::optional<weight_axes> axes = axes_of(*found.value, dims);
+  const bool is_by_column = axes && axes->channel + 1 == static_cast<int>(dims.size());
+  const auto rows = static_cast<std::size_t>(is_by_column ? dims.back() : dims.front());
+  return {values, rows, count / rows, is_by_column};
+}
+
+/// Tries a type of floats on some weights, just as `convert` would.
+inline void try_floats(graph_index& index, const scheme& type, const scan_options& options,
+                       const std::unordered_map<const graph_value*, weight_summary*>& summaries) {
+  convert_options trial;
+  trial.to = type;
+  if (type.block == 0) trial.scale = options.scale;
+  trial.block_size = options.block_size;
+  trial.work = options.work;
+  validate(trial);
+  if (type == dtype::float32) fail("usage", "float32 narrows nothing", "Try a narrower type.");
+  std::vector<weight> weights = find_weights(index, target_of(trial));
+  weight_judge(index, trial).measure(weights, [&summaries](const weight& next) {
+    return summaries.count(next.value) != 0;
+  });
+  for (const weight& next : weights) {
+    if (!next.narrow) continue;
+    const conversion_loss& loss = next.narrow->loss;
+    summaries.at(next.value)
+        ->effects.push_back(
+            {type, next.narrow->format.scheme.has_scales(), loss, damage_in(loss, type)});
   }
 }
 
@@ -70,36 +107,39 @@ std::vector<weight_summary> scan_weights(model subject, const scan_options& opti
   infer_types(index);
   std::vector<weight_summary> summaries;
   std::vector<typed_payload> payloads;
-  std::unordered_map<const graph_value*, std::size_t> positions;
   // Every float that is wider than float8 could be narrowed.
-  for (const weight& found : find_weights(index, dtype::float8_e4m3fn)) {
+  std::vector<weight> weights = find_weights(index, dtype::float8_e4m3fn);
+  const auto is_passed_over = [&options](const weight& found) {
     const auto count = element_count(found.tensor);
-    if (found.report.left || count == 0 || count < options.min_elements) continue;
-    positions[found.value] = summaries.size();
-    summaries.push_back({found.report.name, found.report.from, found.report.shape, {}, {}});
-    summaries.back().layer = found.report.layer;
-    payloads.push_back({subject.payloads->values_of(found.tensor), found.report.from});
+    return found.report.left || count == 0 || count < options.min_elements;
+  };
+  weights.erase(std::remove_if(weights.begin(), weights.end(), is_passed_over), weights.end());
+  summaries.reserve(weights.size());
+  std::unordered_map<const graph_value*, weight_summary*> by_value;
+  std::uint64_t total = 0;
+  for (const weight& found : weights) {
+    const weight_report& facts = found.report;
+    summaries.push_back({facts.name, facts.from, facts.shape, {}, {}, facts.layer});
+    by_value[found.value] = &summaries.back();
+    payloads.push_back({subject.payloads->values_of(found.tensor), facts.from});
+    total += facts.bytes_before;
   }
   const std::vector<value_range> ranges = find_ranges(payloads, options.work);
   for (std::size_t at = 0; at < ranges.size(); ++at) summaries[at].range = ranges[at];
 
-  for (const dtype type : options.types) {
-    convert_options trial;
-    trial.to = type;
-    trial.scale = options.scale;
-    trial.block_size = options.block_size;
-    trial.work = options.work;
-    validate(trial);
-    if (type == dtype::float32) fail("usage", "float32 narrows nothing", "Try a narrower type.");
-    std::vector<weight> weights = find_weights(index, type);
-    weight_judge(index, trial).measure(weights, [&positions](const weight& next) {
-      return positions.count(next.value) != 0;
-    });
-    for (const weight& next : weights) {
-      if (!next.report.loss) continue;
-      summaries[positions[next.value]].effects.push_back(
-          {type, next.recipe->is_scaled(), *next.report.loss, damage_in(*next.report.loss, type)});
+  for (const scheme& type : options.types) {
+    if (!is_for_matrices(type)) {
+      try_floats(index, type, options, by_value);
+      continue;
     }
+    const scheme held = scheme_to_try(type, options);
+    driver trials("measuring", total, options.work);
+    for (const weight& found : weights) {
+      if (!is_matrix(found.report.shape)) continue;
+      trials.add({trial_of(type, held, as_matrix(index, found), *by_value[found.value])},
+                 found.report.bytes_before);
+    }
+    trials.finish();
   }
   return summaries;
 }

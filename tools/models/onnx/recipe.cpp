@@ -1,9 +1,10 @@
 // Reads and writes recipes.
 #include "../files/side_file.hpp"
 #include "../support/globs.hpp"
-#include "../weights/names.hpp"
+#include "../weights/schemes.hpp"
 
 #include <fewbits/onnx/recipe.hpp>
+#include <fewbits/scaled/scheme_text.hpp>
 
 #include <nlohmann/json.hpp>
 
@@ -97,7 +98,7 @@ inline void read_member(const std::string& key, const nlohmann::json& value,
   if (list != lists.end()) {
     options.*list->second = read_list(key, value);
   } else if (key == "to") {
-    options.to = type_named(word).value_or(dtype::float32);
+    options.to = scheme::parse(word).value_or(dtype::float32);
     require(can_compute_in(options.to), "float16 or bfloat16");
   } else if (key == "freeze_inputs") {
     require(value.is_boolean(), "true or false");

@@ -2,7 +2,7 @@
 // the graph.
 #pragma once
 
-#include "../weights/options.hpp"
+#include "../weights/schemes.hpp"
 #include "html.hpp"
 
 #include <fewbits/models/reports.hpp>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../support/error.hpp"
-#include "../weights/options.hpp"
+#include "../weights/schemes.hpp"
 
 #include <fewbits/models/reports.hpp>
 

@@ -1,6 +1,6 @@
 // The frame of a page, and the parts that any page may have.
 #include "../files/side_file.hpp"
-#include "../weights/options.hpp"
+#include "../weights/schemes.hpp"
 #include "assets.hpp"
 #include "html.hpp"
 #include "sections.hpp"

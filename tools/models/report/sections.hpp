@@ -2,10 +2,10 @@
 #pragma once
 
 #include "../weights/judge.hpp"
-#include "../weights/names.hpp"
 #include "drawings.hpp"
 
 #include <fewbits/models/page.hpp>
+#include <fewbits/scaled/scheme_text.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -30,19 +30,22 @@ inline cell tensor_name(const std::string& name, const std::string& layer) {
   return {text(prose(layer).markup, " <small>", escaped(name), "</small>")};
 }
 
-inline std::string format_text(const weight_report& weight, dtype to) {
+inline std::string format_text(const weight_report& weight, const scheme& to) {
   if (weight.left) return text(name_of(weight.from), ": ", weight.left->text);
   if (!weight.format) return name_of(to);
   const weight_format& format = *weight.format;
   if (format.scale == scaling::none) return format.scheme.name;
   return text(format.scheme.name, ", a scale per ", scaling_name(format.scale),
               format.block_size != 0 ? text(" of ", format.block_size) : "",
-              weight.stays_narrow == false ? "; widened at run time" : "");
+              format.scheme.has_zero_points() ? ", and zero points" : "",
+              weight.stays_narrow == false ? "; widened at run time" : "",
+              weight.fallback ? ", because " + weight.fallback->text : "");
 }
 
 inline std::string weights_section(const convert_report& report, const convert_options& options) {
   const auto is_damaged = [&options](const weight_report& weight) {
-    return weight.loss && damage_in(*weight.loss, target_of(options));
+    return weight.loss &&
+           damage_in(*weight.loss, weight.format ? weight.format->scheme : options.to);
   };
   table rows({"Tensor", "Shape", "Before", "After", magnitudes_header(), "Relative RMS error",
               "Became zero", "Result"});
@@ -59,7 +62,8 @@ inline std::string weights_section(const convert_report& report, const convert_o
     }
     has_scales = has_scales || weight.scaled_range;
     // Integers have even steps, and no range of exponents to draw against.
-    const bool is_drawn = weight.range && !makes_integers(options);
+    const bool is_drawn = weight.range && !options.to.is_integer &&
+                          (!weight.format || weight.format->scheme.has_elements_of(options.to));
     rows.add({tensor_name(weight.name, weight.layer), shape(weight.shape),
               bytes(weight.bytes_before), bytes(weight.bytes_after),
               is_drawn ? magnitudes(weight.scaled_range.value_or(*weight.range)) : word(""),
@@ -68,12 +72,12 @@ inline std::string weights_section(const convert_report& report, const convert_o
               prose(format_text(weight, options.to), is_damaged(weight))});
   }
   const std::string key =
-      makes_integers(options)
+      options.to.is_integer
           ? ""
           : text(" Magnitudes", has_scales ? ", divided by their scales," : "",
                  " against the range of ", name_of(options.to), ": ", range_key());
   return text(weights_that_stand_out(std::move(errors)), heading("Tensors"), "<div style='",
-              range_style(options.to),
+              range_style(options.to.element),
               "'><p>The worst come first, each under the layer that reads it.", key, "</p>",
               rows.markup(), "</div>\n");
 }
@@ -99,7 +103,7 @@ inline std::string nodes_section(std::vector<node_report> nodes) {
          totals.markup();
 }
 
-inline cell effect(const weight_summary& weight, dtype type) {
+inline cell effect(const weight_summary& weight, const scheme& type) {
   const auto found = std::find_if(weight.effects.begin(), weight.effects.end(),
                                   [type](const type_effect& tried) { return tried.type == type; });
   if (found == weight.effects.end()) return word("");
@@ -118,7 +122,8 @@ void add_conversion(report_page& page, const convert_report& report,
     return text(std::count_if(parts.begin(), parts.end(), is_converted), " of ", parts.size());
   };
   page.figures +=
-      html::figure(text("Tensors in ", target_of(options).name), converted(report.weights));
+      html::figure(text("Tensors in ", options.rules.empty() ? options.to.name : "narrow types"),
+                   converted(report.weights));
   page.sections += html::weights_section(report, options);
   if (!report.nodes.empty()) {
     page.figures += html::figure(text("Nodes in ", name_of(options.to)), converted(report.nodes)) +
@@ -137,10 +142,14 @@ void add_weights(report_page& page, const std::vector<weight_summary>& weights,
   std::vector<std::string> headers{"Tensor", "Type",    "Shape",
                                    "Lowest", "Highest", magnitudes_header()};
   std::string choices;
-  for (const dtype type : options.types) {
-    std::string& header = headers.emplace_back(name_of(type));
+  std::string first_range;
+  for (const scheme& type : options.types) {
+    std::string& header = headers.emplace_back(to_string(type).c_str());
     std::replace(header.begin(), header.end(), '_', ' ');
-    choices += text("<option value='", range_style(type), "'>", name_of(type));
+    // Integers and the block formats have no range of their own.
+    if (type.is_integer || type.is_microscaled()) continue;
+    if (choices.empty()) first_range = range_style(type.element);
+    choices += text("<option value='", range_style(type.element), "'>", name_of(type));
   }
   table rows(headers);
   for (const weight_summary& weight : weights) {
@@ -150,12 +159,11 @@ void add_weights(report_page& page, const std::vector<weight_summary>& weights,
                             number(weight.range.lowest),
                             number(weight.range.highest),
                             magnitudes(weight.range)};
-    for (const dtype type : options.types) cells.push_back(effect(weight, type));
+    for (const scheme& type : options.types) cells.push_back(effect(weight, type));
     rows.add(cells);
   }
   page.sections += text(
-      heading("Tensors"), "<div class=ranged style='",
-      options.types.empty() ? "" : range_style(options.types.front()),
+      heading("Tensors"), "<div class=ranged style='", first_range,
       "'><p>Magnitudes, unscaled, against the range of <select aria-label=Type autocomplete=off>",
       choices, "</select>: ", range_key(), "</p>",
       paragraph("Under each type is the relative RMS error that converting would cause, scales "

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "recognize.hpp"
+#include "views.hpp"
 
 #include <fewbits/safetensors/checkpoint.hpp>
 
@@ -51,6 +52,17 @@ std::vector<std::filesystem::path> checkpoint::files() const {
   paths.reserve(contents_->origin.files.size());
   for (const auto& file : contents_->origin.files) paths.push_back(file->path());
   return paths;
+}
+
+matrix_view checkpoint::view_at(std::string_view name, std::optional<std::size_t> index) const {
+  using namespace detail;
+  throw_errors(contents_->faults);
+  const tensor& from = at(name);
+  if (!from.format) {
+    fail("tensor-type", text("tensor ", quote(from.name), " is ", from.type, ", and has no view"),
+         "Read integers as their own type.");
+  }
+  return view_of(from, index);
 }
 
 std::uint64_t checkpoint::value_count(std::string_view name) const {

@@ -149,16 +149,15 @@ inline document quantization_arguments(const scheme& held, const char* strategy,
 }
 
 /// `activations` is the strategy for them, or null to leave them wide.
-inline document compressed_group(const weight_format& format, const char* target,
-                                 const char* activations) {
-  const scheme& held = format.scheme;
+inline document compressed_group(const scheme& held, const char* target, const char* activations) {
+  const weight_format format = format_of(held);
   const bool is_tiled = format.scale == scaling::tile;
   const char* strategy = is_tiled ? "block" : scaling_name(format.scale);
   if (format.scale == scaling::block) strategy = held == scheme::nvfp4() ? "tensor_group" : "group";
   document weights = quantization_arguments(held, strategy, /*is_dynamic=*/false);
   if (is_tiled) weights["block_structure"] = {format.block_size, format.block_size};
   if (format.scale == scaling::block) weights["group_size"] = format.block_size;
-  if (held.block != 0) {
+  if (is_block_format(held)) {
     weights["scale_dtype"] = held == scheme::nvfp4() ? "torch.float8_e4m3fn" : "torch.uint8";
   }
   document inputs;
@@ -174,8 +173,8 @@ inline document compressed_group(const weight_format& format, const char* target
 
 /// vLLM's kernels for experts want activations that are scaled as the weights are.
 inline const char* activation_strategy(const std::vector<step>& steps, const target& to) {
-  if (to.how.format.scale == scaling::tile) return "group";
-  return to.how.format.scale == scaling::tensor && has_narrow_experts(steps) ? "tensor" : "token";
+  if (scaling_of(to.held) == scaling::tile) return "group";
+  return scaling_of(to.held) == scaling::tensor && has_narrow_experts(steps) ? "tensor" : "token";
 }
 
 inline document compressed_config(const contents& model, const std::vector<step>& steps,
@@ -185,18 +184,18 @@ inline document compressed_config(const contents& model, const std::vector<step>
   if (auto towers = wide_towers_pattern(steps)) wide.push_back(std::move(*towers));
   if (auto experts = wide_experts_pattern(steps)) wide.push_back(std::move(*experts));
   document groups;
-  groups["group_0"] = compressed_group(to.how.format, "Linear",
+  groups["group_0"] = compressed_group(to.held, "Linear",
                                        has_activations ? activation_strategy(steps, to) : nullptr);
   // All that transformers joins or cuts up goes by the group that speaks of experts, and wide
   // weights get through only a float8 one. Its target matches no module.
   const auto is_in_danger = [&to](const step& next) { return is_joined_wide(next, to); };
   if (to.is_packed() && std::any_of(steps.begin(), steps.end(), is_in_danger)) {
-    groups["group_1"] = compressed_group({scheme::scaled(dtype::float8_e4m3fn), scaling::channel},
+    groups["group_1"] = compressed_group(scheme::scaled(dtype::float8_e4m3fn).per_channel(),
                                          "re:experts that are left wide", nullptr);
   }
   return {{"quant_method", "compressed-tensors"},
           {"quantization_status", "compressed"},
-          {"format", compressed_format(to.held())},
+          {"format", compressed_format(to.held)},
           {"config_groups", groups},
           {"ignore", wide}};
 }
@@ -215,7 +214,7 @@ inline document deepseek_config(const std::vector<step>& steps) {
   return {{"quant_method", "fp8"},
           {"fmt", "e4m3"},
           {"activation_scheme", "dynamic"},
-          {"weight_block_size", {tile_size, tile_size}},
+          {"weight_block_size", {usual_tile_size, usual_tile_size}},
           {"modules_to_not_convert", wide}};
 }
 
@@ -264,7 +263,7 @@ inline document converted_config(const contents& model, const std::vector<step>&
                                  std::optional<dtype> loaded_as) {
   document config = model.config;
   retype(config, loaded_as);
-  if (loaded_as && loaded_as != to.held().element && !type_in_config(config)) {
+  if (loaded_as && loaded_as != to.held.element && !type_in_config(config)) {
     config["dtype"] = name_of(*loaded_as);
   }
   if (!to.needs_config()) return config;

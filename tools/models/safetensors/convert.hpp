@@ -20,7 +20,7 @@ namespace detail {
 
 inline std::optional<reason> damage_done(const step& next, const target& to) {
   if (next.loss.count == 0) return std::nullopt;
-  return damage_in(next.loss, next.widened ? scheme::plain(*next.widened) : to.held());
+  return damage_in(next.loss, next.widened ? scheme::plain(*next.widened) : to.held);
 }
 
 /// A loader casts every tensor to the config's type. So that becomes the target's only if this
@@ -36,7 +36,7 @@ inline std::optional<dtype> type_to_load(const std::vector<step>& steps, const t
   const bool spoils_a_matrix = std::any_of(damaged.begin(), damaged.end(), [](const auto& entry) {
     return entry.first->shape.size() >= 2 && !is_mask(entry.first->name);
   });
-  const dtype type = to.held().element;
+  const dtype type = to.held.element;
   if (!spoils_a_matrix && first_to_overflow(left, type, work) == nullptr) return type;
   return to.own_type == type ? dtype::float32 : to.own_type;
 }
@@ -51,7 +51,7 @@ inline void warn_of_step(const step& next, const target& to, const damage_list& 
   } else if (const auto damage = damage_done(next, to)) {
     found.warn(damage->code.c_str(), source.name, "converted, though " + damage->text,
                text(control::keep, " would prevent that."));
-  } else if (next.loss.infinite != 0 && to.how.policy == saturation::finite) {
+  } else if (next.loss.infinite != 0 && to.how.overflow == saturation::finite) {
     found.warn("infinity", source.name, "infinities became finite",
                text(control::keep, " would prevent that."));
   }
@@ -67,7 +67,7 @@ inline void warn_of_step(const step& next, const target& to, const damage_list& 
                "Convert the original model instead, if you have it.");
   }
   constexpr double mxfp4_error = 0.115;
-  if (to.held() == scheme::nvfp4() && is_joined_expert(source, to.loader) &&
+  if (to.held == scheme::nvfp4() && is_joined_expert(source, to.loader) &&
       rewriter::relative_error(next.loss) > mxfp4_error) {
     found.warn(
         "accuracy", source.name,
@@ -81,10 +81,10 @@ inline void warn_of_loaders(const contents& model, const target& to, convert_rep
   const auto warn = [&report](const char* code, const std::string& message, const char* advice) {
     report.warnings.push_back({severity::warning, code, message, advice});
   };
-  if (report.loaded_as && report.loaded_as != to.held().element) {
+  if (report.loaded_as && report.loaded_as != to.held.element) {
     warn("dtype",
          text("the config says ", name_of(*report.loaded_as), ", since a loader's cast to ",
-              to.held().name, " would damage a tensor that was left"),
+              to.held.name, " would damage a tensor that was left"),
          "Load the model in that type.");
   }
   if (!to.needs_config()) return;
@@ -94,8 +94,7 @@ inline void warn_of_loaders(const contents& model, const target& to, convert_rep
                 "Convert the model's folder to get one.");
   }
   if (!to.loader.is_tested) report.warnings.push_back(untested(to.loader));
-  if (auto lack = lack_of_kernel(to.how.format, to.loader))
-    report.warnings.push_back(std::move(*lack));
+  if (auto lack = lack_of_kernel(to.held, to.loader)) report.warnings.push_back(std::move(*lack));
 }
 
 inline weight_report report_of(step& next, const target& to) {
@@ -112,7 +111,7 @@ inline weight_report report_of(step& next, const target& to) {
     report.left->text += text("; it is now ", name_of(*next.widened));
   }
   if (next.loss.count != 0) report.loss = next.loss;
-  if (next.is_converted) report.format = to.how.format;
+  if (next.is_converted) report.format = format_of(to.held);
   if (source.source->scaled) report.was = own;
   return report;
 }
@@ -157,7 +156,7 @@ convert_report convert(const checkpoint& source, const std::filesystem::path& ou
   const contents& model = rearranged ? *rearranged : source.contents();
   convert_report report;
   report.layout = to.layout;
-  report.format = to.how.format;
+  report.format = format_of(to.held);
   report.input_bytes = model.weight_bytes();
   const destination place(model, output, options.overwrite, report);
 

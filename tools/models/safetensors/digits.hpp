@@ -2,7 +2,7 @@
 // their last digits, and an error in a rotary frequency grows with the position.
 #pragma once
 
-#include "../weights/narrowing.hpp"
+#include "../weights/driver.hpp"
 #include "../weights/range.hpp"
 #include "roles.hpp"
 

@@ -19,19 +19,7 @@ namespace fewbits::safetensors::detail {
 
 /// The transpose of a matrix, which then has these rows and columns.
 inline payload turned_payload(const typed_payload& values, std::size_t rows, std::size_t columns) {
-  const matrix_values matrix{values, rows, columns, /*is_transposed=*/true};
-  const auto fill = [matrix](std::uint64_t first, std::size_t count, char* target) {
-    const dtype type = matrix.stored.type;
-    matrix.for_each_tile(first, count, matrix.columns, [&](const rectangle& tile, float* floats) {
-      for (std::size_t row = 0; row < tile.rows; ++row) {
-        const std::size_t at = (tile.first_row + row - first) * matrix.columns + tile.first_column;
-        fewbits::convert(floats + row * tile.columns, dtype::float32, target + at * size_of(type),
-                         type, tile.columns);
-      }
-    });
-  };
-  return payload_in_units(values.bytes.size, columns * size_of(values.type),
-                          matrix.rows_per_piece(), fill);
+  return row_major_payload({values, rows, columns, /*is_transposed=*/true});
 }
 
 /// Payloads of one size, end to end.

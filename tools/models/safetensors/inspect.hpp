@@ -1,9 +1,9 @@
 // What is wrong with a checkpoint, and what each type would do to its weights.
 #pragma once
 
-#include "../weights/encoding_queue.hpp"
 #include "../weights/named_weight.hpp"
 #include "../weights/range.hpp"
+#include "../weights/trials.hpp"
 #include "loaders.hpp"
 
 #include <fewbits/safetensors.hpp>
@@ -30,13 +30,9 @@ std::vector<finding> check(const std::filesystem::path& path) {
 std::vector<weight_summary> scan_weights(const checkpoint& model, const scan_options& options) {
   using namespace detail;
   throw_errors(model.contents().faults);
-  std::vector<weight_format> formats;
-  formats.reserve(options.types.size());
-  for (const dtype type : options.types) {
-    formats.push_back(is_float8_type(type)
-                          ? matrix_format(scheme::scaled(type), options.scale, options.block_size)
-                          : weight_format{scheme::plain(type)});
-  }
+  std::vector<scheme> schemes;
+  schemes.reserve(options.types.size());
+  for (const scheme& type : options.types) schemes.push_back(scheme_to_try(type, options));
   std::vector<weight_summary> summaries;
   std::vector<typed_payload> payloads;
   std::uint64_t total = 0;
@@ -51,24 +47,21 @@ std::vector<weight_summary> scan_weights(const checkpoint& model, const scan_opt
   }
   std::vector<rewriter::value_range> ranges = find_ranges(payloads, options.work);
 
-  encoding_queue queue("measuring", total, options.work);
+  driver queue("measuring", total, options.work);
   for (std::size_t at = 0; at < summaries.size(); ++at) {
     weight_summary& summary = summaries[at];
     summary.range = std::move(ranges[at]);
     const std::size_t columns = summary.shape.size() < 2 ? 0 : std::size_t(summary.shape.back());
     const std::size_t rows = columns != 0 ? element_count(summary.shape) / columns : 0;
     std::vector<encoding_job> jobs;
-    for (const weight_format& format : formats) {
-      const dtype type = format.scheme.element;
-      if (size_of(type) >= size_of(summary.type)) continue;
-      const bool is_scaled = has_scales(format.scheme) && !misfit(format, rows, columns);
-      encoding_job job{payloads[at]};
-      job.how = encoder_settings{is_scaled ? format : weight_format{scheme::plain(type)}};
-      if (is_scaled) job.columns = columns;
-      job.on_done = [&summary, type, is_scaled](const conversion_loss& loss, float) {
-        summary.effects.push_back({type, is_scaled, loss, damage_in(loss, type)});
-      };
-      jobs.push_back(std::move(job));
+    for (std::size_t number = 0; number < schemes.size(); ++number) {
+      const scheme& held = schemes[number];
+      const bool fits = held.has_scales() && !misfit(held, rows, columns);
+      if (held.element_bytes(1) >= size_of(summary.type) || (!fits && is_for_matrices(held))) {
+        continue;
+      }
+      jobs.push_back(trial_of(options.types[number], fits ? held : scheme::plain(held.element),
+                              {payloads[at], rows, columns}, summary));
     }
     queue.add(std::move(jobs), payloads[at].bytes.size);
   }

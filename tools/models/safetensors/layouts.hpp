@@ -2,7 +2,7 @@
 // matrix.
 #pragma once
 
-#include "../weights/encoder.hpp"
+#include "../weights/driver.hpp"
 #include "library.hpp"
 #include "roles.hpp"
 
@@ -19,16 +19,15 @@ namespace fewbits::safetensors::detail {
 /// What a conversion gives the weights.
 struct target {
   safetensors::layout layout;
-  encoder_settings how;
+  scheme held; ///< With its groups, and the type that its scales are stored in.
+  encode_options how;
   dtype own_type; ///< For the weights that stay wide but were not.
   loader_facts loader;
 
-  [[nodiscard]] const scheme& held() const { return how.format.scheme; }
-
   /// Whether it is for all the floats, and not only for the weights of linear layers.
-  [[nodiscard]] bool is_wide() const { return held().bits > 8; }
+  [[nodiscard]] bool is_wide() const { return held.bits > 8; }
 
-  [[nodiscard]] bool is_packed() const { return held().is_integer || held().bits == 4; }
+  [[nodiscard]] bool is_packed() const { return held.is_integer || held.bits == 4; }
 
   [[nodiscard]] bool needs_config() const {
     return layout == layout::compressed_tensors || layout == layout::deepseek;
@@ -36,23 +35,23 @@ struct target {
 };
 
 /// Whether some loader takes a format in a layout.
-inline bool takes(layout which, const weight_format& format) {
-  const scheme& held = format.scheme;
-  const bool is_e4m3 = held == scheme::scaled(dtype::float8_e4m3fn);
+inline bool takes(layout which, const scheme& held) {
+  const scaling scale = scaling_of(held);
+  const bool is_e4m3 = is_scaled(held, dtype::float8_e4m3fn);
+  const bool has_usual_tiles = held == held.per_tile(usual_tile_size, usual_tile_size);
   switch (which) {
   case layout::compressed_tensors:
-    return (is_e4m3 && format.scale != scaling::block) || held == scheme::int8() ||
-           held == scheme::int4() || held == scheme::mxfp8() || held == scheme::mxfp4() ||
-           held == scheme::nvfp4();
-  case layout::deepseek: return is_e4m3 && format.scale == scaling::tile;
+    return (is_e4m3 && scale != scaling::block && (scale != scaling::tile || has_usual_tiles)) ||
+           (held.is_integer && !held.has_zero_points()) || held == scheme::mxfp8() ||
+           held == scheme::mxfp4() || held == scheme::nvfp4();
+  case layout::deepseek: return is_e4m3 && has_usual_tiles;
   case layout::comfyui:
-    return (is_e4m3 || held == scheme::scaled(dtype::float8_e5m2)) &&
-           format.scale == scaling::tensor;
-  default: return !has_scales(held) && find_type(held.element) != nullptr;
+    return (is_e4m3 || is_scaled(held, dtype::float8_e5m2)) && scale == scaling::tensor;
+  default: return !held.has_scales() && find_type(held.element) != nullptr;
   }
 }
 
-[[noreturn]] inline void fail_pairing(layout which, const weight_format& format) {
+[[noreturn]] inline void fail_pairing(layout which, const scheme& format) {
   std::string others;
   for (const auto& [name, other] : layout_names) {
     if (takes(other, format)) {
@@ -74,22 +73,21 @@ inline bool has_experts(const contents& model) {
 inline layout choose_layout(const contents& model, const loader_facts& loader,
                             const convert_options& options) {
   if (options.layout != layout::automatic) return options.layout;
-  const weight_format format = matrix_format(options.to, options.scale, options.block_size);
-  if (!has_scales(format.scheme)) return layout::plain;
+  const scheme format = matrix_scheme(options.to, options.scale, options.block_size);
+  if (!format.has_scales()) return layout::plain;
   const bool can_be_cast =
-      options.scale == scaling::automatic && !format.scheme.is_integer && format.scheme.block == 0;
+      options.scale == scaling::automatic && !format.is_integer && options.to.block == 0;
   if (!loader.reads_scales() && can_be_cast && !options.dynamic_activations) return layout::plain;
   // transformers reads experts in tiles, and Conv1D, from this layout alone.
   const bool is_tiled = takes(layout::deepseek, format);
-  const bool can_be_tiled =
-      is_tiled || (can_be_cast && format.scheme.element == dtype::float8_e4m3fn);
+  const bool can_be_tiled = is_tiled || (can_be_cast && format.element == dtype::float8_e4m3fn);
   if (model.is_folder &&
       ((is_tiled && has_experts(model)) ||
        (can_be_tiled && std::any_of(model.tensors.begin(), model.tensors.end(), is_conv1d)))) {
     return layout::deepseek;
   }
   if (model.is_folder) return layout::compressed_tensors;
-  const bool is_float8 = takes(layout::comfyui, {format.scheme, scaling::tensor});
+  const bool is_float8 = takes(layout::comfyui, format.per_tensor());
   fail("usage", "a lone file has no config to say what its scales mean",
        text("Name the model's folder, or add ", control::layout,
             is_float8 ? " comfyui, plain or " : " ", "compressed-tensors."));
@@ -110,7 +108,7 @@ inline void require_reader_of_scales(const target& chosen, const contents& model
   }
   if (!loader.reads_scales()) {
     refuse(text(loader.library_name(), ", which this folder is for, cannot load it with ",
-                describe(chosen.how.format)),
+                describe(chosen.held)),
            "Use a 16-bit type, or float8_e4m3fn with no other option, which then has no scales.");
   }
   if (chosen.layout == layout::deepseek && loader.has(takes_no_deepseek)) {
@@ -129,7 +127,7 @@ inline void require_reader_of_scales(const target& chosen, const contents& model
 inline void require_loadable(const target& chosen, const contents& model,
                              const convert_options& options) {
   if (options.dynamic_activations &&
-      !(chosen.needs_config() && chosen.held() == scheme::scaled(dtype::float8_e4m3fn))) {
+      !(chosen.needs_config() && is_scaled(chosen.held, dtype::float8_e4m3fn))) {
     fail("usage",
          text(control::dynamic_activations, " is for float8_e4m3fn weights, with a config"),
          "Leave it out, or use that type in the compressed-tensors or deepseek layout.");
@@ -160,16 +158,22 @@ inline target choose_target(const contents& model, const convert_options& option
     if (which == layout::deepseek) scale = scaling::tile;
     if (which == layout::comfyui) scale = scaling::tensor;
   }
-  const weight_format format = matrix_format(options.to, scale, options.block_size);
+  const scheme format = matrix_scheme(options.to, scale, options.block_size);
   if (!takes(which, format)) fail_pairing(which, format);
+  require_rule_applies(format, options.rule);
 
-  target chosen{which,
-                {format, rule_for(format, options.rule), options.saturation},
-                own_type(model),
-                std::move(loader)};
   // A loader casts compressed-tensors' scales to the model's type, so they had better have it.
-  if (which == layout::compressed_tensors) chosen.how.scale_type = chosen.own_type;
-  chosen.how.is_offset = format.scheme.is_integer;
+  const dtype own = own_type(model);
+  scheme held = format;
+  if (format.has_scales() && !is_block_format(format)) {
+    held = format.with_scales(which == layout::compressed_tensors ? own : dtype::float32);
+  }
+  if (held != format && format.scales != scale_format::float32) {
+    fail("usage", text("a loader takes this model's scales as ", name_of(held.scale_type())),
+         text("Leave out scales:", name_of(format.scale_type()), "."));
+  }
+  const encode_options how{options.rule, options.saturation.value_or(saturation::keep_inf)};
+  target chosen{which, held, how, own, std::move(loader)};
   require_loadable(chosen, model, options);
   return chosen;
 }
@@ -196,7 +200,7 @@ std::string bytes_of(const T& value) {
 inline std::vector<part> parts_of(std::string_view module, std::int64_t rows, std::int64_t columns,
                                   const target& to) {
   using kind = part::kind;
-  const scheme& held = to.held();
+  const scheme& held = to.held;
   const auto named = [module](const char* ending) { return text(module, ".", ending); };
   const stored_type* const byte = find_type("U8");
   std::vector<part> parts;
@@ -216,17 +220,16 @@ inline std::vector<part> parts_of(std::string_view module, std::int64_t rows, st
     parts.push_back({kind::elements, named("weight"), find_type(held.element), {rows, columns}});
   }
 
-  const tiling tiles = tiles_of(to.how.format, std::size_t(rows), std::size_t(columns));
   part scales{kind::scales,
               named(to.layout == layout::deepseek ? "weight_scale_inv" : "weight_scale"),
-              find_type(to.how.scale_type),
-              {std::int64_t(scales_down(tiles)), std::int64_t(scales_across(tiles))}};
-  if (to.how.format.scale == scaling::tensor) {
+              find_type(held.scale_type()),
+              {std::int64_t(held.groups_down(std::size_t(rows))),
+               std::int64_t(held.groups_across(std::size_t(columns)))}};
+  if (scaling_of(to.held) == scaling::tensor) {
     scales.shape = to.layout == layout::comfyui ? integers{} : integers{1};
   }
   if (held.scales == scale_format::mx) scales.type = byte; // loaders misread F8_E8M0
-  if (held.scales == scale_format::nvfp4) {
-    scales.type = find_type(dtype::float8_e4m3fn);
+  if (held.has_tensor_scale) {
     parts.push_back({kind::tensor_scale, named("weight_global_scale"), find_type("F32"), {1}});
   }
   parts.push_back(std::move(scales));

@@ -21,20 +21,19 @@ namespace fewbits::safetensors::detail {
 inline constexpr const char* convert_again = "Convert the model, or the one that it was made from.";
 
 /// The warning for what transformers loads, and vLLM stops at in any form.
-inline std::optional<finding> lack_of_kernel(const weight_format& format,
-                                             const loader_facts& loader) {
+inline std::optional<finding> lack_of_kernel(const scheme& held, const loader_facts& loader) {
   if (loader.has(is_wide_in_vllm)) {
     return finding{severity::warning, "kernel",
                    text("transformers loads it, but vLLM cannot quantise the layers of ",
                         quote(loader.model_type)),
                    "For vLLM, use a 16-bit type."};
   }
-  if (!format.scheme.is_integer || format.scale != scaling::block ||
-      is_listed(text(format.block_size), "32 64 128 256")) {
+  if (!held.is_integer || scaling_of(held) != scaling::block ||
+      is_listed(text(held.block), "32 64 128 256")) {
     return std::nullopt;
   }
   return finding{severity::warning, "kernel",
-                 text("transformers loads ", describe(format), ", but vLLM has no kernel for it"),
+                 text("transformers loads ", describe(held), ", but vLLM has no kernel for it"),
                  "For vLLM, use blocks of 32, 64 or 128."};
 }
 
@@ -108,8 +107,7 @@ inline void note_expert_traps(const tensor& next, const weight_format& format,
   const auto has_activations = [](const document& group) {
     return member(group, "input_activations").is_object();
   };
-  if (format.scheme == scheme::scaled(dtype::float8_e4m3fn) &&
-      !any_group(quantization, has_activations)) {
+  if (is_scaled(format.scheme, dtype::float8_e4m3fn) && !any_group(quantization, has_activations)) {
     found.warn("loader", next.name, "vLLM takes float8 experts only with float8 activations",
                "For vLLM, convert the model that this one was made from.");
   }
@@ -117,7 +115,7 @@ inline void note_expert_traps(const tensor& next, const weight_format& format,
     return refuse("transformers takes no scales for the experts of this model");
   }
   if (loader.experts == experts_form::linear_or_turned) return;
-  if (next.source->scaled->divisor != 1) {
+  if (next.source->scaled->view.tensor_divisor != 1) {
     refuse("transformers drops the tensor scale of NVFP4 experts, and gives wrong results");
   }
   if (format.scale == scaling::tile || format.scheme == scheme::mxfp8()) {
@@ -135,8 +133,8 @@ inline void note_unequal_fused(const contents& model, finding_list& found) {
     if ((mine == nullptr) != (first == nullptr)) {
       found.warn("fused", next.name, "vLLM joins projections, and only some of these are narrow",
                  "Convert the model again, with all or none of them.");
-    } else if (mine != nullptr &&
-               (mine->divisor != first->divisor || mine->multiplier != first->multiplier)) {
+    } else if (mine != nullptr && (mine->view.tensor_divisor != first->view.tensor_divisor ||
+                                   mine->view.tensor_scale != first->view.tensor_scale)) {
       found.warn("fused", next.name,
                  "vLLM joins projections and keeps one tensor scale, but these differ",
                  "Convert the model again: fewbits gives them one scale.");
@@ -173,13 +171,13 @@ inline void note_compressed_traps(const contents& model, const document& quantiz
       found.add(severity::error, "loader", next.name,
                 "a loader would not apply the scales of this module", again);
     }
-    if (next.format->scheme.block != 0 && own != dtype::bfloat16 && !is_widened) {
+    if (is_block_format(next.format->scheme) && own != dtype::bfloat16 && !is_widened) {
       found.add(
           severity::error, "loader", next.name,
           text("transformers widens ", next.type, " to bfloat16, and the model is ", name_of(own)),
           R"(Add "dequantize": true to quantization_config.)");
     }
-    if (const auto lack = lack_of_kernel(*next.format, loader)) {
+    if (const auto lack = lack_of_kernel(next.format->scheme, loader)) {
       found.warn("kernel", next.name, lack->message, lack->advice);
     }
     if (is_conv1d(next)) {
@@ -279,8 +277,8 @@ inline std::vector<finding> findings_in(const contents& model) {
   }
   for (const tensor& next : model.tensors) {
     if (model.layout != "deepseek" || !next.source->scaled) continue;
-    const tiling& tiles = next.source->scaled->tiles;
-    if (tiles.rows % tiles.tile_rows == 0 && tiles.columns % tiles.tile_columns == 0) continue;
+    const writable_matrix_view& view = next.source->scaled->view;
+    if (!misfit(view.held, view.rows(), view.columns())) continue;
     found.warn("loader", next.name,
                "the last tiles are short, which transformers on a CPU reads wrongly",
                "Load the model in vLLM, or convert it to bfloat16.");

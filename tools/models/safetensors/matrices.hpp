@@ -29,8 +29,8 @@ struct weight_parts {
 /// What shapes alone leave open.
 struct config_hints {
   bool is_told = false; ///< Whether the config says which values share a scale.
-  std::size_t tile_rows = tile_size;
-  std::size_t tile_columns = tile_size;
+  std::size_t tile_rows = usual_tile_size;
+  std::size_t tile_columns = usual_tile_size;
   std::uint64_t integer_bits = 0; ///< 0 if unknown.
   bool has_zero_points = false;
 };
@@ -99,8 +99,15 @@ inline bool is_exponent(const stored_tensor& scales) {
   return is_listed(scales.type->code, "U8 F8_E8M0");
 }
 
+/// A stack of matrices as they are stored, and which of their values share a scale.
+struct found_shape {
+  scheme held;
+  std::size_t count = 1;
+  tiling tiles{};
+};
+
 /// Sets `count` and `tiles`, from the shapes of the values and of the scales.
-inline void find_tiles(stored_matrices& found, const integers& shape, const weight_parts& parts,
+inline void find_tiles(found_shape& found, const integers& shape, const weight_parts& parts,
                        const config_hints& hints) {
   const integers& scales = parts.scales->shape;
   const std::size_t total = element_count(shape);
@@ -118,6 +125,7 @@ inline void find_tiles(stored_matrices& found, const integers& shape, const weig
         rank > 3 ? total / std::size_t(shape[0]) : std::size_t(shape.back());
     const std::size_t rows = total / columns / found.count;
     found.tiles = {rows, columns, rows, columns};
+    if (rank != 3) found.tiles.rows *= std::exchange(found.count, 1);
     return;
   }
   const auto rows = static_cast<std::size_t>(shape[rank - 2]);
@@ -128,10 +136,11 @@ inline void find_tiles(stored_matrices& found, const integers& shape, const weig
   // The last tiles may be short, so that 2 scales for 192 rows mean tiles of 128, not of 96.
   found.tiles = {rows, columns, hints.tile_rows, hints.tile_columns};
   const bool divides = rows % down == 0 && columns % across == 0;
-  const bool is_as_hinted =
-      scales_down(found.tiles) == down && scales_across(found.tiles) == across;
+  const bool is_as_hinted = block_count(rows, hints.tile_rows) == down &&
+                            block_count(columns, hints.tile_columns) == across;
   const bool is_by_row = down == rows && (across == 1 || (divides && !hints.is_told));
-  const bool is_microscaled = down == rows && (found.held.block != 0 || is_exponent(*parts.scales));
+  const bool is_microscaled =
+      down == rows && (found.held.is_microscaled() || is_exponent(*parts.scales));
   if (is_as_hinted && !is_by_row && !(is_microscaled && divides)) return;
   // Scales for whole rows or whole columns leave nothing open, whatever the config says.
   const bool is_evident = is_microscaled || (down == 1 && across == columns) ||
@@ -150,29 +159,36 @@ constexpr bool has_blocks_of(const tiling& tiles, std::size_t size) {
   return tiles.tile_rows == 1 && tiles.tile_columns == size;
 }
 
-/// The simplest name for the way in which the scales are shared.
-inline weight_format format_of(const stored_matrices& found, std::size_t rank) {
+/// The whole scheme, with the simplest groups that mean the same.
+inline scheme scheme_of(const found_shape& found, const weight_parts& parts, dtype scale_type) {
   const tiling& tiles = found.tiles;
-  if (found.held.block == 0 && tiles.tile_columns == tiles.columns) {
-    if (tiles.tile_rows == 1) return {found.held, scaling::channel};
-    if (tiles.tile_rows == tiles.rows && tiles.rows != tile_size) {
-      return {found.held, scaling::tensor};
-    }
+  scheme held = found.held;
+  if (is_exponent(*parts.scales) && has_blocks_of(tiles, mx_block_size) && held.bits == 8 &&
+      !held.is_integer) {
+    held = scheme::mx(held.element);
   }
-  if (found.count == 1 && tiles.scale_count() == 1 && found.held.block == 0) {
-    return {found.held, scaling::tensor};
+  const bool is_block = is_block_format(held);
+  held = held.per_tile(tiles.tile_rows, tiles.tile_columns).with_scales(scale_type);
+  held.has_tensor_scale = parts.multiplier != nullptr || parts.divisor != nullptr;
+  if (is_block) return held;
+  if (tiles.tile_columns == tiles.columns) {
+    if (tiles.tile_rows == 1) return held.per_channel();
+    if (tiles.tile_rows == tiles.rows && tiles.rows != usual_tile_size) return held.per_tensor();
   }
-  if (tiles.tile_rows != 1) return {found.held, scaling::tile, 0, tiles.tile_columns};
-  return {found.held, scaling::block, rank - (found.is_transposed ? 2 : 1), tiles.tile_columns};
+  const bool has_one = tiles.scale_count() == 1;
+  return has_one && (found.count == 1 || parts.scales->shape.size() < 3) ? held.per_tensor() : held;
 }
 
-/// Fails for the weights whose shapes agree, but which the decoder does not take.
-inline void require_decodable(const stored_matrices& found, const weight_parts& parts,
-                              dtype scale_type, std::size_t rank) {
+/// Fails for the weights whose shapes agree, but which mean nothing that is known.
+inline void require_known(const found_shape& found, const weight_parts& parts, dtype scale_type,
+                          std::size_t rank) {
+  if (!scheme().with_scales(scale_type).has_scales()) {
+    fail_unsupported(text("scales of ", name_of(scale_type)));
+  }
   const tiling& tiles = found.tiles;
   const bool is_nvfp4 = found.held == scheme::nvfp4();
-  if (found.held.block != 0 && (!has_blocks_of(tiles, found.held.block) ||
-                                (is_nvfp4 && scale_type != dtype::float8_e4m3fn))) {
+  if (found.held.is_microscaled() && (!has_blocks_of(tiles, found.held.block) ||
+                                      (is_nvfp4 && scale_type != dtype::float8_e4m3fn))) {
     fail_unsupported("bytes with scales that are neither MXFP4's nor NVFP4's");
   }
   if (found.held.bits == 4 && rank > 3) fail_unsupported("packed tensors of more than 3 axes");
@@ -194,26 +210,27 @@ inline bool is_packed_down_columns(const weight_parts& parts) {
          parts.elements->shape == integers{scales[0], scales[1] * 8, scales[2]};
 }
 
-/// Each row of bytes as two of float8_e4m3fn, which has every float4 value: the low nibbles, and
-/// then the high ones.
-inline payload unpacked_rows(const payload& packed, std::size_t columns) {
-  const auto fill = [packed, columns](std::uint64_t first, std::size_t rows, char* target) {
-    std::array<char, 16> as_float8{};
-    for (unsigned code = 0; code < as_float8.size(); ++code) {
-      const auto value = float(float4_e2m1fn::from_bits(static_cast<std::uint8_t>(code)));
-      as_float8[code] = static_cast<char>(float8_e4m3fn(value).bits());
-    }
-    const scratch<char> bytes(rows * columns);
-    packed.read(first * columns, rows * columns, bytes.data());
-    for (std::size_t row = 0; row < rows; ++row, target += 2 * columns) {
-      for (std::size_t at = 0; at < columns; ++at) {
-        const auto pair = static_cast<unsigned char>(bytes.data()[row * columns + at]);
-        target[at] = as_float8[pair % 16];
-        target[columns + at] = as_float8[pair / 16];
-      }
-    }
-  };
-  return payload_in_units(2 * packed.size, 2 * columns, payload::usual_grain / columns, fill);
+/// Where the bytes lie, for matrices as they are stored.
+inline matrix_stack layout_of(const found_shape& found, const scheme& held,
+                              const weight_parts& parts) {
+  const tiling& tiles = found.tiles;
+  matrix_stack stack = stack_of(held, tiles.rows, tiles.columns, found.count);
+  writable_matrix_view& view = stack.view;
+  stack.element_step = parts.elements->span.size * 8 / std::size_t(held.bits) / found.count;
+  view.elements.row_step = stack.element_step / tiles.rows; // with any padding
+  if (parts.elements->type->code == "I32") count_from_lowest(view);
+  view.tensor_scale = factor_in(parts.multiplier, parts);
+  view.tensor_divisor = factor_in(parts.divisor, parts);
+  return parts.is_in_blocks ? stack.transposed() : stack;
+}
+
+inline matrix_stack layout_down_columns(const integers& shape, const weight_parts& parts) {
+  const auto rows = std::size_t(shape[1]), columns = std::size_t(shape[2]);
+  matrix_stack stack = stack_of(scheme::nvfp4().transposed(), rows, columns, std::size_t(shape[0]));
+  stack.element_step = rows * columns;
+  stack.view.elements = {nullptr, 2 * columns, 2, /*row_run=*/2};
+  stack.view.tensor_scale = factor_in(parts.multiplier, parts);
+  return stack;
 }
 
 /// Throws `error` if the parts do not make a weight that can be read.
@@ -233,44 +250,40 @@ inline tensor scaled_tensor(std::string name, const weight_parts& parts,
   if (parts.is_in_blocks) shape = {shape[0], shape[1], shape[2] * shape[3]};
 
   const dtype scale_type = scales.type->number.value_or(dtype::float8_e8m0fnu);
-  const bool is_down_columns = is_packed_down_columns(parts);
-  if (is_down_columns) shape[1] *= 2;
-  stored_matrices found{is_down_columns ? scheme::scaled(dtype::float8_e4m3fn)
-                                        : element_scheme(parts, hints, scale_type, shape)};
-  find_tiles(found, shape, parts, hints);
-  require_decodable(found, parts, scale_type, shape.size());
-  if (is_exponent(scales) && has_blocks_of(found.tiles, mx_block_size) && found.held.bits == 8) {
-    found.held = scheme::mx(found.held.element);
+  stored_matrices found{{}, payload_in_file(elements.span), payload_in_file(scales.span)};
+  matrix_stack& stack = found;
+  const bool is_turned = parts.is_in_blocks || is_packed_down_columns(parts);
+  if (is_packed_down_columns(parts)) {
+    shape[1] *= 2;
+    stack = layout_down_columns(shape, parts);
+  } else {
+    found_shape stored{element_scheme(parts, hints, scale_type, shape)};
+    find_tiles(stored, shape, parts, hints);
+    require_known(stored, parts, scale_type, shape.size());
+    stack = layout_of(stored, scheme_of(stored, parts, scale_type), parts);
+    if (parts.is_in_blocks) std::swap(shape[1], shape[2]);
   }
-  found.elements = payload_in_file(elements.span);
-  if (is_down_columns) found.elements = unpacked_rows(found.elements, found.tiles.columns);
-  found.row_bytes = found.elements.size / (found.count * found.tiles.rows);
-  found.is_offset = elements.type->code == "I32";
-  found.scales = {payload_in_file(scales.span), scale_type};
-  found.multiplier = factor_in(parts.multiplier, parts);
-  found.divisor = factor_in(parts.divisor, parts);
-  found.is_transposed = parts.is_in_blocks;
-  if (found.is_transposed) std::swap(shape[1], shape[2]);
 
-  const weight_format format =
-      is_down_columns ? weight_format{scheme::nvfp4(), scaling::block, 1, scheme::nvfp4().block}
-                      : format_of(found, shape.size());
+  const scheme held = is_turned ? stack.held().transposed() : stack.held();
+  const bool has_blocks = scaling_of(held) == scaling::block;
+  const weight_format format = format_of(held, has_blocks ? shape.size() - (is_turned ? 2 : 1) : 0);
   tensor_source source{elements.type,  elements.span,
                        elements.shard, std::make_shared<const stored_matrices>(std::move(found)),
                        scales.type,    scales.shape.size()};
-  return {std::move(name),  format.scheme.name,
+  source.scales = scales.span;
+  return {std::move(name),  held.name,
           std::move(shape), 0,
           format,           std::make_shared<const tensor_source>(std::move(source))};
 }
 
 /// Whether two readings of the same parts give the same values.
 inline bool is_read_alike(const tensor& a, const tensor& b) {
-  const auto tile_of = [](const tensor& read) {
-    const tiling& tiles = read.source->scaled->tiles;
-    return std::pair(std::min(tiles.tile_rows, tiles.rows),
-                     std::min(tiles.tile_columns, tiles.columns));
+  const auto within_shape = [](const tensor& read) {
+    const writable_matrix_view& view = read.source->scaled->view;
+    return view.held.per_tile(std::min(view.held.block_rows, view.rows()),
+                              std::min(view.held.block, view.columns()));
   };
-  return a.source->scaled->held == b.source->scaled->held && tile_of(a) == tile_of(b);
+  return within_shape(a) == within_shape(b);
 }
 
 } // namespace fewbits::safetensors::detail

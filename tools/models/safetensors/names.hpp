@@ -1,7 +1,7 @@
 // The names of tensors, such as "model.layers.3.mlp.up_proj.weight".
 #pragma once
 
-#include "../weights/names.hpp"
+#include "../weights/schemes.hpp"
 
 #include <fewbits/safetensors/options.hpp>
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../support/globs.hpp"
+#include "../weights/judge.hpp"
 #include "digits.hpp"
 #include "layouts.hpp"
 
@@ -92,7 +93,7 @@ public:
     steps.reserve(model_.tensors.size());
     for (const tensor& source : model_.tensors) {
       step& next = steps.emplace_back(step{&source});
-      if (!source.format || (source.format->scheme == to_.held() && !source.source->scaled)) {
+      if (!source.format || (source.format->scheme == to_.held && !source.source->scaled)) {
         continue;
       }
       const auto harm = damaged.find(&source);
@@ -107,7 +108,7 @@ public:
       if (!next.left || !(source.source->scaled || would_be_misread)) continue;
       next.widened = damaged.count(&source) != 0 && to_.is_wide() ? dtype::float32 : to_.own_type;
     }
-    if (has_scales(to_.held())) require_progress(steps);
+    if (to_.held.has_scales()) require_progress(steps);
     if (to_.layout == layout::compressed_tensors && model_.is_folder) {
       require_loadable_experts(steps);
     }
@@ -122,7 +123,7 @@ private:
     }
     const bool is_forced = is_named_by(narrow_, source);
     if (to_.is_wide()) {
-      const bool can_round = is_forced || !needs_its_digits(source, to_.held().element, is_mixed_);
+      const bool can_round = is_forced || !needs_its_digits(source, to_.held.element, is_mixed_);
       if (can_round) return std::nullopt;
       return reason{"sensitive", "it needs more digits than 16 bits have"};
     }
@@ -138,7 +139,7 @@ private:
     }
     const std::string_view module = module_of(source.name);
     if (auto role = role_of(module, outline_); role && !is_forced) return role;
-    if (!has_scales(to_.held())) return std::nullopt;
+    if (!to_.held.has_scales()) return std::nullopt;
     if (is_embedding(module)) {
       return reason{"embedding", "loaders take no scales for an embedding"};
     }
@@ -157,10 +158,10 @@ private:
     const auto columns = static_cast<std::size_t>(source.shape.back());
     auto rows = static_cast<std::size_t>(source.shape.end()[-2]);
     if (source.shape.size() == 3 && ends_with(source.name, "gate_up_proj")) rows /= 2;
-    if (to_.held().is_integer && columns * std::size_t(to_.held().bits) % 32 != 0) {
+    if (to_.held.is_integer && columns * std::size_t(to_.held.bits) % 32 != 0) {
       return reason{"shape", "its rows do not fill whole 32-bit words"};
     }
-    return misfit(to_.how.format, rows, columns);
+    return misfit(to_.held, rows, columns);
   }
 
   /// Loaders join some weights into one, so those are all narrow or all wide.
@@ -197,9 +198,9 @@ private:
     });
     if (narrow == nullptr) return;
     const std::string subject = text("experts such as ", quote(narrow->source->name));
-    if (to_.held() == scheme::mxfp8() || to_.how.format.scale == scaling::tile) {
+    if (to_.held == scheme::mxfp8() || scaling_of(to_.held) == scaling::tile) {
       fail("loader",
-           text("transformers cannot load ", subject, " as ", describe(to_.how.format),
+           text("transformers cannot load ", subject, " as ", describe(to_.held),
                 " from compressed-tensors"),
            text("Use float8_e4m3fn, with a scale per channel or in the ", control::layout,
                 " deepseek."));
@@ -213,7 +214,7 @@ private:
     });
     const step& named = cause != nullptr ? *cause : *wide;
     fail("loader",
-         text("transformers cannot load ", subject, " in ", to_.held().name, " while ",
+         text("transformers cannot load ", subject, " in ", to_.held.name, " while ",
               quote(named.source->name), " is left wide, because ",
               named.left.value_or(reason{}).text),
          text("Use float8_e4m3fn or another type, or leave all the experts with ", control::keep,
@@ -225,7 +226,7 @@ private:
     if (std::any_of(steps.begin(), steps.end(), [](auto& next) { return next.is_converted; })) {
       return;
     }
-    const std::string message = text("no tensor can be ", describe(to_.how.format));
+    const std::string message = text("no tensor can be ", describe(to_.held));
     // The first matrix that was left for its shape or, failing that, the first that was left.
     const step* example = nullptr;
     for (const step& next : steps) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../report/drawings.hpp"
-#include "../weights/options.hpp"
+#include "../weights/schemes.hpp"
 #include "names.hpp"
 
 #include <fewbits/models/page.hpp>
@@ -38,7 +38,8 @@ void add_conversion(rewriter::report_page& page, const convert_report& report) {
     rows.add({prose(weight.name), word(list_text(weight.shape)), bytes(weight.bytes_before),
               bytes(weight.bytes_after), weight.loss ? share(error) : word(""),
               weight.loss ? count(loss.underflow) : word(""),
-              prose(weight.left ? "left: " + weight.left->text : describe(report.format))});
+              prose(weight.left ? "left: " + weight.left->text
+                                : describe(weight.format.value_or(report.format).scheme))});
   }
   page.figures += figure(text("Tensors in ", report.format.scheme.name),
                          text(converted, " of ", report.weights.size())) +

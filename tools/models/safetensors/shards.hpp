@@ -1,7 +1,7 @@
 // Carries a plan out: lays out the safetensors files, and fills them in one pass over the input.
 #pragma once
 
-#include "../weights/encoding_queue.hpp"
+#include "../weights/driver.hpp"
 #include "plan.hpp"
 
 #include <algorithm>
@@ -78,7 +78,7 @@ public:
     }
     std::uint64_t total = 0;
     for (const step& next : steps_) total += next.source->bytes;
-    encoding_queue queue(outputs.empty() ? "measuring" : "writing", total, work);
+    driver queue(outputs.empty() ? "measuring" : "writing", total, work);
 
     std::map<std::string, std::vector<step*>> families;
     for (step& next : steps_) {
@@ -104,15 +104,15 @@ public:
 
 private:
   [[nodiscard]] bool gets_scales(const step& next) const {
-    return next.is_converted && has_scales(to_.held());
+    return next.is_converted && to_.held.has_scales();
   }
 
   [[nodiscard]] bool shares_tensor_scale(const step& next) const {
-    return next.is_converted && to_.held() == scheme::nvfp4() && next.source->shape.size() == 2;
+    return next.is_converted && to_.held == scheme::nvfp4() && next.source->shape.size() == 2;
   }
 
   [[nodiscard]] std::optional<dtype> plain_type(const step& next) const {
-    return next.is_converted ? to_.held().element : next.widened;
+    return next.is_converted ? to_.held.element : next.widened;
   }
 
   [[nodiscard]] std::vector<part> parts_of_step(const step& next) const {
@@ -168,40 +168,41 @@ private:
             std::uint64_t offset, std::string_view bytes) { output.write(start + offset, bytes); };
   }
 
-  [[nodiscard]] encoding_job plain_job(step& next, sink elements) const {
+  [[nodiscard]] encoding_job job_without_scales(step& next) const {
     const tensor& source = *next.source;
     const std::optional<dtype> type = plain_type(next);
-    encoding_job job{};
-    job.elements = std::move(elements);
-    if (!type) {
-      // The bytes are copied, and any type of one byte will do for that.
-      job.source = {stored_bytes(source), dtype::float8_e4m3fn};
-    } else if (source.source->scaled && (type == dtype::float32 || type == dtype::bfloat16)) {
-      // What has a float's range can be decoded straight into its place, with nothing to measure.
-      job.source = values_of(source, *type);
-    } else {
-      job.source = values_of(source);
-      job.how = encoder_settings{{scheme::plain(*type)}, {}, to_.how.policy};
-      job.on_done = [&next](const conversion_loss& loss, float) { next.loss = loss; };
+    // The bytes are copied, and any type of one byte will do for that.
+    if (!type) return plain_job({stored_bytes(source), dtype::float8_e4m3fn}, dtype::float8_e4m3fn);
+    // What has a float's range can be decoded straight into its place, with nothing to measure.
+    if (source.source->scaled && (type == dtype::float32 || type == dtype::bfloat16)) {
+      return plain_job(values_of(source, *type), *type);
     }
+    encoding_job job = plain_job(values_of(source), *type);
+    job.how = to_.how;
+    job.on_done = [&next](const conversion_loss& loss, float) { next.loss = loss; };
     return job;
   }
 
   /// A job for each of a step's matrices. Constants are written now.
   [[nodiscard]] std::vector<encoding_job> jobs_for(step& next,
                                                    const std::vector<output_file>& outputs) const {
-    if (!gets_scales(next)) return {plain_job(next, sink_for(next, 0, outputs))};
+    if (!gets_scales(next)) {
+      encoding_job job = job_without_scales(next);
+      job.elements = sink_for(next, 0, outputs);
+      return {std::move(job)};
+    }
     const typed_payload values = values_of(*next.source);
-    encoder_settings how = to_.how;
+    encode_options how = to_.how;
     // transformers drops the tensor scale of the experts that it joins.
-    how.has_unit_tensor_scale = model_.is_folder && is_joined_expert(*next.source, to_.loader);
+    if (model_.is_folder && is_joined_expert(*next.source, to_.loader)) how.tensor_scale = 1;
     std::vector<encoding_job> jobs;
     std::size_t number = 0;
     for (const matrix& one : matrices_in(*next.source, to_.loader)) {
-      const std::uint64_t size = std::uint64_t(one.rows * one.columns) * size_of(values.type);
-      encoding_job job{{part_of(values.bytes, jobs.size() * size, size), values.type},
-                       how,
-                       std::size_t(one.columns)};
+      const auto rows = std::size_t(one.rows), columns = std::size_t(one.columns);
+      const std::uint64_t size = rows * columns * size_of(values.type);
+      const typed_payload own{part_of(values.bytes, jobs.size() * size, size), values.type};
+      encoding_job job{{own, rows, columns}, stack_of(to_.held, rows, columns), how};
+      count_from_lowest(job.target.view);
       sink global_scale;
       for (const part& made : parts_of(one.module, one.rows, one.columns, to_)) {
         sink place = sink_for(next, number++, outputs);
@@ -223,7 +224,7 @@ private:
 
   /// Queues a step that shares no tensor scale with another. In a stack of experts, the gate and
   /// the up projection of each expert share one.
-  void add_alone(step& next, const std::vector<output_file>& outputs, encoding_queue& queue) const {
+  void add_alone(step& next, const std::vector<output_file>& outputs, driver& queue) const {
     const std::vector<encoding_job> jobs = jobs_for(next, outputs);
     const std::size_t families = jobs.size() == 1 ? 1 : std::size_t(next.source->shape[0]);
     const auto members = static_cast<std::ptrdiff_t>(jobs.size() / families);

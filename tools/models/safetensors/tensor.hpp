@@ -1,7 +1,7 @@
 // A tensor as a model means it: elements and their scales count as one.
 #pragma once
 
-#include "../weights/decoder.hpp"
+#include "../weights/driver.hpp"
 #include "header.hpp"
 
 #include <fewbits/safetensors/checkpoint.hpp>
@@ -26,6 +26,7 @@ struct tensor_source {
   std::size_t scale_rank = 0;
   /// Set for a tensor that is made from others, and then `span` is empty.
   std::shared_ptr<const payload> made{};
+  file_span scales{}, zero_points{};
 };
 
 inline payload stored_bytes(const tensor& from) {

@@ -88,11 +88,16 @@ public:
     return found;
   }
 
-  /// Notes which globs match a name, for `unmatched`.
-  void note(const std::string& name) {
+  /// Notes which globs match a name, for `unmatched`. Returns the number of the first, or the count
+  /// of the globs if there is none.
+  std::size_t note(const std::string& name) {
+    std::size_t first = globs_.size();
     for_each_candidate(name, [&](std::size_t at) {
-      was_matched_[at] = was_matched_[at] || matches_glob(globs_[at], name);
+      if ((was_matched_[at] && at > first) || !matches_glob(globs_[at], name)) return;
+      was_matched_[at] = true;
+      first = std::min(first, at);
     });
+    return first;
   }
 
   /// The globs that have matched no name that was noted.

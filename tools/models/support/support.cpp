@@ -21,6 +21,8 @@ constexpr const char* name_in_library(control which) {
   case control::keep_ops: return "`keep_ops`";
   case control::keep_compute: return "`keep_compute`";
   case control::narrow: return "`narrow`";
+  case control::rules: return "`rules`";
+  case control::zero_point: return "the zero points";
   case control::scale: return "`scale`";
   case control::blocks_of_32: return "a `block_size` of 32";
   case control::cast_form: return "the `cast` form";

@@ -1,7 +1,8 @@
 // Writes weights as a C++ header: constant arrays, and a linalg view of each matrix.
 #include "../support/globs.hpp"
-#include "encoding_queue.hpp"
+#include "driver.hpp"
 #include "exported.hpp"
+#include "judge.hpp"
 
 #include <fewbits/export.hpp>
 
@@ -16,7 +17,7 @@
 
 namespace fewbits::rewriter::detail {
 
-static exported plan_export(const named_weight& weight, const std::optional<weight_format>& to,
+static exported plan_export(const named_weight& weight, const std::optional<scheme>& to,
                             const export_options& options) {
   exported plan{&weight, weight.shape};
   // A float8 weight has its scales in a tensor of their own, which it must go on matching.
@@ -36,7 +37,7 @@ static exported plan_export(const named_weight& weight, const std::optional<weig
     report.left = kept_by_user();
   } else if (!plan.has_view()) {
     report.left = {"one-dimensional", "it is no matrix"};
-  } else if (has_scales(to->scheme)) {
+  } else if (to->has_scales()) {
     report.left = misfit(*to, plan.rows, plan.columns);
   }
   if (report.left || !to) {
@@ -47,50 +48,29 @@ static exported plan_export(const named_weight& weight, const std::optional<weig
   return plan;
 }
 
-/// The values in the order that the header has them.
-static typed_payload arranged_values(const exported& plan) {
-  const typed_payload& values = plan.source->values;
-  if (!plan.is_transposed) return values;
-  const std::size_t width = size_of(values.type);
-  const std::string stored = values.bytes.read_all();
-  std::string transposed(stored.size(), '\0');
-  for (std::size_t column = 0; column < plan.columns; ++column) {
-    for (std::size_t row = 0; row < plan.rows; ++row) {
-      std::memcpy(&transposed[(row * plan.columns + column) * width],
-                  &stored[(column * plan.rows + row) * width], width);
-    }
-  }
-  return {payload_in_memory(std::move(transposed)), values.type};
-}
-
-static void encode_exported(const std::vector<exported*>& plans, scale_rule rule,
+static void encode_exported(const std::vector<exported*>& plans, std::optional<scale_rule> rule,
                             const work_options& work) {
-  const auto into = [](std::string& bytes) -> sink {
-    return [target = bytes.data()](std::uint64_t offset, std::string_view part) {
-      part.copy(target + offset, part.size());
-    };
-  };
   std::uint64_t total = 0;
   for (const exported* plan : plans) total += plan->report.bytes_before;
-  encoding_queue queue("measuring", total, work);
+  driver encoders("measuring", total, work);
   for (exported* plan : plans) {
-    const scheme& held = plan->format.scheme;
-    plan->elements.resize(held.element_bytes(plan->rows * plan->columns));
-    plan->scales.resize(plan->report.bytes_after - plan->elements.size());
-    const auto note = [plan](const conversion_loss& loss, float tensor_scale) {
+    const writable_matrix_view shape(plan->held, plan->rows, plan->columns, nullptr);
+    plan->elements.resize(shape.element_bytes());
+    plan->scales.resize(shape.scale_bytes());
+    encoding_job job{{plan->source->values, plan->rows, plan->columns, plan->is_transposed},
+                     {shape.over<void>(plan->elements.data(), plan->scales.data(), nullptr)},
+                     {rule}};
+    job.on_done = [plan](const conversion_loss& loss, float tensor_scale) {
       if (!plan->report.left) plan->report.loss = loss;
       plan->tensor_scale = tensor_scale;
     };
-    queue.add(
-        {{arranged_values(*plan), encoder_settings{plan->format, rule},
-          has_scales(held) ? plan->columns : 1, into(plan->elements), into(plan->scales), note}},
-        plan->report.bytes_before);
+    encoders.add({std::move(job)}, plan->report.bytes_before);
   }
-  queue.finish();
+  encoders.finish();
 }
 
 /// Encodes every tensor. Those that their format damages are encoded again, in their own type.
-static void encode_undamaged(std::vector<exported>& plans, scale_rule rule,
+static void encode_undamaged(std::vector<exported>& plans, std::optional<scale_rule> rule,
                              const work_options& work) {
   std::vector<exported*> all;
   all.reserve(plans.size());
@@ -101,19 +81,19 @@ static void encode_undamaged(std::vector<exported>& plans, scale_rule rule,
   for (exported& plan : plans) {
     weight_report& report = plan.report;
     if (!report.loss) continue; // It was left from the start.
-    report.left = damage_in(*report.loss, plan.format.scheme);
+    report.left = damage_in(*report.loss, plan.held);
     if (report.left) {
       plan.keep_type();
       damaged.push_back(&plan);
     } else {
-      report.format = plan.format;
+      report.format = format_of(plan.held);
     }
   }
   encode_exported(damaged, rule, work);
 }
 
 /// The format that is asked for, if any. Throws a usage error if the options make no sense.
-static std::optional<weight_format> format_of(const export_options& options) {
+static std::optional<scheme> scheme_of(const export_options& options) {
   if (!is_namespace_name(options.name_space)) {
     fail("usage", text(quote(options.name_space), " cannot be the name of a namespace"),
          text("Give ", control::name_space, " one such as models::digits."));
@@ -122,11 +102,13 @@ static std::optional<weight_format> format_of(const export_options& options) {
     if (options.scale == scaling::automatic && !options.rule) return std::nullopt;
     fail("usage", "scales need a type", text("Add ", control::to, "."));
   }
-  if (spans_rows(options.scale)) {
+  const scheme to = matrix_scheme(*options.to, options.scale, options.block_size);
+  if (to.block_rows != 1) {
     fail("usage", "linalg has no view with a scale per tensor or tile",
          text("Use ", control::scale, " channel, or ", control::blocks_of_32, "."));
   }
-  return matrix_format(*options.to, options.scale, options.block_size);
+  require_rule_applies(to, options.rule);
+  return to;
 }
 
 /// What cannot be exported as it is. Throws if the request cannot be met.
@@ -139,7 +121,7 @@ static std::vector<finding> export_warnings(const named_weights& weights,
   if (scaled != floats.end()) {
     const std::string message = text("tensor ", quote(scaled->name), " is quantised already");
     if (!options.to) fail("requantized", message, text("Choose its type with ", control::to, "."));
-    if (has_scales(*options.to)) {
+    if (options.to->has_scales()) {
       warnings.push_back({severity::warning, "requantized", message + ", so its errors add up",
                           "Export the original model, if you have it."});
     }
@@ -161,8 +143,7 @@ static std::vector<finding> export_warnings(const named_weights& weights,
 
 export_report write_header(const named_weights& weights, const model_origin& origin,
                            const fs::path& path, const export_options& options) {
-  const std::optional<weight_format> to = format_of(options);
-  const scale_rule rule = to ? rule_for(*to, options.rule) : scale_rule::standard;
+  const std::optional<scheme> to = scheme_of(options);
   const file_place place = place_for_file(file_kinds::header, path, origin);
   export_report report;
   report.warnings = export_warnings(weights, options);
@@ -181,7 +162,7 @@ export_report write_header(const named_weights& weights, const model_origin& ori
          "Choose a narrower type, or have the program load a checkpoint.");
   }
 
-  encode_undamaged(plans, rule, options.work);
+  encode_undamaged(plans, options.rule, options.work);
 
   transaction file(place);
   file.append(transaction::head,

@@ -18,7 +18,7 @@ struct exported {
   const named_weight* source;
   integers shape;
   std::size_t rows = 0, columns = 0;
-  weight_format format{};
+  scheme held{};
   bool is_transposed = false;
   weight_report report{};
   std::string elements{}, scales{};
@@ -26,17 +26,16 @@ struct exported {
 
   [[nodiscard]] bool has_view() const { return shape.size() >= 2; }
 
-  void set_format(const weight_format& chosen) {
-    format = chosen;
-    const std::size_t scale_count = tiles_of(format, rows, columns).scale_count();
-    report.bytes_after =
-        format.scheme.element_bytes(rows * columns) + format.scheme.scale_bytes(scale_count);
+  void set_format(const scheme& chosen) {
+    held = chosen;
+    const matrix_view shape(held, rows, columns, nullptr);
+    report.bytes_after = shape.element_bytes() + shape.scale_bytes();
   }
 
   /// Doubles become floats, since linalg takes none.
   void keep_type() {
     const dtype own = source->values.type;
-    set_format({scheme::plain(own == dtype::float64 ? dtype::float32 : own)});
+    set_format(scheme::plain(own == dtype::float64 ? dtype::float32 : own));
   }
 };
 
@@ -48,15 +47,16 @@ inline std::string type_in_source(dtype type) {
 inline std::string view_in_source(const exported& plan, const std::string& symbol,
                                   const std::string& element_type, const std::string& elements,
                                   const std::string& scales) {
-  const scheme& held = plan.format.scheme;
+  const scheme& held = plan.held;
   std::string view = held.bits == 4 ? text(held.name, "_matrix") : "scaled_matrix";
-  if (!has_scales(held)) view = "matrix";
-  if (held.bits != 4 && held.block != 0) view = "mx_matrix";
+  if (!held.has_scales()) view = "matrix";
+  if (held.bits != 4 && held.is_microscaled()) view = "mx_matrix";
   // If it has to deduce the type, GCC 12 puts the first such view in RAM.
   if (held.bits != 4) view += text("<", element_type, ">");
   std::string arguments =
-      text(elements, has_scales(held) ? ", " + scales : "", ", ", plan.rows, ", ", plan.columns);
-  if (held.scales == scale_format::float32) arguments += text(", ", plan.format.block_size);
+      text(elements, held.has_scales() ? ", " + scales : "", ", ", plan.rows, ", ", plan.columns);
+  if (held.scales == scale_format::float32)
+    arguments += text(", ", held.block == scheme::whole ? 0 : held.block);
   if (held.scales == scale_format::nvfp4) arguments += formatted(", %aF", plan.tensor_scale);
   return text("inline constexpr ::fewbits::linalg::", view, " ", symbol, "{\n    ", arguments,
               "};\n");
@@ -76,22 +76,20 @@ inline void append_source(transaction& file, exported& plan, const std::string& 
     append("};\n");
     return text("storage::", symbol, "_", part, ".values");
   };
-  const scheme& held = plan.format.scheme;
+  const scheme& held = plan.held;
   std::string element = held.is_integer ? "::std::int8_t" : type_in_source(held.element);
   if (held.bits == 4) element = "::std::uint8_t";
-  const dtype block_scale =
-      held.scales == scale_format::mx ? dtype::float8_e8m0fnu : dtype::float8_e4m3fn;
-  const dtype scale = held.block != 0 ? block_scale : dtype::float32;
+  const dtype scale = held.scale_type();
 
   append("\nnamespace storage {\n");
   const std::string elements =
       append_array(element, held.element_bytes(1), "elements", plan.elements);
   const std::string scales =
-      has_scales(held) ? append_array(type_in_source(scale), size_of(scale), "scales", plan.scales)
-                       : "";
+      held.has_scales() ? append_array(type_in_source(scale), size_of(scale), "scales", plan.scales)
+                        : "";
   append("} // namespace storage\n/// ", quote_for_comment(plan.source->name),
          plan.is_transposed ? ", transposed to " : ", ", list_text(plan.shape), ": ",
-         describe(plan.format), ".\n",
+         describe(held), ".\n",
          plan.has_view() ? view_in_source(plan, symbol, element, elements, scales)
                          : text("inline constexpr auto& ", symbol, " = ", elements, ";\n"));
 }

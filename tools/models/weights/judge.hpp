@@ -1,7 +1,7 @@
 // Whether narrowing a weight is worth while, and whether it does harm.
 #pragma once
 
-#include "options.hpp"
+#include "schemes.hpp"
 #include "shape.hpp"
 
 #include <fewbits/models/reports.hpp>
@@ -22,13 +22,12 @@ inline bool is_small(std::uint64_t elements, const convert_options& options) {
 
 /// Why a weight of this shape is not worth what it takes to widen it again.
 inline std::optional<reason> not_worthwhile(const std::vector<std::int64_t>& shape,
-                                            const convert_options& options) {
+                                            const scheme& to, const convert_options& options) {
   if (is_small(element_count(shape), options)) {
     const std::uint64_t fewest = std::max<std::uint64_t>(options.min_elements, 1);
     return reason{"small", text("it has fewer than ", fewest, " elements")};
   }
-  const bool is_scaled_float8 = is_float8_type(options.to) && scaling_of(options) != scaling::none;
-  if (makes_integers(options) ? !is_matrix(shape) : is_scaled_float8 && shape.size() < 2) {
+  if (to.is_integer ? !is_matrix(shape) : to.bits == 8 && to.has_scales() && shape.size() < 2) {
     return reason{"one-dimensional", "it is 1-D, and such weights are few and sensitive"};
   }
   return std::nullopt;
@@ -57,7 +56,7 @@ inline std::optional<reason> damage_in(const conversion_loss& loss, dtype to) {
 
 /// The harm, beyond rounding, that a scheme did.
 inline std::optional<reason> damage_in(const conversion_loss& loss, const scheme& held) {
-  if (loss.nan + loss.infinite == 0 || (!held.is_integer && held.block == 0)) {
+  if (loss.nan + loss.infinite == 0 || (!held.is_integer && !held.is_microscaled())) {
     return damage_in(loss, held.element);
   }
   return reason{"not-finite", text(loss.nan + loss.infinite, " of ", loss.count,
@@ -73,7 +72,7 @@ inline bool clamps_infinity(const conversion_loss& loss, const convert_options& 
 inline void warn_of_damage(convert_report& report, const convert_options& options) {
   for (const weight_report& weight : report.weights) {
     if (weight.left || !weight.loss) continue;
-    auto damage = damage_in(*weight.loss, target_of(options));
+    auto damage = damage_in(*weight.loss, weight.format ? weight.format->scheme : options.to);
     if (!damage && clamps_infinity(*weight.loss, options)) {
       damage = {"infinity", "its infinities became finite"};
     }

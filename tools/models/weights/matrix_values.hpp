@@ -1,4 +1,5 @@
-// Reads a matrix in tiles of floats, whether it is stored by rows or by columns.
+// The floats that are to be encoded, read a rectangle at a time whether they are stored by rows or
+// by columns.
 #pragma once
 
 #include "../support/pieces.hpp"
@@ -6,6 +7,7 @@
 #include "typed_payload.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -13,94 +15,180 @@
 
 namespace fewbits::rewriter::detail {
 
+/// The size of a rectangle.
+struct extent {
+  std::size_t rows = 1, columns = 1;
+};
+
+/// The largest multiple of `unit` within `most` values, or else one unit. It has whole rows, or is
+/// part of one row, so its values follow each other.
+inline extent cut_of(std::size_t columns, extent unit, std::size_t most) {
+  const auto times = [most](std::size_t size) {
+    return size == 0 || size > most ? 1 : most / size;
+  };
+  if (unit.rows == 1 && columns > most && unit.columns < columns) {
+    return {1, times(unit.columns) * unit.columns};
+  }
+  return {times(columns * unit.rows) * unit.rows, columns};
+}
+
+/// Covers a rectangle with calls of visit(smaller rectangle).
+template <class Visit>
+void for_each_cut(const rectangle& all, extent cut, const Visit& visit) {
+  for (std::size_t row = 0; row < all.rows; row += cut.rows) {
+    for (std::size_t column = 0; column < all.columns; column += cut.columns) {
+      visit(rectangle{all.first_row + row, std::min(cut.rows, all.rows - row),
+                      all.first_column + column, std::min(cut.columns, all.columns - column)});
+    }
+  }
+}
+
+/// Covers a range of a stack's items with calls of visit(number of a matrix, rectangle in it).
+template <class Visit>
+void for_each_rectangle(std::uint64_t first, std::uint64_t count, extent each, const Visit& visit) {
+  while (count != 0) {
+    const std::size_t row = first / each.columns % each.rows, column = first % each.columns;
+    rectangle part{row, 1, column, std::min<std::size_t>(count, each.columns - column)};
+    if (part.columns == each.columns) part.rows = std::min(count / each.columns, each.rows - row);
+    visit(first / each.columns / each.rows, part);
+    first += part.rows * part.columns;
+    count -= part.rows * part.columns;
+  }
+}
+
+/// Some values, row by row with no gaps.
+struct batch {
+  rectangle where;
+  const char* values;
+  dtype type;
+
+  [[nodiscard]] std::size_t size() const { return where.rows * where.columns; }
+};
+
+/// A matrix, or a stack of them.
 struct matrix_values {
-  /// Tiles start at multiples of this column, so none cuts a block whose size divides it.
-  static constexpr std::size_t tile_alignment = 256;
-  /// The most that a tile has. So many stay in a core's first cache.
-  static constexpr std::size_t tile_elements = 8192;
+  /// So many, before and after they are encoded, stay in a core's first cache.
+  static constexpr std::size_t batch_size = 4096;
 
   typed_payload stored;
   std::size_t rows, columns;
-  bool is_transposed; ///< What is stored is [columns, rows].
+  bool is_transposed = false; ///< What is stored is [columns, rows].
+  std::size_t count = 1;
 
-  [[nodiscard]] matrix_values transposed() const { return {stored, columns, rows, !is_transposed}; }
-
-  /// How many rows to give a thread at a time, which is an even number. Rows that are stored as
-  /// columns take a read for each of their elements, so they come in greater numbers.
-  [[nodiscard]] std::size_t rows_per_piece() const {
-    constexpr std::size_t most_elements = 4U << 20, most_rows = 1024; // if it is transposed
-    const std::size_t fitting = is_transposed ? std::min(most_elements / columns, most_rows)
-                                              : payload::usual_grain / columns;
-    return std::max<std::size_t>(fitting / 2 * 2, 2);
+  /// All the values as one row.
+  static matrix_values in_one_row(const typed_payload& stored) {
+    return {stored, 1, stored.bytes.size / size_of(stored.type)};
   }
 
-  /// Covers some rows with calls of visit(rectangle, its values). They are extended with zeros to
-  /// `width` columns, which must not need a tile more.
+  [[nodiscard]] matrix_values transposed() const {
+    return {stored, columns, rows, !is_transposed, count};
+  }
+
+  /// How much to give a thread at a time. Rows that are stored as columns take a read for each of
+  /// their elements, so they come in greater numbers.
+  [[nodiscard]] extent piece_of(extent unit) const {
+    if (!is_turned()) return cut_of(columns, unit, payload::usual_grain / size_of(stored.type));
+    constexpr std::size_t most_in_strip = 1U << 20, most_in_piece = 4U << 20, most_rows = 1024;
+    const std::size_t fitting =
+        std::min({most_in_strip / strip_width(unit), most_in_piece / columns, most_rows});
+    return {std::max<std::size_t>(fitting / unit.rows, 1) * unit.rows, columns};
+  }
+
+  /// Covers a part of matrix `number` with calls of visit(batch), each a multiple of `unit`. The
+  /// part has whole rows, or lies in one row.
   template <class Visit>
-  void for_each_tile(std::size_t first_row, std::size_t count, std::size_t width,
-                     const Visit& visit) const {
-    const std::size_t step = std::min(width, is_transposed ? tile_alignment : tile_elements);
-    const scratch<float> strip(is_transposed ? step * count : 0);
-    const scratch<float> tile(tile_elements);
-    for (std::size_t column = 0; column < width; column += step) {
-      const std::size_t length = std::min(step, width - column);
-      const std::size_t filled = std::min(length, columns - column);
-      if (is_transposed) read_stored({column, filled, first_row, count}, strip.data(), count);
-      for (std::size_t row = 0; row < count; row += tile_elements / step) {
-        const std::size_t height = std::min(tile_elements / step, count - row);
-        if (filled != length) std::fill_n(tile.data(), height * length, 0.0F);
-        if (is_transposed) {
-          convert_strided(strip.data() + row, {1, count}, tile.data(), {length, 1}, height, filled);
-        } else {
-          read_stored({first_row + row, height, column, filled}, tile.data(), length);
-        }
-        visit(rectangle{first_row + row, height, column, length}, tile.data());
-      }
-    }
+  void for_each_batch(std::size_t number, const rectangle& part, extent unit,
+                      const Visit& visit) const {
+    if (is_turned()) return for_each_turned_batch(number, part, unit, visit);
+    const std::size_t width = size_of(stored.type);
+    const auto offset_of = [&](const rectangle& at) {
+      return ((number * rows + at.first_row) * columns + at.first_column) * width;
+    };
+    const held_range read(stored.bytes, offset_of(part), part.rows * part.columns * width);
+    for_each_cut(part, cut_of(part.columns, unit, batch_size), [&](const rectangle& next) {
+      visit(batch{next, read.data() + (offset_of(next) - offset_of(part)), stored.type});
+    });
   }
 
 private:
-  /// Reads a rectangle of what is stored, into rows that start `stride` floats apart.
-  void read_stored(const rectangle& part, float* target, std::size_t stride) const {
-    const std::size_t stored_columns = is_transposed ? rows : columns;
-    const bool is_one_run = part.columns == stored_columns && stride == stored_columns;
-    const std::size_t length = part.columns * (is_one_run ? part.rows : 1);
-    const payload floats = converted_payload(stored, dtype::float32);
-    for (std::size_t run = 0; run < (is_one_run ? 1 : part.rows); ++run) {
-      const std::uint64_t first = (part.first_row + run) * stored_columns + part.first_column;
-      floats.read(first * sizeof(float), length * sizeof(float),
-                  reinterpret_cast<char*>(target + run * stride));
-    }
+  [[nodiscard]] bool is_turned() const { return is_transposed && rows > 1 && columns > 1; }
+
+  [[nodiscard]] std::size_t strip_width(extent unit) const {
+    constexpr std::size_t usual = 256;
+    return std::min(std::max<std::size_t>(usual / unit.columns, 1) * unit.columns, columns);
+  }
+
+  /// Reads a strip of columns, and turns a few rows of it at a time.
+  template <class Visit>
+  void for_each_turned_batch(std::size_t number, const rectangle& part, extent unit,
+                             const Visit& visit) const {
+    const std::size_t width = size_of(stored.type), step = strip_width(unit);
+    const dtype type = stored.type == dtype::float64 ? stored.type : dtype::float32;
+    constexpr std::size_t rows_to_turn = 16; // Fewer would use little of each line of the cache.
+    const std::size_t height =
+        std::min(cut_of(step, unit, std::max(batch_size, rows_to_turn * step)).rows, part.rows);
+    const scratch<char> strip(step * part.rows * width), turned(height * step * size_of(type));
+    for_each_cut(part, {part.rows, step}, [&](const rectangle& read) {
+      const std::size_t runs = read.rows == rows ? 1 : read.columns;
+      const std::size_t size = read.rows * read.columns / runs * width;
+      for (std::size_t run = 0; run < runs; ++run) {
+        const std::uint64_t first = (number * columns + read.first_column + run) * rows;
+        stored.bytes.read((first + read.first_row) * width, size, strip.data() + run * size);
+      }
+      for_each_cut(read, {height, step}, [&](const rectangle& next) {
+        const std::array<std::ptrdiff_t, 2> from{1, std::ptrdiff_t(read.rows)},
+            to{std::ptrdiff_t(next.columns), 1};
+        const std::array shape{next.rows, next.columns};
+        convert_strided(strip.data() + (next.first_row - read.first_row) * width, stored.type,
+                        from.data(), turned.data(), type, to.data(), shape.data(), 2);
+        visit(batch{next, turned.data(), type});
+      });
+    });
   }
 };
 
-/// Whether two matrices of one shape hold the same values.
-inline bool are_equal(const matrix_values& a, const matrix_values& b, const work_options& work) {
-  const std::size_t columns = a.columns;
-  const std::size_t step = std::max<std::size_t>(payload::usual_grain / columns, 1);
-  std::atomic<bool> differs = false;
-  const auto compare = [&](const piece& part) {
-    if (differs) return;
-    const std::size_t first = part.offset / columns;
-    const scratch<float> held(part.size);
-    const auto place_of = [&](const rectangle& tile, std::size_t row) {
-      return held.data() + (tile.first_row + row - first) * columns + tile.first_column;
-    };
-    a.for_each_tile(first, part.size / columns, columns, [&](const rectangle& tile, float* values) {
-      for (std::size_t row = 0; row < tile.rows; ++row) {
-        std::copy_n(values + row * tile.columns, tile.columns, place_of(tile, row));
-      }
-    });
-    b.for_each_tile(first, part.size / columns, columns, [&](const rectangle& tile, float* values) {
-      for (std::size_t row = 0; row < tile.rows; ++row) {
-        const std::size_t bytes = tile.columns * sizeof(float);
-        if (std::memcmp(values + row * tile.columns, place_of(tile, row), bytes) != 0) {
-          differs = true;
-        }
-      }
-    });
+/// Writes a part of a matrix that `for_each_batch` takes, as rows of a type.
+inline void read_part(const matrix_values& from, std::size_t number, const rectangle& part,
+                      char* target, dtype to) {
+  from.for_each_batch(number, part, {}, [&](const batch& next) {
+    const rectangle& at = next.where;
+    for (std::size_t row = 0; row < at.rows; ++row) {
+      const std::size_t place = (at.first_row + row - part.first_row) * part.columns +
+                                (at.first_column - part.first_column);
+      fewbits::convert(next.values + row * at.columns * size_of(next.type), next.type,
+                       target + place * size_of(to), to, at.columns);
+    }
+  });
+}
+
+/// The values row by row, in their own type.
+inline payload row_major_payload(const matrix_values& from) {
+  if (!from.is_transposed) return from.stored.bytes;
+  const std::size_t width = size_of(from.stored.type);
+  const auto read = [from, width](std::uint64_t offset, std::size_t size, char* target) {
+    for_each_rectangle(offset / width, size / width, {from.rows, from.columns},
+                       [&](std::size_t number, const rectangle& part) {
+                         read_part(from, number, part, target, from.stored.type);
+                         target += part.rows * part.columns * width;
+                       });
   };
-  for_each_piece({{a.rows * columns, step * columns}}, "comparing", work, compare);
+  const extent piece = from.piece_of({});
+  return {from.stored.bytes.size, read, piece.rows * piece.columns * width};
+}
+
+/// Whether two matrices of one shape hold the same values, as floats.
+inline bool are_equal(const matrix_values& a, const matrix_values& b, const work_options& work) {
+  const std::size_t step = std::max<std::size_t>(payload::usual_grain / a.columns, 1);
+  std::atomic<bool> differs = false;
+  for_each_piece({{a.rows * a.columns, step * a.columns}}, "comparing", work, [&](piece part) {
+    if (differs) return;
+    const rectangle rows{part.offset / a.columns, part.size / a.columns, 0, a.columns};
+    const std::size_t size = part.size * sizeof(float);
+    const scratch<char> first(size), second(size);
+    read_part(a, 0, rows, first.data(), dtype::float32);
+    read_part(b, 0, rows, second.data(), dtype::float32);
+    if (std::memcmp(first.data(), second.data(), size) != 0) differs = true;
+  });
   return !differs;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../support/pieces.hpp"
-#include "options.hpp"
+#include "schemes.hpp"
 #include "typed_payload.hpp"
 
 #include <fewbits/models/reports.hpp>

@@ -31,6 +31,13 @@ struct rectangle {
 
 constexpr int no_axis = -1;
 
+/// The axis of a weight that its operator's output channels run along, and the one that it sums
+/// over. Either may be `no_axis`.
+struct weight_axes {
+  int channel;
+  int summed;
+};
+
 /// The product of the dimensions after an axis: how far apart its elements lie.
 inline std::uint64_t stride_of(const integers& dims, int axis) {
   return element_count(integers(dims.begin() + (axis + 1), dims.end()));

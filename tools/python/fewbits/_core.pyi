@@ -1,9 +1,11 @@
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
 version: str
 types: list[str]
+# The elements, the scales, the zero points and the tensor scale.
+Parts: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any], float]
 
 def type_for(name: str, /) -> str: ...
 def glob_for(name: str, /) -> str: ...
@@ -33,38 +35,26 @@ class Layout:
     @property
     def scale(self) -> str: ...
     @property
-    def elements(self) -> tuple[str, int]: ...
+    def has_tensor_scale(self) -> bool: ...
+    @property
+    def elements(self) -> tuple[str, int, int]: ...
     @property
     def scales(self) -> tuple[str, int, int]: ...
+    @property
+    def zero_points(self) -> tuple[str, int, int]: ...
     def quantize(
         self,
-        elements: NDArray[Any],
-        scales: NDArray[Any],
+        target: Parts,
         source: NDArray[Any],
         old: int,
-        rule: str,
+        rule: str | None,
         saturation: str | None,
         threads: int,
         /,
     ) -> float: ...
     def dequantize(
-        self,
-        elements: NDArray[Any],
-        scales: NDArray[Any],
-        tensor_scale: float,
-        target: NDArray[Any],
-        new: int,
-        threads: int,
-        /,
+        self, source: Parts, target: NDArray[Any], new: int, threads: int, /
     ) -> None: ...
     def multiply(
-        self,
-        elements: NDArray[Any],
-        scales: NDArray[Any],
-        tensor_scale: float,
-        x: NDArray[Any],
-        y: NDArray[Any],
-        products: str,
-        threads: int,
-        /,
+        self, w: Parts, x: NDArray[Any], y: NDArray[Any], products: str, threads: int, /
     ) -> None: ...

@@ -57,10 +57,15 @@ class Judged(Running, Paged, total=False):
     atol: float | None
 
 
-class Convert(Rewritten, total=False):
-    compute: bool
+class Schemes(TypedDict, total=False):
+    rule: Mapping[str, TypeLike] | Words | None
+    zero_point: bool
     scale: str | None
     scale_rule: ScaleRule | None
+
+
+class Convert(Rewritten, Schemes, total=False):
+    compute: bool
     form: Literal["cast", "dequantize"] | None
     saturation: Saturation | None
     min_elements: int | None
@@ -83,10 +88,8 @@ class Check(Common, total=False):
     target: str | None
 
 
-class Export(Threaded, total=False):
+class Export(Threaded, Schemes, total=False):
     to: TypeLike | None
-    scale: str | None
-    scale_rule: ScaleRule | None
     keep: Words | None
     namespace: str | None
 
@@ -140,6 +143,8 @@ def words_for(command: str, keywords: Mapping[str, Any]) -> Iterator[str]:
             yield from [flag] if given else []
         elif isinstance(given, bool):
             raise TypeError(f"{keyword} takes a value, not {given}")
+        elif keyword == "rule" and isinstance(given, Mapping):
+            yield from (f"{flag}={glob}={name_of(to)}" for glob, to in given.items())
         else:
             for word in map(name_of if keyword == "to" else word_for, items_in(given)):
                 # After "=", a value may start with a dash, but may not be empty.

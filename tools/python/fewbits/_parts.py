@@ -38,15 +38,15 @@ def layout_for(scheme: str, scale: str | None, shape: tuple[int, ...]) -> _core.
     return _core.Layout(scheme, scale, math.prod(shape[:-1]), shape[-1])
 
 
-def parts_of(layout: _core.Layout, shape: tuple[int, ...]) -> tuple[Part, Part]:
-    """The elements and the scales of an array of this shape."""
-    element_type, length = layout.elements
-    scale_type, down, across = layout.scales
-    is_by_row = layout.scale not in ("tensor", "tile")
-    return (
-        Part("elements", dtype_named(element_type), (*shape[:-1], length)),
-        Part("scales", dtype_named(scale_type), (*(shape[:-1] if is_by_row else [down]), across)),
-    )
+def parts_of(layout: _core.Layout, shape: tuple[int, ...]) -> tuple[Part, Part, Part]:
+    """The elements, the scales and the zero points of an array of this shape."""
+    is_by_row = not layout.scale.startswith(("tensor", "tile"))
+
+    def part(name: str, has_rows: bool) -> Part:
+        kind, down, across = getattr(layout, name)
+        return Part(name, dtype_named(kind), (*(shape[:-1] if has_rows else [down]), across))
+
+    return part("elements", True), part("scales", is_by_row), part("zero_points", is_by_row)
 
 
 def checked_part(given: Any, part: Part) -> Any:
@@ -106,13 +106,13 @@ def in_type(array: NDArray[Any], part: Part, has_dtype: bool) -> NDArray[Any]:
     return array
 
 
-def checked_tensor_scale(given: Any, scheme: str) -> float:
+def checked_tensor_scale(given: Any, scheme: str, layout: _core.Layout) -> float:
     if given is None:
-        if scheme == "nvfp4":
+        if layout.has_tensor_scale:
             raise ValueError("nvfp4 needs the tensor_scale that was stored with its scales")
         return 1.0
     value = float(checked_part(given, Part("tensor_scale", np.dtype(np.float32), (1,)))[0])
-    if scheme != "nvfp4" and value != 1:
+    if not layout.has_tensor_scale and value != 1:
         raise ValueError(
             f"only nvfp4 has a tensor_scale; for {scheme}, multiply it into the scales"
         )
@@ -128,6 +128,11 @@ def require_constant(given: Any, name: str) -> None:
 
 def bytes_of(part: Any) -> NDArray[np.uint8]:
     return as_numpy(part).reshape(-1).view(np.uint8)
+
+
+def lent(elements: Any, scales: Any, zero_points: Any, tensor_scale: float) -> "_core.Parts":
+    zeros = np.empty(0, np.uint8) if zero_points is None else bytes_of(zero_points)
+    return bytes_of(elements), bytes_of(scales), zeros, tensor_scale
 
 
 def picklable(field: Any) -> Any:

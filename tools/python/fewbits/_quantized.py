@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, SupportsIndex
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _core
 from ._arrays import (
@@ -23,11 +22,11 @@ from ._arrays import (
 from ._autograd import with_gradient
 from ._cast import cast
 from ._parts import (
-    bytes_of,
     checked_part,
     checked_shape,
     checked_tensor_scale,
     layout_for,
+    lent,
     parts_of,
     picklable,
     require_constant,
@@ -37,7 +36,7 @@ from ._parts import (
 
 @dataclass(frozen=True, eq=False, init=False)
 class Quantized:
-    """What `quantize` returns. A value is its element times its scale, times `tensor_scale`.
+    """What `quantize` returns. A value is (element - zero point) * scale * `tensor_scale`.
 
     To use arrays that you have stored, construct one from the same fields. Each is checked, and
     given the form that `quantize` gives it. To torch, the values are constants.
@@ -49,6 +48,7 @@ class Quantized:
     elements: Any = field(repr=False)  # 4-bit ones are two to a uint8, the earlier in the low bits.
     scales: Any = field(repr=False)
     tensor_scale: float
+    zero_points: Any = field(repr=False)  # Stored as the elements are. None if it has none.
 
     __array_ufunc__ = None  # So that `x @ packed` is refused, and not taken for an object array.
 
@@ -60,17 +60,20 @@ class Quantized:
         elements: Any,
         scales: Any,
         tensor_scale: float | None = None,
+        zero_points: Any = None,
     ) -> None:
         name, lengths = name_of(scheme).lower(), checked_shape(shape)
         layout = layout_for(name, scale, lengths)
-        element_part, scale_part = parts_of(layout, lengths)
+        element_part, scale_part, zero_part = parts_of(layout, lengths)
+        zeros = checked_part(zero_points, zero_part)
         vars(self).update(
             scheme=name,
             scale=layout.scale,
             shape=lengths,
             elements=checked_part(elements, element_part),
             scales=checked_part(scales, scale_part),
-            tensor_scale=checked_tensor_scale(tensor_scale, name),
+            tensor_scale=checked_tensor_scale(tensor_scale, name, layout),
+            zero_points=zeros if zero_part.shape[-1] else None,
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -83,15 +86,16 @@ class Quantized:
 
     @property
     def nbytes(self) -> int:
-        """The size of the elements and the scales."""
-        return int(self.elements.nbytes + self.scales.nbytes)
+        """The size of the elements, the scales and the zero points."""
+        parts = self.elements, self.scales, self.zero_points
+        return sum(int(part.nbytes) for part in parts if part is not None)
 
     def dequantize(self, to: TypeLike = "float32", *, threads: int = 0) -> Any:
         """The values, computed in float32 and rounded to a type."""
         kind = float_type(to)
         values = np.empty(self.shape, kind.dtype)
         layout, stored = self._stored()
-        layout.dequantize(*stored, values.view(kind.codes), kind.position, thread_count(threads))
+        layout.dequantize(stored, values.view(kind.codes), kind.position, thread_count(threads))
         return as_tensor(values) if is_tensor(self.elements) else values
 
     def linear(
@@ -114,7 +118,7 @@ class Quantized:
         rows = np.ascontiguousarray(vectors).reshape(-1, self.shape[-1])
         y = np.empty(vectors.shape[:-1] + self.shape[:-1], np.float32)
         layout, stored = self._stored()
-        layout.multiply(*stored, rows, y, products, thread_count(threads))
+        layout.multiply(stored, rows, y, products, thread_count(threads))
         if not is_tensor(x):
             return y
         return with_gradient(as_tensor(y), x, self._transposed_product, self.elements, self.scales)
@@ -129,11 +133,11 @@ class Quantized:
         weights = as_tensor(as_numpy(self.dequantize()))
         return gradient @ weights if weights.ndim > 1 else gradient[..., None] * weights
 
-    def _stored(self) -> tuple[_core.Layout, tuple[NDArray[Any], NDArray[Any], float]]:
+    def _stored(self) -> tuple[_core.Layout, "_core.Parts"]:
         require_constant(self.elements, "elements")
         require_constant(self.scales, "scales")
         layout = layout_for(self.scheme, self.scale, self.shape)
-        return layout, (bytes_of(self.elements), bytes_of(self.scales), self.tensor_scale)
+        return layout, lent(self.elements, self.scales, self.zero_points, self.tensor_scale)
 
 
 def quantize(
@@ -141,7 +145,7 @@ def quantize(
     scheme: TypeLike,
     scale: str | None = None,
     *,
-    scale_rule: ScaleRule = "standard",
+    scale_rule: ScaleRule | None = None,
     saturation: Saturation | None = None,
     threads: int = 0,
 ) -> Quantized:
@@ -149,29 +153,29 @@ def quantize(
 
     Args:
         scheme: "int8", "int4", "nvfp4", "mxfp4", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp8",
-            "mxfp8_e5m2", or a type such as "fp8".
+            "mxfp8_e5m2", or a type such as "fp8". More may follow, as in "int4,zero_point" or
+            "int4,scales:float16".
         scale: What shares a scale: "tensor", "channel" (a row), "block:N" (N values of a row),
-            "tile" (128 by 128) or "none". The default is "block:32" for int4, "none" for a 16-bit
-            type, and else "channel". MX and NVFP4 have their own blocks.
-        scale_rule: "least_error" is more exact, and several times slower.
+            "tile" (128 by 128) or "none". The default is the command's: "block:32" for integers,
+            "none" for a 16-bit type, and else "channel". MX and NVFP4 have their own blocks.
+        scale_rule: The default is the command's: "least_error" for integers, MX and NVFP4, and
+            "standard", which is several times faster, for float8 and where rows share a scale.
         saturation: Without it, an overflow, infinity or NaN that the scheme cannot hold is a
-            ValueError. With it, elements follow it as in `cast`, except that for integers, MX and
-            NVFP4 an infinity or a NaN makes its whole group NaN.
+            ValueError. With it, floats follow it as in `cast` and integers saturate; in MX and
+            NVFP4, an infinity or a NaN makes its whole block NaN.
         threads: 0 for one per core, up to 8. The result is the same with any number.
     """
     source, kind = floats_in(array)
     name = name_of(scheme).lower()
     layout = layout_for(name, scale, checked_shape(source.shape))
-    elements, scales = (np.empty(part.shape, part.dtype) for part in parts_of(layout, source.shape))
+    parts = [np.empty(part.shape, part.dtype) for part in parts_of(layout, source.shape)]
     tensor_scale = layout.quantize(
-        bytes_of(elements),
-        bytes_of(scales),
+        lent(parts[0], parts[1], parts[2], 1),
         source.view(kind.codes).ravel(),
         kind.position,
         scale_rule,
         saturation,
         thread_count(threads),
     )
-    if is_tensor(array):
-        elements, scales = tensor_or_codes(elements), tensor_or_codes(scales)
-    return Quantized(name, layout.scale, source.shape, elements, scales, tensor_scale)
+    elements, scales, zero_points = map(tensor_or_codes, parts) if is_tensor(array) else parts
+    return Quantized(name, layout.scale, source.shape, elements, scales, tensor_scale, zero_points)

@@ -6,7 +6,7 @@
 
 #include <fewbits/bulk/dtype.hpp>
 #include <fewbits/models/error.hpp>
-#include <fewbits/models/reports.hpp>
+#include <fewbits/scaled/view.hpp>
 #include <fewbits/types/cast.hpp>
 
 #include <array>
@@ -72,28 +72,30 @@ struct stored_array {
 struct stored_matrix {
   char* elements;
   char* scales;
+  char* zero_points;
   float tensor_scale = 1;
 };
 
-/// A format and a shape.
+/// A scheme and a shape.
 class layout {
 public:
-  /// With no `scale`, a scheme gets the one that it would in a checkpoint. Throws `error` if the
-  /// shape cannot have that format.
-  layout(std::string_view scheme, std::optional<std::string_view> scale, std::size_t rows,
+  /// With no `scale`, a scheme gets its usual groups. Throws `error` if the shape is empty.
+  layout(std::string_view name, std::optional<std::string_view> scale, std::size_t rows,
          std::size_t columns);
 
-  [[nodiscard]] std::size_t rows() const { return rows_; }
-  [[nodiscard]] std::size_t columns() const { return columns_; }
+  [[nodiscard]] std::size_t rows() const { return shape_.rows(); }
+  [[nodiscard]] std::size_t columns() const { return shape_.columns(); }
+  [[nodiscard]] const scheme& held() const { return shape_.held; }
   [[nodiscard]] std::string scale() const;
   [[nodiscard]] stored_array elements() const;
   [[nodiscard]] stored_array scales() const;
+  [[nodiscard]] stored_array zero_points() const;
 
   /// Fills `target` from row-major values, and returns its tensor scale. With no `saturation`, it
   /// throws `error` unless the scheme holds every value, apart from rounding.
   [[nodiscard]] float quantize(const char* source, dtype from, const stored_matrix& target,
-                               std::string_view rule, std::optional<std::string_view> saturation,
-                               unsigned threads) const;
+                               std::optional<std::string_view> rule,
+                               std::optional<std::string_view> saturation, unsigned threads) const;
 
   /// Writes the values, row-major.
   void dequantize(const stored_matrix& source, char* target, dtype to, unsigned threads) const;
@@ -103,8 +105,10 @@ public:
                 std::string_view products, unsigned threads) const;
 
 private:
-  rewriter::weight_format format_;
-  std::size_t rows_, columns_;
+  [[nodiscard]] stored_array integers_or_floats(std::size_t height, std::size_t width) const;
+  [[nodiscard]] writable_matrix_view view_of(const stored_matrix& bytes) const;
+
+  writable_matrix_view shape_; // with no data
 };
 
 } // namespace fewbits::arrays

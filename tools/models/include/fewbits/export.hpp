@@ -32,6 +32,7 @@ struct export_options {
   std::vector<std::string> keep{}; ///< Globs for the tensors to leave in their own type.
   std::string name_space = "model";
   work_options work{};
+  std::vector<type_rule> rules{};
 };
 
 struct export_report {

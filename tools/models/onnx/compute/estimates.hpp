@@ -19,7 +19,7 @@ public:
   /// The weights must have been measured.
   value_estimates(graph_index& index, const std::vector<weight>& weights,
                   const convert_options& options)
-      : options_(options), range_(options.to), borders_(index),
+      : options_(options), range_(options.to.element), borders_(index),
         reduced_(values_to_be_reduced(index, borders_)),
         estimates_(index.value_count(), ordinary_data), has_extreme_attribute_(index.node_count()) {
     for (const graph_value* value : index.values()) {
@@ -86,7 +86,7 @@ private:
       found.least = found.most = loss.max_magnitude;
       if (!range_.holds(found.most)) found.risk = hazard::scaled;
     }
-    if (damage_in(loss, options_.to)) found.risk = hazard::scaled;
+    if (damage_in(loss, options_.to.element)) found.risk = hazard::scaled;
     // With a saturation policy, the user has accepted whatever happens to a weight out of range.
     if (options_.saturation) found = {origin::constants, hazard::none, 1, 1, found.is_matrix};
     if (found.is_out_of_range()) found.cause = next.value;

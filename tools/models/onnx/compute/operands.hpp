@@ -2,7 +2,7 @@
 // by the kernels that there are for it.
 #pragma once
 
-#include "../../weights/options.hpp"
+#include "../../weights/schemes.hpp"
 #include "../graph/exactness.hpp"
 #include "../graph/kernels.hpp"
 #include "types.hpp"

@@ -72,9 +72,9 @@ inline void convert_interface(graph_index& index, const convert_options& options
       wires, chosen, options,
       [&](const graph_value& value) { return doubt_for_exactness(needs, value); }, report);
   const std::size_t first_new_node = index.node_count();
-  rewrite(index, wires, chosen, options.to).run();
+  rewrite(index, wires, chosen, options.to.element).run();
   prevent_invalid_fusion(index, first_new_node);
-  report.casts = count_casts(index, first_new_node, options.to);
+  report.casts = count_casts(index, first_new_node, options.to.element);
 }
 
 /// Reports the first type and size of each weight that was widened from the other 16-bit type.
@@ -116,7 +116,7 @@ inline void convert_to_float32(graph_index& index, const convert_options& option
     if (value->scope->find(name) == nullptr) index.rename(*value, name);
   }
   prevent_invalid_fusion(index, first_new_node);
-  report.casts = count_casts(index, first_new_node, options.to);
+  report.casts = count_casts(index, first_new_node, options.to.element);
 }
 
 /// Needs the types. Returns every weight, with the reason if it was left.
@@ -148,7 +148,7 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
 
   // 3. Change the types, with a Cast wherever 16 bits meet float32.
   const std::size_t first_new_node = studied.widened().first_new_node.value_or(index.node_count());
-  rewrite change(index, studied.wires(), chosen, options.to);
+  rewrite change(index, studied.wires(), chosen, options.to.element);
   for (weight& next : weights) change.place(next);
   std::move(change).run();
 
@@ -161,9 +161,9 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
     graph_node* const node = studied.wires().sites()[id].node;
     if (node != nullptr && chosen.is_narrow(id)) prevent_fusion_in_16_bits(index, *node, chains);
   }
-  report.casts = count_casts(index, first_new_node, options.to);
+  report.casts = count_casts(index, first_new_node, options.to.element);
   for_each_element_type(index, [&](int code, const graph_value&) {
-    if (code == onnx_type(options.to)) raise_ir_version(index, element(code).ir_version);
+    if (code == onnx_type(options.to.element)) raise_ir_version(index, element(code).ir_version);
   });
   index.commit();
   annotate_types(index);

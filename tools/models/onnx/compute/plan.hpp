@@ -1,7 +1,7 @@
 // Which sites work in 16 bits: all that nothing keeps in float32, less those not worth their Casts.
 #pragma once
 
-#include "../../weights/options.hpp"
+#include "../../weights/schemes.hpp"
 #include "wiring.hpp"
 
 #include <fewbits/models/reports.hpp>

@@ -77,7 +77,7 @@ public:
       const graph_value& value = *next.value;
       // A weight that is read in both types may stay in float32, beside a 16-bit copy. One that the
       // user has allowed to be damaged is always narrowed, so that the warning about it is given.
-      const bool is_damaged = next.report.loss && damage_in(*next.report.loss, options_.to);
+      const bool is_damaged = next.report.loss && damage_in(*next.report.loss, options_.to.element);
       if (left || (chosen.is_read_narrow(value) && (is_damaged || !chosen.is_read_wide(value)))) {
         continue;
       }

@@ -46,7 +46,7 @@ inline bool may_need_casts(graph_index& index, const convert_options& options,
 /// in the type, and the model would still load there.
 inline int opset_to_compute(graph_index& index, const convert_options& options,
                             const keep_rules& keep) {
-  const int target = onnx_type(options.to);
+  const int target = onnx_type(options.to.element);
   const int needed = std::max(
       index.main().opset(), may_need_casts(index, options, keep) ? element(target).cast_opset : 0);
   const std::vector<graph_node*> nodes = index.nodes();
@@ -128,7 +128,7 @@ inline graph_facts study(graph_index& index, const convert_options& options, kee
   // 5. List the choices between 16 bits and float32, and the rule against each, if there is one.
   wiring wires(index, options);
   const precaution_rules rules(index, wires, estimates, authored, judge.needs(), weights,
-                               options.to);
+                               options.to.element);
   std::vector<std::optional<precaution>> precautions;
   for (const site& place : wires.sites()) {
     precautions.push_back(place.node != nullptr ? rules.for_site(place) : std::nullopt);

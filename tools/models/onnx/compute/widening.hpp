@@ -66,7 +66,7 @@ public:
 
 private:
   [[nodiscard]] bool is_narrow_type(std::int64_t code) const {
-    return is_16_bit_float(code) && code != onnx_type(options_.to);
+    return is_16_bit_float(code) && code != onnx_type(options_.to.element);
   }
   [[nodiscard]] bool is_narrow(const graph_value* value) const {
     return value != nullptr && is_narrow_type(element_in(value->type));

@@ -39,7 +39,7 @@ class wiring {
 public:
   /// Without `options.compute`, the model's inputs and outputs are the only choices.
   wiring(graph_index& index, const convert_options& options)
-      : index_(index), options_(options), target_(onnx_type(options.to)), sites_(1),
+      : index_(index), options_(options), target_(onnx_type(options.to.element)), sites_(1),
         sources_(index.value_count(), wide_site), readers_(index.value_count()) {
     for (graph_value* value : index.values()) {
       if (options.compute && stored_tensor(*value) && !is_overridable(index, *value)) {

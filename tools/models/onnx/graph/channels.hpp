@@ -1,7 +1,7 @@
 // Finds a weight's channels, and the axis that is summed over, from the operator that reads it.
 #pragma once
 
-#include "../../weights/format.hpp"
+#include "../../weights/shape.hpp"
 #include "layout.hpp"
 
 #include <algorithm>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../../support/globs.hpp"
-#include "../../weights/options.hpp"
+#include "../../weights/schemes.hpp"
 #include "infer.hpp"
 #include "layout.hpp"
 

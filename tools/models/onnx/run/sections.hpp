@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../../report/drawings.hpp"
-#include "../../weights/options.hpp"
+#include "../../weights/schemes.hpp"
 
 #include <fewbits/models/page.hpp>
 #include <fewbits/onnx/compare.hpp>

@@ -25,12 +25,13 @@ inline int opset_to_store(const planned_matrix& matrix) {
   constexpr int dequantize_by_channel = 13;
   constexpr int dequantize_to_16_bits = 19;
   constexpr int dequantize_blocks = 21;
-  const integer_settings& how = matrix.how;
-  if (how.layout == integer_layout::columns) {
-    if (how.block != 0) return dequantize_blocks;
-    return how.scale_type == dtype::float32 ? dequantize_by_channel : dequantize_to_16_bits;
+  const scheme& held = matrix.held;
+  const bool has_blocks = held.block != scheme::whole;
+  if (matrix.layout == integer_layout::columns) {
+    if (has_blocks) return dequantize_blocks;
+    return held.scales == scale_format::float32 ? dequantize_by_channel : dequantize_to_16_bits;
   }
-  const bool is_padded = how.block != 0 && matrix.values().columns % how.block != 0;
+  const bool is_padded = has_blocks && matrix.values().columns % held.block != 0;
   return is_padded && matrix.is_table() ? slice_from_the_end : first_opset_with_integer_constants;
 }
 
@@ -38,12 +39,12 @@ class matrix_storer {
 public:
   /// The matrix has at least one member.
   matrix_storer(graph_index& index, const planned_matrix& matrix)
-      : index_(index), matrix_(matrix), how_(matrix.how), first_(*matrix.members.front().stored),
+      : index_(index), matrix_(matrix), held_(matrix.held), first_(*matrix.members.front().stored),
         home_(matrix.members.size() == 1 ? *first_.value->scope : index.main()),
         channels_(static_cast<std::int64_t>(matrix.values().rows)),
         length_(static_cast<std::int64_t>(matrix.values().columns)),
-        block_(static_cast<std::int64_t>(how_.block)),
-        blocks_(static_cast<std::int64_t>(how_.scales_in_row(matrix.values().columns))) {}
+        block_(held_.block != scheme::whole ? static_cast<std::int64_t>(held_.block) : 0),
+        blocks_(static_cast<std::int64_t>(held_.groups_across(matrix.values().columns))) {}
 
   void store() && {
     for (const auto& [stored, readers] : matrix_.members) {
@@ -62,9 +63,17 @@ private:
   struct operands {
     graph_value* elements;
     graph_value* scales;
+    graph_value* zero_points = nullptr;
+
+    /// As the last inputs of a node.
+    [[nodiscard]] value_list after(value_list first) const {
+      first.push_back(scales);
+      if (zero_points != nullptr) first.push_back(zero_points);
+      return first;
+    }
   };
 
-  [[nodiscard]] bool is_standard() const { return how_.layout != integer_layout::padded_rows; }
+  [[nodiscard]] bool is_standard() const { return matrix_.layout != integer_layout::padded_rows; }
 
   /// The tensors of one scope, which are added on first use.
   operands tensors_in(graph_scope& scope) {
@@ -72,20 +81,24 @@ private:
     integers dims{channels_, length_};
     integers scale_dims{channels_, blocks_};
     if (!is_standard()) {
-      const std::int64_t block_bytes = block_ * how_.held.bits / 8;
+      const std::int64_t block_bytes = block_ * held_.bits / 8;
       dims = matrix_.has_products() ? integers{channels_, blocks_, block_bytes}
                                     : integers{channels_, blocks_ * block_bytes};
-    } else if (how_.layout == integer_layout::columns) {
+    } else if (matrix_.layout == integer_layout::columns) {
       dims = {length_, channels_};
       scale_dims = block_ != 0 ? integers{blocks_, channels_} : integers{channels_};
     }
-    const payload elements = integer_matrix::elements(matrix_.integers);
-    const payload scales = integer_matrix::scales(matrix_.integers);
-    const int type = is_standard() ? onnx_type(how_.held) : onnx::TensorProto::UINT8;
-    bytes_ += elements.size + scales.size;
+    const auto& [loss, elements, scales, zero_points] = matrix_.bytes;
+    const int type = is_standard() ? onnx_type(held_) : onnx::TensorProto::UINT8;
+    bytes_ += elements.size + scales.size + zero_points.size;
     builder build(index_, scope, first_.report.name);
-    return tensors_[&scope] = {build.constant(how_.held.name, type, dims, elements),
-                               build.constant("scale", matrix_.type(), scale_dims, scales)};
+    operands made{build.constant(held_.name, type, dims, elements),
+                  build.constant("scale", matrix_.type(), scale_dims, scales)};
+    if (held_.has_zero_points()) {
+      const auto row_bytes = static_cast<std::int64_t>(zero_points.size) / channels_;
+      made.zero_points = build.constant("zero_point", type, {channels_, row_bytes}, zero_points);
+    }
+    return tensors_[&scope] = made;
   }
 
   /// The integers and the scales with a row for each entry, for a lookup in some scope.
@@ -98,7 +111,7 @@ private:
     const auto in_rows = [&](graph_value* value) {
       return build.emit("Reshape", {value, build.ints("shape", {channels_, -1})});
     };
-    if (how_.layout == integer_layout::columns) {
+    if (matrix_.layout == integer_layout::columns) {
       table = {build.emit("Transpose", {table.elements}, {attribute("perm", integers{1, 0})}),
                in_rows(table.scales)};
     } else if (table.elements->rank() != 2) {
@@ -112,8 +125,8 @@ private:
     const bool is_first = &stored == &first_;
     // Blocks lie along each row, and the scales of channels across the rows.
     const bool is_first_axis = (block_ != 0) == readers.values.is_transposed;
-    report.format = {how_.held, block_ != 0 ? scaling::block : scaling::channel,
-                     is_first_axis ? 0U : 1U, how_.block};
+    report.format = format_of(held_, is_first_axis ? 0U : 1U);
+    report.fallback = matrix_.fallback;
     report.bytes_after = is_first ? bytes_ : 0;
     report.stays_narrow = true;
     if (!is_first) report.same_as = first_.report.name;
@@ -157,17 +170,18 @@ private:
     if (is_standard()) {
       // ONNX Runtime fuses a DequantizeLinear only if it has one reader, and then fails to load
       // unless the tensors are in the same subgraph.
-      const auto [elements, scales] = tensors_in(scope);
+      const operands stored = tensors_in(scope);
       attribute_list attributes{attribute("axis", block_ != 0 ? 0 : 1)};
       if (block_ != 0) attributes.push_back(attribute("block_size", block_));
-      graph_value* const weight = build.emit("DequantizeLinear", {elements, scales}, attributes);
+      graph_value* const weight =
+          build.emit("DequantizeLinear", stored.after({stored.elements}), attributes);
       return build.emit("MatMul", {x, weight});
     }
     constexpr int activations_in_int8 = 4; // the default level is slower than float32
-    const auto [elements, scales] = tensors_in(home_);
+    const operands stored = tensors_in(home_);
     return in_microsoft_domain(build.emit(
-        "MatMulNBits", {x, elements, scales},
-        {attribute("K", length_), attribute("N", channels_), attribute("bits", how_.held.bits),
+        "MatMulNBits", stored.after({x, stored.elements}),
+        {attribute("K", length_), attribute("N", channels_), attribute("bits", held_.bits),
          attribute("block_size", block_), attribute("accuracy_level", activations_in_int8)}));
   }
 
@@ -182,7 +196,7 @@ private:
           tensor_of(onnx::TensorProto::FLOAT, {}, std::vector{factor}).raw_data());
       return build.emit("Mul", {value, build.constant(name, matrix_.type(), {},
                                                       converted_payload({stored, dtype::float32},
-                                                                        how_.scale_type))});
+                                                                        held_.scale_type()))});
     };
     graph_value* x = node.input(0);
     if (int_attribute(proto, "transA", 0) != 0) {
@@ -198,18 +212,18 @@ private:
 
   void replace_lookup(graph_node& node) {
     builder build(index_, *node.scope, node.output(0)->name);
-    const auto [elements, scales] = table_for(*node.scope);
+    const operands table = table_for(*node.scope);
     graph_value* const indices = node.input(1);
     if (is_standard()) {
-      graph_value* const rows = build.emit("Gather", {elements, indices});
+      graph_value* const rows = build.emit("Gather", {table.elements, indices});
       graph_value* const result = build.emit(
-          "Mul", {build.cast(rows, matrix_.type()), build.emit("Gather", {scales, indices})});
+          "Mul", {build.cast(rows, matrix_.type()), build.emit("Gather", {table.scales, indices})});
       return take_over(node, *rows, *result);
     }
     graph_value* const rows = in_microsoft_domain(
-        build.emit("GatherBlockQuantized", {elements, indices, scales},
+        build.emit("GatherBlockQuantized", table.after({table.elements, indices}),
                    {attribute("gather_axis", 0), attribute("quantize_axis", 1),
-                    attribute("bits", how_.held.bits), attribute("block_size", block_)}));
+                    attribute("bits", held_.bits), attribute("block_size", block_)}));
     graph_value* const result =
         blocks_ * block_ == length_
             ? rows
@@ -220,7 +234,7 @@ private:
 
   graph_index& index_;
   const planned_matrix& matrix_;
-  const integer_settings& how_;
+  const scheme& held_;
   weight& first_;
   graph_scope& home_; // one that every reader can see
   std::int64_t channels_, length_, block_, blocks_;

@@ -1,7 +1,6 @@
 // Decides which weights become matrices of integers that stay narrow at run time, and how.
 #pragma once
 
-#include "../../weights/integer_matrix.hpp"
 #include "matrix_readers.hpp"
 
 #include <algorithm>
@@ -16,6 +15,13 @@
 
 namespace fewbits::rewriter::detail {
 
+/// For a matrix with a row for each of N channels, and K values in a row.
+enum class integer_layout {
+  padded_rows, ///< [N, K], in whole blocks, counting up from the lowest. Scales may be negative.
+  rows,        ///< [N, K], in two's complement.
+  columns,     ///< [K, N], likewise. The scales are transposed too.
+};
+
 /// One matrix of integers, and the weights that it stands for. There are several where a model
 /// holds a table twice, as exporters write an embedding that is also the head.
 struct planned_matrix {
@@ -25,10 +31,12 @@ struct planned_matrix {
   };
 
   std::vector<member> members{};
-  integer_settings how{};
-  std::shared_ptr<integer_matrix> integers{};
-  conversion_loss loss{};
+  scheme held{}; ///< With a row for each channel, whatever the layout.
+  integer_layout layout{};
+  std::optional<reason> fallback{};
+  staged_matrix bytes{};
 
+  [[nodiscard]] const weight& first() const { return *members.front().stored; }
   [[nodiscard]] const matrix_values& values() const { return members.front().readers.values; }
   [[nodiscard]] int type() const { return members.front().readers.type; }
   [[nodiscard]] bool is_table() const { return !members.front().readers.lookups.empty(); }
@@ -49,7 +57,8 @@ public:
     std::vector<planned_matrix::member> found;
     for (weight& next : weights) {
       has_embedding_ = has_embedding_ || is_embedding(next);
-      auto readers = next.is_narrowed() ? find_matrix_readers(index_, next) : std::nullopt;
+      if (!next.is_narrowed() || !next.to.is_integer) continue;
+      auto readers = find_matrix_readers(index_, next);
       if (readers && has_fitting_shape(*readers)) found.push_back({&next, std::move(*readers)});
     }
     std::stable_partition(found.begin(), found.end(),
@@ -58,8 +67,9 @@ public:
 
     std::vector<planned_matrix*> pending;
     for (planned_matrix& matrix : matrices_) {
-      const bool is_sensitive = !is_named_narrow(matrix) && (matrix.is_table() || is_head(matrix));
-      matrix.how = settings_for(matrix, is_sensitive ? 8 : options_.integer_bits);
+      const bool is_chosen = is_named_narrow(matrix) || matrix.first().has_rule;
+      const bool is_sensitive = !is_chosen && (matrix.is_table() || is_head(matrix));
+      choose(matrix, is_sensitive ? "an embedding or a head loses too much in 4 bits" : nullptr);
       pending.push_back(&matrix);
     }
     measure(pending);
@@ -67,8 +77,8 @@ public:
     // A few outliers can leave most of a matrix zero in 4 bits.
     pending.clear();
     for (planned_matrix& matrix : matrices_) {
-      if (matrix.how.held.bits == 8 || !damage_in(matrix.loss, matrix.how.held)) continue;
-      matrix.how = settings_for(matrix, 8);
+      if (matrix.held.bits == 8 || !damage_in(matrix.bytes.loss, matrix.held)) continue;
+      choose(matrix, "4 bits would leave most of its values zero");
       pending.push_back(&matrix);
     }
     measure(pending);
@@ -104,12 +114,11 @@ private:
     const bool is_table = !next.readers.lookups.empty();
     if (!is_table && tables_.empty()) return matrices_.emplace_back();
     // A few values of the last row tell most matrices apart. The first row is often all zeros.
-    std::string sample;
-    values.for_each_tile(values.rows - 1, 1, std::min<std::size_t>(values.columns, 16),
-                         [&sample](const rectangle& tile, const float* floats) {
-                           sample.assign(reinterpret_cast<const char*>(floats),
-                                         tile.columns * sizeof(float));
-                         });
+    const std::size_t sampled = std::min<std::size_t>(values.columns, 16);
+    std::string sample(sampled * sizeof(float), '\0');
+    read_part(values, 0, {values.rows - 1, 1, 0, sampled}, sample.data(), dtype::float32);
+    // Weights that were asked to differ stay apart.
+    sample += to_string(next.stored->to).c_str();
     const table_key key{values.rows, values.columns, next.readers.type, sample};
     const auto like = tables_.find(key);
     if (like != tables_.end() &&
@@ -145,51 +154,72 @@ private:
     return is_named;
   }
 
-  [[nodiscard]] integer_settings settings_for(const planned_matrix& matrix, int bits) const {
+  /// What the runtime takes of the scheme that was asked for.
+  [[nodiscard]] scheme for_runtime(const planned_matrix& matrix, const scheme& asked) const {
+    if (!dequantizes()) {
+      // Half a block holds a short row just as well, with less padding.
+      scheme held = with_usual_groups(asked);
+      while (held.block > smallest_integer_block && held.block / 2 >= matrix.values().columns) {
+        held.block /= 2;
+      }
+      return held;
+    }
     // The standard operators cannot look up rows of 4 bits, nor of blocks.
-    const bool is_plain_table = dequantizes() && matrix.is_table();
-    const bool has_8_bits = bits == 8 || is_plain_table;
-
+    if (matrix.is_table()) return scheme::int8().per_channel();
+    if (asked.block != 0) return asked;
     // TensorRT documents int8 only by channel, and int4 only in blocks of 64 or 128.
-    constexpr std::size_t by_channel = 0, tensorrt_block = 64, runtime_block = 32;
-    std::size_t block = runtime_block;
-    if (dequantizes()) block = has_8_bits ? by_channel : tensorrt_block;
-    // A size that was chosen for int4 does not apply to a matrix that has int8 by channel instead.
-    if (options_.scale == scaling::block && !is_plain_table &&
-        (block != by_channel || options_.integer_bits == 8)) {
-      block = static_cast<std::size_t>(options_.block_size);
+    return asked.bits == 8 ? asked.per_channel() : asked.per_block(64);
+  }
+
+  /// Gives a matrix its scheme and its layout. `need_for_8_bits` is a reason, or null.
+  void choose(planned_matrix& matrix, const char* need_for_8_bits) const {
+    scheme asked = matrix.first().to;
+    if (need_for_8_bits != nullptr && asked.bits == 4) {
+      matrix.fallback = {"sensitive", need_for_8_bits};
+      // TensorRT's int8 has no blocks, whatever size was chosen for int4.
+      asked = dequantizes() || asked.block == 0 ? scheme::int8()
+                                                : scheme::int8().per_block(asked.block);
     }
-    // Half a block holds a short row just as well, with less padding.
-    while (!dequantizes() && block > smallest_integer_block &&
-           block / 2 >= matrix.values().columns) {
-      block /= 2;
+    matrix.held = for_runtime(matrix, asked);
+    if (dequantizes() && !matrix.fallback && matrix.held != with_usual_groups(asked)) {
+      matrix.fallback = {"loader",
+                         matrix.is_table()
+                             ? "the standard operators look up only rows of int8"
+                             : text("TensorRT takes no ", describe(with_usual_groups(asked)))};
     }
-    const integer_layout standard =
-        matrix.has_products() ? integer_layout::columns : integer_layout::rows;
-    return {has_8_bits ? scheme::int8() : scheme::int4(), block,
-            options_.rule.value_or(scale_rule::least_error),
-            matrix.type() == onnx::TensorProto::FLOAT ? dtype::float32 : dtype::float16,
-            dequantizes() ? standard : integer_layout::padded_rows};
+    if (matrix.type() != onnx::TensorProto::FLOAT)
+      matrix.held = matrix.held.with_scales(dtype::float16);
+    const auto standard = matrix.has_products() ? integer_layout::columns : integer_layout::rows;
+    matrix.layout = dequantizes() ? standard : integer_layout::padded_rows;
+  }
+
+  [[nodiscard]] encoding_job job_for(const planned_matrix& matrix) const {
+    const bool is_turned = matrix.layout == integer_layout::columns;
+    const matrix_values values = is_turned ? matrix.values().transposed() : matrix.values();
+    const scheme held = is_turned ? matrix.held.transposed() : matrix.held;
+    encoding_job job{values, stack_of(held, values.rows, values.columns)};
+    job.how.rule = options_.rule.value_or(usual_rule(matrix.held));
+    job.how.overflow = saturation::finite;
+    job.restored_as = held.scale_type();
+    writable_matrix_view& view = job.target.view;
+    view.elements.row_step = values.columns;
+    if (matrix.layout == integer_layout::padded_rows) {
+      view.elements.row_step = held.groups_across(values.columns) * held.block;
+      count_from_lowest(view);
+    } else {
+      job.how.positive_scales = true;
+    }
+    return job;
   }
 
   void measure(const std::vector<planned_matrix*>& matrices) const {
-    std::vector<std::uint64_t> offsets{0};
-    for (const planned_matrix* matrix : matrices) {
-      const matrix_values& values = matrix->values();
-      offsets.push_back(offsets.back() +
-                        values.rows * matrix->how.scales_in_row(values.columns) * sizeof(float));
-    }
-    const auto scales = std::make_shared<spill>(offsets.back());
-    std::vector<std::shared_ptr<integer_matrix>> all;
-    for (planned_matrix* matrix : matrices) {
-      matrix->integers = std::make_shared<integer_matrix>(matrix->values(), matrix->how, scales,
-                                                          offsets[all.size()]);
-      all.push_back(matrix->integers);
-    }
-    const std::vector<conversion_loss> losses = measure_all(all, options_.work);
+    std::vector<encoding_job> jobs;
+    jobs.reserve(matrices.size());
+    for (const planned_matrix* matrix : matrices) jobs.push_back(job_for(*matrix));
+    const std::vector<staged_matrix> staged = stage(std::move(jobs), options_.work);
     for (std::size_t at = 0; at < matrices.size(); ++at) {
-      matrices[at]->loss = losses[at];
-      for (const auto& next : matrices[at]->members) next.stored->report.loss = losses[at];
+      matrices[at]->bytes = staged[at];
+      for (const auto& next : matrices[at]->members) next.stored->report.loss = staged[at].loss;
     }
   }
 

@@ -1,6 +1,7 @@
 // The storage pass: weights become narrow, and the operators keep their types.
 #pragma once
 
+#include "../../weights/rules.hpp"
 #include "../opset/raise.hpp"
 #include "integer_nodes.hpp"
 #include "store.hpp"
@@ -11,25 +12,25 @@
 
 namespace fewbits::rewriter::detail {
 
-/// Raises the opset to at least `opset`, and the IR version as far as the target type needs.
-inline void raise_versions(graph_index& index, int opset, const convert_options& options,
-                           keep_rules& keep) {
+/// Raises the opset to at least `opset`, and the IR version as far as a type needs.
+inline void raise_versions(graph_index& index, int opset, const scheme& to,
+                           const convert_options& options, keep_rules& keep) {
   if (index.main().opset() < opset) {
     if (must_inline_to_raise(index, opset)) keep.inline_calls(index);
     raise_opset(index, opset);
     if (!options.convert_io.empty()) infer_types(index);
   }
-  if (!makes_integers(options)) raise_ir_version(index, element(onnx_type(options.to)).ir_version);
+  if (!to.is_integer) raise_ir_version(index, element(onnx_type(to)).ir_version);
 }
 
 /// Why TensorRT, going by its documents, would refuse a weight in the `dequantize` form.
 inline const char* tensorrt_objection(const weight_format& format) {
   const bool is_in_blocks = format.scale == scaling::block;
-  if (format.scheme == scheme::int4()) {
+  if (format.scheme.bits == 4) {
     const bool is_taken = format.block_size == 64 || format.block_size == 128;
     return is_taken ? nullptr : "int4 weights only in blocks of 64 or 128";
   }
-  if (format.scheme == scheme::int8()) {
+  if (format.scheme.is_integer) {
     return is_in_blocks ? "int8 weights only with a scale for each channel" : nullptr;
   }
   return is_in_blocks || format.scheme.element != dtype::float8_e4m3fn
@@ -41,9 +42,10 @@ inline const char* tensorrt_objection(const weight_format& format) {
 inline void warn_of_tensorrt(convert_report& report, const convert_options& options) {
   if (options.form != weight_form::dequantize) return;
   for (const weight_report& next : report.weights) {
-    const char* const objection = next.format ? tensorrt_objection(*next.format) : nullptr;
+    if (!next.format || next.format->scheme.bits > 8) continue;
+    const char* const objection = tensorrt_objection(*next.format);
     if (objection == nullptr) continue;
-    const bool is_float = !makes_integers(options);
+    const bool is_float = !next.format->scheme.is_integer;
     report.warnings.push_back(
         {severity::warning, is_float ? "float8-rule" : "quantization-rule",
          text("TensorRT takes ", objection),
@@ -65,6 +67,30 @@ inline void drop_left_weights(std::vector<planned_matrix>& matrices) {
   matrices = std::move(narrowed);
 }
 
+/// The weights that are wider than the type that they are to get, and any others that a rule names.
+inline std::vector<weight> weights_with_types(graph_index& index, const convert_options& options) {
+  const scheme usual = target_of(options);
+  if (options.rules.empty()) return find_weights(index, usual);
+  rule_set rules(options.rules);
+  std::vector<weight> weights;
+  for (weight& next : find_weights(index, scheme::int8())) {
+    std::vector<std::string> names{next.report.name};
+    for (const layout_use& reader : uses_through_layout(*next.value)) {
+      names.push_back(label_of(*reader.at.node));
+    }
+    const type_rule* const rule = rules.first_for(names);
+    next.has_rule = rule != nullptr;
+    next.to = next.has_rule ? rule->to : usual;
+    // The caller has widened all that is to be float32.
+    const bool shrinks = is_narrower(next.to, next.report.from) && next.to != dtype::float32;
+    if (!shrinks && !next.has_rule) continue;
+    if (!shrinks) next.report.left = {"rule", text("its rule's ", next.to.name, " is no narrower")};
+    weights.push_back(std::move(next));
+  }
+  rules.require_matches("weight, nor a node that reads one");
+  return weights;
+}
+
 /// Needs the types. Returns every weight, with the reason if it was left.
 inline std::vector<weight> convert_storage(graph_index& index, const convert_options& options,
                                            keep_rules& keep) {
@@ -74,14 +100,13 @@ inline std::vector<weight> convert_storage(graph_index& index, const convert_opt
     return convert_storage(index, options, keep);
   };
 
-  // Judge the weights by the graph. Integers, like float8, are made of floats of 16 bits or more.
-  std::vector<weight> weights =
-      find_weights(index, makes_integers(options) ? dtype::float8_e4m3fn : options.to);
+  // Judge the weights by the graph.
+  std::vector<weight> weights = weights_with_types(index, options);
   const weight_judge judge(index, options);
   for (weight& next : weights) {
     next.report.left = judge.obstacle(next, keep);
     if (next.is_narrowed()) next.report.left = judge.not_worthwhile(next);
-    if (next.is_narrowed() && makes_integers(options) && is_read_in_function(*next.value)) {
+    if (next.is_narrowed() && next.to.is_integer && is_read_in_function(*next.value)) {
       return inline_and_start_again();
     }
   }
@@ -89,14 +114,15 @@ inline std::vector<weight> convert_storage(graph_index& index, const convert_opt
   // Judge those that remain by their values: first the matrices that can stay narrow at run time.
   integer_planner planner(index, options);
   std::vector<planned_matrix> matrices;
-  if (makes_integers(options)) matrices = planner.plan(weights);
+  const auto gets_integers = [](const weight& next) { return next.to.is_integer; };
+  if (std::any_of(weights.begin(), weights.end(), gets_integers)) matrices = planner.plan(weights);
   judge.measure(weights,
                 [](const weight& next) { return next.is_narrowed() && !next.report.loss; });
   int opset = 0;
   for (weight& next : weights) {
     if (next.is_narrowed()) next.report.left = judge.harm(next);
-    if (next.is_narrowed() && next.recipe) {
-      opset = std::max(opset, opset_to_store(options, next.recipe->format()));
+    if (next.is_narrowed() && next.narrow) {
+      opset = std::max(opset, opset_to_store(judge.form_for(next), next.narrow->format));
     }
   }
   drop_left_weights(matrices);
@@ -106,10 +132,12 @@ inline std::vector<weight> convert_storage(graph_index& index, const convert_opt
     return inline_and_start_again();
   }
   planner.require_matches();
-  if (opset != 0) raise_versions(index, opset, options, keep);
+  for (const weight& next : weights) {
+    if (next.is_narrowed()) raise_versions(index, opset, next.to, options, keep);
+  }
   for (const planned_matrix& matrix : matrices) matrix_storer(index, matrix).store();
   for (weight& next : weights) {
-    if (next.is_narrowed() && next.recipe) weight_storer(index, next).store(options.form);
+    if (next.is_narrowed() && next.narrow) weight_storer(index, next).store(judge.form_for(next));
   }
   return weights;
 }

@@ -14,10 +14,10 @@ inline void report_scaled_ranges(std::vector<weight>& weights, const work_option
   std::vector<typed_payload> payloads;
   std::vector<weight_report*> reports;
   for (weight& next : weights) {
-    if (!next.recipe || !next.recipe->is_scaled()) continue;
-    const scheme& held = next.recipe->format().scheme;
-    if (held.is_integer) continue;
-    payloads.push_back({narrowing::values(next.recipe), held.element});
+    if (!next.narrow) continue;
+    const scheme& held = next.narrow->format.scheme;
+    if (held.is_integer || !held.has_scales()) continue;
+    payloads.push_back({next.narrow->elements, held.element});
     reports.push_back(&next.report);
   }
   std::vector<value_range> ranges = find_ranges(payloads, work);

@@ -17,24 +17,24 @@
 namespace fewbits::rewriter::detail {
 
 /// The oldest opset that has the operators which widen a weight.
-inline int opset_to_store(const convert_options& options, const weight_format& format) {
+inline int opset_to_store(weight_form form, const weight_format& format) {
   constexpr int broadcasting_mul = 7;
   constexpr int range = 11;
   constexpr int blocked_dequantize = 21;
   constexpr int dequantize_by_channel = 13;
   int needed = element(onnx_type(format.scheme)).cast_opset;
-  if (options.form == weight_form::dequantize) needed = std::max(needed, dequantize_by_channel);
+  if (form == weight_form::dequantize) needed = std::max(needed, dequantize_by_channel);
   if (format.scheme.is_integer) needed = std::max(needed, first_opset_with_integer_constants);
   if (format.scale != scaling::none) needed = std::max(needed, broadcasting_mul);
   if (format.scale != scaling::block) return needed;
-  return std::max(needed, options.form == weight_form::dequantize ? blocked_dequantize : range);
+  return std::max(needed, form == weight_form::dequantize ? blocked_dequantize : range);
 }
 
 /// A weight's tensor in the narrow type. Its values are produced when the model is saved.
 inline onnx::TensorProto narrow_tensor(graph_index& index, const weight& stored) {
   onnx::TensorProto tensor = stored.tensor;
-  tensor.set_data_type(onnx_type(stored.recipe->format().scheme));
-  index.source().payloads->assign(tensor, narrowing::values(stored.recipe));
+  tensor.set_data_type(onnx_type(stored.narrow->format.scheme));
+  index.source().payloads->assign(tensor, stored.narrow->elements);
   return tensor;
 }
 
@@ -79,7 +79,7 @@ class weight_storer {
 public:
   weight_storer(graph_index& index, weight& stored)
       : index_(index), weight_(stored), wide_(*stored.value), dims_(stored.report.shape),
-        build_(index, *wide_.scope, wide_.name), format_(stored.recipe->format()) {}
+        build_(index, *wide_.scope, wide_.name), format_(stored.narrow->format) {}
 
   /// Returns the narrow value.
   graph_value* store(weight_form form) {
@@ -142,13 +142,14 @@ private:
 
   [[nodiscard]] integers block_dims() const {
     integers dims = dims_;
-    dims[format_.axis] = static_cast<std::int64_t>(bands_per_slab(weight_.recipe->groups()));
+    dims[format_.axis] =
+        static_cast<std::int64_t>(format_.scheme.groups_across(std::size_t(dims[format_.axis])));
     return dims;
   }
 
   /// The scales, in a shape that Mul lines up with the weight.
   graph_value* broadcast_scales() {
-    const payload values = narrowing::scales(weight_.recipe);
+    const payload values = weight_.narrow->scales;
     if (format_.scale == scaling::tensor) return constant("scale", float32, {}, values);
     const std::int64_t length = dims_[format_.axis];
     if (format_.scale == scaling::channel) {
@@ -179,8 +180,7 @@ private:
       dims = block_dims();
       attributes.push_back(attribute("block_size", static_cast<std::int64_t>(format_.block_size)));
     }
-    const payload scales =
-        has_one_scale ? repeated_scale(dims.front()) : narrowing::scales(weight_.recipe);
+    const payload scales = has_one_scale ? repeated_scale(dims.front()) : weight_.narrow->scales;
     finish("DequantizeLinear",
            {narrow, constant("scale", float32, dims, scales),
             constant("zero_point", narrow->element_type(), dims,
@@ -189,10 +189,9 @@ private:
   }
 
   [[nodiscard]] payload repeated_scale(std::int64_t count) const {
-    const float scale =
-        format_.scale == scaling::tensor
-            ? values_from<float>(narrowing::scales(weight_.recipe).read_all()).front()
-            : 1;
+    const float scale = format_.scale == scaling::tensor
+                            ? values_from<float>(weight_.narrow->scales.read_all()).front()
+                            : 1;
     const std::vector<float> scales(static_cast<std::size_t>(count), scale);
     return payload_in_memory(tensor_of(float32, {count}, scales).raw_data());
   }

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "../../weights/judge.hpp"
-#include "../../weights/options.hpp"
 #include "../../weights/range.hpp"
-#include "../../weights/scan.hpp"
+#include "../../weights/staging.hpp"
 #include "../graph/channels.hpp"
 #include "../graph/constants.hpp"
 #include "../graph/exactness.hpp"
 #include "../graph/keep.hpp"
+#include "format.hpp"
+#include "targets.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -23,12 +24,17 @@
 
 namespace fewbits::rewriter::detail {
 
+/// A weight in the format that the graph would widen again.
+struct narrow_weight : chosen_format, staged_matrix {};
+
 /// A floating-point constant that is wider than the target.
 struct weight {
   graph_value* value = nullptr;
   onnx::TensorProto tensor;
-  std::shared_ptr<narrowing> recipe{}; // its narrow values; null unless `weight_judge` measured it
+  scheme to;                                     // what was asked for; its groups may be open
+  std::shared_ptr<const narrow_weight> narrow{}; // null unless `weight_judge` measured it
   weight_report report{};
+  bool has_rule = false;         // one of the options' rules gave it `to`
   bool is_only_small = false;    // left for no other reason
   bool is_frail_divisor = false; // it is divided by, and some values would vanish or nearly so
 
@@ -51,19 +57,24 @@ inline reason also_an_input() {
           text("it is also an input; ", control::freeze_inputs, " would make it a constant")};
 }
 
+/// Integers, like float8, are made of floats of 16 bits or more.
+constexpr bool is_narrower(const scheme& to, dtype from) {
+  return to.element_bytes(1) < size_of(from);
+}
+
 /// Every stored float wider than `to`, by first use. Sparse ones come with the reason that they are
 /// left.
-inline std::vector<weight> find_weights(graph_index& index, dtype to) {
+inline std::vector<weight> find_weights(graph_index& index, const scheme& to) {
   std::vector<weight> weights;
   for (graph_value* value : index.values()) {
     const onnx::SparseTensorProto* sparse = stored_sparse_tensor(*value);
     auto tensor = sparse != nullptr ? std::optional(sparse->values()) : stored_tensor(*value);
     const std::optional<dtype> from = tensor ? element(tensor->data_type()).number : std::nullopt;
-    if (!tensor || !from || size_of(*from) <= size_of(to)) continue;
+    if (!tensor || !from || !is_narrower(to, *from)) continue;
     weight_report report = report_on(value->name, *tensor);
     report.layer = layer_reading(*value);
     if (sparse != nullptr) report.left = {"sparse", "it is sparse"};
-    weights.push_back({value, std::move(*tensor), nullptr, std::move(report)});
+    weights.push_back({value, std::move(*tensor), to, nullptr, std::move(report)});
   }
   std::vector<std::size_t> first_use(index.value_count(), index.node_count());
   for (const weight& next : weights) {
@@ -118,25 +129,43 @@ public:
 
   /// Why a weight is not worth the nodes that would widen it again.
   [[nodiscard]] std::optional<reason> not_worthwhile(const weight& candidate) const {
-    if (auto why = detail::not_worthwhile(candidate.report.shape, options_)) return why;
-    if (options_.form == weight_form::dequantize && !is_matrix(candidate.report.shape)) {
+    if (auto why = detail::not_worthwhile(candidate.report.shape, candidate.to, options_))
+      return why;
+    if (form_for(candidate) == weight_form::dequantize && !is_matrix(candidate.report.shape)) {
       return reason{"one-dimensional",
                     "it is a vector, which DequantizeLinear cannot shrink safely"};
     }
     return std::nullopt;
   }
 
-  /// Gives a recipe to each weight that `is_wanted`, and reads those to see what they would lose.
+  [[nodiscard]] weight_form form_for(const weight& next) const {
+    return next.to.bits <= 8 ? options_.form : weight_form::cast;
+  }
+
+  /// Chooses a format for each weight that `is_wanted`, and reads those to see what they would
+  /// lose.
   template <class IsWanted>
   void measure(std::vector<weight>& weights, const IsWanted& is_wanted) const {
-    narrowing_list recipes;
+    std::vector<std::pair<weight*, chosen_format>> wanted;
+    std::vector<encoding_job> jobs;
     for (weight& next : weights) {
-      if (is_wanted(next)) recipes.push_back(next.recipe = recipe_for(next));
+      if (!is_wanted(next)) continue;
+      const integers& dims = next.report.shape;
+      const auto axes = gets_scales(dims, next.to) ? axes_of(*next.value, dims) : std::nullopt;
+      const weight_format& format =
+          wanted.emplace_back(&next, choose_format(dims, axes, next.to)).second.format;
+      encoding_job& job = jobs.emplace_back(job_for(values_of(next), dims, format));
+      job.how = {options_.rule, options_.saturation.value_or(saturation::keep_inf)};
+      job.restored_as = next.report.from;
     }
-    const std::vector<conversion_loss> losses = scan(recipes, options_.work);
-    auto loss = losses.begin();
+    std::vector<staged_matrix> staged = stage(std::move(jobs), options_.work);
+    for (std::size_t at = 0; at < staged.size(); ++at) {
+      auto& [next, chosen] = wanted[at];
+      next->report.loss = staged[at].loss;
+      next->narrow =
+          std::make_shared<narrow_weight>(narrow_weight{std::move(chosen), std::move(staged[at])});
+    }
     for (weight& next : weights) {
-      if (next.recipe) next.report.loss = *loss++;
       next.is_frail_divisor = next.report.loss && needs_.is_divisor(next.value) &&
                               has_vanishing_values(next, *next.report.loss);
     }
@@ -145,7 +174,7 @@ public:
   /// Why a weight that was measured must stay as it is.
   [[nodiscard]] std::optional<reason> harm(const weight& measured) const {
     const conversion_loss loss = measured.report.loss.value_or(conversion_loss{});
-    auto damage = damage_in(loss, target_of(options_));
+    auto damage = damage_in(loss, measured.to);
     if (needs_.must_stay_exact(measured.value) &&
         (damage || clamps_infinity(loss, options_) || loss.max_error != 0)) {
       return reason{"steering", "it gives scales, angles or coordinates, and would not stay exact"};
@@ -153,7 +182,7 @@ public:
     if (!damage && measured.is_frail_divisor) {
       return reason{"divisor", "it is divided by, and its least values would vanish"};
     }
-    return options_.saturation ? std::nullopt : damage;
+    return options_.saturation && !measured.to.is_integer ? std::nullopt : damage;
   }
 
 private:
@@ -161,21 +190,15 @@ private:
   [[nodiscard]] bool has_vanishing_values(const weight& measured,
                                           const conversion_loss& loss) const {
     if (loss.underflow != 0) return true;
-    if (loss.max_error == 0 || !measured.recipe || measured.recipe->is_scaled()) return false;
-    const typed_payload values{index_.source().payloads->values_of(measured.tensor),
-                               measured.report.from};
+    if (loss.max_error == 0 || !measured.narrow || measured.narrow->scales.size != 0) return false;
     const std::map<int, std::uint64_t> found =
-        find_ranges({values}, options_.work).front().by_exponent;
+        find_ranges({values_of(measured)}, options_.work).front().by_exponent;
     return !found.empty() &&
-           found.begin()->first < fewbits::detail::layout_of(options_.to).min_exponent;
+           found.begin()->first < fewbits::detail::layout_of(measured.to.element).min_exponent;
   }
 
-  [[nodiscard]] std::shared_ptr<narrowing> recipe_for(const weight& next) const {
-    const integers& dims = next.report.shape;
-    const auto axes = gets_scales(dims, options_) ? axes_of(*next.value, dims) : std::nullopt;
-    return std::make_shared<narrowing>(
-        typed_payload{index_.source().payloads->values_of(next.tensor), next.report.from}, dims,
-        choose_format(dims, axes, options_), options_.saturation.value_or(saturation::keep_inf));
+  [[nodiscard]] typed_payload values_of(const weight& next) const {
+    return {index_.source().payloads->values_of(next.tensor), next.report.from};
   }
 
   graph_index& index_;

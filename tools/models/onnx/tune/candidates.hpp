@@ -58,7 +58,7 @@ public:
   /// The simulator must have measured the samples.
   candidates(const subject& tuned, const simulator& simulation, const rounding_pattern& by_rules)
       : tuned_(tuned), studied_(tuned.studied), wires_(studied_.wires()), simulation_(simulation),
-        to_(tuned.options.convert.to),
+        to_(tuned.options.convert.to.element),
         predicted_(tuned.index, wires_, simulation, tuned.options.required.outputs),
         chains_(tuned.index,
                 [this](const graph_value& value) {

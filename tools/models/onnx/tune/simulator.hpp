@@ -5,7 +5,7 @@
 // run, where converting the model and loading it again would cost many times that.
 #pragma once
 
-#include "../../weights/narrowing.hpp"
+#include "../../weights/driver.hpp"
 #include "../compute/twins.hpp"
 #include "../compute/wiring.hpp"
 #include "../edit/prune.hpp"

@@ -233,7 +233,7 @@ tune_report tune(model& source, const std::vector<tensor_list>& samples, tune_op
   std::vector<tensor_list> fitted = samples;
   for (tensor_list& sample : fitted) sample = expected.fit(std::move(sample));
   sample_judge judge(std::move(fitted), choose_outputs(source, options.required.outputs), options);
-  auto simulation = std::make_unique<simulator>(index, studied.wires(), options.convert.to,
+  auto simulation = std::make_unique<simulator>(index, studied.wires(), options.convert.to.element,
                                                 options.runtime, options.noise_seed);
   measure_samples(source, *simulation, judge);
 

@@ -1,8 +1,7 @@
 // What becomes of the values that lie beyond a type's range, when the caller names no policy.
 #pragma once
 
-#include "../narrowing.hpp"
-#include "../schemes.hpp"
+#include "../driver.hpp"
 #include "rows.hpp"
 
 #include <fewbits/scaled.hpp>
@@ -44,10 +43,8 @@ inline conversion_loss count_extremes(const char* source, dtype type, std::size_
 /// Throws a usage error unless the scheme holds every value, apart from rounding.
 inline void require_in_range(const char* source, dtype from, std::size_t count, const scheme& to,
                              unsigned threads) {
-  // Scaling is done in float, where a larger double stops at the largest value.
-  const dtype range = has_scales(to) ? dtype::float32 : to.element;
-  float limit = range == dtype::float32 ? std::numeric_limits<float>::max() : overflow_limit(range);
-  if (range == dtype::float32 && from == dtype::float64) limit = std::nextafter(limit, 0.0F);
+  const dtype range = to.has_scales() ? dtype::float32 : to.element;
+  const float limit = overflow_limit(from, to);
   const conversion_loss found = count_extremes(source, from, count, limit, threads);
 
   const auto refuse = [&](std::size_t some, const auto&... fault) {
@@ -55,7 +52,7 @@ inline void require_in_range(const char* source, dtype from, std::size_t count, 
          "Replace them or choose another scheme, or name a saturation to accept the loss.");
   };
   const fewbits::detail::layout& element = fewbits::detail::layout_of(to.element);
-  const bool keeps_specials = !to.is_integer && to.block == 0;
+  const bool keeps_specials = !to.is_integer && !to.is_microscaled();
   if (found.nan != 0 && !(keeps_specials && element.has_nan)) {
     refuse(found.nan, "are NaN, which ", to.name, " cannot hold");
   }

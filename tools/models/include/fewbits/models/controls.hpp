@@ -15,6 +15,8 @@ enum class control {
   keep_ops,
   keep_compute,
   narrow,
+  rules,
+  zero_point,
   scale,
   blocks_of_32,
   cast_form,

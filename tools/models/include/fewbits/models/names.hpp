@@ -1,4 +1,5 @@
-// The words by which users choose a type, a scaling and a policy. They are in lower case.
+// The words by which users choose a scaling and a policy, in lower case. `scheme::parse` reads
+// types.
 #pragma once
 
 #include <fewbits/models/options.hpp>
@@ -13,20 +14,14 @@
 
 namespace fewbits::rewriter {
 
-/// One of the target types, or float32, by any of its names.
-std::optional<dtype> type_named(std::string_view typed);
-
-/// The usual names that `type_named` takes, as a list for people.
-std::string type_names();
-
-/// The scheme that a word stands for. A float8 type has scales.
-std::optional<scheme> scheme_named(std::string_view word);
-
-/// All that `scheme_named` takes, as a list for people.
+/// The names of the schemes that a model can be given, as a list for people.
 std::string scheme_names();
 
 /// Such as "int4 in blocks of 32".
-std::string describe(const weight_format& format);
+std::string describe(const scheme& held);
+
+/// `automatic` if its groups are open.
+scaling scaling_of(const scheme& held);
 
 constexpr const char* scaling_name(scaling scale) {
   switch (scale) {

@@ -19,10 +19,9 @@ inline constexpr std::array<dtype, 6> target_types{dtype::float16,         dtype
                                                    dtype::float8_e4m3fn,   dtype::float8_e5m2,
                                                    dtype::float8_e4m3fnuz, dtype::float8_e5m2fnuz};
 
-/// Which elements of a weight share a scale. Scales are float32, and map the largest magnitude
-/// among those elements to the type's largest value.
+/// Which elements of a weight share a scale, for a scheme that leaves its groups open.
 enum class scaling {
-  automatic, ///< `channel` for float8, else `none`.
+  automatic, ///< Blocks of 32 for integers, `channel` for float8, and else `none`.
   none,
   tensor,
   channel, ///< Each output channel of the operator that reads the weight.
@@ -38,9 +37,16 @@ enum class weight_form {
   dequantize, ///< DequantizeLinear, as TensorRT wants it. For float8 and integers.
 };
 
+/// Gives the tensors of some names another type than `to`. Of several that match, the first wins.
+struct type_rule {
+  std::string glob;
+  scheme to; ///< With groups of its own or the usual ones, whatever `scale` says.
+};
+
 /// How to convert a model.
 struct convert_options {
-  dtype to = dtype::float16; ///< One of `target_types`, or float32 to widen a model again.
+  /// One of `target_types`, `scheme::int8()` or `int4()`, or float32 to widen a model again.
+  scheme to = dtype::float16;
   /// Runs the operators in `to` as well, where that is safe: those in float32, and those in a
   /// 16-bit type. Not for float8.
   bool compute = false;
@@ -62,34 +68,29 @@ struct convert_options {
   bool freeze_inputs = false;
   bool find_ranges = false; ///< Reads the weights once more, for `weight_report::range`.
   work_options work{};
-  /// 8 or 4 stores the weights as integers, in place of `to`. They go in blocks of 32, unless
-  /// `scale` or the `dequantize` form asks otherwise.
-  int integer_bits = 0;
-  std::optional<scale_rule> rule{}; ///< For blocks of integers. Unset, it is `least_error`.
+  std::optional<scale_rule> rule{}; ///< Unset, it is `usual_rule`.
   /// Globs for the nodes that `compute` is to leave in float32, though their weights may be stored
   /// narrow.
   std::vector<std::string> keep_compute{};
+  std::vector<type_rule> rules{}; ///< Each names weights, or the nodes that read them.
 };
 
 /// What `scan_weights` is to try.
 struct scan_options {
-  std::vector<dtype> types{target_types.begin(), target_types.end()};
-  scaling scale = scaling::automatic; ///< As in `convert_options`.
+  std::vector<scheme> types{dtype::float16,     dtype::bfloat16,        dtype::float8_e4m3fn,
+                            dtype::float8_e5m2, dtype::float8_e4m3fnuz, dtype::float8_e5m2fnuz,
+                            scheme::int8(),     scheme::int4(),         scheme::mxfp8(),
+                            scheme::mxfp4(),    scheme::nvfp4()};
+  scaling scale = scaling::automatic; ///< As in `convert_options`, for the types that can have it.
   std::uint64_t block_size = 32;
   std::uint64_t min_elements = 1; ///< Smaller weights are passed over.
   work_options work{};
 };
 
 /// Whether `compute` can give operators this type.
-constexpr bool can_compute_in(dtype type) {
+constexpr bool can_compute_in(const scheme& type) {
   return type == dtype::float16 || type == dtype::bfloat16;
 }
-
-/// What was asked for, whatever the scales.
-scheme target_of(const convert_options& options);
-
-/// Asks for an ONNX model's weights to get a scheme. Throws a usage error if they cannot.
-void set_target(convert_options& options, const scheme& to);
 
 /// Throws `error`, with the code "usage", if the options contradict each other.
 void validate(const convert_options& options);

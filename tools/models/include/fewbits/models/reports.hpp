@@ -37,9 +37,9 @@ struct value_range {
   std::map<int, std::uint64_t> by_exponent{};
 };
 
-/// How a weight is held once it is narrow. That may be coarser than the options asked for, where
-/// finer scales would cost more than they save.
+/// How a weight is held once it is narrow.
 struct weight_format {
+  /// With its groups, as they are in a matrix with a row for each output.
   fewbits::scheme scheme = fewbits::scheme::plain(dtype::float16);
   scaling scale = scaling::none; ///< Never `automatic`.
   std::size_t axis = 0;          ///< That the channels or the blocks lie along.
@@ -67,6 +67,8 @@ struct weight_report {
   std::string layer{}; ///< The first node that reads it, past any that only rearrange it.
   /// Of its values once they are divided by their scales, if it has any and `find_ranges` was set.
   std::optional<value_range> scaled_range{};
+  /// Why its `format` is not the one that was asked for, or not that type's usual one.
+  std::optional<reason> fallback{};
 };
 
 /// One node that worked in float32, and what became of it.
@@ -104,7 +106,7 @@ struct type_summary {
 
 /// What one type would do to one weight.
 struct type_effect {
-  dtype type = dtype::float16;
+  scheme type = dtype::float16; ///< As it was asked for.
   bool scaled = false;
   conversion_loss loss{};
   std::optional<reason> damage; ///< Set if it would overflow, lose an infinity or mostly underflow.

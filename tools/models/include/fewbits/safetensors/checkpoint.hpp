@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/safetensors/options.hpp>
+#include <fewbits/scaled/view.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -76,6 +77,16 @@ public:
     read_as(type, name, first, count, reinterpret_cast<char*>(target));
   }
 
+  /// A tensor that has a `format`, where it lies in its mapped file: nothing is read or copied. The
+  /// view has a row for each index along the first axis, and a vector is one row. It is valid while
+  /// any copy of this checkpoint lives.
+  [[nodiscard]] matrix_view view(std::string_view name) const { return view_at(name, {}); }
+
+  /// One matrix of a tensor with three axes, such as one of a layer's experts.
+  [[nodiscard]] matrix_view view(std::string_view name, std::size_t index) const {
+    return view_at(name, index);
+  }
+
   /// For the library's own use.
   [[nodiscard]] const detail::contents& contents() const { return *contents_; }
 
@@ -86,6 +97,7 @@ private:
     std::optional<dtype> number{}; ///< Unset for an integer.
   };
 
+  [[nodiscard]] matrix_view view_at(std::string_view name, std::optional<std::size_t> index) const;
   [[nodiscard]] std::uint64_t value_count(std::string_view name) const;
   void read_as(const value_type& type, std::string_view name, std::uint64_t first,
                std::size_t count, char* target) const;

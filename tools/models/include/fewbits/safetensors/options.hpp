@@ -19,6 +19,7 @@ using rewriter::finding;
 using rewriter::scaling;
 using rewriter::scan_options;
 using rewriter::severity;
+using rewriter::type_rule;
 using rewriter::weight_format;
 using rewriter::weight_report;
 using rewriter::weight_summary;
@@ -36,11 +37,10 @@ enum class layout {
 struct convert_options {
   scheme to = scheme::plain(dtype::bfloat16);
   safetensors::layout layout = safetensors::layout::automatic;
-  /// Left to itself, it is the layout's own or else blocks for 4 bits and channels for 8.
+  /// Left to itself, it is the layout's own or else the type's usual one.
   scaling scale = scaling::automatic;
   std::uint64_t block_size = 32;
-  /// Unset, it is `standard` for float8 with float scales, and `least_error` for the rest.
-  std::optional<scale_rule> rule{};
+  std::optional<scale_rule> rule{}; ///< Unset, it is `usual_rule`.
   bool dynamic_activations = false; ///< Asks the loader for float8 activations too.
   /// Unset, a weight that would overflow, lose an infinity or mostly underflow is left as it is.
   /// Set, it is converted under this policy. Either way there is a warning.
@@ -50,7 +50,8 @@ struct convert_options {
   std::vector<std::string> narrow{}; ///< Globs for the matrices to narrow despite their names.
   bool dry_run = false;              ///< Measures and reports, and writes nothing.
   work_options work{};
-  bool overwrite = false; ///< The output may be a folder that holds another model.
+  bool overwrite = false;         ///< The output may be a folder that holds another model.
+  std::vector<type_rule> rules{}; ///< Each names tensors or modules.
 };
 
 struct convert_report {

@@ -1,0 +1,95 @@
+// Quantised arrays: the members of `arrays::layout`.
+#include "names.hpp"
+#include "range.hpp"
+
+#include <fewbits/arrays.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+
+namespace fewbits::arrays {
+
+namespace rw = rewriter::detail;
+namespace own = rw::arrays;
+
+layout::layout(std::string_view name, std::optional<std::string_view> scale, std::size_t rows,
+               std::size_t columns)
+    : shape_(own::scheme_for(name, scale), rows, columns, nullptr) {
+  if (rows != 0 && columns != 0) return;
+  rw::fail("usage", "the array is empty, so it has no scales", "Give it at least one value.");
+}
+
+std::string layout::scale() const {
+  // The text of a scheme that has nothing else to say.
+  const scheme& held = shape_.held;
+  if (!held.has_scales()) return "none";
+  const std::string words = to_string(scheme::int8().per_tile(held.block_rows, held.block));
+  return words.substr(words.find(',') + 1);
+}
+
+stored_array layout::elements() const { return integers_or_floats(rows(), columns()); }
+
+stored_array layout::scales() const {
+  const scheme& held = shape_.held;
+  return {name_of(held.scale_type()), held.has_scales() ? held.groups_down(rows()) : rows(),
+          held.groups_across(columns()), shape_.scale_bytes()};
+}
+
+stored_array layout::zero_points() const {
+  const stored_array groups = scales();
+  return integers_or_floats(groups.rows, shape_.held.has_zero_points() ? groups.columns : 0);
+}
+
+stored_array layout::integers_or_floats(std::size_t height, std::size_t width) const {
+  const scheme& held = shape_.held;
+  const std::size_t row_bytes = held.element_bytes(width);
+  if (held.bits == 4) return {"uint8", height, row_bytes, height * row_bytes};
+  return {held.is_integer ? "int8" : name_of(held.element), height, width, height * row_bytes};
+}
+
+writable_matrix_view layout::view_of(const stored_matrix& bytes) const {
+  writable_matrix_view view = shape_.over<void>(bytes.elements, bytes.scales, bytes.zero_points);
+  view.tensor_scale = bytes.tensor_scale;
+  return view;
+}
+
+float layout::quantize(const char* source, dtype from, const stored_matrix& target,
+                       std::optional<std::string_view> rule,
+                       std::optional<std::string_view> saturation, unsigned threads) const {
+  const scheme& held = shape_.held;
+  const std::size_t count = rows() * columns(), size = count * size_of(from);
+  rw::encoding_job job{{{rw::payload_over(source, size), from}, rows(), columns()},
+                       {view_of(target)}};
+  if (rule) job.how.rule = own::look_up(rewriter::scale_rule_names, *rule, "a scale rule");
+  job.how.overflow = saturation_for(saturation, held.element);
+  if (!saturation) own::require_in_range(source, from, count, held, threads);
+  job.measures = false;
+  float tensor_scale = 1;
+  job.on_done = [&tensor_scale](const conversion_loss&, float found) { tensor_scale = found; };
+
+  // Nothing else writes the half of a byte that pads a row.
+  if (held.bits == 4 && columns() % 2 != 0) std::fill_n(target.elements, elements().bytes, 0);
+  std::fill_n(target.zero_points, zero_points().bytes, 0);
+  rw::driver encoder("converting", size, {threads});
+  encoder.add({job}, size);
+  encoder.finish();
+  return tensor_scale;
+}
+
+void layout::dequantize(const stored_matrix& source, char* target, dtype to,
+                        unsigned threads) const {
+  const matrix_view all = view_of(source);
+  const std::size_t width = size_of(to);
+  if (rows() == 1) {
+    constexpr std::size_t band = 4096;
+    return own::for_each_band(columns(), width, band, threads, [&](auto first, auto count) {
+      decode(all.part(0, 1, first, count), target + first * width, to);
+    });
+  }
+  own::for_each_band(rows(), columns() * width, 1, threads, [&](auto first, auto count) {
+    decode(all.slice(first, count), target + first * columns() * width, to);
+  });
+}
+
+} // namespace fewbits::arrays
