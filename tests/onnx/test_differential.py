@@ -17,8 +17,10 @@ STORAGE = {
     "fp8": 0.3,
     "fp8 --scale=block:4": 0.3,
     "fp8 --form=dequantize --scale=tensor": 0.3,
-    "int8": 0.2,
-    "int8 --form=dequantize --scale=block:16": 0.2,
+    "int8": 0.1,
+    "int8 --form=dequantize --scale=block:16": 0.1,
+    "int4": 0.6,
+    "int4 --form=dequantize": 0.6,
     "fp16 --convert-io --external-data=single": 0.02,
 }
 
