@@ -13,6 +13,14 @@ foreach(name types matvec in_place own_format)
   set_tests_properties(example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "^${promised}$")
 endforeach()
 
+# tests/onnx/test_initializers.py runs this one.
+if(TARGET fewbits::onnx_tensor)
+  add_executable(narrow_model narrow_model.cpp)
+  target_link_libraries(narrow_model PRIVATE fewbits::onnx_tensor)
+  target_compile_options(narrow_model PRIVATE -O0)
+  fewbits_strict_warnings(narrow_model)
+endif()
+
 # tests/onnx/test_edit.py runs this one.
 if(TARGET fewbits::onnx)
   add_executable(edit_model edit_model.cpp)

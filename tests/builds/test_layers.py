@@ -3,7 +3,17 @@
 import re
 
 import pytest
-from toolbox import ENVIRONMENT, INCLUDE, MODELS, MODELS_INCLUDE, ROOT, STRICT, run
+from toolbox import (
+    CXX,
+    ENVIRONMENT,
+    INCLUDE,
+    MODELS,
+    MODELS_INCLUDE,
+    PROTO_FLAGS,
+    ROOT,
+    STRICT,
+    run,
+)
 
 # Each may use those before it.
 FOLDERS = ["support", "files", "weights", "report", "safetensors", "onnx"]
@@ -41,6 +51,14 @@ def test_what_is_not_about_onnx_compiles_without_it(tmp_path, library, unneeded)
     # The system's compiler does not see the environment's libraries.
     run("/usr/bin/g++", *flags, "-MD", "-MF", tmp_path / "read", MODELS / f"bundles/{library}.cpp")
     assert not re.search(f"/({unneeded})/", (tmp_path / "read").read_text())
+
+
+def test_the_thin_rewriter_needs_only_the_numbers_and_the_protobuf_classes(tmp_path):
+    flags = ["-std=c++17", *STRICT, "-fsyntax-only", INCLUDE, *PROTO_FLAGS]
+    run(CXX, *flags, "-MD", "-MF", tmp_path / "read", ROOT / "examples/narrow_model.cpp")
+    headers = [ROOT / "include/fewbits/onnx_tensor.hpp", *ROOT.glob("include/*/onnx_tensor/*")]
+    assert set(re.findall(r"#include <(.*\..*)>", read_all(headers))) == {"onnx/onnx_pb.h"}
+    assert str(MODELS) not in (tmp_path / "read").read_text()
 
 
 @pytest.mark.parametrize("folders", [FOLDERS, [f"onnx/{name}" for name in REWRITER]])

@@ -1,6 +1,7 @@
 """Each way of getting fewbits, from a project outside the checkout."""
 
 import os
+import re
 import shutil
 import tarfile
 
@@ -31,6 +32,7 @@ int main() {
 ONNX_PROGRAM = """#include <fewbits/onnx.hpp>
 #include <cstdio>
 int main() {
+  if (fewbits::rewriter::check("absent.onnx").empty()) return 1;
   onnx::TensorProto tensor;
   tensor.set_data_type(onnx::TensorProto::FLOAT);
   tensor.add_float_data(1);
@@ -148,6 +150,15 @@ def test_find_package_with_the_onnx_component(tmp_path, prefix):
     assert built == {"libfewbits_weights.a", "libfewbits_onnx.a"}
 
 
+def test_find_package_with_the_thin_rewriter(tmp_path, prefix):
+    getting = "find_package(fewbits REQUIRED COMPONENTS onnx_tensor)"
+    program = (ROOT / "examples/narrow_model.cpp").read_text()
+    run(*cmake_project(tmp_path, getting, "onnx_tensor", program), f"-DCMAKE_PREFIX_PATH={prefix}")
+    commands = run("ninja", "-C", tmp_path / "build", "-t", "commands")
+    assert "libonnx_proto" in commands
+    assert not re.search(r"libonnx\.|libfewbits", commands)
+
+
 @pytest.mark.long
 def test_checkpoints_from_the_installed_bundles(tmp_path, prefix):
     program = """#include <fewbits/safetensors.hpp>
@@ -169,7 +180,7 @@ def test_the_rewriter_is_built_once_by_its_user(tmp_path, prefix):
     run("ninja", "-C", tmp_path / "build")
     assert run(tmp_path / "build/user") == "38"
     (own,) = tmp_path.glob("build/**/main.cpp.o")
-    assert "U fewbits::rewriter::convert_tensor(" in run("nm", "--demangle", own)
+    assert "U fewbits::rewriter::check" in run("nm", "--demangle", own)
     (tmp_path / "main.cpp").touch()
     assert run("ninja", "-C", tmp_path / "build", "-n").count("Building") == 1
 

@@ -17,8 +17,9 @@ BUILD = Path(os.environ["FEWBITS_BUILD"])
 COMMAND = BUILD / "bin/fewbits"
 CXX = os.environ["CXX"]
 ENVIRONMENT = Path(sys.prefix)
-ONNX_FLAGS = ["-DONNX_ML", "-DONNX_NAMESPACE=onnx", "-isystem", ENVIRONMENT / "include"]
-ONNX_FLAGS += [MODELS_INCLUDE, "-isystem", ENVIRONMENT / "include/onnxruntime/core/session"]
+PROTO_FLAGS = ["-DONNX_ML", "-DONNX_NAMESPACE=onnx", "-isystem", ENVIRONMENT / "include"]
+ONNX_FLAGS = [*PROTO_FLAGS, MODELS_INCLUDE]
+ONNX_FLAGS += ["-isystem", ENVIRONMENT / "include/onnxruntime/core/session"]
 
 
 def attempt(*command, **options):

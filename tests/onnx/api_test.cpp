@@ -51,6 +51,25 @@ TEST_CASE("convert_tensor changes nothing when it refuses") {
   CHECK(tensor.SerializeAsString() == before);
 }
 
+TEST_CASE("convert_initializers changes nothing when a later tensor is damaged") {
+  onnx::ModelProto proto = dense_layer();
+  (*proto.mutable_graph()->add_initializer() = weight("short", 64, 48)).add_dims(2);
+  const std::string before = proto.SerializeAsString();
+  CHECK_THROWS_WITH(rw::convert_initializers(proto, dtype::float16), ContainsSubstring("'short'"));
+  CHECK(proto.SerializeAsString() == before);
+}
+
+TEST_CASE("convert_initializers takes a least size, and names to keep") {
+  onnx::ModelProto proto = dense_layer();
+  *proto.mutable_graph()->add_initializer() = weight("tiny", 2, 2);
+  const auto fates = rw::convert_initializers(proto, dtype::bfloat16, {4, {"w"}});
+  REQUIRE(fates.size() == 2);
+  CHECK(fates[0].left == "kept");
+  CHECK(fates[1].left.empty());
+  CHECK(proto.graph().initializer(0).data_type() == onnx::TensorProto::FLOAT);
+  CHECK(proto.graph().initializer(1).data_type() == onnx::TensorProto::BFLOAT16);
+}
+
 TEST_CASE("convert_weights gives the model that load, convert and save give") {
   rw::convert_options options;
   options.to =

@@ -1,6 +1,6 @@
 # find_package(fewbits) gives fewbits::fewbits, with xsimd if it is found and FEWBITS_USE_XSIMD is
-# not off. The components `weights`, `safetensors`, `onnx` and `onnx_run` give the targets of those
-# names.
+# not off. The components `onnx_tensor`, `weights`, `safetensors`, `onnx` and `onnx_run` give the
+# targets of those names.
 if(NOT TARGET fewbits::fewbits)
   include(${CMAKE_CURRENT_LIST_DIR}/fewbits-targets.cmake)
   if(FEWBITS_USE_XSIMD OR NOT DEFINED FEWBITS_USE_XSIMD)
@@ -15,10 +15,14 @@ endif()
 set(fewbits_models ${CMAKE_CURRENT_LIST_DIR}/../../fewbits/models)
 cmake_path(NORMAL_PATH fewbits_models)
 foreach(fewbits_component IN LISTS fewbits_FIND_COMPONENTS)
-  include(${CMAKE_CURRENT_LIST_DIR}/weights.cmake)
+  if(fewbits_component STREQUAL "onnx_tensor")
+    include(${CMAKE_CURRENT_LIST_DIR}/onnx_tensor.cmake)
+  else()
+    include(${CMAKE_CURRENT_LIST_DIR}/weights.cmake)
+  endif()
   if(fewbits_component STREQUAL "safetensors")
     include(${CMAKE_CURRENT_LIST_DIR}/safetensors.cmake)
-  elseif(fewbits_component MATCHES "^onnx")
+  elseif(fewbits_component MATCHES "^onnx(_run)?$")
     include(${CMAKE_CURRENT_LIST_DIR}/rewriter.cmake)
   endif()
   if(TARGET fewbits::${fewbits_component})
@@ -26,7 +30,7 @@ foreach(fewbits_component IN LISTS fewbits_FIND_COMPONENTS)
   elseif(fewbits_FIND_REQUIRED_${fewbits_component})
     set(fewbits_FOUND OFF)
     set(fewbits_NOT_FOUND_MESSAGE "The component ${fewbits_component} is unknown, or what it needs \
-was not found. onnx needs the CMake packages Protobuf and ONNX 1.22 or later. \
+was not found. onnx_tensor needs the CMake packages Protobuf and ONNX, and onnx needs ONNX 1.22 or later. \
 onnx_run also needs libzip and ONNX Runtime's headers. safetensors needs nlohmann_json 3.11.")
   endif()
 endforeach()

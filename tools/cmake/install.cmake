@@ -20,7 +20,8 @@ install(EXPORT fewbits-targets NAMESPACE fewbits:: DESTINATION ${package_folder}
 write_basic_package_version_file(fewbits-config-version.cmake
                                  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES tools/cmake/fewbits-config.cmake tools/cmake/rewriter.cmake tools/cmake/safetensors.cmake
-              tools/cmake/weights.cmake ${PROJECT_BINARY_DIR}/fewbits-config-version.cmake
+              tools/cmake/onnx_tensor.cmake tools/cmake/weights.cmake
+              ${PROJECT_BINARY_DIR}/fewbits-config-version.cmake
         DESTINATION ${package_folder})
 
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR

@@ -15,12 +15,6 @@ namespace fewbits::rewriter::detail {
 
 using namespace wording;
 
-[[noreturn]] inline void fail(std::string code, std::string message, std::string advice,
-                              std::string file = {}) {
-  throw error(finding{severity::error, std::move(code), std::move(message), std::move(advice),
-                      std::move(file)});
-}
-
 inline void append(std::vector<finding>& findings, const std::vector<finding>& more) {
   findings.insert(findings.end(), more.begin(), more.end());
 }

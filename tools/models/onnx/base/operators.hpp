@@ -4,6 +4,8 @@
 // the names here to the schemas of onnx and ONNX Runtime.
 #pragma once
 
+#include <fewbits/onnx_tensor/protos.hpp>
+
 #include <onnx/onnx_pb.h>
 
 #include <cstddef>
@@ -319,11 +321,6 @@ enum class op {
 #undef FEWBITS_DEFAULT
 #undef FEWBITS_MICROSOFT
 #undef FEWBITS_ML
-
-/// The default domain has two spellings; this gives "" for both.
-inline std::string_view plain_domain(std::string_view domain) {
-  return domain == "ai.onnx" ? std::string_view() : domain;
-}
 
 inline bool is_op(const onnx::NodeProto& node, op which) {
   const trait::operator_facts& facts = trait::table[static_cast<std::size_t>(which)];

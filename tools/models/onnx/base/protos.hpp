@@ -5,10 +5,11 @@
 #include "../../weights/shape.hpp"
 #include "operators.hpp"
 
+#include <fewbits/onnx_tensor/protos.hpp>
+
 #include <onnx/defs/attr_proto_util.h>
 #include <onnx/onnx_pb.h>
 
-#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -16,16 +17,6 @@
 #include <vector>
 
 namespace fewbits::rewriter::detail {
-
-/// Removes the messages that match, in one pass that keeps the others in order and in place.
-template <class Message, class Predicate>
-void erase_where(google::protobuf::RepeatedPtrField<Message>& list, Predicate matches) {
-  int kept = 0;
-  for (int at = 0; at < list.size(); ++at) {
-    if (!matches(list.Get(at))) list.SwapElements(kept++, at);
-  }
-  list.DeleteSubrange(kept, list.size() - kept);
-}
 
 /// Names a node for a message. Nodes may be nameless, but their outputs are not.
 inline std::string describe(const onnx::NodeProto& node) {
@@ -38,22 +29,6 @@ inline std::string describe(const onnx::NodeProto& node) {
 /// Whether a dimension has a size. Some exporters write -1 for a free one.
 inline bool is_fixed(const onnx::TensorShapeProto::Dimension& dim) {
   return dim.has_dim_value() && dim.dim_value() >= 0;
-}
-
-/// The version that an import names, kept small enough to count with.
-inline int version_in(const onnx::OperatorSetIdProto& opset) {
-  constexpr std::int64_t highest = 1'000'000;
-  return static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, highest));
-}
-
-/// The version of a domain that a model or a function imports, or 0.
-template <class Owner>
-int opset_of(const Owner& owner, std::string_view domain = {}) {
-  int version = 0;
-  for (const auto& opset : owner.opset_import()) {
-    if (plain_domain(opset.domain()) == plain_domain(domain)) version = version_in(opset);
-  }
-  return version;
 }
 
 /// Makes a model or a function import this version of a domain.
@@ -136,15 +111,6 @@ inline void set_attribute(onnx::NodeProto& node, onnx::AttributeProto attribute)
 
 inline bool holds_graph(const onnx::AttributeProto& attribute) {
   return attribute.has_g() || !attribute.graphs().empty();
-}
-
-/// Calls `visit` on each graph that a node holds directly.
-template <class Visit>
-void for_each_body(onnx::NodeProto& node, const Visit& visit) {
-  for (auto& attribute : *node.mutable_attribute()) {
-    if (attribute.has_g()) visit(*attribute.mutable_g());
-    for (auto& graph : *attribute.mutable_graphs()) visit(graph);
-  }
 }
 
 /// Calls `visit` on each node of a graph or function, and of the graphs within.

@@ -1,6 +1,5 @@
-// Loads and saves models, and reads and writes lone tensors.
+// Loads and saves models.
 #include "../../support/hidden.hpp"
-#include "arrays.hpp"
 #include "load.hpp"
 #include "save.hpp"
 

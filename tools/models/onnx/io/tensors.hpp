@@ -1,9 +1,11 @@
-// The values that a TensorProto holds itself, in whichever of its seven fields.
+// A tensor's bytes as arrays, and the checks on a tensor that sits in a model.
 #pragma once
 
 #include "../base/elements.hpp"
 #include "../base/limits.hpp"
 #include "../base/protos.hpp"
+
+#include <fewbits/onnx_tensor/fields.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -12,85 +14,6 @@
 #include <vector>
 
 namespace fewbits::rewriter::detail {
-
-/// The field that holds a type's values when raw_data does not, and the bytes in each entry.
-struct typed_field {
-  int number;
-  std::size_t width;
-};
-
-inline typed_field typed_field_for(int type) {
-  using proto = onnx::TensorProto;
-  switch (type) {
-  case proto::FLOAT:
-  case proto::COMPLEX64: return {proto::kFloatDataFieldNumber, 4};
-  case proto::DOUBLE:
-  case proto::COMPLEX128: return {proto::kDoubleDataFieldNumber, 8};
-  case proto::INT64: return {proto::kInt64DataFieldNumber, 8};
-  case proto::UINT32: return {proto::kUint64DataFieldNumber, 4};
-  case proto::UINT64: return {proto::kUint64DataFieldNumber, 8};
-  default: return {proto::kInt32DataFieldNumber, std::max(element(type).bits / 8, 1U)};
-  }
-}
-
-/// Calls `visit` on the typed field that suits a tensor's type.
-template <class Visit>
-auto visit_typed_field(const onnx::TensorProto& tensor, const Visit& visit) {
-  using proto = onnx::TensorProto;
-  switch (typed_field_for(tensor.data_type()).number) {
-  case proto::kFloatDataFieldNumber: return visit(tensor.float_data());
-  case proto::kDoubleDataFieldNumber: return visit(tensor.double_data());
-  case proto::kInt64DataFieldNumber: return visit(tensor.int64_data());
-  case proto::kUint64DataFieldNumber: return visit(tensor.uint64_data());
-  default: return visit(tensor.int32_data());
-  }
-}
-
-/// Whether a tensor's values are somewhere other than in the tensor.
-inline bool is_external(const onnx::TensorProto& tensor) {
-  return tensor.data_location() == onnx::TensorProto::EXTERNAL;
-}
-
-/// The size of what `resident_bytes` gives.
-inline std::uint64_t resident_size(const onnx::TensorProto& tensor) {
-  if (tensor.has_raw_data()) return tensor.raw_data().size();
-  const int entries = visit_typed_field(tensor, [](const auto& field) { return field.size(); });
-  return static_cast<std::uint64_t>(entries) * typed_field_for(tensor.data_type()).width;
-}
-
-/// The values that a tensor holds itself, laid out as raw_data.
-inline std::string resident_bytes(const onnx::TensorProto& tensor) {
-  if (tensor.has_raw_data()) return tensor.raw_data();
-  const std::size_t width = typed_field_for(tensor.data_type()).width;
-  return visit_typed_field(tensor, [width](const auto& field) {
-    std::string bytes;
-    bytes.reserve(static_cast<std::size_t>(field.size()) * width);
-    for (const auto& entry : field) bytes.append(reinterpret_cast<const char*>(&entry), width);
-    return bytes;
-  });
-}
-
-/// Removes a tensor's values, and any reference to values elsewhere.
-inline void clear_values(onnx::TensorProto& tensor) {
-  // Clearing alone would keep the memory.
-  if (tensor.has_raw_data()) std::string().swap(*tensor.mutable_raw_data());
-  tensor.clear_raw_data();
-  tensor.clear_float_data();
-  tensor.clear_double_data();
-  tensor.clear_int32_data();
-  tensor.clear_int64_data();
-  tensor.clear_uint64_data();
-  tensor.clear_external_data();
-  tensor.clear_data_location();
-}
-
-/// A tensor with a type and a shape, and no values yet.
-inline onnx::TensorProto empty_tensor(int type, const integers& dims) {
-  onnx::TensorProto tensor;
-  tensor.set_data_type(type);
-  tensor.mutable_dims()->Add(dims.begin(), dims.end());
-  return tensor;
-}
 
 /// A tensor of `values`, whose C++ type must be laid out as `type` is.
 template <class T>
@@ -109,65 +32,22 @@ std::vector<T> values_from(const std::string& bytes) {
   return values;
 }
 
-/// Names a tensor for a message, with its type and shape.
+// These name a tensor by where it sits, since that of a Constant may have no name.
+
 inline std::string describe(const onnx::TensorProto& tensor, tensor_site site = {}) {
-  return text("tensor ", quote(name_at(tensor, site)), " (", element(tensor.data_type()).name, " ",
-              list_text(tensor.dims()), ")");
+  return describe(tensor, name_at(tensor, site));
 }
 
-/// Fails unless a tensor's type and dimensions give it a sane size.
 inline void require_sane_shape(const onnx::TensorProto& tensor, tensor_site site = {}) {
-  const auto name = [&] { return text("tensor ", quote(name_at(tensor, site))); };
-  if (static_cast<std::uint64_t>(tensor.dims_size()) > limits::rank) {
-    fail_limit("the rank of " + name(), limits::rank);
-  }
-  if (!is_known_type(tensor.data_type())) {
-    fail("tensor-type", text(name(), " has the unknown element type ", tensor.data_type()),
-         "The file is damaged, or comes from a newer ONNX than this version of fewbits knows.");
-  }
-  std::uint64_t count = 1;
-  for (const std::int64_t dim : tensor.dims()) {
-    if (dim < 0) {
-      fail("tensor-shape", describe(tensor, site) + " has a negative dimension",
-           "Export the model again.");
-    }
-    // An empty dimension does not excuse absurd ones beside it.
-    const auto factor = std::max<std::uint64_t>(static_cast<std::uint64_t>(dim), 1);
-    if (factor > limits::elements / count) {
-      fail_limit("the element count of " + describe(tensor, site), limits::elements);
-    }
-    count *= factor;
-  }
+  require_sane_shape(tensor, name_at(tensor, site));
 }
 
-/// Fails unless `size` bytes are just what a tensor's shape calls for.
 inline void require_size(const onnx::TensorProto& tensor, tensor_site site, std::uint64_t size) {
-  if (size == byte_count(tensor)) return;
-  fail("payload-size",
-       text(describe(tensor, site), " has ", size, " bytes of data, but its shape needs ",
-            byte_count(tensor)),
-       "Export the model again; a tool has changed the shape or type without the data.");
+  require_size(tensor, name_at(tensor, site), size);
 }
 
-/// Fails unless the values that a tensor holds itself agree with its shape.
 inline void require_resident_values(const onnx::TensorProto& tensor, tensor_site site = {}) {
-  if (tensor.data_type() != onnx::TensorProto::STRING) {
-    require_size(tensor, site, resident_size(tensor));
-  } else if (static_cast<std::uint64_t>(tensor.string_data_size()) != element_count(tensor)) {
-    fail("payload-size",
-         text(describe(tensor, site), " has ", tensor.string_data_size(), " strings"),
-         "Export the model again.");
-  }
-}
-
-/// Fails unless a tensor holds its values itself, and they agree with its shape.
-inline void require_whole_tensor(const onnx::TensorProto& tensor) {
-  require_sane_shape(tensor);
-  if (is_external(tensor)) {
-    fail("not-loaded", describe(tensor) + " has external data",
-         "Load it into raw_data first. For a loaded model, its editor's `tensor` does that.");
-  }
-  require_resident_values(tensor);
+  require_resident_values(tensor, name_at(tensor, site));
 }
 
 } // namespace fewbits::rewriter::detail
