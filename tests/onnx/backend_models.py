@@ -1,5 +1,7 @@
 """The test models that come with the onnx package, and their inputs."""
 
+import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from onnx import numpy_helper
 from support import run
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
+TALLY = Counter()  # of run_or_skip, which conftest.py checks after each file
 
 
 def required_inputs(model):
@@ -48,10 +51,22 @@ def load(folder):
     }
 
 
+def is_refusal(problem):
+    """Whether ONNX Runtime raised this. It has no class of its own for a type that NumPy lacks."""
+    return type(problem).__module__.startswith("onnxruntime.") or (
+        type(problem) is RuntimeError
+        and re.match("Numpy_type .* can't be converted|No corresponding Numpy type", str(problem))
+    )
+
+
 def run_or_skip(model, feeds, optimise=True):
+    TALLY["tried"] += 1
     try:
         return run(model, feeds, optimise)
     except Exception as problem:
+        if not is_refusal(problem):
+            raise
+        TALLY["refused"] += 1
         pytest.skip(f"ONNX Runtime does not run the original: {type(problem).__name__}")
 
 

@@ -11,6 +11,7 @@ from support import assert_close, check_fully, convert, run, save
 from true_rounding import run_truly
 
 SEEDS = [pytest.param(seed, marks=[pytest.mark.long] if seed >= 14 else []) for seed in range(420)]
+MOST_REFUSED = 0.01  # ONNX Runtime's optimiser breaks one graph in 420.
 STORAGE = {
     "fp16": 0.01,
     "bf16": 0.05,
