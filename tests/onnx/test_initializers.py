@@ -136,7 +136,7 @@ def with_one(value, values=W):
         (with_one(np.nan), FP8, "converted"),
         (W * 1e-9, "float16", "underflow"),
         (W * 1e-6, "float16", "underflow"),
-        (np.float64(W) * 1e-300, FP8, "underflow"),
+        (np.float64(np.triu(W, 1)) * 1e-300, FP8, "underflow"),
         (with_one(1e9), FP8, "underflow"),
         (W * 1e-30, FP8, "converted"),
         (W * 0, FP8, "converted"),

@@ -67,7 +67,8 @@ narrowed narrow(const onnx::TensorProto& tensor, dtype from, dtype to) {
     const auto lost = convert_and_count(to_vector<std::common_type_t<Float, double>>(tensor).data(),
                                         after.data(), count);
     if (lost.overflow != 0) return {"overflow"};
-    if (2 * lost.underflow > count) return {"underflow"};
+    const auto zeros = static_cast<std::size_t>(std::count(after.begin(), after.end(), Float(0)));
+    if (lost.underflow > count - zeros) return {"underflow"};
   }
 
   narrowed result{nullptr, std::string(count * size_of(to), '\0')};

@@ -51,9 +51,8 @@ inline constexpr known_operators known[] = {
     {role::blurs, 3, " BatchNormalization "},
     {role::blurs, 1,
      " AveragePool DynamicQuantizeLinear Elu Erf Gelu GlobalAveragePool HardSigmoid HardSwish"
-     " LogSoftmax LpNormalization Mish Pow QuantizeLinear ReduceL2 ReduceMean ReduceSum Selu "
-     "Sigmoid"
-     " Softmax Softplus Tanh ms.Gelu ms.MatMulNBits ms.QuickGelu "},
+     " LogSoftmax LpNormalization Mish Pow QuantizeLinear ReduceL2 ReduceMean ReduceSum Selu"
+     " Sigmoid Softmax Softplus Tanh ms.Gelu ms.MatMulNBits ms.QuickGelu "},
     {role::layer, 1, " Shape Size "},
     {role::arithmetic, all, " Abs Add LeakyRelu Max Mean Min Mul Neg Relu Sqrt Sub Sum Where "},
     {role::arithmetic, 1, " Clip Div MaxPool ReduceMax ReduceMin Resize "},
