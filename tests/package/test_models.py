@@ -221,6 +221,23 @@ def test_ctrl_c_stops_a_run_that_would_not_end():
     assert os.listdir() == []
 
 
+def test_a_list_may_be_longer_than_a_command_line(digits, feeds):
+    np.savez("sample.npz", pixels=feeds["pixels"][:1])
+    Path("d").mkdir()
+    path = "d/../" * 750 + "sample.npz"
+    count = min(os.sysconf("SC_ARG_MAX"), 6 << 20) // len(path) + 1
+    assert len(fewbits.compare(digits, digits, [path] * count).samples) == count
+
+
+def test_a_name_reaches_the_command_whole(digits):
+    name = "line\n" + "é" * 100_000  # Linux takes no argument above 128 KiB.
+    output = onnx.load(digits).graph.output[0].name
+    model, _ = fewbits.edit_model(digits, rename={output: name})
+    assert model.graph.output[0].name == name
+    with pytest.raises(ValueError, match="null"):
+        fewbits.edit_model(digits, rename={output: "a\0--prune"})
+
+
 def test_a_missing_runtime_is_explained(digits):
     with pytest.raises(fewbits.Error, match="onnxruntime package"):
         fewbits.run(digits, runtime="absent.so")

@@ -7,14 +7,31 @@
 
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <exception>
+#include <fstream>
 #include <iostream>
 #include <new>
 #include <string>
+#include <vector>
 
 namespace {
 
 namespace rw = fewbits::rewriter;
+
+/// In the order that CLI11 takes. The system limits a command line, so a host puts the arguments in
+/// a file, each with a zero byte after it, and gives only `--hosted FILE`.
+std::vector<std::string> arguments_last_first(int argc, char** argv) {
+  std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  if (words.size() == 2 && words[0] == "--hosted") {
+    std::ifstream file(words[1], std::ios::binary);
+    words.clear();
+    for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+    if (!file.eof()) throw CLI::FileError::Missing(argv[2]);
+  }
+  std::reverse(words.begin(), words.end());
+  return words;
+}
 
 int run(int argc, char** argv, fewbits::cli::console& out) {
   CLI::App program(
@@ -29,7 +46,7 @@ int run(int argc, char** argv, fewbits::cli::console& out) {
   fewbits::cli::add_export(program, out);
   fewbits::cli::add_onnx_commands(program, out);
   try {
-    program.parse(argc, argv);
+    program.parse(arguments_last_first(argc, argv));
   } catch (const CLI::Success& request) {
     return program.exit(request);
   } catch (const CLI::ParseError& problem) {

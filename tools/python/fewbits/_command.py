@@ -39,7 +39,7 @@ def call(
     answer: Callable[[], bool] | None = None,
 ) -> Report:
     """Raises if the work was stopped. A verdict against a model is a report like any other."""
-    words = [str(PROGRAM), command, "--hosted", *words_for(command, keywords), *arguments]
+    words = [command, "--hosted", *words_for(command, keywords), *arguments]
     report, lines = Report(), []
     with started(words, scratch) as process, progress_shown(keywords) as show:
         assert process.stdin and process.stdout
@@ -63,9 +63,13 @@ def call(
 @contextmanager
 def started(words: Sequence[str], scratch: Path) -> Iterator[subprocess.Popen[str]]:
     """After any exception, the program has tidied up and ended before that goes on."""
+    if any("\0" in word for word in words):
+        raise ValueError("a path, a name or a pattern cannot hold a null character")
+    # A command line has too little room for a long list of samples or names.
+    (scratch / "arguments").write_bytes(b"".join(os.fsencode(word) + b"\0" for word in words))
     with (scratch / "stderr").open("wb") as errors:
         process = subprocess.Popen(
-            words,
+            [PROGRAM, "--hosted", scratch / "arguments"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
