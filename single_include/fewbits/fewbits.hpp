@@ -5415,6 +5415,12 @@ static void apply_scales(any_values<Void> source, any_elements<Byte> target, std
       if (to.is_integer && to.bits == 4) return scale_into(part.template packed<int4_code>());
       if (to.is_integer) return scale_into(reinterpret_cast<std::int8_t*>(part.unpacked()));
     }
+    if (to.element == dtype::float8_e4m3fn && target.overflow == saturation::keep_inf) {
+      // The commonest floats have a kernel of their own.
+      auto* const result = reinterpret_cast<float8_e4m3fn*>(part.unpacked());
+      return apply_scales<Op, saturation::keep_inf>(values, result, length,
+                                                    scales + runs.run_of(first), runs);
+    }
     alignas(64) float scaled[chunk_size];
     float4_e2m1fn loose[chunk_size];
     scale_into(scaled);
@@ -5442,6 +5448,8 @@ static void apply_scales(any_elements<Byte> source, any_values<Void> target, std
       scale(reinterpret_cast<const std::int8_t*>(part.unpacked()));
     } else if (from.bits == 4) {
       scale(part.template packed<float4_e2m1fn>());
+    } else if (from.element == dtype::float8_e4m3fn) {
+      scale(reinterpret_cast<const float8_e4m3fn*>(part.unpacked()));
     } else {
       for_each_widened(any_values<const void>{part.unpacked(), from.element}, length,
                        [&](std::size_t, std::size_t, const float* values) { scale(values); });
@@ -5744,16 +5752,14 @@ static void read_scales(const basic_matrix_view<Void>& view, const items& groups
                         float* scales) noexcept {
   item_buffer buffer;
   const void* const stored = gather(view.scales, scale_bits(view.held), groups, buffer);
-  const auto widen = [&](auto type) {
-    fewbits::convert(static_cast<const decltype(type)*>(stored), scales, groups.count);
-  };
+  const auto widen = [&](const auto* typed) { fewbits::convert(typed, scales, groups.count); };
   switch (view.held.scales) {
-  case scale_format::bfloat16: return widen(bfloat16());
-  case scale_format::float16: return widen(float16());
-  case scale_format::mx: return widen(float8_e8m0fnu());
-  case scale_format::nvfp4: return widen(float8_e4m3fn());
-  case scale_format::float64: return widen(double());
-  default: return widen(float());
+  case scale_format::bfloat16: return widen(static_cast<const bfloat16*>(stored));
+  case scale_format::float16: return widen(static_cast<const float16*>(stored));
+  case scale_format::mx: return widen(static_cast<const float8_e8m0fnu*>(stored));
+  case scale_format::nvfp4: return widen(static_cast<const float8_e4m3fn*>(stored));
+  case scale_format::float64: return widen(static_cast<const double*>(stored));
+  default: return widen(static_cast<const float*>(stored));
   }
 }
 
@@ -6359,7 +6365,8 @@ static scale_and_zero choose_zero_point(Source source, const group& where, float
   const float above = finite(sides.above), below = finite(sides.below);
   const float steps = codes.highest - codes.lowest;
   const float scale = scale_between(larger(above / 2 + below / 2, largest / 2), steps / 2);
-  float down = smaller(static_cast<float>(static_cast<int>(below / scale + 0.5F)), steps);
+  const int half_steps = static_cast<int>(2 * (below / scale)), nearest = (half_steps + 1) / 2;
+  float down = smaller(static_cast<float>(nearest), steps);
 
   if (rule == scale_rule::no_clipping) {
     down = smaller(larger(down, below > 0 ? 1.0F : 0), above > 0 ? steps - 1 : steps);
@@ -9076,6 +9083,7 @@ template <class Void = const void>
 
 #include <cstddef>
 #include <limits>
+#include <type_traits>
 
 namespace fewbits {
 
@@ -9109,6 +9117,11 @@ struct conversion_loss {
 namespace detail {
 
 /// Counts, finds the maxima, and writes out the magnitudes and errors that count, zero elsewhere.
+///
+/// With `Trusts`, its vectors take it that no value is beyond the limit or NaN, before or after,
+/// which halves their work, and write out only the errors. If it was not so, they count an
+/// overflow.
+template <bool Trusts>
 struct loss_scan {
   const float* before;
   const float* after;
@@ -9144,19 +9157,28 @@ struct loss_scan {
       const V x = V::load(before + i), y = V::load(after + i);
       const V was = x & float_magnitude;
       const V difference = Isa::subtract(x, y) & float_magnitude;
-      const V magnitude = if_greater(float_infinity, was, was, 0);
-      const V error = if_greater(float_infinity, difference, difference, 0);
-      magnitude.store(magnitudes + i);
+      const V magnitude = Trusts ? was : if_greater(float_infinity, was, was, 0);
+      const V error = Trusts ? difference : if_greater(float_infinity, difference, difference, 0);
       error.store(errors + i);
       // A true comparison is all ones, which is -1.
       constexpr std::uint32_t yes = 0xffff'ffff;
-      nan = nan - if_greater(was, float_infinity, yes, 0);
-      infinite = infinite - if_equal(was, float_infinity, yes, 0);
-      zero = zero - if_equal(was, 0, yes, 0);
-      overflow = overflow - if_greater(magnitude, limit, yes, 0);
-      underflow = underflow - if_equal(was, 0, 0, if_equal(y & float_magnitude, 0, yes, 0));
+      if constexpr (!Trusts) {
+        magnitude.store(magnitudes + i);
+        nan = nan - if_greater(was, float_infinity, yes, 0);
+        infinite = infinite - if_equal(was, float_infinity, yes, 0);
+        overflow = overflow - if_greater(magnitude, limit, yes, 0);
+      }
+      const V was_zero = if_equal(was, 0, yes, 0);
+      zero = zero - was_zero;
+      underflow = underflow - (~was_zero & if_equal(y & float_magnitude, 0, yes, 0));
       max_magnitude = max(max_magnitude, magnitude);
       max_error = max(max_error, error);
+    }
+    const std::uint32_t most = Isa::largest_lane(max_magnitude),
+                        worst = Isa::largest_lane(max_error);
+    if (Trusts && (most > limit || larger(most, worst) >= float_infinity)) {
+      ++loss->overflow;
+      return;
     }
     *loss += {0,
               sum(nan),
@@ -9164,8 +9186,8 @@ struct loss_scan {
               sum(zero),
               sum(overflow),
               sum(underflow),
-              from_code<float>(Isa::largest_lane(max_magnitude)),
-              from_code<float>(Isa::largest_lane(max_error))};
+              from_code<float>(most),
+              from_code<float>(worst)};
   }
 
 private:
@@ -9194,7 +9216,8 @@ struct square_sums {
     double local[ways];
     for (std::size_t k = 0; k != ways; ++k) local[k] = sums[k];
     for (const float* row = values + begin * ways; row != values + end * ways; row += ways) {
-      for (std::size_t k = 0; k != ways; ++k) local[k] += double(row[k]) * double(row[k]);
+      FEWBITS_UNROLL // That keeps the sums in registers.
+          for (std::size_t k = 0; k != ways; ++k) local[k] += double(row[k]) * double(row[k]);
     }
     for (std::size_t k = 0; k != ways; ++k) sums[k] = local[k];
   }
@@ -9205,10 +9228,9 @@ struct square_sums {
   }
 };
 
-/// `values` has room to be padded to a whole number of rows.
+/// `count` is a whole number of rows.
 template <class Float>
-static double sum_of_squares(Float* values, std::size_t count) noexcept {
-  for (; count % square_sums::ways != 0; ++count) values[count] = 0;
+static double sum_of_squares(const Float* values, std::size_t count) noexcept {
   double sums[square_sums::ways] = {};
   run(square_sums{values, sums}, count / square_sums::ways);
   double total = 0;
@@ -9231,11 +9253,22 @@ measure_loss(const float* before, const float* after, std::size_t count,
   for_each_chunk(count, [&](std::size_t first, std::size_t length) {
     alignas(64) Float magnitudes[chunk_size];
     alignas(64) Float errors[chunk_size];
-    run(loss_scan{before + first, after + first, code_of(limit) & float_magnitude, magnitudes,
-                  errors, &loss},
-        length);
-    loss.squared_magnitude += sum_of_squares(magnitudes, length);
-    loss.squared_error += sum_of_squares(errors, length);
+    const auto scan = [&](auto trusts) {
+      conversion_loss found;
+      run(loss_scan<decltype(trusts)::value>{before + first, after + first,
+                                             code_of(limit) & float_magnitude, magnitudes, errors,
+                                             &found},
+          length);
+      return found;
+    };
+    const bool has_whole_rows = length % square_sums::ways == 0;
+    conversion_loss found = has_whole_rows ? scan(std::true_type()) : conversion_loss();
+    const bool is_plain = has_whole_rows && found.nan + found.infinite + found.overflow == 0;
+    if (!is_plain) found = scan(std::false_type());
+    for (; length % square_sums::ways != 0; ++length) magnitudes[length] = errors[length] = 0;
+    found.squared_magnitude = sum_of_squares(is_plain ? before + first : magnitudes, length);
+    found.squared_error = sum_of_squares(errors, length);
+    loss += found;
   });
   return loss;
 }

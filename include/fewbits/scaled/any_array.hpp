@@ -120,6 +120,12 @@ static void apply_scales(any_values<Void> source, any_elements<Byte> target, std
       if (to.is_integer && to.bits == 4) return scale_into(part.template packed<int4_code>());
       if (to.is_integer) return scale_into(reinterpret_cast<std::int8_t*>(part.unpacked()));
     }
+    if (to.element == dtype::float8_e4m3fn && target.overflow == saturation::keep_inf) {
+      // The commonest floats have a kernel of their own.
+      auto* const result = reinterpret_cast<float8_e4m3fn*>(part.unpacked());
+      return apply_scales<Op, saturation::keep_inf>(values, result, length,
+                                                    scales + runs.run_of(first), runs);
+    }
     alignas(64) float scaled[chunk_size];
     float4_e2m1fn loose[chunk_size];
     scale_into(scaled);
@@ -147,6 +153,8 @@ static void apply_scales(any_elements<Byte> source, any_values<Void> target, std
       scale(reinterpret_cast<const std::int8_t*>(part.unpacked()));
     } else if (from.bits == 4) {
       scale(part.template packed<float4_e2m1fn>());
+    } else if (from.element == dtype::float8_e4m3fn) {
+      scale(reinterpret_cast<const float8_e4m3fn*>(part.unpacked()));
     } else {
       for_each_widened(any_values<const void>{part.unpacked(), from.element}, length,
                        [&](std::size_t, std::size_t, const float* values) { scale(values); });

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <type_traits>
 
 namespace fewbits {
 
@@ -40,6 +41,11 @@ struct conversion_loss {
 namespace detail {
 
 /// Counts, finds the maxima, and writes out the magnitudes and errors that count, zero elsewhere.
+///
+/// With `Trusts`, its vectors take it that no value is beyond the limit or NaN, before or after,
+/// which halves their work, and write out only the errors. If it was not so, they count an
+/// overflow.
+template <bool Trusts>
 struct loss_scan {
   const float* before;
   const float* after;
@@ -75,19 +81,28 @@ struct loss_scan {
       const V x = V::load(before + i), y = V::load(after + i);
       const V was = x & float_magnitude;
       const V difference = Isa::subtract(x, y) & float_magnitude;
-      const V magnitude = if_greater(float_infinity, was, was, 0);
-      const V error = if_greater(float_infinity, difference, difference, 0);
-      magnitude.store(magnitudes + i);
+      const V magnitude = Trusts ? was : if_greater(float_infinity, was, was, 0);
+      const V error = Trusts ? difference : if_greater(float_infinity, difference, difference, 0);
       error.store(errors + i);
       // A true comparison is all ones, which is -1.
       constexpr std::uint32_t yes = 0xffff'ffff;
-      nan = nan - if_greater(was, float_infinity, yes, 0);
-      infinite = infinite - if_equal(was, float_infinity, yes, 0);
-      zero = zero - if_equal(was, 0, yes, 0);
-      overflow = overflow - if_greater(magnitude, limit, yes, 0);
-      underflow = underflow - if_equal(was, 0, 0, if_equal(y & float_magnitude, 0, yes, 0));
+      if constexpr (!Trusts) {
+        magnitude.store(magnitudes + i);
+        nan = nan - if_greater(was, float_infinity, yes, 0);
+        infinite = infinite - if_equal(was, float_infinity, yes, 0);
+        overflow = overflow - if_greater(magnitude, limit, yes, 0);
+      }
+      const V was_zero = if_equal(was, 0, yes, 0);
+      zero = zero - was_zero;
+      underflow = underflow - (~was_zero & if_equal(y & float_magnitude, 0, yes, 0));
       max_magnitude = max(max_magnitude, magnitude);
       max_error = max(max_error, error);
+    }
+    const std::uint32_t most = Isa::largest_lane(max_magnitude),
+                        worst = Isa::largest_lane(max_error);
+    if (Trusts && (most > limit || larger(most, worst) >= float_infinity)) {
+      ++loss->overflow;
+      return;
     }
     *loss += {0,
               sum(nan),
@@ -95,8 +110,8 @@ struct loss_scan {
               sum(zero),
               sum(overflow),
               sum(underflow),
-              from_code<float>(Isa::largest_lane(max_magnitude)),
-              from_code<float>(Isa::largest_lane(max_error))};
+              from_code<float>(most),
+              from_code<float>(worst)};
   }
 
 private:
@@ -125,7 +140,8 @@ struct square_sums {
     double local[ways];
     for (std::size_t k = 0; k != ways; ++k) local[k] = sums[k];
     for (const float* row = values + begin * ways; row != values + end * ways; row += ways) {
-      for (std::size_t k = 0; k != ways; ++k) local[k] += double(row[k]) * double(row[k]);
+      FEWBITS_UNROLL // That keeps the sums in registers.
+          for (std::size_t k = 0; k != ways; ++k) local[k] += double(row[k]) * double(row[k]);
     }
     for (std::size_t k = 0; k != ways; ++k) sums[k] = local[k];
   }
@@ -136,10 +152,9 @@ struct square_sums {
   }
 };
 
-/// `values` has room to be padded to a whole number of rows.
+/// `count` is a whole number of rows.
 template <class Float>
-static double sum_of_squares(Float* values, std::size_t count) noexcept {
-  for (; count % square_sums::ways != 0; ++count) values[count] = 0;
+static double sum_of_squares(const Float* values, std::size_t count) noexcept {
   double sums[square_sums::ways] = {};
   run(square_sums{values, sums}, count / square_sums::ways);
   double total = 0;
@@ -162,11 +177,22 @@ measure_loss(const float* before, const float* after, std::size_t count,
   for_each_chunk(count, [&](std::size_t first, std::size_t length) {
     alignas(64) Float magnitudes[chunk_size];
     alignas(64) Float errors[chunk_size];
-    run(loss_scan{before + first, after + first, code_of(limit) & float_magnitude, magnitudes,
-                  errors, &loss},
-        length);
-    loss.squared_magnitude += sum_of_squares(magnitudes, length);
-    loss.squared_error += sum_of_squares(errors, length);
+    const auto scan = [&](auto trusts) {
+      conversion_loss found;
+      run(loss_scan<decltype(trusts)::value>{before + first, after + first,
+                                             code_of(limit) & float_magnitude, magnitudes, errors,
+                                             &found},
+          length);
+      return found;
+    };
+    const bool has_whole_rows = length % square_sums::ways == 0;
+    conversion_loss found = has_whole_rows ? scan(std::true_type()) : conversion_loss();
+    const bool is_plain = has_whole_rows && found.nan + found.infinite + found.overflow == 0;
+    if (!is_plain) found = scan(std::false_type());
+    for (; length % square_sums::ways != 0; ++length) magnitudes[length] = errors[length] = 0;
+    found.squared_magnitude = sum_of_squares(is_plain ? before + first : magnitudes, length);
+    found.squared_error = sum_of_squares(errors, length);
+    loss += found;
   });
   return loss;
 }

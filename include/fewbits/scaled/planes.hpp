@@ -141,16 +141,14 @@ static void read_scales(const basic_matrix_view<Void>& view, const items& groups
                         float* scales) noexcept {
   item_buffer buffer;
   const void* const stored = gather(view.scales, scale_bits(view.held), groups, buffer);
-  const auto widen = [&](auto type) {
-    fewbits::convert(static_cast<const decltype(type)*>(stored), scales, groups.count);
-  };
+  const auto widen = [&](const auto* typed) { fewbits::convert(typed, scales, groups.count); };
   switch (view.held.scales) {
-  case scale_format::bfloat16: return widen(bfloat16());
-  case scale_format::float16: return widen(float16());
-  case scale_format::mx: return widen(float8_e8m0fnu());
-  case scale_format::nvfp4: return widen(float8_e4m3fn());
-  case scale_format::float64: return widen(double());
-  default: return widen(float());
+  case scale_format::bfloat16: return widen(static_cast<const bfloat16*>(stored));
+  case scale_format::float16: return widen(static_cast<const float16*>(stored));
+  case scale_format::mx: return widen(static_cast<const float8_e8m0fnu*>(stored));
+  case scale_format::nvfp4: return widen(static_cast<const float8_e4m3fn*>(stored));
+  case scale_format::float64: return widen(static_cast<const double*>(stored));
+  default: return widen(static_cast<const float*>(stored));
   }
 }
 

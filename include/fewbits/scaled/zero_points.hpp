@@ -62,7 +62,8 @@ static scale_and_zero choose_zero_point(Source source, const group& where, float
   const float above = finite(sides.above), below = finite(sides.below);
   const float steps = codes.highest - codes.lowest;
   const float scale = scale_between(larger(above / 2 + below / 2, largest / 2), steps / 2);
-  float down = smaller(static_cast<float>(static_cast<int>(below / scale + 0.5F)), steps);
+  const int half_steps = static_cast<int>(2 * (below / scale)), nearest = (half_steps + 1) / 2;
+  float down = smaller(static_cast<float>(nearest), steps);
 
   if (rule == scale_rule::no_clipping) {
     down = smaller(larger(down, below > 0 ? 1.0F : 0), above > 0 ? steps - 1 : steps);

@@ -25,31 +25,45 @@ void fill_with_zeros(char* bytes, std::size_t size, const plane<void>& of, int b
   std::fill_n(bytes, size, static_cast<char>(of.bias * (bits == 4 ? 0x11 : 1)));
 }
 
+/// Memory that grows to the most that is asked for.
+template <class T>
+T* room_for(std::vector<T>& memory, std::size_t count) {
+  if (memory.size() < count) memory.resize(count);
+  return memory.data();
+}
+
+/// What a thread needs for a piece. It goes on to the next, since fresh pages are slow to get.
+struct workspace {
+  std::vector<float> before, after;
+  std::vector<char> batch_bytes, elements, scales, zero_points;
+};
+
 /// Holds a piece's part of a plane until it is handed over.
 class plane_buffer {
 public:
   /// Points the plane at the buffer. `rows` are those of the whole plane.
-  plane_buffer(plane<void>& in, std::size_t bits, const rectangle& part, std::size_t rows)
+  plane_buffer(plane<void>& in, std::size_t bits, const rectangle& part, std::size_t rows,
+               std::vector<char>& memory)
       : target_(in), part_(part), width_(bits / 8), range_(in, bits, part),
         is_in_columns_(in.column_step > in.row_step && part.rows < rows && part.columns > 1),
-        bytes_(is_in_columns_ ? part.rows * part.columns * width_ : range_.size) {
+        bytes_(room_for(memory, is_in_columns_ ? part.rows * part.columns * width_ : range_.size)) {
     if (is_in_columns_) {
-      in = {bytes_.data(), 1, part.rows};
+      in = {bytes_, 1, part.rows};
       in.first = 0 - in.index(part.first_row, part.first_column);
       return;
     }
     const bool has_gaps = range_.size * 8 != part.rows * part.columns * bits;
-    if (has_gaps) fill_with_zeros(bytes_.data(), range_.size, in, int(bits));
-    range_.point(in, bytes_.data());
+    if (has_gaps) fill_with_zeros(bytes_, range_.size, in, int(bits));
+    range_.point(in, bytes_);
   }
 
   void send(const sink& to) const {
     if (!to) return;
-    if (!is_in_columns_) return to(range_.offset, {bytes_.data(), range_.size});
+    if (!is_in_columns_) return to(range_.offset, {bytes_, range_.size});
     const std::size_t size = part_.rows * width_;
     for (std::size_t column = 0; column < part_.columns; ++column) {
       to(target_.index(part_.first_row, part_.first_column + column) * width_,
-         {bytes_.data() + column * size, size});
+         {bytes_ + column * size, size});
     }
   }
 
@@ -59,15 +73,8 @@ private:
   std::size_t width_;
   plane_range range_;
   bool is_in_columns_; // The piece has a stretch of each of the plane's lines.
-  scratch<char> bytes_;
+  char* bytes_;
 };
-
-/// Memory that grows to the largest batch.
-template <class T>
-T* room_for(std::vector<T>& memory, std::size_t count) {
-  if (memory.size() < count) memory.resize(count);
-  return memory.data();
-}
 
 /// Losses are measured in float, so this adds what doubles lose on the way there.
 void add_loss_to_float(const batch& doubles, const float* floats, conversion_loss& loss) {
@@ -100,7 +107,9 @@ float overflow_limit(dtype from, const scheme& to) {
 /// One job, cut into pieces.
 class driver::encoder {
 public:
-  explicit encoder(encoding_job job) : job_(std::move(job)) {
+  explicit encoder(encoding_job job)
+      : job_(std::move(job)), limit_(overflow_limit(source().stored.type, held())),
+        restored_limit_(overflow_limit(job_.restored_as)) {
     if (source().stored.bytes.size == 0) return;
     if (has_groups_down_columns()) {
       job_.source = source().transposed();
@@ -173,7 +182,7 @@ public:
   }
 
   /// Hands a piece's bytes over, and returns what it lost.
-  [[nodiscard]] conversion_loss encode(const piece& next) const {
+  [[nodiscard]] conversion_loss encode(const piece& next, workspace& room) const {
     const place at = place_of(next);
     if (is_copy()) return copy(at), conversion_loss{};
 
@@ -181,13 +190,13 @@ public:
     view.tensor_scale = tensor_scale();
     std::optional<plane_buffer> elements, scales, zero_points;
     const auto bits = std::size_t(held().bits);
-    if (job_.elements) elements.emplace(view.elements, bits, at.part, view.rows());
+    if (job_.elements) elements.emplace(view.elements, bits, at.part, view.rows(), room.elements);
     if (held().has_scales() && view.scales.data == nullptr) {
       const rectangle own = groups_in(held(), at.part);
-      scales.emplace(view.scales, 8 * held().scale_bytes(1), own, groups().rows);
-      if (held().has_zero_points()) zero_points.emplace(view.zero_points, bits, own, groups().rows);
+      scales.emplace(view.scales, 8 * held().scale_bytes(1), own, groups().rows, room.scales);
+      if (held().has_zero_points())
+        zero_points.emplace(view.zero_points, bits, own, groups().rows, room.zero_points);
     }
-    workspace room;
     conversion_loss loss;
     source().for_each_batch(at.number, at.part, unit_, [&](const batch& some) {
       loss += encode_batch(some, part_of(view, some.where), room);
@@ -206,11 +215,6 @@ private:
   struct place {
     std::size_t number; ///< Of the matrix.
     rectangle part;
-  };
-
-  struct workspace {
-    std::vector<float> before, after;
-    std::vector<char> bytes;
   };
 
   [[nodiscard]] const matrix_values& source() const { return job_.source; }
@@ -298,7 +302,8 @@ private:
                                workspace& room) const {
     if (view.elements.data == nullptr) { // Nobody wants them.
       const writable_matrix_view compact(held(), view.rows(), view.columns(), nullptr);
-      view.elements = compact.elements.at<void>(room_for(room.bytes, compact.element_bytes()));
+      view.elements =
+          compact.elements.at<void>(room_for(room.batch_bytes, compact.element_bytes()));
       view.elements.first = 0 - view.elements.index(view.first_row(), view.first_column());
     }
     batch floats = some;
@@ -328,14 +333,13 @@ private:
     decode(view, after, dtype::float32);
     const dtype restored = held().has_scales() ? job_.restored_as : dtype::float32;
     if (size_of(restored) < sizeof(float)) {
-      char* const rounded = room_for(room.bytes, count * size_of(restored));
+      char* const rounded = room_for(room.batch_bytes, count * size_of(restored));
       fewbits::convert(after, dtype::float32, rounded, restored, count);
       fewbits::convert(rounded, restored, after, dtype::float32, count);
     }
-    conversion_loss loss =
-        measure_loss(before, after, count, overflow_limit(source().stored.type, held()));
+    conversion_loss loss = measure_loss(before, after, count, limit_);
     // Rounding a scale up can carry the very largest values past the end of their type.
-    if (held().has_scales() && loss.max_magnitude > overflow_limit(restored) / 2) {
+    if (held().has_scales() && loss.max_magnitude > restored_limit_ / 2) {
       for (std::size_t at = 0; at < count; ++at) {
         if (std::isinf(after[at]) && std::isfinite(before[at])) ++loss.overflow;
       }
@@ -344,6 +348,7 @@ private:
   }
 
   encoding_job job_;
+  float limit_, restored_limit_; // beyond which a value overflows, before and after
   extent unit_, piece_; // of a batch, which has whole groups unless they are shared; a piece's size
   std::size_t across_ = 0, pieces_in_matrix_ = 0;
   bool finds_tensor_scale_ = false;
@@ -415,10 +420,17 @@ void driver::encode_wave() const {
   std::vector<conversion_loss> losses(wave_.size());
   std::map<std::uint64_t, std::pair<std::size_t, conversion_loss>> early;
   std::uint64_t awaited = 0;
+  std::vector<workspace> idle;
   std::mutex mutex;
   for_each_piece(streams, progress_.stage, counting_for(wave_bytes_), [&](const piece& next) {
-    const conversion_loss loss = wave_[next.stream].encode(next);
+    workspace room;
+    if (const std::scoped_lock lock(mutex); !idle.empty()) {
+      room = std::move(idle.back());
+      idle.pop_back();
+    }
+    const conversion_loss loss = wave_[next.stream].encode(next, room);
     const std::scoped_lock lock(mutex);
+    idle.push_back(std::move(room));
     early.emplace(next.order, std::pair(next.stream, loss));
     for (; !early.empty() && early.begin()->first == awaited; ++awaited) {
       const auto& [stream, ready] = early.begin()->second;
