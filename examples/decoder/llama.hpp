@@ -1,7 +1,8 @@
 // A Llama-style decoder that takes one token at a time. Activations are floats.
 #pragma once
 
-#include "weights.hpp"
+#include <fewbits/fewbits.hpp>
+#include <fewbits/safetensors.hpp>
 
 #include <nlohmann/json.hpp>
 
@@ -35,6 +36,35 @@ struct architecture {
 
   std::size_t layers, width, inner, vocabulary, heads, key_heads, head_size;
   float epsilon, theta;
+};
+
+/// A matrix where it lies in the checkpoint's file, in whatever scheme it has there.
+class weights {
+public:
+  weights(const fewbits::safetensors::checkpoint& model, const std::string& name, std::size_t rows,
+          std::size_t columns)
+      : view_(model.view(name)) {
+    if (view_.rows() != rows || view_.columns() != columns) {
+      throw std::runtime_error(name + " does not suit the config");
+    }
+  }
+
+  /// Integers and 4-bit floats are fastest if x may be rounded to 8 bits.
+  [[nodiscard]] floats operator*(const floats& x) const {
+    floats y(view_.rows());
+    fewbits::linalg::matvec<fewbits::linalg::products::int8>(view_, x.data(), y.data());
+    return y;
+  }
+
+  [[nodiscard]] floats row(std::size_t number) const {
+    if (number >= view_.rows()) throw std::runtime_error("a token is not in the vocabulary");
+    floats values(view_.columns());
+    fewbits::linalg::read_row(view_, number, values.data());
+    return values;
+  }
+
+private:
+  fewbits::matrix_view view_;
 };
 
 inline void add(floats& sum, const floats& more) {
@@ -73,28 +103,20 @@ inline floats rotate(floats x, std::size_t position, const architecture& sizes) 
 class layer {
 public:
   layer(const fewbits::safetensors::checkpoint& model, const std::string& name,
-        const fewbits::scheme& held, const architecture& n)
+        const architecture& n)
       : sizes_(n), attention_gains_(model.read<float>(name + "input_layernorm.weight")),
         mlp_gains_(model.read<float>(name + "post_attention_layernorm.weight")),
-        query_(model, name + "self_attn.q_proj.weight", held, n.heads * n.head_size, n.width),
-        key_(model, name + "self_attn.k_proj.weight", held, n.key_heads * n.head_size, n.width),
-        value_(model, name + "self_attn.v_proj.weight", held, n.key_heads * n.head_size, n.width),
-        out_(model, name + "self_attn.o_proj.weight", held, n.width, n.heads * n.head_size),
-        gate_(model, name + "mlp.gate_proj.weight", held, n.inner, n.width),
-        up_(model, name + "mlp.up_proj.weight", held, n.inner, n.width),
-        down_(model, name + "mlp.down_proj.weight", held, n.width, n.inner) {}
+        query_(model, name + "self_attn.q_proj.weight", n.heads * n.head_size, n.width),
+        key_(model, name + "self_attn.k_proj.weight", n.key_heads * n.head_size, n.width),
+        value_(model, name + "self_attn.v_proj.weight", n.key_heads * n.head_size, n.width),
+        out_(model, name + "self_attn.o_proj.weight", n.width, n.heads * n.head_size),
+        gate_(model, name + "mlp.gate_proj.weight", n.inner, n.width),
+        up_(model, name + "mlp.up_proj.weight", n.inner, n.width),
+        down_(model, name + "mlp.down_proj.weight", n.width, n.inner) {}
 
   void apply(floats& x) {
     add(x, attend(rms_norm(x, attention_gains_, sizes_.epsilon)));
     add(x, feed_forward(rms_norm(x, mlp_gains_, sizes_.epsilon)));
-  }
-
-  [[nodiscard]] std::size_t bytes() const {
-    std::size_t total = 0;
-    for (const weights* w : {&query_, &key_, &value_, &out_, &gate_, &up_, &down_}) {
-      total += w->bytes();
-    }
-    return total;
   }
 
 private:
@@ -138,40 +160,30 @@ private:
 
 class llama {
 public:
-  /// The head is the most sensitive matrix, so where the layers have scales, it stays in bfloat16.
-  llama(const fewbits::safetensors::checkpoint& model, const fewbits::scheme& held)
+  /// Only the norms are read now.
+  explicit llama(const fewbits::safetensors::checkpoint& model)
       : model_(model), sizes_(nlohmann::json::parse(model.config())),
         gains_(model.read<float>("model.norm.weight")),
-        head_(model, model.find("lm_head.weight") ? "lm_head.weight" : embedding,
-              held.bits > 8 ? held : fewbits::scheme::plain(fewbits::dtype::bfloat16),
-              sizes_.vocabulary, sizes_.width) {
+        embedding_(model, "model.embed_tokens.weight", sizes_.vocabulary, sizes_.width),
+        head_(model.find("lm_head.weight")
+                  ? weights(model, "lm_head.weight", sizes_.vocabulary, sizes_.width)
+                  : embedding_) {
     for (std::size_t n = 0; n != sizes_.layers; ++n) {
-      layers_.emplace_back(model, "model.layers." + std::to_string(n) + ".", held, sizes_);
+      layers_.emplace_back(model, "model.layers." + std::to_string(n) + ".", sizes_);
     }
   }
 
   /// Takes the next token, and returns the logits of the one after it.
   floats next(std::size_t token) {
-    // Only one row of the embedding is needed, so that stays in its file.
-    floats x(sizes_.width);
-    model_.read(embedding, token * x.size(), x.size(), x.data());
+    floats x = embedding_.row(token);
     for (layer& each : layers_) each.apply(x);
     return head_ * rms_norm(x, gains_, sizes_.epsilon);
   }
 
-  /// The memory that the matrices take.
-  [[nodiscard]] std::size_t bytes() const {
-    std::size_t total = head_.bytes();
-    for (const layer& each : layers_) total += each.bytes();
-    return total;
-  }
-
 private:
-  static constexpr const char* embedding = "model.embed_tokens.weight";
-
-  fewbits::safetensors::checkpoint model_;
+  fewbits::safetensors::checkpoint model_; // keeps the files mapped
   architecture sizes_;
   floats gains_;
-  weights head_;
+  weights embedding_, head_;
   std::vector<layer> layers_;
 };

@@ -1,4 +1,4 @@
-"""Continues a prompt with the weights in each scheme, and shows the speed, memory and error."""
+"""Converts a model to each scheme, continues a prompt, and shows the speed, size and error."""
 
 import argparse
 import json
@@ -21,11 +21,11 @@ Floats = npt.NDArray[np.float64]
 
 
 def decode(
-    decoder: Path, folder: Path, scheme: str, tokens: list[int], count: int
+    decoder: Path, folder: Path, tokens: list[int], count: int
 ) -> tuple[dict[str, Any], Floats]:
     """Runs the decoder. Returns what it printed, and the logits after each of the tokens."""
     with tempfile.NamedTemporaryFile() as file:
-        command = [decoder, folder, scheme, count, file.name, *tokens]
+        command = [decoder, folder, count, file.name, *tokens]
         done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=False)
         if done.returncode != 0:
             sys.exit(done.returncode)
@@ -46,6 +46,7 @@ def main() -> None:
     parser.add_argument("--model", default=MODEL, help="a folder, or a name on Hugging Face")
     parser.add_argument("--tokens", type=int, default=64, help="how many to add")
     parser.add_argument("--decoder", type=Path, default=Path("build/examples/decoder"))
+    parser.add_argument("--fewbits", type=Path, default=Path("build/bin/fewbits"))
     arguments = parser.parse_args()
     folder = Path(arguments.model)
     if not folder.is_dir():
@@ -55,16 +56,23 @@ def main() -> None:
     prompt = tokenizer.encode(arguments.prompt).ids
 
     text: list[int] = []
-    print(f"{'weights':14} tokens/s    MB      KL  {arguments.prompt}...")
+    print(f"{'weights':14} tokens/s    MB start, ms      KL  {arguments.prompt}...")
     for scheme in SCHEMES:
-        result, _ = decode(arguments.decoder, folder, scheme, prompt, arguments.tokens)
-        text = text or prompt + result["tokens"]
-        _, logits = decode(arguments.decoder, folder, scheme, text, 0)
+        with tempfile.TemporaryDirectory() as scratch:
+            model = Path(scratch, scheme)
+            subprocess.run(
+                [arguments.fewbits, "convert", folder, model, "--to", scheme, "-q"], check=True
+            )
+            size = sum(file.stat().st_size for file in model.glob("*.safetensors"))
+            result, _ = decode(arguments.decoder, model, prompt, arguments.tokens)
+            text = text or prompt + result["tokens"]
+            _, logits = decode(arguments.decoder, model, text, 0)
         if scheme == SCHEMES[0]:
             expected = logits
         print(
-            f"{scheme:14} {arguments.tokens / result['seconds']:8.1f} {result['bytes'] / 1e6:5.0f}"
-            f" {divergence(expected, logits):7.4f}  {tokenizer.decode(result['tokens'])[:60]!r}",
+            f"{scheme:14} {arguments.tokens / result['seconds']:8.1f} {size / 1e6:5.0f}"
+            f" {result['starting'] * 1e3:9.1f} {divergence(expected, logits):7.4f}"
+            f"  {tokenizer.decode(result['tokens'])[:60]!r}",
             flush=True,
         )
 

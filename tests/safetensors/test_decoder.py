@@ -10,8 +10,8 @@ from checkpoints import BUILD, convert, dequantize, llama, load, normal, relativ
 TOKENS = [5, 90, 17, 17, 3, 44]
 
 
-def decode(folder, scheme, tokens=TOKENS, count=0):
-    command = [BUILD / "examples/decoder", folder, scheme, count, "logits", *tokens]
+def decode(folder, tokens=TOKENS, count=0):
+    command = [BUILD / "examples/decoder", folder, count, "logits", *tokens]
     result = json.loads(subprocess.check_output(list(map(str, command))))
     return np.fromfile("logits", "f4").reshape(len(tokens), -1), result
 
@@ -54,26 +54,20 @@ def tensors():
 
 
 @pytest.mark.parametrize(
-    ("scheme", "error"),
+    "flags",
     [
-        ("float32", 1e-5),
-        ("bfloat16", 1e-5),
-        ("float16", 1e-4),
-        ("int8", 0.03),
-        ("float8_e4m3fn", 0.08),
-        ("mxfp8", 0.08),
-        ("int4", 0.25),
-        ("nvfp4", 0.25),
-        ("mxfp4", 0.3),
+        *["fp32", "bf16", "fp16", "mxfp8", "fp8", "fp8 --scale=tensor", "int8 --scale=channel"],
+        *["int8", "int4", "int4 --scale=block:128", "nvfp4", "mxfp4"],
     ],
 )
-def test_each_scheme(tensors, scheme, error):
-    assert relative_error(forward(tensors, TOKENS), decode("in", scheme)[0]) < error
+def test_it_runs_on_the_folder_that_convert_wrote(tensors, flags):
+    convert("in", "out", "--to=" + flags)
+    expected = forward(dequantize(load("out")), TOKENS)
+    rounds_x = flags.startswith(("int", "nvfp4", "mxfp4"))
+    assert relative_error(expected, decode("out")[0]) < (0.03 if rounds_x else 1e-5)
 
 
-def test_it_continues_with_the_likeliest_tokens_of_a_quantised_checkpoint(tensors):
-    convert("in", "out", "--to=nvfp4")
-    text = TOKENS + decode("out", "float32", count=5)[1]["tokens"]
-    expected = forward(dequantize(load("out")), text)
-    assert text[-5:] == list(expected.argmax(1)[-6:-1])
-    assert relative_error(expected, decode("out", "float32", text)[0]) < 1e-5
+def test_it_continues_with_the_likeliest_tokens(tensors):
+    convert("in", "out", "--to=fp8")
+    text = TOKENS + decode("out", count=5)[1]["tokens"]
+    assert text[-5:] == list(forward(dequantize(load("out")), text).argmax(1)[-6:-1])
