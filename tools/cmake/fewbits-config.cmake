@@ -1,6 +1,6 @@
 # find_package(fewbits) gives fewbits::fewbits, with xsimd if it is found and FEWBITS_USE_XSIMD is
-# not off. The components `onnx_tensor`, `weights`, `safetensors`, `onnx` and `onnx_run` give the
-# targets of those names.
+# not off. The components `onnx_tensor`, `weights`, `arrays`, `safetensors`, `onnx` and `onnx_run`
+# give the targets of those names.
 if(NOT TARGET fewbits::fewbits)
   include(${CMAKE_CURRENT_LIST_DIR}/fewbits-targets.cmake)
   if(FEWBITS_USE_XSIMD OR NOT DEFINED FEWBITS_USE_XSIMD)

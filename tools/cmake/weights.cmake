@@ -1,5 +1,6 @@
-# Defines fewbits::weights, on which the other libraries for models build. A build and an installed
-# package both use this file, and both set `fewbits_models` to the folder with the sources.
+# Defines fewbits::weights, on which the other libraries for models build, and fewbits::arrays. A
+# build and an installed package both use this file, and both set `fewbits_models` to the folder
+# with the sources.
 #
 # Each library is compiled in its user's build, and only if it is linked, because protobuf's ABI
 # depends on the version and the compiler.
@@ -25,6 +26,7 @@ if(UNIX AND NOT TARGET fewbits::weights)
     if(EXISTS ${fewbits_models}/include)
       target_include_directories(fewbits_weights PUBLIC ${fewbits_models}/include)
     endif()
+    fewbits_add_library(arrays fewbits::weights)
   endif()
 endif()
 

@@ -15,7 +15,7 @@ endif()
 # Only with its backend in a package of its own can nanobind use the stable ABI of Python 3.11.
 nanobind_add_module(_core core.cpp BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11
                     NOMINSIZE NB_SUPPRESS_WARNINGS)
-target_link_libraries(_core PRIVATE fewbits::weights)
+target_link_libraries(_core PRIVATE fewbits::arrays)
 fewbits_strict_warnings(_core)
 
 if(SKBUILD)

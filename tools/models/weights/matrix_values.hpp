@@ -8,10 +8,8 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 namespace fewbits::rewriter::detail {
 
@@ -148,48 +146,13 @@ private:
 };
 
 /// Writes a part of a matrix that `for_each_batch` takes, as rows of a type.
-inline void read_part(const matrix_values& from, std::size_t number, const rectangle& part,
-                      char* target, dtype to) {
-  from.for_each_batch(number, part, {}, [&](const batch& next) {
-    const rectangle& at = next.where;
-    for (std::size_t row = 0; row < at.rows; ++row) {
-      const std::size_t place = (at.first_row + row - part.first_row) * part.columns +
-                                (at.first_column - part.first_column);
-      fewbits::convert(next.values + row * at.columns * size_of(next.type), next.type,
-                       target + place * size_of(to), to, at.columns);
-    }
-  });
-}
+void read_part(const matrix_values& from, std::size_t number, const rectangle& part, char* target,
+               dtype to);
 
 /// The values row by row, in their own type.
-inline payload row_major_payload(const matrix_values& from) {
-  if (!from.is_transposed) return from.stored.bytes;
-  const std::size_t width = size_of(from.stored.type);
-  const auto read = [from, width](std::uint64_t offset, std::size_t size, char* target) {
-    for_each_rectangle(offset / width, size / width, {from.rows, from.columns},
-                       [&](std::size_t number, const rectangle& part) {
-                         read_part(from, number, part, target, from.stored.type);
-                         target += part.rows * part.columns * width;
-                       });
-  };
-  const extent piece = from.piece_of({});
-  return {from.stored.bytes.size, read, piece.rows * piece.columns * width};
-}
+payload row_major_payload(const matrix_values& from);
 
 /// Whether two matrices of one shape hold the same values, as floats.
-inline bool are_equal(const matrix_values& a, const matrix_values& b, const work_options& work) {
-  const std::size_t step = std::max<std::size_t>(payload::usual_grain / a.columns, 1);
-  std::atomic<bool> differs = false;
-  for_each_piece({{a.rows * a.columns, step * a.columns}}, "comparing", work, [&](piece part) {
-    if (differs) return;
-    const rectangle rows{part.offset / a.columns, part.size / a.columns, 0, a.columns};
-    const std::size_t size = part.size * sizeof(float);
-    const scratch<char> first(size), second(size);
-    read_part(a, 0, rows, first.data(), dtype::float32);
-    read_part(b, 0, rows, second.data(), dtype::float32);
-    if (std::memcmp(first.data(), second.data(), size) != 0) differs = true;
-  });
-  return !differs;
-}
+bool are_equal(const matrix_values& a, const matrix_values& b, const work_options& work);
 
 } // namespace fewbits::rewriter::detail

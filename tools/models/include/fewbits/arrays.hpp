@@ -1,5 +1,5 @@
 // Arrays in memory, whose types and schemes are named at run time: casting, quantising and
-// multiplying them, on several threads. Link fewbits::weights.
+// multiplying them, on several threads. Link fewbits::arrays.
 //
 // A word that is not known is thrown as `rewriter::error`. `threads` is as in `work_options`.
 #pragma once
