@@ -232,14 +232,46 @@ def test_a_lookup_takes_any_indices(ids, form):
     np.testing.assert_allclose(run("out.onnx", {"i": ids})[0], table[ids], atol=0.04)
 
 
+@pytest.mark.parametrize("bits", [8, 4])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("length", [20, 64, 75, 160])
+def test_zero_points_serve_products_and_lookups(length, dtype, bits):
+    table = (np.abs(normal(70, length)) + 0.5).astype(dtype)
+    kind = TEXT_TYPES[dtype]
+    graph = f"""g (int64[n] i, {kind}[m, {length}] x) => ({kind}[n, {length}] e, {kind}[m, 70] y)
+        {{ e = Gather(w, i)  y = Gemm<transB = 1>(x, w) }}"""
+    flags = [parse(graph, w=table), f"int{bits}", f"--rule=w=int{bits}"]
+    symmetric = entries(convert(*flags))["w"]
+    entry = entries(convert(*flags, "--zero-point"))["w"]
+    check_fully()
+    if bits == 4 and length != 64:
+        assert entry["fallback"] == "loader"
+    else:
+        assert entry["format"].endswith("zero_point")
+        assert entry["relative_error"] < 0.7 * symmetric["relative_error"]
+    rows, product = run("out.onnx", {"i": np.arange(70), "x": np.eye(length, dtype=dtype)})
+    assert error(rows, table) == pytest.approx(entry["relative_error"], rel=0.02)
+    np.testing.assert_allclose(product.T, rows, atol=1e-4 if dtype == "float32" else 5e-3)
+
+    model = layer("y = MatMul(x, w)", length, dtype, w=table.T)
+    entry = entries(convert(model, f"int{bits}", "--zero-point"))["w"]
+    assert entry["relative_error"] < 0.7 * symmetric["relative_error"]
+    assert error(as_seen(length, dtype), table.T) == pytest.approx(
+        entry["relative_error"], rel=0.02
+    )
+
+
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("kernel", [(32, 4, 3, 3), (512, 1, 2, 1)])
 def test_a_convolution_gets_int8_for_each_channel_and_is_said_to_be_widened(kernel, form):
     w = normal(*kernel) * np.exp(3 * normal(kernel[0], 1, 1, 1, seed=1))
     graph = f"g (float[1, {kernel[1]}, 5, 5] x) => (float[1, c, h, v] y) {{ y = Conv(x, w) }}"
-    entry = entries(convert(parse(graph, opset=11, w=w), "int4", form))["w"]
+    entry = entries(convert(parse(graph, opset=11, w=w), "int4", form, "--scale-rule=standard"))[
+        "w"
+    ]
     check_fully()
     assert (entry["scheme"], entry["scale"], entry["stays_narrow"]) == ("int8", "channel", False)
+    assert entry["fallback"] == "loader"
     x = {"x": normal(1, kernel[1], 5, 5)}
     expected = run(parse(graph, w=rounded(w.reshape(len(w), -1), 8, None).reshape(kernel)), x)
     assert error(run("out.onnx", x)[0], expected[0]) < 1e-5
@@ -384,7 +416,14 @@ def test_converting_again_changes_no_result(to, form):
         ("--to=int8 --compute", "16 bits"),
         ("--to=int8 --saturation=finite", "--saturation"),
         ("--to=int8 --narrow=w", "int4"),
-        ("--to=fp8 --scale-rule=least_error", "--scale-rule"),
+        ("--to=fp8 --scale=tensor --scale-rule=least_error", "--scale-rule"),
+        ("--to=fp16 --scale-rule=least_error", "--scale-rule"),
+        ("--to=int4 --zero-point --form=dequantize", "--zero-point"),
+        ("--to=fp8 --zero-point", "int8 and int4"),
+        ("--to=int4,block:64 --scale=block:32", "says itself"),
+        ("--to=int4,scales:bfloat16", "scales:bfloat16"),
+        ("--to=int4,blocks", "block:N"),
+        ("--to=float8_e4m3", "cannot be converted to float8_e4m3"),
         ("--to=nvfp4", "no kernel"),
     ],
 )

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import json
 import pickle
+from types import SimpleNamespace
 
 import fewbits
 import ml_dtypes
@@ -51,10 +52,6 @@ def decoded(packed):
 @pytest.mark.parametrize(("scheme", "scale"), CHOICES)
 def test_the_arrays_hold_the_values_and_products_follow_them(scheme, scale, shape):
     w = normal(*shape)
-    if scheme == "int4" and scale in ("tensor", "tile") and shape == (5, 33):
-        with pytest.raises(ValueError, match="even length"):
-            fewbits.quantize(w, scheme, scale)
-        return
     packed = fewbits.quantize(w, scheme, scale)
     values = decoded(packed)
     np.testing.assert_array_equal(packed.dequantize(), values)
@@ -74,7 +71,7 @@ def test_the_arrays_hold_the_values_and_products_follow_them(scheme, scale, shap
 @pytest.mark.parametrize(("scheme", "top"), [("fp8", 448), ("int8", 127)])
 def test_a_standard_scale_takes_the_largest_magnitude_to_the_top(scheme, top, scale):
     w = normal(1000, 700)
-    packed = fewbits.quantize(w, scheme, scale, threads=3)
+    packed = fewbits.quantize(w, scheme, scale, scale_rule="standard", threads=3)
     height, width = group_shape(packed, *w.shape)
     largest = np.maximum.reduceat(np.abs(w), range(0, 1000, height))
     largest = np.maximum.reduceat(largest, range(0, 700, width), axis=1)
@@ -109,11 +106,51 @@ def test_least_error_has_less_error(scheme):
     assert least < 0.97 * standard
 
 
+@pytest.mark.parametrize("shape", [(33,), (5, 96), (2, 3, 70)])
+@pytest.mark.parametrize("scale", [None, "channel", "tensor"])
+@pytest.mark.parametrize("name", ["int4", "int8"])
+def test_zero_points_are_stored_as_the_elements_are(name, scale, shape):
+    w = normal(*shape) + 3
+    packed = fewbits.quantize(w, f"{name},zero_point,scales:float16", scale)
+    assert packed.scales.dtype == np.float16
+    elements, zeros = (
+        elements_of(SimpleNamespace(elements=part, scheme=name, shape=lengths))
+        for part, lengths in [(packed.elements, shape), (packed.zero_points, packed.scales.shape)]
+    )
+    height, width = group_shape(packed, *elements.shape)
+    row, column = np.indices(elements.shape)
+    group = row // height, column // width
+    values = (elements - zeros[group]) * packed.scales.reshape(zeros.shape)[group]
+    np.testing.assert_array_equal(packed.dequantize(), values.reshape(shape))
+    symmetric = fewbits.quantize(w, name, scale).dequantize()
+    assert np.linalg.norm(packed.dequantize() - w) < 0.8 * np.linalg.norm(symmetric - w)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(packed)).dequantize(), values.reshape(shape)
+    )
+    if len(shape) == 2:
+        np.testing.assert_allclose(packed @ w[0], values @ w[0], rtol=1e-5)
+    with pytest.raises(ValueError, match="zero_points cannot be None"):
+        fewbits.Quantized(packed.scheme, packed.scale, shape, packed.elements, packed.scales)
+
+
+def test_the_text_of_a_scheme_may_give_its_groups():
+    w = normal(40, 96)
+    assert fewbits.quantize(w, "int4,block:48").scale == "block:48"
+    tiled = fewbits.quantize(w, "fp8,tile:16x32")
+    assert (tiled.scale, tiled.scales.shape) == ("tile:16x32", (3, 3))
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(tiled)).dequantize(), tiled.dequantize()
+    )
+    with pytest.raises(ValueError, match="says itself"):
+        fewbits.quantize(w, "int4,block:48", "channel")
+
+
 def test_an_infinity_follows_the_policy():
     x = F32([1, np.inf])
     assert fewbits.quantize(x, "e5m2", saturation="keep_inf").dequantize()[1] == np.inf
     assert fewbits.quantize(x, "e5m2", saturation="finite").dequantize()[1] == 1
-    assert np.isnan(fewbits.quantize(x, "int8", saturation="finite").dequantize()).all()
+    np.testing.assert_allclose(fewbits.quantize(x, "int8", saturation="finite").dequantize(), 1)
+    assert np.isnan(fewbits.quantize(x, "mxfp8", saturation="finite").dequantize()).all()
 
 
 @pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan, 1e6, 1e300])

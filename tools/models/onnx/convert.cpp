@@ -70,6 +70,7 @@ static convert_report run_passes(model& source, const convert_options& options, 
 
 /// Gives the weights of a model that has been widened the types of the rules.
 static void follow_rules(model& source, convert_options options, convert_report& report) {
+  options.compute = false;
   options.convert_io.clear();
   convert_report more = run_passes(source, options, /*widens=*/false);
   std::move(more.weights.begin(), more.weights.end(), std::back_inserter(report.weights));

@@ -101,7 +101,7 @@ def in_type(array: NDArray[Any], part: Part, has_dtype: bool) -> NDArray[Any]:
             )
     finfo: Any = ml_dtypes.finfo
     bits = finfo(wanted).bits if is_narrow else 8
-    if bits < 8 and array.view(np.uint8).max() >> bits:
+    if bits < 8 and array.view(np.uint8).max(initial=0) >> bits:
         raise ValueError(f"{part.name} must hold {wanted}, one in the low {bits} bits of each byte")
     return array
 

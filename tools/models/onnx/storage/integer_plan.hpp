@@ -181,6 +181,14 @@ private:
                                                 : scheme::int8().per_block(asked.block);
     }
     matrix.held = for_runtime(matrix, asked);
+    // A row of the zero points would end inside a byte, and releases differ on where the next
+    // starts.
+    if (matrix.is_table() && matrix.held.has_zero_points() && matrix.held.bits == 4 &&
+        matrix.held.groups_across(matrix.values().columns) % 2 != 0) {
+      matrix.held.offset = offset_kind::none;
+      matrix.fallback = {"loader",
+                         "ONNX Runtime misreads a table's zero points for an odd number of blocks"};
+    }
     if (dequantizes() && !matrix.fallback && matrix.held != with_usual_groups(asked)) {
       matrix.fallback = {"loader",
                          matrix.is_table()

@@ -67,7 +67,7 @@ void validate_compute(const convert_options& options, const scheme& to) {
     refuse("operators cannot compute on scaled weights",
            text("Leave out ", control::scale, ", or ", control::compute, "."));
   }
-  if (options.compute && !options.rules.empty()) {
+  if (options.compute && !options.rules.empty() && to != dtype::float32) {
     refuse(text(control::compute, " has one type for all that it narrows"),
            text("Convert with it first, and then with ", control::rules, "."));
   }

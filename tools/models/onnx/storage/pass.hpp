@@ -68,7 +68,8 @@ inline void drop_left_weights(std::vector<planned_matrix>& matrices) {
 }
 
 /// The weights that are wider than the type that they are to get, and any others that a rule names.
-inline std::vector<weight> weights_with_types(graph_index& index, const convert_options& options) {
+inline std::vector<weight> weights_with_types(graph_index& index, const convert_options& options,
+                                              bool was_inlined) {
   const scheme usual = target_of(options);
   if (options.rules.empty()) return find_weights(index, usual);
   rule_set rules(options.rules);
@@ -77,6 +78,11 @@ inline std::vector<weight> weights_with_types(graph_index& index, const convert_
     std::vector<std::string> names{next.report.name};
     for (const layout_use& reader : uses_through_layout(*next.value)) {
       names.push_back(label_of(*reader.at.node));
+    }
+    // Inlining puts the name of the call and a slash before the names in a function.
+    for (std::size_t at = 0; was_inlined && at < names.size(); ++at) {
+      const std::size_t slash = names[at].find('/');
+      if (slash != std::string::npos) names.push_back(names[at].substr(slash + 1));
     }
     const type_rule* const rule = rules.first_for(names);
     next.has_rule = rule != nullptr;
@@ -93,15 +99,15 @@ inline std::vector<weight> weights_with_types(graph_index& index, const convert_
 
 /// Needs the types. Returns every weight, with the reason if it was left.
 inline std::vector<weight> convert_storage(graph_index& index, const convert_options& options,
-                                           keep_rules& keep) {
+                                           keep_rules& keep, bool was_inlined = false) {
   // Inlining moves the weights that are in functions, so they must then be found again.
   const auto inline_and_start_again = [&] {
     keep.inline_calls(index);
-    return convert_storage(index, options, keep);
+    return convert_storage(index, options, keep, /*was_inlined=*/true);
   };
 
   // Judge the weights by the graph.
-  std::vector<weight> weights = weights_with_types(index, options);
+  std::vector<weight> weights = weights_with_types(index, options, was_inlined);
   const weight_judge judge(index, options);
   for (weight& next : weights) {
     next.report.left = judge.obstacle(next, keep);
