@@ -30,10 +30,13 @@ SCHEMES = {
     "mxfp8": ("--to=mxfp8", 0.027),
     "mxfp4": ("--to=mxfp4", 0.113),
     "nvfp4": ("--to=nvfp4", 0.082),
-    "int8": ("--to=int8", 0.0065),
+    "int8": ("--to=int8", 0.005),
+    "int8-channel": ("--to=int8 --scale=channel", 0.0065),
     "int8-block": ("--to=int8 --scale=block:64", 0.006),
     "int4": ("--to=int4", 0.082),
     "int4-channel": ("--to=int4 --scale=channel", 0.1),
+    "int4-shifted": ("--to=int4 --zero-point", 0.076),
+    "int8-shifted": ("--to=int8,channel,zero_point", 0.006),
 }
 
 
@@ -127,6 +130,14 @@ def nibbles(packed):
     return np.stack([packed & 15, packed >> 4], -1).reshape(*packed.shape[:-1], -1)
 
 
+def integers_in(words, count):
+    """The `count` integers of 4 or 8 bits in each row of 32-bit words."""
+    stored = np.ascontiguousarray(words).view("u1")
+    return (
+        stored - np.float32(128) if stored.shape[-1] == count else nibbles(stored) - np.float32(8)
+    )
+
+
 def dequantize(tensors):
     """Each weight of a checkpoint that fewbits wrote, in float32."""
     weights = {}
@@ -138,10 +149,11 @@ def dequantize(tensors):
         values = stored.astype("f4")
         if stored.dtype == np.uint8:
             values = FLOAT4[nibbles(stored)]
-        elif stored.dtype == np.int32 and stored.shape[1] * 8 == tensors[f"{stem}_shape"][1]:
-            values = nibbles(stored.view("u1")).astype("f4") - 8
         elif stored.dtype == np.int32:
-            values = stored.view("u1").astype("f4") - 128
+            values = integers_in(stored, tensors[f"{stem}_shape"][1])
+        if (words := tensors.get(f"{stem}_zero_point")) is not None:
+            points = integers_in(words.T, len(values)).T
+            values -= points.repeat(values.shape[1] // points.shape[1], 1)
         if scales is not None:
             scales = np.exp2(scales - 127.0) if scales.dtype == np.uint8 else scales
             scales = np.atleast_2d(scales.astype("f4") / tensors.get(f"{stem}_global_scale", 1))

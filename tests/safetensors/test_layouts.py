@@ -69,6 +69,13 @@ def test_large_matrices_give_the_same_bytes_with_any_threads(scheme):
     assert_same(load("back"), expected)
 
 
+@pytest.mark.parametrize("to", ["int4", "int8", "int4,channel"])
+def test_zero_points_of_rows_that_are_longer_than_a_piece(to):
+    weight = normal(24, 1 << 16, dtype="f4") + np.linspace(-0.1, 0.1, 24, dtype="f4")[:, None]
+    convert(save_folder({UP: weight}, {}), "out", f"--to={to},zero_point")
+    assert relative_error(weight, dequantize(load("out"))[UP]) < (0.1 if "4" in to else 0.005)
+
+
 @pytest.mark.parametrize("dtype", [BF16, "f2", "f4"])
 def test_float8_is_the_nearest_under_the_scale_that_is_stored(dtype):
     tensors, config = llama(dtype=dtype)

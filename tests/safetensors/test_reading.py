@@ -97,9 +97,42 @@ def test_integers_with_padded_rows():
     assert_same(found, {"a.weight": (nibbles(packed)[:, :13].astype("f4") - 8) * scales})
 
 
+@pytest.mark.parametrize("stack", [(), (2,)])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_zero_points_are_packed_down_the_columns(bits, stack):
+    rows, run = 13, 32 // bits
+    packed, scales = random_bytes(*stack, rows, 8 * bits), RANDOM.random((*stack, rows, 2), "f4")
+    words = random_bytes(*stack, 2, 4 * -(-rows // run))
+    tensors = {"a.weight_packed": packed.view("i4"), "a.weight_scale": scales}
+    tensors["a.weight_zero_point"] = words.view("i4").swapaxes(-1, -2)
+    tensors["a.weight_shape"] = np.int64([*stack, rows, 64])
+    codes, points = (np.float32(nibbles(t) if bits == 4 else t) for t in (packed, words))
+    values = (codes - points.swapaxes(-1, -2)[..., :rows, :].repeat(32, -1)) * scales.repeat(32, -1)
+    weights = {"type": "int", "num_bits": bits, "strategy": "group", "group_size": 32}
+    found = undone(tensors, compressed(("Linear", weights | {"symmetric": False})))
+    assert_same(found, {"a.weight": values})
+
+
+@pytest.mark.parametrize("shape", [(1,), (6, 1), (6, 2)])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_zero_points_with_a_byte_each(bits, shape):
+    stored, scales = random_bytes(6, 8 * bits), RANDOM.random(shape, "f4")
+    points = RANDOM.integers(-8, 0, shape, "i1")
+    tensors = {"a.weight_scale": scales, "a.weight_zero_point": points}
+    if bits == 4:
+        tensors |= {"a.weight_packed": stored.view("i4"), "a.weight_shape": np.int64([6, 64])}
+    else:
+        tensors["a.weight"] = stored.view("i1")
+    values = nibbles(stored) - np.float32(8) if bits == 4 else np.float32(stored.view("i1"))
+    points, scales = (t.repeat(64 // shape[-1], -1) for t in (points, scales))
+    assert_same(undone(tensors, CT), {"a.weight": (values - points) * scales})
+
+
 FP8 = {"a.weight": normal(4, 32, dtype=E4M3), "a.weight_scale": np.ones((4, 1), "f4")}
 NVFP4 = {"a.weight": random_bytes(4, 16), "a.weight_scale": np.ones((4, 2), E4M3)}
 CT = {"quant_method": "compressed-tensors"}
+INT4 = {"a.weight_packed": np.ones((4, 4), "i4"), "a.weight_shape": np.int64([4, 32])}
+INT4["a.weight_scale"] = FP8["a.weight_scale"]
 MARKER = np.frombuffer(b'{"format": "nvfp4"}', "u1")
 REFUSED = {
     "gptq": ({"a.qweight": np.zeros(4, "i4")}, {"quant_method": "gptq"}, "unsupported"),
@@ -107,6 +140,17 @@ REFUSED = {
     "rotations": (FP8, CT | {"transform_config": {"config_groups": {"u": {}}}}, "unsupported"),
     "another format": (FP8, CT | {"format": "marlin-24"}, "unsupported"),
     "zero points": (FP8 | {"a.weight_zero_point": np.ones((4, 1), "i1")}, CT, "unsupported"),
+    "large zero points": (
+        INT4 | {"a.weight_zero_point": np.full((4, 1), 8, "i1")},
+        CT,
+        "unsupported",
+    ),
+    "odd zero points": (INT4 | {"a.weight_zero_point": np.ones((4, 1), "i4")}, CT, "scale-shape"),
+    "unexpected zero points": (
+        INT4 | {"a.weight_zero_point": np.ones((1, 1), "i4")},
+        compressed(("Linear", {"strategy": "channel", "symmetric": True})),
+        "unsupported",
+    ),
     "reordering": (FP8 | {"a.weight_g_idx": np.zeros(32, "i4")}, CT, "unsupported"),
     "comfyui's nvfp4": (
         NVFP4 | {"a.weight_scale_2": np.float32(1), "a.comfy_quant": MARKER},

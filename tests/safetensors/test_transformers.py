@@ -47,7 +47,7 @@ def logits(folder, tokens=TOKENS, **options):
 @pytest.mark.parametrize("model", ["llama", "tied", "experts", "stacked", "mixtral"])
 def test_logits_equal_those_of_our_own_dequantised_weights(model, scheme):
     generate(model)
-    if scheme == "mxfp8" and model not in ("llama", "tied"):
+    if (scheme == "mxfp8" or "shifted" in scheme) and model not in ("llama", "tied"):
         assert codes(convert("in", "narrow", SCHEMES[scheme][0], status=1)) == ["loader"]
         return
     assert codes(convert("in", "narrow", SCHEMES[scheme][0])) == []
@@ -112,7 +112,17 @@ def test_activations_are_rounded_on_request(scale):
 
 @pytest.mark.parametrize(
     "preset",
-    ["FP8_DYNAMIC", "FP8_BLOCK", "W8A8", "W8A16", "W4A16", "NVFP4A16", "MXFP4A16", "MXFP8A16"],
+    [
+        "FP8_DYNAMIC",
+        "FP8_BLOCK",
+        "W8A8",
+        "W8A16",
+        "W4A16",
+        "W4A16_ASYM",
+        "NVFP4A16",
+        "MXFP4A16",
+        "MXFP8A16",
+    ],
 )
 def test_we_read_what_llm_compressor_writes(preset):
     import torch

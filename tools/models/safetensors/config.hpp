@@ -144,7 +144,7 @@ inline document quantization_arguments(const scheme& held, const char* strategy,
   return {{"type", held.is_integer ? "int" : "float"},
           {"num_bits", held.bits},
           {"strategy", strategy},
-          {"symmetric", true},
+          {"symmetric", !held.has_zero_points()},
           {"dynamic", is_dynamic}};
 }
 

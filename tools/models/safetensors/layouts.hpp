@@ -42,8 +42,8 @@ inline bool takes(layout which, const scheme& held) {
   switch (which) {
   case layout::compressed_tensors:
     return (is_e4m3 && scale != scaling::block && (scale != scaling::tile || has_usual_tiles)) ||
-           (held.is_integer && !held.has_zero_points()) || held == scheme::mxfp8() ||
-           held == scheme::mxfp4() || held == scheme::nvfp4();
+           held.is_integer || held == scheme::mxfp8() || held == scheme::mxfp4() ||
+           held == scheme::nvfp4();
   case layout::deepseek: return is_e4m3 && has_usual_tiles;
   case layout::comfyui:
     return (is_e4m3 || is_scaled(held, dtype::float8_e5m2)) && scale == scaling::tensor;
@@ -180,7 +180,7 @@ inline target choose_target(const contents& model, const convert_options& option
 
 /// One tensor that is written.
 struct part {
-  enum class kind { elements, scales, tensor_scale, constant };
+  enum class kind { elements, scales, zero_points, tensor_scale, constant };
 
   kind holds;
   std::string name;
@@ -231,6 +231,12 @@ inline std::vector<part> parts_of(std::string_view module, std::int64_t rows, st
   if (held.scales == scale_format::mx) scales.type = byte; // loaders misread F8_E8M0
   if (held.has_tensor_scale) {
     parts.push_back({kind::tensor_scale, named("weight_global_scale"), find_type("F32"), {1}});
+  }
+  if (held.has_zero_points()) {
+    parts.push_back({kind::zero_points,
+                     named("weight_zero_point"),
+                     find_type("I32"),
+                     {rows * held.bits / 32, scales.shape[1]}});
   }
   parts.push_back(std::move(scales));
 

@@ -118,6 +118,7 @@ inline void note_expert_traps(const tensor& next, const weight_format& format,
   if (next.source->scaled->view.tensor_divisor != 1) {
     refuse("transformers drops the tensor scale of NVFP4 experts, and gives wrong results");
   }
+  if (format.scheme.has_zero_points()) refuse("transformers drops the zero points of experts");
   if (format.scale == scaling::tile || format.scheme == scheme::mxfp8()) {
     refuse("transformers cannot load float8 experts in tiles or blocks from compressed-tensors");
   }

@@ -21,9 +21,10 @@ struct weight_parts {
   const stored_tensor* scales = nullptr;
   const stored_tensor* multiplier = nullptr;
   const stored_tensor* divisor = nullptr;
-  const stored_tensor* true_shape = nullptr;  ///< Of integers that are packed into words.
-  const stored_tensor* zero_points = nullptr; ///< All zero.
-  bool is_in_blocks = false;                  ///< gpt-oss: [experts, rows, blocks, 16], transposed.
+  const stored_tensor* true_shape = nullptr; ///< Of integers that are packed into words.
+  const stored_tensor* zero_points = nullptr;
+  bool are_shifted = false;  ///< There are zero points, and they are not known to be all zero.
+  bool is_in_blocks = false; ///< gpt-oss: [experts, rows, blocks, 16], transposed.
 };
 
 /// What shapes alone leave open.
@@ -233,6 +234,50 @@ inline matrix_stack layout_down_columns(const integers& shape, const weight_part
   return stack;
 }
 
+/// compressed-tensors packs the zero points of neighbouring rows into a 32-bit word, so they are
+/// [rows / 8, groups] for int4. They count up from the lowest, as the elements do.
+inline void pack_zero_points(matrix_stack& stack) {
+  const scheme& held = stack.held();
+  const auto run = std::size_t(32 / held.bits);
+  const std::size_t row_step = run * held.groups_across(stack.view.columns());
+  stack.view.zero_points = {nullptr, row_step, run, run, 1, 0, 1 << (held.bits - 1)};
+  stack.zero_point_step = block_count(held.groups_down(stack.view.rows()), run) * row_step;
+}
+
+/// Gives a stack its zero points, which are packed or else have a byte each.
+inline void add_zero_points(stored_matrices& stack, const weight_parts& parts,
+                            const config_hints& hints) {
+  const stored_tensor& points = *parts.zero_points;
+  scheme& held = stack.view.held;
+  if (!held.is_integer) fail_unsupported("floats with zero points");
+  if (hints.is_told && !hints.has_zero_points) {
+    fail_unsupported("zero points under a config that says there are none");
+  }
+  held = held.with_zero_points();
+  stack.zero_points = payload_in_file(points.span);
+  integers shape = parts.scales->shape;
+  if (points.type->code == "I32" && parts.elements->type->code == "I32" && shape.size() >= 2) {
+    pack_zero_points(stack);
+    shape.end()[-2] = (shape.end()[-2] * held.bits + 31) / 32;
+  } else if (points.type->code == "I8") {
+    // An int4 is the low half of its byte.
+    const auto step = std::size_t(8 / held.bits);
+    stack.view.zero_points = {nullptr, step * stack.view.scales.row_step, step};
+    stack.zero_point_step = step * stack.scale_step;
+    const std::string bytes = held.bits == 4 ? stack.zero_points.read_all() : "";
+    if (std::any_of(bytes.begin(), bytes.end(),
+                    [](char byte) { return ((byte + 8) & 0xf0) != 0; })) {
+      fail_unsupported("zero points beyond the range of their integers");
+    }
+  } else {
+    fail_mismatch(points, parts);
+  }
+  if (points.shape != shape ||
+      points.span.size * 8 != stack.count * stack.zero_point_step * std::size_t(held.bits)) {
+    fail_mismatch(points, parts);
+  }
+}
+
 /// Throws `error` if the parts do not make a weight that can be read.
 inline tensor scaled_tensor(std::string name, const weight_parts& parts,
                             const config_hints& hints) {
@@ -263,6 +308,9 @@ inline tensor scaled_tensor(std::string name, const weight_parts& parts,
     stack = layout_of(stored, scheme_of(stored, parts, scale_type), parts);
     if (parts.is_in_blocks) std::swap(shape[1], shape[2]);
   }
+  if (parts.are_shifted || (hints.has_zero_points && stack.held().is_integer)) {
+    add_zero_points(found, parts, hints);
+  }
 
   const scheme held = is_turned ? stack.held().transposed() : stack.held();
   const bool has_blocks = scaling_of(held) == scaling::block;
@@ -271,6 +319,7 @@ inline tensor scaled_tensor(std::string name, const weight_parts& parts,
                        elements.shard, std::make_shared<const stored_matrices>(std::move(found)),
                        scales.type,    scales.shape.size()};
   source.scales = scales.span;
+  if (held.has_zero_points()) source.zero_points = parts.zero_points->span;
   return {std::move(name),  held.name,
           std::move(shape), 0,
           format,           std::make_shared<const tensor_source>(std::move(source))};

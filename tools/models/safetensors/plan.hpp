@@ -161,6 +161,9 @@ private:
     if (to_.held.is_integer && columns * std::size_t(to_.held.bits) % 32 != 0) {
       return reason{"shape", "its rows do not fill whole 32-bit words"};
     }
+    if (to_.held.has_zero_points() && rows * std::size_t(to_.held.bits) % 32 != 0) {
+      return reason{"shape", "its zero points do not fill whole 32-bit words"};
+    }
     return misfit(to_.held, rows, columns);
   }
 
@@ -204,6 +207,10 @@ private:
                 " from compressed-tensors"),
            text("Use float8_e4m3fn, with a scale per channel or in the ", control::layout,
                 " deepseek."));
+    }
+    if (to_.held.has_zero_points()) {
+      fail("loader", text("transformers drops the zero points of ", subject),
+           "Use integers with no zero points for them.");
     }
     if (!to_.is_packed()) return;
     const step* const wide = first([this](const step& next) { return is_joined_wide(next, to_); });

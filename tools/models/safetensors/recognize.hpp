@@ -140,11 +140,10 @@ private:
     parts.is_in_blocks = spelt.elements == "_blocks";
     if (part("weight_g_idx") != nullptr) fail_unsupported("columns that were reordered");
     if (part("pre_quant_scale") != nullptr) fail_unsupported("weights with scaled inputs (AWQ)");
-    if (parts.zero_points != nullptr &&
+    parts.are_shifted =
+        parts.zero_points != nullptr &&
         (parts.zero_points->type->code == "I32" ||
-         small_contents(*parts.zero_points).find_first_not_of('\0') != std::string::npos)) {
-      fail_unsupported("weights with zero points");
-    }
+         small_contents(*parts.zero_points).find_first_not_of('\0') != std::string::npos);
     const stored_tensor* const marker = part("comfy_quant");
     if (marker != nullptr) {
       require_comfyui_float8(document::parse(small_contents(*marker), nullptr, false));

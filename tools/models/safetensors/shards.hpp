@@ -203,12 +203,14 @@ private:
       const typed_payload own{part_of(values.bytes, jobs.size() * size, size), values.type};
       encoding_job job{{own, rows, columns}, stack_of(to_.held, rows, columns), how};
       count_from_lowest(job.target.view);
+      if (to_.held.has_zero_points()) pack_zero_points(job.target);
       sink global_scale;
       for (const part& made : parts_of(one.module, one.rows, one.columns, to_)) {
         sink place = sink_for(next, number++, outputs);
         switch (made.holds) {
         case part::kind::elements: job.elements = std::move(place); break;
         case part::kind::scales: job.scales = std::move(place); break;
+        case part::kind::zero_points: job.zero_points = std::move(place); break;
         case part::kind::tensor_scale: global_scale = std::move(place); break;
         case part::kind::constant: place(0, made.bytes); break;
         }
