@@ -51,10 +51,8 @@ inline bool needs_its_digits(const tensor& source, dtype to, bool is_mixed) {
   return is_delicate && (count > most_values || !survives(source, to));
 }
 
-/// A mask does its work as an infinity too.
-inline bool is_mask(std::string_view name) { return contains(last_of(name), "mask"); }
-
 /// The first of some tensors with a finite value that would overflow if a loader cast it to a type.
+/// A mask does its work as an infinity too.
 inline const tensor* first_to_overflow(const std::vector<const tensor*>& tensors, dtype type,
                                        const work_options& work) {
   if (type != dtype::float16) return nullptr;

@@ -21,6 +21,8 @@ inline bool contains_any(std::string_view words, std::initializer_list<std::stri
                      [words](auto part) { return contains(words, part); });
 }
 
+inline bool is_mask(std::string_view name) { return contains(last_of(name), "mask"); }
+
 /// Whether it says how a loader is to round activations or the KV cache. That goes with the config.
 inline bool is_about_activations(std::string_view name) {
   const std::string_view last = last_of(name);
@@ -116,7 +118,7 @@ private:
 
 /// Whether a tensor's type and shape are those of a quantised weight's elements.
 inline bool may_be_elements(const stored_tensor& part) {
-  const bool is_flags = contains_any(last_of(part.name), {"bias", "mask"});
+  const bool is_flags = is_mask(part.name) || contains(last_of(part.name), "bias");
   return part.shape.size() >= 2 && !is_flags && part.type->code != "BOOL" &&
          (part.type->bits <= 8 || is_listed(part.type->code, "I16 I32 U32"));
 }

@@ -143,9 +143,8 @@ inline bool has_same_tensors(const input_file& file, std::string_view header) {
     }
     return tensors;
   };
-  constexpr std::size_t length_bytes = 8;
-  const auto length = static_cast<std::size_t>(little_endian(file.start(length_bytes)));
-  return outline(file.read(length_bytes, length)) == outline(header.substr(length_bytes));
+  const auto length = static_cast<std::size_t>(little_endian(file.start(prefix_size)));
+  return outline(file.read(prefix_size, length)) == outline(header.substr(prefix_size));
 }
 
 /// Whether two tensors of one name could be one, before and after a conversion. That keeps a shape,
