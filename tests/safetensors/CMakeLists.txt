@@ -19,9 +19,14 @@ if(can_run_pytest)
   fewbits_strict_warnings(cli_without_onnx)
 endif()
 
+add_executable(print_views print_views.cpp)
+target_link_libraries(print_views PRIVATE fewbits::safetensors)
+target_compile_options(print_views PRIVATE -O0)
+fewbits_strict_warnings(print_views)
+
 # The command, against the safetensors package and NumPy. `tools/dev test torch` runs the rest.
 if(can_run_pytest)
-  foreach(suite layouts reading choices loaders files replacing side_files export decoder without_onnx)
+  foreach(suite layouts reading views choices loaders files replacing side_files export decoder without_onnx)
     fewbits_pytest(safetensors.${suite} test_${suite}.py "not torch")
   endforeach()
 endif()

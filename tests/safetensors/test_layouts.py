@@ -23,6 +23,7 @@ from checkpoints import (
     save_folder,
 )
 from command import codes, report
+from views import assert_views
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -32,6 +33,7 @@ def test_there_and_back(scheme):
     result = convert(save_folder(tensors, config, shards=3), "narrow", flags)
     assert codes(result) == codes(report("check", "narrow")) == []
     expected = dequantize(load("narrow"))
+    assert_views("narrow", expected)
     assert len(result["converted"]) == 14
     for entry in result["converted"]:
         found = relative_error(tensors[entry["name"]], expected[entry["name"]])

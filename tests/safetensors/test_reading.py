@@ -23,6 +23,7 @@ from checkpoints import (
     save_folder,
 )
 from command import codes, reasons, report
+from views import assert_views
 
 RANDOM = np.random.default_rng(0)
 
@@ -35,6 +36,7 @@ def undone(tensors, quantization):
     save_folder(tensors, {"model_type": "llama", "quantization_config": quantization}, shards=2)
     convert("in", "out", "--to=fp32")
     assert config_of("out") == {"model_type": "llama"}
+    assert_views("in", load("out"))
     return load("out")
 
 
@@ -50,6 +52,7 @@ def test_comfyuis_older_names():
     save_file(tensors | {"scaled_fp8": np.zeros(2, E4M3)})
     convert("in.safetensors", "out.safetensors", "--to=fp32")
     assert_same(load("out.safetensors"), {"a.weight": values.astype("f4") * 3})
+    assert_views("in.safetensors", load("out.safetensors"))
 
 
 @pytest.mark.parametrize("name", ["weight_scale_inv", "scale"])
@@ -226,6 +229,7 @@ def test_mistrals_own_folder(others):
         Path("in", name).write_text('{"quantization_config": {"quant_method": "fp8"}}')
     convert("in", "out", "--to=fp32")
     assert_same(load("out"), {f"{module}.wq.weight": values.astype("f4") * 3})
+    assert_views("in", load("out"))
     assert json.loads(Path("out/params.json").read_text()) == {"dim": 8}
     assert not any(b"quantization" in data for data in files_in("out").values())
 

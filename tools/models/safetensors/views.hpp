@@ -3,6 +3,7 @@
 
 #include "tensor.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 
@@ -18,19 +19,22 @@ inline std::optional<writable_matrix_view> with_rows(const matrix_stack& stack, 
   const scheme& held = each.held;
   if (stack.count == 1 && each.rows() == rows) return each;
   const std::size_t size = stack.count * each.rows() * each.columns(), columns = size / rows;
-  const bool has_one_scale = held == held.per_tensor();
+  const bool has_one_scale =
+      held.groups_down(each.rows()) * held.groups_across(each.columns()) == 1;
   const std::size_t block = std::min(held.block, each.columns());
   if (!each.elements.is_row_major() || each.elements.row_step != each.columns() ||
-      held.has_zero_points() ||
+      each.zero_points.row_run != 1 ||
       !(has_one_scale || (held.block_rows == 1 && each.columns() % block == 0))) {
     return std::nullopt;
   }
   const scheme joined = !has_one_scale     ? held.per_block(block)
-                        : stack.count == 1 ? held
+                        : stack.count == 1 ? held.per_tensor()
                                            : held.per_channel();
   writable_matrix_view view(joined, rows, columns, nullptr);
   view.elements.row_step = columns;
   view.elements.bias = each.elements.bias;
+  view.zero_points = each.zero_points;
+  view.zero_points.row_step = view.scales.row_step * each.zero_points.column_step;
   view.tensor_scale = each.tensor_scale;
   view.tensor_divisor = each.tensor_divisor;
   return view;
@@ -50,10 +54,8 @@ inline matrix_view view_of(const tensor& from, std::optional<std::size_t> index)
   const std::size_t rows = index ? std::size_t(shape[1]) : first_axis;
   std::optional<writable_matrix_view> view;
   if (!source.scaled) {
-    const std::size_t columns = element_count(integers(shape.begin() + (index              ? 2
-                                                                        : shape.size() < 2 ? 0
-                                                                                           : 1),
-                                                       shape.end()));
+    const int outer_axes = index ? 2 : int(shape.size() >= 2);
+    const std::size_t columns = element_count(integers(shape.begin() + outer_axes, shape.end()));
     const scheme held = scheme::plain(source.type->number.value_or(dtype::float32));
     view = stack_of(held, rows, columns).at(index.value_or(0));
   } else if (!index) {
