@@ -1,6 +1,6 @@
 // The C++ interface, and the reader on random headers. The command's tests do the rest.
 #include "../../tools/models/files/temporary.hpp"
-#include "../../tools/models/safetensors/layouts.hpp"
+#include "../../tools/models/safetensors/parts.hpp"
 #include "../../tools/models/safetensors/recognize.hpp"
 #include "exercise.hpp"
 

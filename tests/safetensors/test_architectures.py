@@ -1,6 +1,7 @@
 """Holds the table of architectures to transformers, on every model that it can build small."""
 
 import collections
+import fnmatch
 import re
 import shutil
 
@@ -14,15 +15,25 @@ from tiny_models import CHANGES, tiny_model
 pytestmark = pytest.mark.torch
 NAMES = sorted({*transformers.CONFIG_MAPPING.keys(), *CHANGES})
 TYPES = ["fp8", "int8", "int4", "nvfp4", "mxfp4"]
-FORMS = [*TYPES, "fp8 --layout=deepseek", "fp8 --activations=dynamic"]
+# Without `dequantize`, transformers must find the first layer's modules by their names.
+MIXED = "int4 --rule=*.experts.*=int4 --rule=*.0.*=int8 --keep=*vis* --keep=*projector*"
+FORMS = [*TYPES, "fp8 --layout=deepseek", "fp8 --activations=dynamic", MIXED]
 TABLE = (ROOT / "tools/models/safetensors/architectures.hpp").read_text()
 BUILT, OUTCOMES = set(), collections.Counter()
+
+
+def with_rules_that_match(form):
+    if form != MIXED:
+        return form
+    names = [entry["name"] for entry in report("inspect", "in", status=None)["tensors"]]
+    to, *rules = form.split()
+    return " ".join([to, *(rule for rule in rules if fnmatch.filter(names, rule.split("=")[1]))])
 
 
 def judge(original, output, form):
     """Converts the folder "in". If that is not refused, the result must load and be right."""
     shutil.rmtree("narrow", ignore_errors=True)
-    result = convert("in", "narrow", f"--to={form}", status=None)
+    result = convert("in", "narrow", f"--to={with_rules_that_match(form)}", status=None)
     if not result["ok"]:
         (code,) = codes(result)
         assert code in ("nothing-fits", "loader", "conv1d")
@@ -34,6 +45,8 @@ def judge(original, output, form):
     stays_narrow = not config_of("narrow").get("quantization_config", {}).get("dequantize", True)
     if output is not None and stays_narrow and "deepseek" not in form:  # That one needs a GPU.
         assert distance(narrow.run(), output) < 0.5
+    if form == MIXED and stays_narrow and hasattr(narrow.model, "ct_decompress_hook"):
+        narrow.model.hf_quantizer.compressor.decompress_model(narrow.model)
     assert farthest(narrow, original)[0] < (0.2 if "4" in form else 0.05)
     if form == "int4":
         convert("narrow", "wide", "--to=bf16")

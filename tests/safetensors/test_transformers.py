@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checkpoints import SCHEMES, config_of, convert, load, relative_error, save_folder
-from command import codes
+from command import codes, report
 from huggingface_hub import snapshot_download
 from test_decoder import TOKENS, decode
 
@@ -17,6 +17,7 @@ MODELS = {
     "experts": ("qwen3_moe", EXPERTS),
     "stacked": ("qwen3_moe", EXPERTS),
     "mixtral": ("mixtral", {"num_local_experts": 4}),
+    "shared": ("qwen2_moe", EXPERTS | {"shared_expert_intermediate_size": 128}),
     "llama4": ("llama4_text", {"num_local_experts": 4, "intermediate_size_mlp": 256}),
 }
 
@@ -64,6 +65,42 @@ def test_experts_that_are_kept(model, scheme):
     convert("in", "narrow", SCHEMES[scheme][0], "--keep=*.experts.*")
     convert("narrow", "back", "--to=bf16")
     np.testing.assert_array_equal(logits("narrow"), logits("back"))
+
+
+MIXTURES = [
+    "--to=int4 --rule=*.self_attn.o_proj=int8 --rule=lm_head=int8,channel,zero_point",
+    "--to=int8 --rule=*.0.self_attn.k_proj=nvfp4 --rule=*.1.self_attn.*=mxfp8 --keep=*.0.*.o_proj",
+    "--to=int4,zero_point --rule=*.layers.*.[mb]*=int4",
+    "--to=bf16 --rule=*.layers.*.[mb]*=int4",
+    "--to=mxfp4 --rule=*.q_proj=float32",
+]
+
+
+@pytest.mark.parametrize("flags", MIXTURES)
+@pytest.mark.parametrize("model", ["llama", "stacked", "mixtral", "shared"])
+def test_mixtures(model, flags):
+    generate(model)
+    assert codes(convert("in", "narrow", flags)) == codes(report("check", "narrow")) == []
+    convert("narrow", "back", "--to=bf16")
+    np.testing.assert_array_equal(logits("narrow"), logits("back"))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "flags"),
+    [
+        ("bfloat16", "--to=int4 --rule=*.experts.*=fp8"),
+        ("bfloat16", "--to=fp8 --rule=*.experts.*=int4 --rule=*.shared_expert.*=int8"),
+        ("bfloat16", "--to=int4 --rule=*.shared_expert.*=int8 --keep=*.experts.*"),
+        ("float16", "--to=int4 --rule=*.experts.*=mxfp4 --rule=*.o_proj=int8"),
+        ("float32", "--to=int4 --rule=*.experts.*=mxfp4 --rule=*.o_proj=int8"),
+    ],
+)
+def test_experts_beside_other_schemes(dtype, flags):
+    generate("shared", dtype)
+    assert codes(convert("in", "narrow", flags)) == codes(report("check", "narrow")) == []
+    convert("narrow", "back", f"--to={dtype}")
+    # transformers leaves MXFP4 experts in bfloat16, and computes in that.
+    assert relative_error(logits("back"), logits("narrow")) <= (0.01 if "mxfp4" in flags else 0)
 
 
 @pytest.mark.parametrize("scheme", ["fp8", "int8", "nvfp4"])

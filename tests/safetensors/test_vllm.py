@@ -5,11 +5,11 @@ import vllm_loader
 from checkpoints import config_of, convert
 from command import codes
 from in_transformers import distance
-from test_architectures import NAMES, TYPES
+from test_architectures import MIXED, NAMES, TYPES, with_rules_that_match
 from tiny_models import class_of, tiny_model
 
 pytestmark = pytest.mark.torch
-FORMS = [*TYPES, "fp8 --layout=deepseek"]
+FORMS = [*TYPES, "fp8 --layout=deepseek", MIXED]
 # vLLM has defaults for these.
 OPTIONAL = ("q_scale", "k_scale", "v_scale", "prob_scale", "_zero_point", "input_global_scale")
 LOADED = []
@@ -42,7 +42,9 @@ def test_each_parameter_gets_its_values(name):
     ) as problem:  # Each model objects in its own way. The last test counts the rest.
         pytest.skip(f"vLLM does not load the original here: {type(problem).__name__}")
     for form in FORMS:
-        result = convert("in", "narrow", f"--to={form} --overwrite", status=None)
+        result = convert(
+            "in", "narrow", f"--to={with_rules_that_match(form)} --overwrite", status=None
+        )
         if "kernel" in codes(result):
             with pytest.raises((ValueError, AssertionError, AttributeError)):
                 vllm_loader.parameters("narrow")
@@ -51,6 +53,22 @@ def test_each_parameter_gets_its_values(name):
         else:
             assert codes(result)[0] in ("nothing-fits", "loader", "conv1d")
     LOADED.append(config_of("in")["model_type"])
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("llama", "--to=int4 --zero-point --rule=*.down_proj=int8"),
+        ("llama", "--to=int4 --rule=lm_head=int4"),
+        ("llama", "--to=nvfp4 --rule=lm_head=int8 --rule=*.1.self_attn.k_proj=fp8"),
+        ("qwen2_moe", "--to=int4 --rule=*.experts.*=fp8 --rule=*.shared_expert.*=int8"),
+        ("qwen2_moe", "--to=bf16 --rule=*mlp*=int8"),
+    ],
+)
+def test_mixtures(name, flags):
+    tiny_model(name).save_pretrained("in")
+    assert codes(convert("in", "narrow", flags)) == []
+    assert faults_in("narrow", *vllm_loader.parameters("in"), 0.12) == []
 
 
 def test_enough_were_loaded():

@@ -10,7 +10,7 @@ from unittest import mock
 os.environ.update(VLLM_TARGET_DEVICE="cpu", VLLM_LOGGING_LEVEL="CRITICAL")
 
 import torch
-from checkpoints import FLOAT4
+from checkpoints import FLOAT4, integers_in
 
 QUANTIZATION = "vllm.model_executor.layers.quantization"
 UNFILLED = 0x7B  # in each byte of a parameter, until the loader writes there
@@ -95,6 +95,9 @@ def widened(found, name, shape):
             values = torch.tensor(FLOAT4)[codes] if values.dtype == torch.uint8 else codes - 8
         else:
             values = codes - 128
+    if (words := found.get(f"{name}_zero_point")) is not None:
+        points = torch.tensor(integers_in(words.numpy().T, len(values)).T)
+        values = values - points.repeat_interleave(values.shape[1] // points.shape[1], 1)
     scales = torch.exp2(scales - 127.0) if scales.dtype == torch.uint8 else scales.float()
     if (joint := found.get(f"{name}_global_scale")) is not None:
         scales = scales / joint.max()  # as vLLM does for the projections that it joins

@@ -29,6 +29,10 @@ enum trait : unsigned {
   takes_no_deepseek = 8,
   /// vLLM runs the model, but none of its layers can be quantised there.
   is_wide_in_vllm = 16,
+  /// These three come from the lists at the end.
+  renames_layers = 32,
+  renames_owners = 64,
+  reads_weights = 128,
 };
 
 struct architecture {
@@ -170,5 +174,32 @@ inline constexpr architecture architectures[]{
     {"step3p7", rearranges, experts_form::as_stored, "moe.gate_proj moe.up_proj"},
     {"wavtokenizer", 0, experts_form::as_stored, "norm.scale norm.shift"},
 };
+
+/// Of those that run narrow, the ones whose linear layers have other names in transformers than in
+/// their files, as "attention.attention.key" becomes "attention.k_proj".
+inline constexpr std::string_view types_that_rename_layers =
+    "audio-spectrogram-transformer axk2 bailing_hybrid beit cosmos3_omni deepseek_v4 deit dory "
+    "exaone glm5_next glm5_next_text grounding-dino hunyuan_vl hy_v3 ijepa kimi_linear laguna "
+    "lfm3 lw_detr minicpm5_moe mistral_large4_text mm-grounding-dino pixio segformer swin "
+    "timesfm2_5 ultravbert vision-text-dual-encoder vit vit_mae vit_msn vivit zoedepth";
+
+/// Those in which only the parts outside the numbered layers get other names, as
+/// "language_model.model.layers.0" becomes "model.language_model.layers.0".
+inline constexpr std::string_view types_that_rename_owners =
+    "altclip aria audioflamingo3 aya_vision chmv2 colpali dinov3_convnext dinov3_vit fuyu gemma3 "
+    "glmasr got_ocr2 gpt_neox granite_speech granite_speech_plus internvl llava llava_next "
+    "llava_next_video llava_onevision mistral3 mllama musicflamingo paddleocr_vl paligemma pi0 "
+    "pi05 pp_chart2table qwen2_5_omni_thinker qwen2_5_vl qwen2_audio qwen2_vl qwen3_omni_moe "
+    "qwen3_omni_moe_thinker sam3_tracker t5gemma2 video_llava vipllava voxtral voxtral_realtime";
+
+/// Those that look at their layers' `weight` as they load, which a packed layer does not have.
+inline constexpr std::string_view types_that_read_weights =
+    "altclip chinese_clip chinese_clip_vision_model chmv2 clap clipseg clvp colmodernvbert "
+    "cvt dinov3_vit falcon_mamba fastspeech2_conformer gpt_bigcode grounding-dino groupvit hiera "
+    "ijepa kosmos-2 longcat_flash longt5 lw_detr lw_detr_vit mamba mamba2 mgp-str mlcd "
+    "mlcd_vision_model mm-grounding-dino modernvbert nanochat omdet-turbo owlv2 owlvit "
+    "phi4_multimodal pi05 pix2struct pvt pvt_v2 recurrent_gemma rf_detr_dinov2 rwkv seggpt "
+    "siglip siglip2 siglip2_vision_model siglip_vision_model swin2sr timesformer videoprism "
+    "videoprism_vision_model vitdet vitmatte vitpose vitpose_backbone vjepa2 xclip xlstm";
 
 } // namespace fewbits::safetensors::detail

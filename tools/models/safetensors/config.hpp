@@ -1,10 +1,10 @@
 // The config.json of a converted model. Keys that are not about types pass through.
 #pragma once
 
-#include "plan.hpp"
+#include "mixing.hpp"
+#include "patterns.hpp"
 
 #include <algorithm>
-#include <cstddef>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,124 +13,18 @@
 
 namespace fewbits::safetensors::detail {
 
-/// The modules whose weights stay wide. Any that is not listed, a loader expects to be narrow, and
-/// fills with whatever its memory holds. So a head is listed even if it is tied, and not stored.
-inline std::vector<std::string> wide_modules(const std::vector<step>& steps) {
-  std::vector<std::string> modules;
-  bool has_head = false;
-  for (const step& next : steps) {
-    const std::string_view module = module_of(next.source->name);
-    has_head =
-        has_head || module == "lm_head" || (next.is_converted && leaf_of(module) == "lm_head");
-    if (!next.is_converted && module != next.source->name) modules.emplace_back(module);
-  }
-  if (!has_head) modules.emplace_back("lm_head");
-  return modules;
-}
-
-/// A pattern for the modules that have one of these, which are whole components, and then `rest`.
-inline std::string pattern_for(const std::set<std::string_view>& parts, const char* rest) {
-  std::string choices;
-  for (const std::string_view part : parts) {
-    if (!choices.empty()) choices += '|';
-    for (const char c : part) {
-      if (contains(R"(\.^$*+?()[]{}|)", {&c, 1})) choices += '\\';
-      choices += c;
-    }
-  }
-  return text(R"(re:(.*\.)?()", choices, ")", rest);
-}
-
-/// Loaders add and drop prefixes such as "model." and "language_model.", and then exact names miss.
-/// So each wide matrix is also listed by the shortest ending that no narrow one has.
-inline std::string wide_pattern(const std::vector<step>& steps, const document& config) {
-  // In this order, names with the same ending are neighbours.
-  const auto backwards = [](std::string_view a, std::string_view b) {
-    return std::lexicographical_compare(a.rbegin(), a.rend(), b.rbegin(), b.rend());
-  };
-  std::vector<std::string_view> narrow;
-  // A loader may add these for another task, or give this name to a router.
-  std::vector<std::string_view> wide{"lm_head", "classifier", "pooler.dense", "router", "score"};
-  // A tied head is not stored, so these are the other names that it may have.
-  if (member(config, "tie_word_embeddings") != false) {
-    wide.insert(wide.end(), {"decoder", "embed_out", "generator_lm_head", "output_projection",
-                             "proj_out", "vocab_projector"});
-  }
-  for (const step& next : steps) {
-    if (!is_weight_matrix(*next.source)) continue;
-    (next.is_converted ? narrow : wide).push_back(module_of(next.source->name));
-  }
-  // vLLM may ask about a projection that is stored joined under the names of its parts.
-  std::vector<std::string> parts;
-  for (const std::string_view module : narrow) {
-    const std::string_view leaf = last_of(module);
-    if (!is_listed(leaf, "gate_up_proj qkv_proj")) continue;
-    for (const std::string_view part : components_of(leaf == "qkv_proj" ? "q.k.v" : "gate.up")) {
-      parts.push_back(text(parent_of(module), ".", part, "_proj"));
-    }
-  }
-  narrow.insert(narrow.end(), parts.begin(), parts.end());
-  std::sort(narrow.begin(), narrow.end(), backwards);
-  const auto is_free = [&](std::string_view ending) {
-    const std::string dotted = text(".", ending);
-    const auto next = std::lower_bound(narrow.begin(), narrow.end(), dotted, backwards);
-    return (next == narrow.end() || !ends_with(*next, dotted)) &&
-           !std::binary_search(narrow.begin(), narrow.end(), ending, backwards);
-  };
-  std::set<std::string_view> endings;
-  for (const std::string_view module : wide) {
-    const std::vector<std::string_view> path = components_of(module);
-    for (auto start = path.rbegin(); start != path.rend(); ++start) {
-      const std::string_view ending = module.substr(std::size_t(start->data() - module.data()));
-      if (is_number(ending) || !is_free(ending)) continue;
-      endings.insert(ending);
-      break;
-    }
-  }
-  return pattern_for(endings, "$");
-}
-
-/// vLLM joins and renames the modules of a tower in many ways, so a wide one is also listed whole.
-inline std::optional<std::string> wide_towers_pattern(const std::vector<step>& steps) {
-  std::set<std::string_view> towers;
-  for (const step& next : steps) {
-    if (next.left && next.left->code == "tower") towers.insert(tower_of(next.source->name));
-  }
-  for (const step& next : steps) {
-    if (towers.empty() || !next.is_converted) continue;
-    for (const std::string_view part : components_of(next.source->name)) towers.erase(part);
-  }
-  return towers.empty() ? std::nullopt : std::optional(pattern_for(towers, R"(\.)"));
-}
-
-/// vLLM asks about a layer's experts under names of its own, which may not be the file's. So wide
-/// ones are also listed by the numbers of their layers.
-inline std::optional<std::string> wide_experts_pattern(const std::vector<step>& steps) {
-  std::set<std::string_view> layers, narrow;
-  for (const step& next : steps) {
-    const tensor& source = *next.source;
-    if (!holds_experts(source) || !tower_of(source.name).empty()) continue;
-    const std::vector<std::string_view> path = components_of(source.name);
-    const auto number = std::find_if(path.begin(), path.end(), is_number);
-    if (number != path.end()) (next.is_converted ? narrow : layers).insert(*number);
-  }
-  for (const std::string_view number : narrow) layers.erase(number); // as of an encoder's layer
-  if (layers.empty()) return std::nullopt;
-  std::string choices;
-  for (const std::string_view number : layers) choices += text(choices.empty() ? "" : "|", number);
-  return text(R"(re:\D*\.()", choices, R"()\.(.*\.)?experts(\..*)?$)");
-}
-
-inline bool has_narrow_experts(const std::vector<step>& steps) {
-  return std::any_of(steps.begin(), steps.end(), [](const step& next) {
-    return next.is_converted && !experts_of(next.source->name).empty();
+inline bool has_experts_in(const scheme& held, const std::vector<step>& steps) {
+  return std::any_of(steps.begin(), steps.end(), [&held](const step& next) {
+    return next.gets_scales() && next.held() == held && !experts_of(next.source->name).empty();
   });
 }
 
-/// Whether the config has a loader round activations. vLLM has no other way with float8 experts.
-inline bool rounds_activations(const std::vector<step>& steps, const target& to, bool was_asked) {
-  return was_asked || to.layout == layout::deepseek ||
-         (to.needs_config() && !to.is_packed() && has_narrow_experts(steps));
+/// Whether the config has a loader round the inputs of a weight. vLLM has no other way with float8
+/// experts.
+inline bool rounds_activations(const step& next, const target& to, bool was_asked) {
+  if (!to.needs_config() || !next.gets_scales() || is_packed(next.held())) return false;
+  return (was_asked && !is_block_format(next.held())) || to.layout == layout::deepseek ||
+         !experts_of(next.source->name).empty();
 }
 
 inline const char* compressed_format(const scheme& held) {
@@ -149,7 +43,8 @@ inline document quantization_arguments(const scheme& held, const char* strategy,
 }
 
 /// `activations` is the strategy for them, or null to leave them wide.
-inline document compressed_group(const scheme& held, const char* target, const char* activations) {
+inline document compressed_group(const scheme& held, const std::vector<std::string>& targets,
+                                 const char* activations) {
   const weight_format format = format_of(held);
   const bool is_tiled = format.scale == scaling::tile;
   const char* strategy = is_tiled ? "block" : scaling_name(format.scale);
@@ -165,38 +60,73 @@ inline document compressed_group(const scheme& held, const char* target, const c
     inputs = quantization_arguments(held, activations, /*is_dynamic=*/true);
     if (is_tiled) inputs["group_size"] = format.block_size;
   }
-  return {{"targets", {target}},
+  return {{"targets", targets},
           {"format", compressed_format(held)},
           {"weights", weights},
           {"input_activations", inputs}};
 }
 
 /// vLLM's kernels for experts want activations that are scaled as the weights are.
-inline const char* activation_strategy(const std::vector<step>& steps, const target& to) {
-  if (scaling_of(to.held) == scaling::tile) return "group";
-  return scaling_of(to.held) == scaling::tensor && has_narrow_experts(steps) ? "tensor" : "token";
+inline const char* activation_strategy(const scheme& held, const std::vector<step>& steps) {
+  if (scaling_of(held) == scaling::tile) return "group";
+  return scaling_of(held) == scaling::tensor && has_experts_in(held, steps) ? "tensor" : "token";
+}
+
+/// The order matters. transformers takes the first group whose pattern has the word "experts" for
+/// all that it joins or cuts up, and under `dequantize` the first of the others for the rest.
+inline document compressed_groups(const std::vector<step>& steps, const mixture& mixed,
+                                  const target& to, bool asks_for_activations) {
+  document groups;
+  const auto add = [&](const scheme& held, const std::vector<std::string>& targets, bool is_used) {
+    const bool has_activations =
+        is_used && std::any_of(steps.begin(), steps.end(), [&](const step& next) {
+          return next.held() == held && rounds_activations(next, to, asks_for_activations);
+        });
+    const std::string name = text("group_", groups.size());
+    groups[name] = compressed_group(held, targets,
+                                    has_activations ? activation_strategy(held, steps) : nullptr);
+  };
+  const scheme& commonest = mixed.layers.front()->held();
+  std::vector<std::string> targets{"Linear"};
+  const auto is_head = [&commonest](const step& next) {
+    return next.gets_scales() && next.held() == commonest &&
+           last_of(module_of(next.source->name)) == "lm_head";
+  };
+  // In vLLM it is of another class.
+  if (find_step(steps, is_head) != nullptr) targets.push_back(pattern_for({"lm_head"}, "$"));
+  // After the groups that name layers, or compressed-tensors warns that those match nothing.
+  if (mixed.odd_one == nullptr) add(commonest, targets, /*is_used=*/true);
+
+  const auto is_in_danger = [&to](const step& next) { return is_joined_wide(next, to); };
+  if (!mixed.experts.empty()) {
+    if (mixed.has_several()) {
+      add(mixed.experts.front()->held(), {pattern_for({"experts"}, R"(\.)")}, /*is_used=*/true);
+    }
+  } else if ((mixed.has_several() || is_packed(commonest)) &&
+             find_step(steps, is_in_danger) != nullptr) {
+    // Wide weights get through only a float8 group. Its target matches no module.
+    add(scheme::scaled(dtype::float8_e4m3fn).per_channel(), {"re:experts that are left wide"},
+        /*is_used=*/false);
+  }
+  for (auto next = mixed.layers.begin() + 1; next != mixed.layers.end(); ++next) {
+    add((*next)->held(), targets_of((*next)->held(), steps, to.loader), /*is_used=*/true);
+  }
+  if (mixed.odd_one != nullptr) add(commonest, targets, /*is_used=*/true);
+  return groups;
 }
 
 inline document compressed_config(const contents& model, const std::vector<step>& steps,
-                                  const target& to, bool has_activations) {
+                                  const mixture& mixed, const target& to,
+                                  bool asks_for_activations) {
   std::vector<std::string> wide = wide_modules(steps);
-  wide.push_back(wide_pattern(steps, model.config));
+  wide.push_back(wide_pattern(steps, to.loader, model.config));
   if (auto towers = wide_towers_pattern(steps)) wide.push_back(std::move(*towers));
   if (auto experts = wide_experts_pattern(steps)) wide.push_back(std::move(*experts));
-  document groups;
-  groups["group_0"] = compressed_group(to.held, "Linear",
-                                       has_activations ? activation_strategy(steps, to) : nullptr);
-  // All that transformers joins or cuts up goes by the group that speaks of experts, and wide
-  // weights get through only a float8 one. Its target matches no module.
-  const auto is_in_danger = [&to](const step& next) { return is_joined_wide(next, to); };
-  if (to.is_packed() && std::any_of(steps.begin(), steps.end(), is_in_danger)) {
-    groups["group_1"] = compressed_group(scheme::scaled(dtype::float8_e4m3fn).per_channel(),
-                                         "re:experts that are left wide", nullptr);
-  }
   return {{"quant_method", "compressed-tensors"},
           {"quantization_status", "compressed"},
-          {"format", compressed_format(to.held)},
-          {"config_groups", groups},
+          {"format", mixed.has_several() ? "mixed-precision"
+                                         : compressed_format(mixed.layers.front()->held())},
+          {"config_groups", compressed_groups(steps, mixed, to, asks_for_activations)},
           {"ignore", wide}};
 }
 
@@ -205,7 +135,7 @@ inline document deepseek_config(const std::vector<step>& steps) {
   std::set<std::string> stacks; // as vLLM calls them
   for (const step& next : steps) {
     const tensor& source = *next.source;
-    if (next.is_converted || !holds_experts(source)) continue;
+    if (next.gets_scales() || !holds_experts(source)) continue;
     const std::string_view owner = experts_of(source.name);
     stacks.insert(owner.empty() ? text(parent_of(module_of(source.name)), ".experts")
                                 : std::string(without(owner, ".")));
@@ -220,20 +150,26 @@ inline document deepseek_config(const std::vector<step>& steps) {
 
 /// With `dequantize`, transformers applies whatever scales it finds as it loads, however it has
 /// renamed the modules and whichever head it adds. It would widen compressed-tensors' weights at
-/// their first use anyway. So the key is left out only for the sake of float8 activations.
+/// their first use anyway. So the key is left out only for the sake of float8 activations, or of
+/// linear layers with several schemes.
 inline document quantization_config(const contents& model, const std::vector<step>& steps,
                                     const target& to, bool asks_for_activations) {
   const bool is_deepseek = to.layout == layout::deepseek;
-  document config = is_deepseek
-                        ? deepseek_config(steps)
-                        : compressed_config(model, steps, to,
-                                            rounds_activations(steps, to, asks_for_activations));
+  const mixture mixed(steps, to.loader);
+  document config = is_deepseek ? deepseek_config(steps)
+                                : compressed_config(model, steps, mixed, to, asks_for_activations);
+  if (mixed.odd_one != nullptr) return config;
   // `ignore` might miss the loader's name for a layer that is not always wide.
-  const bool leaves_more = std::any_of(steps.begin(), steps.end(), [](const step& next) {
-    return next.left && is_weight_matrix(*next.source) &&
-           !is_listed(next.left->code, "head embedding norm router tower outside loader");
+  const outline whole = outline_of(model);
+  const bool is_unusual = std::any_of(steps.begin(), steps.end(), [&](const step& next) {
+    if (!next.source->format || !is_weight_matrix(*next.source)) return false;
+    const std::optional<reason> role = role_of(module_of(next.source->name), whole);
+    if (next.gets_scales()) return must_be_widened(next, role, model);
+    return !role && !(next.left && next.left->code == "loader");
   });
-  if (!to.loader.has(runs_narrow) || !(is_deepseek || (asks_for_activations && !leaves_more))) {
+  const bool can_stay_narrow =
+      !is_unusual && is_scaled(mixed.layers.front()->held(), dtype::float8_e4m3fn);
+  if (!to.loader.has(runs_narrow) || !(is_deepseek || (asks_for_activations && can_stay_narrow))) {
     config["dequantize"] = true;
   }
   return config;
@@ -263,14 +199,14 @@ inline document converted_config(const contents& model, const std::vector<step>&
                                  std::optional<dtype> loaded_as) {
   document config = model.config;
   retype(config, loaded_as);
-  if (loaded_as && loaded_as != to.held.element && !type_in_config(config)) {
+  if (loaded_as && loaded_as != to.usual().element && !type_in_config(config)) {
     config["dtype"] = name_of(*loaded_as);
   }
   if (!to.needs_config()) return config;
   config["quantization_config"] = quantization_config(model, steps, to, has_activations);
   // Failing this, a loader takes the type of the first tensor, which may be a scale.
   if (member(config, "dtype").is_null() && member(config, "torch_dtype").is_null()) {
-    config["dtype"] = name_of(to.own_type);
+    config["dtype"] = name_of(loaded_as.value_or(to.own_type));
   }
   return config;
 }

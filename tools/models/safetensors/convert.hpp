@@ -5,6 +5,7 @@
 #include "destination.hpp"
 #include "experts.hpp"
 #include "loaders.hpp"
+#include "plan.hpp"
 
 #include <fewbits/safetensors.hpp>
 
@@ -18,25 +19,25 @@
 namespace fewbits::safetensors {
 namespace detail {
 
-inline std::optional<reason> damage_done(const step& next, const target& to) {
+inline std::optional<reason> damage_done(const step& next) {
   if (next.loss.count == 0) return std::nullopt;
-  return damage_in(next.loss, next.widened ? scheme::plain(*next.widened) : to.held);
+  return damage_in(next.loss, next.widened ? scheme::plain(*next.widened) : next.held());
 }
 
 /// A loader casts every tensor to the config's type. So that becomes the target's only if this
-/// spares the tensors that were left, and is otherwise one with a float's range.
+/// spares the tensors that do not have it, and is otherwise one with a float's range.
 inline std::optional<dtype> type_to_load(const std::vector<step>& steps, const target& to,
                                          const damage_list& damaged, const work_options& work) {
-  if (!to.is_wide()) return std::nullopt;
+  if (!is_wide(to.usual())) return std::nullopt;
   std::vector<const tensor*> left;
   for (const step& next : steps) {
-    if (next.left) left.push_back(next.source);
+    if (next.left || next.held() != to.usual()) left.push_back(next.source);
   }
   // A bias that underflows is as good as zero.
   const bool spoils_a_matrix = std::any_of(damaged.begin(), damaged.end(), [](const auto& entry) {
     return entry.first->shape.size() >= 2 && !is_mask(entry.first->name);
   });
-  const dtype type = to.held.element;
+  const dtype type = to.usual().element;
   if (!spoils_a_matrix && first_to_overflow(left, type, work) == nullptr) return type;
   return to.own_type == type ? dtype::float32 : to.own_type;
 }
@@ -48,26 +49,26 @@ inline void warn_of_step(const step& next, const target& to, const damage_list& 
   if (next.left && damaged.count(&source) != 0) {
     found.warn(next.left->code.c_str(), source.name, "left wide, because " + next.left->text,
                text(control::saturation, " would force the conversion."));
-  } else if (const auto damage = damage_done(next, to)) {
+  } else if (const auto damage = damage_done(next)) {
     found.warn(damage->code.c_str(), source.name, "converted, though " + damage->text,
                text(control::keep, " would prevent that."));
   } else if (next.loss.infinite != 0 && to.how.overflow == saturation::finite) {
     found.warn("infinity", source.name, "infinities became finite",
                text(control::keep, " would prevent that."));
   }
-  if (next.left && next.left->code == "experts") {
+  if (const auto& why = next.left ? next.left : next.to->fallback; why && why->code == "experts") {
     found.warn(
-        "experts", source.name, text("left wide, because ", next.left->text),
+        "experts", source.name, text("left wide, because ", why->text),
         "Most of the model stays wide. Use its publisher's quantised version, if there is one.");
   }
-  if (!next.is_converted || to.is_wide()) return;
+  if (!next.is_converted || is_wide(next.held())) return;
   if (source.source->scaled || source.source->type->bits == 8) {
     found.warn("requantized", source.name,
                text("quantised already, to ", source.type, ", so the errors add up"),
                "Convert the original model instead, if you have it.");
   }
   constexpr double mxfp4_error = 0.115;
-  if (to.held == scheme::nvfp4() && is_joined_expert(source, to.loader) &&
+  if (next.held() == scheme::nvfp4() && is_joined_expert(source, to.loader) &&
       rewriter::relative_error(next.loss) > mxfp4_error) {
     found.warn(
         "accuracy", source.name,
@@ -77,14 +78,15 @@ inline void warn_of_step(const step& next, const target& to, const damage_list& 
 }
 
 /// What the result as a whole needs, beyond what was tested.
-inline void warn_of_loaders(const contents& model, const target& to, convert_report& report) {
+inline void warn_of_loaders(const contents& model, const std::vector<step>& steps, const target& to,
+                            convert_report& report) {
   const auto warn = [&report](const char* code, const std::string& message, const char* advice) {
     report.warnings.push_back({severity::warning, code, message, advice});
   };
-  if (report.loaded_as && report.loaded_as != to.held.element) {
+  if (report.loaded_as && report.loaded_as != to.usual().element) {
     warn("dtype",
          text("the config says ", name_of(*report.loaded_as), ", since a loader's cast to ",
-              to.held.name, " would damage a tensor that was left"),
+              to.usual().name, " would damage a tensor that was left"),
          "Load the model in that type.");
   }
   if (!to.needs_config()) return;
@@ -94,10 +96,13 @@ inline void warn_of_loaders(const contents& model, const target& to, convert_rep
                 "Convert the model's folder to get one.");
   }
   if (!to.loader.is_tested) report.warnings.push_back(untested(to.loader));
-  if (auto lack = lack_of_kernel(to.held, to.loader)) report.warnings.push_back(std::move(*lack));
+  for (const step& next : steps) {
+    auto lack = next.gets_scales() ? lack_of_kernel(next.held(), to.loader) : std::nullopt;
+    if (lack) return report.warnings.push_back(std::move(*lack));
+  }
 }
 
-inline weight_report report_of(step& next, const target& to) {
+inline weight_report report_of(step& next) {
   const tensor& source = *next.source;
   const weight_format own = source.format.value_or(weight_format{});
   weight_report report;
@@ -111,32 +116,53 @@ inline weight_report report_of(step& next, const target& to) {
     report.left->text += text("; it is now ", name_of(*next.widened));
   }
   if (next.loss.count != 0) report.loss = next.loss;
-  if (next.is_converted) report.format = format_of(to.held);
+  if (next.is_converted) {
+    report.format = format_of(next.held());
+    report.fallback = next.to->fallback;
+  }
   if (source.source->scaled) report.was = own;
   return report;
 }
 
+/// Fits a plan to the type that loaders will cast its tensors to, and returns the new config.
+inline document settle_config(const contents& model, plan& chosen, const target& to,
+                              const convert_options& options, const damage_list& damaged,
+                              convert_report& report) {
+  const std::vector<step>& steps = chosen.steps;
+  report.loaded_as = type_to_load(steps, to, damaged, options.work);
+  if (to.layout == layout::compressed_tensors) {
+    const dtype type = report.loaded_as.value_or(to.own_type);
+    for (choice& next : chosen.choices) {
+      if (next.held.has_scales() && !is_block_format(next.held))
+        next.held = next.held.with_scales(type);
+    }
+    require_loadable_mixture(steps, model, to, type);
+  }
+  report.dynamic_activations = std::any_of(steps.begin(), steps.end(), [&](const step& next) {
+    return rounds_activations(next, to, options.dynamic_activations);
+  });
+  return converted_config(model, steps, to, options.dynamic_activations, report.loaded_as);
+}
+
 /// Carries out a plan, unless that damages a tensor: then this adds to `damaged` and returns false.
-inline bool try_plan(const contents& model, std::vector<step>& steps, const target& to,
+inline bool try_plan(const contents& model, plan& chosen, const target& to,
                      const destination& place, const convert_options& options, damage_list& damaged,
                      convert_report& report) {
+  std::vector<step>& steps = chosen.steps;
   const auto is_good = [&] {
     const std::size_t known = damaged.size();
     for (const step& next : steps) {
-      auto damage = next.is_converted && !options.saturation ? damage_done(next, to) : std::nullopt;
+      auto damage = next.is_converted && !options.saturation ? damage_done(next) : std::nullopt;
       if (damage) damaged.emplace(next.source, std::move(*damage));
     }
     return damaged.size() == known;
   };
+  const document config = model.config.is_null()
+                              ? document()
+                              : settle_config(model, chosen, to, options, damaged, report);
   shard_writer shards(model, steps, to);
   report.output_bytes = 0;
   for (const shard_writer::file& next : shards.files()) report.output_bytes += next.size;
-  document config;
-  if (!model.config.is_null()) {
-    report.loaded_as = type_to_load(steps, to, damaged, options.work);
-    report.dynamic_activations = rounds_activations(steps, to, options.dynamic_activations);
-    config = converted_config(model, steps, to, options.dynamic_activations, report.loaded_as);
-  }
   if (options.dry_run) {
     shards.fill({}, options.work);
     return is_good();
@@ -151,28 +177,31 @@ convert_report convert(const checkpoint& source, const std::filesystem::path& ou
   using namespace detail;
   throw_errors(source.contents().faults);
   const target to = choose_target(source.contents(), options);
-  const std::optional<contents> rearranged = with_experts_for(
-      source.contents(), to.loader.experts, to.layout, to.is_wide() ? dtype::float32 : to.own_type);
+  const std::optional<contents> rearranged =
+      with_experts_for(source.contents(), to.loader.experts, to.layout,
+                       is_wide(to.usual()) ? dtype::float32 : to.own_type);
   const contents& model = rearranged ? *rearranged : source.contents();
   convert_report report;
   report.layout = to.layout;
-  report.format = format_of(to.held);
   report.input_bytes = model.weight_bytes();
   const destination place(model, output, options.overwrite, report);
 
-  const planner decide(model, to, options);
+  const planner planning(model, to, options);
   damage_list damaged;
-  std::vector<step> steps = decide.plan(damaged);
-  while (!try_plan(model, steps, to, place, options, damaged, report)) steps = decide.plan(damaged);
+  plan chosen = planning.decide(damaged);
+  while (!try_plan(model, chosen, to, place, options, damaged, report)) {
+    chosen = planning.decide(damaged);
+  }
 
   finding_list found;
-  report.weights.reserve(steps.size());
-  for (step& next : steps) {
+  report.format = format_of(chosen.choices.front().held);
+  report.weights.reserve(chosen.steps.size());
+  for (step& next : chosen.steps) {
     warn_of_step(next, to, damaged, found);
-    if (next.is_converted || next.left) report.weights.push_back(report_of(next, to));
+    if (next.is_converted || next.left) report.weights.push_back(report_of(next));
   }
   found.append_to(report.warnings);
-  warn_of_loaders(model, to, report);
+  warn_of_loaders(model, chosen.steps, to, report);
   return report;
 }
 

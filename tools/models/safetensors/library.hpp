@@ -24,6 +24,11 @@ struct loader_facts {
 
   [[nodiscard]] bool has(trait which) const { return (traits & which) != 0; }
 
+  /// Whether it is known to make stacks of the experts, and no linear layers.
+  [[nodiscard]] bool joins_experts() const {
+    return experts == experts_form::joined || experts == experts_form::joined_numbered;
+  }
+
   /// False if the library is known to read no scales for this model.
   [[nodiscard]] bool reads_scales() const {
     return library != library::diffusers && library != library::timm && !has(takes_no_scales);
@@ -40,6 +45,12 @@ inline const architecture* find_architecture(std::string_view model_type) {
       std::find_if(std::begin(architectures), std::end(architectures),
                    [model_type](auto& row) { return is_listed(model_type, row.model_types); });
   return found != std::end(architectures) ? found : nullptr;
+}
+
+inline unsigned listed_traits(std::string_view model_type) {
+  return (is_listed(model_type, types_that_rename_layers) ? renames_layers : 0U) |
+         (is_listed(model_type, types_that_rename_owners) ? renames_owners : 0U) |
+         (is_listed(model_type, types_that_read_weights) ? reads_weights : 0U);
 }
 
 inline library library_of(const document& config) {
@@ -61,9 +72,11 @@ inline library library_of(const document& config) {
 
 /// A model such as LLaVA takes any other as a part, with all that the part needs.
 inline void add_parts(const document& config, loader_facts& facts) {
-  for (const document& part : config) {
+  for (const auto& [key, part] : config.items()) {
     if (!part.is_object()) continue;
-    if (const architecture* row = find_architecture(string_in(member(part, "model_type")))) {
+    const std::string_view model_type = string_in(member(part, "model_type"));
+    if (const architecture* row = find_architecture(model_type)) {
+      if (tower_of(key).empty()) facts.traits |= listed_traits(model_type); // A tower stays wide.
       facts.traits = (facts.traits | (row->traits & ~runs_narrow)) & (row->traits | ~runs_narrow);
       if (facts.experts == experts_form::as_stored) facts.experts = row->experts;
       facts.wide += text(" ", row->wide);
@@ -79,7 +92,7 @@ inline loader_facts loader_of(const contents& model) {
   if (facts.library != library::transformers) return facts;
   if (const architecture* row = find_architecture(facts.model_type)) {
     facts.is_tested = true;
-    facts.traits = row->traits;
+    facts.traits = row->traits | listed_traits(facts.model_type);
     facts.experts = row->experts;
     facts.wide = row->wide;
   }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "digits.hpp"
+#include "groups.hpp"
 #include "library.hpp"
 #include "roles.hpp"
 
@@ -124,9 +125,43 @@ inline void note_expert_traps(const tensor& next, const weight_format& format,
   }
 }
 
+/// Whether loaders would decode a weight by its own group, in a config that has several.
+inline void note_wrong_group(const tensor& next, config_groups& groups, bool is_widened,
+                             const loader_facts& loader, finding_list& found) {
+  const std::optional<bool> by_name = groups.suit_by_name(next);
+  const bool is_renamed =
+      loader.has(renames_layers) || (loader.has(renames_owners) && by_name != true);
+  const bool is_expert = is_joined_expert(next, loader);
+  const bool is_joined = is_expert && loader.joins_experts();
+  const bool as_layer =
+      is_widened ? suits(groups.for_the_rest(), next) : is_renamed || by_name != false;
+  if (!(is_expert && suits(groups.for_experts(), next)) && (is_joined || !as_layer)) {
+    found.add(
+        severity::error, "wrong-group", next.name,
+        "transformers decodes it by a group of the config that has another scheme",
+        is_joined ? "It has one scheme for all experts. Convert the model again."
+        : is_widened
+            ? R"(It has one scheme for all linear layers under "dequantize". Take that key out.)"
+            : "Mend the groups' `targets`.");
+  } else if (is_renamed && !is_widened && !is_joined) {
+    found.warn("untested", next.name,
+               "transformers renames it, and the config's `targets` go by the new name",
+               "Load the model, and see that no weight is missing.");
+  } else if (by_name == false && !is_renamed) {
+    found.warn("wrong-group", next.name,
+               "vLLM decodes it by a group of the config that has another scheme",
+               "For vLLM, mend the groups' `targets`.");
+  }
+}
+
 /// vLLM joins some projections, and then has one scheme and one tensor scale for them.
 inline void note_unequal_fused(const contents& model, finding_list& found) {
   std::map<std::string, const stored_matrices*> firsts;
+  const auto is_alike = [](const scheme& a, const scheme& b) {
+    const bool is_by_row = a.block_rows == 1; // A matrix of one tile does not show the tiles' size.
+    return a.has_elements_of(b) && a.offset == b.offset && is_by_row == (b.block_rows == 1) &&
+           (!is_by_row || a.block == b.block);
+  };
   for (const tensor& next : model.tensors) {
     if (!is_weight_matrix(next)) continue;
     const stored_matrices* const mine = next.source->scaled.get();
@@ -134,6 +169,9 @@ inline void note_unequal_fused(const contents& model, finding_list& found) {
     if ((mine == nullptr) != (first == nullptr)) {
       found.warn("fused", next.name, "vLLM joins projections, and only some of these are narrow",
                  "Convert the model again, with all or none of them.");
+    } else if (mine != nullptr && !is_alike(mine->held(), first->held())) {
+      found.warn("fused", next.name, "vLLM joins projections, and these have different schemes",
+                 "Convert the model again, with one type for them.");
     } else if (mine != nullptr && (mine->view.tensor_divisor != first->view.tensor_divisor ||
                                    mine->view.tensor_scale != first->view.tensor_scale)) {
       found.warn("fused", next.name,
@@ -148,10 +186,10 @@ inline void note_compressed_traps(const contents& model, const document& quantiz
   const dtype own = own_type(model);
   const bool takes_embeddings = targets_all(quantization, "Embedding");
   const bool is_widened = is_widened_on_loading(quantization);
-  const bool lets_wide_through = any_group(quantization, [](const document& group) {
-    const document& weights = member(group, "weights");
-    return member(weights, "type") == "float" && member(weights, "num_bits") == 8;
-  });
+  config_groups groups(quantization);
+  const document& for_experts = member(groups.for_experts(), "weights");
+  const bool lets_wide_through =
+      member(for_experts, "type") == "float" && member(for_experts, "num_bits") == 8;
   for (const tensor& next : model.tensors) {
     if (!next.format) continue;
     const std::string_view module = module_of(next.name);
@@ -165,6 +203,7 @@ inline void note_compressed_traps(const contents& model, const document& quantiz
       }
       continue;
     }
+    if (groups.size() > 1) note_wrong_group(next, groups, is_widened, loader, found);
     if (!experts_of(next.name).empty()) {
       note_expert_traps(next, *next.format, quantization, loader, found);
     }
@@ -172,7 +211,8 @@ inline void note_compressed_traps(const contents& model, const document& quantiz
       found.add(severity::error, "loader", next.name,
                 "a loader would not apply the scales of this module", again);
     }
-    if (is_block_format(next.format->scheme) && own != dtype::bfloat16 && !is_widened) {
+    if (is_block_format(next.format->scheme) && own != dtype::bfloat16 && !is_widened &&
+        !is_joined_expert(next, loader)) {
       found.add(
           severity::error, "loader", next.name,
           text("transformers widens ", next.type, " to bfloat16, and the model is ", name_of(own)),

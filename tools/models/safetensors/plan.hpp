@@ -3,32 +3,22 @@
 
 #include "../support/globs.hpp"
 #include "../weights/judge.hpp"
+#include "../weights/rules.hpp"
 #include "digits.hpp"
-#include "layouts.hpp"
+#include "parts.hpp"
+#include "steps.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 namespace fewbits::safetensors::detail {
-
-/// What becomes of one tensor.
-struct step {
-  const tensor* source;
-  std::optional<reason> left{};         ///< Why it does not get the target's format.
-  bool is_converted = false;            ///< It gets that format.
-  std::optional<dtype> widened{};       ///< It is left, but cannot stay as narrow as it is.
-  std::vector<std::uint64_t> offsets{}; ///< Of its parts, once the files are laid out.
-  std::uint64_t bytes_after = 0;
-  conversion_loss loss{};
-};
 
 /// The tensors that an earlier try has shown to be damaged.
 using damage_list = std::map<const tensor*, reason>;
@@ -51,32 +41,11 @@ inline bool is_named_by(const glob_set& globs, const tensor& next) {
          (globs.matches(next.name) || globs.matches(std::string(module_of(next.name))));
 }
 
-/// A weight that gets scales. A stack of experts is several.
-struct matrix {
-  std::string module;
-  std::int64_t rows, columns;
-};
-
-/// The matrices of a tensor, in the order of their values.
-inline std::vector<matrix> matrices_in(const tensor& source, const loader_facts& loader) {
-  const integers& shape = source.shape;
-  if (shape.size() == 2) return {{std::string(module_of(source.name)), shape[0], shape[1]}};
-  const bool is_numbered = loader.experts == experts_form::joined_numbered;
-  std::vector<matrix> matrices;
-  for (std::int64_t expert = 0; expert < shape[0]; ++expert) {
-    const std::string owner = text(experts_of(source.name), expert);
-    if (ends_with(source.name, "down_proj")) {
-      matrices.push_back({owner + (is_numbered ? ".w2" : ".down_proj"), shape[1], shape[2]});
-    } else {
-      matrices.push_back({owner + (is_numbered ? ".w1" : ".gate_proj"), shape[1] / 2, shape[2]});
-      matrices.push_back({owner + (is_numbered ? ".w3" : ".up_proj"), shape[1] / 2, shape[2]});
-    }
-  }
-  return matrices;
-}
-
-inline bool is_joined_wide(const step& next, const target& to) {
-  return !next.is_converted && is_rearranged(*next.source, to.loader);
+/// A name that is the same for the weights that loaders join into one. Empty for other tensors.
+inline std::string family_of(const tensor& source) {
+  if (!source.format || !(is_weight_matrix(source) || source.shape.size() == 3)) return {};
+  const std::string_view experts = experts_of(source.name);
+  return experts.empty() ? fused_name(source.name) : std::string(experts);
 }
 
 class planner {
@@ -88,48 +57,113 @@ public:
         is_mixed_(model.is_quantized() ? to.own_type != dtype::float32
                                        : commonest_type(model) != dtype::float32) {}
 
-  [[nodiscard]] std::vector<step> plan(const damage_list& damaged) const {
-    std::vector<step> steps;
-    steps.reserve(model_.tensors.size());
-    for (const tensor& source : model_.tensors) {
-      step& next = steps.emplace_back(step{&source});
-      if (!source.format || (source.format->scheme == to_.held && !source.source->scaled)) {
-        continue;
-      }
-      const auto harm = damaged.find(&source);
-      next.left = harm != damaged.end() ? harm->second : obstacle(source);
-      next.is_converted = !next.left;
-    }
-    if (to_.needs_config()) leave_together(steps);
-    for (step& next : steps) {
+  [[nodiscard]] plan decide(const damage_list& damaged) const {
+    plan made = as_asked();
+    if (to_.needs_config() && !options_.rules.empty()) extend_rules(made);
+    for (step& next : made.steps) judge(next, damaged);
+    if (to_.needs_config()) leave_together(made.steps);
+    fall_back_to_channels(made);
+    if (to_.layout != layout::plain) require_progress(made.steps);
+    if (is_wide(to_.usual())) fall_back_to_wide(made, damaged);
+    for (step& next : made.steps) {
       const tensor& source = *next.source;
       // Under a config, a loader would look for the scales of a weight of 8 bits.
       const bool would_be_misread = source.source->type->bits == 8 && to_.needs_config();
       if (!next.left || !(source.source->scaled || would_be_misread)) continue;
-      next.widened = damaged.count(&source) != 0 && to_.is_wide() ? dtype::float32 : to_.own_type;
+      const bool needs_range = damaged.count(&source) != 0 && is_wide(next.held());
+      next.widened = needs_range ? dtype::float32 : to_.own_type;
     }
-    if (to_.held.has_scales()) require_progress(steps);
-    if (to_.layout == layout::compressed_tensors && model_.is_folder) {
-      require_loadable_experts(steps);
-    }
-    return steps;
+    return made;
   }
 
 private:
-  [[nodiscard]] std::optional<reason> obstacle(const tensor& source) const {
+  /// Each tensor with the choice of its first rule, unless it is to be kept.
+  [[nodiscard]] plan as_asked() const {
+    plan made{{to_.choices.begin(), to_.choices.end()}};
+    made.steps.reserve(model_.tensors.size());
+    rule_set rules(options_.rules);
+    for (const tensor& source : model_.tensors) {
+      const type_rule* const rule =
+          rules.empty() ? nullptr
+                        : rules.first_for({source.name, std::string(module_of(source.name))});
+      const bool is_ruled = rule != nullptr && !is_named_by(keep_, source);
+      const std::size_t number = is_ruled ? 1 + std::size_t(rule - options_.rules.data()) : 0;
+      made.steps.push_back({&source, &made.choices[number]});
+    }
+    rules.require_matches("tensor");
+    return made;
+  }
+
+  /// Loaders join some weights into one, so a rule for one of those is for them all.
+  static void extend_rules(plan& made) {
+    struct family {
+      const step* first;
+      const choice* extended = nullptr;
+    };
+    std::map<std::string, family> families;
+    for (const step& next : made.steps) {
+      if (next.to->rule != nullptr) families.emplace(family_of(*next.source), family{&next});
+    }
+    families.erase("");
+    for (step& next : made.steps) {
+      const auto found = families.find(family_of(*next.source));
+      if (found == families.end()) continue;
+      auto& [first, extended] = found->second;
+      if (is_wide(first->held()) && is_wide(next.held())) continue; // A loader casts them.
+      if (next.held() == first->held()) {
+        next.to = first->to;
+        continue;
+      }
+      if (next.to->rule != nullptr) fail_conflict(*first, next);
+      if (extended == nullptr) {
+        choice& copy = made.choices.emplace_back(*first->to);
+        copy.fallback = {"fused", text("loaders join it to a weight that ", control::rules, " ",
+                                       quote(copy.rule->glob), " names")};
+        extended = &copy;
+      }
+      next.to = extended;
+    }
+  }
+
+  [[noreturn]] static void fail_conflict(const step& one, const step& other) {
+    const auto side = [](const step& next) {
+      return text(quote(next.to->rule->glob), " makes ", quote(next.source->name), " ",
+                  describe(next.held()));
+    };
+    fail("conflict",
+         text("loaders join two weights, but ", control::rules, " ", side(one), ", and ",
+              side(other)),
+         "Give them one type. A rule for one of them is enough, if no other rule names the rest.");
+  }
+
+  /// Decides whether a tensor gets its choice, as if no other were joined to it.
+  void judge(step& next, const damage_list& damaged) const {
+    const tensor& source = *next.source;
+    if (!source.format) return;
+    if (source.format->scheme == next.held() && !source.source->scaled) {
+      if (next.held() == to_.usual()) return;
+      next.left = next.to->fallback.value_or(reason{"kept", "it has the type of its rule already"});
+      return;
+    }
+    const auto harm = damaged.find(&source);
+    next.left = harm != damaged.end() ? harm->second : obstacle(source, *next.to);
+    next.is_converted = !next.left;
+  }
+
+  [[nodiscard]] std::optional<reason> obstacle(const tensor& source, const choice& to) const {
     if (is_named_by(keep_, source)) return kept_by_user();
     if (element_count(source.shape) < options_.min_elements) {
       return reason{"small", text("it has fewer than ", options_.min_elements, " elements")};
     }
-    const bool is_forced = is_named_by(narrow_, source);
-    if (to_.is_wide()) {
-      const bool can_round = is_forced || !needs_its_digits(source, to_.held.element, is_mixed_);
+    const bool is_narrowed = is_named_by(narrow_, source);
+    const bool is_forced = is_narrowed || to.rule != nullptr;
+    if (is_wide(to.held)) {
+      const bool can_round = is_forced || !needs_its_digits(source, to.held.element, is_mixed_);
       if (can_round) return std::nullopt;
       return reason{"sensitive", "it needs more digits than 16 bits have"};
     }
-    const bool can_split = to_.loader.experts == experts_form::joined ||
-                           to_.loader.experts == experts_form::joined_numbered;
-    const bool is_stack = to_.needs_config() && can_split && is_stack_of_experts(source, model_);
+    const bool is_stack =
+        to_.needs_config() && to_.loader.joins_experts() && is_stack_of_experts(source, model_);
     if (!is_stack && is_any_stack(source)) {
       return reason{"experts", "its loader takes no scales for stacked experts"};
     }
@@ -138,8 +172,11 @@ private:
                                      : reason{"not-linear", "it is not a linear layer's weight"};
     }
     const std::string_view module = module_of(source.name);
-    if (auto role = role_of(module, outline_); role && !is_forced) return role;
-    if (!to_.held.has_scales()) return std::nullopt;
+    std::optional<reason> role = role_of(module, outline_);
+    // Loaders give routers and norms no scales, and a rule such as *mlp* is not meant for them.
+    const bool is_no_layer = role && to_.needs_config() && is_listed(role->code, "router norm");
+    if (role && !(is_no_layer ? is_narrowed : is_forced)) return role;
+    if (!to.held.has_scales()) return std::nullopt;
     if (is_embedding(module)) {
       return reason{"embedding", "loaders take no scales for an embedding"};
     }
@@ -151,37 +188,17 @@ private:
     if (to_.needs_config() && is_untested && !is_stack && !is_forced && !is_surely_linear(module)) {
       return reason{"untested", "in this untested architecture, it may be no linear layer"};
     }
-    return misfit_of(source);
+    return misfit_of(source, to.may_use_channels ? to.held.per_channel() : to.held);
   }
 
-  [[nodiscard]] std::optional<reason> misfit_of(const tensor& source) const {
-    const auto columns = static_cast<std::size_t>(source.shape.back());
-    auto rows = static_cast<std::size_t>(source.shape.end()[-2]);
-    if (source.shape.size() == 3 && ends_with(source.name, "gate_up_proj")) rows /= 2;
-    if (to_.held.is_integer && columns * std::size_t(to_.held.bits) % 32 != 0) {
-      return reason{"shape", "its rows do not fill whole 32-bit words"};
-    }
-    if (to_.held.has_zero_points() && rows * std::size_t(to_.held.bits) % 32 != 0) {
-      return reason{"shape", "its zero points do not fill whole 32-bit words"};
-    }
-    return misfit(to_.held, rows, columns);
-  }
-
-  /// Loaders join some weights into one, so those are all narrow or all wide.
+  /// The weights that loaders join are all narrow or all wide.
   static void leave_together(std::vector<step>& steps) {
-    const auto group_of = [](const tensor& source) {
-      const std::string_view experts = experts_of(source.name);
-      return experts.empty() ? fused_name(source.name) : std::string(experts);
-    };
     std::map<std::string, const tensor*> wide;
     for (const step& next : steps) {
-      const tensor& source = *next.source;
-      if (next.left && (is_weight_matrix(source) || source.shape.size() == 3)) {
-        wide.emplace(group_of(source), &source);
-      }
+      if (next.left) wide.emplace(family_of(*next.source), next.source);
     }
     for (step& next : steps) {
-      const auto other = next.is_converted ? wide.find(group_of(*next.source)) : wide.end();
+      const auto other = next.gets_scales() ? wide.find(family_of(*next.source)) : wide.end();
       if (other == wide.end()) continue;
       next.is_converted = false;
       next.left = {"fused",
@@ -189,60 +206,52 @@ private:
     }
   }
 
-  /// transformers has one way with all that it joins as it loads compressed-tensors. For packed
-  /// elements, that way drops whatever is wide.
-  void require_loadable_experts(const std::vector<step>& steps) const {
-    const auto first = [&](const auto& test) {
-      const auto found = std::find_if(steps.begin(), steps.end(), test);
-      return found != steps.end() ? &*found : nullptr;
-    };
-    const step* const narrow = first([this](const step& next) {
-      return next.is_converted && is_joined_expert(*next.source, to_.loader);
+  /// If one weight does not divide into int8's usual blocks, they all get channels: transformers
+  /// loads many a model only with one scheme for its layers.
+  static void fall_back_to_channels(plan& made) {
+    const step* const odd = find_step(made.steps, [](const step& next) {
+      return next.is_converted && next.to->may_use_channels && misfit_of(*next.source, next.held());
     });
-    if (narrow == nullptr) return;
-    const std::string subject = text("experts such as ", quote(narrow->source->name));
-    if (to_.held == scheme::mxfp8() || scaling_of(to_.held) == scaling::tile) {
-      fail("loader",
-           text("transformers cannot load ", subject, " as ", describe(to_.held),
-                " from compressed-tensors"),
-           text("Use float8_e4m3fn, with a scale per channel or in the ", control::layout,
-                " deepseek."));
+    if (odd == nullptr) return;
+    for (choice& next : made.choices) {
+      if (!next.may_use_channels) continue;
+      next.held = next.held.per_channel();
+      next.fallback = {"shape", text(quote(odd->source->name), " does not divide into blocks of ",
+                                     usual_block, ", and loaders want the layers alike")};
     }
-    if (to_.held.has_zero_points()) {
-      fail("loader", text("transformers drops the zero points of ", subject),
-           "Use integers with no zero points for them.");
+  }
+
+  /// What cannot have its rule's narrow type, such as a bias, is like any other float.
+  void fall_back_to_wide(plan& made, const damage_list& damaged) const {
+    for (step& next : made.steps) {
+      if (!next.left || is_wide(next.held()) || damaged.count(next.source) != 0) continue;
+      std::optional<reason> why = std::exchange(next.left, std::nullopt);
+      next.to = &made.choices.front();
+      judge(next, damaged);
+      if (next.left || next.source->shape.size() < 2) continue;
+      if (next.is_converted) {
+        next.to = &made.choices.emplace_back(choice{next.held(), nullptr, false, std::move(why)});
+      } else {
+        next.left = std::move(why);
+      }
     }
-    if (!to_.is_packed()) return;
-    const step* const wide = first([this](const step& next) { return is_joined_wide(next, to_); });
-    if (wide == nullptr) return;
-    // A weight that was left only for another's sake would not name the cause.
-    const step* const cause = first([this](const step& next) {
-      return is_joined_wide(next, to_) && next.left && next.left->code != "fused";
-    });
-    const step& named = cause != nullptr ? *cause : *wide;
-    fail("loader",
-         text("transformers cannot load ", subject, " in ", to_.held.name, " while ",
-              quote(named.source->name), " is left wide, because ",
-              named.left.value_or(reason{}).text),
-         text("Use float8_e4m3fn or another type, or leave all the experts with ", control::keep,
-              " '*.experts.*'."));
   }
 
   /// A config that promises scales where there are none would help nobody.
   void require_progress(const std::vector<step>& steps) const {
-    if (std::any_of(steps.begin(), steps.end(), [](auto& next) { return next.is_converted; })) {
-      return;
-    }
-    const std::string message = text("no tensor can be ", describe(to_.held));
+    if (find_step(steps, [](const step& next) { return next.gets_scales(); }) != nullptr) return;
+    const choice* const scaled = to_.find([](const scheme& held) { return held.has_scales(); });
+    const std::string message = text("no tensor can be ", describe(scaled->held));
     // The first matrix that was left for its shape or, failing that, the first that was left.
     const step* example = nullptr;
     for (const step& next : steps) {
-      if (!next.left || !is_weight_matrix(*next.source)) continue;
+      if (!next.left || is_wide(next.held()) || !is_weight_matrix(*next.source)) continue;
       if (example == nullptr || next.left->code == "shape") example = &next;
       if (next.left->code == "shape") break;
     }
     if (example == nullptr) {
-      fail("nothing-fits", message + ": none is a matrix of floats called *.weight",
+      fail("nothing-fits",
+           message + ": none of those asked for is a matrix of floats called *.weight",
            "Use a 16-bit type.");
     }
     const reason why = example->left.value_or(reason{});

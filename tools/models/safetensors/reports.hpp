@@ -29,9 +29,11 @@ void add_conversion(rewriter::report_page& page, const convert_report& report) {
   table rows({"Tensor", "Shape", "Before", "After", "Relative RMS error", "Became zero", "Result"});
   std::vector<error_point> errors;
   std::size_t converted = 0;
+  bool has_others = false;
   for (const weight_report* next : worst_first(report.weights, [](auto&) { return false; })) {
     const weight_report& weight = *next;
     converted += weight.left ? 0U : 1U;
+    has_others = has_others || (weight.format && weight.format->scheme != report.format.scheme);
     const conversion_loss loss = weight.loss.value_or(conversion_loss{});
     const double error = rewriter::relative_error(loss);
     if (weight.loss) errors.push_back({weight.name, error, false});
@@ -41,9 +43,10 @@ void add_conversion(rewriter::report_page& page, const convert_report& report) {
               prose(weight.left ? "left: " + weight.left->text
                                 : describe(weight.format.value_or(report.format).scheme))});
   }
-  page.figures += figure(text("Tensors in ", report.format.scheme.name),
-                         text(converted, " of ", report.weights.size())) +
-                  figure("Layout", layout_name(report.layout));
+  page.figures +=
+      figure(has_others ? "Tensors converted" : text("Tensors in ", report.format.scheme.name),
+             text(converted, " of ", report.weights.size())) +
+      figure("Layout", layout_name(report.layout));
   page.sections += weights_that_stand_out(std::move(errors)) + heading("Tensors") + rows.markup();
 }
 

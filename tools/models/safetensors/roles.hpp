@@ -173,4 +173,10 @@ inline bool is_conv1d(const tensor& next) {
          next.shape[1] == 3 * next.shape[0];
 }
 
+/// The first tensor that shows that, or null.
+inline const tensor* find_conv1d(const contents& model) {
+  const auto found = std::find_if(model.tensors.begin(), model.tensors.end(), is_conv1d);
+  return found != model.tensors.end() ? &*found : nullptr;
+}
+
 } // namespace fewbits::safetensors::detail

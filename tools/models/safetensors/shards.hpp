@@ -2,7 +2,8 @@
 #pragma once
 
 #include "../weights/driver.hpp"
-#include "plan.hpp"
+#include "parts.hpp"
+#include "steps.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -103,21 +104,17 @@ public:
   }
 
 private:
-  [[nodiscard]] bool gets_scales(const step& next) const {
-    return next.is_converted && to_.held.has_scales();
+  static bool shares_tensor_scale(const step& next) {
+    return next.is_converted && next.held() == scheme::nvfp4() && next.source->shape.size() == 2;
   }
 
-  [[nodiscard]] bool shares_tensor_scale(const step& next) const {
-    return next.is_converted && to_.held == scheme::nvfp4() && next.source->shape.size() == 2;
-  }
-
-  [[nodiscard]] std::optional<dtype> plain_type(const step& next) const {
-    return next.is_converted ? to_.held.element : next.widened;
+  static std::optional<dtype> plain_type(const step& next) {
+    return next.is_converted ? next.held().element : next.widened;
   }
 
   [[nodiscard]] std::vector<part> parts_of_step(const step& next) const {
     const tensor& source = *next.source;
-    if (!gets_scales(next)) {
+    if (!next.gets_scales()) {
       const std::optional<dtype> type = plain_type(next);
       return {{part::kind::elements, source.name, type ? find_type(*type) : source.source->type,
                source.shape}};
@@ -125,7 +122,7 @@ private:
     std::vector<part> all;
     for (const matrix& one : matrices_in(source, to_.loader)) {
       require_new(one.module + ".weight", source);
-      for (part& made : parts_of(one.module, one.rows, one.columns, to_)) {
+      for (part& made : parts_of(one, next.held(), to_.layout)) {
         all.push_back(std::move(made));
       }
     }
@@ -186,7 +183,7 @@ private:
   /// A job for each of a step's matrices. Constants are written now.
   [[nodiscard]] std::vector<encoding_job> jobs_for(step& next,
                                                    const std::vector<output_file>& outputs) const {
-    if (!gets_scales(next)) {
+    if (!next.gets_scales()) {
       encoding_job job = job_without_scales(next);
       job.elements = sink_for(next, 0, outputs);
       return {std::move(job)};
@@ -201,11 +198,11 @@ private:
       const auto rows = std::size_t(one.rows), columns = std::size_t(one.columns);
       const std::uint64_t size = rows * columns * size_of(values.type);
       const typed_payload own{part_of(values.bytes, jobs.size() * size, size), values.type};
-      encoding_job job{{own, rows, columns}, stack_of(to_.held, rows, columns), how};
+      encoding_job job{{own, rows, columns}, stack_of(next.held(), rows, columns), how};
       count_from_lowest(job.target.view);
-      if (to_.held.has_zero_points()) pack_zero_points(job.target);
+      if (next.held().has_zero_points()) pack_zero_points(job.target);
       sink global_scale;
-      for (const part& made : parts_of(one.module, one.rows, one.columns, to_)) {
+      for (const part& made : parts_of(one, next.held(), to_.layout)) {
         sink place = sink_for(next, number++, outputs);
         switch (made.holds) {
         case part::kind::elements: job.elements = std::move(place); break;

@@ -51,12 +51,12 @@ struct convert_options {
   bool dry_run = false;              ///< Measures and reports, and writes nothing.
   work_options work{};
   bool overwrite = false;         ///< The output may be a folder that holds another model.
-  std::vector<type_rule> rules{}; ///< Each names tensors or modules.
+  std::vector<type_rule> rules{}; ///< Each names tensors or modules. `keep` wins over them.
 };
 
 struct convert_report {
   safetensors::layout layout = safetensors::layout::plain; ///< Never `automatic`.
-  weight_format format;                                    ///< What the weights were given.
+  weight_format format;                                    ///< Of the weights that no rule names.
   std::vector<weight_report> weights;  ///< The tensors of floats that did not have that already.
   std::vector<std::string> not_copied; ///< What else the input's folder holds.
   std::uint64_t input_bytes = 0;       ///< Of the safetensors files, like the next.
