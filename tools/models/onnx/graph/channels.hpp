@@ -7,21 +7,84 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <numeric>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
+
+/// The axes of an operand of Einsum, by what its equation does with them.
+struct einsum_axes {
+  std::vector<int> batch{};   ///< Those that the result and another operand have.
+  std::vector<int> outputs{}; ///< Those that only the result has. Both are in its order.
+  std::vector<int> summed{};  ///< In the order of the other operands.
+};
+
+/// Nothing unless the operand is summed against another, and has no axis twice.
+inline std::optional<einsum_axes> einsum_axes_at(const use& reader, int rank) {
+  // One dot stands for an ellipsis.
+  std::string own, others, result;
+  std::size_t slot = 0;
+  bool is_explicit = false;
+  for (const char c : string_attribute(*reader.node->proto, "equation", "")) {
+    slot += c == ',' ? 1 : 0;
+    is_explicit = is_explicit || c == '>';
+    std::string& term = is_explicit ? result : slot == reader.slot ? own : others;
+    if (c == ',' || c == '-' || c == '>' || c == ' ') continue;
+    if (c != '.' || term.empty() || term.back() != '.') term += c;
+  }
+  const auto has = [](const std::string& term, char c) { return term.find(c) != term.npos; };
+  const auto count = static_cast<std::size_t>(rank);
+  if (own.size() > count + 1) return std::nullopt;
+  if (has(own, '.')) own.replace(own.find('.'), 1, count + 1 - own.size(), '.');
+  if (own.size() != count) return std::nullopt;
+  if (!is_explicit) {
+    std::copy_if(own.begin(), own.end(), std::back_inserter(result),
+                 [&](char c) { return c == '.' || !has(others, c); });
+    std::sort(result.begin(), result.end());
+  }
+
+  einsum_axes axes;
+  bool is_product = false;
+  for (std::size_t axis = 0; axis < count; ++axis) {
+    const char c = own[axis];
+    if (c != '.' && own.find(c) != axis) return std::nullopt;
+    auto& list = !has(result, c) ? axes.summed : has(others, c) ? axes.batch : axes.outputs;
+    list.push_back(static_cast<int>(axis));
+    is_product = is_product || (!has(result, c) && has(others, c));
+  }
+  const auto sort_as = [&own](const std::string& term, std::vector<int>& list) {
+    const auto place = [&](int axis) { return term.find(own[static_cast<std::size_t>(axis)]); };
+    std::stable_sort(list.begin(), list.end(), [&](int a, int b) { return place(a) < place(b); });
+  };
+  sort_as(result, axes.batch);
+  sort_as(result, axes.outputs);
+  sort_as(others, axes.summed);
+  return is_product ? std::optional(axes) : std::nullopt;
+}
+
+/// The axes of the first or the second factor of a matrix product.
+inline weight_axes factor_axes(const graph_node& node, bool is_second, int rank) {
+  const bool transposed = int_attribute(*node.proto, is_second ? "transB" : "transA", 0) != 0;
+  return is_second != transposed ? weight_axes{rank - 1, rank - 2}
+                                 : weight_axes{rank - 2, rank - 1};
+}
 
 /// The axes that an operator gives to a weight of rank 2 or more, if it is one that has them.
 inline std::optional<weight_axes> axes_at(const use& reader, int rank) {
   const graph_node& node = *reader.node;
   const onnx::NodeProto& proto = *node.proto;
   if (reader.slot <= 1 && node.has(trait::matrix_product)) {
-    const bool transposed = int_attribute(proto, reader.slot == 0 ? "transA" : "transB", 0) != 0;
-    const bool by_column = (reader.slot == 1) != transposed;
-    return by_column ? weight_axes{rank - 1, rank - 2} : weight_axes{rank - 2, rank - 1};
+    return factor_axes(node, reader.slot == 1, rank);
+  }
+  if (node.is(op::Einsum)) {
+    const std::optional<einsum_axes> axes = einsum_axes_at(reader, rank);
+    if (!axes) return std::nullopt;
+    const std::vector<int>& kept = axes->outputs.empty() ? axes->batch : axes->outputs;
+    return weight_axes{kept.empty() ? no_axis : kept.back(), axes->summed.back()};
   }
   if (node.has(trait::convolution)) return weight_axes{0, 1};
   if (node.is(op::ConvTranspose)) return weight_axes{1, 0};
@@ -66,6 +129,7 @@ public:
 
   /// The axis of the weight that runs along one of the view's, or `no_axis`.
   [[nodiscard]] int origin_of(int axis) const {
+    if (axis == no_axis) return no_axis;
     const int before = dims_ == base_ ? axis : axis_before_reshape(base_, dims_, axis);
     return before != no_axis ? origins_[static_cast<std::size_t>(before)] : no_axis;
   }
