@@ -5,6 +5,8 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include <fewbits/export.hpp>
+
 #include <onnx/checker.h>
 
 #include <cstdint>
@@ -139,6 +141,16 @@ TEST_CASE("advice names the options as C++ has them") {
   options.narrow = {"*"};
   CHECK_THROWS_WITH(rw::validate(options),
                     "`narrow` is about the nodes that compute in 16 bits. Add `compute`.");
+}
+
+TEST_CASE("export_header gives a converted weight its own name and a row for each output") {
+  const scratch_folder folder;
+  rw::model layer{dense_layer()};
+  rw::convert(layer, {scheme::int4()});
+  const rw::export_report report = rw::export_header(layer, folder.path / "weights.hpp");
+  REQUIRE(report.symbols == std::vector<std::string>{"w"});
+  CHECK(report.weights[0].shape == std::vector<std::int64_t>{48, 64});
+  CHECK(report.data_bytes == 48 * (64 / 2 + 2 * sizeof(float)));
 }
 
 TEST_CASE("a page does not take a model's place") {

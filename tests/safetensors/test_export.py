@@ -1,8 +1,6 @@
 """An exported header compiles cleanly, and its views multiply as the model does."""
 
 import os
-import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +8,19 @@ import onnx
 import pytest
 from checkpoints import (
     DIGITS,
-    ROOT,
     SCHEMES,
     UP,
     convert,
     dequantize,
+    llama,
     load,
     normal,
     save_file,
     save_folder,
 )
 from command import codes, reasons, report
+from headers import export, read, run_freestanding
 
-CXX = os.environ.get("CXX", "c++")
 PROGRAM = """#include <cstdio>
 %s
 template <class View> void show(const View& w) {
@@ -42,17 +40,8 @@ def shown(symbols):
     """The values of each array, or the product of each view and a fixed vector."""
     includes = "".join(f'#include "{path}"\n' for path in Path().glob("*.hpp"))
     calls = "".join(f'show({symbol}); std::puts("");' for symbol in symbols)
-    Path("main.cpp").write_text(PROGRAM % (includes, calls))
-    flags = ["-std=c++17", "-Wall", "-Wextra", "-Wconversion", "-Wpedantic", "-Werror"]
-    # Freestanding leaves out the vector kernels, which take longest to compile.
-    flags += ["-ffreestanding", "-fno-pic", f"-I{ROOT}/include"]
-    subprocess.run([CXX, *flags, "-c", "main.cpp"], check=True)
-    assert not re.search(rb"\.(data|bss)\._Z", Path("main.o").read_bytes()), (
-        "it is not all in flash"
-    )
-    Path("start.cpp").write_text("void show_all(); int main() { show_all(); }")
-    subprocess.run([CXX, "-no-pie", "start.cpp", "main.o"], check=True)
-    lines = subprocess.check_output("./a.out", text=True).splitlines()
+    start = "void show_all(); int main() { show_all(); }"
+    lines = run_freestanding(PROGRAM % (includes, calls), start).decode().splitlines()
     return [np.float32(line.split()) for line in lines]
 
 
@@ -89,12 +78,84 @@ def test_names_are_harmless_and_onnx_matrices_have_a_row_for_each_output():
     np.testing.assert_allclose(first, product(onnx.numpy_helper.to_array(weight).T), atol=1e-4)
 
 
-def test_what_does_not_fit_keeps_its_type():
-    tensors = {"odd": normal(4, 40), "nan": np.full((4, 32), np.nan, "f4"), "mine": normal(4, 32)}
-    save_file(tensors | {"ids": np.arange(3), "good": normal(4, 2, 16)})
-    result = report("export", "in.safetensors", "out.hpp", "--to=mxfp4", "--keep=mine")
-    assert reasons(result) == {"odd": "shape", "nan": "not-finite", "mine": "kept"}
-    assert result["data_bytes"] == sum(t.nbytes for t in tensors.values()) + 4 * 17
+def symbol_of(name):
+    return name.replace(".", "_")
+
+
+def test_a_quantised_checkpoint_keeps_its_values_in_a_typed_view():
+    save_folder({UP: normal(256, 128, dtype="f4")}, {})
+    headers = {}
+    for name, (flags, _) in SCHEMES.items():
+        convert("in", name, flags)
+        headers[name] = export(name), export(name, flags.split()[0]), export(name, "--to=e5m2")
+    read([header for own, same, _ in headers.values() for header in (own, same)])
+    for name, (own, same, other) in headers.items():
+        for header in (own, same):
+            assert codes(header.result) == []
+            assert header.views()[symbol_of(UP)] != "matrix_view"
+            # NVFP4's tensor scale is stored as a divisor.
+            share = 3e-7 if name == "nvfp4" else 0
+            np.testing.assert_allclose(header[symbol_of(UP)], dequantize(load(name))[UP], share)
+        assert codes(other.result) == ["requantized"]
+
+
+def test_what_has_no_typed_view_gets_a_matrix_view():
+    values = normal(256, 128)
+    save_folder({UP: values}, {})
+    choices = ["fp8,tensor", "fp8,tile", "int4,scales:bfloat16", "int4,block:32,zero_point"]
+    headers = [export("in", f"--to={to}") for to in choices]
+    read(headers)
+    for to, header in zip(choices, headers, strict=True):
+        assert header.views() == {symbol_of(UP): "matrix_view"}
+        found = header[symbol_of(UP)]
+        error = np.linalg.norm(found - np.float32(values)) / np.linalg.norm(np.float32(values))
+        assert error < (0.03 if "fp8" in to else 0.09), to
+
+
+def test_conv1d_transposed_kernels_and_experts_have_a_row_for_each_output():
+    turned = {"decoder.h.0.attn.c_attn": (8, 24), "decoder.h.0.attn.c_proj": (8, 8)}
+    turned |= {"decoder.h.0.mlp.c_fc": (8, 32), "upsample": (4, 6, 3)}
+    plain = {"encoder.layer.0.dense": (8, 8), "vision.blocks.0.mlp.c_proj": (8, 32)}
+    tensors = {f"{name}.weight": normal(*shape) for name, shape in (turned | plain).items()}
+    expected = {f"{name}.weight": tensors[f"{name}.weight"].swapaxes(0, 1) for name in turned}
+    tensors["upsample.bias"] = normal(6)
+    for name, shape in {"gate_up_proj": (3, 10, 8), "down_proj": (3, 8, 5)}.items():
+        stack = tensors[f"a.experts.{name}"] = normal(*shape)
+        tensors[f"b.experts.{name}"] = stack.swapaxes(1, 2)
+        expected |= {f"{owner}.experts.{name}": stack.reshape(-1, shape[2]) for owner in "ab"}
+
+    # gpt-oss has its blocks along the inputs, and its wide stacks with a row for each input.
+    codes_of_one = np.full((2, 4, 1, 16), 0x22, "u1")
+    exponents = np.arange(125, 133, dtype="u1").reshape(2, 4, 1)
+    blocks = {"c.experts.down_proj_blocks": codes_of_one, "c.experts.down_proj_scales": exponents}
+    header, packed = export(save_file(tensors)), export(save_file(blocks))
+    read([header, packed])
+    for name, values in (tensors | expected).items():
+        rows = (
+            np.float32(values).reshape(len(values), -1) if values.ndim > 1 else np.float32(values)
+        )
+        np.testing.assert_array_equal(header[symbol_of(name)], rows, name)
+    assert packed.views() == {"c_experts_down_proj": "mxfp4_matrix"}
+    powers = np.exp2(exponents - 127.0).reshape(8, 1)
+    np.testing.assert_array_equal(packed["c_experts_down_proj"], powers.repeat(32, 1))
+
+
+def test_rules_and_keep_name_tensors_or_modules():
+    save_folder(*llama(width=64, inner=64))
+    flags = ["--to=int8", "--scale=channel", "--keep=lm_head", "--rule=lm_head=fp8"]
+    result = export("in", *flags, "--rule=*.1.*.up_proj=mxfp4", "--rule=*.mlp.*=int4").result
+    formats = {entry["name"]: entry["format"] for entry in result["converted"]}
+    assert reasons(result)["lm_head.weight"] == "kept"
+    assert formats[UP.replace("0", "1")] == "mxfp4"
+    assert (formats[UP], formats["model.embed_tokens.weight"]) == ("int4,block:32", "int8,channel")
+
+
+def test_what_no_narrower_type_can_hold_keeps_its_own():
+    tensors = {"large": normal(4, 32, dtype="f4") * 1e9, "mine": normal(4, 32, dtype="f4")}
+    save_file(tensors | {"ids": np.arange(3), "good": normal(4, 2, 16, dtype="f4")})
+    result = report("export", "in.safetensors", "out.hpp", "--to=fp16", "--keep=mine")
+    assert reasons(result) == {"large": "overflow", "mine": "kept"}
+    assert result["data_bytes"] == sum(t.nbytes for t in tensors.values()) + 2 * 128
     assert codes(result) == ["not-exported"]
 
 

@@ -5,6 +5,7 @@
 
 #include <fewbits/export.hpp>
 #include <fewbits/safetensors.hpp>
+#include <fewbits/scaled/scheme_text.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -15,12 +16,16 @@ namespace fewbits::cli {
 namespace {
 
 void print_export(console& out, const rw::export_report& report) {
-  table rows{{"name", "shape", "size", "relative RMS error"}};
+  table rows{{"name", "shape", "type", "size", "relative RMS error"}};
   for (std::size_t at = 0; at < report.weights.size(); ++at) {
     const rw::weight_report& weight = report.weights[at];
     const double error = rw::relative_error(weight.loss.value_or(conversion_loss{}));
-    rows.push_back({report.symbols[at], list_text(weight.shape), size_text(weight.bytes_after),
-                    weight.left ? "none: " + weight.left->text : formatted("%.3g%%", 100 * error)});
+    std::string outcome =
+        weight.left ? "none: " + weight.left->text : formatted("%.3g%%", 100 * error);
+    if (weight.fallback) outcome += text(" (another type, as ", weight.fallback->text, ")");
+    rows.push_back({report.symbols[at], list_text(weight.shape),
+                    weight.format ? to_string(weight.format->scheme).c_str() : name_of(weight.from),
+                    size_text(weight.bytes_after), outcome});
   }
   out.rows(rows);
 }
@@ -78,7 +83,7 @@ void add_export(CLI::App& program, console& out) {
   self->types.add_to(command, "The matrices' type, as for convert (their own)");
   add_scale(command, options.scale, options.block_size);
   add_scale_rule(command, options.rule);
-  add_list(command, "--keep", "GLOB", "Leave the tensors of this name in their own type",
+  add_list(command, "--keep", "GLOB", "Leave these tensors, modules or nodes' weights as they are",
            options.keep);
   command.add_option("--namespace", options.name_space, "The header's namespace (model)")
       ->type_name("NAME");

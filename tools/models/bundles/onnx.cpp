@@ -2,6 +2,7 @@
 #include "../onnx/check/check.cpp"
 #include "../onnx/convert.cpp"
 #include "../onnx/edit/edit.cpp"
+#include "../onnx/export.cpp"
 #include "../onnx/graph/graph.cpp"
 #include "../onnx/io/io.cpp"
 #include "../onnx/opset/raise.cpp"

@@ -1,7 +1,6 @@
-// Converts a model, and hands it to `inspect` and `export_header`, which find the same weights.
+// Converts a model, and hands it to `inspect`, which finds the same weights.
 #include "check/graph_rules.hpp"
 #include "compute/pass.hpp"
-#include "export.hpp"
 #include "graph/requested_ports.hpp"
 #include "inspect.hpp"
 #include "opset/side_effects.hpp"

@@ -1,7 +1,6 @@
 // What is wrong with a checkpoint, and what each type would do to its weights.
 #pragma once
 
-#include "../weights/named_weight.hpp"
 #include "../weights/range.hpp"
 #include "../weights/trials.hpp"
 #include "loaders.hpp"
@@ -88,25 +87,4 @@ checkpoint_summary inspect(const checkpoint& model) {
   return summary;
 }
 
-namespace detail {
-
-inline named_weights weights_of(const checkpoint& model) {
-  throw_errors(model.contents().faults);
-  const std::vector<tensor>& tensors = model.tensors();
-  const bool has_conv1d = std::any_of(tensors.begin(), tensors.end(), is_conv1d);
-  named_weights found;
-  for (const tensor& next : tensors) {
-    if (!next.format) {
-      found.others.push_back(next.name);
-      continue;
-    }
-    const bool has_row_per_input =
-        has_conv1d && is_weight_matrix(next) && is_in_layer(module_of(next.name));
-    found.floats.push_back({next.name, next.shape, values_of(next), has_row_per_input,
-                            next.source->scaled != nullptr});
-  }
-  return found;
-}
-
-} // namespace detail
 } // namespace fewbits::safetensors

@@ -1,177 +1,263 @@
-// Writes weights as a C++ header: constant arrays, and a linalg view of each matrix.
-#include "../support/globs.hpp"
+// Writes weights as a C++ header: constant arrays, and a view of each matrix.
 #include "driver.hpp"
-#include "exported.hpp"
+#include "export/exported.hpp"
 #include "judge.hpp"
+#include "rules.hpp"
 
 #include <fewbits/export.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
+namespace {
 
-static exported plan_export(const named_weight& weight, const std::optional<scheme>& to,
-                            const export_options& options) {
-  exported plan{&weight, weight.shape};
-  // A float8 weight has its scales in a tensor of their own, which it must go on matching.
-  const bool is_wide = size_of(weight.values.type) > 1;
-  plan.is_transposed = weight.has_row_per_input && is_wide;
-  if (plan.is_transposed) std::swap(plan.shape[0], plan.shape[1]);
-  plan.rows = plan.has_view() ? static_cast<std::size_t>(plan.shape[0]) : 1;
-  plan.columns = element_count(plan.shape) / plan.rows;
-  weight_report& report = plan.report;
-  report.name = weight.name;
-  report.from = weight.values.type;
-  report.shape = plan.shape;
-  report.bytes_before = weight.values.bytes.size;
-  if (!to) {
-    report.left = {"unchanged", "no type was asked for"};
-  } else if (matches_any(options.keep, weight.name)) {
-    report.left = kept_by_user();
-  } else if (!plan.has_view()) {
-    report.left = {"one-dimensional", "it is no matrix"};
-  } else if (to->has_scales()) {
-    report.left = misfit(*to, plan.rows, plan.columns);
-  }
-  if (report.left || !to) {
-    plan.keep_type();
-  } else {
-    plan.set_format(*to);
-  }
-  return plan;
-}
-
-static void encode_exported(const std::vector<exported*>& plans, std::optional<scale_rule> rule,
-                            const work_options& work) {
-  std::uint64_t total = 0;
-  for (const exported* plan : plans) total += plan->report.bytes_before;
-  driver encoders("measuring", total, work);
-  for (exported* plan : plans) {
-    const writable_matrix_view shape(plan->held, plan->rows, plan->columns, nullptr);
-    plan->elements.resize(shape.element_bytes());
-    plan->scales.resize(shape.scale_bytes());
-    encoding_job job{{plan->source->values, plan->rows, plan->columns, plan->is_transposed},
-                     {shape.over<void>(plan->elements.data(), plan->scales.data(), nullptr)},
-                     {rule}};
-    job.on_done = [plan](const conversion_loss& loss, float tensor_scale) {
-      if (!plan->report.left) plan->report.loss = loss;
-      plan->tensor_scale = tensor_scale;
-    };
-    encoders.add({std::move(job)}, plan->report.bytes_before);
-  }
-  encoders.finish();
-}
-
-/// Encodes every tensor. Those that their format damages are encoded again, in their own type.
-static void encode_undamaged(std::vector<exported>& plans, std::optional<scale_rule> rule,
-                             const work_options& work) {
-  std::vector<exported*> all;
-  all.reserve(plans.size());
-  for (exported& plan : plans) all.push_back(&plan);
-  encode_exported(all, rule, work);
-
-  std::vector<exported*> damaged;
-  for (exported& plan : plans) {
-    weight_report& report = plan.report;
-    if (!report.loss) continue; // It was left from the start.
-    report.left = damage_in(*report.loss, plan.held);
-    if (report.left) {
-      plan.keep_type();
-      damaged.push_back(&plan);
-    } else {
-      report.format = format_of(plan.held);
-    }
-  }
-  encode_exported(damaged, rule, work);
-}
-
-/// The format that is asked for, if any. Throws a usage error if the options make no sense.
-static std::optional<scheme> scheme_of(const export_options& options) {
+/// The options with their types complete, but for any groups that they leave open. Throws a usage
+/// error if they make no sense.
+export_options validated(export_options options) {
   if (!is_namespace_name(options.name_space)) {
     fail("usage", text(quote(options.name_space), " cannot be the name of a namespace"),
          text("Give ", control::name_space, " one such as models::digits."));
   }
-  if (!options.to) {
-    if (options.scale == scaling::automatic && !options.rule) return std::nullopt;
+  std::vector<scheme> types;
+  if (options.to) {
+    options.to = with_scaling(*options.to, options.scale, options.block_size);
+    types.push_back(*options.to);
+  }
+  for (const type_rule& rule : options.rules) types.push_back(rule.to);
+  if ((!options.to && options.scale != scaling::automatic) || (types.empty() && options.rule)) {
     fail("usage", "scales need a type", text("Add ", control::to, "."));
   }
-  const scheme to = matrix_scheme(*options.to, options.scale, options.block_size);
-  if (to.block_rows != 1) {
-    fail("usage", "linalg has no view with a scale per tensor or tile",
-         text("Use ", control::scale, " channel, or ", control::blocks_of_32, "."));
+  const bool has_scales =
+      std::any_of(types.begin(), types.end(), [](const scheme& to) { return to.has_scales(); });
+  for (const scheme& type : types) {
+    const scheme held = matrix_scheme(type, scaling::automatic, 0);
+    if (held.scales == scale_format::float64) {
+      fail("usage", "a header holds no doubles", "Leave out scales:float64.");
+    }
+    if (held.has_scales() || !has_scales) require_rule_applies(held, options.rule);
   }
-  require_rule_applies(to, options.rule);
-  return to;
+  return options;
 }
 
-/// What cannot be exported as it is. Throws if the request cannot be met.
-static std::vector<finding> export_warnings(const named_weights& weights,
-                                            const export_options& options) {
-  std::vector<finding> warnings;
-  const auto& floats = weights.floats;
-  const auto scaled =
-      std::find_if(floats.begin(), floats.end(), [](auto& next) { return next.was_scaled; });
-  if (scaled != floats.end()) {
-    const std::string message = text("tensor ", quote(scaled->name), " is quantised already");
-    if (!options.to) fail("requantized", message, text("Choose its type with ", control::to, "."));
-    if (options.to->has_scales()) {
-      warnings.push_back({severity::warning, "requantized", message + ", so its errors add up",
-                          "Export the original model, if you have it."});
+void require_room(std::uint64_t bytes) {
+  constexpr std::uint64_t most_bytes = 256'000'000;
+  if (bytes <= most_bytes) return;
+  fail("too-large",
+       text("the arrays would take ", size_text(bytes), " or more, and a header holds at most ",
+            size_text(most_bytes)),
+       "Choose a narrower type, or have the program load a checkpoint.");
+}
+
+/// A tensor on its way into a header.
+class export_plan : public exported {
+public:
+  /// Without a type to give it, `left` says why.
+  export_plan(const named_weight& weight, const std::optional<scheme>& to,
+              const std::optional<reason>& left)
+      : exported{&weight, {length_of(weight.order.rows), length_of(weight.order.columns)}} {
+    report.name = weight.name;
+    report.from = weight.values.type;
+    report.shape = weight.order.shape;
+    report.bytes_before = weight.bytes;
+    report.layer = weight.layer;
+    report.left = left;
+    // linalg takes no doubles.
+    scheme lossless = scheme::plain(report.from == dtype::float64 ? dtype::float32 : report.from);
+    if (weight.scaled) report.was = format_of(weight.scaled->held());
+    if (weight.scaled && !weight.is_vector) {
+      lossless =
+          lossless_scheme(scaled_.emplace(weight), size, to ? dtype::float16 : dtype::float32);
     }
+    choices_.schemes = {lossless};
+    if (to && !asks_for(*to, lossless)) choices_ = choices_for(with_groups(*to), lossless, size);
+    if (!to && scaled_ && !lossless.has_scales()) {
+      report.fallback = {"shape", "it takes less room in floats than with its scales"};
+    }
+    choose(choices_.misfit);
   }
-  if (!weights.others.empty()) {
-    warnings.push_back(
-        {severity::warning, "not-exported",
-         text("tensor ", first_and_more(weights.others.front(), weights.others.size()),
-              ": only dense floats are exported"),
-         "If those are weights, export the model from before it was quantised."});
+
+  /// Fills the arrays, now or when the driver gets to it.
+  void fill(driver& encoders, std::optional<scale_rule> rule) {
+    writable_matrix_view view = bytes.fit(layout_in_header(held, size));
+    loss_ = {};
+    if (scaled_ && is_repacked()) {
+      scaled_->repack_to(view);
+      tensor_scale = view.tensor_scale;
+      tensor_divisor = view.tensor_divisor;
+      return;
+    }
+    encoding_job job{arranged_values(*source), {view}, {rule}};
+    job.on_done = [this](const conversion_loss& loss, float scale) {
+      loss_ = loss;
+      tensor_scale = scale;
+    };
+    encoders.add({std::move(job)}, source->values.bytes.size);
   }
-  for (const std::string& glob : options.keep) {
-    const auto is_match = [&glob](auto& next) { return matches_glob(glob, next.name); };
-    if (std::any_of(floats.begin(), floats.end(), is_match)) continue;
-    throw error(unmatched_glob(control::keep, glob, "tensor"));
+
+  /// Whether the arrays may stay. If they are damaged, it takes the next scheme.
+  bool accept() {
+    const std::optional<reason> damage = is_last() ? std::nullopt : damage_in(loss_, held);
+    if (!report.left) report.loss = loss_;
+    if (damage) {
+      ++choice_;
+      choose(damage);
+    } else if (!report.left || held != scheme::plain(report.from)) {
+      report.format = format_of(held);
+    }
+    return !damage;
   }
+
+  [[nodiscard]] bool is_requantized() const {
+    const scheme own = source->scaled ? source->scaled->held() : scheme(report.from);
+    return own.bits <= 8 && held.bits <= 8 && !is_last() && !is_repacked();
+  }
+
+  weight_report report;
+
+private:
+  [[nodiscard]] bool is_last() const { return choice_ + 1 == choices_.schemes.size(); }
+  [[nodiscard]] bool is_repacked() const { return scaled_ && scaled_->can_become(held); }
+
+  /// A type that says nothing of its scales is content with any that a weight has.
+  static bool asks_for(const scheme& to, const scheme& own) {
+    const bool is_open = to.block == 0 && to.scales == scale_format::float32;
+    return to == own || (is_open && to.has_elements_of(own) && to.offset == own.offset);
+  }
+
+  /// The weight's own groups if those lose nothing, or else the usual ones.
+  [[nodiscard]] scheme with_groups(const scheme& to) const {
+    if (!scaled_ || !to.has_scales() || to.block != 0) return with_usual_groups(to);
+    const scheme own = to.per_tile(scaled_->held().block_rows, scaled_->held().block);
+    return scaled_->can_become(own) ? own : with_usual_groups(to);
+  }
+
+  /// `why` is what has ruled out the scheme before.
+  void choose(const std::optional<reason>& why) {
+    held = choices_.schemes[choice_];
+    report.bytes_after = bytes_in_header(held, size);
+    if (!report.fallback) report.fallback = why;
+    if (why && is_last()) report.left = std::exchange(report.fallback, std::nullopt);
+  }
+
+  std::optional<scaled_weight> scaled_;
+  scheme_choices choices_;
+  std::size_t choice_ = 0;
+  conversion_loss loss_;
+};
+
+std::vector<export_plan> plans_for(const named_weights& weights, const export_options& options) {
+  std::uint64_t count = 0;
+  for (const named_weight& weight : weights.floats) count += element_count(weight.order.shape);
+  require_room(scheme::int4().element_bytes(count)); // Planning may look at every value's place.
+
+  glob_set keep(options.keep);
+  rule_set rules(options.rules);
+  for (const std::string& name : weights.other_names) keep.note(name);
+  std::vector<export_plan> plans;
+  plans.reserve(weights.floats.size());
+  for (const named_weight& weight : weights.floats) {
+    std::vector<std::string> names = weight.aliases;
+    names.push_back(weight.name);
+    bool is_kept = false;
+    for (const std::string& name : names) is_kept |= keep.note(name) != options.keep.size();
+    const type_rule* const rule = rules.first_for(names);
+    const std::optional<scheme> to = rule != nullptr ? rule->to : options.to;
+    std::optional<reason> left;
+    if (!to) {
+      left = {"unchanged", "no type was asked for"};
+    } else if (is_kept) {
+      left = kept_by_user();
+    } else if (weight.is_vector) {
+      left = {"one-dimensional", "it is no matrix"};
+    }
+    plans.emplace_back(weight, left ? std::nullopt : to, left);
+  }
+  throw_errors(unmatched_globs(control::keep, keep, "tensor"));
+  rules.require_matches("weight");
+  return plans;
+}
+
+/// Fills every tensor's arrays, and then again for those that their scheme has damaged.
+void fill_undamaged(std::vector<export_plan>& plans, const export_options& options) {
+  std::vector<export_plan*> pending;
+  pending.reserve(plans.size());
+  for (export_plan& plan : plans) pending.push_back(&plan);
+  while (!pending.empty()) {
+    std::uint64_t to_write = 0, to_read = 0;
+    for (const export_plan& plan : plans) to_write += plan.report.bytes_after;
+    require_room(to_write);
+    for (const export_plan* plan : pending) to_read += plan->source->values.bytes.size;
+    driver encoders("measuring", to_read, options.work);
+    for (export_plan* plan : pending) plan->fill(encoders, options.rule);
+    encoders.finish();
+    std::vector<export_plan*> damaged;
+    for (export_plan* plan : pending) {
+      if (!plan->accept()) damaged.push_back(plan);
+    }
+    pending = std::move(damaged);
+  }
+}
+
+std::vector<finding> export_warnings(const named_weights& weights,
+                                     const std::vector<export_plan>& plans) {
+  std::vector<std::string> requantized, repeated;
+  for (const export_plan& plan : plans) {
+    if (plan.is_requantized()) requantized.push_back(plan.source->name);
+    if (plan.source->is_repeat) repeated.push_back(plan.source->name);
+  }
+  std::vector<finding> warnings;
+  const auto warn = [&warnings](const std::vector<std::string>& names, const char* code,
+                                const char* fault, std::string advice) {
+    if (names.empty()) return;
+    warnings.push_back({severity::warning, code,
+                        text("tensor ", first_and_more(names.front(), names.size()), ": ", fault),
+                        std::move(advice)});
+  };
+  warn(requantized, "requantized", "it is quantised already, so its errors add up",
+       text("Export the original model, if you have it, or leave out ", control::to, "."));
+  warn(repeated, "read-twice", "operators read it in different ways, and each way has a matrix",
+       "The first has the plain name. The header's comments say which node the others are for.");
+  warn(weights.others, "not-exported",
+       "it is left out, as it is neither dense floats nor quantised in a known way, or the model "
+       "computes its weight from it",
+       "If it is a weight, export the model from before it was quantised, with its constants "
+       "folded.");
   return warnings;
 }
 
+} // namespace
+
 export_report write_header(const named_weights& weights, const model_origin& origin,
                            const fs::path& path, const export_options& options) {
-  const std::optional<scheme> to = scheme_of(options);
+  const export_options complete = validated(options);
   const file_place place = place_for_file(file_kinds::header, path, origin);
+  std::vector<export_plan> plans = plans_for(weights, complete);
+  fill_undamaged(plans, complete);
+
   export_report report;
-  report.warnings = export_warnings(weights, options);
-
-  std::vector<exported> plans;
-  std::uint64_t planned_bytes = 0;
-  for (const named_weight& weight : weights.floats) {
-    if (element_count(weight.shape) == 0) continue;
-    planned_bytes += plans.emplace_back(plan_export(weight, to, options)).report.bytes_after;
+  report.warnings = export_warnings(weights, plans);
+  report.symbols.resize(plans.size());
+  identifiers names;
+  for (const bool repeats : {false, true}) { // A repeat takes no other tensor's name.
+    for (std::size_t at = 0; at < plans.size(); ++at) {
+      const named_weight& weight = *plans[at].source;
+      if (weight.is_repeat == repeats) report.symbols[at] = names.make(weight.name);
+    }
   }
-  constexpr std::uint64_t most_bytes = 256'000'000;
-  if (planned_bytes > most_bytes) {
-    fail("too-large",
-         text("the arrays would take ", size_text(planned_bytes), ", and a header holds at most ",
-              size_text(most_bytes)),
-         "Choose a narrower type, or have the program load a checkpoint.");
-  }
-
-  encode_undamaged(plans, options.rule, options.work);
 
   transaction file(place);
   file.append(transaction::head,
               payload_in_memory(text(header_start, options.name_space, header_storage)));
-  identifiers names;
-  for (exported& plan : plans) {
-    append_source(file, plan, report.symbols.emplace_back(names.make(plan.source->name)));
-    report.data_bytes += plan.report.bytes_after;
-    report.weights.push_back(std::move(plan.report));
+  for (std::size_t at = 0; at < plans.size(); ++at) {
+    append_source(file, plans[at], report.symbols[at]);
+    report.data_bytes += plans[at].report.bytes_after;
+    report.weights.push_back(std::move(plans[at].report));
   }
   file.append(transaction::head, payload_in_memory(header_end));
   file.write(options.work);

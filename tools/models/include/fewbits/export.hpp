@@ -1,4 +1,4 @@
-// Writes a model's weights as a C++ header: constant arrays, and a linalg view of each matrix.
+// Writes a model's weights as a C++ header: constant arrays, and a view of each matrix.
 // Include <fewbits/onnx.hpp> or <fewbits/safetensors.hpp> too, and link its target.
 //
 //     namespace rw = fewbits::rewriter;
@@ -24,15 +24,16 @@ namespace fewbits::rewriter {
 
 struct model;
 
+/// A glob names a tensor, its module in a checkpoint, or a node that reads it in an ONNX model.
 struct export_options {
-  std::optional<scheme> to{}; ///< For the matrices. Unset, each keeps its type.
-  scaling scale = scaling::automatic;
+  std::optional<scheme> to{}; ///< For the matrices. Unset, each keeps its type and its scales.
+  scaling scale = scaling::automatic; ///< For `to` alone.
   std::uint64_t block_size = 32;
   std::optional<scale_rule> rule{};
   std::vector<std::string> keep{}; ///< Globs for the tensors to leave in their own type.
   std::string name_space = "model";
   work_options work{};
-  std::vector<type_rule> rules{};
+  std::vector<type_rule> rules{}; ///< They win over `to`, and `keep` wins over them.
 };
 
 struct export_report {
@@ -42,8 +43,9 @@ struct export_report {
   std::vector<finding> warnings;
 };
 
-/// Writes the header whole or not at all. A matrix that the type would damage keeps its own. Throws
-/// `error` if it cannot, or if the path holds a file other than such a header.
+/// Writes the header whole or not at all. Each matrix has a row for each output. One that the type
+/// does not fit, or would damage, gets the next that serves, and its report has a `fallback`.
+/// Throws `error` if it cannot, or if the path holds a file other than such a header.
 export_report export_header(model subject, const std::filesystem::path& path,
                             const export_options& options = {});
 export_report export_header(const safetensors::checkpoint& subject,

@@ -1,8 +1,8 @@
 // Names and bytes as C++ source. Whatever a model calls its tensors, the result is only data.
 #pragma once
 
-#include "../files/payload.hpp"
-#include "../support/error.hpp"
+#include "../../files/payload.hpp"
+#include "../../support/error.hpp"
 
 #include <algorithm>
 #include <cstddef>
