@@ -71,17 +71,17 @@ def through_header(matrices, rule):
     views = ", ".join(f"model::{entry['symbol']}" for entry in result.symbols)
     Path("main.cpp").write_text(f"""
         #include "all.hpp"
-        #include <cstdio>
-        #include <vector>
+        #include <stdio.h>
+        float values[{max(w.size for w in matrices)}];
         int main() {{
           const fewbits::matrix_view views[] = {{{views}}};
           for (const fewbits::matrix_view& w : views) {{
-            std::vector<float> values(w.rows() * w.columns());
-            fewbits::decode(w, values.data(), fewbits::dtype::float32);
-            std::fwrite(values.data(), sizeof(float), values.size(), stdout);
+            fewbits::decode(w, values, fewbits::dtype::float32);
+            fwrite(values, sizeof(float), w.rows() * w.columns(), stdout);
           }}
         }}""")
     compiler = os.environ.get("CXX", "c++")
+    # Freestanding, it compiles no SIMD kernels, and so is quick.
     subprocess.run(
         [compiler, "-std=c++17", "-ffreestanding", f"-I{INCLUDE}", "main.cpp"], check=True
     )

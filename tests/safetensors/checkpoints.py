@@ -130,12 +130,12 @@ def nibbles(packed):
     return np.stack([packed & 15, packed >> 4], -1).reshape(*packed.shape[:-1], -1)
 
 
-def integers_in(words, count):
-    """The `count` integers of 4 or 8 bits in each row of 32-bit words."""
+def integers_in(words, count, bits=None):
+    """The first `count` integers in each row of 32-bit words. Without `bits`, they fill it."""
     stored = np.ascontiguousarray(words).view("u1")
-    return (
-        stored - np.float32(128) if stored.shape[-1] == count else nibbles(stored) - np.float32(8)
-    )
+    if (bits or 8 * stored.shape[-1] // count) == 8:
+        return stored[..., :count] - np.float32(128)
+    return nibbles(stored)[..., :count] - np.float32(8)
 
 
 def dequantize(tensors):
@@ -152,7 +152,7 @@ def dequantize(tensors):
         elif stored.dtype == np.int32:
             values = integers_in(stored, tensors[f"{stem}_shape"][1])
         if (words := tensors.get(f"{stem}_zero_point")) is not None:
-            points = integers_in(words.T, len(values)).T
+            points = integers_in(words.T, len(values), 8 * stored[0].nbytes // values.shape[1]).T
             values -= points.repeat(values.shape[1] // points.shape[1], 1)
         if scales is not None:
             scales = np.exp2(scales - 127.0) if scales.dtype == np.uint8 else scales

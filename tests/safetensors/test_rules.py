@@ -20,6 +20,7 @@ from checkpoints import (
     llama,
     load,
     normal,
+    relative_error,
     save_file,
     save_folder,
 )
@@ -308,7 +309,9 @@ def test_check_finds_joined_projections_with_different_schemes():
     assert codes(report("check", "bad")) == ["fused"]
 
 
-def test_zero_points_need_whole_words():
-    save_folder({UP: normal(12, 32), DOWN: normal(16, 32)}, {})
-    assert reasons(convert("in", "out", "--to=int4 --zero-point")) == {UP: "shape"}
-    assert np.shape(load("out")[f"{DOWN}_zero_point"]) == (2, 1)
+@pytest.mark.parametrize(("to", "words", "bound"), [("int4", 2, 0.1), ("int8", 4, 0.01)])
+def test_zero_points_are_padded_to_whole_words(to, words, bound):
+    weight = normal(13, 64)
+    convert(save_folder({UP: weight}, {}), "out", f"--to={to} --zero-point")
+    assert np.shape(load("out")[f"{UP}_zero_point"]) == (words, 2)
+    assert relative_error(weight, dequantize(load("out"))[UP]) < bound

@@ -45,9 +45,6 @@ inline std::optional<reason> misfit_of(const tensor& source, const scheme& held)
   if (held.is_integer && columns * std::size_t(held.bits) % 32 != 0) {
     return reason{"shape", "its rows do not fill whole 32-bit words"};
   }
-  if (held.has_zero_points() && rows * std::size_t(held.bits) % 32 != 0) {
-    return reason{"shape", "its zero points do not fill whole 32-bit words"};
-  }
   return misfit(held, rows, columns);
 }
 
@@ -108,7 +105,7 @@ inline std::vector<part> parts_of(const matrix& one, const scheme& held, layout 
     parts.push_back({kind::zero_points,
                      named("weight_zero_point"),
                      find_type("I32"),
-                     {rows * held.bits / 32, scales.shape[1]}});
+                     {(rows * held.bits + 31) / 32, scales.shape[1]}});
   }
   parts.push_back(std::move(scales));
 

@@ -179,6 +179,7 @@ private:
       // TensorRT's int8 has no blocks, whatever size was chosen for int4.
       asked = dequantizes() || asked.block == 0 ? scheme::int8()
                                                 : scheme::int8().per_block(asked.block);
+      asked.offset = matrix.first().to.offset;
     }
     matrix.held = for_runtime(matrix, asked);
     // A row of the zero points would end inside a byte, and releases differ on where the next
