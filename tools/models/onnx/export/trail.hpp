@@ -171,13 +171,22 @@ struct trail {
     if (node.is(op::Mul, op::Sub) && result.rank() > static_cast<int>(axes.size())) return false;
     if (node.is(op::Mul)) return multiply(at);
     if (node.is(op::Sub)) return subtract(at);
-    if (node.is(op::Concat)) return is_whole = false, true;
+    if (node.is(op::Concat)) {
+      is_whole = false;
+      return true;
+    }
     if (at.slot != 0) return false;
     if (node.is(op::Identity)) return true;
     if (node.is(op::Cast, op::CastLike)) return cast(result.element_type());
-    if (node.is(op::Transpose)) return transpose(node), true;
+    if (node.is(op::Transpose)) {
+      transpose(node);
+      return true;
+    }
     if (only_reshapes(node)) return reshape(result);
-    if (node.is(op::DequantizeLinear, op::ms_DequantizeLinear)) return is_cast = dequantize(node);
+    if (node.is(op::DequantizeLinear, op::ms_DequantizeLinear)) {
+      is_cast = true;
+      return dequantize(node);
+    }
     if (node.is(op::QuantizeLinear, op::ms_QuantizeLinear)) return quantize(node);
     if (node.is(op::Gather)) {
       return pick(axis_attribute(node, "axis", 0, axes.size()), node.input(1)->rank());
