@@ -7281,6 +7281,8 @@ struct viewed_matrix {
   /// `first` on.
   void read_granules(std::size_t row, std::size_t height, std::size_t first, std::size_t count,
                      int shift, float* target) const noexcept {
+    // The kernels read ahead only in the scales of blocks.
+    if (block == 0) prefetch(first_scale + smaller(row + 2 * height, rows - 1) * scale_row_bytes);
     const std::size_t repeats = larger<std::size_t>(block >> shift, 1);
     if (repeats == 1 && has_rows_of_scales() && view->scales.row_step == count &&
         count == scales_per_row()) {

@@ -2,6 +2,7 @@
 // One kernel then serves every type of scale and every shape of group.
 #pragma once
 
+#include "../bulk/read_ahead.hpp"
 #include "../scaled/planes.hpp"
 
 #include <cstddef>
@@ -81,6 +82,8 @@ struct viewed_matrix {
   /// `first` on.
   void read_granules(std::size_t row, std::size_t height, std::size_t first, std::size_t count,
                      int shift, float* target) const noexcept {
+    // The kernels read ahead only in the scales of blocks.
+    if (block == 0) prefetch(first_scale + smaller(row + 2 * height, rows - 1) * scale_row_bytes);
     const std::size_t repeats = larger<std::size_t>(block >> shift, 1);
     if (repeats == 1 && has_rows_of_scales() && view->scales.row_step == count &&
         count == scales_per_row()) {
