@@ -5198,7 +5198,8 @@ struct scheme {
   static constexpr std::optional<scheme> parse(const char* text, std::size_t size) noexcept;
   static constexpr std::optional<scheme> parse(const char* text) noexcept;
   template <class String>
-  static constexpr auto parse(const String& text) noexcept -> decltype(parse(text.data(), 0)) {
+  static constexpr auto parse(const String& text) noexcept
+      -> decltype(parse(text.data(), text.size())) {
     return parse(text.data(), text.size());
   }
 
@@ -9356,6 +9357,16 @@ namespace fewbits {
 /// The size of a tile that is given none.
 inline constexpr std::size_t usual_tile_size = 128;
 
+namespace detail {
+
+constexpr std::size_t length_of_text(const char* text) noexcept {
+  std::size_t size = 0;
+  while (text[size] != '\0') ++size;
+  return size;
+}
+
+} // namespace detail
+
 /// What `to_string` returns. It needs no heap, converts to std::string and prints to a stream.
 class scheme_text {
 public:
@@ -9374,14 +9385,29 @@ public:
     return stream;
   }
 
-  friend constexpr bool operator==(const scheme_text& text, const char* other) noexcept {
-    std::size_t i = 0;
-    while (i != text.size_ && text.letters_[i] == other[i]) ++i;
-    return i == text.size_ && other[i] == '\0';
+  /// With a string of any kind, or another of these.
+  template <class String>
+  constexpr auto operator==(const String& other) const noexcept -> decltype(other.size() == 0) {
+    return equals(other.data(), other.size());
+  }
+
+  constexpr bool operator==(const char* other) const noexcept {
+    return equals(other, detail::length_of_text(other));
+  }
+
+  template <class String>
+  constexpr auto operator!=(const String& other) const noexcept -> decltype(*this == other) {
+    return !(*this == other);
   }
 
 private:
   friend constexpr scheme_text to_string(const scheme& held) noexcept;
+
+  constexpr bool equals(const char* other, std::size_t size) const noexcept {
+    std::size_t i = 0;
+    while (size == size_ && i != size && letters_[i] == other[i]) ++i;
+    return size == size_ && i == size;
+  }
 
   constexpr scheme_text& add(const char* word) noexcept {
     while (*word != '\0') letters_[size_++] = *word++;
@@ -9504,9 +9530,17 @@ private:
     return type.has_value();
   }
 
+  /// Two answers to one question are refused.
+  static constexpr bool is_first(bool& was_given) noexcept {
+    const bool result = !was_given;
+    was_given = true;
+    return result;
+  }
+
   constexpr bool read_part(scheme& held) noexcept {
     if (take("none")) {
       if (held != scheme::scaled(held.element) && held.has_scales()) return false;
+      if (!is_first(has_groups_)) return false;
       held = scheme::plain(held.element);
     } else if (take("zero_point")) {
       held = held.with_zero_points();
@@ -9517,9 +9551,9 @@ private:
     } else if (take("scales:")) {
       const std::optional<dtype> type = take_type();
       held = held.with_scales(type.value_or(dtype::float32));
-      return type && held.has_scales();
+      return type && held.has_scales() && is_first(has_scale_type_);
     } else {
-      return read_groups(held);
+      return read_groups(held) && is_first(has_groups_);
     }
     return true;
   }
@@ -9544,6 +9578,7 @@ private:
 
   const char* next_;
   const char* end_;
+  bool has_groups_ = false, has_scale_type_ = false;
 };
 
 /// The scheme with a name that needs least added to it.
@@ -9590,9 +9625,7 @@ constexpr std::optional<scheme> scheme::parse(const char* text, std::size_t size
 }
 
 constexpr std::optional<scheme> scheme::parse(const char* text) noexcept {
-  std::size_t size = 0;
-  while (text[size] != '\0') ++size;
-  return parse(text, size);
+  return parse(text, detail::length_of_text(text));
 }
 
 } // namespace fewbits

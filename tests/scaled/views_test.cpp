@@ -51,6 +51,7 @@ TEST_CASE("a scheme and its text give each other back") {
     const std::string text = to_string(held);
     INFO(text);
     REQUIRE(scheme::parse(text) == held);
+    REQUIRE((to_string(held) == text && to_string(held) != text.substr(1)));
   }
   for (const char* text : {"int8", "float16", "float8_e5m2", "float8_e4m3", "float8_e4m3fn,none",
                            "mxfp8_e5m2", "mxfp6_e3m2", "float8_e4m3fn,tile", "int8,tile:allx1",
@@ -70,10 +71,28 @@ TEST_CASE("a type's own name comes before a short one") {
 }
 
 TEST_CASE("text that names no scheme is refused") {
-  for (const char* text :
-       {"", ",", "int", "int44", "int4,", "int4,block", "int4,block:", "int4,block:0", "int4,none",
-        "int4,block:3x", "int4,tile:4", "int4,block:99999999999999999999999", "fp8,zero_point",
-        "int4,scales:int8", "int4,scales:float8_e5m2", "fp8e", "fp16,tensor_scale", " int4"}) {
+  for (const char* text : {"",
+                           ",",
+                           "int",
+                           "int44",
+                           "int4,",
+                           "int4,block",
+                           "int4,block:",
+                           "int4,block:0",
+                           "int4,none",
+                           "int4,block:3x",
+                           "int4,tile:4",
+                           "int4,block:99999999999999999999999",
+                           "fp8,zero_point",
+                           "int4,scales:int8",
+                           "int4,scales:float8_e5m2",
+                           "fp8e",
+                           "fp16,tensor_scale",
+                           " int4",
+                           "int4,block:32,block:64",
+                           "int4,channel,tensor",
+                           "fp8,none,tile",
+                           "int4,scales:fp16,scales:bf16"}) {
     INFO(text);
     CHECK(!scheme::parse(text));
   }

@@ -108,7 +108,8 @@ struct scheme {
   static constexpr std::optional<scheme> parse(const char* text, std::size_t size) noexcept;
   static constexpr std::optional<scheme> parse(const char* text) noexcept;
   template <class String>
-  static constexpr auto parse(const String& text) noexcept -> decltype(parse(text.data(), 0)) {
+  static constexpr auto parse(const String& text) noexcept
+      -> decltype(parse(text.data(), text.size())) {
     return parse(text.data(), text.size());
   }
 

@@ -62,7 +62,8 @@ inline scheme scheme_for(std::string_view word, std::optional<std::string_view> 
     return with_scaling(*to, kind, block);
   }
   // Other tiles can be named only in the scheme.
-  if (scheme::parse(text(word, ",", *scale)) != to || scale->substr(0, 5) != "tile:") {
+  const scheme same_groups = scheme::int8().per_tile(to->block_rows, to->block);
+  if (scheme::parse(text("int8,", *scale)) != same_groups || scale->substr(0, 5) != "tile:") {
     refuse_word(*scale, "a scale", scaling_names);
   }
   return with_scaling(*to, scaling::automatic, 0);
