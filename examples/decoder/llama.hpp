@@ -27,11 +27,14 @@ struct architecture {
     const nlohmann::json rope = config.value("rope_parameters", config);
     theta = rope.value("rope_theta", 10000.0F);
     const bool is_plain = config.at("model_type") == "llama" && heads % key_heads == 0 &&
+                          config.value("hidden_act", "silu") == "silu" &&
+                          rope.value("partial_rotary_factor", 1.0) == 1.0 &&
                           rope.value("rope_type", "default") == "default" &&
                           config.value("rope_scaling", nlohmann::json()).is_null() &&
                           !config.value("attention_bias", false) &&
                           !config.value("mlp_bias", false);
-    if (!is_plain) throw std::runtime_error("only Llama, with no biases or scaled RoPE, is known");
+    if (!is_plain)
+      throw std::runtime_error("only Llama with SiLU, plain RoPE and no biases is known");
   }
 
   std::size_t layers, width, inner, vocabulary, heads, key_heads, head_size;

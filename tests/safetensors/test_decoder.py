@@ -71,3 +71,11 @@ def test_it_continues_with_the_likeliest_tokens(tensors):
     convert("in", "out", "--to=fp8")
     text = TOKENS + decode("out", count=5)[1]["tokens"]
     assert text[-5:] == list(forward(dequantize(load("out")), text).argmax(1)[-6:-1])
+
+
+@pytest.mark.parametrize("setting", [{"hidden_act": "gelu"}, {"mlp_bias": True}])
+def test_it_refuses_what_it_would_get_wrong(setting):
+    tensors, config = llama()
+    command = [BUILD / "examples/decoder", save_folder(tensors, config | setting), "0", "out", "1"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, "only Llama with SiLU" in done.stderr) == (1, True)
