@@ -87,12 +87,13 @@ def test_a_quantised_checkpoint_keeps_its_values_in_a_typed_view():
     headers = {}
     for name, (flags, _) in SCHEMES.items():
         convert("in", name, flags)
-        headers[name] = export(name), export(name, flags.split()[0]), export(name, "--to=e5m2")
+        type_alone = [flag for flag in flags.split() if flag.startswith(("--to", "--zero-point"))]
+        headers[name] = export(name), export(name, *type_alone), export(name, "--to=e5m2")
     read([header for own, same, _ in headers.values() for header in (own, same)])
     for name, (own, same, other) in headers.items():
         for header in (own, same):
             assert codes(header.result) == []
-            assert header.views()[symbol_of(UP)] != "matrix_view"
+            assert (header.views()[symbol_of(UP)] == "matrix_view") == ("shifted" in name)
             # NVFP4's tensor scale is stored as a divisor.
             share = 3e-7 if name == "nvfp4" else 0
             np.testing.assert_allclose(header[symbol_of(UP)], dequantize(load(name))[UP], share)
@@ -148,6 +149,13 @@ def test_rules_and_keep_name_tensors_or_modules():
     assert reasons(result)["lm_head.weight"] == "kept"
     assert formats[UP.replace("0", "1")] == "mxfp4"
     assert (formats[UP], formats["model.embed_tokens.weight"]) == ("int4,block:32", "int8,channel")
+
+
+def test_masks_and_stacked_biases_keep_their_type():
+    others = ["experts.down_proj_bias", "attn.causal_mask", "rotary.cos_cached"]
+    tensors = {name: normal(4, 64) for name in [*others, "relative_attention_bias.weight"]}
+    result = export(save_file(tensors), "--to=int4").result
+    assert reasons(result) == dict.fromkeys(others, "no-layer")
 
 
 def test_what_no_narrower_type_can_hold_keeps_its_own():

@@ -27,6 +27,7 @@ void print_export(console& out, const rw::export_report& report) {
                     weight.format ? to_string(weight.format->scheme).c_str() : name_of(weight.from),
                     size_text(weight.bytes_after), outcome});
   }
+  for (const std::string& name : report.left_out) rows.push_back({name, "", "left out", "", ""});
   out.rows(rows);
 }
 
@@ -57,7 +58,8 @@ struct export_command {
                                  {"data_bytes", report.data_bytes},
                                  {"symbols", symbols_json(report)},
                                  {"converted", std::move(converted)},
-                                 {"left", std::move(left)}});
+                                 {"left", std::move(left)},
+                                 {"left_out", report.left_out}});
   }
 
   static json symbols_json(const rw::export_report& report) {

@@ -36,7 +36,7 @@ bool strip_ending(std::string& name, std::string_view words) {
 std::string original_name(std::string name, int type, const fate& found) {
   const bool is_restored = found.is_cast || found.readings.front().matrices;
   if (!is_restored || type == data_type::FLOAT || type == data_type::DOUBLE) return name;
-  const char* const endings = " int4 int8 quantized Q4 Q8 DQ_Q4 DQ_Q8";
+  const char* const endings = " int4 int8 quantized Q4 Q8 DQ_Q4 DQ_Q8 Bnb4";
   if (strip_ending(name, text(element(type).name, is_wide_float(type) ? "" : endings)) &&
       !is_wide_float(type)) {
     strip_ending(name, "float16 bfloat16"); // It was converted twice.
@@ -52,7 +52,11 @@ struct followed_tensor {
 
   /// The other integers are shapes and indices.
   [[nodiscard]] bool may_be_weight() const {
-    const auto is_in_quantized = [](const use& at) { return at.node->has(trait::quantized); };
+    const auto is_in_quantized = [](const use& at) {
+      const graph_value* const sum = at.node->is(op::Add) ? at.node->input(1 - at.slot) : nullptr;
+      const graph_node* const node = sum != nullptr ? sum->producer : at.node;
+      return node != nullptr && node->has(trait::quantized);
+    };
     return is_matrix(dims) ||
            (element_count(dims) > 1 &&
             (element(type).bits <= 8 ||
@@ -76,6 +80,7 @@ void add_weights(const followed_tensor& tensor, named_weights& weights) {
     next.aliases = tensor.found.names;
     if (read.node != nullptr) next.layer = label_of(*read.node);
     next.is_vector = read.node == nullptr && !is_matrix(tensor.dims);
+    next.is_factor = read.node != nullptr;
     next.is_repeat = &read != &readings.front();
     weights.floats.push_back(std::move(next));
   }

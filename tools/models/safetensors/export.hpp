@@ -86,6 +86,13 @@ private:
   std::set<std::string> conv1d_lists_;
 };
 
+/// Not so are the biases of experts, masks, tables of angles and the like.
+inline bool may_be_factor(const tensor& next) {
+  const std::string_view last = last_of(next.name);
+  return contains(last, "weight") || (is_matrix(next.shape) && !is_mask(next.name) &&
+                                      !contains_any(last, {"bias", "cached", "freq", "A_log"}));
+}
+
 inline named_weights weights_of(const contents& model) {
   throw_errors(model.faults);
   const orientation ways(model);
@@ -100,6 +107,7 @@ inline named_weights weights_of(const contents& model) {
     named_weight weight{next.name,           ways.of(next), values_of(next),
                         next.source->scaled, next.bytes,    {std::move(module)}};
     weight.is_vector = next.shape.size() < 2;
+    weight.is_factor = may_be_factor(next);
     found.floats.push_back(std::move(weight));
   }
   return found;

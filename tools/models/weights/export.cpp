@@ -175,6 +175,8 @@ std::vector<export_plan> plans_for(const named_weights& weights, const export_op
       left = kept_by_user();
     } else if (weight.is_vector) {
       left = {"one-dimensional", "it is no matrix"};
+    } else if (!weight.is_factor && rule == nullptr) {
+      left = {"no-layer", text("it is no layer's weight, so only ", control::rules, " narrows it")};
     }
     plans.emplace_back(weight, left ? std::nullopt : to, left);
   }
@@ -242,6 +244,7 @@ export_report write_header(const named_weights& weights, const model_origin& ori
 
   export_report report;
   report.warnings = export_warnings(weights, plans);
+  report.left_out = weights.others;
   report.symbols.resize(plans.size());
   identifiers names;
   for (const bool repeats : {false, true}) { // A repeat takes no other tensor's name.

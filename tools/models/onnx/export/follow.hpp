@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -179,16 +180,22 @@ private:
       if (!read.matrices) return false;
     }
     const auto scales_of = [](const reading& of) {
-      return std::pair(of.parts.scales ? of.parts.scales->source.stored : nullptr,
-                       of.parts.tensor_scale);
+      const auto stored = [](const std::optional<spread>& part) {
+        return part ? part->source.stored : nullptr;
+      };
+      return std::tuple(stored(of.parts.scales), stored(of.parts.zero_points),
+                        of.parts.tensor_scale);
+    };
+    const auto add_path = [](std::optional<spread>& to, const std::optional<spread>& more) {
+      if (!to || !more) return;
+      to->source.path.insert(to->source.path.end(), more->source.path.begin(),
+                             more->source.path.end());
     };
     for (reading& known : found_.readings) {
       if (!known.order.is_like(read.order) || scales_of(known) != scales_of(read)) continue;
       if (read.node->id < known.node->id) known.node = read.node;
-      if (!parts.scales || !known.parts.scales) return true;
-      const std::vector<use>& more = parts.scales->source.path;
-      std::vector<use>& path = known.parts.scales->source.path;
-      path.insert(path.end(), more.begin(), more.end());
+      add_path(known.parts.scales, parts.scales);
+      add_path(known.parts.zero_points, parts.zero_points);
       return true;
     }
     found_.readings.push_back(std::move(read));

@@ -163,42 +163,4 @@ inline std::optional<payload> quantized_linearly(const typed_payload& values,
   return payload_in_memory(std::move(codes));
 }
 
-/// Integers that MatMulNBits or GatherBlockQuantized finds packed in bytes.
-struct packed_rows {
-  std::int64_t rows, columns, block, bits;
-  bool is_padded; ///< To whole blocks.
-};
-
-/// Nothing if the sizes disagree, or the zero points are floats.
-inline std::optional<stored_matrices> matrices_of(const packed_rows& shape, const payload& elements,
-                                                  const operand& scales,
-                                                  const std::optional<operand>& zeros) {
-  const auto is_within = [most = 2 * elements.size](std::int64_t size) {
-    return size > 0 && static_cast<std::uint64_t>(size) <= most;
-  };
-  const std::optional<dtype> scale_type = scales.scale_type();
-  if (!is_within(shape.rows) || !is_within(shape.columns) || shape.block <= 0 ||
-      (shape.bits != 4 && shape.bits != 8) || !scale_type) {
-    return std::nullopt;
-  }
-  const auto rows = std::size_t(shape.rows), columns = std::size_t(shape.columns);
-  scheme held = shape.bits == 4 ? scheme::int4() : scheme::int8();
-  held = held.per_block(std::size_t(shape.block)).with_scales(*scale_type);
-  if (zeros) held = held.with_zero_points();
-  const std::size_t blocks = held.groups_across(columns);
-  const std::size_t row_bytes = held.element_bytes(shape.is_padded ? blocks * held.block : columns);
-  if (elements.size % rows != 0 || elements.size / rows != row_bytes ||
-      scales.count() != rows * blocks) {
-    return std::nullopt;
-  }
-  stored_matrices made{stack_of(held, rows, columns), elements, scales.bytes};
-  made.view.elements.row_step = row_bytes * 8 / std::size_t(held.bits);
-  count_from_lowest(made.view);
-  if (!zeros) return made;
-  made.zero_points = zeros->bytes;
-  const bool fits =
-      zeros->type == data_type::UINT8 && zeros->count() == made.view.zero_point_bytes();
-  return fits ? std::optional(made) : std::nullopt;
-}
-
 } // namespace fewbits::rewriter::detail::exporting

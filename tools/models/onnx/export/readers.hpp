@@ -2,6 +2,7 @@
 // bring.
 #pragma once
 
+#include "packed.hpp"
 #include "trail.hpp"
 
 #include <algorithm>
@@ -10,6 +11,8 @@
 #include <cstdint>
 #include <numeric>
 #include <optional>
+#include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -70,7 +73,7 @@ inline bool is_scale_slot(const use& at) {
               op::ms_MatMulIntegerToFloat)) {
     return at.slot == 2 || at.slot == 3;
   }
-  return is_qlinear(node);
+  return node.is(op::ms_QEmbedLayerNormalization) ? at.slot >= 8 : is_qlinear(node);
 }
 
 inline bool is_factor_slot(const use& at) {
@@ -139,6 +142,32 @@ inline std::optional<operand> scale_after(const graph_node& cast) {
   return std::nullopt;
 }
 
+/// The last of the Adds that give a product of integers its bias, or else the product.
+inline const graph_node& with_bias(const graph_node& product) {
+  const graph_node* last = &product;
+  while (const std::optional<use> sum = only_use(*last, op::Add)) last = sum->node;
+  return *last;
+}
+
+/// Whether all that is computed from a node's results is known to be integers.
+inline bool stays_integer(const graph_node& start) {
+  std::vector<const graph_node*> pending{&start};
+  std::unordered_set<const graph_node*> seen;
+  while (!pending.empty()) {
+    const graph_node& node = *pending.back();
+    pending.pop_back();
+    for (const graph_value* result : node.outputs) {
+      if (result == nullptr) continue;
+      const int type = result->element_type();
+      if (type == data_type::UNDEFINED || element(type).number) return false;
+      for (const use& at : result->uses) {
+        if (seen.insert(at.node).second) pending.push_back(at.node);
+      }
+    }
+  }
+  return true;
+}
+
 inline std::optional<reading> read_as_integers(trail weight, const use& at,
                                                const integer_operand& slots) {
   graph_node& node = *at.node;
@@ -148,8 +177,9 @@ inline std::optional<reading> read_as_integers(trail weight, const use& at,
       is_kernel ? weight_axes{0, 1} : factor_axes(node, at.slot != 0, static_cast<int>(rank));
   std::optional<operand> scales = operand_at({&node, slots.scales});
   if (slots.scales != no_slot && !scales) return std::nullopt;
-  if (const auto cast = slots.scales == no_slot ? only_use(node, op::Cast) : std::nullopt) {
-    scales = scale_after(*cast->node);
+  if (slots.scales == no_slot && !stays_integer(node)) {
+    const std::optional<use> cast = only_use(with_bias(node), op::Cast);
+    if (cast) scales = scale_after(*cast->node);
     if (!scales) return std::nullopt;
     // It is broadcast over the result, which has a batch where a kernel has its outputs.
     integers& dims = scales->dims;
@@ -171,8 +201,7 @@ inline std::optional<reading> read_as_integers(trail weight, const use& at,
 inline std::optional<reading> read_as_packed(const trail& weight, graph_node& node,
                                              const packed_rows& shape, std::int64_t columns) {
   const std::optional<operand> scales = operand_at({&node, 2}), zeros = operand_at({&node, 3});
-  if (weight.parts.type != data_type::UINT8 || !weight.can_take_scales() ||
-      flattened(weight.axes).size() > 1 || !scales || (!zeros && node.input(3) != nullptr) ||
+  if (!weight.is_packed_as_stored() || !scales || (!zeros && node.input(3) != nullptr) ||
       node.input(4) != nullptr || int_attribute(*node.proto, "weight_prepacked", 0) != 0) {
     return std::nullopt;
   }
@@ -209,6 +238,38 @@ inline std::optional<reading> read_by_block_lookup(trail weight, graph_node& nod
   return read_as_packed(weight, node, shape, end > 0 && end < shape.columns ? end : shape.columns);
 }
 
+inline std::optional<reading> read_as_codebook(const trail& weight, graph_node& node) {
+  const auto number = [&node](const char* name) { return int_attribute(*node.proto, name, 0); };
+  const std::optional<operand> scales = operand_at({&node, 2});
+  if (!weight.is_packed_as_stored() || !scales || int_attribute(*node.proto, "transB", 1) == 0) {
+    return std::nullopt;
+  }
+  const packed_rows shape{number("N"), number("K"), number("block_size"), 4, false};
+  const std::optional<stored_matrices> matrices =
+      codebook_matrices(shape, number("quant_type"), weight.parts.elements, *scales);
+  if (!matrices) return std::nullopt;
+  reading made{arrangement::as_stored({shape.rows, shape.columns}), weight.parts, &node, matrices};
+  made.parts.scales = spread{*scales};
+  return made;
+}
+
+/// QEmbedLayerNormalization has three tables and two vectors, and then their scales and their zero
+/// points.
+inline bool take_embedding_scales(trail& weight, const use& at) {
+  const std::optional<operand> scale = operand_at({at.node, at.slot + 6});
+  return scale && weight.take(scale, {at.node, at.slot + 11}, {});
+}
+
+inline bool is_fused_table(const use& at) {
+  return at.slot >= 2 && at.slot <= 4 &&
+         at.node->is(op::ms_EmbedLayerNormalization, op::ms_QEmbedLayerNormalization);
+}
+
+inline std::optional<reading> read_as_fused_table(trail table, const use& at) {
+  if (at.node->has(trait::quantized) && !take_embedding_scales(table, at)) return std::nullopt;
+  return along(table, 0);
+}
+
 /// Narrow rows may get their scales once they have been looked up.
 inline std::optional<reading> read_by_lookup(trail weight, const graph_node& node) {
   const std::size_t rank = weight.axes.size(), axis = axis_attribute(node, "axis", 0, rank);
@@ -239,8 +300,9 @@ inline std::optional<reading> read_by_lookup(trail weight, const graph_node& nod
 /// Whether the node is the end of a weight's way, as the matrix that it multiplies by or looks up.
 inline bool reads_as_matrix(const use& at, std::size_t rank) {
   const graph_node& node = *at.node;
-  if (node.is(op::ms_MatMulNBits)) return at.slot == 1;
+  if (node.is(op::ms_MatMulNBits, op::ms_MatMulBnb4)) return at.slot == 1;
   if (rank < 2) return false;
+  if (is_fused_table(at)) return true;
   if (at.slot == 0 && node.is(op::ms_GatherBlockQuantized)) return true;
   // An index into a stack of matrices picks some for a later operator.
   if (at.slot == 0 && node.is(op::Gather)) return axis_attribute(node, "axis", 0, rank) + 2 >= rank;
@@ -258,6 +320,8 @@ inline std::optional<reading> reading_at(const trail& weight, const use& at) {
                             true};
     return read_as_packed(weight, node, shape, shape.columns);
   }
+  if (node.is(op::ms_MatMulBnb4)) return read_as_codebook(weight, node);
+  if (is_fused_table(at)) return read_as_fused_table(weight, at);
   if (node.is(op::ms_GatherBlockQuantized)) return read_by_block_lookup(weight, node);
   if (node.is(op::Gather)) return read_by_lookup(weight, node);
   if (const integer_operand* slots = integer_operand_at(at)) {
@@ -271,10 +335,21 @@ inline std::optional<reading> reading_at(const trail& weight, const use& at) {
   return stacked(weight, *axes);
 }
 
+/// Whether an input is an operand of an elementwise operator, before its scale and zero point.
+inline bool is_followed_by_scale(const use& at) {
+  const std::string& type = at.node->proto->op_type();
+  if (type == "QLinearConcat") return at.slot % 3 == 2;
+  if (type == "QLinearWhere") return at.slot == 1 || at.slot == 4;
+  return is_listed(type, "QLinearAdd QLinearMul") && (at.slot == 0 || at.slot == 3);
+}
+
 /// Gives a bias of integers the scales that its operator has for it. False if it is no such bias.
 inline bool take_bias_scales(trail& bias, const use& at) {
   graph_node& node = *at.node;
-  if (is_listed(node.proto->op_type(), "QLinearAdd QLinearMul") && (at.slot == 0 || at.slot == 3)) {
+  if (node.is(op::ms_QEmbedLayerNormalization)) {
+    return (at.slot == 5 || at.slot == 6) && take_embedding_scales(bias, at);
+  }
+  if (is_followed_by_scale(at)) {
     const std::optional<operand> scale = operand_at({&node, at.slot + 1});
     return scale && bias.take(scale, {&node, at.slot + 2}, {});
   }

@@ -37,6 +37,11 @@ struct trail {
     return is_whole && earlier.empty() && !parts.scales;
   }
 
+  /// Whether it is still the bytes that were stored, in their order.
+  [[nodiscard]] bool is_packed_as_stored() const {
+    return parts.type == data_type::UINT8 && can_take_scales() && flattened(axes).size() <= 1;
+  }
+
   /// With these axes for the rows, after any that were picked from, and those for the columns.
   [[nodiscard]] arrangement arranged(const std::vector<int>& rows,
                                      const std::vector<int>& columns) const {

@@ -25,7 +25,8 @@ struct named_weight {
   std::vector<std::string> aliases{};              ///< What else a glob may call it.
   std::string layer{};                             ///< The node that reads it in this way.
   bool is_vector = false;                          ///< A bias or the like, whatever its rank.
-  bool is_repeat = false;                          ///< The one before is of the same tensor.
+  bool is_factor = true;  ///< A layer multiplies by it or looks it up, as far as is known.
+  bool is_repeat = false; ///< The one before is of the same tensor.
 };
 
 struct named_weights {
