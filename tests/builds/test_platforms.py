@@ -104,7 +104,7 @@ def test_quickly_with_clang(tmp_path):
 
 def test_clang_has_no_warning_about_the_rewriter():
     flags = ["-std=c++17", *STRICT, "-fsyntax-only", INCLUDE, *ONNX_FLAGS, "-xc++", "-"]
-    bundles = [MODELS / f"bundles/{name}.cpp" for name in ("weights", "onnx", "onnx_run")]
+    bundles = [MODELS / f"bundles/{name}.cpp" for name in ("onnx", "onnx_run", "weights")]
     run("clang++", *flags, input="".join(f'#include "{path}"\n' for path in bundles))
 
 

@@ -32,6 +32,8 @@ def test_links_lead_to_files_and_headings():
             assert target.exists(), f"{page.name}: {path}"
             if heading:
                 titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
-                assert heading in [title.replace(" ", "-") for title in titles], page.name
+                assert heading in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], (
+                    page.name
+                )
             links += 1
     assert links > 20

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import onnx
+import pytest
 from command import codes, reasons, report
 from headers import export, read
 from onnx import helper, numpy_helper
@@ -94,10 +95,35 @@ def test_each_product_has_a_row_for_each_output_before_and_after_it_is_quantised
         assert_near(applied(header["w"], x, batch), y, share, str(PRODUCTS[n // 4]))
 
 
-def test_convert_gives_each_output_of_an_einsum_a_scale():
-    path, _ = layer(einsum("bd,hdk->bhk"), normal(1, 40), w=normal(3, 40, 16))
-    assert convert(path, "fp8")["converted"][0]["axis"] == 2
-    assert convert(path, "fp8", "--scale=block:8")["converted"][0]["axis"] == 1
+@pytest.mark.parametrize("to", ["fp8", "int8,channel"])
+def test_convert_and_export_give_each_output_the_same_scale_or_say_why_not(to):
+    depthwise = ("y = ConvTranspose<group=40>(x, w)", (1, 40, 1), (40, 1, 9))
+    gates = ('y = RNN<hidden_size=12, direction="bidirectional">(x, w, r)', (1, 1, 40), (2, 12, 40))
+    upsampling = ("y = ConvTranspose(x, w)", (1, 40, 1), (40, 24, 4))
+    pairs, excused = [], []
+    for body, x_shape, w_shape, *_ in [*PRODUCTS, depthwise, gates, upsampling]:
+        if "Reshape" in body or "Mul(w, s)" in body:
+            continue
+        more = {"r": normal(2, 12, 12)} if "RNN" in body else {}
+        path, _ = layer(body, normal(*x_shape), w=normal(*w_shape), **more)
+        if "fallback" in convert(path, to, "--min-elements=1")["converted"][0]:
+            excused.append(body)
+        else:
+            pairs.append((export(path, f"--to={to}"), export("out.onnx"), body))
+    read([header for pair in pairs for header in pair[:2]])
+    for direct, converted, body in pairs:
+        np.testing.assert_array_equal(direct["w"], converted["w"], body)
+    assert excused == ["y = ConvTranspose<group=2>(x, w)"]
+
+
+def test_what_no_layer_multiplies_by_keeps_its_type_unless_a_rule_names_it():
+    weights = {"w": normal(1, 32, 40), "r": normal(1, 32, 32), "b": normal(1, 64)}
+    weights["angles"] = normal(6, 32)
+    body = "h = RNN<hidden_size=32>(x, w, r, b) y = Mul(h, angles)"
+    path = save(model_of(body, {"x": "float[1, 6, 40]"}, **weights))
+    left = {"b": "one-dimensional", "angles": "no-layer"}
+    assert reasons(export(path, "--to=int4").result) == left
+    assert list(reasons(export(path, "--to=int4", "--rule=angles=fp16").result)) == ["b"]
 
 
 def test_kernels_gates_experts_and_a_weight_that_is_read_two_ways():
@@ -204,6 +230,7 @@ def test_other_tools_weights_against_onnx_runtime():
     rescale = "f = Cast<to=1>(i) both = Mul(qs, s) y = Mul(f, both)"
     linear = "q = QuantizeLinear(x, one, nought) {} y = DequantizeLinear(i, step, middle)"
     nbits = "y = com.microsoft.MatMulNBits<K=40, N=6, bits={}, block_size=16>(x, w_Q4, s{})"
+    bnb4 = "y = com.microsoft.MatMulBnb4<K=40, N=6, block_size=16, quant_type={}>(x, w_Bnb4, s)"
     by_column = {"w_quantized": integers(40, 6), "s": scales(6), "z": integers(6)}
     signed = {"w_quantized": integers(40, 6, dtype="i1"), "s": scales(6), "z": np.zeros(6, "i1")}
     by_row = by_column | {"w_quantized": integers(6, 40)}
@@ -233,6 +260,16 @@ def test_other_tools_weights_against_onnx_runtime():
         ),
         (f"{x_to_integers} i = MatMulInteger(q, w_quantized, qz, z) {rescale}", by_column),
         (f"{x_to_integers} i = ConvInteger(q, w_quantized, qz, z) {rescale}", kernel),
+        (
+            f"{x_to_integers} j = ConvInteger(q, w_quantized, qz, z)"
+            f"b = Constant<value=int32 {{0}}>() i = Add(j, b) {rescale}",
+            kernel,
+        ),
+        (
+            "a = com.microsoft.DynamicQuantizeMatMul(x, w_quantized, s, z)"
+            "b = com.microsoft.DynamicQuantizeMatMul(x, w_quantized, s, z) y = Max(a, b)",
+            signed,
+        ),
         ("y = com.microsoft.DynamicQuantizeMatMul(x, w_quantized, s, z)", signed),
         (linear.format(f"i = QLinearMatMul({operands})"), signed | steps),
         (linear.format(f"i = QLinearConv({operands})"), kernel | steps),
@@ -244,6 +281,9 @@ def test_other_tools_weights_against_onnx_runtime():
         (nbits.format(4, ""), {"w_Q4": integers(6, 3, 8), "s": scales(18)}),
         (nbits.format(4, ", z"), {"w_Q4": integers(6, 3, 8), "s": scales(18), "z": integers(12)}),
         (nbits.format(8, ", z"), {"w_Q4": integers(6, 3, 16), "s": scales(18), "z": integers(18)}),
+        (nbits.format(4, ", z"), {"w_Q4": integers(6, 3, 8), "s": scales(18), "z": normal(18) + 7}),
+        (bnb4.format(0), {"w_Bnb4": integers(120), "s": scales(15)}),
+        (bnb4.format(1), {"w_Bnb4": integers(120), "s": scales(15)}),
     ]
     found = []
     for body, weights in cases:
@@ -275,6 +315,24 @@ def test_integer_biases_and_tables_are_restored():
     assert_near(header["t"], (weights["t_quantized"] - 3.0) * 0.5)
 
 
+def test_a_fused_embedding_is_restored():
+    shapes = {"words": (9, 8), "places": (4, 8), "kinds": (2, 8), "gamma": (8,), "beta": (8,)}
+    weights = {name: integers(*shape) for name, shape in shapes.items()}
+    weights |= {f"{name}_s": np.float32(0.01 * n) for n, name in enumerate(shapes, 1)}
+    weights |= {f"{name}_z": np.uint8(100 + n) for n, name in enumerate(shapes)}
+    names = list(weights)
+    operands = ", ".join(["ids", "ids", *names[:5], "ids", *names[5:]])
+    body = f"y, count = com.microsoft.QEmbedLayerNormalization({operands})"
+    model = model_of(body, {"ids": "int32[1, 2]"}, **weights)
+    header = export(save(model))
+    read([header])
+    assert (set(header.values), codes(header.result)) == (set(shapes), [])
+    total = sum(header[name][:2] for name in ("words", "places", "kinds"))
+    normed = (total - total.mean(1, keepdims=True)) / total.std(1, keepdims=True)
+    expected = run(model, {"ids": np.int32([[0, 1]])}, optimise=False)[0]
+    assert_near(normed * header["gamma"] + header["beta"], expected, 1e-4)
+
+
 def test_what_is_not_understood_is_named_and_not_written():
     nbits = "y = com.microsoft.MatMulNBits<K={}, N=6, bits={}, block_size=16>(x, w, s{})"
     packed = {"w": integers(6, 2, 8), "s": scales(12)}
@@ -282,7 +340,11 @@ def test_what_is_not_understood_is_named_and_not_written():
     for body, weights in [
         (nbits.format(64, 2, ""), packed | {"s": scales(24)}),
         (nbits.format(4000, 4, ""), packed),
-        (nbits.format(32, 4, ", z"), packed | {"z": normal(12)}),
+        (nbits.format(32, 4, ", z"), packed | {"z": normal(11)}),
+        (
+            "q = Cast<to=2>(x) i = MatMulInteger(q, w) r = Abs(i) f = Cast<to=1>(r) y = Mul(f, s)",
+            {"w": integers(32, 6), "s": scales(6)},
+        ),
         (nbits.format(32, 4, ", z, g"), packed | {"z": integers(6), "g": np.zeros(32, "i4")}),
         ("s = ReduceMax<keepdims=0>(x) d = DequantizeLinear(w, s) y = MatMul(x, d)", float8),
         (
@@ -294,6 +356,7 @@ def test_what_is_not_understood_is_named_and_not_written():
         assert "w" not in [entry["name"] for entry in result["symbols"]], body
         assert codes(result) == ["not-exported"]
         assert "'w'" in result["findings"][0]["message"]
+        assert "w" in result["left_out"]
 
 
 def test_a_narrower_type_never_gives_a_larger_matrix():

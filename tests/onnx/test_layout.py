@@ -63,13 +63,19 @@ def test_scales_follow_the_axes_of_the_reader(path, form):
     spread = normal(*shape) * np.expand_dims(sizes, [n for n in range(len(shape)) if n != channel])
     model = layer_behind(path, spread.astype(np.float32))
     (entry,) = convert(model, "fp8", "--form", form)["converted"]
-    assert (entry["scheme"], entry["scale"], entry["axis"]) == ("float8_e4m3fn", "channel", channel)
+    is_along_one_axis = path not in ("flatten", "by way of a vector")
+    found = entry["format"], entry["axis"], entry.get("fallback")
+    if is_along_one_axis or form == "dequantize":
+        assert found == ("float8_e4m3fn,channel", channel, None if is_along_one_axis else "loader")
+    else:
+        assert found == ("float8_e4m3fn,channel", summed, None)
     check_fully()
     feeds = {"x": np.eye(64, dtype=np.float32)}
     (before,), (after,) = run(model, feeds), run("out.onnx", feeds)
     assert np.all(np.linalg.norm(after - before, axis=0) < 0.05 * np.linalg.norm(before, axis=0))
     (tried,) = report("inspect", "in.onnx", "--weights", "--to=fp8")["weights"]
-    assert tried["effects"]["float8_e4m3fn"]["max_error"] == entry["max_error"]
+    if "fallback" not in entry:
+        assert tried["effects"]["float8_e4m3fn"]["max_error"] == entry["max_error"]
 
 
 def test_a_weight_is_followed_into_a_function():

@@ -120,6 +120,14 @@ def test_inspect_foretells_what_integers_lose(to):
     assert foretold == {entry["name"]: entry["relative_error"] for entry in converted}
 
 
+def test_inspect_foretells_the_channels_that_a_kernel_gets():
+    graph = "g (float[1, 64, 9] x) => (float[1, 8, 7] y) { y = Conv(x, w) }"
+    made = save(parse(graph, w=normal(8, 64, 3)))
+    (weight,) = report("inspect", made, "--weights", "--to=int8")["weights"]
+    (converted,) = convert(made, "int8")["converted"]
+    assert weight["effects"]["int8"]["relative_error"] == converted["relative_error"]
+
+
 def test_inspect_tries_every_scheme_on_matrices_and_only_floats_on_vectors():
     graph = "g (float[n, 96] x) => (float[n, 40] y) { y = Gemm(x, w, b) }"
     made = save(parse(graph, w=normal(96, 40), b=normal(40)))

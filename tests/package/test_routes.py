@@ -21,7 +21,7 @@ SCHEMES = {
     "int8,block:64": "checkpoint onnx",
     "int4,zero_point": "checkpoint onnx",
     "int8,block:64,zero_point": "checkpoint onnx",
-    "int8,channel": "checkpoint dequantize",
+    "int8,channel": "checkpoint onnx dequantize",
     "int4,channel": "checkpoint",
     "fp8": "checkpoint onnx dequantize",
     "fp8,tensor": "checkpoint onnx",

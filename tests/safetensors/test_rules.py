@@ -40,7 +40,9 @@ def schemes(result):
 
 
 def fallbacks(result):
-    return {e["name"]: e["fallback"] for e in result["converted"] if "fallback" in e}
+    """Beyond the type of the scales."""
+    found = {entry["name"]: entry.get("fallback") for entry in result["converted"]}
+    return {name: code for name, code in found.items() if code not in (None, "scales")}
 
 
 def weights_told(module):
@@ -315,3 +317,12 @@ def test_zero_points_are_padded_to_whole_words(to, words, bound):
     convert(save_folder({UP: weight}, {}), "out", f"--to={to} --zero-point")
     assert np.shape(load("out")[f"{UP}_zero_point"]) == (words, 2)
     assert relative_error(weight, dequantize(load("out"))[UP]) < bound
+
+
+@pytest.mark.parametrize(
+    ("dtype", "to", "fallback"),
+    [(BF16, "int4", "scales"), (BF16, "int4,scales:bfloat16", None), ("f4", "int4", None)],
+)
+def test_scales_that_a_loader_makes_narrow_are_reported(dtype, to, fallback):
+    source = save_folder({UP: normal(16, 64, dtype=dtype)}, {})
+    assert convert(source, "out", f"--to={to}")["converted"][0].get("fallback") == fallback

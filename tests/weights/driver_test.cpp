@@ -126,7 +126,7 @@ TEST_CASE("pushed or pulled, in any pieces, a stack has the values of each matri
     };
 
     if (!stack.held().has_tensor_scale) {
-      const staged_matrix pulled = stage({job}, {}).at(0);
+      const staged_matrix pulled = stage({staging_job{job}}, {}).at(0);
       check(pulled.elements, pulled.scales, pulled.zero_points);
     }
     job.elements = into(pushed.elements);
@@ -163,7 +163,7 @@ TEST_CASE("a tensor of any rank has the elements and scales that its grouping gi
   encoding_job job =
       job_for({payload_in_memory(bytes_of(values)), dtype::float32}, dims, format_of(held, axis));
   job.how.rule = scale_rule::standard;
-  const staged_matrix found = stage({job}, {}).at(0);
+  const staged_matrix found = stage({staging_job{job}}, {}).at(0);
   CHECK(read_in_pieces(found.elements, 97) == elements);
   CHECK(read_in_pieces(found.scales, 5 * sizeof(float)) == bytes_of(scales));
 }

@@ -113,15 +113,18 @@ void print_converted(console& out, weight_list converted, const std::string& to)
 void print_formats(console& out, const weight_list& converted) {
   std::map<std::tuple<std::optional<bool>, std::string, std::string>, weight_list> groups;
   bool has_run_time = false, has_reasons = false;
+  std::string of_scales; // It holds for nearly all of a model, so it is said once.
   for (const rw::weight_report* weight : converted) {
     if (!weight->format) continue;
     const std::optional<bool>& stays = weight->stays_narrow;
-    groups[{stays ? std::optional(!*stays) : stays, rw::describe(weight->format->scheme),
-            weight->fallback ? weight->fallback->text : ""}]
+    std::string why = weight->fallback ? weight->fallback->text : "";
+    if (weight->fallback && weight->fallback->code == "scales") of_scales = std::exchange(why, "");
+    groups[{stays ? std::optional(!*stays) : stays, rw::describe(weight->format->scheme), why}]
         .push_back(weight);
     has_run_time = has_run_time || stays;
-    has_reasons = has_reasons || weight->fallback;
+    has_reasons = has_reasons || !why.empty();
   }
+  if (!of_scales.empty()) out.line(text("Scales are not float32, as ", of_scales, "."));
   if (groups.size() < 2 && !has_run_time && !has_reasons) return;
   table rows{{"Stored as", "at run time", "size", "tensors"}};
   for (const auto& [kind, weights] : groups) {

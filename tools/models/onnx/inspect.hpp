@@ -52,15 +52,15 @@ inline matrix_values as_matrix(const graph_index& index, const weight& found) {
   return {values, rows, count / rows, is_by_column};
 }
 
-/// Tries a type of floats on some weights, just as `convert` would.
-inline void try_floats(graph_index& index, const scheme& type, const scan_options& options,
-                       const std::unordered_map<const graph_value*, weight_summary*>& summaries) {
+/// Tries a type on some weights that the graph would widen again, just as `convert` would.
+inline void try_widened(graph_index& index, const scheme& type, const scan_options& options,
+                        const std::unordered_map<const graph_value*, weight_summary*>& summaries) {
   convert_options trial;
   trial.to = type;
-  if (type.block == 0) trial.scale = options.scale;
+  if (type.block == 0 && !type.is_integer) trial.scale = options.scale;
   trial.block_size = options.block_size;
   trial.work = options.work;
-  validate(trial);
+  if (!type.is_integer) validate(trial);
   if (type == dtype::float32) fail("usage", "float32 narrows nothing", "Try a narrower type.");
   std::vector<weight> weights = find_weights(index, target_of(trial));
   weight_judge(index, trial).measure(weights, [&summaries](const weight& next) {
@@ -129,17 +129,23 @@ std::vector<weight_summary> scan_weights(model subject, const scan_options& opti
 
   for (const scheme& type : options.types) {
     if (!is_for_matrices(type)) {
-      try_floats(index, type, options, by_value);
+      try_widened(index, type, options, by_value);
       continue;
     }
     const scheme held = scheme_to_try(type, options);
     driver trials("measuring", total, options.work);
+    std::unordered_map<const graph_value*, weight_summary*> widened;
     for (const weight& found : weights) {
       if (!is_matrix(found.report.shape)) continue;
+      if (type.is_integer && type.bits == 8 && !find_matrix_readers(index, found)) {
+        widened.insert(*by_value.find(found.value));
+        continue;
+      }
       trials.add({trial_of(type, held, as_matrix(index, found), *by_value[found.value])},
                  found.report.bytes_before);
     }
     trials.finish();
+    if (!widened.empty()) try_widened(index, type, options, widened);
   }
   return summaries;
 }

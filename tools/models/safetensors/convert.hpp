@@ -119,6 +119,10 @@ inline weight_report report_of(step& next) {
   if (next.is_converted) {
     report.format = format_of(next.held());
     report.fallback = next.to->fallback;
+    if (!report.fallback && next.gets_scales() && !is_block_format(next.held()) &&
+        next.held().scales != next.to->asked_scales) {
+      report.fallback = rewriter::detail::scales_in_own_type(next.held().scale_type());
+    }
   }
   if (source.source->scaled) report.was = own;
   return report;

@@ -23,6 +23,7 @@ struct choice {
   const type_rule* rule = nullptr;  ///< Null if it is for the weights that no rule names.
   bool may_use_channels = false;    ///< It is int8, and nobody asked for its blocks.
   std::optional<reason> fallback{}; ///< Why it is not what was asked for, or not the usual.
+  scale_format asked_scales = scale_format::float32;
 };
 
 struct target {
@@ -169,6 +170,7 @@ inline choice choice_for(const request& asked, layout which, dtype scale_type,
                                    : text("the ", layout_name(which), " layout has no other way")};
   }
   if (!format.has_scales() || is_block_format(format)) return made;
+  made.asked_scales = format.scales;
   made.held = format.with_scales(scale_type);
   if (made.held != format && format.scales != scale_format::float32) {
     fail("usage", text("a loader takes this model's scales as ", name_of(scale_type)),

@@ -19,7 +19,7 @@ hidden<T>::hidden(hidden&& other) noexcept : value_(std::make_unique<T>(std::mov
 
 template <class T>
 hidden<T>& hidden<T>::operator=(const hidden& other) {
-  **this = *other;
+  if (this != &other) **this = *other;
   return *this;
 }
 

@@ -20,6 +20,11 @@ inline bool is_small(std::uint64_t elements, const convert_options& options) {
   return elements < std::max<std::uint64_t>(options.min_elements, 1);
 }
 
+/// The fallback of a weight whose scales could not be float32.
+inline reason scales_in_own_type(dtype type) {
+  return {"scales", text("loaders take scales in the model's own type, ", name_of(type))};
+}
+
 /// Why a weight of this shape is not worth what it takes to widen it again.
 inline std::optional<reason> not_worthwhile(const std::vector<std::int64_t>& shape,
                                             const scheme& to, const convert_options& options) {

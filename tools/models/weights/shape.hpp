@@ -36,6 +36,7 @@ constexpr int no_axis = -1;
 struct weight_axes {
   int channel;
   int summed;
+  std::uint64_t outputs = 0; ///< How many it has, along however many axes, if that is known.
 };
 
 /// The product of the dimensions after an axis: how far apart its elements lie.

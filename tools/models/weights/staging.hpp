@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -20,8 +21,13 @@ struct staged_matrix {
   payload elements, scales, zero_points;
 };
 
+struct staging_job : encoding_job {
+  /// The same groups in another order, if the first read is to take them so.
+  std::optional<encoding_job> search{};
+};
+
 /// The jobs have no sinks, and their scales and zero points lie as `stack_of` has them.
-inline std::vector<staged_matrix> stage(std::vector<encoding_job> jobs, const work_options& work) {
+inline std::vector<staged_matrix> stage(std::vector<staging_job> jobs, const work_options& work) {
   std::uint64_t kept_bytes = 0, source_bytes = 0;
   for (const encoding_job& job : jobs) {
     const writable_matrix_view& view = job.target.view;
@@ -43,12 +49,16 @@ inline std::vector<staged_matrix> stage(std::vector<encoding_job> jobs, const wo
   std::vector<staged_matrix> staged(jobs.size());
   driver encoders("measuring", source_bytes, work);
   for (std::size_t at = 0; at < jobs.size(); ++at) {
-    encoding_job& job = jobs[at];
+    staging_job& job = jobs[at];
     staged_matrix& made = staged[at];
     made.scales = keep(job.target.count * job.target.view.scale_bytes(), job.scales);
     made.zero_points = keep(job.target.count * job.target.view.zero_point_bytes(), job.zero_points);
     made.elements =
         encoded_payload(job.source, {job.target, {}, made.scales, made.zero_points}, job.how);
+    if (job.search) {
+      job.source = job.search->source;
+      job.target = job.search->target;
+    }
     job.on_done = [&made](const conversion_loss& loss, float) { made.loss = loss; };
     const std::uint64_t bytes = job.source.stored.bytes.size;
     encoders.add({std::move(job)}, bytes);

@@ -97,6 +97,29 @@ inline std::optional<weight_axes> axes_at(const use& reader, int rank) {
   return std::nullopt;
 }
 
+/// The same for a weight of this shape, with the number of its outputs.
+inline std::optional<weight_axes> axes_at(const use& reader, const integers& dims) {
+  const auto rank = static_cast<int>(dims.size());
+  std::optional<weight_axes> axes = axes_at(reader, rank);
+  if (!axes || element_count(dims) == 0) return axes;
+  const graph_node& node = *reader.node;
+  const auto length_of = [&dims](int axis) { return std::uint64_t(dims[std::size_t(axis)]); };
+  if (node.is(op::ConvTranspose)) {
+    const std::int64_t groups = int_attribute(*node.proto, "group", 1);
+    if (groups == dims[0] && dims[1] == 1) return weight_axes{0, 1, length_of(0)};
+    if (groups > 0 && groups <= dims[0]) axes->outputs = std::uint64_t(groups) * length_of(1);
+  } else if (node.has(trait::convolution) || node.is(op::Gather)) {
+    axes->outputs = length_of(axes->channel);
+  } else {
+    const auto einsum = node.is(op::Einsum) ? einsum_axes_at(reader, rank) : std::nullopt;
+    axes->outputs = element_count(dims);
+    for (const int axis : einsum ? einsum->summed : std::vector{axes->summed}) {
+      axes->outputs /= length_of(axis);
+    }
+  }
+  return axes;
+}
+
 /// The axis of its input that each axis of a Transpose's result is.
 inline integers permutation_of(const graph_node& transpose, std::size_t rank) {
   integers axes(rank);
@@ -125,7 +148,7 @@ public:
     std::iota(origins_.begin(), origins_.end(), 0);
   }
 
-  [[nodiscard]] int rank() const { return static_cast<int>(dims_.size()); }
+  [[nodiscard]] const integers& dims() const { return dims_; }
 
   /// The axis of the weight that runs along one of the view's, or `no_axis`.
   [[nodiscard]] int origin_of(int axis) const {
@@ -180,9 +203,11 @@ inline std::optional<weight_axes> axes_of(const graph_value& weight, const integ
   for (const layout_use& reader : readers) {
     std::optional<weight_view> view = reader.through ? views[*reader.through] : weight_view(dims);
     if (view && reader.through) view = view->after(readers[*reader.through], reader.value());
-    if (view && view->rank() >= 2) {
-      if (const auto axes = axes_at(reader.at, view->rank())) {
-        return weight_axes{view->origin_of(axes->channel), view->origin_of(axes->summed)};
+    if (view && view->dims().size() >= 2) {
+      if (const auto axes = axes_at(reader.at, view->dims())) {
+        const bool is_whole = element_count(view->dims()) == element_count(dims);
+        return weight_axes{view->origin_of(axes->channel), view->origin_of(axes->summed),
+                           is_whole ? axes->outputs : 0};
       }
     }
     views.push_back(std::move(view));

@@ -23,7 +23,7 @@ inline bool gets_scales(const integers& dims, const scheme& to) {
 /// The format that was asked for or, where that would spend more on scales than it saves, the next
 /// coarser one. Without `known` axes, rows are channels. A weight that gets scales is not empty.
 inline chosen_format choose_format(const integers& dims, const std::optional<weight_axes>& known,
-                                   const scheme& to) {
+                                   const scheme& to, weight_form form) {
   if (!gets_scales(dims, to)) return {{scheme::plain(to.element)}};
   const auto first_long =
       std::find_if(dims.begin(), dims.end() - 1, [](auto dim) { return dim > 1; });
@@ -38,13 +38,21 @@ inline chosen_format choose_format(const integers& dims, const std::optional<wei
   const scheme wanted = to.is_integer ? scheme::int8().per_channel() : asked;
   const std::uint64_t channels = length_of(axes.channel);
   weight_format format = format_of(wanted.per_tensor(), 0);
-  if (scaling_of(wanted) == scaling::block &&
-      length_of(axes.summed) >= std::min(wanted.block, fewest_per_scale)) {
+  const std::uint64_t inputs = length_of(axes.summed);
+  const bool shares_scales = scaling_of(wanted) == scaling::channel && axes.outputs > channels;
+  if (scaling_of(wanted) == scaling::block && inputs >= std::min(wanted.block, fewest_per_scale)) {
     format = format_of(wanted, static_cast<std::size_t>(axes.summed));
+  } else if (shares_scales && form == weight_form::cast && inputs >= fewest_per_scale &&
+             inputs * axes.outputs == element_count(dims)) {
+    // The outputs lie along all the other axes, so each is one block of this.
+    format = {wanted, scaling::block, static_cast<std::size_t>(axes.summed), inputs};
   } else if (scaling_of(wanted) != scaling::tensor && channels > 1 &&
              // Integers have too little range for a quiet channel to share a loud one's scale.
              (to.is_integer || element_count(dims) / channels >= fewest_per_scale)) {
     format = format_of(wanted.per_channel(), static_cast<std::size_t>(axes.channel));
+  }
+  if (shares_scales && format.scale == scaling::channel) {
+    return {format, reason{"loader", "its outputs lie along several axes, and its scales on one"}};
   }
   if (format.scheme == asked) return {format};
   return {format, to.is_integer
@@ -75,6 +83,30 @@ inline encoding_job job_for(const typed_payload& values, const integers& dims,
   const scheme down = held.per_block(std::min(held.block, length)).transposed();
   return length % down.block_rows == 0 ? job(down, outer * length, inner)
                                        : job(down, length, inner, outer);
+}
+
+/// The search for a scale takes a channel's values as one row. Where the channels lie between two
+/// other axes, this is a job that finds the scales for `job_for`'s.
+inline std::optional<encoding_job> search_for(const typed_payload& values, const integers& dims,
+                                              const weight_format& format) {
+  if (format.scale != scaling::channel) return std::nullopt;
+  const auto rows = static_cast<std::size_t>(dims[format.axis]);
+  const std::size_t columns = element_count(dims) / rows;
+  const std::size_t inner = stride_of(dims, static_cast<int>(format.axis));
+  if (inner == 1 || inner == columns || columns > longest_row) return std::nullopt;
+  const std::size_t run = inner * size_of(values.type), row = columns * size_of(values.type);
+  // The driver asks for whole rows.
+  const auto read = [=](std::uint64_t offset, std::size_t size, char* target) {
+    const std::size_t count = size / row;
+    for (std::size_t outer = 0; outer < row / run; ++outer) {
+      const held_range runs(values.bytes, (outer * rows + offset / row) * run, count * run);
+      for (std::size_t at = 0; at < count; ++at) {
+        std::copy_n(runs.data() + at * run, run, target + at * row + outer * run);
+      }
+    }
+  };
+  return encoding_job{{{{values.bytes.size, read}, values.type}, rows, columns},
+                      stack_of(format.scheme, rows, columns)};
 }
 
 } // namespace fewbits::rewriter::detail

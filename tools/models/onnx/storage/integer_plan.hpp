@@ -58,6 +58,8 @@ public:
     for (weight& next : weights) {
       has_embedding_ = has_embedding_ || is_embedding(next);
       if (!next.is_narrowed() || !next.to.is_integer) continue;
+      // ONNX Runtime's own operators take only blocks.
+      if (!dequantizes() && scaling_of(next.to) == scaling::channel) continue;
       auto readers = find_matrix_readers(index_, next);
       if (readers && has_fitting_shape(*readers)) found.push_back({&next, std::move(*readers)});
     }
@@ -174,6 +176,7 @@ private:
   /// Gives a matrix its scheme and its layout. `need_for_8_bits` is a reason, or null.
   void choose(planned_matrix& matrix, const char* need_for_8_bits) const {
     scheme asked = matrix.first().to;
+    matrix.fallback.reset();
     if (need_for_8_bits != nullptr && asked.bits == 4) {
       matrix.fallback = {"sensitive", need_for_8_bits};
       // TensorRT's int8 has no blocks, whatever size was chosen for int4.
@@ -196,8 +199,10 @@ private:
                              ? "the standard operators look up only rows of int8"
                              : text("TensorRT takes no ", describe(with_usual_groups(asked)))};
     }
-    if (matrix.type() != onnx::TensorProto::FLOAT)
+    if (matrix.type() != onnx::TensorProto::FLOAT) {
       matrix.held = matrix.held.with_scales(dtype::float16);
+      if (!matrix.fallback) matrix.fallback = scales_in_own_type(dtype::float16);
+    }
     const auto standard = matrix.has_products() ? integer_layout::columns : integer_layout::rows;
     matrix.layout = dequantizes() ? standard : integer_layout::padded_rows;
   }
@@ -222,9 +227,9 @@ private:
   }
 
   void measure(const std::vector<planned_matrix*>& matrices) const {
-    std::vector<encoding_job> jobs;
+    std::vector<staging_job> jobs;
     jobs.reserve(matrices.size());
-    for (const planned_matrix* matrix : matrices) jobs.push_back(job_for(*matrix));
+    for (const planned_matrix* matrix : matrices) jobs.push_back({job_for(*matrix)});
     const std::vector<staged_matrix> staged = stage(std::move(jobs), options_.work);
     for (std::size_t at = 0; at < matrices.size(); ++at) {
       matrices[at]->bytes = staged[at];

@@ -26,12 +26,11 @@ void validate_integers(const scheme& to, weight_form form) {
     refuse(text("ONNX Runtime cannot multiply by integers in blocks of ", block),
            "Choose 16, 32, 64, 128 or 256.");
   }
-  if (scale == scaling::automatic || (scale == scaling::channel && to.bits == 8 && dequantizes)) {
-    return;
-  }
+  if (scale == scaling::automatic) return;
+  if (scale == scaling::channel && to.bits == 8 && !to.has_zero_points()) return;
   refuse(text(to.name, " needs a scale for each block"),
-         text("Leave out ", control::scale, ". Only int8 with ", control::dequantize_form,
-              " can have one for each channel."));
+         text("Try ", control::blocks_of_32,
+              ". Only int8 with no zero points can have one for each channel."));
 }
 
 void validate_floats(const scheme& to) {

@@ -26,7 +26,7 @@ inline int opset_to_store(weight_form form, const weight_format& format) {
   if (form == weight_form::dequantize) needed = std::max(needed, dequantize_by_channel);
   if (format.scheme.is_integer) needed = std::max(needed, first_opset_with_integer_constants);
   if (format.scale != scaling::none) needed = std::max(needed, broadcasting_mul);
-  if (format.scale != scaling::block) return needed;
+  if (scaling_of(format.scheme) != scaling::block) return needed;
   return std::max(needed, form == weight_form::dequantize ? blocked_dequantize : range);
 }
 
@@ -156,6 +156,9 @@ private:
       integers dims(dims_.size() - format_.axis, 1);
       dims.front() = length;
       return constant("scale", float32, dims, values);
+    }
+    if (scaling_of(format_.scheme) == scaling::channel) {
+      return constant("scale", float32, block_dims(), values);
     }
     // Each position along the axis picks its block's scale, which serves a short last block too.
     graph_value* const positions = build_.emit("Range", {build_.scalar("start", std::int64_t{0}),

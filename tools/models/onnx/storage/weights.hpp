@@ -147,14 +147,16 @@ public:
   template <class IsWanted>
   void measure(std::vector<weight>& weights, const IsWanted& is_wanted) const {
     std::vector<std::pair<weight*, chosen_format>> wanted;
-    std::vector<encoding_job> jobs;
+    std::vector<staging_job> jobs;
     for (weight& next : weights) {
       if (!is_wanted(next)) continue;
       const integers& dims = next.report.shape;
       const auto axes = gets_scales(dims, next.to) ? axes_of(*next.value, dims) : std::nullopt;
       const weight_format& format =
-          wanted.emplace_back(&next, choose_format(dims, axes, next.to)).second.format;
-      encoding_job& job = jobs.emplace_back(job_for(values_of(next), dims, format));
+          wanted.emplace_back(&next, choose_format(dims, axes, next.to, form_for(next)))
+              .second.format;
+      staging_job& job = jobs.emplace_back(staging_job{job_for(values_of(next), dims, format)});
+      if (next.to.is_integer) job.search = search_for(values_of(next), dims, format);
       job.how = {options_.rule, options_.saturation.value_or(saturation::keep_inf)};
       job.restored_as = next.report.from;
     }
