@@ -32,8 +32,7 @@ def test_links_lead_to_files_and_headings():
             assert target.exists(), f"{page.name}: {path}"
             if heading:
                 titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
-                assert heading in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], (
-                    page.name
-                )
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert heading in anchors, page.name
             links += 1
     assert links > 20

@@ -17,7 +17,7 @@ NAMES = sorted({*transformers.CONFIG_MAPPING.keys(), *CHANGES})
 TYPES = ["fp8", "int8", "int4", "nvfp4", "mxfp4"]
 # Without `dequantize`, transformers must find the first layer's modules by their names.
 MIXED = "int4 --rule=*.experts.*=int4 --rule=*.0.*=int8 --keep=*vis* --keep=*projector*"
-FORMS = [*TYPES, "fp8 --layout=deepseek", "fp8 --activations=dynamic", MIXED]
+FORMS = [*TYPES, "fp8 --layout=deepseek", "fp8 --activations=dynamic", "int4,zero_point", MIXED]
 TABLE = (ROOT / "tools/models/safetensors/architectures.hpp").read_text()
 BUILT, OUTCOMES = set(), collections.Counter()
 

@@ -124,7 +124,7 @@ void print_formats(console& out, const weight_list& converted) {
     has_run_time = has_run_time || stays;
     has_reasons = has_reasons || !why.empty();
   }
-  if (!of_scales.empty()) out.line(text("Scales are not float32, as ", of_scales, "."));
+  if (!of_scales.empty()) out.line(text("Scales are narrow, because ", of_scales, "."));
   if (groups.size() < 2 && !has_run_time && !has_reasons) return;
   table rows{{"Stored as", "at run time", "size", "tensors"}};
   for (const auto& [kind, weights] : groups) {
