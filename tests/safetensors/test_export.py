@@ -151,6 +151,21 @@ def test_rules_and_keep_name_tensors_or_modules():
     assert (formats[UP], formats["model.embed_tokens.weight"]) == ("int4,block:32", "int8,channel")
 
 
+@pytest.mark.parametrize(("to", "name"), [("fp8", "float8_e4m3fn"), ("int4", "int4")])
+def test_inspect_foretells_what_each_weight_loses_in_a_header(to, name):
+    shapes = {"point.weight": (8, 64, 1, 1), "conv.weight": (8, 32, 3), "up.weight": (32, 8, 2)}
+    shapes |= {"h.0.attn.c_attn.weight": (32, 96), "up.bias": (8,)}
+    shapes |= {"a.experts.gate_up_proj": (2, 64, 64), "a.experts.down_proj": (2, 32, 64)}
+    tensors = {key: normal(*shape) for key, shape in shapes.items()}
+    source = save_file(tensors | {"norm.num_batches_tracked": np.array(3)})
+    result = export(source, f"--to={to}").result
+    assert (codes(result), len(result["converted"])) == ([], 6)
+    tried = {w["name"]: w["effects"] for w in report("inspect", source, "--weights")["weights"]}
+    for entry in result["converted"]:
+        foretold = tried[entry["name"]][name]["relative_error"]
+        assert foretold == pytest.approx(entry["relative_error"], 1e-4), entry["name"]
+
+
 def test_masks_and_stacked_biases_keep_their_type():
     others = ["experts.down_proj_bias", "attn.causal_mask", "rotary.cos_cached"]
     tensors = {name: normal(4, 64) for name in [*others, "relative_attention_bias.weight"]}

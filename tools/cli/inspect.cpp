@@ -36,7 +36,7 @@ void print_weights(console& out, const std::vector<rw::weight_summary>& weights,
     }
   }
   out.line("Weights: relative RMS error, and values that overflow or underflow to zero.");
-  out.line("`convert` would leave those marked ! alone.");
+  out.line("! marks harm, for which `convert` would leave a weight as it is.");
   out.rows(rows);
 }
 

@@ -92,7 +92,7 @@ public:
       tensor_divisor = view.tensor_divisor;
       return;
     }
-    encoding_job job{arranged_values(*source), {view}, {rule}};
+    encoding_job job{arranged_values(source->values, source->order), {view}, {rule}};
     job.on_done = [this](const conversion_loss& loss, float scale) {
       loss_ = loss;
       tensor_scale = scale;

@@ -25,9 +25,10 @@ inline scheme scheme_to_try(const scheme& type, const scan_options& options) {
 /// A job that adds a scheme's effect to a summary, under the name of the type that was `asked`.
 inline encoding_job trial_of(const scheme& asked, const scheme& held, const matrix_values& values,
                              weight_summary& summary) {
-  encoding_job job = held.has_scales()
-                         ? encoding_job{values, stack_of(held, values.rows, values.columns)}
-                         : plain_job(values.stored, held.element);
+  encoding_job job =
+      held.has_scales()
+          ? encoding_job{values, stack_of(held, values.rows, values.columns, values.count)}
+          : plain_job(values.stored, held.element);
   job.on_done = [&summary, asked, held](const conversion_loss& loss, float) {
     summary.effects.push_back({asked, held.has_scales(), loss, damage_in(loss, held)});
   };

@@ -21,19 +21,18 @@ namespace fewbits::rewriter::detail {
 
 using fewbits::detail::copy_item;
 
-inline matrix_values arranged_values(const named_weight& weight) {
-  const arrangement& order = weight.order;
+inline matrix_values arranged_values(const typed_payload& values, const arrangement& order) {
   const std::size_t rows = length_of(order.rows), columns = length_of(order.columns);
   if (order.is_row_major() || order.is_column_major()) {
-    return {weight.values, rows, columns, !order.is_row_major()};
+    return {values, rows, columns, !order.is_row_major()};
   }
-  const std::string stored = weight.values.bytes.read_all();
-  const std::size_t bits = 8 * size_of(weight.values.type);
+  const std::string stored = values.bytes.read_all();
+  const std::size_t bits = 8 * size_of(values.type);
   std::string arranged(stored.size(), '\0');
   order.for_each_value([&](std::size_t row, std::size_t column, std::size_t position) {
     copy_item(stored.data(), position, arranged.data(), row * columns + column, bits);
   });
-  return {{payload_in_memory(std::move(arranged)), weight.values.type}, rows, columns};
+  return {{payload_in_memory(std::move(arranged)), values.type}, rows, columns};
 }
 
 /// Where one of a stack's values has its items, in each plane.
