@@ -411,7 +411,7 @@ def test_converting_again_changes_no_result(to, form):
         ("--to=int8 --scale=block:48", "blocks of 48"),
         ("--to=int4 --scale=block:8 --form=dequantize", "blocks of 8"),
         ("--to=int4 --scale=channel --form=dequantize", "a scale for each block"),
-        ("--to=int8 --scale=channel --zero-point", "no zero points"),
+        ("--to=int8 --scale=channel --zero-point", "with zero points needs"),
         ("--to=int8 --scale=tensor", "a scale for each block"),
         ("--to=int8 --compute", "16 bits"),
         ("--to=int8 --saturation=finite", "--saturation"),

@@ -201,6 +201,23 @@ def test_inspect():
     assert scanned["effects"]["float8_e4m3fn"]["relative_error"] == pytest.approx(0.026, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("to", "model"),
+    [
+        ("int8", {"width": 72, "inner": 160}),
+        ("int4", {}),
+        ("float8_e4m3fn", {"experts": 2}),
+        ("nvfp4", {"experts": 2}),
+    ],
+)
+def test_inspect_foretells_what_convert_loses(to, model):
+    save_folder(*llama(**model))
+    weights = report("inspect", "in", "--weights", f"--to={to}")["weights"]
+    foretold = {w["name"]: w["effects"][to]["relative_error"] for w in weights if w["effects"]}
+    lost = {e["name"]: e["relative_error"] for e in convert("in", "out", f"--to={to}")["converted"]}
+    assert len(lost) >= 14 and lost.items() <= foretold.items()
+
+
 def test_names_stay_text():
     name = '<script>\x1b[2J"\\é.0.(a.weight'
     save_folder({name: normal(8, 32), "b.0.(c.weight": normal(8, 8)}, {}, shards=2)

@@ -4,9 +4,8 @@
 #include "../weights/export/rearrange.hpp"
 #include "../weights/range.hpp"
 #include "../weights/trials.hpp"
-#include "loaders.hpp"
+#include "convert.hpp"
 #include "orientation.hpp"
-#include "target.hpp"
 
 #include <fewbits/safetensors.hpp>
 
@@ -15,6 +14,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -22,13 +22,42 @@
 namespace fewbits::safetensors {
 namespace detail {
 
-/// Float8 has no scales in a folder whose library would read none.
-inline scheme scheme_to_try(const scheme& type, const scan_options& options,
-                            const contents& model) {
-  const request asked{type, options.scale, options.block_size};
-  const bool is_cast = model.is_folder && !is_for_matrices(type) && asked.has_open_groups() &&
-                       !loader_of(model).reads_scales();
-  return is_cast ? asked.format_in(layout::plain) : rewriter::detail::scheme_to_try(type, options);
+using effects_by_name = std::map<std::string, rewriter::type_effect>;
+
+/// What `convert` would do to each weight that it gives a type of 8 bits or fewer, with the scales
+/// that this model's loaders take. Nothing if it would refuse.
+inline effects_by_name rehearse(const contents& source, const scheme& type,
+                                const scan_options& scan) {
+  if (is_wide(type)) return {};
+  convert_options options;
+  options.to = type;
+  if (takes_scaling(type, scan)) options.scale = scan.scale;
+  options.block_size = scan.block_size;
+  options.min_elements = scan.min_elements;
+  options.work = scan.work;
+  std::optional<target> to;
+  std::optional<contents> rearranged;
+  plan chosen;
+  try {
+    to = choose_target(source, options);
+    rearranged = with_experts_for(source, to->loader.experts, to->layout, to->own_type);
+    const contents& model = rearranged ? *rearranged : source;
+    chosen = planner(model, *to, options).decide({});
+    convert_report unused;
+    if (!model.config.is_null()) settle_config(model, chosen, *to, options, {}, unused);
+  } catch (const rewriter::error&) {
+    return {};
+  }
+  auto& steps = chosen.steps;
+  const auto is_left = [](const step& next) { return !next.is_converted; };
+  steps.erase(std::remove_if(steps.begin(), steps.end(), is_left), steps.end());
+  shard_writer(rearranged ? *rearranged : source, steps, *to).fill({}, options.work);
+  effects_by_name found;
+  for (const step& next : steps) {
+    found.emplace(next.source->name,
+                  rewriter::type_effect{type, next.gets_scales(), next.loss, damage_done(next)});
+  }
+  return found;
 }
 
 /// With a row for each output. A vector has no columns.
@@ -56,9 +85,7 @@ std::vector<weight_summary> scan_weights(const checkpoint& model, const scan_opt
   throw_errors(model.contents().faults);
   std::vector<scheme> schemes;
   schemes.reserve(options.types.size());
-  for (const scheme& type : options.types) {
-    schemes.push_back(scheme_to_try(type, options, model.contents()));
-  }
+  for (const scheme& type : options.types) schemes.push_back(scheme_to_try(type, options));
   std::vector<weight_summary> summaries;
   std::vector<typed_payload> payloads;
   std::vector<const tensor*> sources;
@@ -74,26 +101,32 @@ std::vector<weight_summary> scan_weights(const checkpoint& model, const scan_opt
     total += values.bytes.size;
   }
   std::vector<rewriter::value_range> ranges = find_ranges(payloads, options.work);
+  for (std::size_t at = 0; at < ranges.size(); ++at) summaries[at].range = std::move(ranges[at]);
 
   const orientation ways(model.contents());
-  driver queue("measuring", total, options.work);
-  for (std::size_t at = 0; at < summaries.size(); ++at) {
-    weight_summary& summary = summaries[at];
-    summary.range = std::move(ranges[at]);
-    const matrix_values values = as_matrices(*sources[at], ways);
-    std::vector<encoding_job> jobs;
-    for (std::size_t number = 0; number < schemes.size(); ++number) {
-      const scheme& held = schemes[number];
-      const bool fits = held.has_scales() && !misfit(held, values.rows, values.columns);
-      if (held.element_bytes(1) >= size_of(summary.type) || (!fits && is_for_matrices(held))) {
+  for (std::size_t number = 0; number < schemes.size(); ++number) {
+    const scheme &type = options.types[number], &held = schemes[number];
+    const effects_by_name known = rehearse(model.contents(), type, options);
+    driver queue("measuring", total, options.work);
+    for (std::size_t at = 0; at < summaries.size(); ++at) {
+      weight_summary& summary = summaries[at];
+      if (held.element_bytes(1) >= size_of(summary.type)) continue;
+      if (const auto found = known.find(summary.name); found != known.end()) {
+        summary.effects.push_back(found->second);
         continue;
       }
-      jobs.push_back(trial_of(options.types[number], fits ? held : scheme::plain(held.element),
-                              values, summary));
+      const matrix_values values =
+          held.has_scales() ? as_matrices(*sources[at], ways) : matrix_values{payloads[at], 0, 0};
+      // Only the block formats need whole blocks, as in `export`.
+      const bool fits =
+          held.has_scales() && values.columns != 0 &&
+          !misfit(held.is_integer ? held.per_channel() : held, values.rows, values.columns);
+      if (!fits && is_for_matrices(held)) continue;
+      queue.add({trial_of(type, fits ? held : scheme::plain(held.element), values, summary)},
+                payloads[at].bytes.size);
     }
-    queue.add(std::move(jobs), payloads[at].bytes.size);
+    queue.finish();
   }
-  queue.finish();
   return summaries;
 }
 

@@ -15,9 +15,13 @@ constexpr bool is_for_matrices(const scheme& type) {
 }
 
 /// The options' scaling is for the types that leave their groups open, and can have those.
-inline scheme scheme_to_try(const scheme& type, const scan_options& options) {
+inline bool takes_scaling(const scheme& type, const scan_options& options) {
   const bool is_along_rows = options.scale == scaling::channel || options.scale == scaling::block;
-  const bool takes_it = type.has_scales() && type.block == 0 && (!type.is_integer || is_along_rows);
+  return type.has_scales() && type.block == 0 && (!type.is_integer || is_along_rows);
+}
+
+inline scheme scheme_to_try(const scheme& type, const scan_options& options) {
+  const bool takes_it = takes_scaling(type, options);
   if (type.is_integer && takes_it) return with_scaling(type, options.scale, options.block_size);
   return matrix_scheme(type, takes_it ? options.scale : scaling::automatic, options.block_size);
 }

@@ -40,7 +40,7 @@ struct export_report {
   std::vector<weight_report> weights; ///< With the shapes that they have in the header.
   std::vector<std::string> symbols;   ///< One for each of those.
   std::uint64_t data_bytes = 0;       ///< What the arrays take in a program.
-  std::vector<std::string> left_out;  ///< The tensors that the header lacks.
+  std::vector<std::string> left_out;  ///< What the header lacks, but for lone integers.
   std::vector<finding> warnings;
 };
 

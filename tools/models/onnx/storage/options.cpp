@@ -28,9 +28,10 @@ void validate_integers(const scheme& to, weight_form form) {
   }
   if (scale == scaling::automatic) return;
   if (scale == scaling::channel && to.bits == 8 && !to.has_zero_points()) return;
-  refuse(text(to.name, " needs a scale for each block"),
-         text("Try ", control::blocks_of_32,
-              ". Only int8 with no zero points can have one for each channel."));
+  refuse(text("in an ONNX model, ", to.name, to.has_zero_points() ? " with zero points" : "",
+              " needs a scale for each block",
+              to.bits == 8 && !to.has_zero_points() ? " or channel" : ""),
+         text("Try ", control::blocks_of_32, "."));
 }
 
 void validate_floats(const scheme& to) {
