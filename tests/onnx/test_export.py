@@ -116,6 +116,19 @@ def test_convert_and_export_give_each_output_the_same_scale_or_say_why_not(to):
     assert excused == ["y = ConvTranspose<group=2>(x, w)"]
 
 
+@pytest.mark.parametrize(
+    "body", [einsum("bi,ir,sr,so->bo", "x, u, m, v"), einsum("so,sr,ir,bi", "v, m, u, x")]
+)
+def test_the_weights_of_one_einsum_are_applied_in_turn(body):
+    x = normal(1, 40, seed=1)
+    path, y = layer(body, x, u=normal(40, 16), m=normal(12, 16), v=normal(12, 24))
+    convert(path, "fp8", "--min-elements=1")
+    plain, narrow = export(path), export("out.onnx")
+    read([plain, narrow])
+    for header, share in ((plain, 1e-5), (narrow, 0.15)):
+        assert_near(header["v"] @ header["m"] @ header["u"] @ x[0], y, share)
+
+
 def test_what_no_layer_multiplies_by_keeps_its_type_unless_a_rule_names_it():
     weights = {"w": normal(1, 32, 40), "r": normal(1, 32, 32), "b": normal(1, 64)}
     weights["angles"] = normal(6, 32)

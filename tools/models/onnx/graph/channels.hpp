@@ -23,29 +23,68 @@ struct einsum_axes {
   std::vector<int> summed{};  ///< In the order of the other operands.
 };
 
+/// Whether a value is a stored tensor, or one that has been widened or rearranged.
+inline bool is_restored_constant(const graph_value* value) {
+  constexpr int most_steps = 8;
+  for (int step = 0; step < most_steps && value != nullptr; ++step) {
+    if (value->is_stored()) return true;
+    const graph_node* const node = value->producer;
+    if (node == nullptr ||
+        !(node->has(trait::rearranges) || node->is(op::Mul, op::DequantizeLinear))) {
+      break;
+    }
+    value = node->input(0);
+  }
+  return false;
+}
+
+/// Several weights are applied one after another, from the activations on. This moves the letters
+/// of those that come after `own` to the result's, and returns those of the other operands.
+inline std::string letters_before(const use& own, std::vector<std::string> terms,
+                                  std::string& result) {
+  const std::string letters = std::exchange(terms[own.slot], {});
+  std::string before;
+  for (std::size_t slot = 0; slot < terms.size(); ++slot) {
+    if (!is_restored_constant(own.node->input(slot))) before += std::exchange(terms[slot], {});
+  }
+  const auto meets = [&before](const std::string& term) {
+    return term.find_first_of(before) != term.npos;
+  };
+  while (!meets(letters)) {
+    const auto next = std::find_if(terms.begin(), terms.end(), meets);
+    if (next == terms.end()) return std::accumulate(terms.begin(), terms.end(), before);
+    before += std::exchange(*next, {});
+  }
+  result = std::accumulate(terms.begin(), terms.end(), result);
+  return before;
+}
+
 /// Nothing unless the operand is summed against another, and has no axis twice.
 inline std::optional<einsum_axes> einsum_axes_at(const use& reader, int rank) {
   // One dot stands for an ellipsis.
-  std::string own, others, result;
-  std::size_t slot = 0;
+  std::vector<std::string> terms(1);
+  std::string result;
   bool is_explicit = false;
   for (const char c : string_attribute(*reader.node->proto, "equation", "")) {
-    slot += c == ',' ? 1 : 0;
+    if (c == ',') terms.emplace_back();
     is_explicit = is_explicit || c == '>';
-    std::string& term = is_explicit ? result : slot == reader.slot ? own : others;
+    std::string& term = is_explicit ? result : terms.back();
     if (c == ',' || c == '-' || c == '>' || c == ' ') continue;
     if (c != '.' || term.empty() || term.back() != '.') term += c;
   }
   const auto has = [](const std::string& term, char c) { return term.find(c) != term.npos; };
   const auto count = static_cast<std::size_t>(rank);
-  if (own.size() > count + 1) return std::nullopt;
+  if (reader.slot >= terms.size() || terms[reader.slot].size() > count + 1) return std::nullopt;
+  std::string own = terms[reader.slot];
   if (has(own, '.')) own.replace(own.find('.'), 1, count + 1 - own.size(), '.');
   if (own.size() != count) return std::nullopt;
   if (!is_explicit) {
+    const std::string all = std::accumulate(terms.begin(), terms.end(), std::string());
     std::copy_if(own.begin(), own.end(), std::back_inserter(result),
-                 [&](char c) { return c == '.' || !has(others, c); });
+                 [&all](char c) { return c == '.' || all.find(c) == all.rfind(c); });
     std::sort(result.begin(), result.end());
   }
+  const std::string others = letters_before(reader, std::move(terms), result);
 
   einsum_axes axes;
   bool is_product = false;
