@@ -189,4 +189,4 @@ def test_smollm2_from_the_cache():
     np.testing.assert_array_equal(logits("narrow", tokens), logits("back", tokens))
     # The decoder has bfloat16 weights and computes in float32.
     expected = logits(folder, tokens, dtype="float32")
-    np.testing.assert_allclose(decode(folder, "bfloat16", tokens)[0], expected, atol=1e-3)
+    np.testing.assert_allclose(decode(folder, tokens)[0], expected, atol=1e-3)
