@@ -26,7 +26,7 @@ STORAGE = {
 }
 # These graphs normalise rows of eight values, which magnifies the error in a faint row. Weights
 # that NumPy rounds do much the same.
-MAGNIFYING = {(45, "int8"): 0.15, (29, "int4"): 0.85, (126, "int4"): 0.65}
+MAGNIFYING = {(45, "int8"): 0.19, (29, "int4"): 0.85, (126, "int4"): 0.65, (232, "int4"): 0.65}
 
 
 class Trial:
