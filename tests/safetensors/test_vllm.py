@@ -46,7 +46,7 @@ def test_each_parameter_gets_its_values(name):
             "in", "narrow", f"--to={with_rules_that_match(form)} --overwrite", status=None
         )
         if "kernel" in codes(result):
-            with pytest.raises((ValueError, AssertionError, AttributeError)):
+            with pytest.raises((ValueError, AssertionError, AttributeError, RuntimeError)):
                 vllm_loader.parameters("narrow")
         elif result["ok"]:
             assert faults_in("narrow", expected, unfilled, 0.2 if "4" in form else 0.05) == [], form

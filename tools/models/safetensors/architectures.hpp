@@ -183,6 +183,10 @@ inline constexpr std::string_view types_that_rename_layers =
     "lfm3 lw_detr minicpm5_moe mistral_large4_text mm-grounding-dino pixio segformer swin "
     "timesfm2_5 ultravbert vision-text-dual-encoder vit vit_mae vit_msn vivit zoedepth";
 
+/// Those in which vLLM gives some layers no name, or another, and so cannot find their group.
+inline constexpr std::string_view types_that_vllm_cannot_mix =
+    "aria falcon_h1 gptj minicpm3 roberta stablelm";
+
 /// Those in which only the parts outside the numbered layers get other names, as
 /// "language_model.model.layers.0" becomes "model.language_model.layers.0".
 inline constexpr std::string_view types_that_rename_owners =

@@ -100,6 +100,17 @@ inline void warn_of_loaders(const contents& model, const std::vector<step>& step
     auto lack = next.gets_scales() ? lack_of_kernel(next.held(), to.loader) : std::nullopt;
     if (lack) return report.warnings.push_back(std::move(*lack));
   }
+  const step* const first = find_step(steps, [](const step& next) { return next.gets_scales(); });
+  const auto differs = [first](const step& next) {
+    return next.gets_scales() && next.held() != first->held();
+  };
+  if (is_listed(to.loader.model_type, types_that_vllm_cannot_mix) &&
+      find_step(steps, differs) != nullptr) {
+    warn("kernel",
+         text("transformers loads it, but vLLM may fail on several schemes in ",
+              quote(to.loader.model_type)),
+         "For vLLM, use one type.");
+  }
 }
 
 inline weight_report report_of(step& next) {
