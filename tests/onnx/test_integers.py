@@ -456,3 +456,14 @@ def test_scales_too_many_for_memory_wait_in_a_temporary_file(tmp_path, form):
     assert not os.listdir("temporary")
     found = run("out.onnx", {"x": np.eye(512, dtype=np.float32)[::73]})[0]
     np.testing.assert_allclose(found, rounded(w.T, 8, 16).T[::73], atol=1e-4)
+
+
+@pytest.mark.parametrize("to", ["int8", "int4"])
+def test_a_float16_model_is_right_without_the_runtimes_optimiser(to):
+    graph = """g (float16[n, 64] x) => (float16[n, 64] y) {
+        a = MatMul(x, u) b = Relu(a) c = MatMul(b, v) d = Relu(c) y = MatMul(d, w) }"""
+    weights = {name: np.float16(normal(64, 64, seed=n) / 8) for n, name in enumerate("uvw")}
+    model, feeds = save(parse(graph, **weights)), {"x": np.float16(normal(4, 64))}
+    convert(model, to)
+    (found,), (expected,) = run("out.onnx", feeds, optimise=False), run(model, feeds)
+    assert np.linalg.norm(np.float32(found - expected)) < 0.2 * np.linalg.norm(np.float32(expected))

@@ -179,10 +179,12 @@ private:
     }
     constexpr int activations_in_int8 = 4; // the default level is slower than float32
     const operands stored = tensors_in(home_);
+    // In float16 on a CPU, that level gives NaN unless ONNX Runtime makes all its optimisations.
+    const int level = matrix_.type() == onnx::TensorProto::FLOAT ? activations_in_int8 : 0;
     return in_microsoft_domain(build.emit(
         "MatMulNBits", stored.after({x, stored.elements}),
         {attribute("K", length_), attribute("N", channels_), attribute("bits", held_.bits),
-         attribute("block_size", block_), attribute("accuracy_level", activations_in_int8)}));
+         attribute("block_size", block_), attribute("accuracy_level", level)}));
   }
 
   /// A Gemm is alpha * A B + beta * C.
