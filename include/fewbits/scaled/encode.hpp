@@ -20,6 +20,9 @@ struct encode_options {
   std::optional<saturation> overflow{};
   float tensor_scale = 0;       ///< For NVFP4. With 0, it is chosen for the values at hand.
   bool positive_scales = false; ///< Keeps `least_error` from giving int4 a negative scale.
+  /// For symmetric integers, the largest magnitude of a code, or 0 for any. It overrides `rule`.
+  int largest_code = 0;
+  float scale_of_zeros = 1; ///< For a group of integers that are all zero.
 };
 
 /// Whether `encode` can choose this scheme's scales. Those of one byte it chooses only as MX and
@@ -116,6 +119,8 @@ static void choose_for_part(Source source, std::size_t stride, const writable_ma
     return choose_byte_scales(kind, source, shape.columns, scales, to, groups, rule);
   }
   grid values = grid_of(held);
+  bool are_zeros[most_groups];
+  for (std::size_t g = 0; g != groups.count; ++g) are_zeros[g] = code_of(scales[g]) == 0;
   if (held.has_zero_points()) {
     float zeros[most_groups];
     std::size_t g = 0;
@@ -126,8 +131,13 @@ static void choose_for_part(Source source, std::size_t stride, const writable_ma
     });
     write_integers(zeros, to.zero_points, held, groups);
   } else {
-    if (options.positive_scales) values.lowest = -values.highest;
-    choose_scales(source, scales, shape, values, rule);
+    const bool is_capped = held.is_integer && options.largest_code != 0;
+    if (is_capped) values.highest = smaller(values.highest, float(options.largest_code));
+    if (is_capped || options.positive_scales) values.lowest = -values.highest;
+    choose_scales(source, scales, shape, values, is_capped ? scale_rule::no_clipping : rule);
+  }
+  for (std::size_t g = 0; held.is_integer && g != groups.count; ++g) {
+    if (are_zeros[g]) scales[g] = options.scale_of_zeros;
   }
   write_scales(scales, to, groups);
 }

@@ -171,9 +171,11 @@ public:
     shared_.resize(held().scale_bytes(largest_.size()));
     std::string codes(held().element_bytes(largest_.size()), '\0');
     const bool may_clip = job_.how.rule != scale_rule::no_clipping;
+    encode_options alone{may_clip ? scale_rule::standard : scale_rule::no_clipping};
+    alone.largest_code = job_.how.largest_code;
+    alone.scale_of_zeros = job_.how.scale_of_zeros;
     encode_or_throw(largest_.data(), dtype::float32,
-                    {held().per_block(1), 1, largest_.size(), codes.data(), shared_.data()},
-                    {may_clip ? scale_rule::standard : scale_rule::no_clipping});
+                    {held().per_block(1), 1, largest_.size(), codes.data(), shared_.data()}, alone);
     // Shared scales lie as they do here, row by row with no gaps.
     void* const in_memory = job_.target.view.scales.data;
     if (in_memory != nullptr) shared_.copy(static_cast<char*>(in_memory), shared_.size());

@@ -19,6 +19,7 @@ namespace fewbits::rewriter::detail {
 struct staged_matrix {
   conversion_loss loss;
   payload elements, scales, zero_points;
+  matrix_stack layout{{scheme::plain(dtype::float32), 0, 0, nullptr}};
 };
 
 struct staging_job : encoding_job {
@@ -53,6 +54,7 @@ inline std::vector<staged_matrix> stage(std::vector<staging_job> jobs, const wor
     staged_matrix& made = staged[at];
     made.scales = keep(job.target.count * job.target.view.scale_bytes(), job.scales);
     made.zero_points = keep(job.target.count * job.target.view.zero_point_bytes(), job.zero_points);
+    made.layout = job.target;
     made.elements =
         encoded_payload(job.source, {job.target, {}, made.scales, made.zero_points}, job.how);
     if (job.search) {
