@@ -120,6 +120,9 @@ def test_conv1d_transposed_kernels_and_experts_have_a_row_for_each_output():
     tensors = {f"{name}.weight": normal(*shape) for name, shape in (turned | plain).items()}
     expected = {f"{name}.weight": tensors[f"{name}.weight"].swapaxes(0, 1) for name in turned}
     tensors["upsample.bias"] = normal(6)
+    for module, name in {"old": "weight_v", "new": "parametrizations.weight.original1"}.items():
+        tensors |= {f"{module}.{name}": normal(4, 6, 3), f"{module}.bias": normal(6)}
+        expected[f"{module}.{name}"] = tensors[f"{module}.{name}"].swapaxes(0, 1)
     for name, shape in {"gate_up_proj": (3, 10, 8), "down_proj": (3, 8, 5)}.items():
         stack = tensors[f"a.experts.{name}"] = normal(*shape)
         tensors[f"b.experts.{name}"] = stack.swapaxes(1, 2)

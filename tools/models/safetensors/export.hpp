@@ -16,6 +16,7 @@ namespace fewbits::safetensors::detail {
 /// Not so are the biases of experts, masks, tables of angles and the like.
 inline bool may_be_factor(const tensor& next) {
   const std::string_view last = last_of(next.name);
+  if (last == "weight_g") return false; // the gain of a weight normalisation
   return contains(last, "weight") || (is_matrix(next.shape) && !is_mask(next.name) &&
                                       !contains_any(last, {"bias", "cached", "freq", "A_log"}));
 }

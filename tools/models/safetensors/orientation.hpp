@@ -56,9 +56,15 @@ private:
   /// As a Conv1D or a transposed convolution has, unless it is square.
   [[nodiscard]] bool has_bias_for_second_axis(const tensor& next) const {
     const integers& shape = next.shape;
-    if (shape.size() < 2 || shape[0] == shape[1] || !ends_with(next.name, ".weight")) return false;
-    const tensor* const bias = find_named(model_.tensors, text(module_of(next.name), ".bias"));
-    return bias != nullptr && bias->shape == integers{shape[1]};
+    if (shape.size() < 2 || shape[0] == shape[1]) return false;
+    // Under weight normalisation, the kernel has one of the other two names.
+    for (const char* ending : {".weight", ".weight_v", ".parametrizations.weight.original1"}) {
+      if (!ends_with(next.name, ending)) continue;
+      const tensor* const bias =
+          find_named(model_.tensors, text(without(next.name, ending), ".bias"));
+      return bias != nullptr && bias->shape == integers{shape[1]};
+    }
+    return false;
   }
 
   /// With a row for each input, a gated layer is [experts, hidden, 2 * inner] and then
