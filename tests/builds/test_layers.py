@@ -17,7 +17,8 @@ from toolbox import (
 
 # Each may use those before it.
 FOLDERS = ["support", "files", "weights", "report", "safetensors", "onnx"]
-REWRITER = ["base", "io", "graph", "opset", "check", "edit", "storage", "compute", "run", "tune"]
+REWRITER = ["base", "io", "graph", "sizes", "opset", "check", "edit", "storage", "compute"]
+REWRITER += ["run", "tune"]
 
 
 def sources_in(*folders):

@@ -40,6 +40,11 @@ def wide_nodes(result):
     return {node["name"]: node["reason"] for node in result["left_nodes"]}
 
 
+def wide_inside(result):
+    """The same, but for those that come before the first layer or after the last."""
+    return {name: why for name, why in wide_nodes(result).items() if why != "outside"}
+
+
 def save(model, path="in.onnx"):
     Path(path).write_bytes(model.SerializeToString())
     return Path(path)
@@ -91,6 +96,17 @@ def lowest_cosine(a, b):
     a, b = np.float64(a), np.float64(b)
     lengths = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
     return ((a * b).sum(-1) / lengths).min()
+
+
+def error_by_spread(found, expected):
+    """The RMS error, as a share of how much the expected values vary. NaN passes no limit."""
+    expected = np.float64(expected)
+    return np.sqrt(np.mean((found - expected) ** 2)) / expected.std()
+
+
+def layer_of(inputs, outputs, seed=0, gain=1.0):
+    """Weights that multiply the size of their input by `gain`."""
+    return normal(inputs, outputs, seed=seed, scale=gain * inputs**-0.5)
 
 
 def normal(*shape, seed=0, scale=1.0, dtype=np.float32):

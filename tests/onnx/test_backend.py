@@ -47,6 +47,11 @@ def with_inputs_as_weights(folder, held):
     return model, feeds, weights
 
 
+def insisting_on(weights):
+    """Most are no layer's, and would stay wide."""
+    return [f"--narrow={name}" for name in weights]
+
+
 def assert_same_outputs(model, found, expected, atol):
     for got, want in zip(flatten(found), flatten(expected), strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
@@ -63,7 +68,8 @@ def assert_same_outputs(model, found, expected, atol):
 def test_exactly_held_weights_are_narrowed_and_outputs_do_not_move(folder, to):
     model, feeds, weights = with_inputs_as_weights(folder, lambda x: exactly_held(x, to))
     expected = run_or_skip(model, feeds)
-    result = convert(model, to, "--min-elements=1", "--scale=none")
+    flags = ["--min-elements=1", "--scale=none", *insisting_on(weights)]
+    result = convert(model, to, *flags)
 
     converted = onnx.load("out.onnx")
     narrow = [t for t in tensors_in(converted) if t.data_type == onnx_type(to)]
@@ -76,7 +82,7 @@ def test_exactly_held_weights_are_narrowed_and_outputs_do_not_move(folder, to):
         # The model has constants of its own that the type does not hold.
         keep = [f"--keep={e['name']}" for e in result["converted"] if e["max_error"]]
         run("out.onnx", feeds)
-        convert("in.onnx", to, "--min-elements=1", "--scale=none", *keep)
+        convert("in.onnx", to, *flags, *keep)
     assert_same_outputs(model, run("out.onnx", feeds), expected, atol=1e-6)
 
 
@@ -88,9 +94,9 @@ def signs(values):
 @pytest.mark.parametrize("flags", ["int4", "int8 --form=dequantize"])
 @pytest.mark.parametrize("folder", CASES)
 def test_exactly_held_integers_leave_the_outputs_where_they_were(folder, flags):
-    model, feeds, _ = with_inputs_as_weights(folder, signs)
+    model, feeds, weights = with_inputs_as_weights(folder, signs)
     expected = run_or_skip(model, feeds)
-    flags = [*flags.split(), "--min-elements=1", "--scale-rule=standard"]
+    flags = [*flags.split(), "--min-elements=1", "--scale-rule=standard", *insisting_on(weights)]
     converted = convert(model, *flags)["converted"]
     if passes_checker("in.onnx"):
         check_fully()

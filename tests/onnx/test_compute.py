@@ -145,7 +145,8 @@ def test_data_stays_wide_for_as_long_as_a_constant_has_it_out_of_range(up, down)
         up=up,
         down=down,
     )
-    assert left_wide(model) == each("s r m t", "range")
+    # A power of two brings large values into range for the product.
+    assert left_wide(model) == each("s r t b" if up > 1 else "s r m t", "range")
 
 
 @pytest.mark.parametrize("clip", ["Clip(a, zero, huge)", "Min(a, huge)", "Max(a, lowest)"])
@@ -272,7 +273,7 @@ def test_a_weight_that_overflows_keeps_its_layer_wide_unless_a_policy_is_given()
     model = between_layers("m = MatMul(a, w)  b = Tanh(m)", w=np.eye(64, dtype=np.float32) * 1e5)
     assert left_wide(model) == each("m b", "range")
     result = convert(model, "float16", "--compute", "--saturation=finite")
-    assert (result["left_nodes"], codes(result)) == ([], ["overflow"])
+    assert (wide_nodes(result), codes(result)) == ({"b": "bound"}, ["overflow"])
     assert arrays_in()["w"].max() == 65504
 
 

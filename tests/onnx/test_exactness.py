@@ -109,7 +109,8 @@ def test_a_divisor_with_a_few_tiny_values(division, least, mode):
 def test_a_sum_of_squares_however_it_is_spelt(power):
     model = parse(
         f"""g (float[16, 16] x) => (float[16, 16] y) {{
-            a = MatMul(x, u)  b = MatMul(x, v)  {power}  l = Log(s)  y = MatMul(l, v) }}""",
+            h0 = Relu(x)  a = MatMul(h0, u)  b = MatMul(h0, v)  {power}
+            l = Log(s)  y = MatMul(l, v) }}""",
         u=np.abs(normal(16, 16, seed=1)),
         v=np.abs(normal(16, 16, seed=2)),
         bank=np.abs(normal(16, 16, seed=3)),

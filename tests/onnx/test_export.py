@@ -72,6 +72,13 @@ PRODUCTS = [
         (40, 24),
         1,
     ),
+    (
+        "n = Shape(x) z = Sub(n, n) e = Concat<axis=0>(z, z) p = Pad(w, e)"
+        "a = Constant<value_ints=[-3]>() u = Unsqueeze(p, a) y = MatMul(x, u)",
+        (1, 40),
+        (40, 24),
+        1,
+    ),
     ("s = Constant<value_float=0.3>() m = Mul(w, s) y = MatMul(x, m)", (1, 40), (40, 24), 1),
     ("y = Conv(x, w)", (1, 5, 3, 3), (24, 5, 3, 3), 1),
     ("y = ConvTranspose(x, w)", (1, 40, 1, 1), (40, 24, 1, 1), 1),
@@ -95,7 +102,7 @@ def test_each_product_has_a_row_for_each_output_before_and_after_it_is_quantised
         assert_near(applied(header["w"], x, batch), y, share, str(PRODUCTS[n // 4]))
 
 
-@pytest.mark.parametrize("to", ["fp8", "int8,channel"])
+@pytest.mark.parametrize("to", ["fp8", "int8,channel", "int8"])
 def test_convert_and_export_give_each_output_the_same_scale_or_say_why_not(to):
     depthwise = ("y = ConvTranspose<group=40>(x, w)", (1, 40, 1), (40, 1, 9))
     gates = ('y = RNN<hidden_size=12, direction="bidirectional">(x, w, r)', (1, 1, 40), (2, 12, 40))
@@ -113,7 +120,10 @@ def test_convert_and_export_give_each_output_the_same_scale_or_say_why_not(to):
     read([header for pair in pairs for header in pair[:2]])
     for direct, converted, body in pairs:
         np.testing.assert_array_equal(direct["w"], converted["w"], body)
-    assert excused == ["y = ConvTranspose<group=2>(x, w)"]
+    if to == "int8":
+        assert not {"y = MatMul(x, w)", "y = Conv(x, w)"} & set(excused)
+    else:
+        assert [body[:9] for body in excused] == ["n = Shape", "y = ConvT"]
 
 
 @pytest.mark.parametrize(

@@ -136,9 +136,9 @@ def test_gemm_keeps_its_attributes_and_its_name(bias, dtype, form):
 
 
 def test_the_fast_kernel_is_asked_for_and_the_opset_stays():
-    model = layer("y = MatMul(x, w)", 64, w=normal(64, 64))
+    model = layer("h = MatMul(x, u) y = MatMul(h, w)", 64, u=normal(64, 64), w=normal(64, 64))
     result = convert(model, "int4")
-    (node,) = onnx.load("out.onnx").graph.node
+    node = onnx.load("out.onnx").graph.node[-1]
     assert {a.name: a.i for a in node.attribute} == {
         "K": 64,
         "N": 64,
@@ -181,7 +181,8 @@ def test_a_table_that_is_also_the_head_is_stored_once(is_copied, width, dtype, f
     assert [found[name]["scheme"] for name in ("table", "w")] == ["int8", "int4"]
     assert not is_copied or (found["head"]["same_as"], found["head"]["bytes_after"]) == ("table", 0)
     assert (
-        sum(array.dtype.itemsize == 1 and 90 in array.shape for array in arrays_in().values()) == 1
+        sum(a.dtype.itemsize == 1 and 90 in a.shape and a.size > 900 for a in arrays_in().values())
+        == 1
     )
     for optimise in (True, False):
         (logits, rows), expected = run("out.onnx", IDS, optimise), run(model, IDS)
@@ -263,17 +264,22 @@ def test_zero_points_serve_products_and_lookups(length, dtype, bits):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("kernel", [(32, 4, 3, 3), (512, 1, 2, 1)])
-def test_a_convolution_gets_int8_for_each_channel_and_is_said_to_be_widened(kernel, form):
+def test_a_convolution_gets_int8_and_is_said_to_be_widened(kernel, form):
     w = normal(*kernel) * np.exp(3 * normal(kernel[0], 1, 1, 1, seed=1))
     graph = f"g (float[1, {kernel[1]}, 5, 5] x) => (float[1, c, h, v] y) {{ y = Conv(x, w) }}"
     entry = entries(convert(parse(graph, opset=11, w=w), "int4", form, "--scale-rule=standard"))[
         "w"
     ]
     check_fully()
-    assert (entry["scheme"], entry["scale"], entry["stays_narrow"]) == ("int8", "channel", False)
+    block = 32 if form == "--form=cast" and kernel[1] > 1 else None
+    assert (entry["scheme"], entry.get("block_size"), entry["stays_narrow"]) == (
+        "int8",
+        block,
+        False,
+    )
     assert entry["fallback"] == "loader"
     x = {"x": normal(1, kernel[1], 5, 5)}
-    expected = run(parse(graph, w=rounded(w.reshape(len(w), -1), 8, None).reshape(kernel)), x)
+    expected = run(parse(graph, w=rounded(w.reshape(len(w), -1), 8, block).reshape(kernel)), x)
     assert error(run("out.onnx", x)[0], expected[0]) < 1e-5
     assert "widened" in fewbits("convert", "in.onnx", "out.onnx", "--to=int4").stdout
 
@@ -289,7 +295,7 @@ def test_a_convolution_gets_int8_for_each_channel_and_is_said_to_be_widened(kern
 )
 def test_a_weight_with_a_reader_that_has_no_kernel_is_widened_in_the_graph(steps, dtype):
     model, x = layer(steps, 40, dtype, w=normal(40, 40, dtype=dtype)), normal(40, 40, dtype=dtype)
-    entry = entries(convert(model, "int4"))["w"]
+    entry = entries(convert(model, "int4", "--narrow=w"))["w"]
     assert (entry["scheme"], entry["stays_narrow"]) == ("int8", False)
     assert error(run("out.onnx", {"x": x})[0], run(model, {"x": x})[0]) < 0.02
 
@@ -415,7 +421,9 @@ def test_converting_again_changes_no_result(to, form):
         ("--to=int8 --scale=tensor", "a scale for each block"),
         ("--to=int8 --compute", "16 bits"),
         ("--to=int8 --saturation=finite", "--saturation"),
-        ("--to=int8 --narrow=w", "int4"),
+        ("--to=int4 --activations=dynamic", "is for int8"),
+        ("--to=int8 --activations=dynamic --form=dequantize", "--form dequantize"),
+        ("--to=int8 --activations=dynamic --scale=block:64", "--scale"),
         ("--to=fp8 --scale=tensor --scale-rule=least_error", "--scale-rule"),
         ("--to=fp16 --scale-rule=least_error", "--scale-rule"),
         ("--to=int4 --zero-point --form=dequantize", "--zero-point"),

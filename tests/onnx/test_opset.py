@@ -211,7 +211,10 @@ def test_results_do_not_change(opset, body, x, expected, functions, initializers
     for target, flags in TARGETS.items():
         if target <= opset:
             continue
-        assert convert(model, *flags)["opset"] == {"before": opset, "after": target}
+        assert convert(model, *flags, "--narrow=weight")["opset"] == {
+            "before": opset,
+            "after": target,
+        }
         # onnx's checker knows LayerNormalization from opset 17, and refuses GroupNormalization
         # before 21 as deprecated.
         is_foreign = ("LayerNorm" in body and target < 17) or ("GroupNorm" in body and target < 21)

@@ -69,6 +69,22 @@ def test_t5_tuned_on_two_sentences_holds_on_others():
     assert narrow_share("out.onnx") >= 0.75
 
 
+def test_t5_computes_in_float16_with_no_data():
+    model, repository = pretrained("t5")
+    convert(model, "fp16", "--compute")
+    lowest = min(cosine_with_tuned(model, sample) for sample in tokens(repository))
+    print(f"By the rules alone, the lowest cosine is {lowest:.7f}.")
+    assert lowest >= 0.995
+    assert narrow_share("out.onnx") == 1
+
+
+def test_t5_bears_dynamic_activations_with_no_data():
+    model, repository = pretrained("t5")
+    convert(model, "int8", "--activations=dynamic")
+    for sample in tokens(repository):
+        assert lowest_cosine(run(model, sample)[0], run("out.onnx", sample)[0]) >= 0.98
+
+
 def test_whisper_is_nearly_all_narrow_by_its_cosine():
     from transformers import WhisperFeatureExtractor
 

@@ -116,7 +116,8 @@ void checkpoint_conversion::add_to(CLI::App& command) {
              "Whose names a checkpoint's scales get (compressed-tensors for a folder)");
   add_choice(command, "--activations", options.dynamic_activations,
              std::map<std::string, bool>{{"dynamic", true}},
-             "Have a checkpoint's loader round activations to float8 too");
+             "Round activations too: to 8 bits for an ONNX model in int8, and to float8 in a "
+             "checkpoint's loader");
   add_scale_rule(command, options.rule);
   command.add_flag("--overwrite", options.overwrite,
                    "Replace the checkpoint that OUT holds, if it is not IN");
@@ -125,8 +126,9 @@ void checkpoint_conversion::add_to(CLI::App& command) {
 void checkpoint_conversion::choose_for_onnx(const CLI::App& command,
                                             rw::convert_options& onnx) const {
   constexpr const char* why = "this is for safetensors checkpoints, and not for ONNX models";
-  refuse_flags(command, {"--layout", "--activations", "--overwrite"}, why);
+  refuse_flags(command, {"--layout", "--overwrite"}, why);
   onnx.rule = options.rule;
+  onnx.dynamic_activations = options.dynamic_activations;
 }
 
 void checkpoint_conversion::run(console& out, const CLI::App& command,

@@ -119,8 +119,9 @@ void print_formats(console& out, const weight_list& converted) {
     const std::optional<bool>& stays = weight->stays_narrow;
     std::string why = weight->fallback ? weight->fallback->text : "";
     if (weight->fallback && weight->fallback->code == "scales") of_scales = std::exchange(why, "");
-    groups[{stays ? std::optional(!*stays) : stays, rw::describe(weight->format->scheme), why}]
-        .push_back(weight);
+    std::string format = rw::describe(weight->format->scheme);
+    if (weight->activations == rw::activation_rounding::dynamic) format += ", dynamic";
+    groups[{stays ? std::optional(!*stays) : stays, format, why}].push_back(weight);
     has_run_time = has_run_time || stays;
     has_reasons = has_reasons || !why.empty();
   }

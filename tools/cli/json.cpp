@@ -4,6 +4,9 @@
 
 #include <fewbits/models/names.hpp>
 
+#include <array>
+#include <cstddef>
+
 namespace fewbits::cli {
 
 json json_of(const rw::finding& found) {
@@ -46,6 +49,10 @@ std::pair<json, json> json_of(const std::vector<rw::weight_report>& weights) {
     if (!weight.layer.empty()) entry["layer"] = weight.layer;
     if (weight.format) entry.update(json_of(*weight.format));
     if (weight.stays_narrow) entry["stays_narrow"] = *weight.stays_narrow;
+    if (weight.activations) {
+      constexpr std::array names{"exact", "blocks", "dynamic"};
+      entry["activations"] = names.at(static_cast<std::size_t>(*weight.activations));
+    }
     if (weight.fallback) {
       entry.update({{"fallback", weight.fallback->code}, {"explanation", weight.fallback->text}});
     }
@@ -72,6 +79,7 @@ json json_of(const rw::convert_report& report, const rw::convert_options& option
     return json{{"before", number.before}, {"after", number.after}};
   };
   return {{"to", options.to.name},
+          {"activations", options.dynamic_activations ? json("dynamic") : json()},
           {"opset", change(report.opset)},
           {"ir_version", change(report.ir_version)},
           {"inlined_functions", report.inlined_functions},

@@ -39,6 +39,7 @@ static convert_report run_passes(model& source, const convert_options& options, 
     weights = compute::convert_operators(index, options, keep, report);
   } else {
     weights = convert_storage(index, options, keep);
+    compute::prevent_crashes(index);
     if (!options.convert_io.empty()) {
       raise_versions(index, element(onnx_type(options.to)).cast_opset, options.to, options, keep);
       compute::convert_interface(index, options, report);
@@ -55,6 +56,10 @@ static convert_report run_passes(model& source, const convert_options& options, 
     if (next.is_narrowed() && next.narrow) {
       next.report.format = next.narrow->format;
       next.report.fallback = next.narrow->fallback;
+    }
+    if (next.is_equalised && next.is_narrowed()) {
+      next.report.fallback = {"equalised",
+                              "its inputs differ widely in size, so a Mul evens them out"};
     }
     report.weights.push_back(std::move(next.report));
   }

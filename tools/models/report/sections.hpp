@@ -39,6 +39,7 @@ inline std::string format_text(const weight_report& weight, const scheme& to) {
               format.block_size != 0 ? text(" of ", format.block_size) : "",
               format.scheme.has_zero_points() ? ", and zero points" : "",
               weight.stays_narrow == false ? "; widened at run time" : "",
+              weight.activations == activation_rounding::dynamic ? "; dynamic activations" : "",
               weight.fallback ? ", because " + weight.fallback->text : "");
 }
 

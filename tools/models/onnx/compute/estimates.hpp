@@ -143,6 +143,19 @@ private:
     return bits <= 8 ? ordinary_data : any_count;
   }
 
+  /// Whether a node is the second step of (x - mean) / spread, for a mean that is out of range. A
+  /// mask would stay far out of range.
+  [[nodiscard]] bool standardises(const graph_node& node) const {
+    const graph_node* const centring =
+        node.is(op::Div, op::Mul) ? chains_.maker_of(node.input(0), op::Sub) : nullptr;
+    if (centring == nullptr) return false;
+    const estimate& mean = estimates_[centring->input(1)->id];
+    const estimate& spread = estimates_[node.input(1)->id];
+    return estimates_[centring->input(0)->id] == ordinary_data && mean.from == origin::constants &&
+           mean.is_out_of_range() && spread.from == origin::constants &&
+           mean.most * (node.is(op::Div) ? 1 / spread.most : spread.least) <= range_.most;
+  }
+
   estimate derive(graph_node& node) {
     if (node.is(op::ConstantOfShape)) return of_attribute(node, "value");
     if (node.is(op::Range)) return any_count;
@@ -172,6 +185,7 @@ private:
       const estimate factor = of_attribute(node, "alpha");
       if (factor.is_out_of_range()) operands[1] = factor;
     }
+    if (standardises(node)) return ordinary_data;
     // An embedding is data though its table is constant, and so is a one-hot vector.
     if (node.is(op::OneHot) || (node.is(op::Gather, op::GatherND) && operands.front().is_matrix)) {
       operands.front().from = origin::data;

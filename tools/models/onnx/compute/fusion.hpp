@@ -8,6 +8,7 @@
 // term hides the Cast, where an Identity would be removed first.
 #pragma once
 
+#include "../graph/transposed_batches.hpp"
 #include "idioms.hpp"
 #include "types.hpp"
 
@@ -61,19 +62,31 @@ inline value_set data_of(graph_index& index, const border_crossings& borders,
   return found;
 }
 
+inline void hide_operand(graph_index& index, graph_node& node, std::size_t slot) {
+  graph_value* const operand = node.input(slot);
+  graph_value* const hidden = builder(index, *node.scope, operand->name).emit("Sum", {operand});
+  hidden->type = operand->type;
+  graph_index::set_input(node, slot, hidden);
+}
+
 /// Keeps a normalisation from being fused at all, once its Div has been narrowed. The runtime would
 /// replace an epsilon that is not float32 with 1e-5, and on a CPU may fail on the Casts of its own.
 inline void prevent_fusion_in_16_bits(graph_index& index, graph_node& node,
                                       const chain_starts& chains) {
-  if (!divides_by_deviation(node, chains)) return;
-  graph_value* const deviation = node.input(1);
-  graph_value* const hidden = builder(index, *node.scope, deviation->name).emit("Sum", {deviation});
-  hidden->type = deviation->type;
-  graph_index::set_input(node, 1, hidden);
+  if (divides_by_deviation(node, chains)) hide_operand(index, node, 1);
+}
+
+inline void prevent_crashes(graph_index& index) {
+  for (graph_node* node : index.nodes()) {
+    for (const std::size_t slot : {0U, 1U}) {
+      if (crashes_optimiser({node, slot})) hide_operand(index, *node, slot);
+    }
+  }
 }
 
 /// Hides each Cast, among the nodes from `first_new_node` on, that would be fused.
 inline void prevent_invalid_fusion(graph_index& index, std::size_t first_new_node) {
+  prevent_crashes(index);
   constexpr int first_with_layer_normalization = 17;
   const border_crossings borders(index);
   const chain_starts chains;

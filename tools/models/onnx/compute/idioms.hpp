@@ -1,8 +1,7 @@
 // Idioms that span a few nodes, such as the parts of a normalisation that is spelt out.
 #pragma once
 
-#include "../graph/chain_starts.hpp"
-#include "../graph/exactness.hpp"
+#include "../graph/layers.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -14,17 +13,6 @@ namespace fewbits::rewriter::detail::compute {
 /// Operators that put values side by side, or add them.
 inline bool combines(const graph_node& node) {
   return node.has(trait::moves_data) || node.has(trait::adds);
-}
-
-/// Whether a Mul has the same value on both sides, even if the exporter worked it out twice.
-inline bool multiplies_by_itself(const graph_node& node, const chain_starts& chains) {
-  if (!node.is(op::Mul)) return false;
-  const graph_value* const left = chains.original_of(node.input(0));
-  const graph_value* const right = chains.original_of(node.input(1));
-  if (left == nullptr || right == nullptr) return false;
-  return left == right ||
-         (left->producer != nullptr && right->producer != nullptr && left->producer->is(op::Sub) &&
-          right->producer->is(op::Sub) && left->producer->inputs == right->producer->inputs);
 }
 
 /// Whether a product of matrices has one value on both sides, so that its diagonal sums squares.

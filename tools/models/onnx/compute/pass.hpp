@@ -137,6 +137,11 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
       keep, [&wanted](const graph_node& node) { return wanted.matches(label_of(node)); },
       [&held](const graph_node& node) { return held.matches(label_of(node)); });
   std::vector<weight> weights = studied.weights_under(chosen, keep);
+  const auto is_factor_of_ours = [&studied](const weight& next) {
+    return !next.value->uses.empty() && studied.rescaled().added(*next.value->uses.front().node) &&
+           next.value->uses.front().slot == 1;
+  };
+  weights.erase(std::remove_if(weights.begin(), weights.end(), is_factor_of_ours), weights.end());
   const std::vector<node_outcome> outcomes = studied.outcomes(chosen);
   require_narrow_matches(options, outcomes, possible_labels);
   for (const auto& [node, left] : outcomes) {
@@ -154,6 +159,7 @@ inline std::vector<weight> convert_operators(graph_index& index, const convert_o
 
   // 4. Remove the Casts that undo or repeat another, hide what ONNX Runtime would fuse wrongly, and
   //    bring the declarations up to date.
+  studied.rescaled().undo_needless(index);
   tidy_casts(index, keep, first_new_node);
   prevent_invalid_fusion(index, first_new_node);
   const chain_starts chains;

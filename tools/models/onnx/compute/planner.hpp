@@ -41,6 +41,7 @@ public:
       : index_(index), options_(options), facts_(std::move(facts)) {}
 
   [[nodiscard]] const wiring& wires() const { return facts_.wires; }
+  [[nodiscard]] const rescaling& rescaled() const { return facts_.rescaled; }
   [[nodiscard]] const widening_result& widened() const { return facts_.widened; }
 
   [[nodiscard]] const std::optional<precaution>& precaution_at(std::size_t site) const {
@@ -84,6 +85,7 @@ public:
       left = facts_.judge.not_worthwhile(next);
       next.is_only_small = is_small(element_count(next.tensor), options_);
       if (!left) left = facts_.judge.harm(next);
+      if (!left) left = next.frail;
     }
     return weights;
   }
@@ -111,6 +113,7 @@ public:
     }
     std::vector<node_outcome> listed;
     for (const graph_node* node : index_.nodes()) {
+      if (rescaled().added(*node)) continue;
       if (by_id[node->id].node != nullptr) listed.push_back(std::move(by_id[node->id]));
     }
     return listed;
@@ -120,6 +123,9 @@ public:
   [[nodiscard]] std::optional<std::string> doubt_about(const graph_value& value) const {
     if (facts_.estimates[value].is_out_of_range()) {
       return "it holds values outside that type's range";
+    }
+    if (facts_.frail.sizes().limit_of(value) > max_of(options_.to.element)) {
+      return "by the weights, it could overflow";
     }
     return doubt_for_exactness(facts_.judge.needs(), value);
   }

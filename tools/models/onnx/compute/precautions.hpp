@@ -1,12 +1,15 @@
 // The rules that keep a site in float32, none of which needs sample data.
 #pragma once
 
+#include "../storage/frailty.hpp"
 #include "casts.hpp"
 #include "estimates.hpp"
+#include "logits.hpp"
 #include "wiring.hpp"
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -78,11 +81,17 @@ private:
 class precaution_rules {
 public:
   precaution_rules(graph_index& index, const wiring& wires, const value_estimates& estimates,
-                   const authored_regions& authored, const exactness& needs,
-                   const std::vector<weight>& weights, dtype to)
-      : wires_(wires), estimates_(estimates), authored_(authored), needs_(needs), to_(to),
+                   const authored_regions& authored, const exactness& needs, const frailty& frail,
+                   const rescaling& rescaled, const std::vector<weight>& weights, dtype to)
+      : wires_(wires), estimates_(estimates), authored_(authored), needs_(needs), frail_(frail),
+        to_(to), large_logits_(values_in_large_logits(index, frail, rescaled)),
         accumulates_(accumulators(index, chains_)), in_normalisation_(index.node_count()) {
     for (const weight& next : weights) {
+      if (next.frail) {
+        for (const layout_use& reader : uses_through_layout(*next.value)) {
+          frail_readers_.emplace(reader.at.node, *next.frail);
+        }
+      }
       if (!next.report.loss) continue;
       const conversion_loss& loss = *next.report.loss;
       if (loss.max_error == 0 && loss.overflow == 0) exact_.add(next.value);
@@ -115,7 +124,10 @@ public:
       meet(value);
     }
     for (const graph_value* result : place.results) meet(result);
-    if (worst == nullptr && !is_firm) return for_operator(place);
+    if (worst == nullptr && !is_firm) {
+      const std::optional<precaution> found = for_operator(place);
+      return found ? found : for_place(place);
+    }
     precaution found =
         worst != nullptr ? for_hazard(estimates_[*worst]) : out_of_range("one of its attributes");
     found.is_firm = is_firm;
@@ -283,13 +295,41 @@ private:
     return from == origin::counts ? on_positions() : on_constants();
   }
 
+  /// The rules that go by where a site lies in the model, and by what the weights show of it.
+  [[nodiscard]] std::optional<precaution> for_place(const site& place) const {
+    const graph_node& node = *place.node;
+    if (const auto found = frail_readers_.find(&node); found != frail_readers_.end()) {
+      return precaution{{found->second.code, "it reads a constant that must keep its digits"}};
+    }
+    if (node.bodies.empty() && frail_.layers().works_outside(node)) {
+      return precaution{{"outside", "it comes before the first layer or after the last"}};
+    }
+    if (node.bodies.empty() && large_logits_.has(node.output(0))) {
+      return precaution{
+          {"logits", "it leads to scores or logits too large to tell apart in 16 bits"}};
+    }
+    const auto may_overflow = [this](const graph_value* value) {
+      return frail_.sizes().limit_of(*value) > max_of(to_);
+    };
+    const auto reads_such = [&](std::size_t at) {
+      return may_overflow(wires_.readings()[at].value);
+    };
+    if (std::none_of(place.results.begin(), place.results.end(), may_overflow) &&
+        std::none_of(place.readings.begin(), place.readings.end(), reads_such)) {
+      return std::nullopt;
+    }
+    return for_range({"bound", text("by the weights, its values could overflow ", name_of(to_))});
+  }
+
   chain_starts chains_;
   const wiring& wires_;
   const value_estimates& estimates_;
   const authored_regions& authored_;
   const exactness& needs_;
+  const frailty& frail_;
   dtype to_;
-  value_set exact_, damaged_, frail_divisors_;
+  std::map<const graph_node*, reason> frail_readers_;
+  value_set exact_, damaged_, frail_divisors_, large_logits_;
   std::vector<bool> accumulates_, in_normalisation_; // by node
 };
 

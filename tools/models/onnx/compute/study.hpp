@@ -3,7 +3,9 @@
 
 #include "../opset/raise.hpp"
 #include "../opset/side_effects.hpp"
+#include "../storage/equalise.hpp"
 #include "precautions.hpp"
+#include "rescaling.hpp"
 #include "widening.hpp"
 
 #include <algorithm>
@@ -64,6 +66,8 @@ inline int opset_to_compute(graph_index& index, const convert_options& options,
 struct graph_facts {
   std::vector<weight> weights;
   weight_judge judge;
+  frailty frail;
+  rescaling rescaled;
   value_estimates estimates;
   wiring wires;
   std::vector<std::optional<precaution>> precautions; // by site
@@ -107,18 +111,54 @@ inline std::vector<std::string> labels_without_keep(model copy, convert_options 
   return labels;
 }
 
+/// Whether a layer has weights so small that the model's inputs must be huge to matter.
+inline bool may_get_huge_inputs(const layer_facts& facts, dtype to) {
+  return facts.least_weights < safe_range(to).least;
+}
+
+/// The sizes of the values, once the model's inputs have been brought into range where a layer's
+/// weights show that some are not.
+inline value_sizes sizes_with_even_inputs(graph_index& index, const convert_options& options,
+                                          const keep_rules& keep) {
+  const dtype to = options.to.element;
+  // bfloat16 has float32's range.
+  const auto reads =
+      to == dtype::float16 ? size_walk::depth::tables_too : size_walk::depth::first_layers;
+  const auto walk = [&] { return size_walk(index, layer_map(index), reads, options.work).run(); };
+  value_sizes sizes = walk();
+  if (!sizes.has_uneven_layers()) return sizes;
+  const weight_judge judge(index, options);
+  bool has_changed = false;
+  for (weight& next : find_weights(index, options.to)) {
+    const auto has_need = [to](const layer_facts& facts) { return may_get_huge_inputs(facts, to); };
+    has_changed =
+        (!judge.obstacle(next, keep) && equalise(index, next, sizes, has_need)) || has_changed;
+  }
+  return has_changed ? walk() : sizes;
+}
+
 /// Needs the types. It changes the graph, but no result except by widening it.
 inline graph_facts study(graph_index& index, const convert_options& options, keep_rules& keep) {
   // 1. Let each node have a type of its own.
   widening_result widened = untie_types(index, options, keep);
 
-  // 2. Read the weights, for their magnitudes and for what 16 bits would do to them.
+  // 2. Bound the activations by the weights, and scale down the products that could overflow.
+  const dtype to = options.to.element;
+  value_sizes sizes = sizes_with_even_inputs(index, options, keep);
+  rescaling rescaled(index, sizes, to);
+  frailty frail(index, std::move(sizes));
+
+  // 3. See what 16 bits would do to each constant, and to the values that follow from those.
   std::vector<weight> weights = find_weights(index, options.to);
   weight_judge judge(index, options);
   const payload_store& payloads = *index.source().payloads;
   judge.measure(weights, [&](const weight& next) { return payloads.has_values(next.tensor); });
-
-  // 3. From those, estimate the size of every other value.
+  for (weight& next : weights) {
+    if (options.saturation || element_count(next.tensor) < 2) continue;
+    next.frail = frail.by_purpose(next);
+    if (!next.frail) next.frail = frail.by_values(next, options.to);
+    if (!next.frail && may_get_huge_inputs(frail.facts_of(next), to)) next.frail = uneven();
+  }
   value_estimates estimates(index, weights, options);
 
   // 4. Note where the author asked for float32. The Casts that say so do nothing else, and go.
@@ -127,14 +167,16 @@ inline graph_facts study(graph_index& index, const convert_options& options, kee
 
   // 5. List the choices between 16 bits and float32, and the rule against each, if there is one.
   wiring wires(index, options);
-  const precaution_rules rules(index, wires, estimates, authored, judge.needs(), weights,
-                               options.to.element);
+  const precaution_rules rules(index, wires, estimates, authored, judge.needs(), frail, rescaled,
+                               weights, to);
   std::vector<std::optional<precaution>> precautions;
   for (const site& place : wires.sites()) {
-    precautions.push_back(place.node != nullptr ? rules.for_site(place) : std::nullopt);
+    std::optional<precaution>& next = precautions.emplace_back();
+    if (place.node == nullptr) continue;
+    next = rescaled.added(*place.node) ? precaution{{}, /*is_firm=*/true} : rules.for_site(place);
   }
-  return {std::move(weights), std::move(judge),       std::move(estimates),
-          std::move(wires),   std::move(precautions), std::move(widened)};
+  return {std::move(weights),   std::move(judge), std::move(frail),       std::move(rescaled),
+          std::move(estimates), std::move(wires), std::move(precautions), std::move(widened)};
 }
 
 } // namespace fewbits::rewriter::detail::compute

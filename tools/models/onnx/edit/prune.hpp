@@ -22,6 +22,12 @@ inline void remove_with_outputs(graph_index& index, graph_node& node) {
   }
 }
 
+/// Removes an initializer or a Constant node that nothing reads.
+inline void remove_constant(graph_index& index, graph_value& value) {
+  if (value.producer != nullptr) return remove_with_outputs(index, *value.producer);
+  index.remove(value);
+}
+
 class pruner {
 public:
   pruner(graph_index& index, bool unused_inputs) : index_(index), unused_inputs_(unused_inputs) {}

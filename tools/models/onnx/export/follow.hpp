@@ -16,10 +16,12 @@
 
 namespace fewbits::rewriter::detail::exporting {
 
-/// For each value, whether it follows from stored tensors alone.
+/// For each value, whether it follows from stored tensors alone, though an input may give its
+/// shape.
 inline std::vector<bool> constant_values(graph_index& index) {
   std::vector<bool> found(index.value_count());
-  for (const graph_value* value : index.values()) found[value->id] = value->is_stored();
+  const layer_map layers(index);
+  for (const graph_value* value : index.values()) found[value->id] = layers.is_constant(value);
   const auto is_constant = [&found](const graph_value* value) {
     return value == nullptr || found[value->id];
   };

@@ -2,6 +2,7 @@
 // bring.
 #pragma once
 
+#include "../graph/layers.hpp"
 #include "packed.hpp"
 #include "trail.hpp"
 
@@ -77,13 +78,8 @@ inline bool is_scale_slot(const use& at) {
 }
 
 inline bool is_factor_slot(const use& at) {
-  const graph_node& node = *at.node;
-  if (node.has(trait::recurrent)) return at.slot == 1 || at.slot == 2;
-  if (node.has(trait::matrix_product)) return at.slot <= 1;
-  if (node.is(op::Einsum)) return node.inputs.size() > 1;
-  return (node.has(trait::convolution) || node.is(op::ConvTranspose, op::ms_MatMulNBits))
-             ? at.slot == 1
-             : integer_operand_at(at) != nullptr;
+  return is_factor(at) || (at.node->is(op::ms_MatMulNBits) && at.slot == 1) ||
+         integer_operand_at(at) != nullptr;
 }
 
 inline std::vector<int> axes_but(const trail& weight, int one, int another = no_axis) {

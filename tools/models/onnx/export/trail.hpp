@@ -79,6 +79,20 @@ struct trail {
     }
   }
 
+  /// For a value whose shape is not known.
+  bool unsqueeze(const graph_node& node) {
+    integers places = constant_integers(*node.scope->index, node.input(1))
+                          .value_or(ints_attribute(*node.proto, "axes"));
+    const auto rank = static_cast<std::int64_t>(axes.size() + places.size());
+    for (std::int64_t& place : places) place += place < 0 ? rank : 0;
+    std::sort(places.begin(), places.end());
+    for (const std::int64_t place : places) {
+      if (place < 0 || std::size_t(place) > axes.size()) return false;
+      axes.emplace(axes.begin() + place);
+    }
+    return !places.empty();
+  }
+
   bool reshape(const graph_value& result) {
     const std::optional<integers> dims = known_dims(result);
     return dims && reshape(*dims);
@@ -187,6 +201,7 @@ struct trail {
       transpose(node);
       return true;
     }
+    if (node.is(op::Unsqueeze) && !known_dims(result)) return unsqueeze(node);
     if (only_reshapes(node)) return reshape(result);
     if (node.is(op::DequantizeLinear, op::ms_DequantizeLinear)) {
       is_cast = true;
@@ -201,7 +216,7 @@ struct trail {
       axes.insert(axes.begin(), std::size_t(result.rank()) - axes.size(), {});
       return true;
     }
-    return node.is(op::Slice, op::Split, op::Tile);
+    return node.is(op::Pad, op::Slice, op::Split, op::Tile);
   }
 };
 

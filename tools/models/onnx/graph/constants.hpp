@@ -92,6 +92,15 @@ inline std::optional<std::vector<float>> constant_floats(const graph_index& inde
   return values;
 }
 
+/// The one value of a constant of int64 or of a floating-point type.
+inline std::optional<float> constant_scalar(const graph_index& index, const graph_value* value) {
+  if (const auto floats = constant_floats(index, value); floats && floats->size() == 1) {
+    return floats->front();
+  }
+  const auto whole = constant_integers(index, value);
+  return whole && whole->size() == 1 ? std::optional(float(whole->front())) : std::nullopt;
+}
+
 /// The type of a dense tensor.
 inline onnx::TypeProto type_of(const onnx::TensorProto& tensor) {
   onnx::TypeProto type;

@@ -132,6 +132,18 @@ public:
     });
   }
 
+  /// Adds all that the members are computed from by nodes for which `passes(node)` holds.
+  template <class Passes>
+  void spread_back(const border_crossings& borders, const Passes& passes) {
+    close([&](const graph_value& value) {
+      borders.backward(value, [this](graph_value* other) { add(other); });
+      const graph_node* const maker = value.producer;
+      if (maker != nullptr && maker->callee == nullptr && maker->bodies.empty() && passes(*maker)) {
+        add(maker->inputs);
+      }
+    });
+  }
+
   /// Adds all that is computed from the members' values, as against their shapes.
   void spread_as_data(const border_crossings& borders) {
     spread_forward(borders,

@@ -14,6 +14,7 @@ namespace fewbits::rewriter::detail {
 struct chosen_format {
   weight_format format;
   std::optional<reason> fallback{};
+  integers dims{}; // in which it is stored, if those are not the weight's own
 };
 
 inline bool gets_scales(const integers& dims, const scheme& to) {
@@ -29,21 +30,34 @@ inline chosen_format choose_format(const integers& dims, const std::optional<wei
       std::find_if(dims.begin(), dims.end() - 1, [](auto dim) { return dim > 1; });
   const weight_axes axes = known.value_or(
       weight_axes{static_cast<int>(first_long - dims.begin()), static_cast<int>(dims.size()) - 1});
+  // Integers in a kernel have their blocks along each output's weights, as in every container.
+  if (to.is_integer && dims.size() > 2 && form == weight_form::cast && axes.channel == 0 &&
+      axes.outputs == std::uint64_t(dims[0]) &&
+      scaling_of(with_usual_groups(to)) == scaling::block) {
+    const integers rows{dims[0], static_cast<std::int64_t>(stride_of(dims, 0))};
+    chosen_format flat = choose_format(rows, weight_axes{0, 1, axes.outputs}, to, form);
+    flat.dims = rows;
+    return flat;
+  }
   const auto length_of = [&dims](int axis) {
     return axis != no_axis ? static_cast<std::uint64_t>(dims[static_cast<std::size_t>(axis)]) : 1;
   };
 
   constexpr std::size_t fewest_per_scale = 8;
   const scheme asked = with_usual_groups(to);
-  const scheme wanted = to.is_integer ? scheme::int8().per_channel() : asked;
+  // Blocks keep a quiet input of a convolution apart from the loud ones. TensorRT takes none.
+  const bool has_integer_blocks = scaling_of(asked) == scaling::block && form == weight_form::cast;
+  const scheme wanted = !to.is_integer       ? asked
+                        : has_integer_blocks ? scheme::int8().per_block(asked.block)
+                                             : scheme::int8().per_channel();
   const std::uint64_t channels = length_of(axes.channel);
   weight_format format = format_of(wanted.per_tensor(), 0);
   const std::uint64_t inputs = length_of(axes.summed);
-  const bool shares_scales = scaling_of(wanted) == scaling::channel && axes.outputs > channels;
+  const bool shares_scales = axes.outputs > channels;
   if (scaling_of(wanted) == scaling::block && inputs >= std::min(wanted.block, fewest_per_scale)) {
     format = format_of(wanted, static_cast<std::size_t>(axes.summed));
-  } else if (shares_scales && form == weight_form::cast && inputs >= fewest_per_scale &&
-             inputs * axes.outputs == element_count(dims)) {
+  } else if (shares_scales && scaling_of(wanted) == scaling::channel && form == weight_form::cast &&
+             inputs >= fewest_per_scale && inputs * axes.outputs == element_count(dims)) {
     // The outputs lie along all the other axes, so each is one block of this.
     format = {wanted, scaling::block, static_cast<std::size_t>(axes.summed), inputs};
   } else if (scaling_of(wanted) != scaling::tensor && channels > 1 &&
@@ -54,9 +68,16 @@ inline chosen_format choose_format(const integers& dims, const std::optional<wei
   if (shares_scales && format.scale == scaling::channel) {
     return {format, reason{"loader", "its outputs lie along several axes, and its scales on one"}};
   }
+  if (format.scheme == asked && scaling_of(asked) == scaling::block && axes.outputs != 0 &&
+      inputs * axes.outputs != element_count(dims)) {
+    return {format, reason{"loader", "it is summed along several axes, and its blocks lie on one"}};
+  }
+  if (format.scheme == asked && !known && format.scale != scaling::tensor) {
+    return {format, reason{"shape", "no operator shows what its axes are, so each row has scales"}};
+  }
   if (format.scheme == asked) return {format};
-  return {format, to.is_integer
-                      ? reason{"loader", "no operator that reads it takes blocks of integers"}
+  return {format, to.is_integer && wanted != asked
+                      ? reason{"loader", "no operator that reads it takes such integers"}
                       : reason{"shape", "finer scales would take more room than they save"}};
 }
 

@@ -2,6 +2,7 @@
 //
 //                    for ONNX Runtime        in the `dequantize` form
 //     MatMul, Gemm   MatMulNBits             DequantizeLinear, then MatMul
+//                    DynamicQuantizeMatMul
 //     Gather         GatherBlockQuantized    Gather of the integers, times Gather of the scales
 //
 // The integers are stored as the products want them. A lookup in the same matrix goes through a
@@ -15,6 +16,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
@@ -27,6 +29,7 @@ inline int opset_to_store(const planned_matrix& matrix) {
   constexpr int dequantize_blocks = 21;
   const scheme& held = matrix.held;
   const bool has_blocks = held.block != scheme::whole;
+  if (matrix.is_dynamic()) return first_opset_with_integer_constants;
   if (matrix.layout == integer_layout::columns) {
     if (has_blocks) return dequantize_blocks;
     return held.scales == scale_format::float32 ? dequantize_by_channel : dequantize_to_16_bits;
@@ -38,8 +41,9 @@ inline int opset_to_store(const planned_matrix& matrix) {
 class matrix_storer {
 public:
   /// The matrix has at least one member.
-  matrix_storer(graph_index& index, const planned_matrix& matrix)
-      : index_(index), matrix_(matrix), held_(matrix.held), first_(*matrix.members.front().stored),
+  matrix_storer(graph_index& index, const planned_matrix& matrix, const value_sizes& sizes)
+      : index_(index), matrix_(matrix), sizes_(sizes), held_(matrix.held),
+        first_(*matrix.members.front().stored),
         home_(matrix.members.size() == 1 ? *first_.value->scope : index.main()),
         channels_(static_cast<std::int64_t>(matrix.values().rows)),
         length_(static_cast<std::int64_t>(matrix.values().columns)),
@@ -54,7 +58,7 @@ public:
       for (graph_node* node : readers.lookups) replace_lookup(*node);
       std::for_each(readers.rearrangers.rbegin(), readers.rearrangers.rend(),
                     [this](graph_node* node) { remove_rearranger(*node); });
-      remove_constant(*stored->value);
+      remove_constant(index_, *stored->value);
     }
     for (const auto& [stored, readers] : matrix_.members) report_on(*stored, readers);
   }
@@ -84,11 +88,11 @@ private:
       const std::int64_t block_bytes = block_ * held_.bits / 8;
       dims = matrix_.has_products() ? integers{channels_, blocks_, block_bytes}
                                     : integers{channels_, blocks_ * block_bytes};
-    } else if (matrix_.layout == integer_layout::columns) {
+    } else if (matrix_.lies_in_columns()) {
       dims = {length_, channels_};
       scale_dims = block_ != 0 ? integers{blocks_, channels_} : integers{channels_};
     }
-    const auto& [loss, elements, scales, zero_points] = matrix_.bytes;
+    const auto& [loss, elements, scales, zero_points, layout] = matrix_.bytes;
     const int type = is_standard() ? onnx_type(held_) : onnx::TensorProto::UINT8;
     bytes_ += elements.size + scales.size + zero_points.size;
     builder build(index_, scope, first_.report.name);
@@ -117,7 +121,20 @@ private:
     } else if (table.elements->rank() != 2) {
       table.elements = in_rows(table.elements);
     }
+    if (!is_standard() && table.zero_points == nullptr) table.zero_points = middle_codes(build);
     return tables_[scope] = table;
+  }
+
+  /// Without zero points, a lookup takes the middle code for zero on a CPU, but 0 with CUDA.
+  graph_value* middle_codes(builder& build) {
+    const auto row_bytes = static_cast<std::int64_t>(held_.element_bytes(std::size_t(blocks_)));
+    const char codes = held_.bits == 4 ? '\x88' : '\x80';
+    const payload values{std::uint64_t(channels_ * row_bytes),
+                         [codes](std::uint64_t, std::size_t count, char* target) {
+                           std::fill_n(target, count, codes);
+                         }};
+    bytes_ += values.size;
+    return build.constant("zero_point", onnx::TensorProto::UINT8, {channels_, row_bytes}, values);
   }
 
   void report_on(weight& stored, const matrix_readers& readers) const {
@@ -129,12 +146,8 @@ private:
     report.fallback = matrix_.fallback;
     report.bytes_after = is_first ? bytes_ : 0;
     report.stays_narrow = true;
+    if (!readers.products.empty()) report.activations = activations_;
     if (!is_first) report.same_as = first_.report.name;
-  }
-
-  void remove_constant(graph_value& value) {
-    if (value.producer != nullptr) return remove_with_outputs(index_, *value.producer);
-    index_.remove(value);
   }
 
   /// Its shapes and axes go with it, unless something else needs them.
@@ -144,7 +157,7 @@ private:
     for (graph_value* value : settings) {
       if (value != nullptr && !value->removed && value->is_stored() && !value->is_used() &&
           value->element_type() == onnx::TensorProto::INT64 && !is_overridable(index_, *value)) {
-        remove_constant(*value);
+        remove_constant(index_, *value);
       }
     }
   }
@@ -166,11 +179,17 @@ private:
     return result;
   }
 
-  graph_value* multiply(builder& build, graph_scope& scope, graph_value* x) {
+  graph_value* multiply(builder& build, const graph_node& old, graph_value* x) {
+    if (matrix_.is_dynamic()) {
+      activations_ = activation_rounding::dynamic;
+      const operands stored = tensors_in(home_);
+      return in_microsoft_domain(
+          build.emit("DynamicQuantizeMatMul", stored.after({x, stored.elements})));
+    }
     if (is_standard()) {
       // ONNX Runtime fuses a DequantizeLinear only if it has one reader, and then fails to load
       // unless the tensors are in the same subgraph.
-      const operands stored = tensors_in(scope);
+      const operands stored = tensors_in(*old.scope);
       attribute_list attributes{attribute("axis", block_ != 0 ? 0 : 1)};
       if (block_ != 0) attributes.push_back(attribute("block_size", block_));
       graph_value* const weight =
@@ -180,7 +199,12 @@ private:
     constexpr int activations_in_int8 = 4; // the default level is slower than float32
     const operands stored = tensors_in(home_);
     // In float16 on a CPU, that level gives NaN unless ONNX Runtime makes all its optimisations.
-    const int level = matrix_.type() == onnx::TensorProto::FLOAT ? activations_in_int8 : 0;
+    // The model's own input may have any units, and a NaN in it must not be rounded away.
+    const bool rounds =
+        matrix_.type() == onnx::TensorProto::FLOAT && !sizes_.facts_of(old).reads_input;
+    const int level = rounds ? activations_in_int8 : 0;
+    activations_ =
+        rounds ? activation_rounding::blocks : activations_.value_or(activation_rounding::none);
     return in_microsoft_domain(build.emit(
         "MatMulNBits", stored.after({x, stored.elements}),
         {attribute("K", length_), attribute("N", channels_), attribute("bits", held_.bits),
@@ -204,7 +228,7 @@ private:
     if (int_attribute(proto, "transA", 0) != 0) {
       x = build.emit("Transpose", {x}, {attribute("perm", integers{1, 0})});
     }
-    graph_value* const product = multiply(build, *node.scope, x);
+    graph_value* const product = multiply(build, node, x);
     graph_value* result = times(product, "alpha");
     if (node.input(2) != nullptr && float_attribute(proto, "beta", 1) != 0) {
       result = build.emit("Add", {result, times(node.input(2), "beta")});
@@ -236,12 +260,14 @@ private:
 
   graph_index& index_;
   const planned_matrix& matrix_;
+  const value_sizes& sizes_;
   const scheme& held_;
   weight& first_;
   graph_scope& home_; // one that every reader can see
   std::int64_t channels_, length_, block_, blocks_;
   std::map<const graph_scope*, operands> tensors_, tables_;
   std::uint64_t bytes_ = 0;
+  std::optional<activation_rounding> activations_; // the coarsest so far
 };
 
 } // namespace fewbits::rewriter::detail

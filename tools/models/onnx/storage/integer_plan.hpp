@@ -1,6 +1,7 @@
 // Decides which weights become matrices of integers that stay narrow at run time, and how.
 #pragma once
 
+#include "frailty.hpp"
 #include "matrix_readers.hpp"
 
 #include <algorithm>
@@ -20,6 +21,7 @@ enum class integer_layout {
   padded_rows, ///< [N, K], in whole blocks, counting up from the lowest. Scales may be negative.
   rows,        ///< [N, K], in two's complement.
   columns,     ///< [K, N], likewise. The scales are transposed too.
+  dynamic,     ///< As `columns`, with a scale for each channel, for DynamicQuantizeMatMul.
 };
 
 /// One matrix of integers, and the weights that it stands for. There are several where a model
@@ -34,22 +36,31 @@ struct planned_matrix {
   scheme held{}; ///< With a row for each channel, whatever the layout.
   integer_layout layout{};
   std::optional<reason> fallback{};
+  layer_facts facts{}; ///< The worst of its products'.
   staged_matrix bytes{};
 
   [[nodiscard]] const weight& first() const { return *members.front().stored; }
   [[nodiscard]] const matrix_values& values() const { return members.front().readers.values; }
   [[nodiscard]] int type() const { return members.front().readers.type; }
   [[nodiscard]] bool is_table() const { return !members.front().readers.lookups.empty(); }
+  [[nodiscard]] bool is_dynamic() const { return layout == integer_layout::dynamic; }
+  [[nodiscard]] bool lies_in_columns() const {
+    return is_dynamic() || layout == integer_layout::columns;
+  }
   [[nodiscard]] bool has_products() const {
     return std::any_of(members.begin(), members.end(),
                        [](const member& next) { return !next.readers.products.empty(); });
+  }
+  [[nodiscard]] bool is_chosen() const {
+    return std::any_of(members.begin(), members.end(),
+                       [](const member& next) { return next.stored->is_chosen(); });
   }
 };
 
 class integer_planner {
 public:
-  integer_planner(graph_index& index, const convert_options& options)
-      : index_(index), options_(options), narrow_(options.narrow) {}
+  integer_planner(graph_index& index, const convert_options& options, const frailty& frail)
+      : index_(index), options_(options), frail_(frail) {}
 
   /// Plans for those of the weights that are to be narrowed and have `matrix_readers`, and reads
   /// them to see what they would lose.
@@ -67,11 +78,16 @@ public:
                           [](const auto& next) { return !next.readers.lookups.empty(); });
     for (planned_matrix::member& next : found) home_of(next).members.push_back(std::move(next));
 
+    for (planned_matrix& matrix : matrices_) {
+      for (const auto& next : matrix.members) matrix.facts.take_in(frail_.facts_of(*next.stored));
+      has_inner_products_ =
+          has_inner_products_ || (matrix.has_products() && !matrix.facts.reads_input);
+    }
+
     std::vector<planned_matrix*> pending;
     for (planned_matrix& matrix : matrices_) {
-      const bool is_chosen = is_named_narrow(matrix) || matrix.first().has_rule;
-      const bool is_sensitive = !is_chosen && (matrix.is_table() || is_head(matrix));
-      choose(matrix, is_sensitive ? "an embedding or a head loses too much in 4 bits" : nullptr);
+      choose(matrix, need_for_8_bits(matrix));
+      if (options_.dynamic_activations && !matrix.first().has_rule) try_dynamic(matrix);
       pending.push_back(&matrix);
     }
     measure(pending);
@@ -85,11 +101,6 @@ public:
     }
     measure(pending);
     return std::move(matrices_);
-  }
-
-  /// Throws unless each glob of `narrow` has matched something in the plan.
-  void require_matches() const {
-    throw_errors(unmatched_globs(control::narrow, narrow_, "matrix, nor a node that reads one"));
   }
 
 private:
@@ -142,18 +153,35 @@ private:
                        [](const graph_node* node) { return ends_model(*node); });
   }
 
-  bool is_named_narrow(const planned_matrix& matrix) {
-    bool is_named = false;
-    const auto look_at = [&](const std::string& name) {
-      narrow_.note(name);
-      is_named = is_named || narrow_.matches(name);
-    };
-    for (const auto& [stored, readers] : matrix.members) {
-      look_at(stored->report.name);
-      for (const graph_node* node : readers.products) look_at(label_of(*node));
-      for (const graph_node* node : readers.lookups) look_at(label_of(*node));
+  [[nodiscard]] const char* need_for_8_bits(const planned_matrix& matrix) const {
+    if (matrix.is_chosen()) return nullptr;
+    if (matrix.is_table() || is_head(matrix))
+      return "an embedding or a head loses too much in 4 bits";
+    const bool is_uneven =
+        std::max(matrix.facts.in_blocks, matrix.facts.by_offset) > usual_magnification;
+    return is_uneven ? "its layer's inputs differ too widely in size for 4 bits" : nullptr;
+  }
+
+  /// Gives a matrix the dynamic form, or else the reason that it keeps its blocks.
+  void try_dynamic(planned_matrix& matrix) const {
+    if (!matrix.has_products()) return;
+    const layer_facts& facts = matrix.facts;
+    const bool is_frail =
+        facts.has_spiky_input || std::max(facts.in_rows, facts.by_offset) > usual_magnification;
+    // The sums are of 32 bits.
+    constexpr std::size_t longest_sum = 1U << 17;
+    if (matrix.is_table() || matrix.type() != onnx::TensorProto::FLOAT ||
+        matrix.values().rows > longest_row || matrix.values().columns > longest_sum) {
+      matrix.fallback = {"loader", "the dynamic form is only for products in float32"};
+    } else if (facts.reads_input && has_inner_products_ && !matrix.is_chosen()) {
+      // In a model with no other products, these are what the request is about.
+      matrix.fallback = {"sensitive", "its layer reads the model's own input"};
+    } else if (is_frail && !matrix.is_chosen()) {
+      matrix.fallback = {"sensitive", "its layer's inputs differ too widely to share one scale"};
+    } else {
+      matrix.held = scheme::int8().per_channel();
+      matrix.layout = integer_layout::dynamic;
     }
-    return is_named;
   }
 
   /// What the runtime takes of the scheme that was asked for.
@@ -208,7 +236,7 @@ private:
   }
 
   [[nodiscard]] encoding_job job_for(const planned_matrix& matrix) const {
-    const bool is_turned = matrix.layout == integer_layout::columns;
+    const bool is_turned = matrix.lies_in_columns();
     const matrix_values values = is_turned ? matrix.values().transposed() : matrix.values();
     const scheme held = is_turned ? matrix.held.transposed() : matrix.held;
     encoding_job job{values, stack_of(held, values.rows, values.columns)};
@@ -220,9 +248,13 @@ private:
     if (matrix.layout == integer_layout::padded_rows) {
       view.elements.row_step = held.groups_across(values.columns) * held.block;
       count_from_lowest(view);
-    } else {
-      job.how.positive_scales = true;
     }
+    // The runtime multiplies the rounding error of the activations by the scale even of a block of
+    // zeros. TensorRT needs every scale to be positive.
+    job.how.positive_scales = matrix.layout != integer_layout::padded_rows;
+    job.how.scale_of_zeros = job.how.positive_scales ? 0x1p-24F : 0;
+    // AVX2 adds two products of a uint8 and an int8 in 16 bits, and saturates.
+    if (matrix.is_dynamic()) job.how.largest_code = 64;
     return job;
   }
 
@@ -241,8 +273,8 @@ private:
 
   graph_index& index_;
   const convert_options& options_;
-  glob_set narrow_;
-  bool has_embedding_ = false;
+  const frailty& frail_;
+  bool has_embedding_ = false, has_inner_products_ = false;
   std::vector<planned_matrix> matrices_;
   std::map<table_key, std::size_t> tables_; // their places in `matrices_`
 };

@@ -71,19 +71,23 @@ void validate_compute(const convert_options& options, const scheme& to) {
     refuse(text(control::compute, " has one type for all that it narrows"),
            text("Convert with it first, and then with ", control::rules, "."));
   }
-  if (options.compute) return;
-  if (!options.keep_compute.empty()) {
+  if (!options.compute && !options.keep_compute.empty()) {
     refuse(text(control::keep_compute, " is about the nodes that compute in 16 bits"),
            to.is_integer ? text("Use ", control::keep, " to leave a weight as it is.")
                          : text("Add ", control::compute, "."));
   }
-  if (options.narrow.empty() || to.bits == 4) return;
-  if (to.is_integer) {
-    refuse(text(control::narrow, " gives 4 bits to embeddings and heads"),
-           "Leave it out, or choose int4.");
+}
+
+void validate_dynamic(const convert_options& options, const scheme& to) {
+  if (!to.is_integer || to.bits != 8) {
+    refuse(text("in an ONNX model, ", control::dynamic_activations, " is for int8"),
+           "Choose int8, or leave it out.");
   }
-  refuse(text(control::narrow, " is about the nodes that compute in 16 bits"),
-         text("Add ", control::compute, "."));
+  if (options.form == weight_form::dequantize || to.has_zero_points() || to.block != 0) {
+    refuse(text(control::dynamic_activations, " has a form and scales of its own"),
+           text("Leave out ", control::scale, ", ", control::zero_point, " and ",
+                control::dequantize_form, "."));
+  }
 }
 
 } // namespace
@@ -104,6 +108,7 @@ void validate(const convert_options& options) {
     if (to.has_scales()) require_rule_applies(with_usual_groups(to), options.rule);
   }
   validate_compute(options, all.front());
+  if (options.dynamic_activations) validate_dynamic(options, all.front());
   const auto any = [&all](const auto& test) { return std::any_of(all.begin(), all.end(), test); };
   if (options.rule.value_or(scale_rule::standard) != scale_rule::standard &&
       !any([](const scheme& to) { return to.has_scales(); })) {

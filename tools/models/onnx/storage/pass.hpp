@@ -3,6 +3,7 @@
 
 #include "../../weights/rules.hpp"
 #include "../opset/raise.hpp"
+#include "equalise.hpp"
 #include "integer_nodes.hpp"
 #include "store.hpp"
 
@@ -67,12 +68,23 @@ inline void drop_left_weights(std::vector<planned_matrix>& matrices) {
   matrices = std::move(narrowed);
 }
 
+/// The user's rules, and the globs of `narrow`.
+struct weight_requests {
+  rule_set rules;
+  glob_set narrow;
+
+  void require_matches() const {
+    constexpr const char* things = "weight, nor a node that reads one";
+    rules.require_matches(things);
+    throw_errors(unmatched_globs(control::narrow, narrow, things));
+  }
+};
+
 /// The weights that are wider than the type that they are to get, and any others that a rule names.
 inline std::vector<weight> weights_with_types(graph_index& index, const convert_options& options,
-                                              bool was_inlined) {
+                                              weight_requests& asked, bool was_inlined) {
   const scheme usual = target_of(options);
-  if (options.rules.empty()) return find_weights(index, usual);
-  rule_set rules(options.rules);
+  if (options.rules.empty() && options.narrow.empty()) return find_weights(index, usual);
   std::vector<weight> weights;
   for (weight& next : find_weights(index, scheme::int8())) {
     std::vector<std::string> names{next.report.name};
@@ -84,7 +96,10 @@ inline std::vector<weight> weights_with_types(graph_index& index, const convert_
       const std::size_t slash = names[at].find('/');
       if (slash != std::string::npos) names.push_back(names[at].substr(slash + 1));
     }
-    const type_rule* const rule = rules.first_for(names);
+    for (const std::string& name : names) {
+      if (asked.narrow.note(name) != options.narrow.size()) next.is_named_narrow = true;
+    }
+    const type_rule* const rule = asked.rules.first_for(names);
     next.has_rule = rule != nullptr;
     next.to = next.has_rule ? rule->to : usual;
     // The caller has widened all that is to be float32.
@@ -93,59 +108,105 @@ inline std::vector<weight> weights_with_types(graph_index& index, const convert_
     if (!shrinks) next.report.left = {"rule", text("its rule's ", next.to.name, " is no narrower")};
     weights.push_back(std::move(next));
   }
-  rules.require_matches("weight, nor a node that reads one");
   return weights;
+}
+
+/// Evens out the layers that their types would harm, and says how frail each constant then is.
+inline frailty with_even_layers(graph_index& index, std::vector<weight>& weights, bool has_integers,
+                                const work_options& work) {
+  // Floats keep their digits beside larger ones, so only the model's own inputs can harm them.
+  const auto reads = has_integers ? size_walk::depth::all_layers : size_walk::depth::first_layers;
+  frailty found(index, reads, work);
+  bool has_changed = false;
+  for (weight& next : weights) {
+    if (!next.is_narrowed() || found.by_purpose(next)) continue;
+    const auto has_need = [&to = next.to](const layer_facts& facts) {
+      constexpr float peak_over_rms = 4;
+      return to.is_integer ? facts.in_rows > usual_magnification
+                           : loses_an_input(facts, to, peak_over_rms * facts.most_weights);
+    };
+    has_changed = equalise(index, next, found.sizes(), has_need) || has_changed;
+  }
+  return has_changed ? frailty(index, reads, work) : found;
+}
+
+/// What is to become of every weight. The matrices point to their members among the weights.
+struct storage_plan {
+  std::vector<weight> weights;
+  std::vector<planned_matrix> matrices;
+  value_sizes sizes;
+  int opset = 0;
+};
+
+/// Needs the types. It changes no result, but may inline the model's functions and even out layers.
+inline storage_plan plan_storage(graph_index& index, const convert_options& options,
+                                 keep_rules& keep, bool was_inlined = false) {
+  // Inlining moves the weights that are in functions, so they must then be found again.
+  const auto inline_and_start_again = [&] {
+    keep.inline_calls(index);
+    return plan_storage(index, options, keep, /*was_inlined=*/true);
+  };
+  // Judge the weights by the graph.
+  weight_requests asked{rule_set(options.rules), glob_set(options.narrow)};
+  std::vector<weight> weights = weights_with_types(index, options, asked, was_inlined);
+  if (index.skeleton().functions().empty()) asked.require_matches();
+  const weight_judge judge(index, options);
+  bool has_integers = false;
+  for (weight& next : weights) {
+    next.report.left = judge.obstacle(next, keep);
+    if (next.is_narrowed()) next.report.left = judge.not_worthwhile(next);
+    if (!next.is_narrowed() || !next.to.is_integer) continue;
+    if (is_read_in_function(*next.value)) return inline_and_start_again();
+    has_integers = true;
+  }
+  const frailty frail = with_even_layers(index, weights, has_integers, options.work);
+
+  // Judge those that remain by their values: first the matrices that can stay narrow at run time.
+  std::vector<planned_matrix> matrices;
+  if (has_integers) matrices = integer_planner(index, options, frail).plan(weights);
+  judge.measure(weights,
+                [](const weight& next) { return next.is_narrowed() && !next.report.loss; });
+  const auto settle = [&](weight& next, const scheme& held) {
+    next.report.left = judge.harm(next);
+    if (!next.is_narrowed() || next.is_chosen()) return;
+    next.report.left = frail.by_purpose(next);
+    const bool is_accepted = options.saturation && !held.is_integer;
+    if (next.is_narrowed() && !is_accepted) next.report.left = frail.by_values(next, held);
+  };
+  int opset = 0;
+  for (weight& next : weights) {
+    if (!next.is_narrowed() || !next.narrow) continue;
+    settle(next, next.narrow->format.scheme);
+    if (!next.is_narrowed()) continue;
+    opset = std::max(opset, opset_to_store(form_for(next, options), next.narrow->format));
+  }
+  for (const planned_matrix& matrix : matrices) {
+    for (const auto& member : matrix.members) settle(*member.stored, matrix.held);
+  }
+  drop_left_weights(matrices);
+  for (const planned_matrix& matrix : matrices) opset = std::max(opset, opset_to_store(matrix));
+  if (index.main().opset() < opset && must_inline_to_raise(index, opset)) {
+    return inline_and_start_again();
+  }
+  asked.require_matches();
+  return {std::move(weights), std::move(matrices), frail.sizes(), opset};
 }
 
 /// Needs the types. Returns every weight, with the reason if it was left.
 inline std::vector<weight> convert_storage(graph_index& index, const convert_options& options,
-                                           keep_rules& keep, bool was_inlined = false) {
-  // Inlining moves the weights that are in functions, so they must then be found again.
-  const auto inline_and_start_again = [&] {
-    keep.inline_calls(index);
-    return convert_storage(index, options, keep, /*was_inlined=*/true);
-  };
-
-  // Judge the weights by the graph.
-  std::vector<weight> weights = weights_with_types(index, options, was_inlined);
-  const weight_judge judge(index, options);
-  for (weight& next : weights) {
-    next.report.left = judge.obstacle(next, keep);
-    if (next.is_narrowed()) next.report.left = judge.not_worthwhile(next);
-    if (next.is_narrowed() && next.to.is_integer && is_read_in_function(*next.value)) {
-      return inline_and_start_again();
-    }
+                                           keep_rules& keep) {
+  storage_plan plan = plan_storage(index, options, keep);
+  for (const weight& next : plan.weights) {
+    if (next.is_narrowed()) raise_versions(index, plan.opset, next.to, options, keep);
   }
-
-  // Judge those that remain by their values: first the matrices that can stay narrow at run time.
-  integer_planner planner(index, options);
-  std::vector<planned_matrix> matrices;
-  const auto gets_integers = [](const weight& next) { return next.to.is_integer; };
-  if (std::any_of(weights.begin(), weights.end(), gets_integers)) matrices = planner.plan(weights);
-  judge.measure(weights,
-                [](const weight& next) { return next.is_narrowed() && !next.report.loss; });
-  int opset = 0;
-  for (weight& next : weights) {
-    if (next.is_narrowed()) next.report.left = judge.harm(next);
-    if (next.is_narrowed() && next.narrow) {
-      opset = std::max(opset, opset_to_store(judge.form_for(next), next.narrow->format));
-    }
+  for (const planned_matrix& matrix : plan.matrices) {
+    matrix_storer(index, matrix, plan.sizes).store();
   }
-  drop_left_weights(matrices);
-  for (const planned_matrix& matrix : matrices) opset = std::max(opset, opset_to_store(matrix));
-
-  if (index.main().opset() < opset && must_inline_to_raise(index, opset)) {
-    return inline_and_start_again();
+  for (weight& next : plan.weights) {
+    if (next.is_narrowed() && next.narrow)
+      weight_storer(index, next).store(form_for(next, options));
   }
-  planner.require_matches();
-  for (const weight& next : weights) {
-    if (next.is_narrowed()) raise_versions(index, opset, next.to, options, keep);
-  }
-  for (const planned_matrix& matrix : matrices) matrix_storer(index, matrix).store();
-  for (weight& next : weights) {
-    if (next.is_narrowed() && next.narrow) weight_storer(index, next).store(judge.form_for(next));
-  }
-  return weights;
+  return std::move(plan.weights);
 }
 
 } // namespace fewbits::rewriter::detail

@@ -34,6 +34,8 @@ inline int opset_to_store(weight_form form, const weight_format& format) {
 inline onnx::TensorProto narrow_tensor(graph_index& index, const weight& stored) {
   onnx::TensorProto tensor = stored.tensor;
   tensor.set_data_type(onnx_type(stored.narrow->format.scheme));
+  const integers& dims = stored.narrow->dims;
+  if (!dims.empty()) tensor.mutable_dims()->Assign(dims.begin(), dims.end());
   index.source().payloads->assign(tensor, stored.narrow->elements);
   return tensor;
 }
@@ -78,7 +80,8 @@ inline int axis_for_repeated_scale(const graph_value& weight, const integers& di
 class weight_storer {
 public:
   weight_storer(graph_index& index, weight& stored)
-      : index_(index), weight_(stored), wide_(*stored.value), dims_(stored.report.shape),
+      : index_(index), weight_(stored), wide_(*stored.value),
+        dims_(stored.narrow->dims.empty() ? stored.report.shape : stored.narrow->dims),
         build_(index, *wide_.scope, wide_.name), format_(stored.narrow->format) {}
 
   /// Returns the narrow value.
@@ -93,7 +96,13 @@ public:
       dequantize(narrow);
       spell_out_transposes(wide_);
     } else if (format_.scale != scaling::none) {
-      finish("Mul", {build_.cast(narrow, float32), broadcast_scales()});
+      const value_list factors{build_.cast(narrow, float32), broadcast_scales()};
+      if (dims_ == weight_.report.shape) {
+        finish("Mul", factors);
+      } else {
+        finish("Reshape",
+               {build_.emit("Mul", factors), build_.ints("shape", weight_.report.shape)});
+      }
     } else {
       build_.emit_as(&wide_, "Cast", {narrow}, {attribute("to", weight_.tensor.data_type())});
     }

@@ -34,12 +34,21 @@ struct weight {
   scheme to;                                     // what was asked for; its groups may be open
   std::shared_ptr<const narrow_weight> narrow{}; // null unless `weight_judge` measured it
   weight_report report{};
+  std::optional<reason> frail{}; // for `compute`: why it and its readers had better stay wide
   bool has_rule = false;         // one of the options' rules gave it `to`
+  bool is_named_narrow = false;  // the options' `narrow` names it, or a node that reads it
+  bool is_equalised = false;     // its inputs' weights were brought to one size
   bool is_only_small = false;    // left for no other reason
   bool is_frail_divisor = false; // it is divided by, and some values would vanish or nearly so
 
   [[nodiscard]] bool is_narrowed() const { return !report.left; }
+  /// Whether the user has said what it is to be, which counts for more than the rules.
+  [[nodiscard]] bool is_chosen() const { return has_rule || is_named_narrow; }
 };
+
+inline weight_form form_for(const weight& next, const convert_options& options) {
+  return next.to.bits <= 8 ? options.form : weight_form::cast;
+}
 
 inline weight_report report_on(const std::string& name, const onnx::TensorProto& tensor) {
   weight_report report;
@@ -131,15 +140,12 @@ public:
   [[nodiscard]] std::optional<reason> not_worthwhile(const weight& candidate) const {
     if (auto why = detail::not_worthwhile(candidate.report.shape, candidate.to, options_))
       return why;
-    if (form_for(candidate) == weight_form::dequantize && !is_matrix(candidate.report.shape)) {
+    if (form_for(candidate, options_) == weight_form::dequantize &&
+        !is_matrix(candidate.report.shape)) {
       return reason{"one-dimensional",
                     "it is a vector, which DequantizeLinear cannot shrink safely"};
     }
     return std::nullopt;
-  }
-
-  [[nodiscard]] weight_form form_for(const weight& next) const {
-    return next.to.bits <= 8 ? options_.form : weight_form::cast;
   }
 
   /// Chooses a format for each weight that `is_wanted`, and reads those to see what they would
@@ -152,11 +158,13 @@ public:
       if (!is_wanted(next)) continue;
       const integers& dims = next.report.shape;
       const auto axes = gets_scales(dims, next.to) ? axes_of(*next.value, dims) : std::nullopt;
-      const weight_format& format =
-          wanted.emplace_back(&next, choose_format(dims, axes, next.to, form_for(next)))
-              .second.format;
-      staging_job& job = jobs.emplace_back(staging_job{job_for(values_of(next), dims, format)});
-      if (next.to.is_integer) job.search = search_for(values_of(next), dims, format);
+      const chosen_format& chosen =
+          wanted.emplace_back(&next, choose_format(dims, axes, next.to, form_for(next, options_)))
+              .second;
+      const integers& stored = chosen.dims.empty() ? dims : chosen.dims;
+      staging_job& job =
+          jobs.emplace_back(staging_job{job_for(values_of(next), stored, chosen.format)});
+      if (next.to.is_integer) job.search = search_for(values_of(next), stored, chosen.format);
       job.how = {options_.rule, options_.saturation.value_or(saturation::keep_inf)};
       job.restored_as = next.report.from;
     }

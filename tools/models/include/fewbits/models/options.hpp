@@ -59,8 +59,8 @@ struct convert_options {
   std::uint64_t min_elements = 1024;   ///< Smaller weights are not worth a Cast.
   std::vector<std::string> keep{};     ///< Globs for the tensors and nodes to leave as they are.
   std::vector<std::string> keep_ops{}; ///< Operator types to leave as they are.
-  /// Globs for the nodes that `compute` is to narrow though its rules advise against it, or for the
-  /// embeddings and heads that are to have 4 bits too.
+  /// Globs for the nodes that `compute` is to narrow though its rules advise against it. Without
+  /// it, for the weights that are to get the form that was asked for all the same.
   std::vector<std::string> narrow{};
   /// Globs for the floating-point inputs and outputs that become `to`. Not for float8.
   std::vector<std::string> convert_io{};
@@ -73,6 +73,9 @@ struct convert_options {
   /// narrow.
   std::vector<std::string> keep_compute{};
   std::vector<type_rule> rules{}; ///< Each names weights, or the nodes that read them.
+  /// For int8: has products round all of an operand under one scale, where that is safe, which is
+  /// the fastest form on a CPU. Weights that a rule names are left out.
+  bool dynamic_activations = false;
 };
 
 /// What `scan_weights` is to try.

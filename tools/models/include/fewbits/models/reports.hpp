@@ -46,6 +46,13 @@ struct weight_format {
   std::uint64_t block_size = 0;  ///< 0 unless in blocks or tiles.
 };
 
+/// What a product with integer weights does to its other operand.
+enum class activation_rounding {
+  none,
+  blocks,  ///< To 8 bits, with a scale for each block of a row.
+  dynamic, ///< To 8 bits, with one scale and one zero point for all of it.
+};
+
 /// One weight, and what became of it.
 struct weight_report {
   std::string name;
@@ -69,6 +76,8 @@ struct weight_report {
   std::optional<value_range> scaled_range{};
   /// Why its `format` is not the one that was asked for, or not that type's usual one.
   std::optional<reason> fallback{};
+  /// Set if ONNX Runtime's own products read it. Of several, the coarsest counts.
+  std::optional<activation_rounding> activations{};
 };
 
 /// One node that worked in float32, and what became of it.
