@@ -224,9 +224,11 @@ def test_no_shape_is_dropped():
 def test_tune_meets_a_special_token_that_alone_overflows():
     table = normal(5000, 64)
     table[2] *= 300
+    # No bound sees through the Div.
     graph = """g (int64[1, n] ids) => (float[1, n, 64] y) {
-        e = Gather(table, ids)  h = MatMul(e, w)  y = Softsign(h) }"""
-    model = parse(graph, table=table, w=normal(64, 64, seed=1, scale=30))
+        e = Gather(table, ids)  s = Softsign(e)  a = Abs(s)  d = Sub(one, a)  r = Div(s, d)
+        h = MatMul(r, w)  y = Softsign(h) }"""
+    model = parse(graph, table=table, w=normal(64, 64, seed=1, scale=30), one=np.float32(1))
     result = report("tune", save(model), "out.onnx", "--to=fp16", "--min-cosine=0.99")
     assert {node["name"]: node["reason"] for node in result["left_nodes"]}["h"] == "overflow"
     assert np.isfinite(run("out.onnx", {"ids": np.int64([[2]])})).all()

@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from command import FEWBITS, codes, fewbits, report
@@ -11,11 +12,15 @@ from support import convert, files_in, normal, parse, save
 
 
 def overflowing(names):
-    """A layer for each name, of which the odd ones overflow. A name may be any bytes."""
+    """A layer for each name, which may be any bytes. The odd ones overflow on the sample."""
     nodes = " ".join(f"m{n} = MatMul(x, w{n % 2})  t{n} = Tanh(m{n})" for n in range(len(names)))
     terms = ", ".join(f"t{n}" for n in range(len(names)))
-    graph = f"g (float[1, 64] x) => (float[1, 64] y) {{ {nodes}  y = Sum({terms}) }}"
-    model = parse(graph, w0=normal(64, 64, scale=0.1), w1=normal(64, 64, seed=1, scale=5000))
+    graph = (
+        f"g (float[1, 64] x) => (float[1, 64] y) {{ {nodes}  s = Sum({terms})  y = Gemm(s, v) }}"
+    )
+    weights = {"w0": normal(64, 64, scale=1e-4), "w1": normal(64, 64, seed=1, scale=5)}
+    model = parse(graph, v=normal(64, 64, seed=2, scale=0.01), **weights)
+    np.save("x.npy", normal(1, 64, seed=3, scale=1000))
     marks = [chr(ord("A") + n % 26) + chr(ord("A") + n // 26) for n in range(len(names))]
     for n, name in enumerate(names):
         model.graph.node[2 * n].name = marks[n].ljust(len(name), "#")
@@ -28,7 +33,9 @@ def overflowing(names):
 
 def tune(*flags):
     """Tunes in.onnx, and gives the last line that was printed and the model that was written."""
-    done = fewbits("tune", "in.onnx", "out.onnx", "--to=fp16", "--atol=0.05", *flags)
+    done = fewbits(
+        "tune", "in.onnx", "out.onnx", "--to=fp16", "--atol=0.05", "--inputs=x.npy", *flags
+    )
     return done.stdout.splitlines()[-1], take_model()
 
 
@@ -82,7 +89,9 @@ def test_a_long_command_is_not_printed_and_a_path_stands_for_all_below_it():
     recipe = json.loads(Path("r.json").read_text())
     assert (recipe["version"], recipe["keep_ops"], recipe["convert_io"]) == (1, ["Sum"], ["x"])
     assert [glob for glob in recipe["keep_compute"] if "after" in glob] == ["/after/1/*"]
-    flags = report("tune", "in.onnx", "o.onnx", "--to=fp16", "--atol=0.05")["replay"]
+    flags = report("tune", "in.onnx", "o.onnx", "--to=fp16", "--atol=0.05", "--inputs=x.npy")[
+        "replay"
+    ]
     fewbits("convert", "in.onnx", "out.onnx", *flags)
     assert take_model() == tuned
 
@@ -125,7 +134,9 @@ def test_a_recipe_for_other_names_is_refused(key):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (json.dumps(RECIPE | {"version": 2, "new": 1}), "version 2"),
+        (json.dumps(RECIPE | {"version": 3, "new": 1}), "version 3"),
+        (json.dumps(RECIPE | {"to": "int8"}), "version 1"),
+        (json.dumps(RECIPE | {"version": 2, "to": "int4", "rules": ["w"]}), "GLOB=TYPE"),
         (json.dumps(RECIPE | {"version": "1"}), "version"),
         (json.dumps(RECIPE | {"to": "fp8"}), "'to'"),
         (json.dumps(RECIPE | {"keep": "y"}), "'keep'"),
@@ -134,7 +145,18 @@ def test_a_recipe_for_other_names_is_refused(key):
         (json.dumps(RECIPE)[:-3], "not valid JSON"),
         ("[" * 100_000 + "]" * 100_000, "not a recipe"),
     ],
-    ids=["newer", "version as text", "alias", "no list", "misspelt", "twice", "cut", "deep"],
+    ids=[
+        "newer",
+        "integers too soon",
+        "rule",
+        "version as text",
+        "alias",
+        "no list",
+        "misspelt",
+        "twice",
+        "cut",
+        "deep",
+    ],
 )
 def test_a_bad_recipe_is_refused(text, words):
     [found] = follow(text, status=1)["findings"]

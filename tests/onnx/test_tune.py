@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import pytest
 from command import FEWBITS, codes, fewbits, report
-from support import check_fully, lowest_cosine, normal, parse, run, save, wide_nodes
+from support import check_fully, lowest_cosine, normal, parse, run, save, wide_inside
 from tricky_models import NAMES, model_and_feeds
 from true_rounding import narrow_share, run_truly
 
@@ -68,7 +68,7 @@ def tuned(model, atol, *flags, to="float16", samples=({"x": X},)):
 def test_a_loose_tolerance_takes_one_attempt():
     result = tuned(chain(), 0.1)
     check_fully()
-    assert (result["attempts"], wide_nodes(result)) == (1, {})
+    assert (result["attempts"], wide_inside(result)) == (1, {})
     assert result["replay"] == ["--to=float16", "--compute"]
 
 
@@ -78,24 +78,26 @@ def test_a_tighter_tolerance_leaves_fewer_nodes_narrow_and_the_matmuls_go_last(t
     for share in (2, 0.5, 0.1):
         counts.append(len(tuned(chain(), atol * share, to=to)["converted_nodes"]))
         shares.append(narrow_share("out.onnx"))
-    assert counts[0] == 24 > counts[1] > counts[2] > 0
+    assert counts[0] == 22 > counts[1] > counts[2] > 0
     assert shares[0] == shares[1] == 1 > shares[2]
 
 
 def test_a_node_that_rounds_nothing_more_is_narrowed_with_its_neighbours():
     nodes = "a = MatMul(x, u)  r = Relu(a)  t = Neg(r)  b = MatMul(t, v)  up = Add(b, far)"
     model = parse(
-        f"g (float[N, 64] x) => (float[N, 64] y) {{ {nodes}  y = Sub(up, far) }}",
+        f"""g (float[N, 64] x) => (float[N, 64] y) {{
+            {nodes}  back = Sub(up, far)  y = MatMul(back, same) }}""",
+        same=np.eye(64, dtype=np.float32),
         u=normal(64, 64, scale=1 / 8),
         v=normal(64, 64, seed=1, scale=1 / 8),
         far=np.float32(2000),
     )
-    assert set(wide_nodes(tuned(model, 0.002))) == {"up", "y"}
+    assert set(wide_inside(tuned(model, 0.002))) == {"up", "back"}
 
 
 def test_a_cancellation_is_found_and_all_else_stays_narrow():
     result = tuned(with_cancellation(), 0.02)
-    assert set(wide_nodes(result)) == {"up", "after"}
+    assert set(wide_inside(result)) == {"up", "after"}
     assert result["attempts"] <= 15
 
 
@@ -108,15 +110,15 @@ def test_products_that_fail_one_by_one_are_tried_together():
     graph = f"g (float[N, 64] x) => (float[N, 64] y, float[N, 64] rest) {{ {nodes} }}"
     model = parse(graph, **weights)
     flags = ["--max-rms=0.0005", "--keep=up", "--keep=y", "--keep=rest"]
-    assert set(wide_nodes(report(*arguments(model, 1, *flags)))) == {"large", "up", "y", "rest"}
+    assert set(wide_inside(report(*arguments(model, 1, *flags)))) == {"large", "up", "y", "rest"}
 
 
 def test_overflow_that_no_rule_foresees_is_seen_in_the_float32_run():
     model = chain(
-        middle="a = Mul(before, k)  b = Mul(a, k)  c = Div(b, k)  after = Div(c, k)", k=200
+        middle="a = Mul(before, k)  b = Mul(a, k)  c = Div(b, k)  after = Div(c, k)", k=20
     )
-    result = tuned(model, 0.02)
-    assert (result["attempts"], wide_nodes(result)) == (1, {"b": "overflow", "c": "overflow"})
+    result = tuned(model, 2, samples=[{"x": X * 100}])
+    assert (result["attempts"], wide_inside(result)) == (1, {"b": "overflow", "c": "overflow"})
 
 
 def stream(scales):
@@ -144,7 +146,7 @@ def test_one_overflow_protects_the_whole_stream_and_the_layers_that_write_to_it(
     result = tuned(stream([1000, 1000, 1000]), 0.02, samples=[gated(1, 1, 100)])
     layers = {node["name"] for node in result["converted_nodes"] if node["op_type"] == "MatMul"}
     assert layers == {"in0", "in1", "in2"}
-    wide = wide_nodes(result)
+    wide = wide_inside(result)
     assert (wide["out0"], wide["h1"], wide["out2"]) == ("chain", "chain", "overflow")
     assert {"v0", "v1", "v2"} <= {weight["name"] for weight in result["converted"]}
     new = gated(100, 1, 1)
@@ -154,11 +156,12 @@ def test_one_overflow_protects_the_whole_stream_and_the_layers_that_write_to_it(
 def test_a_mask_that_overflows_leaves_its_scores_narrow():
     model = parse(
         """g (float[N, 64] x, float[64] mask) => (float[N, 64] y) {
-            scores = MatMul(x, w)  masked = Add(scores, mask)  y = Softmax(masked) }""",
+            scores = MatMul(x, w)  masked = Add(scores, mask)  p = Softmax(masked)
+            y = MatMul(p, w) }""",
         w=normal(64, 64, scale=1 / 8),
     )
     result = tuned(model, 0.02, samples=[{"x": X, "mask": np.float32([0, -1e9] * 32)}])
-    assert set(wide_nodes(result)) == {"masked", "y"}
+    assert set(wide_inside(result)) == {"masked", "p"}
 
 
 def test_every_fourth_sample_is_held_back_and_with_few_it_says_so():
@@ -179,7 +182,7 @@ def test_a_sample_that_was_held_back_and_fails_joins_the_search(size):
     samples = [{"x": X, "far": X * (size if number == 3 else 1)} for number in range(5)]
     result = tuned(model, 0.02, samples=samples)
     assert (result["held_back"], codes(result)) == ([], ["held-back"])
-    assert "up" in wide_nodes(result)
+    assert "up" in wide_inside(result)
 
 
 def test_criteria_and_chosen_outputs_steer_the_search():
@@ -188,8 +191,8 @@ def test_criteria_and_chosen_outputs_steer_the_search():
     model.graph.output[1].name = "h1"
     np.savez("x.npz", x=X)
     command = ["tune", save(model), "out.onnx", "--to=fp16", "--inputs=x.npz"]
-    assert wide_nodes(report(*command, "--min-cosine=0.99999", "--output=h1")) == {}
-    assert set(wide_nodes(report(*command, "--min-cosine=0.99999"))) == {"up", "after"}
+    assert wide_inside(report(*command, "--min-cosine=0.99999", "--output=h1")) == {}
+    assert set(wide_inside(report(*command, "--min-cosine=0.99999"))) == {"up", "after"}
     got, want = run_truly("out.onnx", {"x": X})[0], run("in.onnx", {"x": X})[0]
     assert lowest_cosine(got, want) >= 0.99999
 
@@ -208,7 +211,7 @@ def test_a_result_that_gains_little_says_so_with_criteria_that_the_rules_would_m
     assert (found["code"], len(offers)) == ("little-gain", 2)
     for offer in offers:
         again = report("tune", "in.onnx", "out.onnx", "--to=fp16", "--inputs=sample0.npz", *offer)
-        assert wide_nodes(again) == {}
+        assert wide_inside(again) == {}
 
 
 def test_weights_are_stored_narrow_where_only_the_arithmetic_does_harm():
@@ -220,19 +223,20 @@ def test_weights_are_stored_narrow_where_only_the_arithmetic_does_harm():
         w=normal(64, 64, scale=1 / 8),
     )
     result = tuned(model, 0.01, samples=[{"x": X + 500}])
-    assert wide_nodes(result) == {"m": "error"}
+    assert wide_inside(result) == {"m": "error"}
     assert result["left"] == []
 
 
 def test_every_sample_counts():
     loud = {"x": X * 1e5}
     model = parse(
-        "g (float[N, 64] x) => (float[N, 64] y) { t = Tanh(x) m = MatMul(t, w) y = Add(m, x) }",
+        """g (float[N, 64] x) => (float[N, 64] y) {
+            s = MatMul(x, w)  t = Tanh(s)  y = MatMul(t, w) }""",
         w=normal(64, 64, scale=1 / 8),
     )
-    assert wide_nodes(tuned(model, 0.02)) == {}
+    assert wide_inside(tuned(model, 0.02)) == {}
     result = tuned(model, 0.02, samples=[{"x": X}, loud])
-    assert wide_nodes(result) == {"t": "overflow", "y": "overflow"}
+    assert wide_inside(result) == {"s": "overflow", "t": "overflow"}
 
 
 RMS_NORM = """s = Mul(before, before)  mean = ReduceMean<axes = [1]>(s)  e = Add(mean, eps)
@@ -244,7 +248,7 @@ RMS_NORM = """s = Mul(before, before)  mean = ReduceMean<axes = [1]>(s)  e = Add
 )
 def test_a_normalisation_is_narrowed_only_if_the_samples_leave_room(size, eps, is_narrowed):
     result = tuned(chain(middle=RMS_NORM, eps=eps), 0.05, samples=[{"x": X * size}])
-    assert set(wide_nodes(result)) == (set() if is_narrowed else {"s", "mean", "e", "r", "after"})
+    assert set(wide_inside(result)) == (set() if is_narrowed else {"s", "mean", "e", "r", "after"})
 
 
 def test_rounding_within_a_loop_counts():
@@ -252,7 +256,7 @@ def test_rounding_within_a_loop_counts():
         after = Loop(rounds, , before) <body = body (int64 i, bool go, float[N, 64] state)
             => (bool on, float[N, 64] next) {
           on = Identity(go)  m = MatMul(state, w0)  up = Add(m, far)  next = Sub(up, far) }>"""
-    assert {"up", "next"} <= set(wide_nodes(tuned(chain(middle=middle, far=2000), 0.02)))
+    assert {"up", "next"} <= set(wide_inside(tuned(chain(middle=middle, far=2000), 0.02)))
     assert narrow_share("out.onnx") == 1
 
 
@@ -278,12 +282,12 @@ def test_a_hopeless_tolerance_is_refused_early_with_one_that_can_be_met():
 
 def test_a_model_with_nothing_to_convert_is_done():
     model = parse("g (float[N, 64] x) => (float[N, 64] y) { y = Relu(x) }")
-    assert wide_nodes(tuned(model, 0)) == {"y": "casts"}
+    assert wide_inside(tuned(model, 0)) == {"y": "casts"}
 
 
 def test_the_users_own_choices_are_kept_and_replayed():
     result = tuned(chain(), 0.1, "--keep=m3", "--keep-op=Tanh", "--convert-io")
-    assert wide_nodes(result)["m3"] == wide_nodes(result)["t0"] == "kept"
+    assert wide_inside(result)["m3"] == wide_inside(result)["t0"] == "kept"
     assert result["converted_io"] == ["x", "y"]
 
 
@@ -307,7 +311,7 @@ def test_the_printed_command_replays_names_that_a_shell_or_a_glob_would_misread(
 def test_with_no_time_every_node_is_float32_and_the_weights_are_narrow_if_they_pass():
     result = tuned(chain(), 0.1, "--time-limit=0")
     assert (result["stopped_early"], codes(result)) == (True, ["stopped"])
-    assert set(wide_nodes(result).values()) == {"untried"}
+    assert set(wide_inside(result).values()) == {"untried"}
     assert len(result["converted"]) == 8
     assert tuned(chain(), 1e-6, "--time-limit=0")["converted"] == []
 

@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -23,7 +24,7 @@ namespace fewbits::rewriter {
 namespace detail::recipes {
 
 constexpr const char* format = "fewbits-recipe";
-constexpr std::uint64_t version = 1;
+constexpr std::uint64_t version = 2; // which brought integers
 constexpr std::uint64_t largest_file = 100'000'000;
 
 using name_list = std::vector<std::string> convert_options::*;
@@ -87,7 +88,15 @@ inline std::vector<std::string> read_list(const std::string& key, const nlohmann
   return entries;
 }
 
-inline void read_member(const std::string& key, const nlohmann::json& value,
+inline type_rule read_rule(const std::string& entry) {
+  const std::size_t sign = entry.rfind('=');
+  const std::optional<scheme> to =
+      sign != std::string::npos ? scheme::parse(entry.substr(sign + 1)) : std::nullopt;
+  if (!to) refuse(text("the rule ", quote(entry), " is not GLOB=TYPE"));
+  return {entry.substr(0, sign), *to};
+}
+
+inline void read_member(const std::string& key, const nlohmann::json& value, bool has_integers,
                         convert_options& options) {
   const auto require = [&key](bool holds, const char* kind) {
     if (!holds) refuse(text(quote(key), " must be ", kind));
@@ -99,7 +108,15 @@ inline void read_member(const std::string& key, const nlohmann::json& value,
     options.*list->second = read_list(key, value);
   } else if (key == "to") {
     options.to = scheme::parse(word).value_or(dtype::float32);
-    require(can_compute_in(options.to), "float16 or bfloat16");
+    options.compute = can_compute_in(options.to);
+    require(options.compute || (has_integers && options.to.is_integer),
+            has_integers ? "float16, bfloat16, int8 or int4" : "float16 or bfloat16 in version 1");
+  } else if (key == "rules" && has_integers) {
+    for (const std::string& entry : read_list(key, value))
+      options.rules.push_back(read_rule(entry));
+  } else if (key == "activations" && has_integers) {
+    require(word == "dynamic", "\"dynamic\"");
+    options.dynamic_activations = true;
   } else if (key == "freeze_inputs") {
     require(value.is_boolean(), "true or false");
     value.get_to(options.freeze_inputs);
@@ -112,7 +129,7 @@ inline void read_member(const std::string& key, const nlohmann::json& value,
     }
     require(options.saturation.has_value(), "none, finite or keep_inf");
   } else if (key != "format" && key != "version") {
-    refuse(text("a recipe has no key ", quote(key)));
+    refuse(text("a recipe", has_integers ? "" : " of version 1", " has no key ", quote(key)));
   }
 }
 
@@ -121,9 +138,10 @@ inline void read_member(const std::string& key, const nlohmann::json& value,
 void save_recipe(const tune_report& report, const std::filesystem::path& path) {
   using namespace detail;
   const convert_options& options = report.replay;
+  // A recipe that version 1 can hold is written so, for the releases that read no other.
   nlohmann::ordered_json recipe{{"format", recipes::format},
-                                {"version", recipes::version},
-                                {"to", name_of(options.to)},
+                                {"version", options.to.is_integer ? recipes::version : 1},
+                                {"to", to_string(options.to).c_str()},
                                 {"freeze_inputs", options.freeze_inputs},
                                 {"min_elements", options.min_elements}};
   for (const auto& [name, policy] : saturation_names) {
@@ -132,6 +150,10 @@ void save_recipe(const tune_report& report, const std::filesystem::path& path) {
   for (const auto& [key, list] : recipes::lists) {
     nlohmann::ordered_json& entries = recipe[key] = nlohmann::ordered_json::array();
     for (const std::string& entry : options.*list) entries.push_back(with_bytes_spelt(entry));
+  }
+  if (options.dynamic_activations) recipe["activations"] = "dynamic";
+  for (const type_rule& rule : options.rules) {
+    recipe["rules"].push_back(text(with_bytes_spelt(rule.glob), "=", to_string(rule.to).c_str()));
   }
   write_side_file(place_for_file(file_kinds::recipe, path),
                   payload_in_memory(recipe.dump(1) + "\n"));
@@ -144,9 +166,13 @@ convert_options read_recipe(const std::filesystem::path& path) {
     recipes::require_known_version(recipe);
     if (!recipe.contains("to")) recipes::refuse("the recipe has no \"to\"");
     convert_options options;
-    options.compute = true;
     for (const auto& member : recipe.items()) {
-      recipes::read_member(member.key(), member.value(), options);
+      recipes::read_member(member.key(), member.value(), recipe["version"] != 1, options);
+    }
+    try {
+      validate(options);
+    } catch (const error& fault) {
+      recipes::refuse(fault.findings().front().message);
     }
     return options;
   });

@@ -89,7 +89,7 @@ def tune(
     validate: Validate | None = None,
     **options: Unpack[flags.Tune],
 ) -> Report:
-    """Computes in 16 bits as far as the outputs stay close.
+    """Goes to 16 bits or to integers as far as the outputs stay close.
 
     Args:
         inputs: A dictionary of arrays, a file or a folder, or several of those.

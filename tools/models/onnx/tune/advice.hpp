@@ -4,7 +4,6 @@
 #include "search.hpp"
 
 #include <cstddef>
-#include <initializer_list>
 #include <string>
 
 namespace fewbits::rewriter::detail::tuning {
@@ -53,26 +52,10 @@ inline std::string offer_for_fewest(const search& done) {
   return text(looser, " would allow ", counted(nearest->pattern.narrow_nodes, "node"));
 }
 
-inline std::string advice_from(std::initializer_list<std::string> offers,
-                               const tune_options& options) {
-  std::string joined;
-  for (const std::string& offer : offers) {
-    if (!offer.empty()) joined += (joined.empty() ? "" : "; ") + offer;
-  }
-  if (!joined.empty() && !options.validate) return text("With the rest as it is, ", joined, ".");
-  return options.convert.to == dtype::float16
-             ? "Allow more error or, if values overflow, try bfloat16."
-             : "Allow more error, or try float16, which has more digits.";
-}
-
 [[noreturn]] inline void fail_hopeless(const search& done, simulator& simulation,
                                        const sample_judge& judge, const tune_options& options) {
-  std::string goal = options.validate ? "pass the validation" : "";
-  if (judge.has_criteria()) {
-    goal += text(goal.empty() ? "" : " and ", "meet ",
-                 standard(options.required, options.allowed).describe());
-  }
-  fail("tolerance", text("no node can work in ", name_of(options.convert.to), " and ", goal),
+  fail("tolerance",
+       text("no node can work in ", name_of(options.convert.to), " and ", goal_of(judge, options)),
        advice_from({offer_for_fewest(done), offer_for_rules(done, simulation, judge, options)},
                    options));
 }
@@ -83,20 +66,6 @@ inline finding little_gain(const search& done, simulator& simulation, const samp
           text("only ", gain_of(done.best()), " work in ", name_of(options.convert.to),
                ", so the model will hardly be faster"),
           advice_from({offer_for_rules(done, simulation, judge, options)}, options)};
-}
-
-/// How far the verdict can be trusted on other inputs.
-inline std::string note_on_samples(const sample_judge& judge) {
-  const std::size_t held = judge.held_back().size(), all = judge.all().size();
-  if (held != 0) {
-    return text("The search never saw ", held, " of the samples, which ",
-                held == 1 ? "was" : "were", " held back and passed too.");
-  }
-  if (all >= fewest_to_hold_back) {
-    return "The search saw every sample, so none was held back to test it.";
-  }
-  return text("With so few samples, none was held back to test the result. That takes ",
-              fewest_to_hold_back, " or more.");
 }
 
 } // namespace fewbits::rewriter::detail::tuning

@@ -60,7 +60,7 @@ public:
       : tuned_(tuned), studied_(tuned.studied), wires_(studied_.wires()), simulation_(simulation),
         to_(tuned.options.convert.to.element),
         predicted_(tuned.index, wires_, simulation, tuned.options.required.outputs),
-        chains_(tuned.index,
+        chains_(tuned.index, studied_.rescaled(),
                 [this](const graph_value& value) {
                   return exceeds(value, compute::safe_range(to_).most);
                 }),

@@ -6,10 +6,10 @@
 //     h1 = Add(h0, MatMul(...))    h2 = Add(h1, MatMul(...))    h3 = Add(h2, MatMul(...))
 //
 // So if h3 overflows, the chain is every h and every term. A layer, a normalisation or an
-// activation function ends a chain.
+// activation function ends a chain, and so does a product that was scaled down to fit.
 #pragma once
 
-#include "../compute/types.hpp"
+#include "../compute/rescaling.hpp"
 #include "../graph/flow.hpp"
 
 #include <algorithm>
@@ -21,8 +21,9 @@ class overflow_chains {
 public:
   /// `overflows(value)` says what the samples have shown.
   template <class Overflows>
-  overflow_chains(graph_index& index, const Overflows& overflows)
-      : borders_(index), computed_(activations(index, borders_)) {
+  overflow_chains(graph_index& index, const compute::rescaling& rescaled,
+                  const Overflows& overflows)
+      : rescaled_(rescaled), borders_(index), computed_(activations(index, borders_)) {
     // A mask is large by design, and says nothing of the scores that it is added to.
     value_set masked;
     for (graph_value* value : index.values()) {
@@ -82,7 +83,7 @@ private:
         }
       }
       const graph_node* const maker = value.producer;
-      if (maker == nullptr) return;
+      if (maker == nullptr || rescaled_.added(*maker)) return;
       const bool is_scale = maker->is(op::Mul, op::Div) && computed_operands(*maker) == 1;
       if (carries(*maker) || (is_scale && rule == at_scale::go_on)) {
         std::for_each(maker->inputs.begin(), maker->inputs.end(), add);
@@ -90,6 +91,7 @@ private:
     });
   }
 
+  const compute::rescaling& rescaled_;
   border_crossings borders_;
   value_set computed_; // all that lies downstream of a layer
   value_set chains_, streams_;

@@ -1,8 +1,9 @@
 // The samples, what the float32 model makes of them, and whether other outputs pass.
 #pragma once
 
+#include "../run/evidence.hpp"
 #include "../run/tally.hpp"
-#include "simulator.hpp"
+#include "../run/tensor_list.hpp"
 
 #include <fewbits/onnx/tune.hpp>
 
@@ -36,11 +37,11 @@ using sample_numbers = std::vector<std::size_t>;
 
 class sample_judge {
 public:
-  /// The `outputs` come from `choose_outputs`.
-  sample_judge(std::vector<tensor_list> samples, std::vector<difference> outputs,
-               const tune_options& options)
-      : samples_(std::move(samples)), expected_(samples_.size()), outputs_(std::move(outputs)),
-        options_(options) {
+  sample_judge(const model& original, std::vector<tensor_list> samples, tune_options options)
+      : samples_(std::move(samples)), expected_(samples_.size()),
+        outputs_(choose_outputs(original, options.required.outputs)), options_(std::move(options)) {
+    const model_interface takes(original.skeleton);
+    for (tensor_list& sample : samples_) sample = takes.fit(std::move(sample));
     std::copy_if(outputs_.begin(), outputs_.end(), std::back_inserter(judged_),
                  [](const difference& output) { return output.is_judged; });
     for (std::size_t at = 0; at < samples_.size(); ++at) {
@@ -56,16 +57,41 @@ public:
   [[nodiscard]] const sample_numbers& held_back() const { return held_back_; }
   [[nodiscard]] const sample_numbers& measured() const { return measured_; }
 
-  /// Lets the search have the samples that were held back.
-  void hold_none_back() {
-    searched_ = all_;
-    held_back_.clear();
+  /// A judge of the same samples that never asks the user's validation.
+  [[nodiscard]] sample_judge by_figures_alone() const {
+    sample_judge copy = *this;
+    copy.options_.validate = nullptr;
+    return copy;
   }
 
-  /// Runs samples in float32, which must come before any verdict on them.
-  void measure(simulator& simulation, const sample_numbers& which) {
-    for (const std::size_t at : which) expected_[at] = simulation.measure(samples_[at]);
+  /// Lets the search have the samples that were held back, and returns the warning about that.
+  finding give_up_held_back() {
+    finding warning{
+        severity::warning, "held-back",
+        text("the first choice did not hold on the ", counted(held_back_.size(), "sample"),
+             " held back, so the model was fitted to every sample"),
+        "Other inputs may fail too. Give more samples, or compare the result on new ones."};
+    searched_ = all_;
+    held_back_.clear();
+    return warning;
+  }
+
+  /// `run(sample)` gives the outputs to expect. This must come before any verdict on the samples.
+  template <class Run>
+  void measure(const Run& run, const sample_numbers& which) {
+    for (const std::size_t at : which) expected_[at] = run(samples_[at]);
     measured_.insert(measured_.end(), which.begin(), which.end());
+  }
+
+  /// Measures the samples that the search is to have, which are all of them if fewer test too
+  /// little. Throws if all of them do.
+  template <class Run>
+  void measure_enough(const model& original, const Run& run) {
+    measure(run, searched_);
+    if (!has_errors(gaps_in(original))) return;
+    measure(run, held_back_);
+    give_up_held_back();
+    throw_errors(gaps_in(original));
   }
 
   /// Whether the criteria apply: those that are set always do, but the tolerance alone gives way to
@@ -120,7 +146,7 @@ private:
   std::vector<tensor_list> samples_, expected_;
   std::vector<difference> outputs_, judged_;
   sample_numbers all_, searched_, held_back_, measured_;
-  const tune_options& options_;
+  tune_options options_;
 };
 
 } // namespace fewbits::rewriter::detail::tuning

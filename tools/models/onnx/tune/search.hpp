@@ -7,10 +7,10 @@
 #pragma once
 
 #include "candidates.hpp"
-#include "judge.hpp"
+#include "stretch.hpp"
+#include "verdicts.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cstddef>
 #include <iterator>
 #include <map>
@@ -19,8 +19,6 @@
 #include <vector>
 
 namespace fewbits::rewriter::detail::tuning {
-
-inline reason out_of_room() { return {"tolerance", "the criteria leave no room for its rounding"}; }
 
 /// What a search found.
 struct search_result {
@@ -51,8 +49,6 @@ struct search_result {
 
 class search {
 public:
-  using clock = std::chrono::steady_clock;
-
   /// The runs that a choice must pass, out of one more, once it goes beyond the heavy nodes.
   static constexpr int passes_for_the_rest = 3;
 
@@ -62,16 +58,14 @@ public:
     verdict result;
   };
 
-  search(const subject& tuned, simulator& simulation, const sample_judge& judge,
-         clock::time_point start)
-      : tuned_(tuned), options_(tuned.options), simulation_(simulation), judge_(judge),
-        start_(start) {}
+  search(const subject& tuned, simulator& simulation, const sample_judge& judge, stopwatch& watch)
+      : tuned_(tuned), simulation_(simulation), judge_(judge), watch_(watch) {}
 
   search_result run(const candidates& lists) {
     found_.refused = lists.none;
     best_.pattern = pattern_of(lists.none, tuned_);
     accept_in_turn(lists);
-    if (is_stopped_) {
+    if (is_stopped()) {
       // One more run may still halve the file.
       const std::vector<node_group> weights = still_wide(lists.weights);
       effort once = for_weights();
@@ -83,7 +77,7 @@ public:
 
   [[nodiscard]] const rounding_pattern& best() const { return best_.pattern; }
   [[nodiscard]] std::size_t narrow_nodes() const { return best_.pattern.narrow_nodes; }
-  [[nodiscard]] bool is_stopped() const { return is_stopped_; }
+  [[nodiscard]] bool is_stopped() const { return watch_.is_stopped(); }
   [[nodiscard]] std::size_t attempts() const { return attempts_; }
   /// The attempt with everything that the rules allow.
   [[nodiscard]] const std::optional<attempt>& first() const { return first_; }
@@ -123,7 +117,7 @@ private:
     effort how;
     how.runs_per_choice = passes_for_the_rest + 1;
     how.passes_needed = passes_for_the_rest;
-    how.run_limit = 64;
+    how.run_limit = 112;
     how.most_failures_in_a_row = 3;
     return how;
   }
@@ -179,11 +173,7 @@ private:
   }
 
   [[nodiscard]] bool may_go_on() {
-    const bool is_late = options_.time_limit && clock::now() - start_ >= *options_.time_limit;
-    is_stopped_ = is_stopped_ || is_late ||
-                  (options_.keep_searching &&
-                   !options_.keep_searching({attempts_, narrow_nodes(), best_.pattern.nodes}));
-    return !is_stopped_;
+    return watch_.may_go_on({attempts_, narrow_nodes(), best_.pattern.nodes});
   }
 
   /// Runs a pattern until enough runs have passed or too many have failed, and gives the verdict
@@ -237,25 +227,16 @@ private:
     verdict with_next; // counts as passed if no group has failed
   };
 
-  /// Accepts the longest stretch from `next` that passes, in steps that start at `step` groups and
-  /// double until one fails, and then halve. Nothing if the search must end.
-  std::optional<boundary> accept_stretch(position next, position last, std::ptrdiff_t step,
-                                         const effort& how) {
-    std::optional<position> bad; // the end of the shortest stretch that has failed
+  /// Accepts the longest stretch from `next` that passes. Nothing if the search must end.
+  std::optional<boundary> accept_from(position next, position last, std::ptrdiff_t step,
+                                      const effort& how) {
     verdict failure;
-    for (;;) {
-      step = bad ? (*bad - next) / 2 : std::min(step, last - next);
-      if (step == 0) return boundary{next, failure};
-      const std::optional<attempt> tried = try_with(next, next + step, how);
-      if (!tried) return std::nullopt;
-      if (tried->result.passed) {
-        next += step;
-        step *= 2;
-      } else {
-        bad = next + step;
-        failure = tried->result;
-      }
-    }
+    const auto end = accept_stretch(next, last, step, [&](position first, position after) {
+      const std::optional<attempt> tried = try_with(first, after, how);
+      if (tried && !tried->result.passed) failure = tried->result;
+      return tried ? std::optional(tried->result.passed) : std::nullopt;
+    });
+    return end ? std::optional(boundary{*end, failure}) : std::nullopt;
   }
 
   /// Whether a figure shows that a failure is the fault of the group that was added. If it barely
@@ -291,11 +272,9 @@ private:
     for (int misses = 0; next != groups.end() && misses < how.most_failures_in_a_row; ++next) {
       const auto begin = next;
       // While nothing passes, the first group alone shows soonest whether there is any hope.
-      auto found =
-          narrow_nodes() == 0 ? accept_stretch(next, next + 1, 1, how) : boundary{next, {}};
+      auto found = narrow_nodes() == 0 ? accept_from(next, next + 1, 1, how) : boundary{next, {}};
       if (found && found->with_next.passed) {
-        found =
-            accept_stretch(found->next, groups.end(), misses == 0 ? groups.end() - next : 1, how);
+        found = accept_from(found->next, groups.end(), misses == 0 ? groups.end() - next : 1, how);
       }
       if (!found) return ended;
       next = found->next;
@@ -314,16 +293,14 @@ private:
   }
 
   const subject& tuned_;
-  const tune_options& options_;
   simulator& simulation_;
   const sample_judge& judge_;
-  clock::time_point start_;
+  stopwatch& watch_;
   std::map<std::pair<std::vector<bool>, int>, verdict> verdicts_; // by roundings and perturbation
   search_result found_;
   attempt best_;
   std::optional<attempt> first_, nearest_;
   std::size_t attempts_ = 0, runs_on_weights_ = 0;
-  bool is_stopped_ = false;
 };
 
 } // namespace fewbits::rewriter::detail::tuning

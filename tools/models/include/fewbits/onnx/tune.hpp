@@ -1,4 +1,4 @@
-// Converting as much of a model to 16 bits as its samples allow.
+// Converting as much of a model to 16 bits, or to integers, as its samples allow.
 #pragma once
 
 #include <fewbits/models/options.hpp>
@@ -15,7 +15,7 @@
 
 namespace fewbits::rewriter {
 
-/// How far the search has come.
+/// How far the search has come. For integers it counts weights, and those in the narrowest form.
 struct tune_progress {
   std::size_t attempts = 0;
   std::size_t narrow_nodes = 0; ///< In the best choice that has passed.
@@ -24,7 +24,8 @@ struct tune_progress {
 
 /// How to tune a model.
 struct tune_options {
-  /// The 16-bit type, and what to keep in any case. `compute` is implied.
+  /// The type, and what to keep in any case. A 16-bit type implies `compute`, and int8
+  /// `dynamic_activations`.
   convert_options convert{};
   /// The tolerance that `required` falls back on.
   tolerance allowed{};
@@ -61,7 +62,10 @@ struct tune_report {
 /// samples up, every fourth is held back to test the choice. A result with under half of the matrix
 /// multiplications in 16 bits comes with the warning "little-gain".
 ///
-/// Throws `error`, changing nothing, if the model cannot be run, or if nothing in 16 bits can pass.
+/// For int8 it gives as many products as pass the dynamic form, and for int4 as many matrices as
+/// pass 4 bits. The other weights get 8 bits, or stay wide.
+///
+/// Throws `error`, changing nothing, if the model cannot be run, or if nothing narrow can pass.
 /// The code is then "tolerance", and the advice names one that could be met. It is "untested" if
 /// the samples say nothing of an output, and "unmatched" if a name in the options matches nothing.
 tune_report tune(model& source, const std::vector<tensor_list>& samples, tune_options options = {});
