@@ -7,6 +7,8 @@
 #include <csignal>
 #include <cstddef>
 #include <iostream>
+#include <list>
+#include <sstream>
 #include <utility>
 
 namespace fewbits::cli {
@@ -27,6 +29,25 @@ extern "C" void note_signal(int number) {
   if (last_signal.exchange(number) == 0) return;
   const bool is_alarm_set = std::signal(SIGALRM, die_of_last_signal) == die_of_last_signal;
   if (!is_alarm_set) ::alarm(1);
+}
+
+/// What to do after a crash. Nothing can be worked out by then, so it is all ready beforehand.
+struct last_words {
+  std::string output, errors;
+  void (*clean_up)() = nullptr;
+};
+
+std::atomic<const last_words*> after_crash{nullptr};
+
+extern "C" void end_after_crash(int) {
+  const last_words* const words = after_crash.exchange(nullptr);
+  while (words == nullptr) ::pause(); // Another thread has crashed too, and is ending the program.
+  words->clean_up();
+  // Nothing could be done about a failure.
+  [[maybe_unused]] const auto written =
+      ::write(STDERR_FILENO, words->errors.data(), words->errors.size()) +
+      ::write(STDOUT_FILENO, words->output.data(), words->output.size());
+  ::_exit(model_at_fault);
 }
 
 /// Takes SIG_BLOCK or SIG_UNBLOCK. While SIGPIPE is blocked, a reader of stdout that goes away does
@@ -187,6 +208,25 @@ void console::status(const std::string& words) {
   if (quiet || ::isatty(STDERR_FILENO) == 0) return;
   std::cerr << "\r" + words + "\x1b[K";
   is_bar_shown_ = true;
+}
+
+void console::expect_crash(void (*clean_up)(), const std::string& file) const {
+  const std::ostringstream output, errors;
+  std::cout.flush();
+  std::streambuf* const real_output = std::cout.rdbuf(output.rdbuf());
+  std::streambuf* const real_errors = std::cerr.rdbuf(errors.rdbuf());
+  console(*this).fail(
+      {{rewriter::severity::error, "crash", "ONNX Runtime crashed while it loaded or ran the model",
+        "`fewbits check --target onnxruntime` may say why. Or name another release "
+        "with --runtime.",
+        file}});
+  std::cout.rdbuf(real_output);
+  std::cerr.rdbuf(real_errors);
+  static std::list<last_words> all;
+  after_crash = &all.emplace_back(last_words{output.str(), errors.str(), clean_up});
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP}) {
+    static_cast<void>(std::signal(number, end_after_crash));
+  }
 }
 
 int console::end_by_signal() {

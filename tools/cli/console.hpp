@@ -74,6 +74,10 @@ public:
   /// Shows how far some work has come, on a terminal, in place of the bar.
   void status(const std::string& words);
 
+  /// From now on, a crash ends the program as an error in a file does, once `clean_up` has run. It
+  /// is for the commands that use ONNX Runtime, which some models crash.
+  void expect_crash(void (*clean_up)(), const std::string& file = {}) const;
+
   /// Ends the program by the signal that interrupted it, as shells expect.
   int end_by_signal();
 

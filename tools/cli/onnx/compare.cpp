@@ -37,10 +37,12 @@ struct compare_command {
     options.sample_names = running.inputs.names;
     options.session = running.session(out.watch(threads));
     options.session.true_rounding = !no_true_rounding;
+    out.expect_crash(rw::clean_up_after_crash, out.subject + " or " + second_file);
     rw::compare_report report =
         rw::compare(std::move(first), std::move(second), running.inputs.samples, options);
     append(report.findings, running.inputs.warnings);
     for (const std::string& file : {out.subject, second_file}) {
+      out.expect_crash(rw::clean_up_after_crash, file);
       const auto trouble = rw::trouble_loading(file, options.session.runtime);
       if (trouble) report.findings.push_back(*trouble);
     }

@@ -30,6 +30,7 @@ struct run_command {
     options.sample_names = running.inputs.names;
     options.session = running.session(out.watch(threads));
     options.session.true_rounding = !no_true_rounding;
+    out.expect_crash(rw::clean_up_after_crash);
     rw::run_report report = rw::run(std::move(model), running.inputs.samples, options);
     rw::save(report, target);
     append(report.warnings, running.inputs.warnings);

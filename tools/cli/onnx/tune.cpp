@@ -6,6 +6,7 @@
 
 #include <fewbits/models/globs.hpp>
 #include <fewbits/onnx/recipe.hpp>
+#include <fewbits/scaled/scheme_text.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -24,7 +25,13 @@ namespace {
 
 /// The options of `fewbits convert` that make the same model.
 std::vector<std::string> replay_arguments(const rw::convert_options& options) {
-  std::vector<std::string> words{std::string("--to=") + name_of(options.to), "--compute"};
+  std::vector<std::string> words{text("--to=", to_string(options.to).c_str())};
+  if (options.compute) words.emplace_back("--compute");
+  if (options.dynamic_activations) words.emplace_back("--activations=dynamic");
+  for (const rw::type_rule& rule : options.rules) {
+    words.push_back(
+        text("--rule=", rw::with_bytes_spelt(rule.glob), "=", to_string(rule.to).c_str()));
+  }
   if (options.freeze_inputs) words.emplace_back("--freeze-inputs");
   for (const auto& [option, values] : {std::pair("--convert-io=", &options.convert_io),
                                        {"--keep-op=", &options.keep_ops},
@@ -107,12 +114,15 @@ struct tune_command {
     options.noise_seed = running.random.seed;
     options.runtime = running.runtime;
     options.runtime.work = options.convert.work = files.save.work;
-    options.keep_searching = [&out](const rw::tune_progress& now) {
+    const bool is_integer = options.convert.to.is_integer;
+    options.keep_searching = [&out, is_integer](const rw::tune_progress& now) {
       if (out.is_asked_to_finish()) return false;
       out.status(text("attempt ", now.attempts + 1, ": ", now.narrow_nodes, " of ",
-                      counted(now.nodes, "node"), " pass in 16 bits so far"));
+                      counted(now.nodes, is_integer ? "weight" : "node"), " pass ",
+                      is_integer ? "in the narrowest form" : "in 16 bits", " so far"));
       return true;
     };
+    out.expect_crash(rw::clean_up_after_crash);
     rw::model tuned = model;
     rw::tune_report report = rw::tune(tuned, samples, options);
     rw::compare_report inside;
@@ -142,7 +152,7 @@ struct tune_command {
     }
     if (out.as_text()) {
       print_judgement(out, report.judged, report.outputs);
-      print_changes(out, report.conversion, options.convert);
+      print_changes(out, report.conversion, report.replay);
       files.print(out);
       print_replay(out, recipe ? with_shared({"--recipe=" + *recipe}) : replay);
     }
@@ -167,8 +177,8 @@ struct tune_command {
       rw::require_writable(rw::output_kind::recipe, *recipe, {&model.origin});
       taken.push_back(*recipe);
     }
-    options.convert.find_ranges = html.start(
-        out.subject + " tuned for " + name_of(options.convert.to), taken, {&model.origin});
+    options.convert.find_ranges =
+        html.start(out.subject + " tuned for " + options.convert.to.name, taken, {&model.origin});
   }
 
   void print_replay(console& out, const std::vector<std::string>& words) const {
@@ -191,18 +201,22 @@ struct tune_command {
 } // namespace
 
 void add_tune(CLI::App& program, console& out) {
-  CLI::App& command =
-      add_command(program, out, "tune", "Compute in 16 bits as far as the outputs stay close",
-                  "model.onnx half.onnx --to fp16 --inputs samples/ --min-cosine 0.9999");
+  CLI::App& command = add_command(
+      program, out, "tune", "Go to 16 bits or to integers as far as the outputs stay close",
+      "model.onnx half.onnx --to fp16 --inputs samples/ --min-cosine 0.9999");
   const auto self = std::make_shared<tune_command>();
   rw::tune_options& options = self->options;
   const auto choose_type = [&options](const std::string& word) {
     options.convert.to = parse_scheme("--to", word);
-    if (!rw::can_compute_in(options.convert.to)) {
-      throw CLI::ValidationError("--to", "operators compute in float16 or bfloat16, not " + word);
+    if (!rw::can_compute_in(options.convert.to) && !options.convert.to.is_integer) {
+      throw CLI::ValidationError("--to",
+                                 "tuning is for float16, bfloat16, int8 and int4, not " + word);
     }
   };
-  add_single(command, "--to", "TYPE", "float16 (fp16) or bfloat16 (bf16)", choose_type)->required();
+  add_single(command, "--to", "TYPE",
+             "float16 (fp16) or bfloat16 (bf16); int8, for speed on a CPU; or int4, for size",
+             choose_type)
+      ->required();
   self->files.add_to(command, out);
   self->running.add_to(command);
   self->criteria.add_to(command);

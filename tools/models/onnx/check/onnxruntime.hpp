@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../graph/kernels.hpp"
+#include "../graph/transposed_batches.hpp"
 #include "graph_rules.hpp"
 #include "runtime_rules.hpp"
 
@@ -33,9 +34,16 @@ public:
   std::vector<finding> run() && {
     check_versions();
     for (const graph_scope* scope : index_.scopes()) check_names(*scope);
-    for (const graph_node* node : index_.nodes()) {
+    for (graph_node* node : index_.nodes()) {
       if (node->callee == nullptr) check_operator(*node);
       if (node->is(op::DequantizeLinear)) check_dequantize(*node);
+      check_first_release(*node);
+      if (has_cuda_ && node->is(op::ms_GatherBlockQuantized)) check_lookup_on_cuda(*node);
+      if (crashes_optimiser({node, 0}) || crashes_optimiser({node, 1})) {
+        found_.note(severity::warning, *node, "may-crash",
+                    "ONNX Runtime's optimiser may crash on the 16-bit Transpose before it",
+                    text("Convert the original with ", control::compute, ", which avoids that."));
+      }
     }
     for_each_element_type(index_, [this](int type, const graph_value& value) {
       const auto& lacking = onnxruntime_facts::types_without_kernel;
@@ -117,6 +125,52 @@ private:
                   is_bfloat16 ? text("Convert the model to float16 or float32 with ",
                                      control::compute, has_cuda_ ? "." : ", or run it on a GPU.")
                               : "Export the model in float32.");
+  }
+
+  void check_first_release(const graph_node& node) {
+    namespace first_with = onnxruntime_facts::first_with;
+    const auto need = [&](runtime_version first, const char* form) {
+      if (!(version_ < first)) return;
+      found_.reject(node, "runtime-version",
+                    text("ONNX Runtime has ", form, " only from ", describe(first)),
+                    "Use a newer runtime, or convert the original to another type or form.");
+    };
+    const auto type_at = [&node](std::size_t slot) {
+      return node.input(slot) != nullptr ? node.input(slot)->element_type() : 0;
+    };
+    using proto = onnx::TensorProto;
+    if (node.is(op::ms_MatMulNBits)) {
+      if (int_attribute(*node.proto, "bits", 4) != 8) {
+        return need(first_with::products_of_4_bits, "this operator");
+      }
+      const bool rounds =
+          int_attribute(*node.proto, "accuracy_level", 0) == 4 && type_at(0) == proto::FLOAT;
+      return rounds || has_cuda_ ? need(first_with::products_of_8_bits, "8-bit products")
+                                 : need(first_with::unrounded_products_of_8_bits,
+                                        "8-bit products that leave their operand unrounded");
+    }
+    if (node.is(op::ms_GatherBlockQuantized)) {
+      return type_at(0) == proto::UINT8 ? need(first_with::lookups_in_bytes, "lookups in uint8")
+                                        : need(first_with::lookups_in_int4, "this operator");
+    }
+    if (touches_type(node, is_float8)) need(first_with::float8, "float8");
+    if (touches_type(node, [](int type) { return type == proto::INT4 || type == proto::UINT4; })) {
+      need(first_with::int4, "the int4 types");
+    }
+    if (node.is(op::DequantizeLinear) && type_at(1) == proto::FLOAT16) {
+      need(first_with::dequantize_to_float16, "it in float16");
+    }
+  }
+
+  void check_lookup_on_cuda(const graph_node& node) {
+    if (node.input(0) == nullptr || node.input(0)->element_type() != onnx::TensorProto::UINT8 ||
+        node.input(3) != nullptr) {
+      return;
+    }
+    found_.reject(
+        node, "quantization-rule",
+        "with no zero points, the CUDA provider takes 0 where a CPU takes the middle code",
+        "Convert the original again, which writes them out.");
   }
 
   void check_dequantize(const graph_node& node) {

@@ -34,6 +34,19 @@ inline constexpr std::array<release, 8> releases{{
 /// Source: ONNX Runtime's compatibility page, which promises opset 7 and up.
 constexpr int oldest_opset = 7;
 
+/// The first release that loads and runs a form. Source: doing so in each published release.
+namespace first_with {
+constexpr runtime_version float8{1, 16};
+constexpr runtime_version dequantize_to_float16{1, 16};
+constexpr runtime_version int4{1, 19};
+constexpr runtime_version products_of_4_bits{1, 17};
+constexpr runtime_version products_of_8_bits{1, 22};
+/// 1.22 loads these, and fails when it runs them.
+constexpr runtime_version unrounded_products_of_8_bits{1, 23};
+constexpr runtime_version lookups_in_int4{1, 20};
+constexpr runtime_version lookups_in_bytes{1, 23};
+} // namespace first_with
+
 // Source of the rest: trials on the CPU build of 1.26. base/kernel_table.hpp has the wide floats.
 
 // clang-format off

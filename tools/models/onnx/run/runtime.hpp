@@ -7,7 +7,10 @@
 #include <fewbits/onnx/files.hpp>
 
 #include <strings.h>
+#include <unistd.h>
 
+#include <array>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <filesystem>
@@ -105,6 +108,32 @@ inline ort_owned<OrtSession> load_file(const ort_library& ort, const fs::path& p
   return {made, ort.api().ReleaseSession};
 }
 
+/// Names the copy of a model that the runtime is loading, for a handler of fatal signals.
+class copy_being_loaded {
+public:
+  explicit copy_being_loaded(const fs::path& path)
+      : paths_{path.string(), path.string() + ".data", path.parent_path().string()} {
+    latest_ = this;
+  }
+  copy_being_loaded(const copy_being_loaded&) = delete;
+  copy_being_loaded& operator=(const copy_being_loaded&) = delete;
+  copy_being_loaded(copy_being_loaded&&) = delete;
+  copy_being_loaded& operator=(copy_being_loaded&&) = delete;
+  ~copy_being_loaded() { latest_ = nullptr; }
+
+  static void remove() noexcept {
+    const copy_being_loaded* const copy = latest_;
+    if (copy == nullptr) return;
+    ::unlink(copy->paths_[0].c_str());
+    ::unlink(copy->paths_[1].c_str());
+    ::rmdir(copy->paths_[2].c_str());
+  }
+
+private:
+  static inline std::atomic<const copy_being_loaded*> latest_{nullptr};
+  std::array<std::string, 3> paths_;
+};
+
 class ort_session {
 public:
   /// The model goes by way of a temporary file, the one form that the runtime takes at any size.
@@ -131,6 +160,7 @@ public:
     // Loading cannot be stopped, and the program may be ended while it waits. So a caller who gives
     // up has the folder removed at once.
     std::error_code ignored;
+    const copy_being_loaded named(path);
     session_ = while_polling(
         work_, [&] { return load_file(*ort_, path, *settings); },
         [&] { fs::remove_all(folder.path(), ignored); });

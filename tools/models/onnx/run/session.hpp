@@ -73,6 +73,8 @@ inline preparation prepare_to_run(model& source, const session_options& options)
 
 } // namespace detail
 
+void clean_up_after_crash() noexcept { detail::copy_being_loaded::remove(); }
+
 std::optional<finding> trouble_loading(const std::filesystem::path& path,
                                        const runtime_options& options) {
   using namespace detail;

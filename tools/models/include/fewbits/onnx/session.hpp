@@ -138,6 +138,10 @@ void save(const run_report& report, const std::filesystem::path& path);
 /// saved as `run` would give them.
 void save_outputs(tensor_list outputs, const std::filesystem::path& path);
 
+/// For a handler of the signals that a crash in ONNX Runtime raises: deletes the copy of the model
+/// that it was loading. Otherwise the next session does.
+void clean_up_after_crash() noexcept;
+
 /// Loads a model as its users will: the file itself, with the optimiser on. A `session` loads a
 /// tidied copy, and turns the optimiser off to round truly. Gives a warning if that fails.
 std::optional<finding> trouble_loading(const std::filesystem::path& path,
