@@ -42,6 +42,8 @@ inline std::pair<rw::convert_options, rw::save_options> options_for(const rw::mo
     convert.to = choose(2) == 0 ? scheme::int8() : scheme::int4();
     convert.form = static_cast<rw::weight_form>(choose(2));
     convert.min_elements = 1;
+    convert.dynamic_activations =
+        convert.to.bits == 8 && convert.form == rw::weight_form::cast && choose(2) == 1;
   }
   return {convert, save};
 }

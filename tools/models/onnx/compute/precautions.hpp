@@ -87,11 +87,7 @@ public:
         to_(to), large_logits_(values_in_large_logits(index, frail, rescaled)),
         accumulates_(accumulators(index, chains_)), in_normalisation_(index.node_count()) {
     for (const weight& next : weights) {
-      if (next.frail) {
-        for (const layout_use& reader : uses_through_layout(*next.value)) {
-          frail_readers_.emplace(reader.at.node, *next.frail);
-        }
-      }
+      note_if_frail(next);
       if (!next.report.loss) continue;
       const conversion_loss& loss = *next.report.loss;
       if (loss.max_error == 0 && loss.overflow == 0) exact_.add(next.value);
@@ -135,6 +131,15 @@ public:
   }
 
 private:
+  void note_if_frail(const weight& constant) {
+    if (!constant.frail) return;
+    const std::string code = constant.frail->code;
+    for (const layout_use& reader : uses_through_layout(*constant.value)) {
+      frail_readers_.emplace(reader.at.node,
+                             reason{code, "it reads a constant that must keep its digits"});
+    }
+  }
+
   /// Whether a node applies a matrix to data. A product with a constant vector only scales it.
   [[nodiscard]] bool is_layer(const graph_node& node) const {
     const auto is_vector = [this](const graph_value* input) {
@@ -299,7 +304,7 @@ private:
   [[nodiscard]] std::optional<precaution> for_place(const site& place) const {
     const graph_node& node = *place.node;
     if (const auto found = frail_readers_.find(&node); found != frail_readers_.end()) {
-      return precaution{{found->second.code, "it reads a constant that must keep its digits"}};
+      return precaution{found->second};
     }
     if (node.bodies.empty() && frail_.layers().works_outside(node)) {
       return precaution{{"outside", "it comes before the first layer or after the last"}};

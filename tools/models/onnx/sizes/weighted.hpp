@@ -51,7 +51,8 @@ inline std::optional<layer_weights> weights_at(const use& at, const graph_value&
 
 /// The most that the estimate grows by in a trained layer, with any normalisation folded in.
 inline float ordinary_gain(const graph_node& node, const layer_weights& layer) {
-  return node.has(trait::matrix_product) || node.is(op::Einsum) ? 2 : layer.groups == 1 ? 8 : 32;
+  if (node.has(trait::matrix_product) || node.is(op::Einsum)) return 2;
+  return layer.groups == 1 ? 8.0F : 32.0F;
 }
 
 /// The estimate takes the inputs to be independent and ignores what biases and activations cut
@@ -81,11 +82,13 @@ inline void judge_layer(const layer_weights& layer, const value_size& input,
     facts.in_rows = std::max(facts.in_rows, in(in_group));
   };
   std::vector<double> sizes;
+  sizes.reserve(input.channels.size());
   for (const channel_size& one : input.channels) sizes.push_back(double{one.usual} * one.usual);
   consider(sizes);
   if (!facts.reads_input) return;
   // Nothing else tells of the inputs' units, so each is taken to matter as much as the others.
-  const auto each = static_cast<double>(layer.values.rows / layer.groups * layer.taps);
+  const std::size_t weights_of_input = layer.values.rows / layer.groups * layer.taps;
+  const auto each = static_cast<double>(weights_of_input);
   // No unit is a trillion times another, so such weights have decayed for want of use.
   const double dead = 1e-24 * *std::max_element(sums.squares.begin(), sums.squares.end());
   for (std::size_t at = 0; at < sizes.size(); ++at) {

@@ -2,7 +2,7 @@
 // them.
 #pragma once
 
-#include "../../support/globs.hpp"
+#include "../../weights/rules.hpp"
 #include "../../weights/shape.hpp"
 
 #include <fewbits/models/reports.hpp>
@@ -42,11 +42,9 @@ public:
   /// `usual` is what `asked` alone does to the model. The weights that it leaves, and those that
   /// its rules name, are not for tuning to choose.
   ladder(const convert_options& asked, const convert_report& usual) : asked_(asked) {
-    std::vector<std::string> globs;
-    for (const type_rule& rule : asked.rules) globs.push_back(rule.glob);
-    const glob_set ruled(globs);
+    rule_set rules(asked.rules);
     for (const weight_report& next : usual.weights) {
-      if (next.left || !next.format || ruled.matches(next.name) || ruled.matches(next.layer))
+      if (next.left || !next.format || rules.first_for({next.name, next.layer}) != nullptr)
         continue;
       const std::size_t at =
           numbers_.try_emplace(next.same_as.value_or(next.name), weights.size()).first->second;

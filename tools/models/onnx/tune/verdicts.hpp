@@ -35,7 +35,7 @@ inline session_options session_for(const tune_options& options) {
 
 /// As in "pass the validation and meet a cosine of 0.99".
 inline std::string goal_of(const sample_judge& judge, const tune_options& options) {
-  const std::string goal = options.validate ? "pass the validation" : "";
+  std::string goal = options.validate ? "pass the validation" : "";
   if (!judge.has_criteria()) return goal;
   return text(goal, goal.empty() ? "" : " and ", "meet ",
               standard(options.required, options.allowed).describe());
