@@ -179,6 +179,21 @@ def test_layers_that_grow_with_no_normalisation(kind):
     computed(parse(graph, w=w, back=w / f32(1e4)), {"h0": normal(*shape)})
 
 
+@pytest.mark.parametrize(("width", "depth", "size"), [(64, 2, 3), (256, 4, 0.2)])
+def test_a_regressor_whose_weights_have_one_sign(width, depth, size):
+    steps = " ".join(f"m{n} = MatMul(h{n}, w)  h{n + 1} = Relu(m{n})" for n in range(depth))
+    graph = f"""g (float[N, 8] x) => (float[N, 1] y) {{
+        m = MatMul(x, first)  h0 = Relu(m)  {steps}  y = MatMul(h{depth}, last) }}"""
+    weights = {"w": normal(width, width, seed=1), "last": normal(width, 1, seed=2)}
+    model = parse(
+        graph, first=normal(8, width), **{k: abs(w) * f32(size) for k, w in weights.items()}
+    )
+    feeds = {"x": normal(32, 8)}
+    assert run(model, feeds)[0].max() > 1e6
+    computed(model, feeds)
+    assert narrow_share("out.onnx") == 1
+
+
 def test_a_single_huge_token_far_down_a_table():
     table = normal(5000, 64)
     table[4321] *= 300

@@ -439,3 +439,10 @@ def test_a_weight_is_followed_into_a_function():
     onnx.checker.check_model(model)
     (entry,) = export(save(model), "--rule=call=fp16").result["converted"]
     assert (entry["name"], entry["shape"]) == ("w", [4, 8])
+
+
+def test_a_table_of_integers_is_left_out_with_a_warning():
+    weights = {"remap": np.arange(100)[::-1].copy(), "table": normal(100, 8)}
+    model = model_of("i = Gather(remap, x) y = Gather(table, i)", {"x": "int64[N]"}, **weights)
+    result = export(save(model)).result
+    assert (codes(result), result["left_out"]) == (["not-exported"], ["remap"])

@@ -157,6 +157,32 @@ def test_inputs_in_their_own_units_are_evened_out(node, decades, flags):
 
 
 @pytest.mark.parametrize("flags", [*MODES, "fp16 --compute"])
+@pytest.mark.parametrize("is_folded", [True, False])
+def test_inputs_keep_their_units_beside_an_embedding(is_folded, flags):
+    sizes = np.concatenate([np.ones(32, f32), units(6, 32)])
+    scaling = "z = Identity(c)" if is_folded else "z = Div(c, sizes)"
+    graph = f"""g (int64[N] ids, float[N, 32] x) => (float[N, 64] y) {{
+        e = Gather(table, ids)  c = Concat<axis=1>(e, x)  {scaling}  y = MatMul(z, w) }}"""
+    w = layer_of(64, 64) / (sizes[:, None] if is_folded else 1)
+    model = parse(graph, table=normal(50, 32), sizes=sizes, w=w)
+    to, *more = flags.split()
+    feeds = {"ids": np.arange(50), "x": normal(50, 32, seed=1) * sizes[32:]}
+    assert {"table", "w"} <= set(converted(stored(model, to, feeds, *more)))
+
+
+@pytest.mark.parametrize("to", ["int8", "int4", "fp8"])
+@pytest.mark.parametrize("offset", [50, 300])
+def test_a_head_whose_logits_share_a_large_offset(offset, to):
+    graph = """g (float[N, 64] x) => (float[N, 1024] y) {
+        h = MatMul(x, w)  n = LayerNormalization(h, gain, shift)  y = MatMul(n, head) }"""
+    head, shift = layer_of(64, 1024, 1), np.zeros(64, f32)
+    head[0], shift[0] = 3 + head[0] / 1000, offset
+    model = parse(graph, w=layer_of(64, 64), head=head, gain=np.ones(64, f32), shift=shift)
+    result = convert(model, to)
+    assert (reasons(result)["head"], set(converted(result))) == ("logits", {"w"})
+
+
+@pytest.mark.parametrize("flags", [*MODES, "fp16 --compute"])
 def test_a_mean_that_is_folded_into_the_first_layer(flags):
     w = layer_of(64, 64) / f32(0.05)
     graph = "g (float[N, 64] x) => (float[N, 64] y) { h = Gemm(x, w, b)  y = MatMul(h, v) }"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path[:0] = [str(Path(__file__).parents[2] / folder) for folder in ("onnx", "support")]
 import backend_models
 import tricky_models
 

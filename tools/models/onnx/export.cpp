@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -57,7 +58,8 @@ struct followed_tensor {
       const graph_node* const node = sum != nullptr ? sum->producer : at.node;
       return node != nullptr && node->has(trait::quantized);
     };
-    return is_matrix(dims) ||
+    constexpr std::uint64_t longest_setting = 16; // the pads of 8 axes
+    return is_matrix(dims) || element_count(dims) > longest_setting ||
            (element_count(dims) > 1 &&
             (element(type).bits <= 8 ||
              std::any_of(found.ends.begin(), found.ends.end(), is_in_quantized)) &&

@@ -4,7 +4,6 @@
 #include "../storage/frailty.hpp"
 #include "casts.hpp"
 #include "estimates.hpp"
-#include "logits.hpp"
 #include "wiring.hpp"
 
 #include <algorithm>
@@ -82,10 +81,9 @@ class precaution_rules {
 public:
   precaution_rules(graph_index& index, const wiring& wires, const value_estimates& estimates,
                    const authored_regions& authored, const exactness& needs, const frailty& frail,
-                   const rescaling& rescaled, const std::vector<weight>& weights, dtype to)
+                   const std::vector<weight>& weights, dtype to)
       : wires_(wires), estimates_(estimates), authored_(authored), needs_(needs), frail_(frail),
-        to_(to), large_logits_(values_in_large_logits(index, frail, rescaled)),
-        accumulates_(accumulators(index, chains_)), in_normalisation_(index.node_count()) {
+        to_(to), accumulates_(accumulators(index, chains_)), in_normalisation_(index.node_count()) {
     for (const weight& next : weights) {
       note_if_frail(next);
       if (!next.report.loss) continue;
@@ -309,7 +307,7 @@ private:
     if (node.bodies.empty() && frail_.layers().works_outside(node)) {
       return precaution{{"outside", "it comes before the first layer or after the last"}};
     }
-    if (node.bodies.empty() && large_logits_.has(node.output(0))) {
+    if (node.bodies.empty() && frail_.sizes().makes_large_logits(node)) {
       return precaution{
           {"logits", "it leads to scores or logits too large to tell apart in 16 bits"}};
     }
@@ -334,7 +332,7 @@ private:
   const frailty& frail_;
   dtype to_;
   std::map<const graph_node*, reason> frail_readers_;
-  value_set exact_, damaged_, frail_divisors_, large_logits_;
+  value_set exact_, damaged_, frail_divisors_;
   std::vector<bool> accumulates_, in_normalisation_; // by node
 };
 

@@ -12,7 +12,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <map>
 #include <set>
 #include <string>
 #include <utility>
@@ -49,16 +48,9 @@ public:
     return node.id >= first_node_ && node.id < end_node_;
   }
 
-  /// What a product's result is multiplied by afterwards.
-  [[nodiscard]] float factor_of(const graph_node& product) const {
-    const auto found = products_.find(product.id);
-    return found != products_.end() ? found->second.factor : 1;
-  }
-
   /// Takes the Muls away from each product that has stayed in float32 after all.
   void undo_needless(graph_index& index) const {
-    for (const auto& entry : products_) {
-      const auto& [before, product, after, factor] = entry.second;
+    for (const auto& [before, product, after, factor] : products_) {
       if (!holds_float32(product->output(0))) continue;
       graph_value* const result = after->output(0);
       graph_value* const scaled = product->output(0);
@@ -84,9 +76,13 @@ private:
     constexpr float most = 0x1p14F, least_usual = 0x1p-9F;
     const float limit = std::max(sizes.limit_of(*node.input(0)), sizes.limit_of(*node.output(0)));
     if (limit <= largest || node.input(0)->is_stored()) return 1;
-    const float factor = std::exp2(std::ceil(std::log2(limit / largest)));
-    return factor <= most && sizes.usual_size_of(*node.input(0)) / factor >= least_usual ? factor
-                                                                                         : 1;
+    // A limit may be only an estimate, so any room that the operand has to spare is used.
+    constexpr float spare = 16;
+    const float needed = std::exp2(std::ceil(std::log2(limit / largest)));
+    const float room =
+        std::exp2(std::floor(std::log2(sizes.usual_size_of(*node.input(0)) / least_usual)));
+    const float factor = std::min({needed * spare, room, most});
+    return factor >= needed ? factor : 1;
   }
 
   static void scale_bias(const graph_node& node, float factor) {
@@ -107,11 +103,11 @@ private:
     build.emit_as(result, "Mul", {product, build.scalar("up", factor)});
     sizes.add_multiple(*reduced, *operand, 1 / factor);
     sizes.add_multiple(*product, *result, 1 / factor);
-    products_[node.id] = {reduced->producer, &node, result->producer, factor};
+    products_.push_back({reduced->producer, &node, result->producer, factor});
   }
 
   std::size_t first_node_, end_node_ = 0;
-  std::map<std::size_t, rescaled> products_; // by `id`
+  std::vector<rescaled> products_;
 };
 
 } // namespace fewbits::rewriter::detail::compute

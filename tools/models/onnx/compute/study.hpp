@@ -167,8 +167,8 @@ inline graph_facts study(graph_index& index, const convert_options& options, kee
 
   // 5. List the choices between 16 bits and float32, and the rule against each, if there is one.
   wiring wires(index, options);
-  const precaution_rules rules(index, wires, estimates, authored, judge.needs(), frail, rescaled,
-                               weights, to);
+  const precaution_rules rules(index, wires, estimates, authored, judge.needs(), frail, weights,
+                               to);
   std::vector<std::optional<precaution>> precautions;
   for (const site& place : wires.sites()) {
     std::optional<precaution>& next = precautions.emplace_back();

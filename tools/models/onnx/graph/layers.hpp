@@ -46,6 +46,11 @@ public:
     return from_layer_.has(value);
   }
 
+  /// Whether some or all of it comes from the model's inputs by way of no layer.
+  [[nodiscard]] bool holds_input(const graph_value* value) const {
+    return !from_layer_.has(value) || joined_inputs_.has(value);
+  }
+
   [[nodiscard]] bool leads_to_layer(const graph_value* value) const { return to_layer_.has(value); }
 
   /// Whether a node is a Fourier transform or a filter bank that is written as a layer.
@@ -87,8 +92,8 @@ private:
 
   [[nodiscard]] bool is_before(const graph_node& node) const {
     return has_layers_ &&
-           std::none_of(node.outputs.begin(), node.outputs.end(),
-                        [this](const graph_value* result) { return from_layer_.has(result); });
+           std::all_of(node.outputs.begin(), node.outputs.end(),
+                       [this](const graph_value* result) { return holds_input(result); });
   }
 
   [[nodiscard]] bool is_outside(const graph_node& node) const {
@@ -151,6 +156,33 @@ private:
     return found;
   }
 
+  /// An input keeps its units when it is put beside an embedding, on its way to a layer's weights.
+  /// A cache of keys leads to none.
+  void find_joined_inputs() {
+    value_set operands;
+    for (graph_node* node : nodes_) {
+      if (node->has(trait::heavy) && constants_.has(node->input(1))) operands.add(node->input(0));
+    }
+    operands.spread_back(borders_, [this](const graph_node& node) {
+      return !is_layer(node) && !node.has(trait::ignores_values);
+    });
+    const auto is_input = [this](const graph_value* value) {
+      return may_be_float(value) && !constants_.has(value) && !from_layer_.has(value);
+    };
+    for (const graph_node* node : nodes_) {
+      if (node->is(op::Concat) && operands.has(node->output(0)) &&
+          std::any_of(node->inputs.begin(), node->inputs.end(), is_input)) {
+        joined_inputs_.add(node->outputs);
+      }
+    }
+    all_floats_in reads_only_such(joined_inputs_, constants_);
+    joined_inputs_.spread_forward(borders_, [&](const use& reader) {
+      const graph_node& node = *reader.node;
+      return !is_layer(node) && operands.has(node.output(0)) &&
+             (node.is(op::Concat) || reads_only_such(node));
+    });
+  }
+
   void sort_constants(graph_index& index) {
     value_set scores;
     for (const graph_node* node : nodes_) {
@@ -160,6 +192,7 @@ private:
       return node.has(trait::adds) || node.has(trait::moves_data) || node.is(op::Cast);
     });
     const value_set embeddings = find_embeddings(scores);
+    find_joined_inputs();
     const auto purpose_at = [&](const use& at) {
       const graph_node& node = *at.node;
       if (is_front_end(node)) return purpose::front_end;
@@ -197,7 +230,7 @@ private:
   value_set constants_;
   front_ends front_ends_;
   bool has_layers_ = false;
-  value_set from_layer_, to_layer_, tables_, results_;
+  value_set from_layer_, to_layer_, tables_, results_, joined_inputs_;
   value_set with_units_; // what arithmetic outside the layers reads or makes
   std::array<value_set, std::size_t(purpose::front_end) + 1> purposes_;
 };

@@ -34,13 +34,13 @@ struct layer_weights {
 /// Sums over a matrix. They are all that the sizes need of it.
 class weight_sums {
 public:
-  std::vector<double> usual, gain, rest; // by output: the first two are squared
-  std::vector<double> squares;           // by input
+  std::vector<double> usual, gain, rest, mean; // by output: the first two are squared
+  std::vector<double> squares;                 // by input
 
   /// `input` has a channel for each input.
   weight_sums(const layer_weights& layer, const value_size& input, const work_options& work)
-      : usual(layer.values.rows), gain(usual), rest(usual), squares(layer.inputs()), layer_(layer),
-        input_(input.channels),
+      : usual(layer.values.rows), gain(usual), rest(usual), mean(usual), squares(layer.inputs()),
+        layer_(layer), input_(input.channels),
         length_(layer.values.is_transposed ? layer.values.rows : layer.values.columns) {
     const typed_payload& stored = layer.values.stored;
     const std::uint64_t line = length_ * size_of(stored.type);
@@ -77,9 +77,9 @@ private:
 
   static double total(const lanes& some) { return std::accumulate(some.begin(), some.end(), 0.0); }
 
-  /// The three sums for an output, or what an input adds to them for a weight of 1.
+  /// The sums for an output, or what an input adds to them for a weight of 1.
   struct terms {
-    lanes usual{}, gain{}, rest{};
+    lanes usual{}, gain{}, rest{}, mean{};
   };
 
   /// Takes in some rows of the matrix as it is stored.
@@ -120,6 +120,7 @@ private:
           sum.usual[k] += x.usual * x.usual * (w[k] * w[k]);
           sum.gain[k] += x.gain * x.gain * (w[k] * w[k]);
           sum.rest[k] += x.rest * std::abs(w[k]);
+          sum.mean[k] += x.usual * w[k];
         }
       }
       squares[row] = total(own);
@@ -131,6 +132,7 @@ private:
       usual[output] += sum.usual[k];
       gain[output] += sum.gain[k];
       rest[output] += sum.rest[k];
+      mean[output] += sum.mean[k];
     }
   }
 
@@ -145,6 +147,7 @@ private:
       factor.usual[k] = x.usual * x.usual;
       factor.gain[k] = x.gain * x.gain;
       factor.rest[k] = x.rest;
+      factor.mean[k] = x.usual;
     }
     line_of_floats own(width);
     for (std::size_t row = first; row < first + count; ++row) {
@@ -159,12 +162,14 @@ private:
           sum.usual[k] += factor.usual[k] * (w[k] * w[k]);
           sum.gain[k] += factor.gain[k] * (w[k] * w[k]);
           sum.rest[k] += factor.rest[k] * std::abs(w[k]);
+          sum.mean[k] += factor.mean[k] * w[k];
         }
         own[part] = mine;
       }
       usual[row] = total(sum.usual);
       gain[row] = total(sum.gain);
       rest[row] = total(sum.rest);
+      mean[row] = total(sum.mean);
     }
     const std::scoped_lock lock(mutex_);
     for (std::size_t column = 0; column < length_; ++column) {

@@ -5,9 +5,9 @@
 #include "layer.hpp"
 
 #include <algorithm>
-#include <cstddef>
 #include <limits>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
@@ -26,9 +26,9 @@ struct layer_facts {
   float least_weights = std::numeric_limits<float>::infinity();
   float most_weights = 0; // and the largest
   bool has_spiky_input = false;
-  // These two are for one layer only.
-  bool follows_normalisation = false;
-  std::size_t outputs = 0;
+  bool is_head = false; // a last layer, from a normalisation to a vocabulary
+  /// For a head: how far one input can move a logit, for weights of their usual size.
+  float largest_term = 0;
 
   /// Keeps the worse of each.
   void take_in(const layer_facts& other) {
@@ -38,6 +38,8 @@ struct layer_facts {
     by_offset = std::max(by_offset, other.by_offset);
     least_weights = std::min(least_weights, other.least_weights);
     most_weights = std::max(most_weights, other.most_weights);
+    is_head = is_head || other.is_head;
+    largest_term = std::max(largest_term, other.largest_term);
     has_spiky_input = has_spiky_input || other.has_spiky_input;
   }
 };
@@ -59,6 +61,10 @@ public:
   [[nodiscard]] layer_facts facts_of(const graph_node& layer) const {
     const auto found = facts_.find(&layer);
     return found != facts_.end() ? found->second : layer_facts{};
+  }
+
+  [[nodiscard]] bool makes_large_logits(const graph_node& node) const {
+    return large_logits_.count(&node) != 0;
   }
 
   [[nodiscard]] bool has_uneven_layers() const { return !uneven_.empty(); }
@@ -89,6 +95,7 @@ private:
   std::vector<known_size> known_; // by value
   std::unordered_map<const graph_node*, layer_facts> facts_;
   std::unordered_map<const graph_node*, uneven_layer> uneven_;
+  std::unordered_set<const graph_node*> large_logits_;
 };
 
 } // namespace fewbits::rewriter::detail

@@ -6,6 +6,7 @@
 
 #include "../base/types.hpp"
 #include "../graph/layers.hpp"
+#include "logits.hpp"
 #include "operators.hpp"
 #include "weighted.hpp"
 
@@ -35,6 +36,7 @@ public:
   value_sizes run() && {
     found_.known_.resize(index_.value_count());
     walk(index_.main());
+    found_.large_logits_ = makers_of_large_logits(index_, layers_, found_);
     return std::move(found_);
   }
 
@@ -274,7 +276,7 @@ private:
     const graph_node& node = *at.node;
     const value_size given = size_of_value(&data);
     layer_facts& facts = found_.facts_[&node];
-    facts.reads_input = !layers_.is_activation(&data);
+    facts.reads_input = layers_.holds_input(&data);
     facts.has_spiky_input = given.is == kind::spiky;
     // A loop that was unrolled may read one matrix any number of times.
     constexpr int most_reads = 32;
@@ -283,9 +285,10 @@ private:
         (facts.reads_input || reads_ != depth::first_layers) && ++scans_[&source] <= most_reads;
     const std::optional<layer_weights> layer = is_wanted ? weights_at(at, source) : std::nullopt;
     if (!layer) return value_size{}.times(std::max(given.usual(), 1.0F));
-    const value_size input = given.along(layer->axis, layer->inputs());
-    facts.follows_normalisation = input.layers == 0;
-    facts.outputs = layer->values.rows;
+    const value_size input = as_layer_input(given.along(layer->axis, layer->inputs()));
+    constexpr std::size_t smallest_vocabulary = 1024;
+    facts.is_head = input.layers == 0 && layer->values.rows >= smallest_vocabulary &&
+                    !layers_.leads_to_layer(node.output(0));
     const weight_sums sums(*layer, input, work_);
     if (layer->axis != 0) judge_layer(*layer, input, sums, facts);
     if (layer->groups == 1 && (facts.in_rows > usual_magnification ||

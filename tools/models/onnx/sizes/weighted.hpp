@@ -69,7 +69,7 @@ inline value_size without_drift(const value_size& result, const value_size& inpu
   });
 }
 
-/// Adds what the weights show to the facts, which say already whether it reads the input.
+/// Adds what the weights show to the facts, which say already where the layer lies.
 inline void judge_layer(const layer_weights& layer, const value_size& input,
                         const weight_sums& sums, layer_facts& facts) {
   constexpr std::size_t block = 32;
@@ -85,6 +85,11 @@ inline void judge_layer(const layer_weights& layer, const value_size& input,
   sizes.reserve(input.channels.size());
   for (const channel_size& one : input.channels) sizes.push_back(double{one.usual} * one.usual);
   consider(sizes);
+  for (std::size_t at = 0; facts.is_head && at < sizes.size(); ++at) {
+    const double weights = std::sqrt(sums.squares[at] / static_cast<double>(layer.values.rows));
+    facts.largest_term = std::max(facts.largest_term,
+                                  input.limit_of(input.channels[at]) * static_cast<float>(weights));
+  }
   if (!facts.reads_input) return;
   // Nothing else tells of the inputs' units, so each is taken to matter as much as the others.
   const std::size_t weights_of_input = layer.values.rows / layer.groups * layer.taps;
@@ -102,6 +107,14 @@ inline void judge_layer(const layer_weights& layer, const value_size& input,
   consider(sizes);
 }
 
+/// A limit that is too loose gives way to an estimate. Not all the inputs swing widest at once.
+inline value_size as_layer_input(const value_size& given) {
+  if (given.layers < value_size::too_many_layers) return given;
+  return given.each([](channel_size x, std::size_t) {
+    return channel_size{x.usual, x.usual * widest_swing / 4};
+  });
+}
+
 inline value_size result_of_layer(const graph_node& node, const layer_weights& layer,
                                   const value_size& input, const weight_sums& sums) {
   // MatMulNBits' scales stand for a block of integers each, which use about half their range.
@@ -112,9 +125,15 @@ inline value_size result_of_layer(const graph_node& node, const layer_weights& l
   const auto length = static_cast<double>(layer.values.columns);
   value_size made{std::vector<channel_size>(layer.values.rows), layer.axis};
   made = made.each([&](channel_size, std::size_t row) {
-    const float usual = steps * std::sqrt(block * static_cast<float>(sums.usual[row]));
-    const auto limit = static_cast<float>(std::sqrt(length * sums.gain[row]) + sums.rest[row]);
-    return channel_size{usual, is_tight ? steps * block * limit : usual * widest_swing};
+    // After an activation function the inputs have one sign, and so may a trained output's weights.
+    const bool adds_up = input.layers != 0 && node.has(trait::matrix_product);
+    const double mean = adds_up ? sums.mean[row] / 2 : 0;
+    const auto usual = steps * static_cast<float>(std::sqrt(block * sums.usual[row] + mean * mean));
+    const auto limit =
+        steps * block * static_cast<float>(std::sqrt(length * sums.gain[row]) + sums.rest[row]);
+    if (is_tight) return channel_size{usual, limit};
+    return channel_size{usual,
+                        std::max(usual * widest_swing, node.has(trait::convolution) ? 0 : limit)};
   });
   if (is_tight) {
     made.layers = input.layers + 1;

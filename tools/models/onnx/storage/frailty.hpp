@@ -60,7 +60,20 @@ public:
       return reason{"front-end",
                     "it belongs to a spectrum or a logarithm, which magnifies its error"};
     }
-    if (role == purpose::weights || candidate.to.bits > 8) return std::nullopt;
+    if (candidate.to.bits > 8) return std::nullopt;
+    if (role == purpose::weights) {
+      const std::vector<layout_use> readers = uses_through_layout(*candidate.value);
+      const auto is_sharp = [this](const layout_use& reader) {
+        // Half a percent of that is half a nat. GPT-2's is 123, and most models' under 70.
+        constexpr float largest_term = 100;
+        const graph_node& layer = *reader.at.node;
+        return is_factor(reader.at) && (sizes_.makes_large_logits(layer) ||
+                                        sizes_.facts_of(layer).largest_term > largest_term);
+      };
+      if (std::none_of(readers.begin(), readers.end(), is_sharp)) return std::nullopt;
+      return reason{"logits",
+                    "it makes scores or logits so large that their differences would be lost"};
+    }
     return reason{"data", "it is neither a layer's weights nor an embedding"};
   }
 

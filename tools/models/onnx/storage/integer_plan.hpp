@@ -172,7 +172,10 @@ private:
     constexpr std::size_t longest_sum = 1U << 17;
     if (matrix.is_table() || matrix.type() != onnx::TensorProto::FLOAT ||
         matrix.values().rows > longest_row || matrix.values().columns > longest_sum) {
-      matrix.fallback = {"loader", "the dynamic form is only for products in float32"};
+      matrix.fallback = {"loader",
+                         matrix.is_table()
+                             ? "an embedding shares it, and has no dynamic form"
+                             : "the dynamic form takes only float32, and sums of up to 2^17 terms"};
     } else if (facts.reads_input && has_inner_products_ && !matrix.is_chosen()) {
       // In a model with no other products, these are what the request is about.
       matrix.fallback = {"sensitive", "its layer reads the model's own input"};

@@ -112,10 +112,13 @@ inline std::vector<weight> weights_with_types(graph_index& index, const convert_
 }
 
 /// Evens out the layers that their types would harm, and says how frail each constant then is.
-inline frailty with_even_layers(graph_index& index, std::vector<weight>& weights, bool has_integers,
+inline frailty with_even_layers(graph_index& index, std::vector<weight>& weights,
                                 const work_options& work) {
-  // Floats keep their digits beside larger ones, so only the model's own inputs can harm them.
-  const auto reads = has_integers ? size_walk::depth::all_layers : size_walk::depth::first_layers;
+  // Weights of 16 bits have digits to spare for all but the model's own inputs.
+  const auto is_coarse = [](const weight& next) { return next.is_narrowed() && next.to.bits <= 8; };
+  const auto reads = std::any_of(weights.begin(), weights.end(), is_coarse)
+                         ? size_walk::depth::all_layers
+                         : size_walk::depth::first_layers;
   frailty found(index, reads, work);
   bool has_changed = false;
   for (weight& next : weights) {
@@ -159,7 +162,7 @@ inline storage_plan plan_storage(graph_index& index, const convert_options& opti
     if (is_read_in_function(*next.value)) return inline_and_start_again();
     has_integers = true;
   }
-  const frailty frail = with_even_layers(index, weights, has_integers, options.work);
+  const frailty frail = with_even_layers(index, weights, options.work);
 
   // Judge those that remain by their values: first the matrices that can stay narrow at run time.
   std::vector<planned_matrix> matrices;
