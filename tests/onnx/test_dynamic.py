@@ -32,22 +32,24 @@ def forms(result):
     }
 
 
-@pytest.mark.parametrize("node", ["MatMul(x, w)", "Gemm<transB=1>(x, t)"])
-def test_the_dynamic_form_is_the_product_of_integers_that_cannot_saturate(node):
-    w, x = normal(300, 70), normal(9, 300, seed=1)
+@pytest.mark.parametrize(("node", "opset"), [("MatMul(x, w)", 11), ("Gemm<transB=1>(x, t)", 18)])
+def test_the_dynamic_form_is_the_product_of_integers_that_cannot_saturate(node, opset):
+    w, x = normal(300, 70), normal(9, 300, seed=1) * np.logspace(-4, 4, 9, dtype="f4")[:, None]
+    x[4] = 0
     graph = f"g (float[N, 300] x) => (float[N, 70] y) {{ y = {node} }}"
     name = "w" if "MatMul" in node else "t"
-    result = convert(parse(graph, opset=11, **{name: w if name == "w" else w.T.copy()}), *DYNAMIC)
+    result = convert(parse(graph, opset, **{name: w if name == "w" else w.T.copy()}), *DYNAMIC)
     check_fully()
-    assert (operators_in(), result["opset"]["after"]) == (["DynamicQuantizeMatMul"], 11)
+    assert (operators_in().count("DynamicQuantizeMatMul"), result["opset"]["after"]) == (1, opset)
     assert (result["activations"], forms(result)) == ("dynamic", {name: "dynamic"})
 
     integers, scales = arrays_in()[f"{name}_int8"], arrays_in()[f"{name}_scale"]
     assert (np.abs(np.int32(integers)).max(0) == 64).all()
     np.testing.assert_allclose(scales, np.abs(w).max(0) / 64, 1e-6)
-    step = (x.max() - x.min()) / 255
-    expected = (np.rint(x / step) * step) @ (integers * scales)
-    assert error_by_spread(run("out.onnx", {"x": x})[0], expected) < 0.002
+    largest = np.abs(x).max(1, keepdims=True) + np.float32(1e-30)
+    step = np.ptp(x / largest) / 255
+    expected = (np.rint(x / largest / step) * step) @ (integers * scales)
+    assert error_by_spread(run("out.onnx", {"x": x})[0] / largest, expected) < 0.002
 
 
 @pytest.mark.parametrize(
@@ -71,6 +73,21 @@ def test_the_result_of_a_gate_keeps_its_blocks(activation, form):
     }
     named = forms(convert(model, *DYNAMIC, "--narrow=[fw]", "--rule=u=int8"))
     assert named == {"f": "dynamic", "u": "blocks", "v": "dynamic", "w": "dynamic"}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_tricky_models_bear_it(tricky, name):
+    original, feeds = model_and_feeds(tricky / name)
+    convert(original, *DYNAMIC)
+    for got, want in zip(run("out.onnx", feeds), run(original, feeds), strict=True):
+        assert np.linalg.norm(got - want) <= 0.05 * np.linalg.norm(want)
+
+
+def test_the_models_input_is_not_rounded_even_if_the_other_layers_are_too_small():
+    graph = "g (float[N, 64] x) => (float[N, 3] y) { h = MatMul(x, w)  y = MatMul(h, v) }"
+    assert forms(convert(parse(graph, w=normal(64, 64), v=normal(64, 3)), *DYNAMIC)) == {
+        "w": "exact"
+    }
 
 
 @pytest.mark.parametrize("to", ["int8", "int4"])

@@ -99,12 +99,15 @@ GRAPHS = {
     "first": "g (float[N, 128] x) => (float[N, 128] y) { y = MatMul(x, w) }",
     "inner": """g (float[N, 128] x) => (float[128, 128] y) {
         t = Transpose(x)  h = MatMul(t, x)  y = MatMul(h, w) }""",
+    "softmax": """g (float[N, 128] x) => (float[N, 128] y) {
+        h = MatMul(x, w)  p = Softmax(h)  y = MatMul(p, w) }""",
     "table": "g (int64[N] x) => (float[N, 128] y) { y = Gather(w, x) }",
 }
 # The first minor release of each form.
 FORMS = [
     ("first", "fp8", 16),
     ("first", "int4", 17),
+    ("softmax", "fp16 --compute", 17),
     ("first", "int4 --form=dequantize", 19),
     ("inner", "int8", 22),
     ("first", "int8", 23),
@@ -119,7 +122,7 @@ onnxruntime.InferenceSession("out.onnx").run(None, {"x": x})
 
 @pytest.mark.parametrize(("graph", "flags", "first"), FORMS)
 def test_check_knows_the_first_release_of_each_form(graph, flags, first):
-    convert(parse(GRAPHS[graph], w=normal(128, 128)), *flags.split())
+    convert(parse(GRAPHS[graph], 18, w=normal(128, 128)), *flags.split())
     assert codes(report("check", "out.onnx", f"--target=ort:1.{first}")) == []
     assert "runtime-version" in codes(
         report("check", "out.onnx", f"--target=ort:1.{first - 1}", status=1)
@@ -129,7 +132,7 @@ def test_check_knows_the_first_release_of_each_form(graph, flags, first):
 @pytest.mark.download
 @pytest.mark.parametrize(("graph", "flags", "first"), FORMS)
 def test_those_are_the_first_published_releases_that_run_them(graph, flags, first):
-    convert(parse(GRAPHS[graph], w=normal(128, 128)), *flags.split())
+    convert(parse(GRAPHS[graph], 18, w=normal(128, 128)), *flags.split())
     for minor in (first - 1, first):
         folder = Path(__file__).parents[2] / f"build/runtimes/cpu-1.{minor}"
         if not folder.exists():

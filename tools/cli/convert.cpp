@@ -26,8 +26,10 @@ double error_of(const rw::weight_report* weight) {
 }
 
 /// Small tensors come in hundreds, so only the first few are named.
-void print_left(console& out, const weight_list& left) {
+void print_left(console& out, weight_list left) {
   if (left.empty()) return;
+  std::stable_sort(left.begin(), left.end(),
+                   [](auto* a, auto* b) { return a->bytes_before > b->bytes_before; });
   constexpr std::size_t small_shown = 5;
   table others;
   table small;
@@ -158,6 +160,13 @@ void print_conversion(console& out, const rw::convert_report& report,
   }
   print_converted(out, converted, options.rules.empty() ? options.to.name : "their types");
   print_formats(out, converted);
+  const auto is_untested = [](const rw::weight_report* weight) {
+    return weight->loss && weight->activations == rw::activation_rounding::dynamic;
+  };
+  if (std::any_of(converted.begin(), converted.end(), is_untested)) {
+    out.line("Those errors leave out the activations'. `fewbits tune --to int8` measures both on "
+             "your samples, and keeps the layers that it harms out of this form.");
+  }
   print_left(out, left);
   if (!report.nodes.empty()) print_nodes(out, report.nodes, to);
   if (report.casts != 0) out.line("Added " + counted(report.casts, "Cast") + ".");

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import onnx
 
-sys.path[:0] = [str(Path(__file__).parents[2] / folder) for folder in ("onnx", "support")]
+sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2] / "support"))
 import backend_models
 import tricky_models
 

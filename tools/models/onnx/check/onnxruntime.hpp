@@ -153,6 +153,15 @@ private:
       return type_at(0) == proto::UINT8 ? need(first_with::lookups_in_bytes, "lookups in uint8")
                                         : need(first_with::lookups_in_int4, "this operator");
     }
+    if (!has_cuda_ && type_at(0) == proto::FLOAT16) {
+      const int opset = node.scope->opset();
+      const std::optional<kernels> found = kernels_for(node, opset, release_);
+      if (opset >= 18 && node.is(op::LayerNormalization, op::LogSoftmax, op::Softmax)) {
+        need(first_with::float16_norms_at_opset_18, "it in float16 at this opset");
+      } else if (opset >= 19 && found && found->is_function) {
+        need(first_with::float16_functions_at_opset_19, "it in float16 at this opset");
+      }
+    }
     if (touches_type(node, is_float8)) need(first_with::float8, "float8");
     if (touches_type(node, [](int type) { return type == proto::INT4 || type == proto::UINT4; })) {
       need(first_with::int4, "the int4 types");

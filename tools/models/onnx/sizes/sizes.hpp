@@ -67,6 +67,9 @@ public:
     return large_logits_.count(&node) != 0;
   }
 
+  /// Whether any layer reads something other than the model's input.
+  [[nodiscard]] bool has_inner_layers() const { return has_inner_layers_; }
+
   [[nodiscard]] bool has_uneven_layers() const { return !uneven_.empty(); }
 
   [[nodiscard]] const uneven_layer* unevenness_of(const graph_node& layer) const {
@@ -96,6 +99,7 @@ private:
   std::unordered_map<const graph_node*, layer_facts> facts_;
   std::unordered_map<const graph_node*, uneven_layer> uneven_;
   std::unordered_set<const graph_node*> large_logits_;
+  bool has_inner_layers_ = false;
 };
 
 } // namespace fewbits::rewriter::detail

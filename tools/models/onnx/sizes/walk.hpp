@@ -277,6 +277,7 @@ private:
     const value_size given = size_of_value(&data);
     layer_facts& facts = found_.facts_[&node];
     facts.reads_input = layers_.holds_input(&data);
+    found_.has_inner_layers_ = found_.has_inner_layers_ || !facts.reads_input;
     facts.has_spiky_input = given.is == kind::spiky;
     // A loop that was unrolled may read one matrix any number of times.
     constexpr int most_reads = 32;

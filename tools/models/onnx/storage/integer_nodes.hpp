@@ -12,6 +12,7 @@
 #include "../edit/prune.hpp"
 #include "../graph/builder.hpp"
 #include "integer_plan.hpp"
+#include "row_scales.hpp"
 
 #include <algorithm>
 #include <cstdint>
@@ -29,7 +30,7 @@ inline int opset_to_store(const planned_matrix& matrix) {
   constexpr int dequantize_blocks = 21;
   const scheme& held = matrix.held;
   const bool has_blocks = held.block != scheme::whole;
-  if (matrix.is_dynamic()) return first_opset_with_integer_constants;
+  if (matrix.is_dynamic()) return row_scales::first_opset;
   if (matrix.layout == integer_layout::columns) {
     if (has_blocks) return dequantize_blocks;
     return held.scales == scale_format::float32 ? dequantize_by_channel : dequantize_to_16_bits;
@@ -41,8 +42,9 @@ inline int opset_to_store(const planned_matrix& matrix) {
 class matrix_storer {
 public:
   /// The matrix has at least one member.
-  matrix_storer(graph_index& index, const planned_matrix& matrix, const value_sizes& sizes)
-      : index_(index), matrix_(matrix), sizes_(sizes), held_(matrix.held),
+  matrix_storer(graph_index& index, const planned_matrix& matrix, const value_sizes& sizes,
+                row_scales& rows)
+      : index_(index), matrix_(matrix), sizes_(sizes), rows_(rows), held_(matrix.held),
         first_(*matrix.members.front().stored),
         home_(matrix.members.size() == 1 ? *first_.value->scope : index.main()),
         channels_(static_cast<std::int64_t>(matrix.values().rows)),
@@ -228,8 +230,13 @@ private:
     if (int_attribute(proto, "transA", 0) != 0) {
       x = build.emit("Transpose", {x}, {attribute("perm", integers{1, 0})});
     }
-    graph_value* const product = multiply(build, node, x);
-    graph_value* result = times(product, "alpha");
+    const row_scales::scaled_rows operand = matrix_.is_dynamic()
+                                                ? rows_.of(index_, *node.scope, *x)
+                                                : row_scales::scaled_rows{x, nullptr};
+    graph_value* const product = multiply(build, node, operand.rows);
+    graph_value* result = product;
+    if (operand.largest != nullptr) result = build.emit("Mul", {product, operand.largest});
+    result = times(result, "alpha");
     if (node.input(2) != nullptr && float_attribute(proto, "beta", 1) != 0) {
       result = build.emit("Add", {result, times(node.input(2), "beta")});
     }
@@ -261,6 +268,7 @@ private:
   graph_index& index_;
   const planned_matrix& matrix_;
   const value_sizes& sizes_;
+  row_scales& rows_;
   const scheme& held_;
   weight& first_;
   graph_scope& home_; // one that every reader can see

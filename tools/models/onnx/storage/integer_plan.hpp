@@ -69,6 +69,7 @@ public:
     for (weight& next : weights) {
       has_embedding_ = has_embedding_ || is_embedding(next);
       if (!next.is_narrowed() || !next.to.is_integer) continue;
+      if (!next.is_chosen() && frail_.by_purpose(next)) continue;
       // ONNX Runtime's own operators take only blocks.
       if (!dequantizes() && scaling_of(next.to) == scaling::channel) continue;
       auto readers = find_matrix_readers(index_, next);
@@ -80,8 +81,6 @@ public:
 
     for (planned_matrix& matrix : matrices_) {
       for (const auto& next : matrix.members) matrix.facts.take_in(frail_.facts_of(*next.stored));
-      has_inner_products_ =
-          has_inner_products_ || (matrix.has_products() && !matrix.facts.reads_input);
     }
 
     std::vector<planned_matrix*> pending;
@@ -176,8 +175,8 @@ private:
                          matrix.is_table()
                              ? "an embedding shares it, and has no dynamic form"
                              : "the dynamic form takes only float32, and sums of up to 2^17 terms"};
-    } else if (facts.reads_input && has_inner_products_ && !matrix.is_chosen()) {
-      // In a model with no other products, these are what the request is about.
+    } else if (facts.reads_input && frail_.sizes().has_inner_layers() && !matrix.is_chosen()) {
+      // In a model with no other layers, these are what the request is about.
       matrix.fallback = {"sensitive", "its layer reads the model's own input"};
     } else if (is_frail && !matrix.is_chosen()) {
       matrix.fallback = {"sensitive", "its layer's inputs differ too widely to share one scale"};
@@ -277,7 +276,7 @@ private:
   graph_index& index_;
   const convert_options& options_;
   const frailty& frail_;
-  bool has_embedding_ = false, has_inner_products_ = false;
+  bool has_embedding_ = false;
   std::vector<planned_matrix> matrices_;
   std::map<table_key, std::size_t> tables_; // their places in `matrices_`
 };

@@ -202,8 +202,9 @@ inline std::vector<weight> convert_storage(graph_index& index, const convert_opt
   for (const weight& next : plan.weights) {
     if (next.is_narrowed()) raise_versions(index, plan.opset, next.to, options, keep);
   }
+  row_scales rows;
   for (const planned_matrix& matrix : plan.matrices) {
-    matrix_storer(index, matrix, plan.sizes).store();
+    matrix_storer(index, matrix, plan.sizes, rows).store();
   }
   for (weight& next : plan.weights) {
     if (next.is_narrowed() && next.narrow)

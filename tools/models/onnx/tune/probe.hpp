@@ -2,7 +2,7 @@
 //
 // Every weight becomes an input whose default is the weight itself, so a run can be given the
 // rounded values of one. The operand of each product goes through an operator of our own, which
-// can round it as DynamicQuantizeMatMul does. So a trial costs one run, and no loading.
+// can round it as the dynamic form does. So a trial costs one run, and no loading.
 #pragma once
 
 #include "../check/graph_rules.hpp"
@@ -41,16 +41,21 @@ private:
     const std::size_t count = element_count(dims);
     const auto* const source = now.input<float>();
     float* const target = now.output(dims);
-    if (count == 0) return;
-    rows[matrix] += dims.empty() ? 1 : count / static_cast<std::size_t>(dims.back());
+    if (count == 0 || dims.empty()) return;
+    const auto length = static_cast<std::size_t>(dims.back());
+    rows[matrix] += count / length;
     ++batches[matrix];
     std::copy_n(source, count, target);
     if (matrix != chosen) return;
-    const auto [lowest, highest] = std::minmax_element(source, source + count);
-    const float step = (std::max(*highest, 0.0F) - std::min(*lowest, 0.0F)) / 255;
-    if (step == 0) return;
-    std::transform(source, source + count, target,
-                   [step](float x) { return std::nearbyint(x / step) * step; });
+    // Each row is brought to 1, and the runtime then has 255 steps, from -1 if need be.
+    const float steps = *std::min_element(source, source + count) < 0 ? 127.5F : 255;
+    for (float* row = target; row != target + count; row += length) {
+      const auto [lowest, highest] = std::minmax_element(row, row + length);
+      const float step = std::max(*highest, -*lowest) / steps;
+      if (step == 0) continue;
+      std::transform(row, row + length, row,
+                     [step](float x) { return std::nearbyint(x / step) * step; });
+    }
   }
 };
 
