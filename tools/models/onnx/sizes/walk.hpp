@@ -26,7 +26,12 @@ namespace fewbits::rewriter::detail {
 class size_walk {
 public:
   /// Which weights are read. Any other layer is taken to keep the size of its input.
-  enum class depth { first_layers, all_layers, tables_too };
+  enum class depth {
+    first_layers,
+    after_normalisations, // those too, which is enough to find large logits
+    all_layers,
+    tables_too,
+  };
 
   /// Needs the types.
   size_walk(graph_index& index, const layer_map& layers, depth reads, const work_options& work)
@@ -282,8 +287,10 @@ private:
     // A loop that was unrolled may read one matrix any number of times.
     constexpr int most_reads = 32;
     const graph_value& source = *chains_.source_of(node.input(at.slot));
-    const bool is_wanted =
-        (facts.reads_input || reads_ != depth::first_layers) && ++scans_[&source] <= most_reads;
+    const depth needed = facts.reads_input   ? depth::first_layers
+                         : given.layers == 0 ? depth::after_normalisations
+                                             : depth::all_layers;
+    const bool is_wanted = reads_ >= needed && ++scans_[&source] <= most_reads;
     const std::optional<layer_weights> layer = is_wanted ? weights_at(at, source) : std::nullopt;
     if (!layer) return value_size{}.times(std::max(given.usual(), 1.0F));
     const value_size input = as_layer_input(given.along(layer->axis, layer->inputs()));

@@ -114,11 +114,13 @@ inline std::vector<weight> weights_with_types(graph_index& index, const convert_
 /// Evens out the layers that their types would harm, and says how frail each constant then is.
 inline frailty with_even_layers(graph_index& index, std::vector<weight>& weights,
                                 const work_options& work) {
-  // Weights of 16 bits have digits to spare for all but the model's own inputs.
-  const auto is_coarse = [](const weight& next) { return next.is_narrowed() && next.to.bits <= 8; };
-  const auto reads = std::any_of(weights.begin(), weights.end(), is_coarse)
-                         ? size_walk::depth::all_layers
-                         : size_walk::depth::first_layers;
+  // Floats keep their digits beside larger ones, and those of 16 bits have enough for any logits.
+  using depth = size_walk::depth;
+  depth reads = depth::first_layers;
+  for (const weight& next : weights) {
+    if (!next.is_narrowed() || next.to.bits > 8) continue;
+    reads = std::max(reads, next.to.is_integer ? depth::all_layers : depth::after_normalisations);
+  }
   frailty found(index, reads, work);
   bool has_changed = false;
   for (weight& next : weights) {
