@@ -28,6 +28,7 @@ from tokenizers import Tokenizer
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 OURS = ["fp16", "fp8", "int8", "int4", "int8 --form dequantize", "int4 --form dequantize"]
+OURS += ["int8 --activations dynamic"]
 PEERS = {
     "8 bits": {"bits": 8, "block_size": 32, "accuracy_level": 4},
     "4 bits": {"bits": 4, "block_size": 32, "accuracy_level": 4},

@@ -264,3 +264,22 @@ def test_a_lookup_spells_out_its_zero_points(to, middle, width):
     model = onnx.load("out.onnx")
     (zeros,) = (t for t in model.graph.initializer if t.name == model.graph.node[0].input[3])
     assert set(zeros.raw_data) == {middle}
+
+
+@pytest.mark.parametrize(
+    ("head", "is_raw"),
+    [
+        (SAME, True),
+        ("z = ai.onnx.ml.Scaler<offset=[900.0], scale=[1.0]>(x)", True),
+        ("z = ai.onnx.ml.Imputer<imputed_value_floats=[1.0]>(x)", True),
+        ("z = ai.onnx.ml.Scaler<offset=[900.0], scale=[0.01]>(x)", False),
+        ("z = Tanh(x)", False),
+    ],
+)
+def test_a_pipeline_with_no_scaler(head, is_raw):
+    model = between(head, "y = Identity(l)")
+    model.producer_name = "skl2onnx"
+    model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 1))
+    assert set(converted(convert(model, "fp16"))) == {"w", "v"}
+    assert set(converted(convert(model, "int8", "--narrow=*"))) == {"w", "v"}
+    assert reasons(convert(model, "int8")) == dict.fromkeys("wv" * is_raw, "unscaled")

@@ -101,6 +101,10 @@ GRAPHS = {
         t = Transpose(x)  h = MatMul(t, x)  y = MatMul(h, w) }""",
     "softmax": """g (float[N, 128] x) => (float[N, 128] y) {
         h = MatMul(x, w)  p = Softmax(h)  y = MatMul(p, w) }""",
+    "norm": """g (float[N, 128] x) => (float[N, 128] y) <float two = {2}, float tiny = {1e-5}> {
+        h = MatMul(x, w)  m = ReduceMean<axes=[-1]>(h)  c = Sub(h, m)  p = Pow(c, two)
+        v = ReduceMean<axes=[-1]>(p)  e = Add(v, tiny)  r = Sqrt(e)  z = Div(c, r)
+        s = Mul(z, gain)  n = Add(s, gain)  y = MatMul(n, w) }""",
     "table": "g (int64[N] x) => (float[N, 128] y) { y = Gather(w, x) }",
 }
 # The first minor release of each form.
@@ -108,6 +112,7 @@ FORMS = [
     ("first", "fp8", 16),
     ("first", "int4", 17),
     ("softmax", "fp16 --compute", 17),
+    ("norm", "fp16 --compute", 18),
     ("first", "int4 --form=dequantize", 19),
     ("inner", "int8", 22),
     ("first", "int8", 23),
@@ -120,9 +125,15 @@ onnxruntime.InferenceSession("out.onnx").run(None, {"x": x})
 """
 
 
+def model_of(graph):
+    if graph == "norm":
+        return parse(GRAPHS[graph], 14, w=layer_of(128, 128), gain=normal(128))
+    return parse(GRAPHS[graph], 18, w=normal(128, 128))
+
+
 @pytest.mark.parametrize(("graph", "flags", "first"), FORMS)
 def test_check_knows_the_first_release_of_each_form(graph, flags, first):
-    convert(parse(GRAPHS[graph], 18, w=normal(128, 128)), *flags.split())
+    convert(model_of(graph), *flags.split())
     assert codes(report("check", "out.onnx", f"--target=ort:1.{first}")) == []
     assert "runtime-version" in codes(
         report("check", "out.onnx", f"--target=ort:1.{first - 1}", status=1)
@@ -132,7 +143,7 @@ def test_check_knows_the_first_release_of_each_form(graph, flags, first):
 @pytest.mark.download
 @pytest.mark.parametrize(("graph", "flags", "first"), FORMS)
 def test_those_are_the_first_published_releases_that_run_them(graph, flags, first):
-    convert(parse(GRAPHS[graph], 18, w=normal(128, 128)), *flags.split())
+    convert(model_of(graph), *flags.split())
     for minor in (first - 1, first):
         folder = Path(__file__).parents[2] / f"build/runtimes/cpu-1.{minor}"
         if not folder.exists():

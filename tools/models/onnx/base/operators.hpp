@@ -223,9 +223,13 @@
   X(SkipSimplifiedLayerNormalization, uniform | gives_statistics)
 
 #define FEWBITS_ML_OPERATORS(X)                                                                    \
+  X(ArrayFeatureExtractor, none)                                                                   \
   X(CategoryMapper, exact_inputs)                                                                  \
+  X(FeatureVectorizer, none)                                                                       \
+  X(Imputer, none)                                                                                 \
   X(LabelEncoder, exact_inputs)                                                                    \
-  X(OneHotEncoder, exact_inputs)
+  X(OneHotEncoder, exact_inputs)                                                                   \
+  X(Scaler, none)
 // clang-format on
 
 namespace fewbits::rewriter::detail {

@@ -158,6 +158,8 @@ private:
       const std::optional<kernels> found = kernels_for(node, opset, release_);
       if (opset >= 18 && node.is(op::LayerNormalization, op::LogSoftmax, op::Softmax)) {
         need(first_with::float16_norms_at_opset_18, "it in float16 at this opset");
+      } else if (opset < 17 && starts_layer_normalization(node)) {
+        need(first_with::float16_norms_spelt_out, "a normalisation of float16 that is spelt out");
       } else if (opset >= 19 && found && found->is_function) {
         need(first_with::float16_functions_at_opset_19, "it in float16 at this opset");
       }
@@ -169,6 +171,17 @@ private:
     if (node.is(op::DequantizeLinear) && type_at(1) == proto::FLOAT16) {
       need(first_with::dequantize_to_float16, "it in float16");
     }
+  }
+
+  /// Whether it is a Cast that the optimiser fuses with the ReduceMean and the Sub after it.
+  static bool starts_layer_normalization(const graph_node& node) {
+    if (!node.is(op::Cast) || node.output(0) == nullptr) return false;
+    const std::vector<use>& readers = node.output(0)->uses;
+    return std::any_of(readers.begin(), readers.end(), [&](const use& reader) {
+      const graph_value* const mean = reader.node->is(op::Sub) ? reader.node->input(1) : nullptr;
+      return mean != nullptr && mean->producer != nullptr && mean->producer->is(op::ReduceMean) &&
+             mean->producer->input(0) == node.output(0);
+    });
   }
 
   void check_lookup_on_cuda(const graph_node& node) {

@@ -41,6 +41,8 @@ constexpr runtime_version dequantize_to_float16{1, 16};
 /// On a CPU, earlier releases spell these operators out in float16, and get that wrong.
 constexpr runtime_version float16_functions_at_opset_19{1, 16};
 constexpr runtime_version float16_norms_at_opset_18{1, 17};
+/// Earlier ones fuse it with the Cast before it, into a node for which a CPU has no kernel.
+constexpr runtime_version float16_norms_spelt_out{1, 18};
 constexpr runtime_version int4{1, 19};
 constexpr runtime_version products_of_4_bits{1, 17};
 constexpr runtime_version products_of_8_bits{1, 22};

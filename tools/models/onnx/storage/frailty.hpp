@@ -2,6 +2,7 @@
 // model does with them.
 #pragma once
 
+#include "../graph/raw_features.hpp"
 #include "../sizes/walk.hpp"
 #include "weights.hpp"
 
@@ -35,11 +36,13 @@ public:
   /// Needs the types.
   frailty(graph_index& index, size_walk::depth reads, const work_options& work)
       : payloads_(&*index.source().payloads), layers_(index),
-        sizes_(size_walk(index, layers_, reads, work).run()) {}
+        sizes_(size_walk(index, layers_, reads, work).run()),
+        has_raw_features_(reads_raw_features(index, layers_)) {}
 
   /// For a graph whose sizes are known.
   frailty(graph_index& index, value_sizes sizes)
-      : payloads_(&*index.source().payloads), layers_(index), sizes_(std::move(sizes)) {}
+      : payloads_(&*index.source().payloads), layers_(index), sizes_(std::move(sizes)),
+        has_raw_features_(reads_raw_features(index, layers_)) {}
 
   [[nodiscard]] const layer_map& layers() const { return layers_; }
   [[nodiscard]] const value_sizes& sizes() const { return sizes_; }
@@ -61,6 +64,9 @@ public:
                     "it belongs to a spectrum or a logarithm, which magnifies its error"};
     }
     if (candidate.to.bits > 8) return std::nullopt;
+    if (role == purpose::weights && has_raw_features_) {
+      return reason{"unscaled", "the pipeline has no scaler, so its columns may be in any units"};
+    }
     if (role == purpose::weights) {
       const std::vector<layout_use> readers = uses_through_layout(*candidate.value);
       const auto is_sharp = [this](const layout_use& reader) {
@@ -124,6 +130,7 @@ private:
   const payload_store* payloads_;
   layer_map layers_;
   value_sizes sizes_;
+  bool has_raw_features_;
 };
 
 } // namespace fewbits::rewriter::detail
