@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from command import codes
+from command import codes, report
 from support import (
     check_fully,
     convert,
@@ -12,6 +12,7 @@ from support import (
     operators_in,
     parse,
     run,
+    save,
     wide_inside,
     wide_nodes,
 )
@@ -126,6 +127,23 @@ def test_attention_scores_that_overflow():
     wide = wide_inside(computed(loud_block(inside, gain=60), X))
     assert wide == dict.fromkeys("qktsp", "logits")
     assert "Mul" not in operators_in()
+
+
+def test_samples_can_show_that_scores_stay_small():
+    graph = """g (float[N, 64] x) => (float[N, 64] y) {
+        e = MatMul(x, v)  n = LayerNormalization(e, gain, shift)  q = MatMul(n, w)  k = MatMul(n, w)
+        t = Transpose(k)  s = MatMul(q, t)  p = Softmax(s)  y = MatMul(p, n) }"""
+    v, gain = layer_of(64, 64, 1), ONES * 300
+    v[:, 0], gain[0] = 1000, 0  # One channel takes all but a sliver of the norm.
+    model = parse(graph, v=v, w=layer_of(64, 64), gain=gain, shift=ZEROS)
+    del model.graph.node[1].input[2]
+    model.graph.node[1].op_type = "SimplifiedLayerNormalization"
+    feeds = {"x": f32(abs(normal(8, 64)) / 8)}
+    assert wide_nodes(convert(model, "fp16", "--compute"))["s"] == "logits"
+    np.savez("x.npz", **feeds)
+    flags = ["--to=fp16", "--inputs=x.npz", "--max-rms=0.02"]
+    assert "s" not in wide_nodes(report("tune", save(model), "out.onnx", *flags))
+    assert error_by_spread(run_truly("out.onnx", feeds)[0], run(model, feeds)[0]) < 0.03
 
 
 def test_scores_and_logits_with_a_large_offset_keep_their_digits():

@@ -308,8 +308,8 @@ private:
       return precaution{{"outside", "it comes before the first layer or after the last"}};
     }
     if (node.bodies.empty() && frail_.sizes().makes_large_logits(node)) {
-      return precaution{
-          {"logits", "it leads to scores or logits too large to tell apart in 16 bits"}};
+      return for_range(
+          {"logits", "it leads to scores or logits too large to tell apart in 16 bits"});
     }
     const auto may_overflow = [this](const graph_value* value) {
       return frail_.sizes().limit_of(*value) > max_of(to_);

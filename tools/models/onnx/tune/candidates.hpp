@@ -176,6 +176,10 @@ private:
     return caution && caution->samples_can_tell;
   }
 
+  [[nodiscard]] bool is_held_for_logits(std::size_t id) const {
+    return studied_.precaution_at(id)->why.code == "logits";
+  }
+
   /// Whether the samples show that a precaution was not needed.
   [[nodiscard]] bool is_needless(std::size_t id) const {
     // Room for the squares of data that is four times as large as any in the samples.
@@ -196,8 +200,9 @@ private:
     for (std::size_t first = 0; first < seen.size(); ++first) {
       if (seen[first] || !is_held_for_range(first)) continue;
       const std::vector<std::size_t> members =
-          wires_.group_around(first, seen, [this](const graph_value&, std::size_t other) {
-            return is_held_for_range(other);
+          wires_.group_around(first, seen, [&](const graph_value&, std::size_t other) {
+            return is_held_for_range(other) &&
+                   is_held_for_logits(other) == is_held_for_logits(first);
           });
       if (!std::all_of(members.begin(), members.end(), [&](auto id) { return is_needless(id); })) {
         continue;
