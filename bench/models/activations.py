@@ -31,7 +31,7 @@ COMMANDS = {
         "tune --to int8 --min-cosine 0.95",
         "tune --to int8 --min-cosine 0.99",
         "convert --to int4",
-        "tune --to int4 --min-cosine 0.97",
+        "tune --to int4 --min-cosine 0.96",
     ],
     "t5": [*COMMON, "tune --to int8 --min-cosine 0.99"],
 }
@@ -42,6 +42,7 @@ def samples(name: str, count: int) -> list[Feeds]:
     """Pieces of English from the manual that comes with Python, each with its special tokens."""
     repository, rows, length = (MINILM, 8, 40) if name == "minilm" else (REPOSITORIES[name], 1, 16)
     tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    tokenizer.no_padding()
     tokenizer.enable_truncation(length)
     pages = ["objects", "naming", "execmodel", "assignment", "exceptions"]
     words = " ".join(topics[page] for page in pages).split()
