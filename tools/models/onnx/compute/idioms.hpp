@@ -65,15 +65,38 @@ inline value_set values_to_be_reduced(graph_index& index, const border_crossings
   return found;
 }
 
-/// The ReduceMean and any Sub before a node that squares mean(x) or x - mean(x), as in a variance.
+/// The nodes that make a value as a mean: a reduction, and a few steps that scale or spread it.
+/// None if it is no mean.
+inline std::vector<const graph_node*> averaging_of(const graph_value* value,
+                                                   const chain_starts& chains) {
+  constexpr std::size_t most_steps = 6;
+  std::vector<const graph_node*> steps;
+  while (value != nullptr && value->producer != nullptr && steps.size() != most_steps) {
+    const graph_node& node = *steps.emplace_back(value->producer);
+    if (node.is(op::GlobalAveragePool, op::ReduceMean, op::ReduceSum)) return steps;
+    const auto is_stored = [&](std::size_t slot) {
+      return node.input(slot) != nullptr && chains.source_of(node.input(slot))->is_stored();
+    };
+    if (node.is(op::Mul) && is_stored(0)) {
+      value = node.input(1);
+    } else if (node.has(trait::rearranges) || node.is(op::Expand) ||
+               (node.is(op::Div, op::Mul) && is_stored(1))) {
+      value = node.input(0);
+    } else {
+      break;
+    }
+  }
+  return {};
+}
+
+/// The mean and any Sub before a node that squares mean(x) or x - mean(x), as in a variance.
 inline std::vector<const graph_node*> centring_before(const graph_node& square,
                                                       const chain_starts& chains) {
-  if (const graph_node* mean = chains.maker_of(square.input(0), op::ReduceMean)) return {mean};
   const graph_node* const difference = chains.maker_of(square.input(0), op::Sub);
-  if (difference == nullptr) return {};
-  const graph_node* const mean = chains.maker_of(difference->input(1), op::ReduceMean);
-  if (mean == nullptr) return {};
-  return {mean, difference};
+  std::vector<const graph_node*> steps =
+      averaging_of(difference != nullptr ? difference->input(1) : square.input(0), chains);
+  if (difference != nullptr && !steps.empty()) steps.push_back(difference);
+  return steps;
 }
 
 /// The one node that reads the values of a node's first output, or null.

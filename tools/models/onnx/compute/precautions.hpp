@@ -99,6 +99,7 @@ public:
       return !reads_divisor(reader) && needs.is_divisor(reader.node->output(0));
     });
     for (const graph_node* node : index.nodes()) extend_normalisation(*node);
+    for (const graph_node* node : index.nodes()) extend_to_centring(*node);
   }
 
   [[nodiscard]] std::optional<precaution> for_site(const site& place) const {
@@ -148,6 +149,15 @@ private:
            estimates_[*node.output(0)].from == origin::data &&
            !(node.is(op::Einsum, op::MatMul) &&
              (is_vector(node.input(0)) || is_vector(node.input(1))));
+  }
+
+  /// Where a variance is mean(x * x) - mean(x)^2, the Sub that centres x stands apart from it.
+  void extend_to_centring(const graph_node& node) {
+    if (!node.is(op::Sub)) return;
+    const std::vector<const graph_node*> mean = averaging_of(node.input(1), chains_);
+    if (mean.empty() || !in_normalisation_[mean.back()->id]) return;
+    in_normalisation_[node.id] = true;
+    for (const graph_node* step : mean) in_normalisation_[step->id] = true;
   }
 
   /// Keeps a whole normalisation in float32, not only its statistic in the middle:
