@@ -30,7 +30,8 @@ fewbits_test(bulk SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers
                           bulk/environment_test.cpp bulk/stochastic_test.cpp bulk/counting_test.cpp
                           bulk/strided_test.cpp scaled/scaled_test.cpp scaled/schemes_test.cpp
                           scaled/division_test.cpp scaled/views_test.cpp)
-fewbits_test(linalg SOURCES linalg/dot_test.cpp linalg/products_test.cpp linalg/any_scheme_test.cpp)
+fewbits_test(linalg SOURCES linalg/dot_test.cpp linalg/products_test.cpp linalg/any_scheme_test.cpp
+                            linalg/integers_test.cpp)
 fewbits_test(exhaustive LONG SOURCES bulk/exhaustive_test.cpp)
 
 find_package(Eigen3 CONFIG QUIET)
@@ -59,6 +60,9 @@ if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   fewbits_test(mixed_flags SOURCES bulk/mixed_flags_wide.cpp bulk/mixed_flags_test.cpp FLAGS -O0)
   set_source_files_properties(bulk/mixed_flags_wide.cpp PROPERTIES COMPILE_OPTIONS
                               -march=skylake-avx512)
+  # Most processors that run these tests have VNNI, which would hide the kernels for those without.
+  fewbits_test(no_vnni SOURCES linalg/products_test.cpp
+               FLAGS -DFEWBITS_AVX_VNNI=0 -DFEWBITS_TEST_FEW_KINDS)
   # Single values then use the processor's conversion.
   fewbits_test(f16c SOURCES bulk/environment_test.cpp FLAGS -mf16c)
 endif()

@@ -15,6 +15,7 @@ EXTRAS = {
     "text.hpp": "fewbits.hpp",
     "eigen.hpp": "math.hpp",
     "fmt.hpp": "text.hpp",
+    "cuda.hpp": "fewbits.hpp",
 }
 
 # The branches of #if around a line, outermost first, each named by its condition or else by

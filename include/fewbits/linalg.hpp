@@ -10,10 +10,11 @@
 // the program.
 #pragma once
 
-#include "linalg/any_scheme.hpp" // the same products on a matrix_view
-#include "linalg/dot.hpp"        // dot
-#include "linalg/multiply.hpp"   // matvec, matmul, products
-#include "linalg/read_row.hpp"   // read_row
-#include "linalg/transposed.hpp" // matvec_transposed
-#include "linalg/views.hpp"      // matrix, scaled_matrix, int4_matrix, mx_matrix and the rest
+#include "linalg/any_scheme.hpp"   // the same products on a matrix_view
+#include "linalg/dot.hpp"          // dot
+#include "linalg/integers.hpp"     // matvec and requantize with no float
+#include "linalg/multiply.hpp"     // matvec, matmul, the same with the transpose, workspace_bytes
+#include "linalg/read_element.hpp" // read_element
+#include "linalg/read_row.hpp"     // read_row
+#include "linalg/views.hpp"        // matrix, scaled_matrix, int4_matrix, mx_matrix and the rest
 #include "scaled.hpp"

@@ -20,7 +20,7 @@ namespace fewbits {
 namespace detail {
 
 template <class F>
-FEWBITS_INLINE promoted<basic_float<F>> result(double x) noexcept {
+FEWBITS_ANYWHERE promoted<basic_float<F>> result(double x) noexcept {
   return cast<promoted<basic_float<F>>>(x);
 }
 

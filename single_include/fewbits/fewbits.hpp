@@ -63,18 +63,24 @@
 // Conversions take a format's description as an ordinary argument. Inlining them is what turns
 // it into constants, also at -Os.
 #if defined(__GNUC__) || defined(__clang__)
-#define FEWBITS_INLINE __attribute__((always_inline)) FEWBITS_HOST_DEVICE inline
+#define FEWBITS_INLINE __attribute__((always_inline)) inline
+#define FEWBITS_OUT_OF_LINE __attribute__((noinline))
 #define FEWBITS_MAY_ALIAS __attribute__((may_alias))
 #define FEWBITS_RARELY(condition) __builtin_expect(condition, false)
 #elif defined(_MSC_VER)
-#define FEWBITS_INLINE FEWBITS_HOST_DEVICE __forceinline
+#define FEWBITS_INLINE __forceinline
+#define FEWBITS_OUT_OF_LINE
 #define FEWBITS_MAY_ALIAS
 #define FEWBITS_RARELY(condition) (condition)
 #else
-#define FEWBITS_INLINE FEWBITS_HOST_DEVICE inline
+#define FEWBITS_INLINE inline
+#define FEWBITS_OUT_OF_LINE
 #define FEWBITS_MAY_ALIAS
 #define FEWBITS_RARELY(condition) (condition)
 #endif
+
+// The same, for what CUDA's device code may call too.
+#define FEWBITS_ANYWHERE FEWBITS_HOST_DEVICE FEWBITS_INLINE
 
 // GCC 12 defines the macro on every target, but has the type in C++ only on x86.
 #if defined(__FLT16_MANT_DIG__) && !defined(__CUDACC__) &&                                         \
@@ -118,22 +124,22 @@ template <class>
 inline constexpr bool always_false = false;
 
 template <class To, class From>
-FEWBITS_INLINE constexpr To bit_cast(const From& from) noexcept {
+FEWBITS_ANYWHERE constexpr To bit_cast(const From& from) noexcept {
   return __builtin_bit_cast(To, from);
 }
 
 template <class T>
-FEWBITS_INLINE constexpr T smaller(T a, T b) noexcept {
+FEWBITS_ANYWHERE constexpr T smaller(T a, T b) noexcept {
   return b < a ? b : a;
 }
 template <class T>
-FEWBITS_INLINE constexpr T larger(T a, T b) noexcept {
+FEWBITS_ANYWHERE constexpr T larger(T a, T b) noexcept {
   return a < b ? b : a;
 }
 
 /// Counts the zeros above the highest set bit of a non-zero 32- or 64-bit word.
 template <class Word>
-FEWBITS_INLINE constexpr int leading_zeros(Word word) noexcept {
+FEWBITS_ANYWHERE constexpr int leading_zeros(Word word) noexcept {
   constexpr int width = 8 * sizeof(Word);
   // Without the instruction, as on a Cortex-M0, the built-in would pull in a routine and a table.
 #if defined(__GNUC__) && !defined(__CUDA_ARCH__) &&                                                \
@@ -157,7 +163,7 @@ FEWBITS_INLINE constexpr int leading_zeros(Word word) noexcept {
 
 namespace fewbits::detail {
 
-FEWBITS_INLINE constexpr std::uint16_t low_half(float x) noexcept {
+FEWBITS_ANYWHERE constexpr std::uint16_t low_half(float x) noexcept {
   return static_cast<std::uint16_t>(bit_cast<std::uint32_t>(x));
 }
 
@@ -174,16 +180,16 @@ inline constexpr std::uint32_t arm_float16_modes = 3 << 22 | 1 << 25 | 1 << 26;
 /// No mode changes these. The rounding is in the instruction, and a subnormal float that is read
 /// as zero would have rounded to zero.
 struct float16_unit {
-  FEWBITS_INLINE static bool can_widen(std::uint32_t) noexcept { return true; }
-  FEWBITS_INLINE static bool can_narrow() noexcept { return true; }
+  FEWBITS_ANYWHERE static bool can_widen(std::uint32_t) noexcept { return true; }
+  FEWBITS_ANYWHERE static bool can_narrow() noexcept { return true; }
 
-  FEWBITS_INLINE static float widen(std::uint16_t code) noexcept {
+  FEWBITS_ANYWHERE static float widen(std::uint16_t code) noexcept {
     using codes __attribute__((vector_size(16))) = std::uint16_t;
     float x = 0;
     __asm__("vcvtph2ps {%1, %0|%0, %1}" : "=x"(x) : "x"(codes{code}));
     return x;
   }
-  FEWBITS_INLINE static std::uint16_t narrow(float x) noexcept {
+  FEWBITS_ANYWHERE static std::uint16_t narrow(float x) noexcept {
     __asm__("vcvtps2ph {$0, %0, %0|%0, %0, 0}" : "+x"(x));
     return low_half(x);
   }
@@ -195,39 +201,41 @@ struct float16_unit {
 
 /// These obey the control register. Its modes change widening only for infinity and NaN.
 struct float16_unit {
-  FEWBITS_INLINE static bool can_widen(std::uint32_t code) noexcept {
+  FEWBITS_ANYWHERE static bool can_widen(std::uint32_t code) noexcept {
     return (~code & 0x7c00) != 0;
   }
-  FEWBITS_INLINE static bool can_narrow() noexcept { return (control() & arm_float16_modes) == 0; }
+  FEWBITS_ANYWHERE static bool can_narrow() noexcept {
+    return (control() & arm_float16_modes) == 0;
+  }
 
   // Those that are volatile stay in order with a change of mode.
 #if defined(__aarch64__)
-  FEWBITS_INLINE static std::uint64_t control() noexcept {
+  FEWBITS_ANYWHERE static std::uint64_t control() noexcept {
     std::uint64_t bits = 0;
     __asm__ volatile("mrs %0, fpcr" : "=r"(bits));
     return bits;
   }
-  FEWBITS_INLINE static float widen(std::uint16_t code) noexcept {
+  FEWBITS_ANYWHERE static float widen(std::uint16_t code) noexcept {
     float x = 0;
     __asm__("fcvt %s0, %h1" : "=w"(x) : "w"(code));
     return x;
   }
-  FEWBITS_INLINE static std::uint16_t narrow(float x) noexcept {
+  FEWBITS_ANYWHERE static std::uint16_t narrow(float x) noexcept {
     __asm__ volatile("fcvt %h0, %s0" : "+w"(x));
     return low_half(x);
   }
 #else
-  FEWBITS_INLINE static std::uint32_t control() noexcept {
+  FEWBITS_ANYWHERE static std::uint32_t control() noexcept {
     std::uint32_t bits = 0;
     __asm__ volatile("vmrs %0, fpscr" : "=r"(bits));
     return bits;
   }
-  FEWBITS_INLINE static float widen(std::uint16_t code) noexcept {
+  FEWBITS_ANYWHERE static float widen(std::uint16_t code) noexcept {
     auto x = bit_cast<float>(std::uint32_t{code});
     __asm__("vcvtb.f32.f16 %0, %0" : "+t"(x));
     return x;
   }
-  FEWBITS_INLINE static std::uint16_t narrow(float x) noexcept {
+  FEWBITS_ANYWHERE static std::uint16_t narrow(float x) noexcept {
     __asm__ volatile("vcvtb.f16.f32 %0, %0" : "+t"(x));
     return low_half(x);
   }
@@ -240,7 +248,7 @@ struct float16_unit {
 
 #if FEWBITS_HAS_FLOAT16_UNIT
 /// Whether to leave a conversion to the unit, which the compiler cannot see through.
-FEWBITS_INLINE constexpr bool is_for_run_time(std::uint32_t code) noexcept {
+FEWBITS_ANYWHERE constexpr bool is_for_run_time(std::uint32_t code) noexcept {
   return !__builtin_is_constant_evaluated() && !__builtin_constant_p(code);
 }
 #endif
@@ -291,8 +299,8 @@ struct layout {
   std::uint64_t infinity_code = 0;
   std::uint64_t nan_code = 0; ///< The quiet NaN; failing that the largest value.
 
-  FEWBITS_INLINE constexpr layout(int exponent, int mantissa, int exponent_bias,
-                                  encoding specials) noexcept
+  FEWBITS_ANYWHERE constexpr layout(int exponent, int mantissa, int exponent_bias,
+                                    encoding specials) noexcept
       : exponent_bits(exponent), mantissa_bits(mantissa), bias(exponent_bias), kind(specials) {
     has_infinity = kind == encoding::ieee;
     has_nan = kind != encoding::finite;
@@ -314,16 +322,16 @@ struct layout {
     max_exponent = static_cast<int>(max_code >> mantissa_bits) - bias;
   }
 
-  FEWBITS_INLINE friend constexpr bool operator==(const layout& a, const layout& b) noexcept {
+  FEWBITS_ANYWHERE friend constexpr bool operator==(const layout& a, const layout& b) noexcept {
     return a.exponent_bits == b.exponent_bits && a.mantissa_bits == b.mantissa_bits &&
            a.bias == b.bias && a.kind == b.kind;
   }
 };
 
-FEWBITS_INLINE constexpr layout binary16() noexcept { return {5, 10, 15, encoding::ieee}; }
-FEWBITS_INLINE constexpr layout brain16() noexcept { return {8, 7, 127, encoding::ieee}; }
-FEWBITS_INLINE constexpr layout binary32() noexcept { return {8, 23, 127, encoding::ieee}; }
-FEWBITS_INLINE constexpr layout binary64() noexcept { return {11, 52, 1023, encoding::ieee}; }
+FEWBITS_ANYWHERE constexpr layout binary16() noexcept { return {5, 10, 15, encoding::ieee}; }
+FEWBITS_ANYWHERE constexpr layout brain16() noexcept { return {8, 7, 127, encoding::ieee}; }
+FEWBITS_ANYWHERE constexpr layout binary32() noexcept { return {8, 23, 127, encoding::ieee}; }
+FEWBITS_ANYWHERE constexpr layout binary64() noexcept { return {11, 52, 1023, encoding::ieee}; }
 
 } // namespace detail
 
@@ -390,7 +398,7 @@ template <class T>
 inline constexpr bool is_float = !std::is_void_v<typename format_of<T>::type>;
 
 template <class T>
-FEWBITS_INLINE constexpr layout layout_of() noexcept {
+FEWBITS_ANYWHERE constexpr layout layout_of() noexcept {
   using format = typename format_of<T>::type;
   return {format::exponent_bits, format::mantissa_bits, format::bias, format::kind};
 }
@@ -446,21 +454,21 @@ struct policy {
   rounding direction = rounding::nearest_even;
   bool stochastic = false; ///< Overrides `direction`, which stays at its default.
 
-  FEWBITS_INLINE constexpr bool is_nearest_even() const noexcept {
+  FEWBITS_ANYWHERE constexpr bool is_nearest_even() const noexcept {
     return direction == rounding::nearest_even && !stochastic;
   }
-  FEWBITS_INLINE constexpr bool is_directed() const noexcept {
+  FEWBITS_ANYWHERE constexpr bool is_directed() const noexcept {
     return direction != rounding::nearest_even && direction != rounding::nearest_away;
   }
-  FEWBITS_INLINE constexpr bool truncates(bool negative) const noexcept {
+  FEWBITS_ANYWHERE constexpr bool truncates(bool negative) const noexcept {
     return direction == rounding::toward_zero ||
            direction == (negative ? rounding::upward : rounding::downward);
   }
   /// The code for a finite value that rounds away from zero and beyond the largest.
-  FEWBITS_INLINE constexpr std::uint64_t overflow_code(const layout& to) const noexcept {
+  FEWBITS_ANYWHERE constexpr std::uint64_t overflow_code(const layout& to) const noexcept {
     return overflow == saturation::none ? to.infinity_code : to.max_code;
   }
-  FEWBITS_INLINE constexpr std::uint64_t infinity_code(const layout& to) const noexcept {
+  FEWBITS_ANYWHERE constexpr std::uint64_t infinity_code(const layout& to) const noexcept {
     return overflow == saturation::finite ? to.max_code : to.infinity_code;
   }
 };
@@ -480,8 +488,8 @@ struct unpacked {
 
 /// Unpacks integer * 2^exponent.
 template <class Word>
-FEWBITS_INLINE constexpr unpacked<Word> normalize(bool negative, Word integer,
-                                                  int exponent) noexcept {
+FEWBITS_ANYWHERE constexpr unpacked<Word> normalize(bool negative, Word integer,
+                                                    int exponent) noexcept {
   if (integer == 0) return {category::zero, negative};
   const int zeros = leading_zeros(integer);
   return {category::nonzero, negative, exponent + unpacked<Word>::width - 1 - zeros,
@@ -489,14 +497,14 @@ FEWBITS_INLINE constexpr unpacked<Word> normalize(bool negative, Word integer,
 }
 
 template <class Word>
-FEWBITS_INLINE constexpr bool is_nan_code(Word code, const layout& f) noexcept {
+FEWBITS_ANYWHERE constexpr bool is_nan_code(Word code, const layout& f) noexcept {
   const Word magnitude = code & Word(f.magnitude_mask);
   if (f.kind == encoding::fnuz) return magnitude == 0 && (code & Word(f.sign_bit)) != 0;
   return magnitude > Word(f.has_infinity ? f.infinity_code : f.max_code);
 }
 
 template <class Word>
-FEWBITS_INLINE constexpr unpacked<Word> decode(Word code, const layout& from) noexcept {
+FEWBITS_ANYWHERE constexpr unpacked<Word> decode(Word code, const layout& from) noexcept {
   constexpr int width = unpacked<Word>::width;
   const bool negative = (code & Word(from.sign_bit)) != 0;
   const Word magnitude = code & Word(from.magnitude_mask);
@@ -518,8 +526,8 @@ FEWBITS_INLINE constexpr unpacked<Word> decode(Word code, const layout& from) no
 /// Decides whether a magnitude moves up to the next code. `fraction` is how far it has come
 /// toward that code, with the top bit worth a half.
 template <class Word>
-FEWBITS_INLINE constexpr bool rounds_up(Word fraction, bool odd, bool negative, const policy& how,
-                                        std::uint32_t random) noexcept {
+FEWBITS_ANYWHERE constexpr bool rounds_up(Word fraction, bool odd, bool negative, const policy& how,
+                                          std::uint32_t random) noexcept {
   constexpr int width = unpacked<Word>::width;
   constexpr Word half = Word{1} << (width - 1);
   if (how.stochastic) return ((fraction >> (width - 31)) + (random >> 1)) >> 31 != 0;
@@ -531,7 +539,7 @@ FEWBITS_INLINE constexpr bool rounds_up(Word fraction, bool odd, bool negative, 
 /// Rounds a finite, non-zero magnitude to a code as if the codes never ran out: overflow gives one
 /// above `max_code`, and underflow in a format with no zero gives a negative one.
 template <class Word>
-FEWBITS_INLINE constexpr std::make_signed_t<Word>
+FEWBITS_ANYWHERE constexpr std::make_signed_t<Word>
 round_magnitude(const unpacked<Word>& x, const layout& to, const policy& how,
                 std::uint32_t random) noexcept {
   using Code = std::make_signed_t<Word>;
@@ -558,13 +566,13 @@ round_magnitude(const unpacked<Word>& x, const layout& to, const policy& how,
 }
 
 /// Wide IEEE targets keep the top of the payload, as the processors' own conversions do.
-FEWBITS_INLINE constexpr bool keeps_nan_payload(const layout& to) noexcept {
+FEWBITS_ANYWHERE constexpr bool keeps_nan_payload(const layout& to) noexcept {
   return to.has_infinity && to.bytes > 1;
 }
 
 template <class Word>
-FEWBITS_INLINE constexpr Word encode(const unpacked<Word>& x, const layout& to, const policy& how,
-                                     std::uint32_t random = 0) noexcept {
+FEWBITS_ANYWHERE constexpr Word encode(const unpacked<Word>& x, const layout& to, const policy& how,
+                                       std::uint32_t random = 0) noexcept {
   using Code = std::make_signed_t<Word>;
   const Word sign = x.negative ? Word(to.sign_bit) : 0;
 
@@ -597,19 +605,19 @@ FEWBITS_INLINE constexpr Word encode(const unpacked<Word>& x, const layout& to, 
 namespace fewbits::detail {
 
 /// Whether `f` is `wider` with the end of its mantissa cut off.
-FEWBITS_INLINE constexpr bool is_prefix_of(const layout& f, const layout& wider) noexcept {
+FEWBITS_ANYWHERE constexpr bool is_prefix_of(const layout& f, const layout& wider) noexcept {
   return f.has_infinity && f.exponent_bits == wider.exponent_bits && f.bias == wider.bias;
 }
 
 /// value / 2^bits, to nearest even.
-FEWBITS_INLINE constexpr std::uint32_t shift_to_even(std::uint32_t value, int bits) noexcept {
+FEWBITS_ANYWHERE constexpr std::uint32_t shift_to_even(std::uint32_t value, int bits) noexcept {
   return (value + ((std::uint32_t{1} << (bits - 1)) - 1) + (value >> bits & 1)) >> bits;
 }
 
 // The next two convert `code` in place and return true, or leave it and return false.
 
-FEWBITS_INLINE constexpr bool widen_to_float(std::uint32_t& code, const layout& from,
-                                             const policy& how) noexcept {
+FEWBITS_ANYWHERE constexpr bool widen_to_float(std::uint32_t& code, const layout& from,
+                                               const policy& how) noexcept {
   using word = std::uint32_t;
   constexpr layout to = binary32();
   const int added_bits = to.mantissa_bits - from.mantissa_bits;
@@ -634,8 +642,8 @@ FEWBITS_INLINE constexpr bool widen_to_float(std::uint32_t& code, const layout& 
 }
 
 /// To float16 or bfloat16, rounding to nearest even.
-FEWBITS_INLINE constexpr bool narrow_to_half(std::uint32_t& code, const layout& to,
-                                             const policy& how) noexcept {
+FEWBITS_ANYWHERE constexpr bool narrow_to_half(std::uint32_t& code, const layout& to,
+                                               const policy& how) noexcept {
   using word = std::uint32_t;
   constexpr layout from = binary32();
   const int dropped_bits = from.mantissa_bits - to.mantissa_bits;
@@ -662,8 +670,8 @@ FEWBITS_INLINE constexpr bool narrow_to_half(std::uint32_t& code, const layout& 
 }
 
 template <class Word>
-FEWBITS_INLINE constexpr Word transcode(Word code, const layout& from, const layout& to,
-                                        const policy& how, std::uint32_t random = 0) noexcept {
+FEWBITS_ANYWHERE constexpr Word transcode(Word code, const layout& from, const layout& to,
+                                          const policy& how, std::uint32_t random = 0) noexcept {
   auto low = static_cast<std::uint32_t>(code);
   if (to == binary32() && from.bytes <= 4 && from.has_zero) {
     if (widen_to_float(low, from, how)) return low;
@@ -687,7 +695,7 @@ template <class From, class To>
 using word_for = unsigned_of<(sizeof(From) > 4 || sizeof(To) > 4) ? 8 : 4>;
 
 template <class T>
-FEWBITS_INLINE constexpr unsigned_of<sizeof(T)> code_of(T x) noexcept {
+FEWBITS_ANYWHERE constexpr unsigned_of<sizeof(T)> code_of(T x) noexcept {
   if constexpr (is_basic_float<T>) {
     return x.bits();
   } else {
@@ -696,7 +704,7 @@ FEWBITS_INLINE constexpr unsigned_of<sizeof(T)> code_of(T x) noexcept {
 }
 
 template <class T, class Word>
-FEWBITS_INLINE constexpr T from_code(Word code) noexcept {
+FEWBITS_ANYWHERE constexpr T from_code(Word code) noexcept {
   const auto bits = static_cast<unsigned_of<sizeof(T)>>(code);
   if constexpr (is_basic_float<T>) {
     return T::from_bits(bits);
@@ -708,7 +716,7 @@ FEWBITS_INLINE constexpr T from_code(Word code) noexcept {
 /// Given the double nearest to some value, and whether that value lies above or below it, returns
 /// whichever double around the value is odd. No narrower format has a code or a tie there, so it
 /// rounds as the value itself would.
-FEWBITS_INLINE constexpr double round_to_odd(double nearest, bool above, bool below) noexcept {
+FEWBITS_ANYWHERE constexpr double round_to_odd(double nearest, bool above, bool below) noexcept {
   const std::uint64_t code = code_of(nearest);
   if (code % 2 != 0 || above == below) return nearest;
   const bool negative = code >> 63 != 0;
@@ -735,7 +743,7 @@ inline constexpr value_table<T> values_of{};
 /// `cast`, always inlined: a kernel that calls it shares no code with other source files.
 template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even,
           bool Stochastic = false, class From>
-FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random = 0) noexcept {
+FEWBITS_ANYWHERE constexpr To cast_value(From x, std::uint32_t random = 0) noexcept {
   static_assert(is_float<To>, "fewbits: cast converts to a basic_float, float or double; for an "
                               "integer, use static_cast");
   static_assert(is_float<From> || (std::is_integral_v<From> && sizeof(From) <= 8),
@@ -753,7 +761,7 @@ FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random = 0) noexcep
     return from_code<To>(encode(normalize(negative, magnitude, 0), to, how, random));
   } else if constexpr (widens_by_table && sizeof(From) == 1 && std::is_same_v<To, float> &&
                        S != saturation::finite) {
-    return values_of<From>.of[x.bits() % value_table<From>::size];
+    return values_of<From>.of[code_of(x) % value_table<From>::size];
   } else {
     constexpr layout from = layout_of<From>();
     return from_code<To>(transcode(Word{code_of(x)}, from, to, how, random));
@@ -936,14 +944,14 @@ public:
   FEWBITS_END_EXTENSION
 
   /// A format narrower than its storage uses the low bits, and the others are dropped.
-  [[nodiscard]] FEWBITS_INLINE static constexpr basic_float from_bits(bits_type bits) noexcept {
+  [[nodiscard]] FEWBITS_ANYWHERE static constexpr basic_float from_bits(bits_type bits) noexcept {
     constexpr auto mask = static_cast<bits_type>((1UL << layout().width) - 1);
     basic_float result{};
     result.bits_ = bits & mask;
     return result;
   }
 
-  [[nodiscard]] FEWBITS_INLINE constexpr bits_type bits() const noexcept { return bits_; }
+  [[nodiscard]] FEWBITS_ANYWHERE constexpr bits_type bits() const noexcept { return bits_; }
 
   FEWBITS_HOST_DEVICE constexpr operator float() const noexcept {
     return fewbits::cast<float>(*this);
@@ -953,7 +961,7 @@ public:
   template <class To,
             std::enable_if_t<detail::is_float<To> && !detail::is_basic_float<To> && sizeof(To) == 2,
                              int> = 0>
-  constexpr explicit operator To() const noexcept {
+  FEWBITS_HOST_DEVICE constexpr explicit operator To() const noexcept {
     return fewbits::cast<To>(*this);
   }
 
@@ -1067,29 +1075,29 @@ public:
 #undef FEWBITS_BESIDE_INTEGER
 
 private:
-  FEWBITS_INLINE static constexpr detail::layout layout() noexcept {
+  FEWBITS_ANYWHERE static constexpr detail::layout layout() noexcept {
     return detail::layout_of<basic_float>();
   }
 
-  FEWBITS_INLINE static constexpr bool ordered(basic_float a, basic_float b) noexcept {
+  FEWBITS_ANYWHERE static constexpr bool ordered(basic_float a, basic_float b) noexcept {
     constexpr detail::layout f = layout();
     return !detail::is_nan_code(a.bits_, f) && !detail::is_nan_code(b.bits_, f);
   }
 
   /// Counts values from zero, so it sorts as they do and both zeros are equal.
-  FEWBITS_INLINE constexpr std::int32_t rank() const noexcept {
+  FEWBITS_ANYWHERE constexpr std::int32_t rank() const noexcept {
     constexpr detail::layout f = layout();
     const auto magnitude = static_cast<std::int32_t>(bits_ & f.magnitude_mask);
     return (bits_ & f.sign_bit) != 0 ? -magnitude : magnitude;
   }
 
-  FEWBITS_INLINE constexpr auto widened() const noexcept {
+  FEWBITS_ANYWHERE constexpr auto widened() const noexcept {
     return fewbits::cast<detail::arithmetic_type<Format>>(*this);
   }
 
   /// Keeps `T op= T` from being rounded to float on the way, where that would change it.
   template <class T>
-  FEWBITS_INLINE static constexpr auto operand(T x) noexcept {
+  FEWBITS_ANYWHERE static constexpr auto operand(T x) noexcept {
     if constexpr (std::is_same_v<T, basic_float>) {
       return x.widened();
     } else {
@@ -1132,7 +1140,7 @@ namespace fewbits {
 namespace detail {
 
 template <class F>
-FEWBITS_INLINE constexpr std::uint32_t magnitude_of(basic_float<F> x) noexcept {
+FEWBITS_ANYWHERE constexpr std::uint32_t magnitude_of(basic_float<F> x) noexcept {
   constexpr layout f = layout_of<basic_float<F>>();
   return x.bits() & std::uint32_t(f.magnitude_mask);
 }
@@ -1140,7 +1148,7 @@ FEWBITS_INLINE constexpr std::uint32_t magnitude_of(basic_float<F> x) noexcept {
 } // namespace detail
 
 template <class F>
-FEWBITS_INLINE constexpr bool isnan(basic_float<F> x) noexcept {
+FEWBITS_ANYWHERE constexpr bool isnan(basic_float<F> x) noexcept {
   constexpr detail::layout f = detail::layout_of<basic_float<F>>();
   return detail::is_nan_code(x.bits(), f);
 }
@@ -1235,7 +1243,7 @@ class std::numeric_limits<fewbits::basic_float<Format>> {
   static constexpr fewbits::detail::layout f = fewbits::detail::layout_of<T>();
 
   template <std::uint64_t Code>
-  FEWBITS_INLINE static constexpr T value() noexcept {
+  FEWBITS_ANYWHERE static constexpr T value() noexcept {
     return fewbits::detail::from_code<T>(Code);
   }
 
@@ -1258,23 +1266,25 @@ public:
       f.mantissa_bits > 0 ? denorm_present : denorm_absent;
   static constexpr bool has_denorm_loss = false;
 
-  FEWBITS_INLINE static constexpr T min() noexcept {
+  FEWBITS_ANYWHERE static constexpr T min() noexcept {
     return value<(f.has_zero ? f.implicit_bit : 0)>();
   }
-  FEWBITS_INLINE static constexpr T max() noexcept { return value<f.max_code>(); }
-  FEWBITS_INLINE static constexpr T lowest() noexcept { return is_signed ? T(-max()) : min(); }
-  FEWBITS_INLINE static constexpr T denorm_min() noexcept { return value<(f.has_zero ? 1 : 0)>(); }
-  FEWBITS_INLINE static constexpr T epsilon() noexcept {
+  FEWBITS_ANYWHERE static constexpr T max() noexcept { return value<f.max_code>(); }
+  FEWBITS_ANYWHERE static constexpr T lowest() noexcept { return is_signed ? T(-max()) : min(); }
+  FEWBITS_ANYWHERE static constexpr T denorm_min() noexcept {
+    return value<(f.has_zero ? 1 : 0)>();
+  }
+  FEWBITS_ANYWHERE static constexpr T epsilon() noexcept {
     return T(1.0F / (1 << Format::mantissa_bits));
   }
-  FEWBITS_INLINE static constexpr T round_error() noexcept { return T(0.5F); }
-  FEWBITS_INLINE static constexpr T infinity() noexcept {
+  FEWBITS_ANYWHERE static constexpr T round_error() noexcept { return T(0.5F); }
+  FEWBITS_ANYWHERE static constexpr T infinity() noexcept {
     return value<(has_infinity ? f.infinity_code : 0)>();
   }
-  FEWBITS_INLINE static constexpr T quiet_NaN() noexcept {
+  FEWBITS_ANYWHERE static constexpr T quiet_NaN() noexcept {
     return value<(has_quiet_NaN ? f.nan_code : 0)>();
   }
-  FEWBITS_INLINE static constexpr T signaling_NaN() noexcept {
+  FEWBITS_ANYWHERE static constexpr T signaling_NaN() noexcept {
     return value<(has_signaling_NaN ? f.infinity_code + f.implicit_bit / 4 : 0)>();
   }
 
@@ -1418,7 +1428,16 @@ template <class F> FEWBITS_HOST_DEVICE auto remquo(basic_float<F>, basic_float<F
 #define FEWBITS_X86_KERNELS 0
 #endif
 
-#if __STDC_HOSTED__ && defined(FEWBITS_USE_XSIMD) && !defined(__CUDACC__) &&                       \
+#if __STDC_HOSTED__ && defined(__GNUC__) && defined(__AARCH64EL__) && defined(__ARM_NEON) &&       \
+    !defined(__CUDACC__)
+#define FEWBITS_NEON_KERNELS 1
+#else
+#define FEWBITS_NEON_KERNELS 0
+#endif
+
+#if FEWBITS_NEON_KERNELS
+#define FEWBITS_PORTABLE_KERNELS 1
+#elif __STDC_HOSTED__ && defined(FEWBITS_USE_XSIMD) && !defined(__CUDACC__) &&                     \
     !defined(__BIG_ENDIAN__) && !defined(__s390__)
 #include <xsimd/xsimd.hpp>
 // The NEON of 32-bit Arm has no division, and takes subnormal floats for zero.
@@ -1440,7 +1459,7 @@ namespace fewbits {
 /// The families of kernels, from slowest to fastest. All convert to the same bits.
 enum class isa {
   scalar,
-  portable, ///< xsimd, on what the program is compiled for. Needs FEWBITS_USE_XSIMD.
+  portable, ///< NEON on AArch64. Elsewhere xsimd, which needs FEWBITS_USE_XSIMD.
   avx2,     ///< With F16C and FMA.
   avx512,   ///< F, BW and DQ.
 };
@@ -1567,8 +1586,10 @@ constexpr const char* name_of(isa kernels) noexcept {
 
 #if defined(__GNUC__) && !defined(__CUDACC__)
 #define FEWBITS_UNROLL _Pragma("GCC unroll 8")
+#define FEWBITS_UNROLL_TWICE _Pragma("GCC unroll 2")
 #else
 #define FEWBITS_UNROLL
+#define FEWBITS_UNROLL_TWICE
 #endif
 
 namespace fewbits::detail {
@@ -1820,6 +1841,14 @@ FEWBITS_INLINE void store(void* array, std::size_t index, Bits bits) noexcept {
   static_cast<aliasing<Bits>*>(array)[index].bits = bits;
 }
 
+FEWBITS_INLINE void copy_bytes(const void* source, void* target, std::size_t count) noexcept {
+#if defined(__GNUC__)
+  __builtin_memcpy(target, source, count);
+#else
+  for (std::size_t i = 0; i != count; ++i) store(target, i, load<std::uint8_t>(source, i));
+#endif
+}
+
 template <class Word>
 FEWBITS_INLINE Word load_code(const void* array, std::size_t index, const layout& f) noexcept {
   if (f.bytes == 1) return load<std::uint8_t>(array, index);
@@ -1901,7 +1930,7 @@ inline constexpr std::uint32_t float_infinity = 0x7f80'0000;
 inline constexpr std::uint32_t float_nan = 0x7fc0'0000;
 
 /// Adding this to a float's bits multiplies it by 2^exponent.
-FEWBITS_INLINE constexpr std::uint32_t exponent_step(int exponent) noexcept {
+FEWBITS_ANYWHERE constexpr std::uint32_t exponent_step(int exponent) noexcept {
   return static_cast<std::uint32_t>(exponent) << 23;
 }
 
@@ -2449,7 +2478,147 @@ private:
 
 #undef FEWBITS_AVX512
 #endif
-#if FEWBITS_PORTABLE_KERNELS
+#if FEWBITS_NEON_KERNELS
+// NEON on AArch64: 8 elements a step. lanes.hpp says what each function does.
+
+#include <arm_neon.h>
+
+namespace fewbits::detail {
+namespace {
+
+struct neon {
+  static constexpr std::size_t step = 8;
+  static constexpr bool has_float16 = true;
+  static constexpr bool has_look_up = true;
+  static constexpr bool has_fixed_rounding = false;
+
+  template <class T>
+  struct vector {
+    using type __attribute__((vector_size(16))) = T;
+  };
+  template <class T>
+  using of = lanes<neon, T>;
+  using u16 = of<std::uint16_t>;
+  using u32 = of<std::uint32_t>;
+
+  /// The float16 instructions obey the control register, so a kernel runs with its default
+  /// settings. Reading it is cheap; it is written only if the caller had changed it.
+  template <class Job, class Isa = neon>
+  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
+    std::uint64_t callers = 0;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(callers));
+    const std::uint64_t ours = callers & ~std::uint64_t{arm_float16_modes};
+    if (ours != callers) set_control_register(ours);
+    run_kernel<Job, Isa>(job, begin, end);
+    if (ours != callers) set_control_register(callers);
+  }
+
+  template <class V, class Raw>
+  static V as(Raw a) {
+    return V(typename V::vector(a));
+  }
+
+  template <class T>
+  static of<T> splat(T value) {
+    return of<T>(typename of<T>::vector{} + value);
+  }
+  template <class T>
+  static of<T> load(const void* source) {
+    return as<of<T>>(vld1q_u8(static_cast<const std::uint8_t*>(source)));
+  }
+  template <class T>
+  static void store(void* target, const of<T>& a) {
+    vst1q_u8(static_cast<std::uint8_t*>(target), uint8x16_t(a.v));
+  }
+  static u16 load_bytes(const void* source) {
+    return as<u16>(vmovl_u8(vld1_u8(static_cast<const std::uint8_t*>(source))));
+  }
+  static void store_bytes(void* target, const u16& a) {
+    vst1_u8(static_cast<std::uint8_t*>(target), vmovn_u16(uint16x8_t(a.v)));
+  }
+
+  template <class V>
+  static V minimum(const V& a, const V& b) {
+    return V::width == 16 ? as<V>(vminq_u16(uint16x8_t(a.v), uint16x8_t(b.v)))
+                          : as<V>(vminq_u32(uint32x4_t(a.v), uint32x4_t(b.v)));
+  }
+  template <class V>
+  static V maximum(const V& a, const V& b) {
+    return V::width == 16 ? as<V>(vmaxq_u16(uint16x8_t(a.v), uint16x8_t(b.v)))
+                          : as<V>(vmaxq_u32(uint32x4_t(a.v), uint32x4_t(b.v)));
+  }
+  static u16 floored_difference(const u16& a, const u16& b) {
+    return as<u16>(vqsubq_u16(uint16x8_t(a.v), uint16x8_t(b.v)));
+  }
+  template <class V>
+  static V if_equal(const V& a, const V& b, const V& then, const V& otherwise) {
+    return V(a.v == b.v ? then.v : otherwise.v);
+  }
+  template <class V>
+  static V if_greater(const V& a, const V& b, const V& then, const V& otherwise) {
+    return V(a.v > b.v ? then.v : otherwise.v);
+  }
+
+  // A shift by a negative number goes right. Only the number's low byte counts.
+  static u16 shift_down(const u16& a, const u16& bits) {
+    return as<u16>(vshlq_u16(uint16x8_t(a.v), -int16x8_t(min(bits, 16).v)));
+  }
+  static u32 shift_down(const u32& a, const u32& bits) {
+    return as<u32>(vshlq_u32(uint32x4_t(a.v), -int32x4_t(min(bits, 32).v)));
+  }
+  static u16 shift_nearest(const u16& a, const u16& bits) {
+    return as<u16>(vrshlq_u16(uint16x8_t(a.v), -int16x8_t(min(bits, 16).v)));
+  }
+
+  static word_halves<neon> halves(const floats<neon>& x) {
+    const auto a = uint16x8_t(x.first.v), b = uint16x8_t(x.second.v);
+    return {as<u16>(vuzp1q_u16(a, b)), as<u16>(vuzp2q_u16(a, b))};
+  }
+  static u16 in_order(const u16& a) { return a; }
+  static void store_bytes_in_order(void* target, const u16& a) { store_bytes(target, a); }
+  static floats<neon> as_high_halves(const u16& a) {
+    const auto all = uint16x8_t(a.v);
+    return {as<u32>(vshll_n_u16(vget_low_u16(all), 16)), as<u32>(vshll_high_n_u16(all, 16))};
+  }
+  static u16 look_up(const std::uint8_t* table, const u16& a) {
+    return as<u16>(vqtbl1q_u8(vld1q_u8(table), uint8x16_t((a & 0x8f8f).v)));
+  }
+
+  static floats<neon> from_float16(const u16& a) {
+    const auto values = float16x8_t(a.v);
+    float32x4_t first = vcvt_f32_f16(vget_low_f16(values)), second = vcvt_high_f32_f16(values);
+    // Or else the compiler cancels this against `to_float16`, and a signalling NaN stays one.
+    __asm__("" : "+w"(first), "+w"(second));
+    return {as<u32>(first), as<u32>(second)};
+  }
+  static u16 to_float16(const floats<neon>& x) {
+    return as<u16>(vcvt_high_f16_f32(vcvt_f16_f32(real(x.first)), real(x.second)));
+  }
+
+  static u32 int_to_float(const u32& a) { return as<u32>(vcvtq_f32_s32(int32x4_t(a.v))); }
+  static u32 subtract(const u32& a, const u32& b) { return as<u32>(real(a) - real(b)); }
+  static u32 multiply(const u32& a, const u32& b) { return as<u32>(real(a) * real(b)); }
+  static u32 divide(const u32& a, const u32& b) { return as<u32>(real(a) / real(b)); }
+  static std::uint32_t largest_lane(const u32& a) { return vmaxvq_u32(uint32x4_t(a.v)); }
+
+private:
+  template <class Job, class Isa>
+  FEWBITS_KERNEL static void run_kernel(Job job, std::size_t begin, std::size_t end) noexcept {
+    job.template vectors<Isa>(begin, end);
+  }
+
+  static float32x4_t real(const u32& a) { return float32x4_t(a.v); }
+
+  static void set_control_register(std::uint64_t value) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(value) : "memory");
+  }
+};
+
+} // namespace
+} // namespace fewbits::detail
+#define FEWBITS_PORTABLE_ISA neon
+#endif
+#if FEWBITS_PORTABLE_KERNELS && !FEWBITS_NEON_KERNELS
 // Any architecture that xsimd supports. lanes.hpp says what each function does.
 
 #include <cstring>
@@ -2701,76 +2870,6 @@ private:
 } // namespace
 } // namespace fewbits::detail
 #define FEWBITS_PORTABLE_ISA sse2
-#elif XSIMD_WITH_NEON64 && defined(__GNUC__)
-// xsimd on AArch64, with intrinsics for narrowing, rounding shifts and float16.
-
-#include <arm_neon.h>
-
-namespace fewbits::detail {
-namespace {
-
-struct neon : xsimd_isa<neon, xsimd::neon64> {
-  static constexpr bool has_float16 = true;
-  static constexpr bool has_look_up = true;
-
-  /// The float16 instructions obey the control register, so a kernel runs with its default
-  /// settings. Reading it is cheap; it is written only if the caller had changed it.
-  template <class Job>
-  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
-    std::uint64_t callers = 0;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(callers));
-    const std::uint64_t ours = callers & ~std::uint64_t{arm_float16_modes};
-    if (ours != callers) set_control_register(ours);
-    xsimd_isa::run(job, begin, end);
-    if (ours != callers) set_control_register(callers);
-  }
-
-  static u16 load_bytes(const void* source) {
-    return shorts_of(vmovl_u8(vld1_u8(static_cast<const std::uint8_t*>(source))));
-  }
-  static void store_bytes(void* target, const u16& a) {
-    vst1_u8(static_cast<std::uint8_t*>(target), vmovn_u16(a.v));
-  }
-
-  static u16 shift_nearest(const u16& a, const u16& bits) {
-    return shorts_of(vrshlq_u16(a.v, vnegq_s16(view<std::int16_t>(min(bits, 16)))));
-  }
-
-  static word_halves<neon> halves(const floats<neon>& x) {
-    const uint16x8_t a = view<std::uint16_t>(x.first);
-    const uint16x8_t b = view<std::uint16_t>(x.second);
-    return {shorts_of(vuzp1q_u16(a, b)), shorts_of(vuzp2q_u16(a, b))};
-  }
-
-  static u16 look_up(const std::uint8_t* table, const u16& a) {
-    return shorts_of(
-        vreinterpretq_u16_u8(vqtbl1q_u8(vld1q_u8(table), view<std::uint8_t>(a & 0x8f8f))));
-  }
-
-  static floats<neon> from_float16(const u16& a) {
-    const float16x8_t values = vreinterpretq_f16_u16(a.v);
-    float32x4_t first = vcvt_f32_f16(vget_low_f16(values)), second = vcvt_high_f32_f16(values);
-    // Or else the compiler cancels this against `to_float16`, and a signalling NaN stays one.
-    __asm__("" : "+w"(first), "+w"(second));
-    return {words_of(first), words_of(second)};
-  }
-  static u16 to_float16(const floats<neon>& x) {
-    const float16x4_t first = vcvt_f16_f32(view<float>(x.first));
-    return shorts_of(vreinterpretq_u16_f16(vcvt_high_f16_f32(first, view<float>(x.second))));
-  }
-
-private:
-  static u16 shorts_of(uint16x8_t a) { return u16(u16::vector(a)); }
-  static u32 words_of(float32x4_t a) { return u32(u32::vector(vreinterpretq_u32_f32(a))); }
-
-  static void set_control_register(std::uint64_t value) {
-    __asm__ volatile("msr fpcr, %0" : : "r"(value) : "memory");
-  }
-};
-
-} // namespace
-} // namespace fewbits::detail
-#define FEWBITS_PORTABLE_ISA neon
 #else
 #define FEWBITS_PORTABLE_ISA generic_xsimd
 #endif
@@ -3185,6 +3284,13 @@ inline constexpr std::size_t cache_line = 64;
 FEWBITS_INLINE void prefetch([[maybe_unused]] const void* address) noexcept {
 #if defined(__GNUC__)
   __builtin_prefetch(address);
+#endif
+}
+
+/// Only as far as the second-level cache, for what would crowd the first.
+FEWBITS_INLINE void prefetch_far([[maybe_unused]] const void* address) noexcept {
+#if defined(__GNUC__)
+  __builtin_prefetch(address, 0, 2);
 #endif
 }
 
@@ -3700,8 +3806,6 @@ constexpr double max_of(dtype type) noexcept {
 }
 
 } // namespace fewbits
-
-#undef FEWBITS_NARROW_TYPES
 // Conversion of arrays whose types and policy are known only at run time.
 //
 // A kernel for every pair and policy would be thousands. Instead there is one per way of reading
@@ -3719,13 +3823,13 @@ namespace detail {
 /// its index, so no element depends on another.
 class indexed_noise {
 public:
-  FEWBITS_INLINE constexpr indexed_noise(std::uint64_t seed, std::uint64_t first_index) noexcept {
+  FEWBITS_ANYWHERE constexpr indexed_noise(std::uint64_t seed, std::uint64_t first_index) noexcept {
     const std::uint64_t key = mix(mix(seed + 0x9e37'79b9'7f4a'7c15) + (first_index >> 32));
     first_ = static_cast<std::uint32_t>(first_index + key);
     key_ = static_cast<std::uint32_t>(key >> 32);
   }
 
-  FEWBITS_INLINE constexpr std::uint32_t at(std::size_t offset) const noexcept {
+  FEWBITS_ANYWHERE constexpr std::uint32_t at(std::size_t offset) const noexcept {
     return hash<std::uint32_t>(counter(offset));
   }
 
@@ -3737,7 +3841,7 @@ public:
 
 private:
   /// SplitMix64's output function.
-  FEWBITS_INLINE static constexpr std::uint64_t mix(std::uint64_t x) noexcept {
+  FEWBITS_ANYWHERE static constexpr std::uint64_t mix(std::uint64_t x) noexcept {
     x = (x ^ (x >> 30)) * 0xbf58'476d'1ce4'e5b9;
     x = (x ^ (x >> 27)) * 0x94d0'49bb'1331'11eb;
     return x ^ (x >> 31);
@@ -3746,13 +3850,13 @@ private:
   /// MurmurHash3's finaliser, with a key between its rounds: without it, two seeds would give
   /// the same sequence at different offsets.
   template <class Word>
-  FEWBITS_INLINE constexpr Word hash(const Word& counter) const noexcept {
+  FEWBITS_ANYWHERE constexpr Word hash(const Word& counter) const noexcept {
     const Word first = (counter ^ (counter >> 16)) * 0x85eb'ca6bU;
     const Word second = (first ^ (first >> 13) ^ key_) * 0xc2b2'ae35U;
     return second ^ (second >> 16);
   }
 
-  FEWBITS_INLINE constexpr std::uint32_t counter(std::size_t offset) const noexcept {
+  FEWBITS_ANYWHERE constexpr std::uint32_t counter(std::size_t offset) const noexcept {
     return first_ + static_cast<std::uint32_t>(offset);
   }
 
@@ -4489,8 +4593,9 @@ static void convert_strided(const void* source, dtype from, const std::ptrdiff_t
 
 // The products, for a matrix whose scheme is known only at run time.
 //
-// The usual elements have the kernels of the typed views, with any scales. All else is decoded a
-// chunk at a time. These are templates, so that only a caller pays to compile that many kernels.
+// The usual elements have the kernels of the typed views, with any scales. All else goes
+// through panels, or is decoded a chunk at a time. These are templates, so that only a caller pays
+// to compile that many kernels.
 
 // The values of a view.
 
@@ -4599,17 +4704,17 @@ struct grid {
   float lowest; ///< -highest, except for int4 or around a zero point.
 };
 
-FEWBITS_INLINE constexpr grid grid_of(const layout& f) noexcept {
+FEWBITS_ANYWHERE constexpr grid grid_of(const layout& f) noexcept {
   const auto highest = from_code<float>(transcode(std::uint32_t(f.max_code), f, binary32(), {}));
   return {false, f.mantissa_bits, f.min_exponent, highest, -highest};
 }
 
-FEWBITS_INLINE constexpr grid integer_grid(int bits) noexcept {
+FEWBITS_ANYWHERE constexpr grid integer_grid(int bits) noexcept {
   return bits == 4 ? grid{true, 3, 3, 7, -8} : grid{true, 7, 7, 127, -127};
 }
 
 template <class T>
-FEWBITS_INLINE constexpr grid grid_of() noexcept {
+FEWBITS_ANYWHERE constexpr grid grid_of() noexcept {
   if constexpr (is_integer<T>) {
     return integer_grid(integer_bits<T>);
   } else {
@@ -4618,7 +4723,7 @@ FEWBITS_INLINE constexpr grid grid_of() noexcept {
 }
 
 template <class T>
-FEWBITS_INLINE constexpr float value_of(T x) noexcept {
+FEWBITS_ANYWHERE constexpr float value_of(T x) noexcept {
   if constexpr (bias_of<T> != 0) {
     return static_cast<float>(static_cast<int>(x) - bias_of<T>);
   } else if constexpr (integer_bits<T> == 4) {
@@ -5071,7 +5176,7 @@ static void update_max_magnitudes(const T* row, float* largest, std::size_t coun
 
 namespace detail {
 
-FEWBITS_INLINE constexpr float scale_between(float largest, float target_largest) noexcept {
+FEWBITS_ANYWHERE constexpr float scale_between(float largest, float target_largest) noexcept {
   constexpr std::uint32_t least_normal = exponent_step(1);
   if (!(largest > 0) || code_of(largest) >= float_infinity) return 1;
   std::uint32_t bits = code_of(largest / target_largest);
@@ -5085,7 +5190,7 @@ FEWBITS_INLINE constexpr float scale_between(float largest, float target_largest
 /// The scale that takes the magnitude `largest` to To's largest value. It is always a positive,
 /// normal float, and is 1 if `largest` is not positive and finite.
 template <class To>
-[[nodiscard]] FEWBITS_INLINE constexpr float scale_for(float largest) noexcept {
+[[nodiscard]] FEWBITS_ANYWHERE constexpr float scale_for(float largest) noexcept {
   constexpr detail::grid values = detail::grid_of<To>();
   return detail::scale_between(largest, values.highest);
 }
@@ -5126,15 +5231,21 @@ inline constexpr std::size_t nvfp4_block_size = 16;
 
 namespace detail {
 
-/// In the order of `scale_format`.
-inline constexpr dtype scale_types[] = {dtype::float32,       dtype::float32, dtype::float8_e8m0fnu,
-                                        dtype::float8_e4m3fn, dtype::float16, dtype::bfloat16,
-                                        dtype::float64};
+FEWBITS_HOST_DEVICE constexpr dtype scale_type_of(scale_format format) noexcept {
+  switch (format) {
+  case scale_format::mx: return dtype::float8_e8m0fnu;
+  case scale_format::nvfp4: return dtype::float8_e4m3fn;
+  case scale_format::float16: return dtype::float16;
+  case scale_format::bfloat16: return dtype::bfloat16;
+  case scale_format::float64: return dtype::float64;
+  default: return dtype::float32;
+  }
+}
 
 /// `none` for a type that scales cannot have.
 constexpr scale_format scale_format_of(dtype type) noexcept {
-  for (std::size_t i = 1; i != sizeof scale_types / sizeof *scale_types; ++i) {
-    if (scale_types[i] == type) return static_cast<scale_format>(i);
+  for (int i = 1; i <= static_cast<int>(scale_format::float64); ++i) {
+    if (scale_type_of(static_cast<scale_format>(i)) == type) return static_cast<scale_format>(i);
   }
   return scale_format::none;
 }
@@ -5241,8 +5352,8 @@ struct scheme {
   /// Whether the scales take one byte each, as those of MX and NVFP4 do.
   constexpr bool is_microscaled() const noexcept { return size_of(scale_type()) == 1; }
 
-  constexpr dtype scale_type() const noexcept {
-    return detail::scale_types[static_cast<int>(scales)];
+  FEWBITS_HOST_DEVICE constexpr dtype scale_type() const noexcept {
+    return detail::scale_type_of(scales);
   }
 
   /// How many groups lie down so many rows, and across so many columns. 0 without groups.
@@ -5481,7 +5592,8 @@ struct plane {
   std::size_t first = 0; ///< The item in row 0 and column 0.
   int bias = 0;          ///< What integers have added to them. With 0 they are in two's complement.
 
-  constexpr std::size_t index(std::size_t row, std::size_t column) const noexcept {
+  FEWBITS_HOST_DEVICE constexpr std::size_t index(std::size_t row,
+                                                  std::size_t column) const noexcept {
     if (row_run == 1 && column_run == 1) return first + row * row_step + column * column_step;
     return first + row / row_run * row_step + row % row_run + column / column_run * column_step +
            column % column_run;
@@ -5531,12 +5643,18 @@ public:
       : basic_matrix_view(other.template over<Void>(other.elements.data, other.scales.data,
                                                     other.zero_points.data)) {}
 
-  [[nodiscard]] constexpr std::size_t rows() const noexcept { return rows_; }
-  [[nodiscard]] constexpr std::size_t columns() const noexcept { return columns_; }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t rows() const noexcept { return rows_; }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t columns() const noexcept {
+    return columns_;
+  }
 
   /// Where a part starts, in the matrix that its planes describe.
-  [[nodiscard]] constexpr std::size_t first_row() const noexcept { return first_row_; }
-  [[nodiscard]] constexpr std::size_t first_column() const noexcept { return first_column_; }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t first_row() const noexcept {
+    return first_row_;
+  }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t first_column() const noexcept {
+    return first_column_;
+  }
 
   /// The sizes of the three arrays that the constructor takes.
   [[nodiscard]] constexpr std::size_t element_bytes() const noexcept {
@@ -5747,14 +5865,13 @@ static void scatter(const plane<void>& to, std::size_t bits, const items& some,
 constexpr std::size_t element_bits(const scheme& held) noexcept { return std::size_t(held.bits); }
 constexpr std::size_t scale_bits(const scheme& held) noexcept { return 8 * held.scale_bytes(1); }
 
-/// Scales as floats, without the tensor's.
-template <class Void>
-static void read_scales(const basic_matrix_view<Void>& view, const items& groups,
-                        float* scales) noexcept {
-  item_buffer buffer;
-  const void* const stored = gather(view.scales, scale_bits(view.held), groups, buffer);
-  const auto widen = [&](const auto* typed) { fewbits::convert(typed, scales, groups.count); };
-  switch (view.held.scales) {
+/// A template, so that only a caller compiles the conversions.
+template <class Byte>
+static void widen_scales(const scheme& held, const Byte* bytes, float* scales,
+                         std::size_t count) noexcept {
+  const void* const stored = bytes;
+  const auto widen = [&](const auto* typed) { fewbits::convert(typed, scales, count); };
+  switch (held.scales) {
   case scale_format::bfloat16: return widen(static_cast<const bfloat16*>(stored));
   case scale_format::float16: return widen(static_cast<const float16*>(stored));
   case scale_format::mx: return widen(static_cast<const float8_e8m0fnu*>(stored));
@@ -5764,15 +5881,31 @@ static void read_scales(const basic_matrix_view<Void>& view, const items& groups
   }
 }
 
-/// What elements are multiplied by. A reciprocal of the divisor would not give a loader's bits.
+/// Scales as floats, without the tensor's.
+template <class Void>
+static void read_scales(const basic_matrix_view<Void>& view, const items& groups,
+                        float* scales) noexcept {
+  item_buffer buffer;
+  widen_scales(view.held, gather(view.scales, scale_bits(view.held), groups, buffer), scales,
+               groups.count);
+}
+
+/// A reciprocal of the divisor would not give a loader's bits.
+template <class Void>
+static void apply_tensor_scale(const basic_matrix_view<Void>& view, float* factors,
+                               std::size_t count) noexcept {
+  if (view.tensor_scale == 1 && view.tensor_divisor == 1) return;
+  for (std::size_t i = 0; i != count; ++i) factors[i] *= view.tensor_scale;
+  if (view.tensor_divisor == 1) return;
+  for (std::size_t i = 0; i != count; ++i) factors[i] /= view.tensor_divisor;
+}
+
+/// What elements are multiplied by.
 template <class Void>
 static void read_factors(const basic_matrix_view<Void>& view, const items& groups,
                          float* factors) noexcept {
   read_scales(view, groups, factors);
-  if (view.tensor_scale == 1 && view.tensor_divisor == 1) return;
-  for (std::size_t i = 0; i != groups.count; ++i) factors[i] *= view.tensor_scale;
-  if (view.tensor_divisor == 1) return;
-  for (std::size_t i = 0; i != groups.count; ++i) factors[i] /= view.tensor_divisor;
+  apply_tensor_scale(view, factors, groups.count);
 }
 
 /// The most elements, and so the most groups, that are handled at a time.
@@ -6472,7 +6605,28 @@ static void decode(const basic_matrix_view<Void>& from, void* target, dtype to,
 }
 
 } // namespace fewbits
-// The dot product of two arrays.
+// Fills panels from the views that have no fused kernels, such as those with zero points.
+
+// The exact products of a batch, from panels of floats. panels.hpp has the plan.
+
+// What the products of large batches share.
+//
+// Some rows and columns of the matrix are decoded once, to a *panel* in the cache, and every vector
+// of the batch meets them there. A register's lanes are rows, so no sum crosses lanes, and a row's
+// bits do not depend on its neighbours. The kernel knows nothing of the scheme.
+//
+//     panel[column]   | register | register |     times x[b][column], in every lane
+//     sums[b]         | register | register |     for a few b; then added to y[b]
+//
+// A kernel has:
+//
+//     registers, batch               how many registers of rows meet how many vectors: 4 or 6
+//     add(first, count, sums, ahead) adds its panel's products with some vectors to their sums
+
+// How the vector kernels find a matrix's elements and scales.
+//
+// They see every kind of block scale as floats, one for each *granule*: the largest power of two
+// that divides the block.
 
 // Reads a step of elements as floats, for a product.
 //
@@ -6510,12 +6664,1407 @@ FEWBITS_INLINE floats<typename Ops::isa> decode(const T* source) noexcept {
 }
 
 } // namespace fewbits::detail
+// The scalar kernel. It takes any shape, and so also does the columns that vectors leave over.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// A table of at most 1 KiB halves the instructions that a byte format takes.
+template <class T>
+FEWBITS_INLINE float value_at(const T* elements, std::size_t index) noexcept {
+  if constexpr (sizeof(T) == 1 && !is_integer<T>) {
+    return values_of<T>.of[code_of(elements[index]) % value_table<T>::size];
+  } else {
+    return value_of(elements[index]);
+  }
+}
+
+template <class Element>
+FEWBITS_INLINE float value_at(nibbles<Element, const std::uint8_t> elements,
+                              std::size_t index) noexcept {
+  const std::size_t at = elements.first + index;
+  return values_of<Element>.of[elements.bytes[at / 2] >> (at % 2 * 4) & 0x0f];
+}
+
+template <class A, class B>
+static float scalar_dot(const A* a, const B* b, std::size_t count) noexcept {
+  float even = count % 2 != 0 ? value_at(a++, 0) * value_at(b++, 0) : 0, odd = 0;
+  for (const A* const end = a + count / 2 * 2; a != end; a += 2, b += 2) {
+    even += value_at(a, 0) * value_at(b, 0);
+    odd += value_at(a, 1) * value_at(b, 1);
+  }
+  return even + odd;
+}
+
+/// `count` is not 0. The order of the sum does not depend on where in a byte the row starts.
+template <class Element>
+static float scalar_dot(nibbles<Element, const std::uint8_t> a, const float* x,
+                        std::size_t count) noexcept {
+  float even = count % 2 != 0 ? value_at(a, count - 1) * x[count - 1] : 0, odd = 0;
+  const float* const values = values_of<Element>.of;
+  const std::uint8_t* byte = a.bytes + a.first / 2;
+  const float* const end = x + count / 2 * 2;
+  if (a.first % 2 == 0) {
+    for (; x != end; x += 2, ++byte) {
+      even += values[*byte & 0x0f] * x[0];
+      odd += values[*byte >> 4] * x[1];
+    }
+  } else {
+    for (; x != end; x += 2, ++byte) {
+      even += values[byte[0] >> 4] * x[0];
+      odd += values[byte[1] & 0x0f] * x[1];
+    }
+  }
+  return even + odd;
+}
+
+/// Calls visit(first_column, count, scale) for each stretch of a row's columns that has one scale.
+template <class Matrix, class Visit>
+static void for_each_block(const Matrix& m, std::size_t row, std::size_t begin, std::size_t end,
+                           Visit visit) noexcept {
+  if constexpr (Matrix::is_scaled) {
+    const std::size_t block = m.block == 0 ? m.columns : m.block;
+    auto scale = m.scales_of(row, begin / block);
+    for (std::size_t next = begin - begin % block; begin != end; begin = next) {
+      next = smaller(next + block, end);
+      visit(begin, next - begin, value_of(*scale++) * m.tensor_scale);
+    }
+  } else {
+    visit(begin, end - begin, 1.0F);
+  }
+}
+
+/// Writes the values of some of a row's columns.
+template <class Matrix>
+static void read_scalars(const Matrix& m, std::size_t row, std::size_t begin, std::size_t end,
+                         float* values) noexcept {
+  if (begin == end) return;
+  const auto elements = m.elements + row * m.stride;
+  for_each_block(m, row, begin, end, [&](std::size_t first, std::size_t count, float scale) {
+    for (std::size_t i = first; i != first + count; ++i)
+      values[i - begin] = value_at(elements, i) * scale;
+  });
+}
+
+/// Adds to y the product of some columns.
+template <class Matrix>
+static void add_scalar_product(const Matrix& m, std::size_t begin, std::size_t end, const float* x,
+                               float* y) noexcept {
+  if (begin == end) return;
+  for (std::size_t row = 0; row != m.rows; ++row) {
+    const auto elements = m.elements + row * m.stride;
+    float sum = y[row];
+    for_each_block(m, row, begin, end, [&](std::size_t first, std::size_t count, float scale) {
+      sum += scale * scalar_dot(elements + first, x + first, count);
+    });
+    y[row] = sum;
+  }
+}
+
+/// Adds to y, from `begin` on, the product with the transpose.
+template <class Matrix>
+static void add_scalar_transposed(const Matrix& m, std::size_t begin, const float* x,
+                                  float* y) noexcept {
+  if (begin == m.columns) return;
+  for (std::size_t row = 0; row != m.rows; ++row) {
+    const auto elements = m.elements + row * m.stride;
+    for_each_block(m, row, begin, m.columns,
+                   [&](std::size_t first, std::size_t count, float scale) {
+                     const float factor = scale * x[row];
+                     for (std::size_t i = first; i != first + count; ++i)
+                       y[i] += value_at(elements, i) * factor;
+                   });
+  }
+}
+
+} // namespace fewbits::detail
+// What the kernels know of a `matrix_view`: the type of its elements, but not that of its scales.
+// One kernel then serves every type of scale and every shape of group.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits::detail {
+
+/// Its size is that of the commonest, and decides only how far ahead scales are asked for.
+struct any_scale {
+  std::uint16_t usual;
+};
+
+/// Some granules of some rows, in a plane whose items each serve several of either.
+struct granule_rows {
+  std::size_t row, height, rows_in_group;
+  std::size_t first, count, repeats;
+};
+
+/// Puts the items side by side, as they are stored. They take at least a byte each.
+static inline void gather_groups(const plane<const void>& from, std::size_t bits,
+                                 const granule_rows& some, item_buffer& buffer) noexcept {
+  const std::size_t size = bits / 8;
+  for (std::size_t r = 0; r != some.height; ++r) {
+    const std::size_t row =
+        some.rows_in_group == 1 ? some.row + r : (some.row + r) / some.rows_in_group;
+    std::uint8_t* const target = buffer.bytes + r * some.count * size;
+    if (some.repeats == 1 && from.is_row_major()) {
+      copy_bytes(static_cast<const std::uint8_t*>(from.data) + from.index(row, some.first) * size,
+                 target, some.count * size);
+      continue;
+    }
+    for (std::size_t g = 0; g != some.count; ++g) {
+      copy_item(from.data, from.index(row, (some.first + g) / some.repeats), target, g, bits);
+    }
+  }
+}
+
+/// Whether a view's elements are aligned rows, whose groups lie as they would if it were no part of
+/// a wider matrix.
+static inline bool lies_in_rows(const matrix_view& w) noexcept {
+  const std::size_t block = w.held.has_scales() ? w.held.block : scheme::whole;
+  const std::size_t into_group = w.first_column() % block;
+  return (into_group == 0 || w.columns() <= block - into_group) && w.elements.row_run == 1 &&
+         lies_in_place(w.elements, element_bits(w.held), w.elements.index(0, w.first_column()));
+}
+
+/// It has the members of `stored_matrix`.
+template <class Element, bool Packed = false>
+struct viewed_matrix {
+  using element = Element;
+  using scale = any_scale;
+  static constexpr bool is_packed = Packed, is_scaled = true;
+
+  const matrix_view* view;                ///< It `lies_in_rows`.
+  std::size_t first_row, first_group = 0; ///< In the view's planes.
+  std::conditional_t<Packed, nibbles<Element, const std::uint8_t>, const Element*> elements{};
+  std::size_t rows, columns, stride, block;
+  float tensor_scale;
+  const std::uint8_t* first_scale; ///< For reading ahead, like the next.
+  std::size_t scale_row_bytes = 0;
+
+  explicit viewed_matrix(const matrix_view& w) noexcept
+      : view(&w), first_row(w.first_row()), rows(w.rows()), columns(w.columns()),
+        stride(w.elements.row_step), block(w.held.block >= columns ? 0 : w.held.block),
+        tensor_scale(w.tensor_scale / w.tensor_divisor),
+        first_scale(static_cast<const std::uint8_t*>(w.elements.data)) {
+    const std::size_t first = w.elements.index(first_row, w.first_column());
+    if constexpr (Packed) {
+      elements = {static_cast<const std::uint8_t*>(w.elements.data), first};
+    } else {
+      elements = static_cast<const Element*>(w.elements.data) + first;
+    }
+    if (w.held.has_scales()) first_group = w.first_column() / w.held.block;
+    if (!has_rows_of_scales()) return;
+    scale_row_bytes = w.held.scale_bytes(w.scales.row_step);
+    first_scale = static_cast<const std::uint8_t*>(w.scales.data) +
+                  w.held.scale_bytes(w.scales.index(first_row, first_group));
+  }
+
+  constexpr std::size_t scales_per_row() const noexcept {
+    return block == 0 ? 1 : run_count(columns, block);
+  }
+
+  viewed_matrix slice(std::size_t first, std::size_t count) const noexcept {
+    viewed_matrix part = *this;
+    part.elements = elements + first * stride;
+    part.first_row += first;
+    part.first_scale += first * scale_row_bytes;
+    part.rows = count;
+    return part;
+  }
+
+  /// Steps through a row's scales as a pointer would.
+  struct scale_reader {
+    const viewed_matrix* m;
+    std::size_t row, next;
+
+    scale_reader operator++(int) noexcept { return {m, row, next++}; }
+    float operator*() const noexcept {
+      float scale = 0;
+      m->read(row, next, 1, &scale);
+      return scale;
+    }
+  };
+
+  scale_reader scales_of(std::size_t row, std::size_t first) const noexcept {
+    return {this, row, first};
+  }
+
+  /// Writes `count` scales for each of `height` rows: one for every 2^shift columns, from number
+  /// `first` on.
+  void read_granules(std::size_t row, std::size_t height, std::size_t first, std::size_t count,
+                     int shift, float* target) const noexcept {
+    // The kernels read ahead only in the scales of blocks.
+    if (block == 0) prefetch(first_scale + smaller(row + 2 * height, rows - 1) * scale_row_bytes);
+    const std::size_t repeats = larger<std::size_t>(block >> shift, 1);
+    if (!view->held.has_scales() || (repeats == 1 && has_rows_of_scales() &&
+                                     view->scales.row_step == count && count == scales_per_row())) {
+      return read(row, 0, height * count, target);
+    }
+    item_buffer stored;
+    gather_groups(view->scales, scale_bits(view->held),
+                  {first_row + row, height, view->held.block_rows, first_group * repeats + first,
+                   count, repeats},
+                  stored);
+    widen_scales(view->held, stored.bytes, target, height * count);
+  }
+
+private:
+  /// Whether each row has its own scales, side by side.
+  bool has_rows_of_scales() const noexcept {
+    return view->held.has_scales() && view->held.block_rows == 1 && view->scales.is_row_major() &&
+           view->scales.row_run == 1;
+  }
+
+  void read(std::size_t row, std::size_t first, std::size_t count, float* target) const noexcept {
+    if (view->held.has_scales()) {
+      return read_scales(
+          *view, {(first_row + row) / view->held.block_rows, first_group + first, count}, target);
+    }
+    for (std::size_t i = 0; i != count; ++i) target[i] = 1;
+  }
+};
+
+} // namespace fewbits::detail
+// Views of a row-major matrix, as the functions of scaled/ wrote it. They own nothing.
+//
+// `stride` is the distance between rows in elements, or 0 for `columns`. `scale_stride` is the same
+// for the scales. Rows of an MX or NVFP4 matrix are whole blocks.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits {
+namespace detail {
+
+/// What the kernels know of a matrix. Scale is void if there are none.
+template <class Element, class Scale, bool Packed = false>
+struct stored_matrix {
+  using element = Element;
+  using scale = Scale;
+  static constexpr bool is_packed = Packed;
+  static constexpr bool is_scaled = !std::is_void_v<Scale>;
+
+  std::conditional_t<Packed, nibbles<Element, const std::uint8_t>, const Element*> elements;
+  const Scale* scales;
+  std::size_t rows, columns, stride;
+  std::size_t block; ///< 0 for a scale per row.
+  std::size_t scale_stride = 0;
+  float tensor_scale = 1;
+
+  constexpr std::size_t scales_per_row() const noexcept {
+    return block == 0 ? 1 : run_count(columns, block);
+  }
+
+  /// A row's scales, from one on.
+  constexpr const Scale* scales_of(std::size_t row, std::size_t first) const noexcept {
+    return scales + row * scale_stride + first;
+  }
+
+  constexpr stored_matrix slice(std::size_t first_row, std::size_t row_count) const noexcept {
+    stored_matrix part = *this;
+    part.elements = elements + first_row * stride;
+    if constexpr (is_scaled) part.scales += first_row * scale_stride;
+    part.rows = row_count;
+    return part;
+  }
+};
+
+/// What every view has. View is the class that derives from this.
+template <class View, class Element, class Scale, bool Packed = false>
+class typed_view {
+  static_assert(is_integer<Element> || (is_float<Element> && sizeof(Element) <= sizeof(float)),
+                "fewbits: a matrix holds a basic_float or float, or std::int8_t");
+
+public:
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t rows() const noexcept {
+    return stored_.rows;
+  }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t columns() const noexcept {
+    return stored_.columns;
+  }
+
+  /// Some of the rows, such as one thread's share. Each gives the same bits as in the whole.
+  [[nodiscard]] constexpr View slice(std::size_t first_row, std::size_t row_count) const noexcept {
+    FEWBITS_REQUIRE(first_row <= rows() && row_count <= rows() - first_row,
+                    "the slice reaches beyond the matrix's last row");
+    View part = static_cast<const View&>(*this);
+    static_cast<typed_view&>(part).stored_ = stored_.slice(first_row, row_count);
+    return part;
+  }
+
+  /// The same matrix, with its scheme as a value.
+  constexpr operator matrix_view() const noexcept {
+    static_assert(stored::is_scaled || !is_integer<Element>,
+                  "fewbits: a matrix_view of integers has scales; use a scaled_matrix");
+    const stored& m = stored_;
+    scheme held = is_integer<Element> ? scheme::int8() : scheme::plain(type_of_elements());
+    if constexpr (Packed) held = is_integer<Element> ? scheme::int4() : scheme::mxfp4();
+    if constexpr (std::is_same_v<Scale, float8_e4m3fn>) held = scheme::nvfp4();
+    if constexpr (std::is_same_v<Scale, float8_e8m0fnu> && !Packed) held = scheme::mx(held.element);
+    if constexpr (stored::is_scaled) held = held.per_block(m.block == 0 ? scheme::whole : m.block);
+    matrix_view view(held, m.rows, m.columns, nullptr, m.scales);
+    if constexpr (Packed) {
+      view.elements.data = m.elements.bytes;
+      view.elements.first = m.elements.first;
+    } else {
+      view.elements.data = m.elements;
+    }
+    view.elements.row_step = m.stride;
+    if constexpr (stored::is_scaled) view.scales.row_step = m.scale_stride;
+    view.tensor_scale = m.tensor_scale;
+    return view;
+  }
+
+protected:
+  using stored = stored_matrix<Element, Scale, Packed>;
+
+  constexpr explicit typed_view(const stored& m) noexcept : stored_(m) {
+    if constexpr (stored::is_scaled && !std::is_same_v<Scale, float>) {
+      FEWBITS_REQUIRE(m.columns % m.block == 0,
+                      "rows must be whole blocks, of 32 for MX and 16 for NVFP4; pad them");
+    }
+    if (m.stride == 0) stored_.stride = m.columns;
+    if (std::is_same_v<Scale, float> && m.block >= m.columns) stored_.block = 0;
+    if (m.scale_stride == 0) stored_.scale_stride = stored_.scales_per_row();
+  }
+
+private:
+  static constexpr dtype type_of_elements() noexcept {
+    return dtype_of<std::conditional_t<is_integer<Element>, float, Element>>;
+  }
+
+  FEWBITS_HOST_DEVICE friend constexpr const stored& stored_in(const typed_view& view) noexcept {
+    return view.stored_;
+  }
+
+  stored stored_;
+};
+
+} // namespace detail
+
+namespace linalg {
+
+/// Values with no scales. Those of std::int8_t multiply only integers.
+template <class T>
+struct matrix : detail::typed_view<matrix<T>, T, void> {
+  constexpr matrix(const T* values, std::size_t height, std::size_t width,
+                   std::size_t stride = 0) noexcept
+      : matrix::typed_view({values, nullptr, height, width, stride, 0}) {}
+};
+
+/// What `quantize` wrote with a scale per row or, unless `block` is 0, with
+/// `grouping::per_block(rows, columns, 1, block)`.
+template <class T>
+struct scaled_matrix : detail::typed_view<scaled_matrix<T>, T, float> {
+  constexpr scaled_matrix(const T* values, const float* scales, std::size_t height,
+                          std::size_t width, std::size_t block = 0, std::size_t stride = 0,
+                          std::size_t scale_stride = 0) noexcept
+      : scaled_matrix::typed_view({values, scales, height, width, stride, block, scale_stride}) {}
+};
+
+/// What `quantize_int4` wrote, with the same groupings.
+struct int4_matrix : detail::typed_view<int4_matrix, detail::int4_code, float, true> {
+  constexpr int4_matrix(const std::uint8_t* packed, const float* scales, std::size_t height,
+                        std::size_t width, std::size_t block, std::size_t stride = 0,
+                        std::size_t scale_stride = 0) noexcept
+      : typed_view({{packed}, scales, height, width, stride, block, scale_stride}) {}
+};
+
+/// What `quantize_mx` wrote.
+template <class T>
+struct mx_matrix : detail::typed_view<mx_matrix<T>, T, float8_e8m0fnu> {
+  constexpr mx_matrix(const T* elements, const float8_e8m0fnu* scales, std::size_t height,
+                      std::size_t width, std::size_t stride = 0,
+                      std::size_t scale_stride = 0) noexcept
+      : mx_matrix::typed_view(
+            {elements, scales, height, width, stride, mx_block_size, scale_stride}) {}
+};
+
+/// What `quantize_mxfp4` wrote.
+struct mxfp4_matrix : detail::typed_view<mxfp4_matrix, float4_e2m1fn, float8_e8m0fnu, true> {
+  constexpr mxfp4_matrix(const std::uint8_t* packed, const float8_e8m0fnu* scales,
+                         std::size_t height, std::size_t width, std::size_t stride = 0,
+                         std::size_t scale_stride = 0) noexcept
+      : typed_view({{packed}, scales, height, width, stride, mx_block_size, scale_stride}) {}
+};
+
+/// What `quantize_nvfp4` wrote and returned.
+struct nvfp4_matrix : detail::typed_view<nvfp4_matrix, float4_e2m1fn, float8_e4m3fn, true> {
+  constexpr nvfp4_matrix(const std::uint8_t* packed, const float8_e4m3fn* scales,
+                         std::size_t height, std::size_t width, float tensor_scale,
+                         std::size_t stride = 0, std::size_t scale_stride = 0) noexcept
+      : typed_view({{packed},
+                    scales,
+                    height,
+                    width,
+                    stride,
+                    nvfp4_block_size,
+                    scale_stride,
+                    tensor_scale}) {}
+};
+
+} // namespace linalg
+} // namespace fewbits
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits::detail {
+
+inline constexpr std::size_t least_granule = 16;
+
+/// log2 of a granule's columns. With a scale per row, the granule never ends.
+static constexpr int granule_shift(std::size_t block) noexcept {
+  if (block == 0) return aligned_runs::endless;
+  return 63 - leading_zeros(std::uint64_t{block & (0 - block)});
+}
+
+/// Whether vectors can do this matrix: no scale changes inside one, and no row starts inside a
+/// byte.
+template <class Matrix>
+static constexpr bool suits_vectors(const Matrix& m) noexcept {
+  return m.block % least_granule == 0 && !(Matrix::is_packed && m.stride % 2 != 0);
+}
+
+/// Where a matrix's elements or scales lie: `size` bytes for every 2^shift columns.
+struct byte_rows {
+  const std::uint8_t* first = nullptr; ///< Null if they do not lie so.
+  std::size_t row_bytes = 0, size = 0;
+  int shift = 0;
+
+  FEWBITS_INLINE const std::uint8_t* at(std::size_t row, std::size_t column) const noexcept {
+    return first + row * row_bytes + (column >> shift) * size;
+  }
+
+  /// Of so many columns, which is not 0.
+  FEWBITS_INLINE std::size_t bytes(std::size_t columns) const noexcept {
+    return (((columns - 1) >> shift) + 1) * size;
+  }
+};
+
+template <class Matrix>
+FEWBITS_INLINE byte_rows element_rows(const Matrix& m) noexcept {
+  if constexpr (Matrix::is_packed) {
+    return {m.elements.bytes + m.elements.first / 2, m.stride / 2, 1, 1};
+  } else {
+    constexpr std::size_t size = sizeof(typename Matrix::element);
+    return {reinterpret_cast<const std::uint8_t*>(m.elements), m.stride * size, size, 0};
+  }
+}
+
+/// For reading ahead.
+template <class Matrix>
+FEWBITS_INLINE byte_rows scale_rows(const Matrix& m) noexcept {
+  using scale = typename Matrix::scale;
+  if ((m.block & (m.block - 1)) != 0) return {};
+  if constexpr (std::is_same_v<scale, any_scale>) {
+    if (m.scale_row_bytes == 0) return {};
+    return {m.first_scale, m.scale_row_bytes, m.view->held.scale_bytes(1), granule_shift(m.block)};
+  } else if constexpr (Matrix::is_scaled) {
+    return {reinterpret_cast<const std::uint8_t*>(m.scales), m.scale_stride * sizeof(scale),
+            sizeof(scale), granule_shift(m.block)};
+  }
+  return {};
+}
+
+template <class Ops, class Scale>
+FEWBITS_INLINE void widen_byte_scales(const Scale* source, float* target,
+                                      std::size_t count) noexcept {
+  using Isa = typename Ops::isa;
+  if (count < Isa::step) {
+    for (std::size_t i = 0; i != count; ++i) target[i] = value_at(source, i) / unit_of<Ops, Scale>;
+    return;
+  }
+  for (std::size_t next = 0; next < count; next += Isa::step) {
+    const std::size_t i = smaller(next, count - Isa::step);
+    const floats<Isa> x = decode<Ops>(source + i);
+    x.first.store(target + i);
+    x.second.store(target + i + words<Isa>::size);
+  }
+}
+
+/// Writes the scales of `count` granules, from number `first` on, for each of `height` rows. They
+/// are still to be multiplied by `unit_of` their type.
+template <class Ops, class Matrix>
+FEWBITS_INLINE void write_granules(const Matrix& m, std::size_t row, std::size_t height,
+                                   std::size_t first, std::size_t count, int shift,
+                                   float* target) noexcept {
+  using scale = typename Matrix::scale;
+  if constexpr (std::is_same_v<scale, any_scale>) {
+    m.read_granules(row, height, first, count, shift, target);
+  } else if constexpr (std::is_same_v<scale, float>) {
+    using V = words<typename Ops::isa>;
+    const std::size_t repeats = larger<std::size_t>(m.block >> shift, 1);
+    const std::size_t in_vectors = repeats == 1 ? count - count % V::size : 0;
+    for (std::size_t g = 0; g != in_vectors; g += V::size) {
+      for (std::size_t r = 0; r != height; ++r) {
+        V::load(m.scales_of(row + r, first + g)).store(target + r * count + g);
+      }
+    }
+    for (std::size_t g = in_vectors; g != count; ++g) {
+      const float* const column = m.scales_of(row, (first + g) / repeats);
+      for (std::size_t r = 0; r != height; ++r) target[r * count + g] = column[r * m.scale_stride];
+    }
+  } else {
+    const bool is_one_run = count == m.scale_stride;
+    for (std::size_t r = 0; r != (is_one_run ? 1 : height); ++r) {
+      widen_byte_scales<Ops>(m.scales_of(row + r, first), target + r * count,
+                             is_one_run ? height * count : count);
+    }
+  }
+}
+
+} // namespace fewbits::detail
+// What a product takes besides its matrix.
+
+#include <cstddef>
+
+namespace fewbits {
+namespace linalg {
+
+enum class products {
+  exact, ///< The true weights, times x as it is.
+  int8,  ///< Where it is faster, x is rounded to 8 bits with a scale for each 32 elements.
+};
+
+struct product_options {
+  /// From one vector of a batch to the next, in floats. 0 is a vector's length.
+  std::size_t x_stride = 0, y_stride = 0;
+  const float* bias = nullptr; ///< Added to each vector of y.
+  bool accumulate = false;     ///< Adds to what y holds.
+  /// `workspace_bytes` of it, at any alignment, for this call alone. Without it the stack serves,
+  /// in more passes. The results are the same.
+  void* workspace = nullptr;
+};
+
+} // namespace linalg
+
+namespace detail {
+
+/// The vectors of a product. Every kernel adds to y.
+struct batch_of_vectors {
+  const float* x;
+  float* y;
+  std::size_t count, x_stride, y_stride;
+
+  constexpr batch_of_vectors part(std::size_t first, std::size_t size) const noexcept {
+    return {x + first * x_stride, y + first * y_stride, size, x_stride, y_stride};
+  }
+};
+
+static constexpr batch_of_vectors vectors_for(const float* x, std::size_t inputs, float* y,
+                                              std::size_t outputs, std::size_t count,
+                                              const linalg::product_options& options) noexcept {
+  return {x, y, count, options.x_stride != 0 ? options.x_stride : inputs,
+          options.y_stride != 0 ? options.y_stride : outputs};
+}
+
+/// Gives y what the products are added to.
+static inline void start_results(const batch_of_vectors& all, std::size_t outputs,
+                                 const linalg::product_options& options) noexcept {
+  const float* __restrict const bias = options.bias;
+  for (std::size_t b = 0; b != all.count && outputs != 0; ++b) {
+    float* __restrict const y = all.y + b * all.y_stride;
+    if (options.accumulate) {
+      for (std::size_t i = 0; bias != nullptr && i != outputs; ++i) y[i] += bias[i];
+    } else if (bias != nullptr) {
+      for (std::size_t i = 0; i != outputs; ++i) y[i] = bias[i];
+    } else {
+      for (std::size_t i = 0; i != outputs; ++i) y[i] = 0;
+    }
+  }
+}
+
+} // namespace detail
+} // namespace fewbits
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+struct rectangle {
+  std::size_t row, height, column, width;
+};
+
+/// Covers some of a matrix with rectangles, in the order in which it lies, and calls
+/// visit(rectangle, the next one). After the last comes an empty one.
+template <class Visit>
+static void for_each_rectangle(const rectangle& all, std::size_t height, std::size_t width,
+                               Visit visit) noexcept {
+  const std::size_t bottom = all.row + all.height, right = all.column + all.width;
+  const auto at = [&](std::size_t row, std::size_t column) -> rectangle {
+    return {row, smaller(height, bottom - row), column, smaller(width, right - column)};
+  };
+  for (rectangle now = at(all.row, all.column); now.height != 0 && now.width != 0;) {
+    const bool ends_rows = now.column + now.width == right;
+    const rectangle next =
+        ends_rows ? at(now.row + now.height, all.column) : at(now.row, now.column + now.width);
+    visit(now, next);
+    now = next;
+  }
+}
+
+/// Asks for the next panel's bytes, a few rows at a time, while this one is multiplied.
+class lookahead {
+public:
+  /// `step` will be called about so many times.
+  FEWBITS_INLINE lookahead(const byte_rows& elements, const byte_rows& scales,
+                           const rectangle& next, std::size_t steps) noexcept {
+    if (elements.first == nullptr || next.height == 0) return;
+    const auto stream_of = [&next](const byte_rows& rows) -> stream {
+      return {rows.at(next.row, next.column), rows.row_bytes, rows.bytes(next.width) - 1};
+    };
+    elements_ = stream_of(elements);
+    scales_ = scales.first != nullptr ? stream_of(scales) : stream{elements_.row, 0, 0};
+    rows_left_ = next.height;
+    rows_a_step_ = run_count(next.height, steps);
+  }
+
+  FEWBITS_INLINE void step() noexcept {
+    for (std::size_t n = smaller(rows_a_step_, rows_left_); n != 0; --n) {
+      for (std::size_t at = 0; at < elements_.last; at += cache_line)
+        prefetch_far(elements_.row + at);
+      prefetch_far(elements_.row + elements_.last);
+      prefetch_far(scales_.row);
+      prefetch_far(scales_.row + scales_.last);
+      if (--rows_left_ == 0) break;
+      elements_.row += elements_.row_bytes;
+      scales_.row += scales_.row_bytes;
+    }
+  }
+
+private:
+  struct stream {
+    const std::uint8_t* row = nullptr;
+    std::size_t row_bytes = 0, last = 0;
+  };
+
+  stream elements_, scales_;
+  std::size_t rows_left_ = 0, rows_a_step_ = 0;
+};
+
+/// Adds one panel's products to `outputs` results of each vector.
+template <class Kernel>
+struct panel_product {
+  Kernel kernel;
+  float* y;
+  std::size_t y_stride, outputs;
+  lookahead next;
+
+  /// The range is of vectors.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    lookahead ahead = next;
+    for (std::size_t b = begin, count = 0; b != end; b += count) {
+      // Tiles of 4 and 6 vectors make up every even number.
+      const std::size_t left = end - b;
+      if (Kernel::batch == 6 && left > 4 && left != 7 && left != 8) {
+        add_tile<Ops, Kernel::batch>(b, count = smaller(Kernel::batch, left), ahead);
+      } else {
+        add_tile<Ops, 4>(b, count = smaller<std::size_t>(4, left), ahead);
+      }
+    }
+  }
+
+private:
+  /// Beyond `count` vectors, the kernel repeats the last.
+  template <class Ops, std::size_t Batch>
+  FEWBITS_INLINE void add_tile(std::size_t first, std::size_t count,
+                               lookahead& ahead) const noexcept {
+    using V = reals<typename Ops::isa>;
+    constexpr std::size_t wide = Kernel::registers;
+    float* const out = y + first * y_stride;
+    for (std::size_t b = 0; b != count; ++b) {
+      for (std::size_t i = 0; i < outputs; i += cache_line / 4)
+        prefetch_far(out + b * y_stride + i);
+      prefetch_far(out + b * y_stride + outputs - 1);
+    }
+    V sums[Batch][wide];
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) {
+      FEWBITS_UNROLL
+      for (V& sum : sums[b]) sum = 0;
+    }
+    kernel.add(first, count, sums, ahead);
+
+    alignas(64) float totals[Batch][wide * V::size];
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) {
+      FEWBITS_UNROLL
+      for (std::size_t r = 0; r != wide; ++r) sums[b][r].store(totals[b] + r * V::size);
+    }
+    const std::size_t in_registers = outputs - outputs % V::size;
+    for (std::size_t b = 0; b != count; ++b) {
+      float* const results = out + b * y_stride;
+      for (std::size_t i = 0; i != in_registers; i += V::size) {
+        (V::load(results + i) + V::load(totals[b] + i)).store(results + i);
+      }
+      for (std::size_t i = in_registers; i != outputs; ++i) results[i] += totals[b][i];
+    }
+  }
+};
+
+/// Calls visit(first, count) for even parts of a batch, of whole tiles and at most `most` vectors.
+template <class Visit>
+static void for_each_pass(std::size_t batch, std::size_t most, std::size_t tile,
+                          Visit visit) noexcept {
+  const std::size_t tiles = run_count(batch, tile);
+  const std::size_t size = run_count(tiles, run_count(tiles, most / tile)) * tile;
+  for (std::size_t first = 0; first < batch; first += size) {
+    visit(first, smaller(size, batch - first));
+  }
+}
+
+/// A longer batch takes several passes, so that its vectors stay in the cache.
+inline constexpr std::size_t longest_pass = 384;
+
+} // namespace fewbits::detail
+// Walks a matrix a few rows at a time, for the vector kernels.
+//
+//     section 0   . . . . x x x x . .    A *strip* is a range of columns, and a *tile*, marked x, a
+//                 . . . . . . . . . .    few rows of one. Those lie far apart, one in each
+//                 *section*:
+//     section 1   . . . . x x x x . .    memory is fastest when it is read as a few streams.
+//                 . . . . . . . . . .
+//
+// Scales that are not floats for each granule already are rewritten for a *band* of tiles at a
+// time.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits::detail {
+
+inline constexpr std::size_t widest_strip = 4096;
+
+/// Returns visit(whether a kernel scales each weight), as a constant. One scale for a row can wait
+/// for the sum, but packed elements gain nothing by that.
+template <class Matrix, class Visit>
+static std::size_t with_blocks_or_not(const Matrix& m, Visit visit) noexcept {
+  using scale = typename Matrix::scale;
+  if constexpr ((std::is_same_v<scale, float> || std::is_same_v<scale, any_scale>) &&
+                !Matrix::is_packed) {
+    if (m.block == 0) return visit(std::false_type{});
+  }
+  return visit(std::bool_constant<Matrix::is_scaled>{});
+}
+
+template <class Matrix, std::size_t Rows>
+struct tile {
+  static constexpr std::size_t bits = Matrix::is_packed ? 4 : 8 * sizeof(typename Matrix::element);
+
+  const std::uint8_t* rows[Rows];
+  const float* scales[Rows];
+  std::size_t first_granule; ///< The one that `scales` start at.
+  int shift;
+  std::size_t lead;                       ///< How far ahead to ask for elements, in bytes.
+  const std::uint8_t* later_scales[Rows]; ///< As they are stored, from column 0.
+
+  FEWBITS_INLINE const std::uint8_t* bytes(std::size_t row, std::size_t column) const noexcept {
+    return rows[row] + (bits == 4 ? column / 2 : column * (bits / 8));
+  }
+
+  FEWBITS_INLINE const float* scale(std::size_t row, std::size_t column) const noexcept {
+    return scales[row] + ((column >> shift) - first_granule);
+  }
+
+  /// Asks for the same `Step` columns of a later tile. The processor's own prefetcher stops at
+  /// each page.
+  template <std::size_t Step, bool InBlocks>
+  FEWBITS_INLINE void read_ahead(std::size_t column) const noexcept {
+    constexpr std::size_t per_line = cache_line * 8 / bits;
+    if (Step < per_line && column % per_line != 0) return;
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != Rows; ++r) {
+      FEWBITS_UNROLL
+      for (std::size_t k = 0; k < Step; k += per_line) prefetch(bytes(r, column + k) + lead);
+    }
+    if constexpr (InBlocks) {
+      constexpr std::size_t size = sizeof(typename Matrix::scale);
+      constexpr std::size_t usual_block = size == 1 ? least_granule : 32;
+      if (column % (cache_line / size * usual_block) != 0) return;
+      FEWBITS_UNROLL
+      for (const std::uint8_t* row : later_scales) prefetch(row + (column >> shift) * size);
+    }
+  }
+
+  /// A step of one row's weights, which are still to be multiplied by `unit_of` their element. If
+  /// packed, they are in `Ops::nibble_order`.
+  template <class Ops, bool InBlocks>
+  FEWBITS_INLINE auto weights(std::size_t row, std::size_t column) const noexcept {
+    using Isa = typename Ops::isa;
+    using element = typename Matrix::element;
+    floats<Isa> factors{code_of(1.0F), code_of(1.0F)};
+    if constexpr (InBlocks) {
+      constexpr bool is_mx = std::is_same_v<typename Matrix::scale, float8_e8m0fnu>;
+      constexpr bool has_one_scale = Isa::step <= (is_mx ? mx_block_size : least_granule);
+      factors = {code_of(*scale(row, column)),
+                 code_of(*scale(row, has_one_scale ? column : column + Isa::step / 2))};
+    }
+    if constexpr (Matrix::is_packed) {
+      return Ops::template nibble_values<element>(bytes(row, column), factors);
+    } else {
+      floats<Isa> x = decode<Ops>(reinterpret_cast<const element*>(bytes(row, column)));
+      if constexpr (InBlocks) {
+        x = {Isa::multiply(x.first, factors.first), Isa::multiply(x.second, factors.second)};
+      }
+      return x;
+    }
+  }
+};
+
+/// Hands out the tiles of one strip, a band at a time. A tile's number is that of its first row.
+template <class Ops, class Matrix, std::size_t Rows>
+class tile_walk {
+  using scale = typename Matrix::scale;
+  using Isa = typename Ops::isa;
+  static constexpr std::size_t bits = tile<Matrix, Rows>::bits;
+
+public:
+  /// The strip is columns `begin` to `end`. `reach` is how many scales the kernel loads at once,
+  /// wherever it is.
+  FEWBITS_INLINE tile_walk(const Matrix& m, std::size_t begin, std::size_t end,
+                           std::size_t reach = 1) noexcept
+      : m_(m), shift_(granule_shift(m.block)), first_granule_(begin >> shift_),
+        granules_(((end - 1) >> shift_) + 1 - first_granule_), reach_(reach),
+        section_(run_count(m.rows, Rows)), height_(smaller<std::size_t>(capacity / granules_, 16)),
+        lead_(run_count(8 * least_lead, (end - begin) * bits)) {}
+
+  /// What a sum with the tiles' scales is still to be multiplied by.
+  FEWBITS_INLINE float unit() const noexcept { return unit_of<Ops, scale> * m_.tensor_scale; }
+
+  /// The distance between a tile's rows. Where that leads past the last row, the tile repeats it.
+  FEWBITS_INLINE std::size_t spacing() const noexcept { return section_; }
+
+  FEWBITS_INLINE std::size_t band_begin() const noexcept { return band_begin_; }
+  FEWBITS_INLINE std::size_t band_end() const noexcept { return band_end_; }
+
+  /// Returns false after the last.
+  FEWBITS_INLINE bool next_band() noexcept {
+    if (band_end_ == section_) return false;
+    band_begin_ = band_end_;
+    band_end_ = smaller(band_begin_ + height_, section_);
+    if constexpr (Matrix::is_scaled) {
+      for (std::size_t r = 0; r != Rows; ++r) {
+        const std::size_t first = row_of(band_begin_, r);
+        parts_[r] = find_scales(first, row_of(band_end_ - 1, r) + 1 - first, buffers_[r]);
+      }
+    }
+    return true;
+  }
+
+  FEWBITS_INLINE tile<Matrix, Rows> at(std::size_t number) const noexcept {
+    tile<Matrix, Rows> t;
+    t.first_granule = first_granule_;
+    t.shift = shift_;
+    const byte_rows stored = element_rows(m_);
+    const std::size_t rows_left = m_.rows - row_of(number, Rows - 1);
+    t.lead = lead_ < rows_left ? lead_ * stored.row_bytes : 0;
+    const bool has_later_scales = lead_ + height_ < rows_left && has_whole_granules();
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != Rows; ++r) {
+      const std::size_t row = row_of(number, r);
+      t.rows[r] = stored.at(row, 0);
+      if constexpr (Matrix::is_scaled) {
+        t.scales[r] = parts_[r].scales + (row - parts_[r].first_row) * parts_[r].stride;
+        t.later_scales[r] = has_later_scales ? stored_scales(row + lead_ + height_) : t.rows[r];
+      }
+    }
+    return t;
+  }
+
+private:
+  static constexpr std::size_t least_lead = 1024; ///< In bytes.
+  /// The scales in a section's buffer. The buffers together hold four rows of the widest strip.
+  static constexpr std::size_t capacity = 4 / Rows * widest_strip / least_granule;
+
+  /// One section's scales for the band.
+  struct part {
+    const float* scales;
+    std::size_t first_row, stride;
+  };
+
+  FEWBITS_INLINE std::size_t row_of(std::size_t number, std::size_t r) const noexcept {
+    return smaller(number + r * section_, m_.rows - 1);
+  }
+
+  FEWBITS_INLINE const std::uint8_t* stored_scales(std::size_t row) const noexcept {
+    if constexpr (std::is_same_v<scale, any_scale>) {
+      return m_.first_scale + row * m_.scale_row_bytes;
+    } else {
+      return reinterpret_cast<const std::uint8_t*>(m_.scales_of(row, 0));
+    }
+  }
+
+  FEWBITS_INLINE bool has_whole_granules() const noexcept {
+    return (m_.block & (m_.block - 1)) == 0;
+  }
+
+  /// The granules' scales for `height` rows from `row` on: where they lie, if they can be read
+  /// there, and otherwise written to `buffer`.
+  FEWBITS_INLINE part find_scales(std::size_t row, std::size_t height,
+                                  float* buffer) const noexcept {
+    if constexpr (std::is_same_v<scale, float>) {
+      // A load past a row's scales must stay clear of any gap, which another thread may write.
+      const bool can_reach =
+          reach_ == 1 || (m_.scale_stride == m_.scales_per_row() &&
+                          (m_.rows - row - height) * m_.scale_stride + 1 >= reach_);
+      if (has_whole_granules() && can_reach) {
+        return {m_.scales_of(row, first_granule_), row, m_.scale_stride};
+      }
+    }
+    write_granules<Ops>(m_, row, height, first_granule_, granules_, shift_, buffer);
+    words<Isa>(0).store(buffer + height * granules_); // For a load that starts at the last scale.
+    return {buffer, row, granules_};
+  }
+
+  const Matrix m_;
+  const int shift_;
+  const std::size_t first_granule_, granules_, reach_;
+  const std::size_t section_, height_, lead_; ///< In rows. The last is how far ahead to read.
+  std::size_t band_begin_ = 0, band_end_ = 0;
+  part parts_[Rows] = {};
+  alignas(64) float buffers_[Rows][Matrix::is_scaled ? capacity + words<Isa>::size : 1];
+};
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+inline constexpr std::size_t deepest_panel = 512; ///< In columns.
+
+/// A matrix in any scheme. Only `read` is compiled for each.
+struct float_source {
+  const void* matrix;
+  /// Writes the values of a rectangle, whose rows start a multiple of a step into the matrix's.
+  void (*read)(const void* matrix, const rectangle&, float* values, std::size_t stride) noexcept;
+  std::size_t rows, columns;
+  byte_rows elements{}, scales{};
+};
+
+template <class Matrix>
+struct rectangle_reader {
+  Matrix m;
+  float* values;
+  std::size_t stride;
+
+  /// The range is of columns.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    using Isa = typename Ops::isa;
+    using V = words<Isa>;
+    const V unit = code_of(unit_of<Ops, typename Matrix::element> *
+                           unit_of<Ops, typename Matrix::scale> * m.tensor_scale);
+    const byte_rows stored = element_rows(m);
+    tile<Matrix, 1> t;
+    t.shift = granule_shift(m.block);
+    t.first_granule = begin >> t.shift;
+    const std::size_t granules = ((end - 1) >> t.shift) + 1 - t.first_granule;
+    constexpr std::size_t band = 16;
+    float scales[band * (deepest_panel / least_granule + 1)];
+    for (std::size_t row = 0; row != m.rows; ++row) {
+      if constexpr (Matrix::is_scaled) {
+        if (row % band == 0) {
+          write_granules<Ops>(m, row, smaller(band, m.rows - row), t.first_granule, granules,
+                              t.shift, scales);
+        }
+      }
+      t.rows[0] = stored.at(row, 0);
+      t.scales[0] = scales + row % band * granules;
+      float* target = values + row * stride;
+      for (std::size_t column = begin; column != end; column += Isa::step, target += Isa::step) {
+        const floats<Isa> w = t.template weights<Ops, Matrix::is_scaled>(0, column);
+        put<Ops>(Isa::multiply(w.first, unit), target);
+        put<Ops>(Isa::multiply(w.second, unit), target + V::size);
+      }
+    }
+  }
+
+private:
+  template <class Ops, class V>
+  FEWBITS_INLINE static void put(const V& some, float* target) noexcept {
+    (Matrix::is_packed ? Ops::natural_order(some) : some).store(target);
+  }
+};
+
+template <class Ops, class Matrix>
+static void read_rectangle(const void* matrix, const rectangle& part, float* values,
+                           std::size_t stride) noexcept {
+  const Matrix m = static_cast<const Matrix*>(matrix)->slice(part.row, part.height);
+  const std::size_t done = suits_vectors(m) ? part.width - part.width % Ops::isa::step : 0;
+  if (done != 0)
+    Ops::run(rectangle_reader<Matrix>{m, values, stride}, part.column, part.column + done);
+  for (std::size_t row = 0; done != part.width && row != m.rows; ++row) {
+    read_scalars(m, row, part.column + done, part.column + part.width,
+                 values + row * stride + done);
+  }
+}
+
+template <class Ops, class Matrix>
+static float_source float_source_of(const Matrix& m) noexcept {
+  return {&m, read_rectangle<Ops, Matrix>, m.rows, m.columns, element_rows(m), scale_rows(m)};
+}
+
+template <class Ops>
+struct float_kernel {
+  using V = words<typename Ops::isa>;
+  static constexpr std::size_t registers = Ops::registers / 8, batch = 6;
+  static constexpr std::size_t width = registers * V::size;
+  /// The panel and a register's worth of its rows take at most 48 KiB.
+  static constexpr std::size_t depth = smaller<std::size_t>(8192 / width, deepest_panel);
+  static constexpr std::size_t line = cache_line / sizeof(float);
+
+  const float* panel; ///< [depth][width]
+  std::size_t inputs;
+  const float* x;
+  std::size_t x_stride, vectors;
+
+  template <std::size_t Wide, std::size_t Batch>
+  FEWBITS_INLINE void add(std::size_t first, std::size_t count,
+                          reals<typename Ops::isa> (&sums)[Batch][Wide],
+                          lookahead& ahead) const noexcept {
+    const float* xs[Batch];
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) xs[b] = x + (first + smaller(b, count - 1)) * x_stride;
+    const std::size_t later = smaller(Batch, vectors - first - count) * x_stride;
+    for (std::size_t k = 0; k != inputs;) {
+      ahead.step();
+      const std::size_t end = smaller(k + line, inputs);
+      FEWBITS_UNROLL
+      for (const float* one : xs) prefetch_far(one + later + end - 1);
+      FEWBITS_UNROLL_TWICE
+      for (; k != end; ++k) {
+        V w[Wide];
+        FEWBITS_UNROLL
+        for (std::size_t r = 0; r != Wide; ++r) w[r] = V::load(panel + k * width + r * V::size);
+        FEWBITS_UNROLL
+        for (std::size_t b = 0; b != Batch; ++b) {
+          const V factor = load<std::uint32_t>(xs[b], k);
+          FEWBITS_UNROLL
+          for (std::size_t r = 0; r != Wide; ++r) {
+            sums[b][r] = Ops::multiply_add(w[r], factor, sums[b][r]);
+          }
+        }
+      }
+    }
+  }
+};
+
+/// Turns a register's worth of rows into one register for each column.
+struct transposition {
+  const float* rows;
+  std::size_t row_stride;
+  float* columns;
+  std::size_t column_stride;
+
+  /// The range is of columns, which it rounds up to fours.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t column = begin; column < end; column += 4) {
+      words<typename Ops::isa> four[4];
+      Ops::columns(reinterpret_cast<const std::uint8_t*>(rows + column), 4 * row_stride, four);
+      FEWBITS_UNROLL
+      for (std::size_t i = 0; i != 4; ++i) four[i].store(columns + (column + i) * column_stride);
+    }
+  }
+};
+
+enum class orientation { plain, transposed };
+
+/// Adds to y the products with a matrix, or with its transpose.
+template <class Ops>
+FEWBITS_OUT_OF_LINE static void add_float_panels(const float_source& w, orientation way,
+                                                 const batch_of_vectors& all) noexcept {
+  using kernel = float_kernel<Ops>;
+  constexpr std::size_t lanes = kernel::V::size, width = kernel::width, depth = kernel::depth;
+  alignas(64) float panel[depth * width], rows[lanes * depth];
+  const auto read_plain = [&](const rectangle& part) {
+    for (std::size_t r = 0; r < part.height; r += lanes) {
+      const std::size_t height = smaller(lanes, part.height - r);
+      if (height != lanes || part.width % 4 != 0) clear(rows, lanes * depth);
+      w.read(w.matrix, {part.row + r, height, part.column, part.width}, rows, depth);
+      Ops::run(transposition{rows, depth, panel + r, width}, 0, part.width);
+    }
+  };
+  const bool is_plain = way == orientation::plain;
+  // Lanes beyond the last output are multiplied too, and only numbers are sure to be quick.
+  if ((is_plain ? w.rows : w.columns) < width) {
+    clear(panel, smaller(depth, is_plain ? w.columns : w.rows) * width);
+  }
+  for_each_pass(all.count, longest_pass, kernel::batch, [&](std::size_t first, std::size_t count) {
+    const batch_of_vectors some = all.part(first, count);
+    const auto add_panel = [&](const rectangle& part, const rectangle& next) {
+      if (is_plain) {
+        read_plain(part);
+      } else {
+        w.read(w.matrix, part, panel, width);
+      }
+      const rectangle seen =
+          is_plain ? part : rectangle{part.column, part.width, part.row, part.height};
+      const std::size_t steps =
+          run_count(count, kernel::batch) * run_count(seen.width, kernel::line);
+      Ops::run(
+          panel_product<kernel>{{panel, seen.width, some.x + seen.column, some.x_stride, count},
+                                some.y + seen.row,
+                                some.y_stride,
+                                seen.height,
+                                {w.elements, w.scales, next, steps}},
+          0, count);
+    };
+    for_each_rectangle({0, w.rows, 0, w.columns}, is_plain ? width : depth,
+                       is_plain ? depth : width, add_panel);
+  });
+}
+
+} // namespace fewbits::detail
+// One value of a matrix, with no table or buffer, and so also in CUDA's device code.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits {
+namespace detail {
+
+/// An item's bits, at any alignment.
+template <class Code>
+FEWBITS_ANYWHERE Code code_in(const void* data, std::size_t index,
+                              bool is_nibble = false) noexcept {
+  const auto* const bytes = static_cast<const std::uint8_t*>(data);
+  if (is_nibble) return static_cast<Code>(bytes[index / 2] >> (index % 2 * 4) & 0x0f);
+  Code code = 0;
+  auto* const out = reinterpret_cast<std::uint8_t*>(&code);
+  for (std::size_t i = 0; i != sizeof code; ++i) out[i] = bytes[index * sizeof code + i];
+  return code;
+}
+
+template <class T>
+FEWBITS_ANYWHERE float float_in(const void* data, std::size_t index, bool is_nibble) noexcept {
+  return cast_value<float>(from_code<T>(code_in<unsigned_of<sizeof(T)>>(data, index, is_nibble)));
+}
+
+/// A template, so that only a caller compiles each type's conversion.
+template <class Void>
+FEWBITS_HOST_DEVICE static float float_in(const plane<Void>& from, std::size_t row,
+                                          std::size_t column, dtype type,
+                                          bool is_nibble = false) noexcept {
+  const std::size_t index = from.index(row, column);
+  switch (type) {
+#define FEWBITS_READ(name)                                                                         \
+  case dtype::name: return float_in<name>(from.data, index, is_nibble);
+    FEWBITS_NARROW_TYPES(FEWBITS_READ)
+#undef FEWBITS_READ
+  case dtype::float64: return float_in<double>(from.data, index, false);
+  default: return float_in<float>(from.data, index, false);
+  }
+}
+
+template <class Void>
+FEWBITS_ANYWHERE int integer_in(const plane<Void>& from, std::size_t row, std::size_t column,
+                                int bits) noexcept {
+  const int code = code_in<std::uint8_t>(from.data, from.index(row, column), bits == 4);
+  const int half = 1 << (bits - 1);
+  return ((code - from.bias + half) & (2 * half - 1)) - half;
+}
+
+} // namespace detail
+
+namespace linalg {
+
+/// The same value as `read_row` gives.
+template <class Void>
+[[nodiscard]] FEWBITS_HOST_DEVICE static float
+read_element(const basic_matrix_view<Void>& w, std::size_t row, std::size_t column) noexcept {
+  using namespace detail;
+  FEWBITS_REQUIRE(row < w.rows() && column < w.columns(), "the element lies outside the matrix");
+  const scheme& held = w.held;
+  row += w.first_row();
+  column += w.first_column();
+  float value = held.is_integer ? float(integer_in(w.elements, row, column, held.bits))
+                                : float_in(w.elements, row, column, held.element, held.bits == 4);
+  if (held.scales == scale_format::none) return value;
+  const std::size_t down = row / held.block_rows, across = column / held.block;
+  if (held.offset == offset_kind::zero_point) {
+    value -= float(integer_in(w.zero_points, down, across, held.bits));
+  }
+  return value *
+         (float_in(w.scales, down, across, held.scale_type()) * w.tensor_scale / w.tensor_divisor);
+}
+
+template <class View>
+[[nodiscard]] FEWBITS_HOST_DEVICE static float read_element(const View& w, std::size_t row,
+                                                            std::size_t column) noexcept {
+  using namespace detail;
+  FEWBITS_REQUIRE(row < w.rows() && column < w.columns(), "the element lies outside the matrix");
+  const auto& m = stored_in(w);
+  using Matrix = std::remove_reference_t<decltype(m)>;
+  const std::size_t index = row * m.stride + column;
+  float value = 0;
+  if constexpr (!Matrix::is_packed) {
+    value = value_of(m.elements[index]);
+  } else if constexpr (is_integer<typename Matrix::element>) {
+    value = value_of(
+        int4_code{code_in<std::uint8_t>(m.elements.bytes, m.elements.first + index, true)});
+  } else {
+    value = float_in<typename Matrix::element>(m.elements.bytes, m.elements.first + index, true);
+  }
+  if constexpr (Matrix::is_scaled) {
+    value *= value_of(m.scales[row * m.scale_stride + (m.block == 0 ? 0 : column / m.block)]) *
+             m.tensor_scale;
+  }
+  return value;
+}
+
+} // namespace linalg
+} // namespace fewbits
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// Whether `any_rectangle_reader` can read a view.
+static inline bool has_rows_of_bytes(const matrix_view& w) noexcept {
+  const scheme& held = w.held;
+  const plane<const void>& stored = w.elements;
+  const bool has_known_bias = stored.bias == 0 || stored.bias == 1 << (held.bits - 1);
+  const bool has_known_elements =
+      held.is_integer
+          ? has_known_bias
+          : held.bits == 8 && reader_for(layout_of(held.element)) == reader::via_float16;
+  return has_known_elements && lies_in_rows(w) && (held.bits == 8 || stored.row_step % 2 == 0) &&
+         (held.block >= w.columns() || held.block % least_granule == 0);
+}
+
+/// Writes whole steps, with the bits that `decode` gives. One loop serves every type.
+struct any_rectangle_reader {
+  static constexpr std::size_t band = 16;
+
+  const matrix_view* view;
+  rectangle part;
+  float* values;
+  std::size_t stride;
+  int shift;
+  std::size_t first, granules;
+  const float *scales, *zeros; ///< For each granule of each row in the range.
+
+  /// The range is of rows in the rectangle, at most `band` of them.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    using Isa = typename Ops::isa;
+    using V = words<Isa>;
+    const matrix_view& w = *view;
+    const std::size_t bits = element_bits(w.held);
+    const layout format = layout_of(w.held.element);
+    const std::size_t last = part.width - 1, offset = part.column - (first << shift);
+    for (std::size_t r = begin; r != end; ++r) {
+      const std::size_t index =
+          w.elements.index(w.first_row() + part.row + r, w.first_column() + part.column);
+      const std::uint8_t* const row =
+          static_cast<const std::uint8_t*>(w.elements.data) + index * bits / 8;
+      const std::size_t first_item = (r - begin) * granules;
+      for (std::size_t column = 0; column < part.width; column += Isa::step) {
+        const std::uint8_t* source = row + column * bits / 8;
+        std::uint8_t edge[Isa::step];
+        if (FEWBITS_RARELY(part.width - column < Isa::step)) {
+          clear(edge, Isa::step);
+          copy_bytes(source, edge, w.held.element_bytes(part.width - column));
+          source = edge;
+        }
+        const floats<Isa> x = elements_at<Ops>(source, format);
+        FEWBITS_UNROLL
+        for (std::size_t half = 0; half != 2; ++half) {
+          const std::size_t at = column + half * V::size;
+          const std::size_t item = first_item + ((smaller(at, last) + offset) >> shift);
+          const V steps = Isa::subtract(half == 0 ? x.first : x.second, V(code_of(zeros[item])));
+          Isa::multiply(steps, V(code_of(scales[item]))).store(values + r * stride + at);
+        }
+      }
+    }
+  }
+
+private:
+  template <class Ops>
+  FEWBITS_INLINE floats<typename Ops::isa> elements_at(const std::uint8_t* source,
+                                                       const layout& format) const noexcept {
+    using Isa = typename Ops::isa;
+    const bool is_biased = view->elements.bias != 0;
+    if (!view->held.is_integer) return read<Isa, reader::via_float16>(source, 0, format);
+    if (view->held.bits == 8) {
+      return is_biased ? Ops::values(reinterpret_cast<const biased_int8*>(source))
+                       : Ops::values(reinterpret_cast<const std::int8_t*>(source));
+    }
+    const floats<Isa> ones{code_of(1.0F), code_of(1.0F)};
+    const floats<Isa> x = is_biased ? Ops::template nibble_values<biased_int4>(source, ones)
+                                    : Ops::template nibble_values<int4_code>(source, ones);
+    return {Ops::natural_order(x.first), Ops::natural_order(x.second)};
+  }
+};
+
+/// A `float_source::read` for any view.
+template <class Ops>
+static void read_any_rectangle(const void* matrix, const rectangle& part, float* values,
+                               std::size_t stride) noexcept {
+  const matrix_view& w = *static_cast<const matrix_view*>(matrix);
+  if (!has_rows_of_bytes(w)) {
+    return decode_rows(w.part(part.row, part.height, part.column, part.width),
+                       {values, dtype::float32}, stride);
+  }
+  constexpr std::size_t band = any_rectangle_reader::band;
+  const viewed_matrix<std::uint8_t> m(w); // For its scales alone.
+  const int shift = granule_shift(m.block);
+  const std::size_t first = part.column >> shift,
+                    granules = ((part.column + part.width - 1) >> shift) + 1 - first;
+  const std::size_t repeats = larger<std::size_t>(m.block >> shift, 1);
+  float scales[band * (deepest_panel / least_granule + 1)], zeros[sizeof scales / sizeof(float)];
+  for (std::size_t row = 0; row < part.height; row += band) {
+    const std::size_t height = smaller(band, part.height - row);
+    m.read_granules(part.row + row, height, first, granules, shift, scales);
+    apply_tensor_scale(w, scales, height * granules);
+    clear(zeros, height * granules);
+    for (std::size_t g = 0; w.held.has_zero_points() && g != granules; ++g) {
+      const std::size_t across = m.first_group + (first + g) / repeats;
+      for (std::size_t r = 0, down = m.first_row + part.row + row; r != height; ++r, ++down) {
+        const std::size_t group_row = w.held.block_rows == 1 ? down : down / w.held.block_rows;
+        zeros[r * granules + g] = float(integer_in(w.zero_points, group_row, across, w.held.bits));
+      }
+    }
+    Ops::run(any_rectangle_reader{&w, part, values, stride, shift, first, granules, scales, zeros},
+             row, row + height);
+  }
+}
+
+template <class Ops>
+static float_source float_source_of(const matrix_view& w) noexcept {
+  float_source source{&w, read_any_rectangle<Ops>, w.rows(), w.columns()};
+  if (!has_rows_of_bytes(w)) return source;
+  const viewed_matrix<std::uint8_t> bytes(w);
+  source.elements =
+      w.held.bits == 4 ? element_rows(viewed_matrix<int4_code, true>(w)) : element_rows(bytes);
+  source.scales = scale_rows(bytes);
+  return source;
+}
+
+} // namespace fewbits::detail
+// The dot product of two arrays.
+
 // Chooses the instructions for a product.
 //
 // A set of operations is a struct in isa/ that adds to one of bulk/'s instruction sets:
 //
 //     isa                       that instruction set, whose `lanes` it works on
 //     run(job, begin, end)      calls job.vectors<Ops>(begin, end), compiled for these operations
+//     float_operations          the base that has all but the products of bytes
+//     registers                 how many the processor has
+//     most_fused                the largest batch for the exact fused kernel
 //     rows_in_batch             how many rows' sums fit the registers beside four vectors' worth
 //     multiply_add(a, b, sum)   a and b are reals, or words that hold floats' bits
 //     totals(a, b, c, d, out)   stores the sum of each one's lanes, all in the same order
@@ -6523,6 +8072,7 @@ FEWBITS_INLINE floats<typename Ops::isa> decode(const T* source) noexcept {
 //     values(source)            a step of 8-bit integers, float16 or bfloat16 as floats
 //     nibble_values<Element>(source, scales)   a step of packed elements times their scales, in
 //                               the order that `nibble_order` gives and `natural_order` undoes
+//     columns(source, stride, four)   16 bytes of a register's worth of rows, a word to a register
 //
 // One that multiplies bytes, four to a word, also has:
 //
@@ -6531,6 +8081,79 @@ FEWBITS_INLINE floats<typename Ops::isa> decode(const T* source) noexcept {
 //     byte_offset               what the first wants added to signed weights
 //     wants_unsigned            whether the second takes no negative weights
 //     spread(scales, places)    scales[place] in each word; it may read `spread_reach` of them
+//     add_products<Kind>(sum, weights, x)   `dot` for the words of a panel
+//     word_of_bytes, word_of_nibbles        the Kind that each width of weights has there
+//     as_shorts(words)          the same bits
+//
+// and for the Kinds that need them:
+//
+//     halves_added(sums)        the sum of each word's two signed halves
+//     high_bytes(shorts)        each one's high byte, sign-extended
+
+// Weights as the bytes that a processor multiplies. Twice a float4 value is an integer too.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+template <class Matrix>
+inline constexpr bool has_integer_weights =
+    Matrix::is_packed || is_integer<typename Matrix::element>;
+
+/// What a word of a panel holds, and how its products are added.
+enum class word_kind {
+  bytes,       ///< Four, whose products are added in 32 bits.
+  small_bytes, ///< Four of at most 24, whose products are added in two halves of 16 bits.
+  shorts,      ///< Two, since the processor could not add the products of whole bytes.
+};
+
+/// What makes an element an integer.
+template <class Element>
+inline constexpr int integer_factor = is_integer<Element> ? 1 : 2;
+
+/// Each code of 4 bits as an integer, plus `offset`.
+template <class Element>
+struct integer_table {
+  std::uint8_t of[16] = {};
+
+  constexpr explicit integer_table(int offset) noexcept {
+    for (std::size_t code = 0; code != 16; ++code) {
+      const auto value = static_cast<int>(values_of<Element>.of[code] * integer_factor<Element>);
+      of[code] = static_cast<std::uint8_t>(value + offset);
+    }
+  }
+};
+
+/// A weight is multiplied as weight * factor + offset. The offset makes it unsigned where the
+/// instruction needs that: int4 is at least -8, and twice a float4 at least -12.
+template <class Ops, class Element, bool Packed>
+struct integer_weights {
+  using V = shorts<typename Ops::isa>;
+
+  static constexpr int factor = integer_factor<Element>;
+  static constexpr int nibble_offset = Ops::wants_unsigned ? (is_integer<Element> ? 8 : 12) : 0;
+  static constexpr int offset = Packed ? nibble_offset : Ops::byte_offset;
+
+  V low, high; ///< From each byte's two nibbles. Whole bytes are in `low`.
+
+  FEWBITS_INLINE static integer_weights from(const V& bytes) noexcept {
+    // Flipping an integer's top bit adds or takes off half its range.
+    constexpr int flip = offset ^ bias_of<Element>;
+    if constexpr (!Packed) {
+      return {bytes ^ (flip * 0x0101), 0};
+    } else if constexpr (offset == 8) {
+      const V flipped = bytes ^ (flip * 0x1111);
+      return {flipped & 0x0f0f, (flipped >> 4) & 0x0f0f};
+    } else {
+      static constexpr integer_table<Element> table(offset);
+      return {Ops::isa::look_up(table.of, bytes & 0x0f0f),
+              Ops::isa::look_up(table.of, (bytes >> 4) & 0x0f0f)};
+    }
+  }
+};
+
+} // namespace fewbits::detail
 
 #if FEWBITS_X86_KERNELS
 // AVX2 with FMA, and with AVX-VNNI. dispatch.hpp says what each function does.
@@ -6539,10 +8162,13 @@ FEWBITS_INLINE floats<typename Ops::isa> decode(const T* source) noexcept {
 #include <cpuid.h>
 #include <immintrin.h>
 
+// A test or a benchmark defines it as 0, to run as on a processor that lacks it.
+#ifndef FEWBITS_AVX_VNNI
 #if defined(__clang__) ? __clang_major__ >= 13 : __GNUC__ >= 11
 #define FEWBITS_AVX_VNNI 1
 #else
 #define FEWBITS_AVX_VNNI 0
+#endif
 #endif
 
 #define FEWBITS_AVX2 __attribute__((target("avx2,f16c,fma"))) static
@@ -6568,10 +8194,11 @@ bool has_extended_feature() noexcept {
 
 struct avx2_operations {
   using isa = avx2;
+  using float_operations = avx2_operations;
   using u16 = avx2::u16;
   using u32 = avx2::u32;
   using f32 = reals<avx2>;
-  static constexpr std::size_t rows_in_batch = 2;
+  static constexpr std::size_t registers = 16, rows_in_batch = 2, most_fused = 8;
 
   template <class Job>
   FEWBITS_KERNEL FEWBITS_AVX2 void run(Job job, std::size_t begin, std::size_t end) noexcept {
@@ -6607,7 +8234,27 @@ struct avx2_operations {
             eight_nibbles<Element>(source + 4, scales.second)};
   }
   FEWBITS_AVX2 f32 nibble_order(const f32& a) { return a; }
-  FEWBITS_AVX2 f32 natural_order(const f32& a) { return a; }
+  template <class V>
+  FEWBITS_AVX2 V natural_order(const V& a) {
+    return a;
+  }
+
+  FEWBITS_AVX2 void columns(const std::uint8_t* source, std::size_t stride, u32 (&four)[4]) {
+    __m256i rows[4];
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != 4; ++r) {
+      rows[r] = _mm256_set_m128i(sixteen_bytes(source + (r + 4) * stride),
+                                 sixteen_bytes(source + r * stride));
+    }
+    const __m256i a = _mm256_unpacklo_epi32(rows[0], rows[1]),
+                  b = _mm256_unpackhi_epi32(rows[0], rows[1]);
+    const __m256i c = _mm256_unpacklo_epi32(rows[2], rows[3]),
+                  d = _mm256_unpackhi_epi32(rows[2], rows[3]);
+    four[0] = isa::as<u32>(_mm256_unpacklo_epi64(a, c));
+    four[1] = isa::as<u32>(_mm256_unpackhi_epi64(a, c));
+    four[2] = isa::as<u32>(_mm256_unpacklo_epi64(b, d));
+    four[3] = isa::as<u32>(_mm256_unpackhi_epi64(b, d));
+  }
 
   // The instruction takes one side unsigned, and a pair of products must fit 16 bits. Whole bytes
   // would not with an offset, so they hand their signs to x.
@@ -6622,6 +8269,23 @@ struct avx2_operations {
     return sum + pairs_added(_mm256_add_epi16(_mm256_maddubs_epi16(isa::raw(w0), isa::raw(x0)),
                                               _mm256_maddubs_epi16(isa::raw(w1), isa::raw(x1))));
   }
+
+  static constexpr word_kind word_of_nibbles = word_kind::small_bytes,
+                             word_of_bytes = word_kind::shorts;
+  template <word_kind Kind>
+  FEWBITS_AVX2 u32 add_products(const u32& sum, const u32& weights, const u32& x) {
+    const __m256i w = isa::raw(weights);
+    __m256i total = Kind == word_kind::shorts
+                        ? _mm256_add_epi32(isa::raw(sum), _mm256_madd_epi16(w, isa::raw(x)))
+                        : _mm256_add_epi16(isa::raw(sum), _mm256_maddubs_epi16(w, isa::raw(x)));
+    __asm__("" : "+x"(total)); // Or else the products are all made first, and spilt.
+    return isa::as<u32>(total);
+  }
+  FEWBITS_AVX2 u32 halves_added(const u32& a) { return pairs_added(isa::raw(a)); }
+  FEWBITS_AVX2 u16 high_bytes(const u16& a) {
+    return isa::as<u16>(_mm256_srai_epi16(isa::raw(a), 8));
+  }
+  FEWBITS_AVX2 u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
 
   static constexpr std::size_t spread_reach = 4;
   FEWBITS_AVX2 u32 spread(const float* scales, const u32& places) {
@@ -6700,6 +8364,14 @@ struct avx2_vnni : avx2_operations {
   FEWBITS_VNNI u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
     return dot(dot(sum, w0, x0), w1, x1);
   }
+
+  static constexpr word_kind word_of_nibbles = word_kind::bytes, word_of_bytes = word_kind::bytes;
+  template <word_kind>
+  FEWBITS_VNNI u32 add_products(const u32& sum, const u32& weights, const u32& x) {
+    u32::vector total = sum.v; // As in multiply_add.
+    __asm__("%{vex%} vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+x"(total) : "x"(weights.v), "x"(x.v));
+    return u32(total);
+  }
 };
 #endif
 
@@ -6721,10 +8393,11 @@ namespace {
 // Masked intrinsics with every lane enabled are here for the reason given in bulk/isa/avx512.hpp.
 struct avx512_operations {
   using isa = avx512;
+  using float_operations = avx512_operations;
   using u16 = avx512::u16;
   using u32 = avx512::u32;
   using f32 = reals<avx512>;
-  static constexpr std::size_t rows_in_batch = 4;
+  static constexpr std::size_t registers = 32, rows_in_batch = 4, most_fused = 20;
 
   template <class Job>
   FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
@@ -6758,8 +8431,28 @@ struct avx512_operations {
   FEWBITS_AVX512 f32 nibble_order(const f32& a) {
     return pick(a, _mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
   }
-  FEWBITS_AVX512 f32 natural_order(const f32& a) {
+  template <class V>
+  FEWBITS_AVX512 V natural_order(const V& a) {
     return pick(a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
+  }
+
+  FEWBITS_AVX512 void columns(const std::uint8_t* source, std::size_t stride, u32 (&four)[4]) {
+    __m512i rows[4];
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != 4; ++r, source += stride) {
+      rows[r] = _mm512_maskz_broadcast_i32x4(all, quarter_vector(source));
+      rows[r] = _mm512_mask_broadcast_i32x4(rows[r], 0x00f0, quarter_vector(source + 4 * stride));
+      rows[r] = _mm512_mask_broadcast_i32x4(rows[r], 0x0f00, quarter_vector(source + 8 * stride));
+      rows[r] = _mm512_mask_broadcast_i32x4(rows[r], 0xf000, quarter_vector(source + 12 * stride));
+    }
+    const __m512i a = _mm512_maskz_unpacklo_epi32(all, rows[0], rows[1]),
+                  b = _mm512_maskz_unpackhi_epi32(all, rows[0], rows[1]);
+    const __m512i c = _mm512_maskz_unpacklo_epi32(all, rows[2], rows[3]),
+                  d = _mm512_maskz_unpackhi_epi32(all, rows[2], rows[3]);
+    four[0] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, a, c));
+    four[1] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, a, c));
+    four[2] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, b, d));
+    four[3] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, b, d));
   }
 
 protected:
@@ -6781,17 +8474,18 @@ protected:
                        _mm512_maskz_extractf32x8_ps(0xff, real(a), 1));
   }
 
+  FEWBITS_AVX512 __m128i quarter_vector(const void* source) {
+    return _mm_loadu_si128(static_cast<const __m128i*>(source));
+  }
   FEWBITS_AVX512 __m256i half_vector(const void* source) {
     return _mm256_loadu_si256(static_cast<const __m256i*>(source));
   }
 
   FEWBITS_AVX512 u32 sixteen_values(const std::int8_t* source) {
-    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
-    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepi8_epi32(all, bytes)));
+    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepi8_epi32(all, quarter_vector(source))));
   }
   FEWBITS_AVX512 u32 sixteen_values(const biased_int8* source) {
-    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
-    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepu8_epi32(all, bytes)) -
+    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepu8_epi32(all, quarter_vector(source))) -
                              bias_of<biased_int8>);
   }
   FEWBITS_AVX512 u32 sixteen_values(const float16* source) {
@@ -6827,6 +8521,15 @@ struct avx512_vnni : avx512_operations {
     return dot(dot(sum, w0, x0), w1, x1);
   }
 
+  static constexpr word_kind word_of_nibbles = word_kind::bytes, word_of_bytes = word_kind::bytes;
+  template <word_kind>
+  FEWBITS_VNNI u32 add_products(const u32& sum, const u32& weights, const u32& x) {
+    u32::vector total = sum.v; // With the intrinsic, GCC copies each sum to and fro.
+    __asm__("vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+v"(total) : "v"(weights.v), "v"(x.v));
+    return u32(total);
+  }
+  FEWBITS_VNNI u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
+
   static constexpr std::size_t spread_reach = 8;
   FEWBITS_VNNI u32 spread(const float* scales, const u32& places) {
     return pick(bits(_mm512_castps256_ps512(_mm256_loadu_ps(scales))), isa::raw(places));
@@ -6839,7 +8542,149 @@ struct avx512_vnni : avx512_operations {
 #undef FEWBITS_AVX512
 #undef FEWBITS_VNNI
 #endif
-#if FEWBITS_PORTABLE_KERNELS
+#if FEWBITS_NEON_KERNELS
+// NEON on AArch64, and with its dot product. dispatch.hpp says what each function does.
+
+#include <arm_neon.h>
+
+#if defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace fewbits::detail {
+namespace {
+
+struct neon_operations {
+  using isa = neon;
+  using float_operations = neon_operations;
+  using u16 = neon::u16;
+  using u32 = neon::u32;
+  using f32 = reals<neon>;
+  static constexpr std::size_t registers = 32, rows_in_batch = 2, most_fused = 4;
+
+  template <class Job>
+  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
+    isa::run<Job, neon_operations>(job, begin, end);
+  }
+
+  template <class A, class B>
+  static f32 multiply_add(const A& a, const B& b, const f32& sum) {
+    return isa::as<f32>(vfmaq_f32(real(sum), real(a), real(b)));
+  }
+
+  static void totals(const f32& a, const f32& b, const f32& c, const f32& d, float* out) {
+    vst1q_f32(out, vpaddq_f32(vpaddq_f32(real(a), real(b)), vpaddq_f32(real(c), real(d))));
+  }
+
+  static u16 signed_bytes(const void* source) {
+    return isa::as<u16>(vmovl_s8(vld1_s8(static_cast<const std::int8_t*>(source))));
+  }
+  template <class T>
+  static floats<neon> values(const T* source) {
+    return read_values<neon>(source, 0);
+  }
+
+  /// Each value is an integer over `integer_factor`, and so a fixed-point number.
+  template <class Element>
+  static floats<neon> nibble_values(const std::uint8_t* source, const floats<neon>& scales) {
+    static constexpr integer_table<Element> table(0);
+    std::uint32_t word = 0;
+    __builtin_memcpy(&word, source, sizeof word);
+    const auto bytes = uint8x8_t(vdup_n_u32(word));
+    const uint8x8_t codes = vzip1_u8(bytes & 0x0f, bytes >> 4);
+    const int16x8_t integers = vmovl_s8(int8x8_t(vqtbl1_u8(vld1q_u8(table.of), codes)));
+    constexpr int fraction_bits = integer_factor<Element>;
+    const float32x4_t first =
+        vcvtq_n_f32_s32(vshll_n_s16(vget_low_s16(integers), 1), fraction_bits);
+    const float32x4_t second = vcvtq_n_f32_s32(vshll_high_n_s16(integers, 1), fraction_bits);
+    return {isa::as<u32>(first * real(scales.first)), isa::as<u32>(second * real(scales.second))};
+  }
+  static f32 nibble_order(const f32& a) { return a; }
+  template <class V>
+  static V natural_order(const V& a) {
+    return a;
+  }
+
+  static void columns(const std::uint8_t* source, std::size_t stride, u32 (&four)[4]) {
+    const auto row = [&](std::size_t r) { return uint32x4_t(vld1q_u8(source + r * stride)); };
+    const uint32x4x2_t even = vzipq_u32(row(0), row(2)), odd = vzipq_u32(row(1), row(3));
+    four[0] = isa::as<u32>(vzip1q_u32(even.val[0], odd.val[0]));
+    four[1] = isa::as<u32>(vzip2q_u32(even.val[0], odd.val[0]));
+    four[2] = isa::as<u32>(vzip1q_u32(even.val[1], odd.val[1]));
+    four[3] = isa::as<u32>(vzip2q_u32(even.val[1], odd.val[1]));
+  }
+
+private:
+  template <class V>
+  static float32x4_t real(const V& a) {
+    return float32x4_t(a.v);
+  }
+};
+
+inline bool has_neon_dot_product() noexcept {
+#if defined(__ARM_FEATURE_DOTPROD)
+  return true;
+#elif defined(__linux__)
+  constexpr unsigned long asimddp = 1UL << 20;
+  return (getauxval(AT_HWCAP) & asimddp) != 0;
+#else
+  return false;
+#endif
+}
+
+template <bool HasDotProduct>
+struct neon_bytes : neon_operations {
+  template <class Job>
+  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
+    isa::run<Job, neon_bytes>(job, begin, end);
+  }
+
+  static constexpr int byte_offset = 0;
+  static constexpr bool wants_unsigned = false;
+  template <class V>
+  static u32 dot(const u32& sum, const V& weights, const V& x) {
+    const auto a = int8x16_t(weights.v), b = int8x16_t(x.v);
+    auto total = int32x4_t(sum.v);
+    if constexpr (HasDotProduct) {
+#if defined(__ARM_FEATURE_DOTPROD)
+      total = vdotq_s32(total, a, b);
+#else
+      // This is sdot. Its name and its intrinsic need a target that would replace the user's own.
+      __asm__(".ifndef .Lfewbits_v0\n"
+              ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,"
+              "29,30,31\n.equ .Lfewbits_v\\n, \\n\n.endr\n.endif\n"
+              ".inst 0x4e809400 | .Lfewbits_%0 | (.Lfewbits_%1 << 5) | (.Lfewbits_%2 << 16)"
+              : "+w"(total)
+              : "w"(a), "w"(b));
+#endif
+    } else {
+      const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
+      total = vpadalq_s16(total, vpaddq_s16(low, vmull_high_s8(a, b)));
+    }
+    return isa::as<u32>(total);
+  }
+  static u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
+    return dot(dot(sum, w0, x0), w1, x1);
+  }
+
+  static constexpr word_kind word_of_nibbles = word_kind::bytes, word_of_bytes = word_kind::bytes;
+  template <word_kind>
+  static u32 add_products(const u32& sum, const u32& weights, const u32& x) {
+    return dot(sum, weights, x);
+  }
+  static u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
+
+  static constexpr std::size_t spread_reach = 4;
+  static u32 spread(const float* scales, const u32& places) {
+    const auto picks = uint8x16_t((places * 0x0404'0404 + 0x0302'0100).v);
+    return isa::as<u32>(vqtbl1q_u8(uint8x16_t(vld1q_f32(scales)), picks));
+  }
+};
+
+} // namespace
+} // namespace fewbits::detail
+#endif
+#if FEWBITS_PORTABLE_KERNELS && !FEWBITS_NEON_KERNELS
 // Any architecture that xsimd supports. dispatch.hpp says what each function does.
 
 #include <cstring>
@@ -6853,7 +8698,7 @@ struct xsimd_operations {
   using u16 = shorts<Isa>;
   using u32 = words<Isa>;
   using f32 = reals<Isa>;
-  static constexpr std::size_t rows_in_batch = 2;
+  static constexpr std::size_t registers = 16, rows_in_batch = 2, most_fused = 4;
 
   /// Goes through Isa::run, which may have a control register to set.
   template <class Job, class Ops = xsimd_operations>
@@ -6890,7 +8735,25 @@ struct xsimd_operations {
     return {Isa::multiply(x.first, scales.first), Isa::multiply(x.second, scales.second)};
   }
   static f32 nibble_order(const f32& a) { return a; }
-  static f32 natural_order(const f32& a) { return a; }
+  template <class V>
+  static V natural_order(const V& a) {
+    return a;
+  }
+
+  static void columns(const std::uint8_t* source, std::size_t stride, u32 (&four)[4]) {
+    std::uint8_t rows[u32::size * 16];
+    for (std::size_t r = 0; r != u32::size; ++r)
+      std::memcpy(rows + 16 * r, source + r * stride, 16);
+    for (std::size_t i = 0; i != 4; ++i) four[i] = u32::load(rows + 4 * u32::size * i);
+    // Each round of zips rotates the bits of a word's place, until its row's are the lowest.
+    for (std::size_t turned = 1; turned != u32::size; turned *= 2) {
+      const auto a = four[0].v, b = four[1].v, c = four[2].v, d = four[3].v;
+      four[0].v = xsimd::zip_lo(a, c);
+      four[1].v = xsimd::zip_hi(a, c);
+      four[2].v = xsimd::zip_lo(b, d);
+      four[3].v = xsimd::zip_hi(b, d);
+    }
+  }
 
 private:
   template <class Job, class Ops>
@@ -6906,210 +8769,58 @@ private:
 
 } // namespace
 } // namespace fewbits::detail
-#if XSIMD_WITH_NEON64 && defined(__GNUC__)
-// Products of bytes on AArch64. dispatch.hpp says what each function does.
-
-#include <arm_neon.h>
-
-#if defined(__linux__)
-#include <sys/auxv.h>
 #endif
 
 namespace fewbits::detail {
-namespace {
 
-inline bool has_neon_dot_product() noexcept {
-#if defined(__ARM_FEATURE_DOTPROD)
+/// Calls visit(operations), and returns true.
+template <class Ops, class Visit>
+FEWBITS_INLINE bool with_operations(Visit& visit) noexcept {
+  visit(Ops{});
   return true;
-#elif defined(__linux__)
-  constexpr unsigned long asimddp = 1UL << 20;
-  return (getauxval(AT_HWCAP) & asimddp) != 0;
+}
+
+/// Each of these calls visit(operations) if such are active, and says whether they are. These are
+/// the only ones that multiply no bytes.
+template <class Visit>
+static bool with_xsimd_operations([[maybe_unused]] Visit visit) noexcept {
+#if FEWBITS_PORTABLE_KERNELS && !FEWBITS_NEON_KERNELS
+  return active_isa() >= isa::portable &&
+         with_operations<xsimd_operations<FEWBITS_PORTABLE_ISA>>(visit);
 #else
   return false;
 #endif
 }
 
-template <bool HasDotProduct>
-struct neon_operations : xsimd_operations<neon> {
-  template <class Job>
-  static void run(const Job& job, std::size_t begin, std::size_t end) noexcept {
-    xsimd_operations::run<Job, neon_operations>(job, begin, end);
-  }
-
-  static constexpr int byte_offset = 0;
-  static constexpr bool wants_unsigned = false;
-  static u32 dot(const u32& sum, const u16& weights, const u16& x) {
-    const int8x16_t a = neon::view<std::int8_t>(weights), b = neon::view<std::int8_t>(x);
-    int32x4_t total = neon::view<std::int32_t>(sum);
-    if constexpr (HasDotProduct) {
-      // This is sdot. Its name and its intrinsic need a target that would replace the user's own.
-      __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,"
-              "29,30,31\n.equ .Lfewbits_v\\n, \\n\n.endr\n"
-              ".inst 0x4e809400 | .Lfewbits_%0 | (.Lfewbits_%1 << 5) | (.Lfewbits_%2 << 16)"
-              : "+w"(total)
-              : "w"(a), "w"(b));
-    } else {
-      const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
-      total = vpadalq_s16(total, vpaddq_s16(low, vmull_high_s8(a, b)));
-    }
-    return u32(u32::vector(vreinterpretq_u32_s32(total)));
-  }
-  static u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
-    return dot(dot(sum, w0, x0), w1, x1);
-  }
-
-  static constexpr std::size_t spread_reach = 4;
-  static u32 spread(const float* scales, const u32& places) {
-    const uint8x16_t picks = neon::view<std::uint8_t>(places * 0x0404'0404 + 0x0302'0100);
-    const uint8x16_t four = vreinterpretq_u8_f32(vld1q_f32(scales));
-    return u32(u32::vector(vreinterpretq_u32_u8(vqtbl1q_u8(four, picks))));
-  }
-};
-
-} // namespace
-} // namespace fewbits::detail
-#endif
-#endif
-
-#include <cstddef>
-
-namespace fewbits::detail {
-
-/// Returns visit(operations), which is how many columns they did, or 0 if there are none.
 template <class Visit>
-static std::size_t with_float_operations([[maybe_unused]] Visit visit) noexcept {
+static bool with_float_operations(Visit visit) noexcept {
   [[maybe_unused]] const isa active = active_isa();
 #if FEWBITS_X86_KERNELS
-  if (active == isa::avx512) return visit(avx512_operations{});
-  if (active == isa::avx2) return visit(avx2_operations{});
+  if (active == isa::avx512) return with_operations<avx512_operations>(visit);
+  if (active == isa::avx2) return with_operations<avx2_operations>(visit);
+#elif FEWBITS_NEON_KERNELS
+  if (active == isa::portable) return with_operations<neon_operations>(visit);
 #endif
-#if FEWBITS_PORTABLE_KERNELS
-  if (active == isa::portable) return visit(xsimd_operations<FEWBITS_PORTABLE_ISA>{});
-#endif
-  return 0;
+  return with_xsimd_operations(visit);
 }
 
-/// The same for operations that multiply bytes.
 template <class Visit>
-static std::size_t with_byte_operations([[maybe_unused]] Visit visit) noexcept {
+static bool with_byte_operations([[maybe_unused]] Visit visit) noexcept {
   [[maybe_unused]] const isa active = active_isa();
 #if FEWBITS_X86_KERNELS
-  if (active == isa::avx512 && avx512_vnni::is_available()) return visit(avx512_vnni{});
+  if (active == isa::avx512 && avx512_vnni::is_available())
+    return with_operations<avx512_vnni>(visit);
 #if FEWBITS_AVX_VNNI
-  if (active >= isa::avx2 && avx2_vnni::is_available()) return visit(avx2_vnni{});
+  if (active >= isa::avx2 && avx2_vnni::is_available()) return with_operations<avx2_vnni>(visit);
 #endif
-  if (active >= isa::avx2) return visit(avx2_operations{});
-#endif
-#if FEWBITS_PORTABLE_KERNELS && XSIMD_WITH_NEON64 && defined(__GNUC__)
+  if (active >= isa::avx2) return with_operations<avx2_operations>(visit);
+#elif FEWBITS_NEON_KERNELS
   if (active == isa::portable) {
-    return has_neon_dot_product() ? visit(neon_operations<true>{})
-                                  : visit(neon_operations<false>{});
+    return has_neon_dot_product() ? with_operations<neon_bytes<true>>(visit)
+                                  : with_operations<neon_bytes<false>>(visit);
   }
 #endif
-  return 0;
-}
-
-} // namespace fewbits::detail
-// The scalar kernel. It takes any shape, and so also does the columns that vectors leave over.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace fewbits::detail {
-
-/// A table of at most 1 KiB halves the instructions that a byte format takes.
-template <class T>
-FEWBITS_INLINE float value_at(const T* elements, std::size_t index) noexcept {
-  if constexpr (sizeof(T) == 1 && !is_integer<T>) {
-    return values_of<T>.of[elements[index].bits() % value_table<T>::size];
-  } else {
-    return value_of(elements[index]);
-  }
-}
-
-template <class Element>
-FEWBITS_INLINE float value_at(nibbles<Element, const std::uint8_t> elements,
-                              std::size_t index) noexcept {
-  const std::size_t at = elements.first + index;
-  return values_of<Element>.of[elements.bytes[at / 2] >> (at % 2 * 4) & 0x0f];
-}
-
-template <class A, class B>
-static float scalar_dot(const A* a, const B* b, std::size_t count) noexcept {
-  float even = count % 2 != 0 ? value_at(a++, 0) * value_at(b++, 0) : 0, odd = 0;
-  for (const A* const end = a + count / 2 * 2; a != end; a += 2, b += 2) {
-    even += value_at(a, 0) * value_at(b, 0);
-    odd += value_at(a, 1) * value_at(b, 1);
-  }
-  return even + odd;
-}
-
-/// `count` is not 0. The order of the sum does not depend on where in a byte the row starts.
-template <class Element>
-static float scalar_dot(nibbles<Element, const std::uint8_t> a, const float* x,
-                        std::size_t count) noexcept {
-  float even = count % 2 != 0 ? value_at(a, count - 1) * x[count - 1] : 0, odd = 0;
-  const float* const values = values_of<Element>.of;
-  const std::uint8_t* byte = a.bytes + a.first / 2;
-  const float* const end = x + count / 2 * 2;
-  if (a.first % 2 == 0) {
-    for (; x != end; x += 2, ++byte) {
-      even += values[*byte & 0x0f] * x[0];
-      odd += values[*byte >> 4] * x[1];
-    }
-  } else {
-    for (; x != end; x += 2, ++byte) {
-      even += values[byte[0] >> 4] * x[0];
-      odd += values[byte[1] & 0x0f] * x[1];
-    }
-  }
-  return even + odd;
-}
-
-/// Calls visit(first_column, count, scale) for each stretch of a row, from `begin` on, that has
-/// one scale.
-template <class Matrix, class Visit>
-static void for_each_block(const Matrix& m, std::size_t row, std::size_t begin,
-                           Visit visit) noexcept {
-  if constexpr (Matrix::is_scaled) {
-    const std::size_t block = m.block == 0 ? m.columns : m.block;
-    auto scale = m.scales_of(row, begin / block);
-    for (std::size_t end = begin - begin % block; begin != m.columns; begin = end) {
-      end = smaller(end + block, m.columns);
-      visit(begin, end - begin, value_of(*scale++) * m.tensor_scale);
-    }
-  } else {
-    visit(begin, m.columns - begin, 1.0F);
-  }
-}
-
-/// Adds to y the product of the columns from `begin` on.
-template <class Matrix>
-static void add_scalar_product(const Matrix& m, std::size_t begin, const float* x,
-                               float* y) noexcept {
-  if (begin == m.columns) return;
-  for (std::size_t row = 0; row != m.rows; ++row) {
-    const auto elements = m.elements + row * m.stride;
-    float sum = y[row];
-    for_each_block(m, row, begin, [&](std::size_t first, std::size_t count, float scale) {
-      sum += scale * scalar_dot(elements + first, x + first, count);
-    });
-    y[row] = sum;
-  }
-}
-
-/// Adds to y, from `begin` on, the product with the transpose.
-template <class Matrix>
-static void add_scalar_transposed(const Matrix& m, std::size_t begin, const float* x,
-                                  float* y) noexcept {
-  if (begin == m.columns) return;
-  for (std::size_t row = 0; row != m.rows; ++row) {
-    const auto elements = m.elements + row * m.stride;
-    for_each_block(m, row, begin, [&](std::size_t first, std::size_t count, float scale) {
-      const float factor = scale * x[row];
-      for (std::size_t i = first; i != first + count; ++i) y[i] += value_at(elements, i) * factor;
-    });
-  }
+  return false;
 }
 
 } // namespace fewbits::detail
@@ -7161,646 +8872,425 @@ template <class A, class B>
   static_assert(check_scalable<A, B>());
   FEWBITS_REQUIRE((a && b) || count == 0, "a or b is null");
   float sum = 0;
-  const std::size_t done = with_float_operations([&](auto operations) {
+  std::size_t done = 0;
+  with_float_operations([&](auto operations) {
     using Ops = decltype(operations);
-    const std::size_t whole_steps = count - count % Ops::isa::step;
-    Ops::run(dot_product<A, B>{a, b, &sum}, 0, whole_steps);
-    return whole_steps;
+    done = count - count % Ops::isa::step;
+    Ops::run(dot_product<A, B>{a, b, &sum}, 0, done);
   });
   return sum + scalar_dot(a + done, b + done, count - done);
 }
 
 } // namespace linalg
 } // namespace fewbits
-// A matrix times one vector or several.
+// The products of the typed views, and which kernel each batch gets.
+
+// The products of a batch under `products::int8`, from panels of bytes. panels.hpp has the plan.
 //
-// The loop is the same for every scheme: for each panel of columns, for each tile of rows, add up
+// A lane holds a word of one row's weights. The products of 32 columns, or of 16 where the weights'
+// scales change that often, are added as integers, and then scaled as one float.
+
+// Some columns of x, rounded to 8 bits in blocks of 32, as the kernels for bytes meet them.
+//
+// A register's lanes are blocks here, so finding a block's scale takes no step across lanes.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+inline constexpr std::size_t x_block = 32;
+
+/// A word holds PerWord elements: 4 bytes, or 2 shorts.
+template <std::size_t PerWord>
+struct alignas(64) rounded_columns {
+  static constexpr std::size_t blocks = 16, count = blocks * x_block;
+  static constexpr std::size_t per_word = PerWord;
+  static constexpr std::size_t words_in_half = x_block / 2 / per_word;
+
+  std::uint32_t values[2 * words_in_half][blocks];
+  /// What takes off the weights' offset: for each half of a block, or in the first for both.
+  std::uint32_t starts[2][blocks];
+  float scales[blocks];
+};
+
+/// With Split, each two words hold the even and then the odd ones of their elements.
+template <std::size_t PerWord, bool Split>
+struct column_rounding {
+  using record = rounded_columns<PerWord>;
+
+  const float* x;
+  record* target;
+  std::uint32_t offset = 0; ///< Of the weights.
+  bool in_halves = false;   ///< Whether a block's halves have weights with different scales.
+  bool in_shorts = false;   ///< Whether the products are added in two halves of 16 bits.
+
+  /// The range is of columns, from the record's first.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t, std::size_t count) const noexcept {
+    constexpr std::size_t step = words<typename Ops::isa>::size * x_block;
+    float padded[step];
+    for (std::size_t first = 0; first < count; first += step) {
+      const float* source = x + first;
+      if (count - first < step) {
+        clear(padded, step);
+        copy_bytes(source, padded, (count - first) * sizeof(float));
+        source = padded;
+      }
+      round<Ops>(source, first / x_block);
+    }
+  }
+
+private:
+  template <class Ops>
+  FEWBITS_INLINE void round(const float* source, std::size_t block) const noexcept {
+    using Isa = typename Ops::isa;
+    using V = words<Isa>;
+    V elements[x_block / 4][4], largest = 0;
+    for (std::size_t i = 0; i != x_block / 4; ++i) {
+      Ops::columns(reinterpret_cast<const std::uint8_t*>(source + 4 * i), 4 * x_block, elements[i]);
+      FEWBITS_UNROLL
+      for (const V& one : elements[i]) largest = max(largest, one & float_magnitude);
+    }
+    V scale = max(Isa::divide(largest, V(code_of(127.0F))), exponent_step(1));
+    scale = if_equal(largest, 0, code_of(1.0F), scale);
+    scale = if_greater(float_infinity, largest, scale, float_nan);
+    scale.store(target->scales + block);
+
+    constexpr std::size_t per_word = record::per_word, bits = 32 / per_word;
+    constexpr std::uint32_t zero = code_of(0x1.8p23F); // Near it, a float's last bit is worth 1.
+    V sums[2] = {0, 0}; // Of the first two bytes of each word, and of the last two.
+    for (std::size_t word = 0; word != 2 * record::words_in_half; ++word) {
+      const std::size_t first = Split ? word / 2 * 2 * per_word + word % 2 : word * per_word;
+      V packed = 0;
+      FEWBITS_UNROLL
+      for (std::size_t i = 0; i != per_word; ++i) {
+        const std::size_t at = first + (Split ? 2 * i : i);
+        const V steps = Isa::divide(elements[at / 4][at % 4], scale);
+        const V integer = Isa::subtract(steps, V(zero | float_sign)) - zero;
+        packed = packed | (integer & ((1U << bits) - 1)) << int(i * bits);
+        sums[i / 2] = sums[i / 2] - integer;
+      }
+      packed.store(target->values[word] + block);
+      if ((word + 1) % record::words_in_half != 0) continue;
+      const V start = in_shorts ? ((sums[0] * offset) & 0xffff) | (sums[1] * offset) << 16
+                                : (sums[0] + sums[1]) * offset;
+      start.store(target->starts[in_halves ? word / record::words_in_half : 0] + block);
+      if (in_halves) sums[0] = sums[1] = 0;
+    }
+  }
+};
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+template <class Ops, word_kind Kind>
+struct byte_kernel {
+  using Isa = typename Ops::isa;
+  using V = words<Isa>;
+  using record = rounded_columns<Kind == word_kind::shorts ? 2 : 4>;
+  static constexpr std::size_t registers = 2, batch = Ops::registers == 32 ? 6 : 4;
+  static constexpr std::size_t width = registers * V::size;
+
+  struct alignas(64) panel {
+    std::uint32_t values[record::count / record::per_word][width];
+    float scales[record::count / least_granule][width];
+  };
+
+  const panel* w;
+  std::size_t blocks;
+  int shift; ///< Of the weights' granule.
+  const record* x;
+  const record* x_end;
+
+  template <std::size_t Wide, std::size_t Batch>
+  FEWBITS_INLINE void add(std::size_t first, std::size_t count, reals<Isa> (&sums)[Batch][Wide],
+                          lookahead& ahead) const noexcept {
+    const record* xs[Batch];
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) xs[b] = x + first + smaller(b, count - 1);
+    const record* const later = x + first + 2 * Batch <= x_end ? x + first + Batch : x + first;
+    for (std::size_t block = 0; block != blocks; ++block) {
+      ahead.step();
+      constexpr std::size_t share = Batch * sizeof(record) / record::blocks;
+      FEWBITS_UNROLL
+      for (std::size_t at = 0; at < share; at += cache_line) {
+        prefetch(reinterpret_cast<const char*>(later) + block * share + at);
+      }
+      V integers[Batch][Wide];
+      start(xs, 0, block, integers);
+      add_half(xs, 0, block, integers);
+      if (shift == 4) {
+        finish(xs, block, w->scales[2 * block], integers, sums);
+        start(xs, 1, block, integers);
+      }
+      add_half(xs, 1, block, integers);
+      finish(xs, block, w->scales[(block * x_block + x_block / 2) >> shift], integers, sums);
+    }
+  }
+
+private:
+  template <std::size_t Wide, std::size_t Batch>
+  FEWBITS_INLINE static void start(const record* const (&xs)[Batch], std::size_t half,
+                                   std::size_t block, V (&integers)[Batch][Wide]) noexcept {
+    constexpr bool has_offset = Ops::wants_unsigned && Kind != word_kind::shorts;
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) {
+      const V first = has_offset ? xs[b]->starts[half][block] : 0;
+      FEWBITS_UNROLL
+      for (V& sum : integers[b]) sum = first;
+    }
+  }
+
+  template <std::size_t Wide, std::size_t Batch>
+  FEWBITS_INLINE static void finish(const record* const (&xs)[Batch], std::size_t block,
+                                    const float* scales, const V (&integers)[Batch][Wide],
+                                    reals<Isa> (&sums)[Batch][Wide]) noexcept {
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) {
+      const V x_scale = load<std::uint32_t>(xs[b]->scales, block);
+      FEWBITS_UNROLL
+      for (std::size_t r = 0; r != Wide; ++r) {
+        V sum = integers[b][r];
+        if constexpr (Kind == word_kind::small_bytes) sum = Ops::halves_added(sum);
+        sums[b][r] = Ops::multiply_add(Isa::multiply(Isa::int_to_float(sum), x_scale),
+                                       V::load(scales + r * V::size), sums[b][r]);
+      }
+    }
+  }
+
+  template <std::size_t Wide, std::size_t Batch>
+  FEWBITS_INLINE void add_half(const record* const (&xs)[Batch], std::size_t half,
+                               std::size_t block, V (&sums)[Batch][Wide]) const noexcept {
+    const auto* const rows = w->values + (2 * block + half) * record::words_in_half;
+    FEWBITS_UNROLL
+    for (std::size_t word = 0; word != record::words_in_half; ++word) {
+      V weights[Wide];
+      FEWBITS_UNROLL
+      for (std::size_t r = 0; r != Wide; ++r) weights[r] = V::load(rows[word] + r * V::size);
+      FEWBITS_UNROLL
+      for (std::size_t b = 0; b != Batch; ++b) {
+        const V factors = xs[b]->values[half * record::words_in_half + word][block];
+        FEWBITS_UNROLL
+        for (std::size_t r = 0; r != Wide; ++r) {
+          sums[b][r] = Ops::template add_products<Kind>(sums[b][r], weights[r], factors);
+        }
+      }
+    }
+  }
+};
+
+/// Fills a panel from a matrix's rows.
+template <class Kernel, class Matrix>
+struct byte_panel_reader {
+  using Isa = typename Kernel::Isa;
+  using V = words<Isa>;
+  using record = typename Kernel::record;
+  /// Whether a stored word becomes two: of its even elements, and of its odd ones.
+  static constexpr bool splits = Matrix::is_packed || record::per_word == 2;
+
+  const Matrix* m;
+  rectangle part;
+  typename Kernel::panel* target;
+
+  /// The range is of rows in the panel.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t lane = begin; lane < end; lane += V::size) {
+      const std::size_t height = smaller(V::size, end - lane);
+      read_values<Ops>(lane, height);
+      read_scales<Ops>(lane, height);
+    }
+  }
+
+private:
+  template <class Ops>
+  FEWBITS_INLINE void read_values(std::size_t lane, std::size_t height) const noexcept {
+    using integers = integer_weights<Ops, typename Matrix::element, Matrix::is_packed>;
+    const byte_rows stored = element_rows(*m);
+    const std::uint8_t* const first = stored.at(part.row + lane, part.column);
+    const std::size_t bytes = stored.bytes(part.width);
+    const std::size_t padded_bytes = stored.bytes(run_count(part.width, x_block) * x_block);
+    auto* out = target->values;
+    for (std::size_t at = 0; at != padded_bytes; at += 16) {
+      const std::uint8_t* source = first + smaller(at, bytes);
+      std::size_t stride = stored.row_bytes;
+      std::uint8_t edge[V::size * 16];
+      if (FEWBITS_RARELY(height != V::size || at + 16 > bytes)) {
+        const std::size_t count = smaller<std::size_t>(16, bytes - smaller(at, bytes));
+        clear(edge, sizeof edge);
+        for (std::size_t r = 0; r != height; ++r)
+          copy_bytes(source + r * stride, edge + 16 * r, count);
+        source = edge;
+        stride = 16;
+      }
+      V four[4];
+      Ops::columns(source, stride, four);
+      FEWBITS_UNROLL
+      for (const V& word : four) {
+        integers w = integers::from(Ops::as_shorts(word));
+        if constexpr (record::per_word == 2)
+          w = {Ops::high_bytes(w.low << 8), Ops::high_bytes(w.low)};
+        w.low.store(*out++ + lane);
+        if (splits) w.high.store(*out++ + lane);
+      }
+    }
+  }
+
+  template <class Ops>
+  FEWBITS_INLINE void read_scales(std::size_t lane, std::size_t height) const noexcept {
+    const int shift = granule_shift(m->block);
+    const std::size_t first = part.column >> shift, count = ((part.width - 1) >> shift) + 1;
+    float rows[V::size * record::count / least_granule + 4];
+    write_granules<Ops>(*m, part.row + lane, height, first, count, shift, rows);
+    clear(rows + height * count, (V::size - height) * count + 4);
+    const V unit = code_of(unit_of<Ops, typename Matrix::scale> * m->tensor_scale /
+                           integer_factor<typename Matrix::element>);
+    for (std::size_t g = 0; g < count; g += 4) {
+      V four[4];
+      Ops::columns(reinterpret_cast<const std::uint8_t*>(rows + g), 4 * count, four);
+      FEWBITS_UNROLL
+      for (std::size_t i = 0; i != 4; ++i)
+        Isa::multiply(four[i], unit).store(target->scales[g + i] + lane);
+    }
+    // A last block may lack its second half, whose scale must not be a NaN from elsewhere.
+    if (shift == 4 && count % 2 != 0) V(0).store(target->scales[count] + lane);
+  }
+};
+
+/// What `add_byte_panels` can use, whichever instructions it runs on.
+static constexpr std::size_t byte_workspace(bool is_packed, std::size_t columns,
+                                            std::size_t batch) noexcept {
+  const std::size_t size = is_packed ? sizeof(rounded_columns<4>) : sizeof(rounded_columns<2>);
+  const std::size_t records = run_count(columns, rounded_columns<4>::count);
+  return smaller(batch, longest_pass) * records * size + cache_line;
+}
+
+template <class Ops, class Matrix>
+FEWBITS_OUT_OF_LINE static void add_byte_panels(const Matrix& m, const batch_of_vectors& all,
+                                                void* workspace) noexcept {
+  constexpr word_kind kind = Matrix::is_packed ? Ops::word_of_nibbles : Ops::word_of_bytes;
+  using kernel = byte_kernel<Ops, kind>;
+  using panel_reader = byte_panel_reader<kernel, Matrix>;
+  using record = typename kernel::record;
+  constexpr std::uint32_t offset =
+      integer_weights<Ops, typename Matrix::element, Matrix::is_packed>::offset;
+
+  typename kernel::panel panel;
+  if (m.rows < kernel::width) panel = {};
+  // As many vectors as there is room for take a pass over the weights, in strips of as many
+  // columns.
+  constexpr std::size_t on_stack = (56 * 1024 - sizeof panel) / sizeof(record);
+  record own[on_stack];
+  record* x = own;
+  std::size_t room = on_stack, most = on_stack;
+  if (workspace != nullptr) {
+    const std::size_t past_line = reinterpret_cast<std::uintptr_t>(workspace) % cache_line;
+    x = reinterpret_cast<record*>(static_cast<char*>(workspace) + cache_line - past_line);
+    most = longest_pass;
+    room = smaller(all.count, most) * run_count(m.columns, record::count);
+  }
+  const int shift = granule_shift(m.block);
+  for_each_pass(all.count, most, kernel::batch, [&](std::size_t first, std::size_t count) {
+    const batch_of_vectors some = all.part(first, count);
+    const std::size_t strip = room / count * record::count;
+    for (std::size_t begin = 0; begin < m.columns; begin += strip) {
+      const std::size_t end = smaller(begin + strip, m.columns);
+      const auto x_at = [&](std::size_t column) {
+        return x + (column - begin) / record::count * count;
+      };
+      for (std::size_t b = 0; b != count; ++b) {
+        for (std::size_t column = begin; column < end; column += record::count) {
+          Ops::float_operations::run(
+              column_rounding<record::per_word, panel_reader::splits>{
+                  some.x + b * some.x_stride + column, x_at(column) + b, offset, shift == 4,
+                  kind == word_kind::small_bytes},
+              0, smaller(record::count, end - column));
+        }
+      }
+      const record* const x_end = x_at(end - 1) + count;
+      const auto add_panel = [&](const rectangle& part, const rectangle& next) {
+        Ops::run(panel_reader{&m, part, &panel}, 0, part.height);
+        const std::size_t blocks = run_count(part.width, x_block);
+        Ops::run(panel_product<kernel>{{&panel, blocks, shift, x_at(part.column), x_end},
+                                       some.y + part.row,
+                                       some.y_stride,
+                                       part.height,
+                                       {element_rows(m), scale_rows(m), next,
+                                        run_count(count, kernel::batch) * blocks}},
+                 0, count);
+      };
+      for_each_rectangle({0, m.rows, begin, end - begin}, kernel::width, record::count, add_panel);
+    }
+  });
+}
+
+} // namespace fewbits::detail
+// A matrix times one vector or a few, with the weights decoded in registers as they are multiplied.
+//
+// The loop is the same for every scheme: for each strip of columns, for each tile of rows, add up
 // products in registers. How they are added is a class, `float_sums` or `byte_sums`, with:
 //
-//     rows                        the height of a tile
-//     groups                      how many groups of vectors share one reading of the weights
+//     rows, batch                 the height of a tile, and the most vectors that it meets
 //     multiple, least_columns     which numbers of columns it can do
-//     prepare(m, x, begin, end)   takes in a panel of x; then begin() and end() are what it reads
+//     prepare(m, all, begin, end) takes in a strip of x; then begin() and end() are what it reads
 //     add(tile, sums)             adds to a vector of sums for each row and each x
 //     unit                        what those are still to be multiplied by
 //     applies_scales, scale_reach whether it does, and how many it reads at once
 //
 // Each row has sums of its own, taken in the same order wherever it is in a tile.
 
-// The sums of `products::int8`: x is rounded to 8 bits in blocks of 32, and multiplied by integer
-// weights. Twice a float4 value is an integer too.
+// The sums of `products::int8` in a fused kernel.
 //
 // A step takes one vector of weights. Each word of it holds 4 or 8 neighbours, which share their
 // scales, so the word's products are added as integers, and then scaled as one float.
 
-// Walks a matrix a few rows at a time, for the vector kernels.
-//
-// A *panel* is a range of columns, and a *tile* a few rows of one. Those rows lie far apart, one in
-// each *section* of the matrix: memory is fastest when it is read as a few separate streams.
-//
-// The kernels see every kind of block scale as floats, one for each *granule*: the largest power of
-// two that divides the block. Scales that are not like that already are rewritten for a *band* of
-// tiles at a time.
-
-// What the kernels know of a `matrix_view`: the type of its elements, but not that of its scales.
-// One kernel then serves every type of scale and every shape of group.
-
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-namespace fewbits::detail {
-
-/// Its size is that of the commonest, and decides only how far ahead scales are asked for.
-struct any_scale {
-  std::uint16_t usual;
-};
-
-/// It has the members of `stored_matrix`.
-template <class Element, bool Packed = false>
-struct viewed_matrix {
-  using element = Element;
-  using scale = any_scale;
-  static constexpr bool is_packed = Packed, is_scaled = true;
-
-  const matrix_view* view; ///< Its elements are row-major, and it starts in column 0.
-  std::size_t first_row;   ///< In the view's planes.
-  std::conditional_t<Packed, nibbles<Element, const std::uint8_t>, const Element*> elements{};
-  std::size_t rows, columns, stride, block;
-  float tensor_scale;
-  const std::uint8_t* first_scale; ///< For reading ahead, like the next.
-  std::size_t scale_row_bytes = 0;
-
-  explicit viewed_matrix(const matrix_view& w) noexcept
-      : view(&w), first_row(w.first_row()), rows(w.rows()), columns(w.columns()),
-        stride(w.elements.row_step), block(w.held.block >= columns ? 0 : w.held.block),
-        tensor_scale(w.tensor_scale / w.tensor_divisor),
-        first_scale(static_cast<const std::uint8_t*>(w.elements.data)) {
-    const std::size_t first = w.elements.index(first_row, 0);
-    if constexpr (Packed) {
-      elements = {static_cast<const std::uint8_t*>(w.elements.data), first};
-    } else {
-      elements = static_cast<const Element*>(w.elements.data) + first;
-    }
-    if (!has_rows_of_scales()) return;
-    scale_row_bytes = w.held.scale_bytes(w.scales.row_step);
-    first_scale = static_cast<const std::uint8_t*>(w.scales.data) +
-                  w.held.scale_bytes(w.scales.index(first_row, 0));
-  }
-
-  constexpr std::size_t scales_per_row() const noexcept {
-    return block == 0 ? 1 : run_count(columns, block);
-  }
-
-  viewed_matrix slice(std::size_t first, std::size_t count) const noexcept {
-    viewed_matrix part = *this;
-    part.elements = elements + first * stride;
-    part.first_row += first;
-    part.first_scale += first * scale_row_bytes;
-    part.rows = count;
-    return part;
-  }
-
-  /// Steps through a row's scales as a pointer would.
-  struct scale_reader {
-    const viewed_matrix* m;
-    std::size_t row, next;
-
-    scale_reader operator++(int) noexcept { return {m, row, next++}; }
-    float operator*() const noexcept {
-      float scale = 0;
-      m->read(row, next, 1, &scale);
-      return scale;
-    }
-  };
-
-  scale_reader scales_of(std::size_t row, std::size_t first) const noexcept {
-    return {this, row, first};
-  }
-
-  /// Writes `count` scales for each of `height` rows: one for every 2^shift columns, from number
-  /// `first` on.
-  void read_granules(std::size_t row, std::size_t height, std::size_t first, std::size_t count,
-                     int shift, float* target) const noexcept {
-    // The kernels read ahead only in the scales of blocks.
-    if (block == 0) prefetch(first_scale + smaller(row + 2 * height, rows - 1) * scale_row_bytes);
-    const std::size_t repeats = larger<std::size_t>(block >> shift, 1);
-    if (repeats == 1 && has_rows_of_scales() && view->scales.row_step == count &&
-        count == scales_per_row()) {
-      return read(row, 0, height * count, target);
-    }
-    for (std::size_t r = row; r != row + height; ++r, target += count) {
-      if (r != row && (first_row + r) % view->held.block_rows != 0) {
-        for (std::size_t g = 0; g != count; ++g) target[g] = (target - count)[g];
-        continue;
-      }
-      const std::size_t skipped = first % repeats;
-      read(r, first / repeats, run_count(skipped + count, repeats), target);
-      for (std::size_t g = count; repeats != 1 && g-- != 0;) {
-        target[g] = target[(skipped + g) / repeats];
-      }
-    }
-  }
-
-private:
-  /// Whether each row has its own scales, side by side.
-  bool has_rows_of_scales() const noexcept {
-    return view->held.has_scales() && view->held.block_rows == 1 && view->scales.is_row_major() &&
-           view->scales.row_run == 1;
-  }
-
-  void read(std::size_t row, std::size_t first, std::size_t count, float* target) const noexcept {
-    if (view->held.has_scales()) {
-      return read_scales(*view, {(first_row + row) / view->held.block_rows, first, count}, target);
-    }
-    for (std::size_t i = 0; i != count; ++i) target[i] = 1;
-  }
-};
-
-} // namespace fewbits::detail
-// Views of a row-major matrix, as the functions of scaled/ wrote it. They own nothing.
-//
-// `stride` is the distance between rows in elements, or 0 for `columns`. It does not apply to the
-// scales. Rows of an MX or NVFP4 matrix are whole blocks.
-
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-namespace fewbits {
-namespace detail {
-
-/// What the kernels know of a matrix. Scale is void if there are none.
-template <class Element, class Scale, bool Packed = false>
-struct stored_matrix {
-  using element = Element;
-  using scale = Scale;
-  static constexpr bool is_packed = Packed;
-  static constexpr bool is_scaled = !std::is_void_v<Scale>;
-
-  std::conditional_t<Packed, nibbles<Element, const std::uint8_t>, const Element*> elements;
-  const Scale* scales;
-  std::size_t rows, columns, stride;
-  std::size_t block; ///< 0 for a scale per row.
-  float tensor_scale = 1;
-
-  constexpr std::size_t scales_per_row() const noexcept {
-    return block == 0 ? 1 : run_count(columns, block);
-  }
-
-  /// A row's scales, from one on.
-  constexpr const Scale* scales_of(std::size_t row, std::size_t first) const noexcept {
-    return scales + row * scales_per_row() + first;
-  }
-
-  constexpr stored_matrix slice(std::size_t first_row, std::size_t row_count) const noexcept {
-    stored_matrix part = *this;
-    part.elements = elements + first_row * stride;
-    if constexpr (is_scaled) part.scales += first_row * scales_per_row();
-    part.rows = row_count;
-    return part;
-  }
-};
-
-/// What every view has. View is the class that derives from this.
-template <class View, class Element, class Scale, bool Packed = false>
-class typed_view {
-  static_assert(is_integer<Element> ? !std::is_void_v<Scale>
-                                    : is_float<Element> && sizeof(Element) <= sizeof(float),
-                "fewbits: a matrix holds a basic_float or float or, with scales, std::int8_t");
-
-public:
-  [[nodiscard]] constexpr std::size_t rows() const noexcept { return stored_.rows; }
-  [[nodiscard]] constexpr std::size_t columns() const noexcept { return stored_.columns; }
-
-  /// Some of the rows, such as one thread's share. Each gives the same bits as in the whole.
-  [[nodiscard]] constexpr View slice(std::size_t first_row, std::size_t row_count) const noexcept {
-    FEWBITS_REQUIRE(first_row <= rows() && row_count <= rows() - first_row,
-                    "the slice reaches beyond the matrix's last row");
-    View part = static_cast<const View&>(*this);
-    static_cast<typed_view&>(part).stored_ = stored_.slice(first_row, row_count);
-    return part;
-  }
-
-  /// The same matrix, with its scheme as a value.
-  constexpr operator matrix_view() const noexcept {
-    const stored& m = stored_;
-    scheme held = is_integer<Element> ? scheme::int8() : scheme::plain(type_of_elements());
-    if constexpr (Packed) held = is_integer<Element> ? scheme::int4() : scheme::mxfp4();
-    if constexpr (std::is_same_v<Scale, float8_e4m3fn>) held = scheme::nvfp4();
-    if constexpr (std::is_same_v<Scale, float8_e8m0fnu> && !Packed) held = scheme::mx(held.element);
-    if constexpr (stored::is_scaled) held = held.per_block(m.block == 0 ? scheme::whole : m.block);
-    matrix_view view(held, m.rows, m.columns, nullptr, m.scales);
-    if constexpr (Packed) {
-      view.elements.data = m.elements.bytes;
-      view.elements.first = m.elements.first;
-    } else {
-      view.elements.data = m.elements;
-    }
-    view.elements.row_step = m.stride;
-    view.tensor_scale = m.tensor_scale;
-    return view;
-  }
-
-protected:
-  using stored = stored_matrix<Element, Scale, Packed>;
-
-  constexpr explicit typed_view(const stored& m) noexcept : stored_(m) {
-    if constexpr (stored::is_scaled && !std::is_same_v<Scale, float>) {
-      FEWBITS_REQUIRE(m.columns % m.block == 0,
-                      "rows must be whole blocks, of 32 for MX and 16 for NVFP4; pad them");
-    }
-    if (m.stride == 0) stored_.stride = m.columns;
-    if (std::is_same_v<Scale, float> && m.block >= m.columns) stored_.block = 0;
-  }
-
-private:
-  static constexpr dtype type_of_elements() noexcept {
-    return dtype_of<std::conditional_t<is_integer<Element>, float, Element>>;
-  }
-
-  friend constexpr const stored& stored_in(const typed_view& view) noexcept { return view.stored_; }
-
-  stored stored_;
-};
-
-} // namespace detail
-
-namespace linalg {
-
-/// Values with no scales.
-template <class T>
-struct matrix : detail::typed_view<matrix<T>, T, void> {
-  constexpr matrix(const T* values, std::size_t height, std::size_t width,
-                   std::size_t stride = 0) noexcept
-      : matrix::typed_view({values, nullptr, height, width, stride, 0}) {}
-};
-
-/// What `quantize` wrote with a scale per row or, unless `block` is 0, with
-/// `grouping::per_block(rows, columns, 1, block)`.
-template <class T>
-struct scaled_matrix : detail::typed_view<scaled_matrix<T>, T, float> {
-  constexpr scaled_matrix(const T* values, const float* scales, std::size_t height,
-                          std::size_t width, std::size_t block = 0, std::size_t stride = 0) noexcept
-      : scaled_matrix::typed_view({values, scales, height, width, stride, block}) {}
-};
-
-/// What `quantize_int4` wrote, with the same groupings.
-struct int4_matrix : detail::typed_view<int4_matrix, detail::int4_code, float, true> {
-  constexpr int4_matrix(const std::uint8_t* packed, const float* scales, std::size_t height,
-                        std::size_t width, std::size_t block) noexcept
-      : typed_view({{packed}, scales, height, width, 0, block}) {}
-};
-
-/// What `quantize_mx` wrote.
-template <class T>
-struct mx_matrix : detail::typed_view<mx_matrix<T>, T, float8_e8m0fnu> {
-  constexpr mx_matrix(const T* elements, const float8_e8m0fnu* scales, std::size_t height,
-                      std::size_t width, std::size_t stride = 0) noexcept
-      : mx_matrix::typed_view({elements, scales, height, width, stride, mx_block_size}) {}
-};
-
-/// What `quantize_mxfp4` wrote.
-struct mxfp4_matrix : detail::typed_view<mxfp4_matrix, float4_e2m1fn, float8_e8m0fnu, true> {
-  constexpr mxfp4_matrix(const std::uint8_t* packed, const float8_e8m0fnu* scales,
-                         std::size_t height, std::size_t width) noexcept
-      : typed_view({{packed}, scales, height, width, 0, mx_block_size}) {}
-};
-
-/// What `quantize_nvfp4` wrote and returned.
-struct nvfp4_matrix : detail::typed_view<nvfp4_matrix, float4_e2m1fn, float8_e4m3fn, true> {
-  constexpr nvfp4_matrix(const std::uint8_t* packed, const float8_e4m3fn* scales,
-                         std::size_t height, std::size_t width, float tensor_scale) noexcept
-      : typed_view({{packed}, scales, height, width, 0, nvfp4_block_size, tensor_scale}) {}
-};
-
-} // namespace linalg
-} // namespace fewbits
-
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-namespace fewbits::detail {
-
-inline constexpr std::size_t widest_panel = 4096;
-inline constexpr std::size_t least_granule = 16;
-
-/// log2 of a granule's columns. With a scale per row, the granule never ends.
-static constexpr int granule_shift(std::size_t block) noexcept {
-  if (block == 0) return aligned_runs::endless;
-  return 63 - leading_zeros(std::uint64_t{block & (0 - block)});
-}
-
-/// Whether vectors can do this matrix: no scale changes inside one, and no row starts inside a
-/// byte.
-template <class Matrix>
-static constexpr bool suits_vectors(const Matrix& m) noexcept {
-  return m.block % least_granule == 0 && !(Matrix::is_packed && m.stride % 2 != 0);
-}
-
-/// Returns visit(whether a kernel scales each weight), as a constant. One scale for a row can wait
-/// for the sum, but packed elements gain nothing by that.
-template <class Matrix, class Visit>
-static std::size_t with_blocks_or_not(const Matrix& m, Visit visit) noexcept {
-  using scale = typename Matrix::scale;
-  if constexpr ((std::is_same_v<scale, float> || std::is_same_v<scale, any_scale>) &&
-                !Matrix::is_packed) {
-    if (m.block == 0) return visit(std::false_type{});
-  }
-  return visit(std::bool_constant<Matrix::is_scaled>{});
-}
-
-template <class Matrix, std::size_t Rows>
-struct tile {
-  static constexpr std::size_t bits = Matrix::is_packed ? 4 : 8 * sizeof(typename Matrix::element);
-
-  const std::uint8_t* rows[Rows];
-  const float* scales[Rows];
-  std::size_t first_granule; ///< The one that `scales` start at.
-  int shift;
-  std::size_t lead;                       ///< How far ahead to ask for elements, in bytes.
-  const std::uint8_t* later_scales[Rows]; ///< As they are stored, from column 0.
-
-  FEWBITS_INLINE const std::uint8_t* bytes(std::size_t row, std::size_t column) const noexcept {
-    return rows[row] + (bits == 4 ? column / 2 : column * (bits / 8));
-  }
-
-  FEWBITS_INLINE const float* scale(std::size_t row, std::size_t column) const noexcept {
-    return scales[row] + ((column >> shift) - first_granule);
-  }
-
-  /// Asks for the same `Step` columns of a later tile. The processor's own prefetcher stops at
-  /// each page.
-  template <std::size_t Step, bool InBlocks>
-  FEWBITS_INLINE void read_ahead(std::size_t column) const noexcept {
-    constexpr std::size_t per_line = cache_line * 8 / bits;
-    if (Step < per_line && column % per_line != 0) return;
-    FEWBITS_UNROLL
-    for (std::size_t r = 0; r != Rows; ++r) {
-      FEWBITS_UNROLL
-      for (std::size_t k = 0; k < Step; k += per_line) prefetch(bytes(r, column + k) + lead);
-    }
-    if constexpr (InBlocks) {
-      constexpr std::size_t size = sizeof(typename Matrix::scale);
-      constexpr std::size_t usual_block = size == 1 ? least_granule : 32;
-      if (column % (cache_line / size * usual_block) != 0) return;
-      FEWBITS_UNROLL
-      for (const std::uint8_t* row : later_scales) prefetch(row + (column >> shift) * size);
-    }
-  }
-
-  /// A step of one row's weights, which are still to be multiplied by `unit_of` their element. If
-  /// packed, they are in `Ops::nibble_order`.
-  template <class Ops, bool InBlocks>
-  FEWBITS_INLINE auto weights(std::size_t row, std::size_t column) const noexcept {
-    using Isa = typename Ops::isa;
-    using element = typename Matrix::element;
-    floats<Isa> factors{code_of(1.0F), code_of(1.0F)};
-    if constexpr (InBlocks) {
-      constexpr bool is_mx = std::is_same_v<typename Matrix::scale, float8_e8m0fnu>;
-      constexpr bool has_one_scale = Isa::step <= (is_mx ? mx_block_size : least_granule);
-      factors = {code_of(*scale(row, column)),
-                 code_of(*scale(row, has_one_scale ? column : column + Isa::step / 2))};
-    }
-    if constexpr (Matrix::is_packed) {
-      return Ops::template nibble_values<element>(bytes(row, column), factors);
-    } else {
-      floats<Isa> x = decode<Ops>(reinterpret_cast<const element*>(bytes(row, column)));
-      if constexpr (InBlocks) {
-        x = {Isa::multiply(x.first, factors.first), Isa::multiply(x.second, factors.second)};
-      }
-      return x;
-    }
-  }
-};
-
-/// Hands out the tiles of one panel, a band at a time. A tile's number is that of its first row.
-template <class Ops, class Matrix, std::size_t Rows>
-class tile_walk {
-  using scale = typename Matrix::scale;
-  using Isa = typename Ops::isa;
-  static constexpr std::size_t bits = tile<Matrix, Rows>::bits;
-
-public:
-  /// The panel is columns `begin` to `end`. `reach` is how many scales the kernel loads at once,
-  /// wherever it is. A kernel that `revisits` each band gets low ones, which stay in the cache.
-  FEWBITS_INLINE tile_walk(const Matrix& m, std::size_t begin, std::size_t end,
-                           std::size_t reach = 1, bool revisits = false) noexcept
-      : m_(m), shift_(granule_shift(m.block)), first_granule_(begin >> shift_),
-        granules_(((end - 1) >> shift_) + 1 - first_granule_), per_row_(m.scales_per_row()),
-        reach_(reach), section_(run_count(m.rows, Rows)),
-        height_(smaller<std::size_t>(capacity / granules_, revisits ? 4 : 16)),
-        lead_(revisits ? height_ : run_count(8 * least_lead, (end - begin) * bits)) {}
-
-  /// What a sum with the tiles' scales is still to be multiplied by.
-  FEWBITS_INLINE float unit() const noexcept { return unit_of<Ops, scale> * m_.tensor_scale; }
-
-  /// The distance between a tile's rows. Where that leads past the last row, the tile repeats it.
-  FEWBITS_INLINE std::size_t spacing() const noexcept { return section_; }
-
-  FEWBITS_INLINE std::size_t band_begin() const noexcept { return band_begin_; }
-  FEWBITS_INLINE std::size_t band_end() const noexcept { return band_end_; }
-
-  /// Returns false after the last.
-  FEWBITS_INLINE bool next_band() noexcept {
-    if (band_end_ == section_) return false;
-    band_begin_ = band_end_;
-    band_end_ = smaller(band_begin_ + height_, section_);
-    if constexpr (Matrix::is_scaled) {
-      for (std::size_t r = 0; r != Rows; ++r) {
-        const std::size_t first = row_of(band_begin_, r);
-        parts_[r] = find_scales(first, row_of(band_end_ - 1, r) + 1 - first, buffers_[r]);
-      }
-    }
-    return true;
-  }
-
-  FEWBITS_INLINE tile<Matrix, Rows> at(std::size_t number) const noexcept {
-    tile<Matrix, Rows> t;
-    t.first_granule = first_granule_;
-    t.shift = shift_;
-    const std::size_t row_bytes = m_.stride * bits / 8,
-                      rows_left = m_.rows - row_of(number, Rows - 1);
-    t.lead = lead_ < rows_left ? lead_ * row_bytes : 0;
-    const bool has_later_scales = lead_ + height_ < rows_left && has_whole_granules();
-    FEWBITS_UNROLL
-    for (std::size_t r = 0; r != Rows; ++r) {
-      const std::size_t row = row_of(number, r);
-      t.rows[r] = first_byte() + row * row_bytes;
-      if constexpr (Matrix::is_scaled) {
-        t.scales[r] = parts_[r].scales + (row - parts_[r].first_row) * parts_[r].stride;
-        t.later_scales[r] = has_later_scales ? stored_scales(row + lead_ + height_) : t.rows[r];
-      }
-    }
-    return t;
-  }
-
-private:
-  static constexpr std::size_t least_lead = 1024; ///< In bytes.
-  /// The scales in a section's buffer. The buffers together hold four rows of the widest panel.
-  static constexpr std::size_t capacity = 4 / Rows * widest_panel / least_granule;
-
-  /// One section's scales for the band.
-  struct part {
-    const float* scales;
-    std::size_t first_row, stride;
-  };
-
-  FEWBITS_INLINE std::size_t row_of(std::size_t number, std::size_t r) const noexcept {
-    return smaller(number + r * section_, m_.rows - 1);
-  }
-
-  FEWBITS_INLINE const std::uint8_t* first_byte() const noexcept {
-    if constexpr (Matrix::is_packed) {
-      return m_.elements.bytes + m_.elements.first / 2;
-    } else {
-      return reinterpret_cast<const std::uint8_t*>(m_.elements);
-    }
-  }
-
-  FEWBITS_INLINE const std::uint8_t* stored_scales(std::size_t row) const noexcept {
-    if constexpr (std::is_same_v<scale, any_scale>) {
-      return m_.first_scale + row * m_.scale_row_bytes;
-    } else {
-      return reinterpret_cast<const std::uint8_t*>(m_.scales + row * per_row_);
-    }
-  }
-
-  FEWBITS_INLINE bool has_whole_granules() const noexcept {
-    return (m_.block & (m_.block - 1)) == 0;
-  }
-
-  /// The granules' scales for `height` rows from `row` on: where they lie, if they can be read
-  /// there, and otherwise written to `buffer`.
-  FEWBITS_INLINE part find_scales(std::size_t row, std::size_t height,
-                                  float* buffer) const noexcept {
-    if constexpr (std::is_same_v<scale, any_scale>) {
-      m_.read_granules(row, height, first_granule_, granules_, shift_, buffer);
-    } else if constexpr (std::is_same_v<scale, float>) {
-      const scale* const source = m_.scales + row * per_row_;
-      const bool can_reach = (m_.rows - row - height) * per_row_ + 1 >= reach_;
-      if (has_whole_granules() && can_reach) return {source + first_granule_, row, per_row_};
-      const std::size_t repeats = larger<std::size_t>(m_.block >> shift_, 1);
-      for (std::size_t g = 0; g != granules_; ++g) {
-        const float* const column = source + (first_granule_ + g) / repeats;
-        for (std::size_t r = 0; r != height; ++r) buffer[r * granules_ + g] = column[r * per_row_];
-      }
-    } else {
-      const scale* const source = m_.scales + row * per_row_;
-      const bool is_one_run = granules_ == per_row_;
-      for (std::size_t r = 0; r != (is_one_run ? 1 : height); ++r) {
-        widen_scales(source + r * per_row_ + first_granule_, buffer + r * granules_,
-                     is_one_run ? height * granules_ : granules_);
-      }
-    }
-    words<Isa>(0).store(buffer + height * granules_); // For a load that starts at the last scale.
-    return {buffer, row, granules_};
-  }
-
-  FEWBITS_INLINE static void widen_scales(const scale* source, float* target,
-                                          std::size_t count) noexcept {
-    if (count < Isa::step) {
-      for (std::size_t i = 0; i != count; ++i) {
-        target[i] = value_at(source, i) / unit_of<Ops, scale>;
-      }
-      return;
-    }
-    for (std::size_t next = 0; next < count; next += Isa::step) {
-      const std::size_t i = smaller(next, count - Isa::step);
-      const floats<Isa> x = decode<Ops>(source + i);
-      x.first.store(target + i);
-      x.second.store(target + i + words<Isa>::size);
-    }
-  }
-
-  const Matrix m_;
-  const int shift_;
-  const std::size_t first_granule_, granules_, per_row_, reach_;
-  const std::size_t section_, height_, lead_; ///< In rows. The last is how far ahead to read.
-  std::size_t band_begin_ = 0, band_end_ = 0;
-  part parts_[Rows] = {};
-  alignas(64) float buffers_[Rows][Matrix::is_scaled ? capacity + words<Isa>::size : 1];
-};
-
-} // namespace fewbits::detail
-
 #include <cstddef>
 #include <cstdint>
 
 namespace fewbits::detail {
 
-template <class Matrix>
-inline constexpr bool has_integer_weights =
-    Matrix::is_packed || is_integer<typename Matrix::element>;
-
-/// Each code's value times `factor`, plus `offset`.
-template <class Element>
-struct integer_table {
-  std::uint8_t of[16] = {};
-
-  constexpr integer_table(int factor, int offset) noexcept {
-    for (std::size_t code = 0; code != 16; ++code) {
-      const auto value = static_cast<int>(values_of<Element>.of[code] * static_cast<float>(factor));
-      of[code] = static_cast<std::uint8_t>(value + offset);
-    }
-  }
-};
-
-/// One panel of `Batch` vectors x, rounded. multiply.hpp has the interface.
+/// One strip of `Batch` vectors x, rounded. fused.hpp has the interface.
 template <class Ops, class Matrix, std::size_t Batch>
 class byte_sums {
   using Isa = typename Ops::isa;
   using V = words<Isa>;
-  using element = typename Matrix::element;
+  using integers = integer_weights<Ops, typename Matrix::element, Matrix::is_packed>;
+  using record = rounded_columns<4>;
 
   /// A byte's low and high nibbles meet x's even and odd elements, which are kept apart.
   static constexpr std::size_t planes = Matrix::is_packed ? 2 : 1;
   static constexpr std::size_t per_word = 4 * planes, step = per_word * V::size;
-  static constexpr std::size_t x_block = 32;
-
-  // A weight is multiplied as weight * factor + offset. The factor makes it an integer, and the
-  // offset makes it unsigned where the instruction needs that: int4 is at least -8, and twice a
-  // float4 at least -12.
-  static constexpr int factor = is_integer<element> ? 1 : 2;
-  static constexpr int nibble_offset = Ops::wants_unsigned ? (is_integer<element> ? 8 : 12) : 0;
-  static constexpr int offset = Matrix::is_packed ? nibble_offset : Ops::byte_offset;
 
 public:
   static constexpr std::size_t multiple = x_block, least_columns = larger(step, x_block);
-  static constexpr std::size_t groups = 1; ///< Each takes up to 48 KiB of stack.
-  static constexpr std::size_t rows = Batch == 1 ? 4 : 2;
+  static constexpr std::size_t rows = Batch == 1 ? 4 : 2, batch = Batch;
   static constexpr std::size_t scale_reach = Ops::spread_reach;
   static constexpr bool applies_scales = true;
-  static constexpr float unit = 1.0F / factor;
+  static constexpr float unit = 1.0F / integers::factor;
 
-  /// If the panel is not a whole number of steps, the last one starts early, and x counts as zero
-  /// in the columns that have been done.
-  void prepare(const Matrix& m, const float* x, std::size_t begin, std::size_t end) noexcept {
+  /// If the strip is not a whole number of steps, the last one starts early, and x counts as zero
+  /// in the columns that have been done. So does a vector that the batch lacks.
+  void prepare(const Matrix& m, const batch_of_vectors& all, std::size_t begin,
+               std::size_t end) noexcept {
     begin_ = begin;
     end_ = end;
-    const std::size_t count = end - begin, whole = count - count % step;
     const int shift = granule_shift(m.block);
     for (std::size_t word = 0; word != V::size; ++word) {
       const std::size_t last = end - step, column = word * per_word;
       places_[0][word] = static_cast<std::uint32_t>(column >> shift);
       places_[1][word] = static_cast<std::uint32_t>(((last + column) >> shift) - (last >> shift));
     }
+    const std::size_t count = run_count(end - begin, step);
     for (std::size_t b = 0; b != Batch; ++b) {
-      std::int8_t values[widest_panel + step];
-      float scales[widest_panel / x_block];
-      quantize(x + b * m.columns + begin, values, scales,
-               grouping::per_block(1, count, 1, x_block));
-      for (std::size_t at = 0; at != whole; at += step) {
-        steps_[at / step][b].fill(values + at, scales, at, 0);
-      }
-      if (whole == count) continue;
-      const std::size_t done = step - (count - whole);
-      for (std::size_t i = step; i-- != 0;) {
-        values[whole + i] = i < done ? 0 : values[whole + i - done];
-      }
-      steps_[whole / step][b].fill(values + whole, scales, whole, done);
+      for (std::size_t at = b < all.count ? count - 1 : 0; at != count; ++at) steps_[at][b] = {};
+      if (b < all.count) take(all.x + b * all.x_stride + begin, end - begin, b);
     }
+    Ops::run(starts{steps_}, 0, count);
   }
 
   FEWBITS_INLINE std::size_t begin() const noexcept { return smaller(begin_, end_ - step); }
@@ -7817,46 +9307,50 @@ public:
 
 private:
   struct alignas(V::size * 4) rounded_step {
-    std::int8_t values[planes][4 * V::size];
-    std::int32_t start[V::size]; ///< Takes off what the weights' offset adds.
+    std::uint32_t values[planes][V::size];
+    std::uint32_t start[V::size]; ///< Takes off what the weights' offset adds.
     float scales[V::size];
+  };
 
-    /// Past its `zeros`, the step holds the panel's x from `first` on.
-    void fill(const std::int8_t* __restrict x, const float* x_scales, std::size_t first,
-              std::size_t zeros) noexcept {
-      for (std::size_t i = 0; i != step / planes; ++i) {
-        for (std::size_t plane = 0; plane != planes; ++plane) {
-          values[plane][i] = x[i * planes + plane];
+  void take(const float* x, std::size_t count, std::size_t b) noexcept {
+    const std::size_t in_whole_steps = count - count % step;
+    for (std::size_t first = 0; first < count; first += record::count) {
+      const std::size_t some = smaller(record::count, count - first);
+      record rounded;
+      Ops::float_operations::run(column_rounding<4, Matrix::is_packed>{x + first, &rounded}, 0,
+                                 some);
+      for (std::size_t block = 0; block != some / x_block; ++block) {
+        const std::size_t column = first + block * x_block;
+        const std::size_t place = column + (column < in_whole_steps ? 0 : step - count % step);
+        FEWBITS_UNROLL
+        for (std::size_t word = 0; word != x_block / per_word; ++word) {
+          // A step has whole blocks, or else is a part of one.
+          rounded_step& to = steps_[place / step + word / V::size][b];
+          const std::size_t lane = place % step / per_word + word % V::size;
+          to.values[0][lane] = rounded.values[word * planes][block];
+          to.values[planes - 1][lane] = rounded.values[word * planes + planes - 1][block];
+          to.scales[lane] = rounded.scales[block];
         }
       }
-      for (std::size_t word = 0; word != V::size; ++word) {
-        int sum = 0;
-        for (std::size_t i = 0; i != per_word; ++i) sum += x[word * per_word + i];
-        start[word] = -offset * sum;
-        scales[word] = x_scales[(first + larger(word * per_word, zeros) - zeros) / x_block];
+    }
+  }
+
+  FEWBITS_INLINE static V dot(const V& start, const integers& w, const rounded_step& x) noexcept {
+    const auto low = shorts<Isa>::load(x.values[0]), high = shorts<Isa>::load(x.values[planes - 1]);
+    return planes == 1 ? Ops::dot(start, w.low, low) : Ops::dot(start, w.low, low, w.high, high);
+  }
+
+  struct starts {
+    rounded_step (*steps)[Batch];
+
+    template <class>
+    FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+      const integers zeros{integers::offset * 0x0101, integers::offset * 0x0101};
+      for (std::size_t at = begin; at != end && integers::offset != 0; ++at) {
+        for (rounded_step& x : steps[at]) (V(0) - dot(0, zeros, x)).store(x.start);
       }
     }
   };
-
-  struct integers {
-    shorts<Isa> low, high;
-  };
-
-  FEWBITS_INLINE static integers integers_at(const std::uint8_t* source) noexcept {
-    const auto bytes = shorts<Isa>::load(source);
-    // Flipping an integer's top bit adds or takes off half its range.
-    constexpr int flip = offset ^ bias_of<element>;
-    if constexpr (!Matrix::is_packed) {
-      return {bytes ^ (flip * 0x0101), 0};
-    } else if constexpr (offset == 8) {
-      const auto flipped = bytes ^ (flip * 0x1111);
-      return {flipped & 0x0f0f, (flipped >> 4) & 0x0f0f};
-    } else {
-      static constexpr integer_table<element> table(factor, offset);
-      return {Isa::look_up(table.of, bytes & 0x0f0f),
-              Isa::look_up(table.of, (bytes >> 4) & 0x0f0f)};
-    }
-  }
 
   FEWBITS_INLINE static void add_step(const tile<Matrix, rows>& t, std::size_t column,
                                       const rounded_step (&xs)[Batch], const V& places,
@@ -7864,23 +9358,19 @@ private:
     t.template read_ahead<step, true>(column);
     FEWBITS_UNROLL
     for (std::size_t r = 0; r != rows; ++r) {
-      const integers w = integers_at(t.bytes(r, column));
+      const integers w = integers::from(shorts<Isa>::load(t.bytes(r, column)));
       const V scales = Ops::spread(t.scale(r, column), places);
       FEWBITS_UNROLL
       for (std::size_t b = 0; b != Batch; ++b) {
         const rounded_step& x = xs[b];
-        const V start = offset == 0 ? V(0) : V::load(x.start);
-        const auto low = shorts<Isa>::load(x.values[0]);
-        const auto high = shorts<Isa>::load(x.values[planes - 1]);
-        const V sum =
-            planes == 1 ? Ops::dot(start, w.low, low) : Ops::dot(start, w.low, low, w.high, high);
+        const V sum = dot(integers::offset == 0 ? V(0) : V::load(x.start), w, x);
         const V product = Isa::multiply(Isa::int_to_float(sum), V::load(x.scales));
         sums[r][b] = Ops::multiply_add(product, scales, sums[r][b]);
       }
     }
   }
 
-  rounded_step steps_[widest_panel / step][Batch];
+  rounded_step steps_[widest_strip / step][Batch];
   std::uint32_t places_[2][V::size]; ///< Of each word's scale: in a step, and in an early last one.
   std::size_t begin_ = 0, end_ = 0;
 };
@@ -7892,7 +9382,7 @@ private:
 
 namespace fewbits::detail {
 
-/// One panel of `Batch` vectors x, which lie `stride` apart. multiply.hpp has the interface.
+/// One strip of `Batch` vectors x. fused.hpp has the interface.
 template <class Ops, class Matrix, std::size_t Batch, bool InBlocks>
 class float_sums {
   using Isa = typename Ops::isa;
@@ -7900,15 +9390,17 @@ class float_sums {
 
 public:
   static constexpr std::size_t multiple = Isa::step, least_columns = Isa::step;
-  static constexpr std::size_t groups = Batch == 1 ? 1 : 4;
+  static constexpr std::size_t batch = Batch;
   static constexpr std::size_t rows = Batch == 1 ? 4 : Ops::rows_in_batch;
   static constexpr std::size_t scale_reach = 1;
   static constexpr bool applies_scales = InBlocks;
   static constexpr float unit = unit_of<Ops, typename Matrix::element>;
 
-  void prepare(const Matrix& m, const float* x, std::size_t begin, std::size_t end) noexcept {
-    x_ = x;
-    stride_ = m.columns;
+  /// If there are too few vectors, the last is repeated.
+  void prepare(const Matrix&, const batch_of_vectors& all, std::size_t begin,
+               std::size_t end) noexcept {
+    for (std::size_t b = 0; b != Batch; ++b)
+      x_[b] = all.x + smaller(b, all.count - 1) * all.x_stride;
     begin_ = begin;
     end_ = end;
   }
@@ -7917,6 +9409,9 @@ public:
   FEWBITS_INLINE std::size_t end() const noexcept { return end_; }
 
   FEWBITS_INLINE void add(const tile<Matrix, rows>& t, V (&sums)[rows][Batch]) const noexcept {
+    const float* xs[Batch];
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) xs[b] = x_[b];
     // A lone vector has too few sums to hide an addition's latency, so each row gets a second.
     V seconds[rows];
     FEWBITS_UNROLL
@@ -7925,7 +9420,7 @@ public:
     for (std::size_t column = begin_; column != end_; column += Isa::step) {
       t.template read_ahead<Isa::step, InBlocks>(column);
       if constexpr (Batch == 1) {
-        const V first = x_at(0, column), second = x_at(0, column + V::size);
+        const V first = x_at(xs[0] + column), second = x_at(xs[0] + column + V::size);
         FEWBITS_UNROLL
         for (std::size_t r = 0; r != rows; ++r) {
           const floats<Isa> w = t.template weights<Ops, InBlocks>(r, column);
@@ -7939,7 +9434,7 @@ public:
         FEWBITS_UNROLL
         for (std::size_t k = 0; k != 2 * Batch; ++k) {
           const std::size_t half = k / Batch, b = k % Batch;
-          const V x = x_at(b, column + half * V::size);
+          const V x = x_at(xs[b] + column + half * V::size);
           FEWBITS_UNROLL
           for (std::size_t r = 0; r != rows; ++r) {
             sums[r][b] = Ops::multiply_add(half == 0 ? w[r].first : w[r].second, x, sums[r][b]);
@@ -7954,110 +9449,57 @@ public:
   }
 
 private:
-  FEWBITS_INLINE V x_at(std::size_t vector, std::size_t column) const noexcept {
-    const V x = V::load(x_ + vector * stride_ + column);
+  FEWBITS_INLINE static V x_at(const float* source) noexcept {
+    const V x = V::load(source);
     return Matrix::is_packed ? Ops::nibble_order(x) : x;
   }
 
-  const float* x_ = nullptr;
-  std::size_t stride_ = 0, begin_ = 0, end_ = 0;
+  const float* x_[Batch] = {};
+  std::size_t begin_ = 0, end_ = 0;
 };
 
 } // namespace fewbits::detail
-// What a product asks of its buffers.
 
 #include <cstddef>
 
 namespace fewbits::detail {
 
-/// Row by row, since the gaps that a stride leaves are not the matrix's.
-template <class Matrix>
-static bool overlaps_matrix(address_range y, const Matrix& m) noexcept {
-  for (std::size_t row = 0; row != m.rows; ++row) {
-    if (overlap(y, addresses_of(m.elements + row * m.stride, m.columns))) return true;
-  }
-  if constexpr (Matrix::is_scaled) {
-    return overlap(y, addresses_of(m.scales, m.rows * m.scales_per_row()));
-  }
-  return false;
-}
-
-template <class Matrix>
-FEWBITS_INLINE bool lacks_an_array(const Matrix& m) noexcept {
-  if (m.rows == 0 || m.columns == 0) return false;
-  return addresses_of(m.elements, 1).is_missing() || (Matrix::is_scaled && m.scales == nullptr);
-}
-
-FEWBITS_INLINE void check_vectors(const float* x, std::size_t x_count, const float* y,
-                                  std::size_t y_count) noexcept {
-  FEWBITS_REQUIRE((x || x_count == 0) && (y || y_count == 0), "x or y is null");
-  FEWBITS_REQUIRE(!overlap(addresses_of(y, y_count), addresses_of(x, x_count)),
-                  "y overlaps x; give the result a buffer of its own");
-}
-
-template <class Matrix>
-FEWBITS_INLINE void check_product(const Matrix& m, const float* x, std::size_t x_count,
-                                  const float* y, std::size_t y_count) noexcept {
-  FEWBITS_REQUIRE(!lacks_an_array(m), "the matrix's elements or scales are null");
-  check_vectors(x, x_count, y, y_count);
-  FEWBITS_REQUIRE(!overlaps_matrix(addresses_of(y, y_count), m),
-                  "y overlaps the matrix; give the result a buffer of its own");
-}
-
-} // namespace fewbits::detail
-
-#include <cstddef>
-
-namespace fewbits {
-namespace linalg {
-
-enum class products {
-  exact, ///< The true weights, times x as it is.
-  int8,  ///< Where it is faster, x is rounded to 8 bits with a scale for each 32 elements.
-};
-
-} // namespace linalg
-
-namespace detail {
-
 /// How many vectors share one decoding of the weights.
-inline constexpr std::size_t group_size = 4;
+inline constexpr std::size_t fused_batch = 4;
 
-template <class Sums, class Matrix, std::size_t Batch>
-struct panel_product {
-  static constexpr std::size_t rows = Sums::rows;
+template <class Sums, class Matrix>
+struct strip_product {
+  static constexpr std::size_t rows = Sums::rows, batch = Sums::batch;
 
   Matrix m;
-  const Sums* groups;
+  const Sums* strip;
   float* y;
+  std::size_t y_stride;
 
-  /// The range is of groups.
+  /// The range is of vectors, from the first.
   template <class Ops>
-  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
-    tile_walk<Ops, Matrix, rows> tiles(m, groups->begin(), groups->end(), Sums::scale_reach,
-                                       /*revisits=*/Batch != 1);
+  FEWBITS_INLINE void vectors(std::size_t, std::size_t count) const noexcept {
+    tile_walk<Ops, Matrix, rows> tiles(m, strip->begin(), strip->end(), Sums::scale_reach);
     const float unit = Sums::unit * tiles.unit();
     while (tiles.next_band()) {
-      for (std::size_t g = begin; g != end; ++g) {
-        for (std::size_t row = tiles.band_begin(); row != tiles.band_end(); ++row) {
-          add_tile<Ops>(tiles.at(row), unit, g, row, tiles.spacing());
-        }
+      for (std::size_t row = tiles.band_begin(); row != tiles.band_end(); ++row) {
+        add_tile<Ops>(tiles.at(row), unit, count, row, tiles.spacing());
       }
     }
   }
 
 private:
   template <class Ops>
-  FEWBITS_INLINE void add_tile(const tile<Matrix, rows>& t, float unit, std::size_t group,
+  FEWBITS_INLINE void add_tile(const tile<Matrix, rows>& t, float unit, std::size_t count,
                                std::size_t row, std::size_t spacing) const noexcept {
     using V = reals<typename Ops::isa>;
-    V sums[rows][Batch];
+    V sums[rows][batch];
     FEWBITS_UNROLL
     for (std::size_t r = 0; r != rows; ++r) {
       FEWBITS_UNROLL
       for (V& sum : sums[r]) sum = 0;
     }
-    groups[group].add(t, sums);
+    strip->add(t, sums);
 
     FEWBITS_UNROLL
     for (std::size_t r = 0; r != rows; ++r) {
@@ -8066,111 +9508,325 @@ private:
       FEWBITS_UNROLL
       for (V& sum : sums[r]) sum = sum * factor;
     }
-    float totals[rows][Batch];
-    if constexpr (Batch == 1) {
-      Ops::totals(sums[0][0], sums[1][0], sums[2][0], sums[3][0], &totals[0][0]);
-    } else {
-      FEWBITS_UNROLL
-      for (std::size_t r = 0; r != rows; ++r) {
-        Ops::totals(sums[r][0], sums[r][1], sums[r][2], sums[r][3], totals[r]);
-      }
+    float totals[rows * batch];
+    FEWBITS_UNROLL
+    for (std::size_t i = 0; i != rows * batch; i += 4) {
+      const std::size_t r = i / batch;
+      Ops::totals(sums[r][0], sums[r + 1 / batch][1 % batch], sums[r + 2 / batch][2 % batch],
+                  sums[r + 3 / batch][3 % batch], totals + i);
     }
-    float* const out = y + group * Batch * m.rows;
     FEWBITS_UNROLL
     for (std::size_t r = 0; r != rows; ++r, row += spacing) {
       if (row >= m.rows) break;
       FEWBITS_UNROLL
-      for (std::size_t b = 0; b != Batch; ++b) out[b * m.rows + row] += totals[r][b];
+      for (std::size_t b = 0; b != batch; ++b) {
+        if (b == 0 || b < count) y[b * y_stride + row] += totals[r * batch + b];
+      }
     }
   }
 };
 
 /// Adds to y the product of as many columns as Sums can do, and returns their number.
-template <class Ops, class Sums, std::size_t Batch, class Matrix>
-static std::size_t add_panels(const Matrix& m, const float* x, float* y,
-                              std::size_t group_count) noexcept {
+template <class Ops, class Sums, class Matrix>
+FEWBITS_OUT_OF_LINE static std::size_t add_strips(const Matrix& m,
+                                                  const batch_of_vectors& all) noexcept {
   const std::size_t columns = m.columns - m.columns % Sums::multiple;
   if (columns < Sums::least_columns) return 0;
-  Sums groups[Sums::groups];
-  for (std::size_t first = 0; first < group_count; first += Sums::groups) {
-    const std::size_t count = smaller(Sums::groups, group_count - first);
-    for (std::size_t begin = 0; begin < columns; begin += widest_panel) {
-      const std::size_t end = smaller(begin + widest_panel, columns);
-      for (std::size_t g = 0; g != count; ++g) {
-        groups[g].prepare(m, x + (first + g) * Batch * m.columns, begin, end);
-      }
-      Ops::run(panel_product<Sums, Matrix, Batch>{m, groups, y + first * Batch * m.rows}, 0, count);
-    }
+  Sums strip;
+  for (std::size_t begin = 0; begin < columns; begin += widest_strip) {
+    strip.prepare(m, all, begin, smaller(begin + widest_strip, columns));
+    Ops::run(strip_product<Sums, Matrix>{m, &strip, all.y, all.y_stride}, 0, all.count);
   }
   return columns;
 }
 
-/// The same, with the fastest sums that the processor has and P allows.
-template <linalg::products P, std::size_t Batch, class Matrix>
-static std::size_t add_vector_product(const Matrix& m, const float* x, float* y,
-                                      std::size_t groups) noexcept {
-  if (!suits_vectors(m)) return 0;
-  if constexpr (P == linalg::products::int8 && has_integer_weights<Matrix>) {
-    const std::size_t done = with_byte_operations([&](auto operations) {
-      using Ops = decltype(operations);
-      return add_panels<Ops, byte_sums<Ops, Matrix, Batch>, Batch>(m, x, y, groups);
-    });
-    if (done != 0) return done;
-  }
-  return with_float_operations([&](auto operations) {
-    return with_blocks_or_not(m, [&](auto in_blocks) {
-      using Ops = decltype(operations);
-      return add_panels<Ops, float_sums<Ops, Matrix, Batch, decltype(in_blocks)::value>, Batch>(
-          m, x, y, groups);
-    });
+/// The same with exact products, for up to Batch vectors.
+template <class Ops, std::size_t Batch, class Matrix>
+static std::size_t add_fused_floats(const Matrix& m, const batch_of_vectors& all) noexcept {
+  return with_blocks_or_not(m, [&](auto in_blocks) {
+    return add_strips<Ops, float_sums<Ops, Matrix, Batch, decltype(in_blocks)::value>>(m, all);
   });
 }
 
-template <linalg::products P, std::size_t Batch, class Matrix>
-static void multiply(const Matrix& m, const float* x, float* y, std::size_t groups) noexcept {
-  clear(y, groups * Batch * m.rows);
-  const std::size_t done = add_vector_product<P, Batch>(m, x, y, groups);
-  for (std::size_t b = 0; b != groups * Batch; ++b) {
-    add_scalar_product(m, done, x + b * m.columns, y + b * m.rows);
+} // namespace fewbits::detail
+// `products::int8` where each float operation is a call of a hundred instructions.
+//
+// A strip of x becomes 16-bit integers times one power of two, which takes only shifts. They cost
+// the loop no more than bytes would, and hold at least 8 bits of each block of 32. Floats are left
+// for the weights' scales.
+
+// Sums of products of integers, in a loop for small processors.
+
+#include <cstddef>
+#include <cstdint>
+
+#if defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) && defined(__ARMEL__) &&     \
+    defined(__GNUC__)
+#define FEWBITS_HAS_DUAL_MULTIPLY 1
+#else
+#define FEWBITS_HAS_DUAL_MULTIPLY 0
+#endif
+
+namespace fewbits::detail {
+
+struct two_sums {
+  std::int32_t first, second;
+};
+
+#if FEWBITS_HAS_DUAL_MULTIPLY
+/// Four neighbours as 16-bit halves, for the instructions of a Cortex-M4 and its kin.
+struct four_integers {
+  std::uint32_t even, odd;
+
+  FEWBITS_INLINE explicit four_integers(const std::int8_t* source) noexcept {
+    std::uint32_t bytes;
+    __builtin_memcpy(&bytes, source, 4);
+    __asm__("sxtb16 %0, %1" : "=r"(even) : "r"(bytes));
+    __asm__("sxtb16 %0, %1, ror #8" : "=r"(odd) : "r"(bytes));
+  }
+
+  FEWBITS_INLINE explicit four_integers(const std::int16_t* source) noexcept {
+    std::uint32_t first, second;
+    __builtin_memcpy(&first, source, 4);
+    __builtin_memcpy(&second, source + 2, 4);
+    __asm__("pkhbt %0, %1, %2, lsl #16" : "=r"(even) : "r"(first), "r"(second));
+    __asm__("pkhtb %0, %1, %2, asr #16" : "=r"(odd) : "r"(second), "r"(first));
+  }
+
+  FEWBITS_INLINE void add_products(const four_integers& x, std::int32_t& sum) const noexcept {
+    __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(even), "r"(x.even));
+    __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(odd), "r"(x.odd));
+  }
+};
+#endif
+
+/// Two rows times one x, which they share the loads of. On its own, the loop has just enough of a
+/// Cortex-M0's eight registers.
+template <class X>
+FEWBITS_OUT_OF_LINE static void add_integer_sums(const std::int8_t* first,
+                                                 const std::int8_t* second, const X* x,
+                                                 std::size_t count, two_sums& sums) noexcept {
+  std::int32_t a = sums.first, b = sums.second;
+#if FEWBITS_HAS_DUAL_MULTIPLY
+  for (const X* const end = x + count / 4 * 4; x != end; x += 4, first += 4, second += 4) {
+    const four_integers factors(x);
+    four_integers(first).add_products(factors, a);
+    four_integers(second).add_products(factors, b);
+  }
+  count %= 4;
+#endif
+  for (std::size_t i = count; i-- != 0;) {
+    const std::int32_t factor = x[i]; // NOLINT(*-signed-char-misuse)
+    a += first[i] * factor;
+    b += second[i] * factor;
+  }
+  sums = {a, b};
+}
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+#if defined(__SOFTFP__) || (defined(__riscv) && !defined(__riscv_flen))
+inline constexpr bool has_fpu = false;
+#else
+inline constexpr bool has_fpu = true;
+#endif
+
+class fixed_point_strip {
+public:
+  static constexpr std::size_t longest = 4 * x_block;
+
+  /// Takes as many blocks of x as can share an exponent.
+  fixed_point_strip(const float* x, std::size_t available) noexcept {
+    int lowest = 255;
+    while (count_ != smaller(longest, available)) {
+      const std::size_t end = smaller(count_ + x_block, available);
+      std::uint32_t largest = 0;
+      for (std::size_t i = count_; i != end; ++i) largest = larger(largest, code_of(x[i]) << 1);
+      const auto field = static_cast<int>(largest >> 24);
+      if (largest != 0) lowest = smaller(lowest, field);
+      if (count_ != 0 && larger(field_, field) - lowest > bits - 9) break;
+      field_ = larger(field_, field);
+      count_ = end;
+    }
+    for (std::size_t i = 0; i != count_; ++i) {
+      const std::uint32_t code = code_of(x[i]), digits = (code & 0x7f'ffff) | 0x80'0000;
+      const int field = static_cast<int>(code << 1 >> 24), dropped = 24 - bits + field_ - field;
+      const auto size =
+          dropped > 24 || field == 0 ? 0 : std::int32_t((digits >> (dropped - 1)) + 1) / 2;
+      values_[i] = static_cast<std::int16_t>(code >> 31 != 0 ? -size : size);
+    }
+  }
+
+  std::size_t count() const noexcept { return count_; }
+  const std::int16_t* values() const noexcept { return values_; }
+
+  /// Whether every sum of products will be a normal float or zero. It is not with a NaN.
+  bool is_moderate() const noexcept {
+    return field_ == 0 || (field_ > 2 * bits && field_ < 254 - 2 * bits);
+  }
+
+  /// A sum of integers times `values`, as a sum of them times x, over 2^halvings.
+  float restored(std::int32_t sum, int halvings) const noexcept {
+    if (sum == 0) return 0;
+    const int exponent = field_ - 127 - (bits - 1) - halvings;
+    return from_code<float>(code_of(static_cast<float>(sum)) + exponent_step(exponent));
+  }
+
+private:
+  static constexpr int bits = 14; ///< Of the largest magnitude, which may round up to one more.
+
+  std::int16_t values_[longest];
+  std::size_t count_ = 0;
+  int field_ = 0; ///< The largest of the exponent fields.
+};
+
+template <class Element>
+static std::int32_t integer_dot(nibbles<Element, const std::uint8_t> w, const std::int16_t* x,
+                                std::size_t count) noexcept {
+  static constexpr integer_table<Element> table(0);
+  const auto value = [](unsigned code) { return static_cast<std::int8_t>(table.of[code]); };
+  const std::uint8_t* byte = w.bytes + w.first / 2;
+  std::int32_t sum = 0;
+  if (w.first % 2 != 0) {
+    sum = value(*byte++ >> 4U) * *x++;
+    --count;
+  }
+  for (const std::uint8_t* const end = byte + count / 2; byte != end; ++byte, x += 2) {
+    sum += value(*byte & 0x0fU) * x[0] + value(*byte >> 4U) * x[1];
+  }
+  return count % 2 != 0 ? sum + value(*byte & 0x0fU) * *x : sum;
+}
+
+/// `count` is not 0.
+template <class Elements>
+static two_sums integer_dots(Elements first, Elements second, const std::int16_t* x,
+                             std::size_t count) noexcept {
+  two_sums sums{0, 0};
+  if constexpr (std::is_same_v<Elements, const std::int8_t*>) {
+    add_integer_sums(first, second, x, count, sums);
+  } else if constexpr (std::is_same_v<Elements, const biased_int8*>) {
+    for (std::size_t i = 0; i != count; ++i) {
+      sums.first += (int(first[i]) - bias_of<biased_int8>)*x[i];
+      sums.second += (int(second[i]) - bias_of<biased_int8>)*x[i];
+    }
+  } else {
+    sums = {integer_dot(first, x, count), integer_dot(second, x, count)};
+  }
+  return sums;
+}
+
+/// Adds to y the product of a matrix with integer weights.
+template <class Matrix>
+static void add_product_without_fpu(const Matrix& m, const float* x, float* y) noexcept {
+  constexpr int halvings = integer_factor<typename Matrix::element> - 1;
+  const std::size_t block = m.block == 0 ? m.columns : m.block;
+  const bool has_tensor_scale = code_of(m.tensor_scale) != code_of(1.0F);
+  for (std::size_t begin = 0, end = 0; begin != m.columns; begin = end) {
+    const fixed_point_strip strip(x + begin, m.columns - begin);
+    end = begin + strip.count();
+    if (!strip.is_moderate()) {
+      add_scalar_product(m, begin, end, x, y);
+      continue;
+    }
+    const std::size_t first_group = begin / block;
+    for (std::size_t row = 0; row < m.rows; row += 2) {
+      const std::size_t other = smaller(row + 1, m.rows - 1);
+      auto scale = m.scales_of(row, first_group), other_scale = m.scales_of(other, first_group);
+      // With a tensor scale the sums start from zero, to be multiplied by it once.
+      float total = has_tensor_scale ? 0 : y[row], other_total = has_tensor_scale ? 0 : y[other];
+      for (std::size_t at = begin, next = first_group * block; at != end; at = next) {
+        next = smaller(next + block, end);
+        const two_sums sums =
+            integer_dots(m.elements + (row * m.stride + at), m.elements + (other * m.stride + at),
+                         strip.values() + (at - begin), next - at);
+        total += strip.restored(sums.first, halvings) * value_of(*scale++);
+        other_total += strip.restored(sums.second, halvings) * value_of(*other_scale++);
+      }
+      if (has_tensor_scale) {
+        total = y[row] + total * m.tensor_scale;
+        other_total = y[other] + other_total * m.tensor_scale;
+      }
+      y[row] = total;
+      y[other] = other_total;
+    }
   }
 }
 
-template <linalg::products P, class Matrix>
-static void multiply_batch(const Matrix& m, const float* x, float* y, std::size_t batch) noexcept {
-  const std::size_t grouped = batch - batch % group_size;
-  multiply<P, group_size>(m, x, y, grouped / group_size);
-  for (std::size_t b = grouped; b != batch; ++b) {
-    multiply<P, 1>(m, x + b * m.columns, y + b * m.rows, 1);
+} // namespace fewbits::detail
+// What a product asks of its buffers.
+
+#include <cstddef>
+
+namespace fewbits::detail {
+
+/// Whether any of `count` rows overlaps a vector of y. The gaps that strides leave do not count.
+template <class Array>
+static bool overlaps_results(const batch_of_vectors& all, std::size_t outputs, Array rows,
+                             std::size_t count, std::size_t length, std::size_t stride) noexcept {
+  if (count == 0 || length == 0 || all.count == 0 || outputs == 0 ||
+      !overlap(addresses_of(rows, (count - 1) * stride + length),
+               addresses_of(all.y, (all.count - 1) * all.y_stride + outputs))) {
+    return false;
   }
+  for (std::size_t row = 0, b = 0; row != count && b != all.count;) {
+    const address_range read = addresses_of(rows + row * stride, length),
+                        written = addresses_of(all.y + b * all.y_stride, outputs);
+    if (overlap(read, written)) return true;
+    ++(read.end < written.end ? row : b);
+  }
+  return false;
 }
 
-} // namespace detail
-
-namespace linalg {
-
-/// y = W x, where x has `w.columns()` elements and y `w.rows()`.
-template <products P = products::exact, class View>
-static void matvec(const View& w, const float* x, float* y) noexcept {
-  detail::check_product(stored_in(w), x, w.columns(), y, w.rows());
-  detail::multiply<P, 1>(stored_in(w), x, y, 1);
+FEWBITS_INLINE void check_vectors(const batch_of_vectors& all, std::size_t inputs,
+                                  std::size_t outputs, const float* bias) noexcept {
+  FEWBITS_REQUIRE(all.count == 0 || ((all.x || inputs == 0) && (all.y || outputs == 0)),
+                  "x or y is null");
+  FEWBITS_REQUIRE(all.count < 2 || all.y_stride >= outputs,
+                  "y_stride is less than the length of a result");
+  FEWBITS_REQUIRE(!overlaps_results(all, outputs, all.x, all.count, inputs, all.x_stride),
+                  "y overlaps x; give the result a buffer of its own");
+  FEWBITS_REQUIRE(!overlaps_results(all, outputs, bias, bias ? 1 : 0, outputs, 0),
+                  "y overlaps the bias; to add to y, set accumulate");
 }
 
-/// `matvec` for each of `batch` rows of x, giving a row of y. It is fastest at multiples of 4.
-template <products P = products::exact, class View>
-static void matmul(const View& w, const float* x, float* y, std::size_t batch) noexcept {
-  using namespace detail;
-  check_product(stored_in(w), x, batch * w.columns(), y, batch * w.rows());
-  multiply_batch<P>(stored_in(w), x, y, batch);
+template <class Matrix>
+FEWBITS_INLINE bool lacks_an_array(const Matrix& m) noexcept {
+  if (m.rows == 0 || m.columns == 0) return false;
+  return addresses_of(m.elements, 1).is_missing() || (Matrix::is_scaled && m.scales == nullptr);
 }
 
-} // namespace linalg
-} // namespace fewbits
+template <class Matrix>
+FEWBITS_INLINE bool overlaps_matrix(const batch_of_vectors& all, std::size_t outputs,
+                                    const Matrix& m) noexcept {
+  if constexpr (Matrix::is_scaled) {
+    if (overlaps_results(all, outputs, m.scales, m.rows, m.scales_per_row(), m.scale_stride)) {
+      return true;
+    }
+  }
+  return overlaps_results(all, outputs, m.elements, m.rows, m.columns, m.stride);
+}
+
+template <class Matrix>
+FEWBITS_INLINE void check_matrix(const Matrix& m, const batch_of_vectors& all,
+                                 std::size_t outputs) noexcept {
+  static_assert(Matrix::is_scaled || !is_integer<typename Matrix::element>,
+                "fewbits: integers multiply floats only with scales; use a scaled_matrix");
+  FEWBITS_REQUIRE(!lacks_an_array(m), "the matrix's elements or scales are null");
+  FEWBITS_REQUIRE(!overlaps_matrix(all, outputs, m),
+                  "y overlaps the matrix; give the result a buffer of its own");
+}
+
+} // namespace fewbits::detail
 // A matrix's transpose times a vector: the sum of the rows, each times an element of x.
 
 #include <cstddef>
 
-namespace fewbits {
-namespace detail {
+namespace fewbits::detail {
 
 template <class Matrix, bool InBlocks>
 struct transposed_product {
@@ -8178,7 +9834,7 @@ struct transposed_product {
   const float* x;
   float* y;
 
-  /// The range is a panel.
+  /// The range is a strip.
   template <class Ops>
   FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
     const std::size_t most = m.rows - m.rows % 4;
@@ -8230,39 +9886,190 @@ private:
   }
 };
 
-/// Adds to y the columns that vectors can do, and returns their number.
 template <class Matrix>
-static std::size_t add_vector_transposed(const Matrix& m, const float* x, float* y) noexcept {
-  if (!suits_vectors(m)) return 0;
-  return with_float_operations([&](auto operations) {
-    return with_blocks_or_not(m, [&](auto in_blocks) {
+static void add_transposed_product(const Matrix& m, const float* x, float* y) noexcept {
+  std::size_t done = 0;
+  const auto in_vectors = [&](auto operations) {
+    done = with_blocks_or_not(m, [&](auto in_blocks) {
       using Ops = decltype(operations);
       const transposed_product<Matrix, decltype(in_blocks)::value> job{m, x, y};
       const std::size_t columns = m.columns - m.columns % Ops::isa::step;
-      for (std::size_t begin = 0; begin < columns; begin += widest_panel) {
-        Ops::run(job, begin, smaller(begin + widest_panel, columns));
+      for (std::size_t begin = 0; begin < columns; begin += widest_strip) {
+        Ops::run(job, begin, smaller(begin + widest_strip, columns));
       }
       return columns;
     });
-  });
+  };
+  if (suits_vectors(m)) with_float_operations(in_vectors);
+  add_scalar_transposed(m, done, x, y);
 }
 
+} // namespace fewbits::detail
+
+#include <cstddef>
+
+namespace fewbits {
+namespace detail {
+
+template <linalg::products P, class Matrix>
+inline constexpr bool may_round = P == linalg::products::int8 && has_integer_weights<Matrix>;
+
+/// Adds the products of the columns that a fused kernel has left.
 template <class Matrix>
-static void multiply_transposed(const Matrix& m, const float* x, float* y) noexcept {
-  clear(y, m.columns);
-  add_scalar_transposed(m, add_vector_transposed(m, x, y), x, y);
+static void add_rest(const Matrix& m, std::size_t done, const batch_of_vectors& all) noexcept {
+  for (std::size_t b = 0; b != all.count; ++b) {
+    add_scalar_product(m, done, m.columns, all.x + b * all.x_stride, all.y + b * all.y_stride);
+  }
+}
+
+/// Each of these adds the products of a batch of at most Most vectors.
+inline constexpr std::size_t any_batch = ~std::size_t{0};
+
+template <class Ops, std::size_t Most, class Matrix>
+static void add_exact(const Matrix& m, const batch_of_vectors& all) noexcept {
+  if (all.count == 1)
+    return add_rest(m, suits_vectors(m) ? add_fused_floats<Ops, 1>(m, all) : 0, all);
+  if constexpr (Most != 1) {
+    // The most that is sure to take no longer than one more vector does in panels.
+    std::size_t most_fused = m.columns % Ops::isa::step == 0 ? Ops::most_fused : fused_batch;
+    if (sizeof(typename Matrix::element) == 4) most_fused = smaller(most_fused, 2 * fused_batch);
+    if (all.count > most_fused || !suits_vectors(m)) {
+      return add_float_panels<Ops>(float_source_of<Ops>(m), orientation::plain, all);
+    }
+    // Some rows stay in the cache while each group of vectors meets them.
+    constexpr std::size_t in_cache = 128 * 1024;
+    const std::size_t height =
+        all.count <= fused_batch ? m.rows
+                                 : run_count(in_cache, 16 * element_rows(m).bytes(m.columns)) * 16;
+    for (std::size_t row = 0; row < m.rows; row += height) {
+      const Matrix some = m.slice(row, smaller(height, m.rows - row));
+      for (std::size_t b = 0; b < all.count; b += fused_batch) {
+        batch_of_vectors group = all.part(b, smaller(fused_batch, all.count - b));
+        group.y += row;
+        add_rest(some,
+                 group.count == 1 ? add_fused_floats<Ops, 1>(some, group)
+                                  : add_fused_floats<Ops, fused_batch>(some, group),
+                 group);
+      }
+    }
+  }
+}
+
+template <class Ops, std::size_t Most, class Matrix>
+static void add_rounded(const Matrix& m, const batch_of_vectors& all, void* workspace) noexcept {
+  std::size_t done = all.count == 1 ? add_strips<Ops, byte_sums<Ops, Matrix, 1>>(m, all) : 0;
+  if constexpr (Most != 1) {
+    const std::size_t whole = m.columns % x_block == 0 ? all.count : 0;
+    if (whole == 2) done = add_strips<Ops, byte_sums<Ops, Matrix, 2>>(m, all);
+    // Bytes are so little work to decode that panels of them win from three vectors.
+    if constexpr (Matrix::is_packed) {
+      if (whole == 3 || whole == 4) done = add_strips<Ops, byte_sums<Ops, Matrix, 4>>(m, all);
+    }
+    if (done == 0) return add_byte_panels<Ops>(m, all, workspace);
+  } else if (done == 0) {
+    return add_exact<typename Ops::float_operations, 1>(m, all);
+  }
+  add_rest(m, done, all);
+}
+
+template <linalg::products P, std::size_t Most, class Matrix>
+static void add_products(const Matrix& m, const batch_of_vectors& all, void* workspace) noexcept {
+  if (all.count == 0) return;
+  const auto exact = [&](auto operations) { add_exact<decltype(operations), Most>(m, all); };
+  if constexpr (!may_round<P, Matrix>) {
+    if (!with_float_operations(exact)) add_rest(m, 0, all);
+  } else if constexpr (!has_fpu) {
+    for (std::size_t b = 0; b != all.count; ++b) {
+      add_product_without_fpu(m, all.x + b * all.x_stride, all.y + b * all.y_stride);
+    }
+  } else {
+    const auto rounded = [&](auto operations) {
+      add_rounded<decltype(operations), Most>(m, all, workspace);
+    };
+    if (!(suits_vectors(m) && with_byte_operations(rounded)) && !with_xsimd_operations(exact))
+      add_rest(m, 0, all);
+  }
+}
+
+template <std::size_t Most, class Matrix>
+static void add_transposed_products(const Matrix& m, const batch_of_vectors& all) noexcept {
+  if constexpr (Most != 1) {
+    const auto in_panels = [&](auto operations) {
+      using Ops = decltype(operations);
+      add_float_panels<Ops>(float_source_of<Ops>(m), orientation::transposed, all);
+    };
+    if (all.count > 1 && with_float_operations(in_panels)) return;
+  }
+  for (std::size_t b = 0; b != all.count; ++b) {
+    add_transposed_product(m, all.x + b * all.x_stride, all.y + b * all.y_stride);
+  }
+}
+
+/// Checks a product's arguments, and gives y its start. Returns the vectors that need more.
+template <class Matrix>
+FEWBITS_INLINE batch_of_vectors start_product(const Matrix& m, orientation way, const float* x,
+                                              float* y, std::size_t batch,
+                                              const linalg::product_options& options) noexcept {
+  const bool is_plain = way == orientation::plain;
+  const std::size_t inputs = is_plain ? m.columns : m.rows, outputs = is_plain ? m.rows : m.columns;
+  const batch_of_vectors all = vectors_for(x, inputs, y, outputs, batch, options);
+  check_vectors(all, inputs, outputs, options.bias);
+  check_matrix(m, all, outputs);
+  start_results(all, outputs, options);
+  return all.part(0, inputs != 0 && outputs != 0 ? batch : 0);
 }
 
 } // namespace detail
 
 namespace linalg {
 
+/// y = W x, where x has `w.columns()` elements and y `w.rows()`.
+template <products P = products::exact, class View>
+static void matvec(const View& w, const float* x, float* y,
+                   const product_options& options = {}) noexcept {
+  using namespace detail;
+  const auto& m = stored_in(w);
+  add_products<P, 1>(m, start_product(m, orientation::plain, x, y, 1, options), nullptr);
+}
+
+/// `matvec` for each of `batch` rows of x, giving a row of y.
+template <products P = products::exact, class View>
+static void matmul(const View& w, const float* x, float* y, std::size_t batch,
+                   const product_options& options = {}) noexcept {
+  using namespace detail;
+  const auto& m = stored_in(w);
+  add_products<P, any_batch>(m, start_product(m, orientation::plain, x, y, batch, options),
+                             options.workspace);
+}
+
 /// y = W^T x, where x has `w.rows()` elements and y `w.columns()`. The products are exact.
 template <class View>
-static void matvec_transposed(const View& w, const float* x, float* y) noexcept {
+static void matvec_transposed(const View& w, const float* x, float* y,
+                              const product_options& options = {}) noexcept {
   using namespace detail;
-  check_product(stored_in(w), x, w.rows(), y, w.columns());
-  multiply_transposed(stored_in(w), x, y);
+  const auto& m = stored_in(w);
+  add_transposed_products<1>(m, start_product(m, orientation::transposed, x, y, 1, options));
+}
+
+/// `matvec_transposed` for each of `batch` rows of x, giving a row of y.
+template <class View>
+static void matmul_transposed(const View& w, const float* x, float* y, std::size_t batch,
+                              const product_options& options = {}) noexcept {
+  using namespace detail;
+  const auto& m = stored_in(w);
+  add_transposed_products<any_batch>(
+      m, start_product(m, orientation::transposed, x, y, batch, options));
+}
+
+/// The size of a workspace for `matmul<P>`, which serves smaller batches and matrices of the same
+/// type too. It is 0 if the product needs none.
+template <products P = products::exact, class View>
+[[nodiscard]] static constexpr std::size_t workspace_bytes(const View& w,
+                                                           std::size_t batch) noexcept {
+  using Matrix = std::remove_reference_t<decltype(stored_in(w))>;
+  return detail::may_round<P, Matrix>
+             ? detail::byte_workspace(Matrix::is_packed, w.columns(), batch)
+             : 0;
 }
 
 } // namespace linalg
@@ -8279,17 +10086,15 @@ template <class Visit>
 static bool with_kernels(const matrix_view& w, Visit visit) noexcept {
   const scheme& held = w.held;
   const plane<const void>& stored = w.elements;
-  if (w.first_column() != 0 || stored.row_run != 1 || held.has_zero_points() ||
-      !lies_in_place(stored, element_bits(held), stored.first)) {
-    return false;
-  }
+  if (held.has_zero_points() || !lies_in_rows(w)) return false;
   const auto use = [&](const auto& m) {
     visit(m);
     return true;
   };
   const auto plain = [&](auto value) {
     using T = decltype(value);
-    const T* const first = static_cast<const T*>(stored.data) + stored.index(w.first_row(), 0);
+    const T* const first =
+        static_cast<const T*>(stored.data) + stored.index(w.first_row(), w.first_column());
     return use(stored_matrix<T, void>{first, nullptr, w.rows(), w.columns(), stored.row_step, 0});
   };
   if (held == dtype::float32) return plain(float());
@@ -8318,25 +10123,50 @@ static void for_each_decoded(const matrix_view& w, Visit visit) noexcept {
   });
 }
 
-/// y = W x, for each of `batch` vectors. W is read in the order in which it lies.
+/// Adds to y the products with a view, or with its transpose, of elements that have no kernels.
 template <class Void>
-static void multiply_decoded(const basic_matrix_view<Void>& w, const float* x, float* y,
-                             std::size_t batch) noexcept {
-  const std::size_t rows = w.rows(), columns = w.columns();
-  clear(y, batch * rows);
-  if (!is_column_major(w)) {
-    return for_each_decoded(w, [&](auto row, auto column, const float* values, auto count) {
-      for (std::size_t b = 0; b != batch; ++b) {
-        y[b * rows + row] += linalg::dot(values, x + b * columns + column, count);
+static void add_decoded_products(const basic_matrix_view<Void>& view, orientation way,
+                                 const batch_of_vectors& all) noexcept {
+  // It is read in the order in which it lies.
+  const bool is_turned = is_column_major(view);
+  const matrix_view w = is_turned ? view.transposed() : view;
+  const bool is_plain = (way == orientation::plain) != is_turned;
+  const auto add_panels = [&](auto operations) {
+    using Ops = decltype(operations);
+    add_float_panels<Ops>(float_source_of<Ops>(w),
+                          is_plain ? orientation::plain : orientation::transposed, all);
+  };
+  // The choice must be the same for every slice, and those of a turned view may split a group.
+  const bool suits_panels = all.count > fused_batch || (!is_turned && has_rows_of_bytes(w));
+  if (suits_panels && with_float_operations(add_panels)) return;
+  for_each_decoded(w, [&](auto row, auto column, const float* values, auto count) {
+    for (std::size_t b = 0; b != all.count; ++b) {
+      const batch_of_vectors one = all.part(b, 1);
+      if (is_plain) {
+        one.y[row] += linalg::dot(values, one.x + column, count);
+        continue;
       }
-    });
-  }
-  for_each_decoded(w.transposed(), [&](auto column, auto row, const float* values, auto count) {
-    for (std::size_t b = 0; b != batch; ++b) {
-      const float factor = x[b * columns + column];
-      for (std::size_t i = 0; i != count; ++i) y[b * rows + row + i] += values[i] * factor;
+      const float factor = one.x[row];
+      for (std::size_t i = 0; i != count; ++i) one.y[column + i] += values[i] * factor;
     }
   });
+}
+
+/// Checks a product's arguments, and calls add(matrix, vectors) if the view has kernels.
+template <class Void, class Add>
+static void multiply_view(const basic_matrix_view<Void>& view, orientation way, const float* x,
+                          float* y, std::size_t batch, const linalg::product_options& options,
+                          Add add) noexcept {
+  const matrix_view w = view;
+  const bool is_plain = way == orientation::plain;
+  const std::size_t inputs = is_plain ? w.columns() : w.rows(),
+                    outputs = is_plain ? w.rows() : w.columns();
+  const batch_of_vectors all = vectors_for(x, inputs, y, outputs, batch, options);
+  check_view(w);
+  check_vectors(all, inputs, outputs, options.bias);
+  start_results(all, outputs, options);
+  if (batch == 0 || inputs == 0 || outputs == 0) return;
+  if (!with_kernels(w, [&](const auto& m) { add(m, all); })) add_decoded_products(w, way, all);
 }
 
 } // namespace detail
@@ -8344,39 +10174,206 @@ static void multiply_decoded(const basic_matrix_view<Void>& w, const float* x, f
 namespace linalg {
 
 template <products P = products::exact, class Void>
-static void matvec(const basic_matrix_view<Void>& view, const float* x, float* y) noexcept {
+static void matvec(const basic_matrix_view<Void>& w, const float* x, float* y,
+                   const product_options& options = {}) noexcept {
   using namespace detail;
-  const matrix_view w = view;
-  check_view(w);
-  check_vectors(x, w.columns(), y, w.rows());
-  if (with_kernels(w, [&](const auto& m) { multiply<P, 1>(m, x, y, 1); })) {
-    return;
-  }
-  multiply_decoded(w, x, y, 1);
+  multiply_view(
+      w, orientation::plain, x, y, 1, options,
+      [](const auto& m, const batch_of_vectors& one) { add_products<P, 1>(m, one, nullptr); });
 }
 
 template <products P = products::exact, class Void>
-static void matmul(const basic_matrix_view<Void>& view, const float* x, float* y,
-                   std::size_t batch) noexcept {
+static void matmul(const basic_matrix_view<Void>& w, const float* x, float* y, std::size_t batch,
+                   const product_options& options = {}) noexcept {
   using namespace detail;
-  const matrix_view w = view;
-  check_view(w);
-  check_vectors(x, batch * w.columns(), y, batch * w.rows());
-  if (with_kernels(w, [&](const auto& m) { multiply_batch<P>(m, x, y, batch); })) {
-    return;
-  }
-  multiply_decoded(w, x, y, batch);
+  multiply_view(w, orientation::plain, x, y, batch, options,
+                [&](const auto& m, const batch_of_vectors& all) {
+                  add_products<P, any_batch>(m, all, options.workspace);
+                });
 }
 
 template <class Void>
-static void matvec_transposed(const basic_matrix_view<Void>& view, const float* x,
-                              float* y) noexcept {
+static void matvec_transposed(const basic_matrix_view<Void>& w, const float* x, float* y,
+                              const product_options& options = {}) noexcept {
   using namespace detail;
-  const matrix_view w = view;
-  check_view(w);
-  check_vectors(x, w.rows(), y, w.columns());
-  if (with_kernels(w, [&](const auto& m) { multiply_transposed(m, x, y); })) return;
-  multiply_decoded(w.transposed(), x, y, 1);
+  multiply_view(
+      w, orientation::transposed, x, y, 1, options,
+      [](const auto& m, const batch_of_vectors& one) { add_transposed_products<1>(m, one); });
+}
+
+template <class Void>
+static void matmul_transposed(const basic_matrix_view<Void>& w, const float* x, float* y,
+                              std::size_t batch, const product_options& options = {}) noexcept {
+  using namespace detail;
+  multiply_view(w, orientation::transposed, x, y, batch, options,
+                [](const auto& m, const batch_of_vectors& all) {
+                  add_transposed_products<any_batch>(m, all);
+                });
+}
+
+template <products P = products::exact, class Void>
+[[nodiscard]] static constexpr std::size_t workspace_bytes(const basic_matrix_view<Void>& w,
+                                                           std::size_t batch) noexcept {
+  const bool is_packed = w.held.bits == 4;
+  const bool rounds = P == products::int8 && (is_packed || w.held.is_integer);
+  return rounds ? detail::byte_workspace(is_packed, w.columns(), batch) : 0;
+}
+
+} // namespace linalg
+} // namespace fewbits
+// Layers of integers, as statically quantised models have them. No float is computed.
+//
+//     value = (integer - zero point) * scale
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits {
+namespace linalg {
+
+/// multiplier * 2^(shift - 31), as in TensorFlow Lite and CMSIS-NN.
+struct fixed_point {
+  std::int32_t multiplier, shift;
+};
+
+/// The nearest to a factor under 2^30 in magnitude. For a constant expression, or a host.
+constexpr fixed_point fixed_point_of(double factor) noexcept {
+  FEWBITS_REQUIRE(factor > -0x1p30 && factor < 0x1p30, "a factor must be under 2^30 in magnitude");
+  double size = factor < 0 ? -factor : factor;
+  std::int32_t shift = 0;
+  for (; size >= 1 && shift != 30; ++shift) size /= 2;
+  for (; size < 0.5 && shift != -31; --shift) size *= 2;
+  const auto multiplier =
+      static_cast<std::int32_t>(detail::smaller(size * 0x1p31 + 0.5, 0x1p31 - 1));
+  return {factor < 0 ? -multiplier : multiplier, shift};
+}
+
+/// How sums become a layer's results. Each array has an item for each result.
+struct requantization {
+  const std::int32_t* multipliers;
+  const std::int8_t* shifts; ///< From -31 to 30.
+  std::int32_t zero_point = 0;
+  const std::int32_t* bias = nullptr;        ///< Added to the sums first, saturating.
+  std::int32_t lowest = -128, highest = 127; ///< A ReLU raises the first to the zero point.
+  /// For a model that rounds again, as after adding a bias. Its sums are these results * 2^16.
+  const requantization* next = nullptr;
+};
+
+} // namespace linalg
+
+namespace detail {
+
+/// The most columns whose sum is sure to fit 32 bits.
+inline constexpr std::size_t longest_integer_row = 131'071;
+
+FEWBITS_INLINE constexpr std::int32_t within(std::int64_t value,
+                                             std::int32_t lowest = -0x7fff'ffff - 1,
+                                             std::int32_t highest = 0x7fff'ffff) noexcept {
+  return static_cast<std::int32_t>(
+      smaller<std::int64_t>(larger<std::int64_t>(value, lowest), highest));
+}
+
+static inline std::int32_t requantized(std::int32_t sum, const linalg::requantization& first,
+                                       std::size_t channel) noexcept {
+  for (const linalg::requantization* how = &first;; how = how->next) {
+    const int dropped = 31 - how->shifts[channel];
+    FEWBITS_REQUIRE(dropped >= 1 && dropped <= 62, "a shift must be from -31 to 30");
+    if (how->bias != nullptr) sum = within(std::int64_t{sum} + how->bias[channel]);
+    const std::int64_t product = std::int64_t{sum} * how->multipliers[channel];
+    const std::int64_t under_half = (std::int64_t{1} << (dropped - 1)) - 1;
+    const std::int64_t nearest = (product + under_half + (product >> dropped & 1)) >> dropped;
+    const std::int32_t result = within(nearest + how->zero_point, how->lowest, how->highest);
+    if (how->next == nullptr) return result;
+    sum = within(std::int64_t{result} * 0x1'0000);
+  }
+}
+
+} // namespace detail
+
+namespace linalg {
+
+/// sums = W x, exactly.
+static inline void matvec(const matrix<std::int8_t>& w, const std::int8_t* x,
+                          std::int32_t* sums) noexcept {
+  using namespace detail;
+  const auto& m = stored_in(w);
+  FEWBITS_REQUIRE(m.columns <= longest_integer_row, "a row of integers may have 131,071 columns");
+  FEWBITS_REQUIRE(m.rows == 0 || (sums && (m.columns == 0 || (x && m.elements))),
+                  "the matrix's elements, x or the sums are null");
+  FEWBITS_REQUIRE(!overlap(addresses_of(sums, m.rows), addresses_of(x, m.columns)),
+                  "the sums overlap x; give them a buffer of their own");
+  for (std::size_t row = 0; row < m.rows; row += 2) {
+    const std::size_t other = smaller(row + 1, m.rows - 1);
+    two_sums both{0, 0};
+    add_integer_sums(m.elements + row * m.stride, m.elements + other * m.stride, x, m.columns,
+                     both);
+    sums[row] = both.first;
+    sums[other] = both.second;
+  }
+}
+
+/// y[i] = (sums[i] + bias[i]) * multipliers[i] * 2^(shifts[i] - 31), rounded once to the nearest
+/// integer with ties to even, plus the zero point, and held within the limits. Y is std::int8_t or
+/// std::int32_t. The arrays of `how` are read from item `first` on.
+template <class Y>
+static void requantize(const std::int32_t* sums, Y* y, std::size_t count, const requantization& how,
+                       std::size_t first = 0) noexcept {
+  static_assert(std::is_same_v<Y, std::int8_t> || std::is_same_v<Y, std::int32_t>,
+                "fewbits: requantize writes std::int8_t or std::int32_t");
+  FEWBITS_REQUIRE(count == 0 || (sums && y && how.multipliers && how.shifts),
+                  "the sums, y, the multipliers or the shifts are null");
+  for (std::size_t i = 0; i != count; ++i) {
+    const std::int32_t result = detail::requantized(sums[i], how, first + i);
+    y[i] = static_cast<Y>(sizeof(Y) == 1 ? detail::within(result, -128, 127) : result);
+  }
+}
+
+/// The scale and the zero point of a layer's input or output. A layer only tells them.
+struct activation_format {
+  float scale;
+  std::int32_t zero_point;
+};
+
+/// What `fewbits export` writes for a layer with quantised activations. Y is std::int32_t if the
+/// model leaves the results in floats.
+template <class Y = std::int8_t>
+struct integer_layer {
+  matrix<std::int8_t> weights;
+  const std::int8_t* weight_zero_points; ///< One for each row, or null.
+  requantization results;                ///< Its bias also takes off the input's zero point.
+  activation_format input, output;
+  std::size_t first_row = 0; ///< In the arrays above.
+
+  [[nodiscard]] constexpr std::size_t rows() const noexcept { return weights.rows(); }
+  [[nodiscard]] constexpr std::size_t columns() const noexcept { return weights.columns(); }
+
+  /// Some of the rows, such as one group of a convolution.
+  [[nodiscard]] constexpr integer_layer slice(std::size_t first, std::size_t count) const noexcept {
+    return {
+        weights.slice(first, count), weight_zero_points, results, input, output, first_row + first};
+  }
+};
+
+/// The whole layer: `matvec`, the weights' zero points, and `requantize`.
+template <class Y>
+static void matvec(const integer_layer<Y>& layer, const std::int8_t* x, Y* y) noexcept {
+  using namespace detail;
+  FEWBITS_REQUIRE(!overlap(addresses_of(y, layer.rows()), addresses_of(x, layer.columns())),
+                  "y overlaps x; give the result a buffer of its own");
+  std::int32_t x_sum = 0;
+  for (std::size_t i = 0; layer.weight_zero_points && i != layer.columns(); ++i) x_sum += x[i];
+  constexpr std::size_t most = 16;
+  for (std::size_t row = 0; row < layer.rows(); row += most) {
+    const std::size_t count = smaller(most, layer.rows() - row), first = layer.first_row + row;
+    std::int32_t sums[most];
+    matvec(layer.weights.slice(row, count), x, sums);
+    for (std::size_t i = 0; layer.weight_zero_points && i != count; ++i) {
+      sums[i] =
+          within(std::int64_t{sums[i]} - layer.weight_zero_points[first + i] * std::int64_t{x_sum});
+    }
+    requantize(sums, y + row, count, layer.results, first);
+  }
 }
 
 } // namespace linalg
@@ -8391,12 +10388,7 @@ namespace fewbits::linalg {
 template <class View>
 static void read_row(const View& w, std::size_t row, float* values) noexcept {
   const View line = w.slice(row, 1);
-  const auto& m = stored_in(line);
-  detail::for_each_block(m, 0, 0, [&](std::size_t first, std::size_t count, float scale) {
-    for (std::size_t i = first; i != first + count; ++i) {
-      values[i] = detail::value_at(m.elements, i) * scale;
-    }
-  });
+  detail::read_scalars(stored_in(line), 0, 0, w.columns(), values);
 }
 
 template <class Void>

@@ -13,6 +13,8 @@ int main(int, char** arguments) {
   std::uint8_t packed[64] = {};
   float8_e8m0fnu powers[4] = {};
   float8_e4m3fn small[128] = {};
+  std::int8_t bytes[2] = {0, 31};
+  std::int32_t sums[2] = {};
   const auto four = grouping::per_tensor(4);
   const matrix square(w, 2, 2);
 
@@ -26,6 +28,7 @@ int main(int, char** arguments) {
     matvec(matrix(w, 2, 2, 4), x, w + 2);
     matvec(square.slice(2, 0), x, nullptr);
     matmul(square, x, x, 0);
+    matmul(square, x, x + 2, 3, {4, 4, x + 12});
     matvec(mxfp4_matrix(packed, powers, 2, 64), x, y);
     quantize(x, small, x + 4, four);
     quantize_mxfp4(w, packed, reinterpret_cast<float8_e8m0fnu*>(packed + 2), 3);
@@ -41,6 +44,12 @@ int main(int, char** arguments) {
   if (is_next("y overlaps x")) matvec_transposed(matrix(w, 4, 2), x, x + 3);
   if (is_next("y overlaps the matrix")) matvec(matrix(w, 2, 2, 4), x, w + 5);
   if (is_next("y overlaps the matrix")) matvec(int4_matrix(packed, y, 2, 8, 4), x, y + 3);
+  if (is_next("y overlaps x")) matmul(square, x, x + 2, 3, {4, 5});
+  if (is_next("y_stride is less")) matmul(square, x, y, 2, {0, 1});
+  if (is_next("y overlaps the bias")) matvec(square, x, y, {0, 0, y + 1});
+  if (is_next("outside the matrix")) y[0] = read_element(square, 0, 2);
+  if (is_next("131,071 columns")) matvec(matrix(bytes, 1, 1 << 17), bytes, sums);
+  if (is_next("a shift must be")) requantize(sums, bytes, 1, {sums + 1, bytes + 1});
   if (is_next("scales are null")) matvec(scaled_matrix(small, nullptr, 2, 2), x, y);
   if (is_next("x or y is null")) matvec(square, nullptr, y);
   if (is_next("a or b is null")) y[0] = dot(x, static_cast<float*>(nullptr), 1);

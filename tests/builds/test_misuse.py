@@ -7,6 +7,7 @@ from toolbox import CXX, INCLUDE, attempt
 
 BULK = "bulk.hpp"
 TYPES = "types.hpp"
+INTEGERS_BY_FLOATS = "matvec(linalg::matrix((std::int8_t*)p, 1, 1), (float*)p, (float*)p);"
 CASES = [
     (TYPES, "basic_float<float_format<8, 10, 127>> x;", "at most 16 bits"),
     (TYPES, "basic_float<float_format<4, 0, 7>> x;", "use encoding::fn"),
@@ -29,7 +30,7 @@ CASES = [
     (BULK, "pack_nibbles((float8_e5m2*)p, (unsigned char*)p, 1);", "at most 4 bits"),
     ("scaled.hpp", "convert_scaled((double*)p, (float16*)p, 1, 2.0F);", "to float first"),
     ("linalg.hpp", "linalg::matrix w((double*)p, 1, 1);", "a matrix holds a basic_float or float"),
-    ("linalg.hpp", "linalg::matrix w((std::int8_t*)p, 1, 1);", "with scales, std::int8_t"),
+    ("linalg.hpp", INTEGERS_BY_FLOATS, "use a scaled_matrix"),
     ("linalg.hpp", "(void)linalg::dot((double*)p, (float*)p, 1);", "to float first"),
 ]
 

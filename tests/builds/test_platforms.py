@@ -70,7 +70,8 @@ def in_parallel(work, items):
 def build_tests(folder, compiler, tests, flags, others):
     """Some sources under tests/ as one program, linked with `others`."""
     sources = [ROOT / "tests" / name for name in ["support/oracle.cpp", *tests]]
-    flags = ["-O2", *STRICT, *flags, INCLUDE, *xsimd_flags(folder)]
+    flags = ["-O2", *STRICT, *flags, INCLUDE]
+    flags += [] if compiler.startswith("aarch64") else xsimd_flags(folder)
     objects = {folder / f"{number}.o": source for number, source in enumerate(sources)}
     in_parallel(lambda made: run(compiler, *flags, "-c", objects[made], "-o", made), objects)
     program = folder / ("suites.exe" if compiler == MINGW else "suites")
@@ -110,9 +111,13 @@ def test_clang_has_no_warning_about_the_rewriter():
 
 def test_quickly_on_aarch64(tmp_path):
     need("qemu-aarch64")
-    flags = ["-std=c++17", "-static", "-Wno-psabi"]
-    program = build_suites(tmp_path, "aarch64-linux-gnu-g++", *flags, tests=QUICK)
-    assert "portable" not in kernels_skipped("qemu-aarch64", program)
+    flags = ["-std=c++17", "-static", "-Wno-psabi", "-DFEWBITS_TEST_FEW_KINDS"]
+    tests = ["linalg/products_test.cpp", *QUICK]
+    program = build_suites(tmp_path, "aarch64-linux-gnu-g++", *flags, tests=tests)
+    # The second has no dot product. The longest tests are left to the label `platforms`.
+    runs = [["max", program, "~[slow]"], ["cortex-a53", program, "[linalg]~[slow]"]]
+    skipped = in_parallel(lambda words: kernels_skipped("qemu-aarch64", "-cpu", *words), runs)
+    assert "portable" not in skipped[0]
 
 
 @platforms

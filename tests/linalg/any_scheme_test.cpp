@@ -15,16 +15,21 @@ std::vector<float> whole_numbers(dice& roll, std::size_t batch, std::size_t leng
   return x;
 }
 
-void check_products(dice& roll, const matrix_view& w, const double* weights) {
-  const std::size_t rows = w.rows(), columns = w.columns(), batch = 5;
+/// The weights' rows lie `stride` apart.
+void check_products(dice& roll, const matrix_view& w, const double* weights, std::size_t stride) {
+  const std::size_t rows = w.rows(), columns = w.columns(),
+                    batch = roll.pick<std::size_t>({2, 4, 6, 22});
   const std::vector<float> x = whole_numbers(roll, batch, columns),
-                           u = whole_numbers(roll, 1, rows);
-  std::vector<true_sum> forward(batch * rows), backward(columns);
+                           u = whole_numbers(roll, batch, rows);
+  std::vector<true_sum> forward(batch * rows), backward(batch * columns);
   for (std::size_t i = 0; i != rows * columns; ++i) {
-    backward[i % columns].add(weights[i], u[i / columns]);
+    const std::size_t row = i / columns, column = i % columns;
     for (std::size_t b = 0; b != batch; ++b) {
-      forward[b * rows + i / columns].add(weights[i], x[b * columns + i % columns]);
+      forward[b * rows + row].add(weights[row * stride + column], x[b * columns + column]);
+      backward[b * columns + column].add(weights[row * stride + column], u[b * rows + row]);
     }
+    if (linalg::read_element(w, row, column) != weights[row * stride + column])
+      FAIL("element " << i);
   }
   const auto check = [](const std::vector<true_sum>& expected, const std::vector<float>& y) {
     for (std::size_t i = 0; i != y.size(); ++i) {
@@ -33,16 +38,23 @@ void check_products(dice& roll, const matrix_view& w, const double* weights) {
       }
     }
   };
+  const std::size_t cut = roll.below(rows);
   for_each_kernel([&] {
-    std::vector<float> y(batch * rows, 7), first(rows, 7), v(columns, 7);
+    std::vector<float> y(batch * rows, 7), joined = y, first(rows, 7), v(batch * columns, 7);
     linalg::matmul(w, x.data(), y.data(), batch);
     check(forward, y);
+    linalg::matmul(w.slice(0, cut), x.data(), joined.data(), batch, {0, rows});
+    linalg::matmul(w.slice(cut, rows - cut), x.data(), &joined[cut], batch, {0, rows});
+    REQUIRE(difference(joined, y) == "");
     linalg::matvec<linalg::products::int8>(w, x.data(), first.data());
     check(forward, first);
+    linalg::matmul_transposed(w, u.data(), v.data(), batch);
+    check(backward, v);
+    v.resize(columns);
     linalg::matvec_transposed(w, u.data(), v.data());
     check(backward, v);
     linalg::read_row(w, rows - 1, v.data());
-    REQUIRE(std::equal(v.begin(), v.end(), weights + (rows - 1) * columns));
+    REQUIRE(std::equal(v.begin(), v.end(), weights + (rows - 1) * stride));
   });
 }
 
@@ -57,7 +69,7 @@ void check_conversion(const View& typed, const scheme& held) {
 
 } // namespace
 
-TEST_CASE("a slice of a view in any scheme and layout multiplies") {
+TEST_CASE("a part of a view in any scheme and layout multiplies") {
   dice roll(1);
   for (int trial = 0; trial != 600; ++trial) {
     const scheme held = random_scheme(roll);
@@ -66,7 +78,11 @@ TEST_CASE("a slice of a view in any scheme and layout multiplies") {
     INFO("trial " << trial << ": " << to_string(held) << ", " << rows << " by " << columns);
     const random_view m(roll, held, rows, columns);
     const std::size_t first = roll.below(2) * roll.below(rows);
-    check_products(roll, m.view.slice(first, rows - first), &m.values[first * columns]);
+    const std::size_t left = roll.pick<std::size_t>({0, 0, 1, 16, 32, 128}) % columns;
+    const std::size_t width =
+        std::min(columns - left, roll.pick<std::size_t>({16, 64, columns, columns}));
+    check_products(roll, m.view.part(first, rows - first, left, width),
+                   &m.values[first * columns + left], columns);
   }
 }
 
@@ -83,6 +99,8 @@ TEST_CASE("each typed view converts to a matrix_view") {
   check_conversion(scaled_matrix(float8s, scales.data(), 3, 7),
                    scheme(dtype::float8_e4m3fn).per_channel());
   check_conversion(scaled_matrix(int8s, scales.data(), 3, 7, 2, 11), scheme::int8().per_block(2));
+  check_conversion(int4_matrix(bytes.data(), scales.data(), 3, 7, 4, 10, 5),
+                   scheme::int4().per_block(4));
   check_conversion(int4_matrix(bytes.data(), scales.data(), 3, 7, 4), scheme::int4().per_block(4));
   check_conversion(mx_matrix(float8s, powers, 3, 64), scheme::mxfp8());
   check_conversion(mxfp4_matrix(bytes.data(), powers, 3, 64), scheme::mxfp4());

@@ -15,18 +15,21 @@ namespace test {
 struct shape {
   std::size_t rows, columns;
   std::size_t block = 0;   ///< Where the scheme leaves the choice.
-  std::size_t padding = 0; ///< After each row but the last, where the view takes a stride.
+  std::size_t padding = 0; ///< After each row but the last, of the elements and of the scales.
 };
 
 /// A view behind functions, so that the checks are compiled once. Its arrays have no room to
 /// spare, so a sanitizer sees any read beyond them.
 struct any_matrix {
-  /// (first row, row count, x, y, batch)
-  using product = std::function<void(std::size_t, std::size_t, const float*, float*, std::size_t)>;
+  /// (first row, row count, x, y, batch, options)
+  using product = std::function<void(std::size_t, std::size_t, const float*, float*, std::size_t,
+                                     const linalg::product_options&)>;
 
   std::size_t rows, columns;
   std::vector<double> weights;
   product exact, rounded, transposed;
+  product without_fpu{}; ///< For one vector.
+  std::size_t workspace_for_7 = 0;
 };
 
 /// Gives the code of element or scale number `index`.
@@ -59,6 +62,12 @@ code_source moderate_codes(double least, double most) {
   };
 }
 
+inline bool is_near(float value, double truth) {
+  const auto nearest = static_cast<float>(truth);
+  return value == nearest || (std::isnan(value) && std::isnan(truth)) ||
+         std::fabs(value - truth) <= 0x1p-22 * std::fabs(truth) + 0x1p-140;
+}
+
 /// One scheme. Block is 0 if the caller chooses it.
 template <class Element, class Scale, bool Packed = false, std::size_t Block = 0>
 struct kind {
@@ -73,20 +82,23 @@ struct kind {
   using stored_element = std::conditional_t<Packed, std::uint8_t, Element>;
   using stored_scale = std::conditional_t<is_scaled, Scale, float>;
 
-  static auto view(const stored_element* e, const stored_scale* s, const shape& size) {
+  static auto view(const stored_element* e, const stored_scale* s, const shape& size,
+                   std::size_t scale_stride) {
     const std::size_t stride = size.padding == 0 ? 0 : size.columns + size.padding;
+    if (size.padding == 0) scale_stride = 0;
     if constexpr (!is_scaled) {
       return linalg::matrix(e, size.rows, size.columns, stride);
     } else if constexpr (Block == nvfp4_block_size) {
-      return linalg::nvfp4_matrix(e, s, size.rows, size.columns, tensor_scale);
+      return linalg::nvfp4_matrix(e, s, size.rows, size.columns, tensor_scale, stride,
+                                  scale_stride);
     } else if constexpr (Block != 0 && Packed) {
-      return linalg::mxfp4_matrix(e, s, size.rows, size.columns);
+      return linalg::mxfp4_matrix(e, s, size.rows, size.columns, stride, scale_stride);
     } else if constexpr (Block != 0) {
-      return linalg::mx_matrix(e, s, size.rows, size.columns, stride);
+      return linalg::mx_matrix(e, s, size.rows, size.columns, stride, scale_stride);
     } else if constexpr (Packed) {
-      return linalg::int4_matrix(e, s, size.rows, size.columns, size.block);
+      return linalg::int4_matrix(e, s, size.rows, size.columns, size.block, stride, scale_stride);
     } else {
-      return linalg::scaled_matrix(e, s, size.rows, size.columns, size.block, stride);
+      return linalg::scaled_matrix(e, s, size.rows, size.columns, size.block, stride, scale_stride);
     }
   }
 
@@ -94,20 +106,21 @@ struct kind {
                          const code_source& element_at = moderate_codes<Element>(1e-3, 500),
                          const code_source& scale_at = moderate_codes<stored_scale>(0.1, 10)) {
     if (Block != 0) size = {size.rows, size.columns / Block * Block, Block, size.padding};
-    if (Packed) size.padding = 0;
     const std::size_t block = size.block != 0 ? size.block : std::max<std::size_t>(size.columns, 1);
     const std::size_t per_row = size.block != 0 ? block_count(size.columns, block) : 1;
     const std::size_t stride = size.columns + size.padding;
     const std::size_t count = size.rows == 0 ? 0 : size.rows * stride - size.padding;
 
-    std::vector<stored_scale> scales(size.rows * per_row);
-    std::vector<double> factors(scales.size(), 1);
-    for (std::size_t i = 0; is_scaled && i != scales.size(); ++i) {
+    // The padding is NaN in most formats.
+    const std::size_t scale_stride = per_row + size.padding;
+    std::vector<stored_scale> scales(size.rows == 0 ? 0 : size.rows * scale_stride - size.padding,
+                                     with_bits<stored_scale>(~0U));
+    std::vector<double> factors(size.rows * per_row, 1);
+    for (std::size_t i = 0; is_scaled && i != factors.size(); ++i) {
       const std::uint32_t code = scale_at(i);
-      scales[i] = with_bits<stored_scale>(code);
+      scales[i / per_row * scale_stride + i % per_row] = with_bits<stored_scale>(code);
       factors[i] = value_of_code<stored_scale>(code) * tensor_scale;
     }
-    // The padding is NaN in most formats.
     std::vector<stored_element> elements(Packed ? packed_size(count) : count,
                                          with_bits<stored_element>(Packed ? 0 : ~0U));
     any_matrix m{size.rows, size.columns, {}, {}, {}, {}};
@@ -115,24 +128,35 @@ struct kind {
       const std::size_t row = i / size.columns, column = i % size.columns;
       const std::uint32_t code = element_at(i);
       if constexpr (Packed) {
-        elements[i / 2] |= static_cast<std::uint8_t>(code % 16 << (i % 2 * 4));
+        const std::size_t at = row * stride + column;
+        elements[at / 2] |= static_cast<std::uint8_t>(code % 16 << (at % 2 * 4));
       } else {
         elements[row * stride + column] = with_bits<Element>(code);
       }
       m.weights.push_back(value_of_code<Element>(code) * factors[row * per_row + column / block]);
     }
 
+    const auto whole = view(elements.data(), scales.data(), size, scale_stride);
+    for (std::size_t i = 0; i < m.weights.size(); i += 37) {
+      const float value = linalg::read_element(whole, i / size.columns, i % size.columns);
+      if (!is_near(value, m.weights[i])) FAIL("element " << i << " is " << value);
+    }
+    m.workspace_for_7 = linalg::workspace_bytes<linalg::products::int8>(whole, 7);
     const auto on_slice = [&](auto call) -> any_matrix::product {
-      return [=](std::size_t first, std::size_t rows, const float* x, float* y, std::size_t batch) {
-        call(view(elements.data(), scales.data(), size).slice(first, rows), x, y, batch);
+      return [=](std::size_t first, std::size_t rows, auto... arguments) {
+        call(view(elements.data(), scales.data(), size, scale_stride).slice(first, rows),
+             arguments...);
       };
     };
     m.exact = on_slice([](auto... arguments) { linalg::matmul(arguments...); });
     if constexpr (rounds_x) {
       m.rounded = on_slice([](auto... all) { linalg::matmul<linalg::products::int8>(all...); });
+      m.without_fpu = on_slice([](auto w, const float* x, float* y, auto, auto) {
+        std::fill_n(y, w.rows(), 0.0F);
+        detail::add_product_without_fpu(stored_in(w), x, y);
+      });
     }
-    m.transposed = on_slice(
-        [](auto w, const float* x, float* y, std::size_t) { linalg::matvec_transposed(w, x, y); });
+    m.transposed = on_slice([](auto... arguments) { linalg::matmul_transposed(arguments...); });
     return m;
   }
 };

@@ -141,7 +141,8 @@ def test_a_variance_from_two_moments_is_worked_out_whole(mean):
     graph = f"""g (float[N, 64] x) => (float[N, 64] y) {{
         h = Gemm(x, w, far)  {mean}  m2 = Mul(m, m)  h2 = Mul(h, h)  t = ReduceSum(h2, last)
         q = Mul(t, share)  v = Sub(q, m2)  e = Add(v, tiny)  r = Sqrt(e)  i = Reciprocal(r)
-        like = Shape(h)  wide = Expand(m, like)  c = Sub(h, wide)  n = Mul(c, i)  y = MatMul(n, u) }}"""
+        like = Shape(h)  wide = Expand(m, like)  c = Sub(h, wide)  n = Mul(c, i)
+        y = MatMul(n, u) }}"""
     constants = {"far": ONES * 15, "last": np.array([-1]), "share": f32(1 / 64), "tiny": f32(1e-6)}
     model = parse(graph, 17, w=layer_of(64, 64, 1, 0.5), u=layer_of(64, 64), **constants)
     assert {"m", "c"} <= set(wide_nodes(computed(model, X, "--narrow=h")))

@@ -17,14 +17,15 @@
 #include "isa/avx2.hpp"
 #include "isa/avx512.hpp"
 #endif
-#if FEWBITS_PORTABLE_KERNELS
+#if FEWBITS_NEON_KERNELS
+#include "isa/neon.hpp"
+#define FEWBITS_PORTABLE_ISA neon
+#endif
+#if FEWBITS_PORTABLE_KERNELS && !FEWBITS_NEON_KERNELS
 #include "isa/xsimd.hpp"
 #if XSIMD_WITH_SSE2
 #include "isa/sse2.hpp"
 #define FEWBITS_PORTABLE_ISA sse2
-#elif XSIMD_WITH_NEON64 && defined(__GNUC__)
-#include "isa/neon.hpp"
-#define FEWBITS_PORTABLE_ISA neon
 #else
 #define FEWBITS_PORTABLE_ISA generic_xsimd
 #endif

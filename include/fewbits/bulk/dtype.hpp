@@ -76,5 +76,3 @@ constexpr double max_of(dtype type) noexcept {
 }
 
 } // namespace fewbits
-
-#undef FEWBITS_NARROW_TYPES

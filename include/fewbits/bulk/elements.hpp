@@ -24,6 +24,14 @@ FEWBITS_INLINE void store(void* array, std::size_t index, Bits bits) noexcept {
   static_cast<aliasing<Bits>*>(array)[index].bits = bits;
 }
 
+FEWBITS_INLINE void copy_bytes(const void* source, void* target, std::size_t count) noexcept {
+#if defined(__GNUC__)
+  __builtin_memcpy(target, source, count);
+#else
+  for (std::size_t i = 0; i != count; ++i) store(target, i, load<std::uint8_t>(source, i));
+#endif
+}
+
 template <class Word>
 FEWBITS_INLINE Word load_code(const void* array, std::size_t index, const layout& f) noexcept {
   if (f.bytes == 1) return load<std::uint8_t>(array, index);

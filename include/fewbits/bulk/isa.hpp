@@ -11,7 +11,16 @@
 #define FEWBITS_X86_KERNELS 0
 #endif
 
-#if __STDC_HOSTED__ && defined(FEWBITS_USE_XSIMD) && !defined(__CUDACC__) &&                       \
+#if __STDC_HOSTED__ && defined(__GNUC__) && defined(__AARCH64EL__) && defined(__ARM_NEON) &&       \
+    !defined(__CUDACC__)
+#define FEWBITS_NEON_KERNELS 1
+#else
+#define FEWBITS_NEON_KERNELS 0
+#endif
+
+#if FEWBITS_NEON_KERNELS
+#define FEWBITS_PORTABLE_KERNELS 1
+#elif __STDC_HOSTED__ && defined(FEWBITS_USE_XSIMD) && !defined(__CUDACC__) &&                     \
     !defined(__BIG_ENDIAN__) && !defined(__s390__)
 #include <xsimd/xsimd.hpp>
 // The NEON of 32-bit Arm has no division, and takes subnormal floats for zero.
@@ -33,7 +42,7 @@ namespace fewbits {
 /// The families of kernels, from slowest to fastest. All convert to the same bits.
 enum class isa {
   scalar,
-  portable, ///< xsimd, on what the program is compiled for. Needs FEWBITS_USE_XSIMD.
+  portable, ///< NEON on AArch64. Elsewhere xsimd, which needs FEWBITS_USE_XSIMD.
   avx2,     ///< With F16C and FMA.
   avx512,   ///< F, BW and DQ.
 };

@@ -15,6 +15,13 @@ FEWBITS_INLINE void prefetch([[maybe_unused]] const void* address) noexcept {
 #endif
 }
 
+/// Only as far as the second-level cache, for what would crowd the first.
+FEWBITS_INLINE void prefetch_far([[maybe_unused]] const void* address) noexcept {
+#if defined(__GNUC__)
+  __builtin_prefetch(address, 0, 2);
+#endif
+}
+
 /// An array that may be in the cache already is better off without prefetching.
 FEWBITS_INLINE bool may_be_cached(std::size_t count) noexcept {
   return count < std::size_t{1} << 18;

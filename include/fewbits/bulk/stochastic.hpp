@@ -13,13 +13,13 @@ namespace detail {
 /// its index, so no element depends on another.
 class indexed_noise {
 public:
-  FEWBITS_INLINE constexpr indexed_noise(std::uint64_t seed, std::uint64_t first_index) noexcept {
+  FEWBITS_ANYWHERE constexpr indexed_noise(std::uint64_t seed, std::uint64_t first_index) noexcept {
     const std::uint64_t key = mix(mix(seed + 0x9e37'79b9'7f4a'7c15) + (first_index >> 32));
     first_ = static_cast<std::uint32_t>(first_index + key);
     key_ = static_cast<std::uint32_t>(key >> 32);
   }
 
-  FEWBITS_INLINE constexpr std::uint32_t at(std::size_t offset) const noexcept {
+  FEWBITS_ANYWHERE constexpr std::uint32_t at(std::size_t offset) const noexcept {
     return hash<std::uint32_t>(counter(offset));
   }
 
@@ -31,7 +31,7 @@ public:
 
 private:
   /// SplitMix64's output function.
-  FEWBITS_INLINE static constexpr std::uint64_t mix(std::uint64_t x) noexcept {
+  FEWBITS_ANYWHERE static constexpr std::uint64_t mix(std::uint64_t x) noexcept {
     x = (x ^ (x >> 30)) * 0xbf58'476d'1ce4'e5b9;
     x = (x ^ (x >> 27)) * 0x94d0'49bb'1331'11eb;
     return x ^ (x >> 31);
@@ -40,13 +40,13 @@ private:
   /// MurmurHash3's finaliser, with a key between its rounds: without it, two seeds would give
   /// the same sequence at different offsets.
   template <class Word>
-  FEWBITS_INLINE constexpr Word hash(const Word& counter) const noexcept {
+  FEWBITS_ANYWHERE constexpr Word hash(const Word& counter) const noexcept {
     const Word first = (counter ^ (counter >> 16)) * 0x85eb'ca6bU;
     const Word second = (first ^ (first >> 13) ^ key_) * 0xc2b2'ae35U;
     return second ^ (second >> 16);
   }
 
-  FEWBITS_INLINE constexpr std::uint32_t counter(std::size_t offset) const noexcept {
+  FEWBITS_ANYWHERE constexpr std::uint32_t counter(std::size_t offset) const noexcept {
     return first_ + static_cast<std::uint32_t>(offset);
   }
 

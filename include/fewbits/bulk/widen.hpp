@@ -12,7 +12,7 @@ inline constexpr std::uint32_t float_infinity = 0x7f80'0000;
 inline constexpr std::uint32_t float_nan = 0x7fc0'0000;
 
 /// Adding this to a float's bits multiplies it by 2^exponent.
-FEWBITS_INLINE constexpr std::uint32_t exponent_step(int exponent) noexcept {
+FEWBITS_ANYWHERE constexpr std::uint32_t exponent_step(int exponent) noexcept {
   return static_cast<std::uint32_t>(exponent) << 23;
 }
 

@@ -1,13 +1,14 @@
 // The products, for a matrix whose scheme is known only at run time.
 //
-// The usual elements have the kernels of the typed views, with any scales. All else is decoded a
-// chunk at a time. These are templates, so that only a caller pays to compile that many kernels.
+// The usual elements have the kernels of the typed views, with any scales. All else goes
+// through panels, or is decoded a chunk at a time. These are templates, so that only a caller pays
+// to compile that many kernels.
 #pragma once
 
 #include "../scaled/decode.hpp"
+#include "any_rectangle.hpp"
 #include "dot.hpp"
 #include "multiply.hpp"
-#include "transposed.hpp"
 #include "viewed_matrix.hpp"
 #include "views.hpp"
 
@@ -22,17 +23,15 @@ template <class Visit>
 static bool with_kernels(const matrix_view& w, Visit visit) noexcept {
   const scheme& held = w.held;
   const plane<const void>& stored = w.elements;
-  if (w.first_column() != 0 || stored.row_run != 1 || held.has_zero_points() ||
-      !lies_in_place(stored, element_bits(held), stored.first)) {
-    return false;
-  }
+  if (held.has_zero_points() || !lies_in_rows(w)) return false;
   const auto use = [&](const auto& m) {
     visit(m);
     return true;
   };
   const auto plain = [&](auto value) {
     using T = decltype(value);
-    const T* const first = static_cast<const T*>(stored.data) + stored.index(w.first_row(), 0);
+    const T* const first =
+        static_cast<const T*>(stored.data) + stored.index(w.first_row(), w.first_column());
     return use(stored_matrix<T, void>{first, nullptr, w.rows(), w.columns(), stored.row_step, 0});
   };
   if (held == dtype::float32) return plain(float());
@@ -61,25 +60,50 @@ static void for_each_decoded(const matrix_view& w, Visit visit) noexcept {
   });
 }
 
-/// y = W x, for each of `batch` vectors. W is read in the order in which it lies.
+/// Adds to y the products with a view, or with its transpose, of elements that have no kernels.
 template <class Void>
-static void multiply_decoded(const basic_matrix_view<Void>& w, const float* x, float* y,
-                             std::size_t batch) noexcept {
-  const std::size_t rows = w.rows(), columns = w.columns();
-  clear(y, batch * rows);
-  if (!is_column_major(w)) {
-    return for_each_decoded(w, [&](auto row, auto column, const float* values, auto count) {
-      for (std::size_t b = 0; b != batch; ++b) {
-        y[b * rows + row] += linalg::dot(values, x + b * columns + column, count);
+static void add_decoded_products(const basic_matrix_view<Void>& view, orientation way,
+                                 const batch_of_vectors& all) noexcept {
+  // It is read in the order in which it lies.
+  const bool is_turned = is_column_major(view);
+  const matrix_view w = is_turned ? view.transposed() : view;
+  const bool is_plain = (way == orientation::plain) != is_turned;
+  const auto add_panels = [&](auto operations) {
+    using Ops = decltype(operations);
+    add_float_panels<Ops>(float_source_of<Ops>(w),
+                          is_plain ? orientation::plain : orientation::transposed, all);
+  };
+  // The choice must be the same for every slice, and those of a turned view may split a group.
+  const bool suits_panels = all.count > fused_batch || (!is_turned && has_rows_of_bytes(w));
+  if (suits_panels && with_float_operations(add_panels)) return;
+  for_each_decoded(w, [&](auto row, auto column, const float* values, auto count) {
+    for (std::size_t b = 0; b != all.count; ++b) {
+      const batch_of_vectors one = all.part(b, 1);
+      if (is_plain) {
+        one.y[row] += linalg::dot(values, one.x + column, count);
+        continue;
       }
-    });
-  }
-  for_each_decoded(w.transposed(), [&](auto column, auto row, const float* values, auto count) {
-    for (std::size_t b = 0; b != batch; ++b) {
-      const float factor = x[b * columns + column];
-      for (std::size_t i = 0; i != count; ++i) y[b * rows + row + i] += values[i] * factor;
+      const float factor = one.x[row];
+      for (std::size_t i = 0; i != count; ++i) one.y[column + i] += values[i] * factor;
     }
   });
+}
+
+/// Checks a product's arguments, and calls add(matrix, vectors) if the view has kernels.
+template <class Void, class Add>
+static void multiply_view(const basic_matrix_view<Void>& view, orientation way, const float* x,
+                          float* y, std::size_t batch, const linalg::product_options& options,
+                          Add add) noexcept {
+  const matrix_view w = view;
+  const bool is_plain = way == orientation::plain;
+  const std::size_t inputs = is_plain ? w.columns() : w.rows(),
+                    outputs = is_plain ? w.rows() : w.columns();
+  const batch_of_vectors all = vectors_for(x, inputs, y, outputs, batch, options);
+  check_view(w);
+  check_vectors(all, inputs, outputs, options.bias);
+  start_results(all, outputs, options);
+  if (batch == 0 || inputs == 0 || outputs == 0) return;
+  if (!with_kernels(w, [&](const auto& m) { add(m, all); })) add_decoded_products(w, way, all);
 }
 
 } // namespace detail
@@ -87,39 +111,49 @@ static void multiply_decoded(const basic_matrix_view<Void>& w, const float* x, f
 namespace linalg {
 
 template <products P = products::exact, class Void>
-static void matvec(const basic_matrix_view<Void>& view, const float* x, float* y) noexcept {
+static void matvec(const basic_matrix_view<Void>& w, const float* x, float* y,
+                   const product_options& options = {}) noexcept {
   using namespace detail;
-  const matrix_view w = view;
-  check_view(w);
-  check_vectors(x, w.columns(), y, w.rows());
-  if (with_kernels(w, [&](const auto& m) { multiply<P, 1>(m, x, y, 1); })) {
-    return;
-  }
-  multiply_decoded(w, x, y, 1);
+  multiply_view(
+      w, orientation::plain, x, y, 1, options,
+      [](const auto& m, const batch_of_vectors& one) { add_products<P, 1>(m, one, nullptr); });
 }
 
 template <products P = products::exact, class Void>
-static void matmul(const basic_matrix_view<Void>& view, const float* x, float* y,
-                   std::size_t batch) noexcept {
+static void matmul(const basic_matrix_view<Void>& w, const float* x, float* y, std::size_t batch,
+                   const product_options& options = {}) noexcept {
   using namespace detail;
-  const matrix_view w = view;
-  check_view(w);
-  check_vectors(x, batch * w.columns(), y, batch * w.rows());
-  if (with_kernels(w, [&](const auto& m) { multiply_batch<P>(m, x, y, batch); })) {
-    return;
-  }
-  multiply_decoded(w, x, y, batch);
+  multiply_view(w, orientation::plain, x, y, batch, options,
+                [&](const auto& m, const batch_of_vectors& all) {
+                  add_products<P, any_batch>(m, all, options.workspace);
+                });
 }
 
 template <class Void>
-static void matvec_transposed(const basic_matrix_view<Void>& view, const float* x,
-                              float* y) noexcept {
+static void matvec_transposed(const basic_matrix_view<Void>& w, const float* x, float* y,
+                              const product_options& options = {}) noexcept {
   using namespace detail;
-  const matrix_view w = view;
-  check_view(w);
-  check_vectors(x, w.rows(), y, w.columns());
-  if (with_kernels(w, [&](const auto& m) { multiply_transposed(m, x, y); })) return;
-  multiply_decoded(w.transposed(), x, y, 1);
+  multiply_view(
+      w, orientation::transposed, x, y, 1, options,
+      [](const auto& m, const batch_of_vectors& one) { add_transposed_products<1>(m, one); });
+}
+
+template <class Void>
+static void matmul_transposed(const basic_matrix_view<Void>& w, const float* x, float* y,
+                              std::size_t batch, const product_options& options = {}) noexcept {
+  using namespace detail;
+  multiply_view(w, orientation::transposed, x, y, batch, options,
+                [](const auto& m, const batch_of_vectors& all) {
+                  add_transposed_products<any_batch>(m, all);
+                });
+}
+
+template <products P = products::exact, class Void>
+[[nodiscard]] static constexpr std::size_t workspace_bytes(const basic_matrix_view<Void>& w,
+                                                           std::size_t batch) noexcept {
+  const bool is_packed = w.held.bits == 4;
+  const bool rounds = P == products::int8 && (is_packed || w.held.is_integer);
+  return rounds ? detail::byte_workspace(is_packed, w.columns(), batch) : 0;
 }
 
 } // namespace linalg

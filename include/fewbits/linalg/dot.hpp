@@ -54,11 +54,11 @@ template <class A, class B>
   static_assert(check_scalable<A, B>());
   FEWBITS_REQUIRE((a && b) || count == 0, "a or b is null");
   float sum = 0;
-  const std::size_t done = with_float_operations([&](auto operations) {
+  std::size_t done = 0;
+  with_float_operations([&](auto operations) {
     using Ops = decltype(operations);
-    const std::size_t whole_steps = count - count % Ops::isa::step;
-    Ops::run(dot_product<A, B>{a, b, &sum}, 0, whole_steps);
-    return whole_steps;
+    done = count - count % Ops::isa::step;
+    Ops::run(dot_product<A, B>{a, b, &sum}, 0, done);
   });
   return sum + scalar_dot(a + done, b + done, count - done);
 }

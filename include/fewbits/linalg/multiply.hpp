@@ -1,162 +1,127 @@
-// A matrix times one vector or several.
-//
-// The loop is the same for every scheme: for each panel of columns, for each tile of rows, add up
-// products in registers. How they are added is a class, `float_sums` or `byte_sums`, with:
-//
-//     rows                        the height of a tile
-//     groups                      how many groups of vectors share one reading of the weights
-//     multiple, least_columns     which numbers of columns it can do
-//     prepare(m, x, begin, end)   takes in a panel of x; then begin() and end() are what it reads
-//     add(tile, sums)             adds to a vector of sums for each row and each x
-//     unit                        what those are still to be multiplied by
-//     applies_scales, scale_reach whether it does, and how many it reads at once
-//
-// Each row has sums of its own, taken in the same order wherever it is in a tile.
+// The products of the typed views, and which kernel each batch gets.
 #pragma once
 
-#include "byte_sums.hpp"
+#include "byte_panels.hpp"
 #include "dispatch.hpp"
-#include "float_sums.hpp"
+#include "float_panels.hpp"
+#include "fused.hpp"
+#include "no_fpu.hpp"
+#include "options.hpp"
 #include "preconditions.hpp"
 #include "scalar.hpp"
-#include "tiles.hpp"
+#include "transposed.hpp"
 
 #include <cstddef>
 
 namespace fewbits {
-namespace linalg {
-
-enum class products {
-  exact, ///< The true weights, times x as it is.
-  int8,  ///< Where it is faster, x is rounded to 8 bits with a scale for each 32 elements.
-};
-
-} // namespace linalg
-
 namespace detail {
 
-/// How many vectors share one decoding of the weights.
-inline constexpr std::size_t group_size = 4;
-
-template <class Sums, class Matrix, std::size_t Batch>
-struct panel_product {
-  static constexpr std::size_t rows = Sums::rows;
-
-  Matrix m;
-  const Sums* groups;
-  float* y;
-
-  /// The range is of groups.
-  template <class Ops>
-  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
-    tile_walk<Ops, Matrix, rows> tiles(m, groups->begin(), groups->end(), Sums::scale_reach,
-                                       /*revisits=*/Batch != 1);
-    const float unit = Sums::unit * tiles.unit();
-    while (tiles.next_band()) {
-      for (std::size_t g = begin; g != end; ++g) {
-        for (std::size_t row = tiles.band_begin(); row != tiles.band_end(); ++row) {
-          add_tile<Ops>(tiles.at(row), unit, g, row, tiles.spacing());
-        }
-      }
-    }
-  }
-
-private:
-  template <class Ops>
-  FEWBITS_INLINE void add_tile(const tile<Matrix, rows>& t, float unit, std::size_t group,
-                               std::size_t row, std::size_t spacing) const noexcept {
-    using V = reals<typename Ops::isa>;
-    V sums[rows][Batch];
-    FEWBITS_UNROLL
-    for (std::size_t r = 0; r != rows; ++r) {
-      FEWBITS_UNROLL
-      for (V& sum : sums[r]) sum = 0;
-    }
-    groups[group].add(t, sums);
-
-    FEWBITS_UNROLL
-    for (std::size_t r = 0; r != rows; ++r) {
-      const bool scales_row = Matrix::is_scaled && !Sums::applies_scales;
-      const V factor = Ops::isa::splat(scales_row ? unit * *t.scales[r] : unit);
-      FEWBITS_UNROLL
-      for (V& sum : sums[r]) sum = sum * factor;
-    }
-    float totals[rows][Batch];
-    if constexpr (Batch == 1) {
-      Ops::totals(sums[0][0], sums[1][0], sums[2][0], sums[3][0], &totals[0][0]);
-    } else {
-      FEWBITS_UNROLL
-      for (std::size_t r = 0; r != rows; ++r) {
-        Ops::totals(sums[r][0], sums[r][1], sums[r][2], sums[r][3], totals[r]);
-      }
-    }
-    float* const out = y + group * Batch * m.rows;
-    FEWBITS_UNROLL
-    for (std::size_t r = 0; r != rows; ++r, row += spacing) {
-      if (row >= m.rows) break;
-      FEWBITS_UNROLL
-      for (std::size_t b = 0; b != Batch; ++b) out[b * m.rows + row] += totals[r][b];
-    }
-  }
-};
-
-/// Adds to y the product of as many columns as Sums can do, and returns their number.
-template <class Ops, class Sums, std::size_t Batch, class Matrix>
-static std::size_t add_panels(const Matrix& m, const float* x, float* y,
-                              std::size_t group_count) noexcept {
-  const std::size_t columns = m.columns - m.columns % Sums::multiple;
-  if (columns < Sums::least_columns) return 0;
-  Sums groups[Sums::groups];
-  for (std::size_t first = 0; first < group_count; first += Sums::groups) {
-    const std::size_t count = smaller(Sums::groups, group_count - first);
-    for (std::size_t begin = 0; begin < columns; begin += widest_panel) {
-      const std::size_t end = smaller(begin + widest_panel, columns);
-      for (std::size_t g = 0; g != count; ++g) {
-        groups[g].prepare(m, x + (first + g) * Batch * m.columns, begin, end);
-      }
-      Ops::run(panel_product<Sums, Matrix, Batch>{m, groups, y + first * Batch * m.rows}, 0, count);
-    }
-  }
-  return columns;
-}
-
-/// The same, with the fastest sums that the processor has and P allows.
-template <linalg::products P, std::size_t Batch, class Matrix>
-static std::size_t add_vector_product(const Matrix& m, const float* x, float* y,
-                                      std::size_t groups) noexcept {
-  if (!suits_vectors(m)) return 0;
-  if constexpr (P == linalg::products::int8 && has_integer_weights<Matrix>) {
-    const std::size_t done = with_byte_operations([&](auto operations) {
-      using Ops = decltype(operations);
-      return add_panels<Ops, byte_sums<Ops, Matrix, Batch>, Batch>(m, x, y, groups);
-    });
-    if (done != 0) return done;
-  }
-  return with_float_operations([&](auto operations) {
-    return with_blocks_or_not(m, [&](auto in_blocks) {
-      using Ops = decltype(operations);
-      return add_panels<Ops, float_sums<Ops, Matrix, Batch, decltype(in_blocks)::value>, Batch>(
-          m, x, y, groups);
-    });
-  });
-}
-
-template <linalg::products P, std::size_t Batch, class Matrix>
-static void multiply(const Matrix& m, const float* x, float* y, std::size_t groups) noexcept {
-  clear(y, groups * Batch * m.rows);
-  const std::size_t done = add_vector_product<P, Batch>(m, x, y, groups);
-  for (std::size_t b = 0; b != groups * Batch; ++b) {
-    add_scalar_product(m, done, x + b * m.columns, y + b * m.rows);
-  }
-}
-
 template <linalg::products P, class Matrix>
-static void multiply_batch(const Matrix& m, const float* x, float* y, std::size_t batch) noexcept {
-  const std::size_t grouped = batch - batch % group_size;
-  multiply<P, group_size>(m, x, y, grouped / group_size);
-  for (std::size_t b = grouped; b != batch; ++b) {
-    multiply<P, 1>(m, x + b * m.columns, y + b * m.rows, 1);
+inline constexpr bool may_round = P == linalg::products::int8 && has_integer_weights<Matrix>;
+
+/// Adds the products of the columns that a fused kernel has left.
+template <class Matrix>
+static void add_rest(const Matrix& m, std::size_t done, const batch_of_vectors& all) noexcept {
+  for (std::size_t b = 0; b != all.count; ++b) {
+    add_scalar_product(m, done, m.columns, all.x + b * all.x_stride, all.y + b * all.y_stride);
   }
+}
+
+/// Each of these adds the products of a batch of at most Most vectors.
+inline constexpr std::size_t any_batch = ~std::size_t{0};
+
+template <class Ops, std::size_t Most, class Matrix>
+static void add_exact(const Matrix& m, const batch_of_vectors& all) noexcept {
+  if (all.count == 1)
+    return add_rest(m, suits_vectors(m) ? add_fused_floats<Ops, 1>(m, all) : 0, all);
+  if constexpr (Most != 1) {
+    // The most that is sure to take no longer than one more vector does in panels.
+    std::size_t most_fused = m.columns % Ops::isa::step == 0 ? Ops::most_fused : fused_batch;
+    if (sizeof(typename Matrix::element) == 4) most_fused = smaller(most_fused, 2 * fused_batch);
+    if (all.count > most_fused || !suits_vectors(m)) {
+      return add_float_panels<Ops>(float_source_of<Ops>(m), orientation::plain, all);
+    }
+    // Some rows stay in the cache while each group of vectors meets them.
+    constexpr std::size_t in_cache = 128 * 1024;
+    const std::size_t height =
+        all.count <= fused_batch ? m.rows
+                                 : run_count(in_cache, 16 * element_rows(m).bytes(m.columns)) * 16;
+    for (std::size_t row = 0; row < m.rows; row += height) {
+      const Matrix some = m.slice(row, smaller(height, m.rows - row));
+      for (std::size_t b = 0; b < all.count; b += fused_batch) {
+        batch_of_vectors group = all.part(b, smaller(fused_batch, all.count - b));
+        group.y += row;
+        add_rest(some,
+                 group.count == 1 ? add_fused_floats<Ops, 1>(some, group)
+                                  : add_fused_floats<Ops, fused_batch>(some, group),
+                 group);
+      }
+    }
+  }
+}
+
+template <class Ops, std::size_t Most, class Matrix>
+static void add_rounded(const Matrix& m, const batch_of_vectors& all, void* workspace) noexcept {
+  std::size_t done = all.count == 1 ? add_strips<Ops, byte_sums<Ops, Matrix, 1>>(m, all) : 0;
+  if constexpr (Most != 1) {
+    const std::size_t whole = m.columns % x_block == 0 ? all.count : 0;
+    if (whole == 2) done = add_strips<Ops, byte_sums<Ops, Matrix, 2>>(m, all);
+    // Bytes are so little work to decode that panels of them win from three vectors.
+    if constexpr (Matrix::is_packed) {
+      if (whole == 3 || whole == 4) done = add_strips<Ops, byte_sums<Ops, Matrix, 4>>(m, all);
+    }
+    if (done == 0) return add_byte_panels<Ops>(m, all, workspace);
+  } else if (done == 0) {
+    return add_exact<typename Ops::float_operations, 1>(m, all);
+  }
+  add_rest(m, done, all);
+}
+
+template <linalg::products P, std::size_t Most, class Matrix>
+static void add_products(const Matrix& m, const batch_of_vectors& all, void* workspace) noexcept {
+  if (all.count == 0) return;
+  const auto exact = [&](auto operations) { add_exact<decltype(operations), Most>(m, all); };
+  if constexpr (!may_round<P, Matrix>) {
+    if (!with_float_operations(exact)) add_rest(m, 0, all);
+  } else if constexpr (!has_fpu) {
+    for (std::size_t b = 0; b != all.count; ++b) {
+      add_product_without_fpu(m, all.x + b * all.x_stride, all.y + b * all.y_stride);
+    }
+  } else {
+    const auto rounded = [&](auto operations) {
+      add_rounded<decltype(operations), Most>(m, all, workspace);
+    };
+    if (!(suits_vectors(m) && with_byte_operations(rounded)) && !with_xsimd_operations(exact))
+      add_rest(m, 0, all);
+  }
+}
+
+template <std::size_t Most, class Matrix>
+static void add_transposed_products(const Matrix& m, const batch_of_vectors& all) noexcept {
+  if constexpr (Most != 1) {
+    const auto in_panels = [&](auto operations) {
+      using Ops = decltype(operations);
+      add_float_panels<Ops>(float_source_of<Ops>(m), orientation::transposed, all);
+    };
+    if (all.count > 1 && with_float_operations(in_panels)) return;
+  }
+  for (std::size_t b = 0; b != all.count; ++b) {
+    add_transposed_product(m, all.x + b * all.x_stride, all.y + b * all.y_stride);
+  }
+}
+
+/// Checks a product's arguments, and gives y its start. Returns the vectors that need more.
+template <class Matrix>
+FEWBITS_INLINE batch_of_vectors start_product(const Matrix& m, orientation way, const float* x,
+                                              float* y, std::size_t batch,
+                                              const linalg::product_options& options) noexcept {
+  const bool is_plain = way == orientation::plain;
+  const std::size_t inputs = is_plain ? m.columns : m.rows, outputs = is_plain ? m.rows : m.columns;
+  const batch_of_vectors all = vectors_for(x, inputs, y, outputs, batch, options);
+  check_vectors(all, inputs, outputs, options.bias);
+  check_matrix(m, all, outputs);
+  start_results(all, outputs, options);
+  return all.part(0, inputs != 0 && outputs != 0 ? batch : 0);
 }
 
 } // namespace detail
@@ -165,17 +130,51 @@ namespace linalg {
 
 /// y = W x, where x has `w.columns()` elements and y `w.rows()`.
 template <products P = products::exact, class View>
-static void matvec(const View& w, const float* x, float* y) noexcept {
-  detail::check_product(stored_in(w), x, w.columns(), y, w.rows());
-  detail::multiply<P, 1>(stored_in(w), x, y, 1);
+static void matvec(const View& w, const float* x, float* y,
+                   const product_options& options = {}) noexcept {
+  using namespace detail;
+  const auto& m = stored_in(w);
+  add_products<P, 1>(m, start_product(m, orientation::plain, x, y, 1, options), nullptr);
 }
 
-/// `matvec` for each of `batch` rows of x, giving a row of y. It is fastest at multiples of 4.
+/// `matvec` for each of `batch` rows of x, giving a row of y.
 template <products P = products::exact, class View>
-static void matmul(const View& w, const float* x, float* y, std::size_t batch) noexcept {
+static void matmul(const View& w, const float* x, float* y, std::size_t batch,
+                   const product_options& options = {}) noexcept {
   using namespace detail;
-  check_product(stored_in(w), x, batch * w.columns(), y, batch * w.rows());
-  multiply_batch<P>(stored_in(w), x, y, batch);
+  const auto& m = stored_in(w);
+  add_products<P, any_batch>(m, start_product(m, orientation::plain, x, y, batch, options),
+                             options.workspace);
+}
+
+/// y = W^T x, where x has `w.rows()` elements and y `w.columns()`. The products are exact.
+template <class View>
+static void matvec_transposed(const View& w, const float* x, float* y,
+                              const product_options& options = {}) noexcept {
+  using namespace detail;
+  const auto& m = stored_in(w);
+  add_transposed_products<1>(m, start_product(m, orientation::transposed, x, y, 1, options));
+}
+
+/// `matvec_transposed` for each of `batch` rows of x, giving a row of y.
+template <class View>
+static void matmul_transposed(const View& w, const float* x, float* y, std::size_t batch,
+                              const product_options& options = {}) noexcept {
+  using namespace detail;
+  const auto& m = stored_in(w);
+  add_transposed_products<any_batch>(
+      m, start_product(m, orientation::transposed, x, y, batch, options));
+}
+
+/// The size of a workspace for `matmul<P>`, which serves smaller batches and matrices of the same
+/// type too. It is 0 if the product needs none.
+template <products P = products::exact, class View>
+[[nodiscard]] static constexpr std::size_t workspace_bytes(const View& w,
+                                                           std::size_t batch) noexcept {
+  using Matrix = std::remove_reference_t<decltype(stored_in(w))>;
+  return detail::may_round<P, Matrix>
+             ? detail::byte_workspace(Matrix::is_packed, w.columns(), batch)
+             : 0;
 }
 
 } // namespace linalg

@@ -12,12 +12,7 @@ namespace fewbits::linalg {
 template <class View>
 static void read_row(const View& w, std::size_t row, float* values) noexcept {
   const View line = w.slice(row, 1);
-  const auto& m = stored_in(line);
-  detail::for_each_block(m, 0, 0, [&](std::size_t first, std::size_t count, float scale) {
-    for (std::size_t i = first; i != first + count; ++i) {
-      values[i] = detail::value_at(m.elements, i) * scale;
-    }
-  });
+  detail::read_scalars(stored_in(line), 0, 0, w.columns(), values);
 }
 
 template <class Void>

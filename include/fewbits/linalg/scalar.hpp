@@ -13,7 +13,7 @@ namespace fewbits::detail {
 template <class T>
 FEWBITS_INLINE float value_at(const T* elements, std::size_t index) noexcept {
   if constexpr (sizeof(T) == 1 && !is_integer<T>) {
-    return values_of<T>.of[elements[index].bits() % value_table<T>::size];
+    return values_of<T>.of[code_of(elements[index]) % value_table<T>::size];
   } else {
     return value_of(elements[index]);
   }
@@ -58,32 +58,43 @@ static float scalar_dot(nibbles<Element, const std::uint8_t> a, const float* x,
   return even + odd;
 }
 
-/// Calls visit(first_column, count, scale) for each stretch of a row, from `begin` on, that has
-/// one scale.
+/// Calls visit(first_column, count, scale) for each stretch of a row's columns that has one scale.
 template <class Matrix, class Visit>
-static void for_each_block(const Matrix& m, std::size_t row, std::size_t begin,
+static void for_each_block(const Matrix& m, std::size_t row, std::size_t begin, std::size_t end,
                            Visit visit) noexcept {
   if constexpr (Matrix::is_scaled) {
     const std::size_t block = m.block == 0 ? m.columns : m.block;
     auto scale = m.scales_of(row, begin / block);
-    for (std::size_t end = begin - begin % block; begin != m.columns; begin = end) {
-      end = smaller(end + block, m.columns);
-      visit(begin, end - begin, value_of(*scale++) * m.tensor_scale);
+    for (std::size_t next = begin - begin % block; begin != end; begin = next) {
+      next = smaller(next + block, end);
+      visit(begin, next - begin, value_of(*scale++) * m.tensor_scale);
     }
   } else {
-    visit(begin, m.columns - begin, 1.0F);
+    visit(begin, end - begin, 1.0F);
   }
 }
 
-/// Adds to y the product of the columns from `begin` on.
+/// Writes the values of some of a row's columns.
 template <class Matrix>
-static void add_scalar_product(const Matrix& m, std::size_t begin, const float* x,
+static void read_scalars(const Matrix& m, std::size_t row, std::size_t begin, std::size_t end,
+                         float* values) noexcept {
+  if (begin == end) return;
+  const auto elements = m.elements + row * m.stride;
+  for_each_block(m, row, begin, end, [&](std::size_t first, std::size_t count, float scale) {
+    for (std::size_t i = first; i != first + count; ++i)
+      values[i - begin] = value_at(elements, i) * scale;
+  });
+}
+
+/// Adds to y the product of some columns.
+template <class Matrix>
+static void add_scalar_product(const Matrix& m, std::size_t begin, std::size_t end, const float* x,
                                float* y) noexcept {
-  if (begin == m.columns) return;
+  if (begin == end) return;
   for (std::size_t row = 0; row != m.rows; ++row) {
     const auto elements = m.elements + row * m.stride;
     float sum = y[row];
-    for_each_block(m, row, begin, [&](std::size_t first, std::size_t count, float scale) {
+    for_each_block(m, row, begin, end, [&](std::size_t first, std::size_t count, float scale) {
       sum += scale * scalar_dot(elements + first, x + first, count);
     });
     y[row] = sum;
@@ -97,10 +108,12 @@ static void add_scalar_transposed(const Matrix& m, std::size_t begin, const floa
   if (begin == m.columns) return;
   for (std::size_t row = 0; row != m.rows; ++row) {
     const auto elements = m.elements + row * m.stride;
-    for_each_block(m, row, begin, [&](std::size_t first, std::size_t count, float scale) {
-      const float factor = scale * x[row];
-      for (std::size_t i = first; i != first + count; ++i) y[i] += value_at(elements, i) * factor;
-    });
+    for_each_block(m, row, begin, m.columns,
+                   [&](std::size_t first, std::size_t count, float scale) {
+                     const float factor = scale * x[row];
+                     for (std::size_t i = first; i != first + count; ++i)
+                       y[i] += value_at(elements, i) * factor;
+                   });
   }
 }
 

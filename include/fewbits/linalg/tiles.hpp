@@ -1,18 +1,18 @@
 // Walks a matrix a few rows at a time, for the vector kernels.
 //
-// A *panel* is a range of columns, and a *tile* a few rows of one. Those rows lie far apart, one in
-// each *section* of the matrix: memory is fastest when it is read as a few separate streams.
+//     section 0   . . . . x x x x . .    A *strip* is a range of columns, and a *tile*, marked x, a
+//                 . . . . . . . . . .    few rows of one. Those lie far apart, one in each
+//                 *section*:
+//     section 1   . . . . x x x x . .    memory is fastest when it is read as a few streams.
+//                 . . . . . . . . . .
 //
-// The kernels see every kind of block scale as floats, one for each *granule*: the largest power of
-// two that divides the block. Scales that are not like that already are rewritten for a *band* of
-// tiles at a time.
+// Scales that are not floats for each granule already are rewritten for a *band* of tiles at a
+// time.
 #pragma once
 
 #include "../bulk/read_ahead.hpp"
 #include "decode.hpp"
-#include "scalar.hpp"
-#include "viewed_matrix.hpp"
-#include "views.hpp"
+#include "matrix_rows.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -20,21 +20,7 @@
 
 namespace fewbits::detail {
 
-inline constexpr std::size_t widest_panel = 4096;
-inline constexpr std::size_t least_granule = 16;
-
-/// log2 of a granule's columns. With a scale per row, the granule never ends.
-static constexpr int granule_shift(std::size_t block) noexcept {
-  if (block == 0) return aligned_runs::endless;
-  return 63 - leading_zeros(std::uint64_t{block & (0 - block)});
-}
-
-/// Whether vectors can do this matrix: no scale changes inside one, and no row starts inside a
-/// byte.
-template <class Matrix>
-static constexpr bool suits_vectors(const Matrix& m) noexcept {
-  return m.block % least_granule == 0 && !(Matrix::is_packed && m.stride % 2 != 0);
-}
+inline constexpr std::size_t widest_strip = 4096;
 
 /// Returns visit(whether a kernel scales each weight), as a constant. One scale for a row can wait
 /// for the sum, but packed elements gain nothing by that.
@@ -112,7 +98,7 @@ struct tile {
   }
 };
 
-/// Hands out the tiles of one panel, a band at a time. A tile's number is that of its first row.
+/// Hands out the tiles of one strip, a band at a time. A tile's number is that of its first row.
 template <class Ops, class Matrix, std::size_t Rows>
 class tile_walk {
   using scale = typename Matrix::scale;
@@ -120,15 +106,14 @@ class tile_walk {
   static constexpr std::size_t bits = tile<Matrix, Rows>::bits;
 
 public:
-  /// The panel is columns `begin` to `end`. `reach` is how many scales the kernel loads at once,
-  /// wherever it is. A kernel that `revisits` each band gets low ones, which stay in the cache.
+  /// The strip is columns `begin` to `end`. `reach` is how many scales the kernel loads at once,
+  /// wherever it is.
   FEWBITS_INLINE tile_walk(const Matrix& m, std::size_t begin, std::size_t end,
-                           std::size_t reach = 1, bool revisits = false) noexcept
+                           std::size_t reach = 1) noexcept
       : m_(m), shift_(granule_shift(m.block)), first_granule_(begin >> shift_),
-        granules_(((end - 1) >> shift_) + 1 - first_granule_), per_row_(m.scales_per_row()),
-        reach_(reach), section_(run_count(m.rows, Rows)),
-        height_(smaller<std::size_t>(capacity / granules_, revisits ? 4 : 16)),
-        lead_(revisits ? height_ : run_count(8 * least_lead, (end - begin) * bits)) {}
+        granules_(((end - 1) >> shift_) + 1 - first_granule_), reach_(reach),
+        section_(run_count(m.rows, Rows)), height_(smaller<std::size_t>(capacity / granules_, 16)),
+        lead_(run_count(8 * least_lead, (end - begin) * bits)) {}
 
   /// What a sum with the tiles' scales is still to be multiplied by.
   FEWBITS_INLINE float unit() const noexcept { return unit_of<Ops, scale> * m_.tensor_scale; }
@@ -157,14 +142,14 @@ public:
     tile<Matrix, Rows> t;
     t.first_granule = first_granule_;
     t.shift = shift_;
-    const std::size_t row_bytes = m_.stride * bits / 8,
-                      rows_left = m_.rows - row_of(number, Rows - 1);
-    t.lead = lead_ < rows_left ? lead_ * row_bytes : 0;
+    const byte_rows stored = element_rows(m_);
+    const std::size_t rows_left = m_.rows - row_of(number, Rows - 1);
+    t.lead = lead_ < rows_left ? lead_ * stored.row_bytes : 0;
     const bool has_later_scales = lead_ + height_ < rows_left && has_whole_granules();
     FEWBITS_UNROLL
     for (std::size_t r = 0; r != Rows; ++r) {
       const std::size_t row = row_of(number, r);
-      t.rows[r] = first_byte() + row * row_bytes;
+      t.rows[r] = stored.at(row, 0);
       if constexpr (Matrix::is_scaled) {
         t.scales[r] = parts_[r].scales + (row - parts_[r].first_row) * parts_[r].stride;
         t.later_scales[r] = has_later_scales ? stored_scales(row + lead_ + height_) : t.rows[r];
@@ -175,8 +160,8 @@ public:
 
 private:
   static constexpr std::size_t least_lead = 1024; ///< In bytes.
-  /// The scales in a section's buffer. The buffers together hold four rows of the widest panel.
-  static constexpr std::size_t capacity = 4 / Rows * widest_panel / least_granule;
+  /// The scales in a section's buffer. The buffers together hold four rows of the widest strip.
+  static constexpr std::size_t capacity = 4 / Rows * widest_strip / least_granule;
 
   /// One section's scales for the band.
   struct part {
@@ -188,19 +173,11 @@ private:
     return smaller(number + r * section_, m_.rows - 1);
   }
 
-  FEWBITS_INLINE const std::uint8_t* first_byte() const noexcept {
-    if constexpr (Matrix::is_packed) {
-      return m_.elements.bytes + m_.elements.first / 2;
-    } else {
-      return reinterpret_cast<const std::uint8_t*>(m_.elements);
-    }
-  }
-
   FEWBITS_INLINE const std::uint8_t* stored_scales(std::size_t row) const noexcept {
     if constexpr (std::is_same_v<scale, any_scale>) {
       return m_.first_scale + row * m_.scale_row_bytes;
     } else {
-      return reinterpret_cast<const std::uint8_t*>(m_.scales + row * per_row_);
+      return reinterpret_cast<const std::uint8_t*>(m_.scales_of(row, 0));
     }
   }
 
@@ -212,48 +189,23 @@ private:
   /// there, and otherwise written to `buffer`.
   FEWBITS_INLINE part find_scales(std::size_t row, std::size_t height,
                                   float* buffer) const noexcept {
-    if constexpr (std::is_same_v<scale, any_scale>) {
-      m_.read_granules(row, height, first_granule_, granules_, shift_, buffer);
-    } else if constexpr (std::is_same_v<scale, float>) {
-      const scale* const source = m_.scales + row * per_row_;
-      const bool can_reach = (m_.rows - row - height) * per_row_ + 1 >= reach_;
-      if (has_whole_granules() && can_reach) return {source + first_granule_, row, per_row_};
-      const std::size_t repeats = larger<std::size_t>(m_.block >> shift_, 1);
-      for (std::size_t g = 0; g != granules_; ++g) {
-        const float* const column = source + (first_granule_ + g) / repeats;
-        for (std::size_t r = 0; r != height; ++r) buffer[r * granules_ + g] = column[r * per_row_];
-      }
-    } else {
-      const scale* const source = m_.scales + row * per_row_;
-      const bool is_one_run = granules_ == per_row_;
-      for (std::size_t r = 0; r != (is_one_run ? 1 : height); ++r) {
-        widen_scales(source + r * per_row_ + first_granule_, buffer + r * granules_,
-                     is_one_run ? height * granules_ : granules_);
+    if constexpr (std::is_same_v<scale, float>) {
+      // A load past a row's scales must stay clear of any gap, which another thread may write.
+      const bool can_reach =
+          reach_ == 1 || (m_.scale_stride == m_.scales_per_row() &&
+                          (m_.rows - row - height) * m_.scale_stride + 1 >= reach_);
+      if (has_whole_granules() && can_reach) {
+        return {m_.scales_of(row, first_granule_), row, m_.scale_stride};
       }
     }
+    write_granules<Ops>(m_, row, height, first_granule_, granules_, shift_, buffer);
     words<Isa>(0).store(buffer + height * granules_); // For a load that starts at the last scale.
     return {buffer, row, granules_};
   }
 
-  FEWBITS_INLINE static void widen_scales(const scale* source, float* target,
-                                          std::size_t count) noexcept {
-    if (count < Isa::step) {
-      for (std::size_t i = 0; i != count; ++i) {
-        target[i] = value_at(source, i) / unit_of<Ops, scale>;
-      }
-      return;
-    }
-    for (std::size_t next = 0; next < count; next += Isa::step) {
-      const std::size_t i = smaller(next, count - Isa::step);
-      const floats<Isa> x = decode<Ops>(source + i);
-      x.first.store(target + i);
-      x.second.store(target + i + words<Isa>::size);
-    }
-  }
-
   const Matrix m_;
   const int shift_;
-  const std::size_t first_granule_, granules_, per_row_, reach_;
+  const std::size_t first_granule_, granules_, reach_;
   const std::size_t section_, height_, lead_; ///< In rows. The last is how far ahead to read.
   std::size_t band_begin_ = 0, band_end_ = 0;
   part parts_[Rows] = {};

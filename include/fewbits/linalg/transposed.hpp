@@ -2,14 +2,12 @@
 #pragma once
 
 #include "dispatch.hpp"
-#include "preconditions.hpp"
 #include "scalar.hpp"
 #include "tiles.hpp"
 
 #include <cstddef>
 
-namespace fewbits {
-namespace detail {
+namespace fewbits::detail {
 
 template <class Matrix, bool InBlocks>
 struct transposed_product {
@@ -17,7 +15,7 @@ struct transposed_product {
   const float* x;
   float* y;
 
-  /// The range is a panel.
+  /// The range is a strip.
   template <class Ops>
   FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
     const std::size_t most = m.rows - m.rows % 4;
@@ -69,40 +67,22 @@ private:
   }
 };
 
-/// Adds to y the columns that vectors can do, and returns their number.
 template <class Matrix>
-static std::size_t add_vector_transposed(const Matrix& m, const float* x, float* y) noexcept {
-  if (!suits_vectors(m)) return 0;
-  return with_float_operations([&](auto operations) {
-    return with_blocks_or_not(m, [&](auto in_blocks) {
+static void add_transposed_product(const Matrix& m, const float* x, float* y) noexcept {
+  std::size_t done = 0;
+  const auto in_vectors = [&](auto operations) {
+    done = with_blocks_or_not(m, [&](auto in_blocks) {
       using Ops = decltype(operations);
       const transposed_product<Matrix, decltype(in_blocks)::value> job{m, x, y};
       const std::size_t columns = m.columns - m.columns % Ops::isa::step;
-      for (std::size_t begin = 0; begin < columns; begin += widest_panel) {
-        Ops::run(job, begin, smaller(begin + widest_panel, columns));
+      for (std::size_t begin = 0; begin < columns; begin += widest_strip) {
+        Ops::run(job, begin, smaller(begin + widest_strip, columns));
       }
       return columns;
     });
-  });
+  };
+  if (suits_vectors(m)) with_float_operations(in_vectors);
+  add_scalar_transposed(m, done, x, y);
 }
 
-template <class Matrix>
-static void multiply_transposed(const Matrix& m, const float* x, float* y) noexcept {
-  clear(y, m.columns);
-  add_scalar_transposed(m, add_vector_transposed(m, x, y), x, y);
-}
-
-} // namespace detail
-
-namespace linalg {
-
-/// y = W^T x, where x has `w.rows()` elements and y `w.columns()`. The products are exact.
-template <class View>
-static void matvec_transposed(const View& w, const float* x, float* y) noexcept {
-  using namespace detail;
-  check_product(stored_in(w), x, w.rows(), y, w.columns());
-  multiply_transposed(stored_in(w), x, y);
-}
-
-} // namespace linalg
-} // namespace fewbits
+} // namespace fewbits::detail

@@ -16,6 +16,40 @@ struct any_scale {
   std::uint16_t usual;
 };
 
+/// Some granules of some rows, in a plane whose items each serve several of either.
+struct granule_rows {
+  std::size_t row, height, rows_in_group;
+  std::size_t first, count, repeats;
+};
+
+/// Puts the items side by side, as they are stored. They take at least a byte each.
+static inline void gather_groups(const plane<const void>& from, std::size_t bits,
+                                 const granule_rows& some, item_buffer& buffer) noexcept {
+  const std::size_t size = bits / 8;
+  for (std::size_t r = 0; r != some.height; ++r) {
+    const std::size_t row =
+        some.rows_in_group == 1 ? some.row + r : (some.row + r) / some.rows_in_group;
+    std::uint8_t* const target = buffer.bytes + r * some.count * size;
+    if (some.repeats == 1 && from.is_row_major()) {
+      copy_bytes(static_cast<const std::uint8_t*>(from.data) + from.index(row, some.first) * size,
+                 target, some.count * size);
+      continue;
+    }
+    for (std::size_t g = 0; g != some.count; ++g) {
+      copy_item(from.data, from.index(row, (some.first + g) / some.repeats), target, g, bits);
+    }
+  }
+}
+
+/// Whether a view's elements are aligned rows, whose groups lie as they would if it were no part of
+/// a wider matrix.
+static inline bool lies_in_rows(const matrix_view& w) noexcept {
+  const std::size_t block = w.held.has_scales() ? w.held.block : scheme::whole;
+  const std::size_t into_group = w.first_column() % block;
+  return (into_group == 0 || w.columns() <= block - into_group) && w.elements.row_run == 1 &&
+         lies_in_place(w.elements, element_bits(w.held), w.elements.index(0, w.first_column()));
+}
+
 /// It has the members of `stored_matrix`.
 template <class Element, bool Packed = false>
 struct viewed_matrix {
@@ -23,8 +57,8 @@ struct viewed_matrix {
   using scale = any_scale;
   static constexpr bool is_packed = Packed, is_scaled = true;
 
-  const matrix_view* view; ///< Its elements are row-major, and it starts in column 0.
-  std::size_t first_row;   ///< In the view's planes.
+  const matrix_view* view;                ///< It `lies_in_rows`.
+  std::size_t first_row, first_group = 0; ///< In the view's planes.
   std::conditional_t<Packed, nibbles<Element, const std::uint8_t>, const Element*> elements{};
   std::size_t rows, columns, stride, block;
   float tensor_scale;
@@ -36,16 +70,17 @@ struct viewed_matrix {
         stride(w.elements.row_step), block(w.held.block >= columns ? 0 : w.held.block),
         tensor_scale(w.tensor_scale / w.tensor_divisor),
         first_scale(static_cast<const std::uint8_t*>(w.elements.data)) {
-    const std::size_t first = w.elements.index(first_row, 0);
+    const std::size_t first = w.elements.index(first_row, w.first_column());
     if constexpr (Packed) {
       elements = {static_cast<const std::uint8_t*>(w.elements.data), first};
     } else {
       elements = static_cast<const Element*>(w.elements.data) + first;
     }
+    if (w.held.has_scales()) first_group = w.first_column() / w.held.block;
     if (!has_rows_of_scales()) return;
     scale_row_bytes = w.held.scale_bytes(w.scales.row_step);
     first_scale = static_cast<const std::uint8_t*>(w.scales.data) +
-                  w.held.scale_bytes(w.scales.index(first_row, 0));
+                  w.held.scale_bytes(w.scales.index(first_row, first_group));
   }
 
   constexpr std::size_t scales_per_row() const noexcept {
@@ -85,21 +120,16 @@ struct viewed_matrix {
     // The kernels read ahead only in the scales of blocks.
     if (block == 0) prefetch(first_scale + smaller(row + 2 * height, rows - 1) * scale_row_bytes);
     const std::size_t repeats = larger<std::size_t>(block >> shift, 1);
-    if (repeats == 1 && has_rows_of_scales() && view->scales.row_step == count &&
-        count == scales_per_row()) {
+    if (!view->held.has_scales() || (repeats == 1 && has_rows_of_scales() &&
+                                     view->scales.row_step == count && count == scales_per_row())) {
       return read(row, 0, height * count, target);
     }
-    for (std::size_t r = row; r != row + height; ++r, target += count) {
-      if (r != row && (first_row + r) % view->held.block_rows != 0) {
-        for (std::size_t g = 0; g != count; ++g) target[g] = (target - count)[g];
-        continue;
-      }
-      const std::size_t skipped = first % repeats;
-      read(r, first / repeats, run_count(skipped + count, repeats), target);
-      for (std::size_t g = count; repeats != 1 && g-- != 0;) {
-        target[g] = target[(skipped + g) / repeats];
-      }
-    }
+    item_buffer stored;
+    gather_groups(view->scales, scale_bits(view->held),
+                  {first_row + row, height, view->held.block_rows, first_group * repeats + first,
+                   count, repeats},
+                  stored);
+    widen_scales(view->held, stored.bytes, target, height * count);
   }
 
 private:
@@ -111,7 +141,8 @@ private:
 
   void read(std::size_t row, std::size_t first, std::size_t count, float* target) const noexcept {
     if (view->held.has_scales()) {
-      return read_scales(*view, {(first_row + row) / view->held.block_rows, first, count}, target);
+      return read_scales(
+          *view, {(first_row + row) / view->held.block_rows, first_group + first, count}, target);
     }
     for (std::size_t i = 0; i != count; ++i) target[i] = 1;
   }

@@ -49,17 +49,17 @@ struct grid {
   float lowest; ///< -highest, except for int4 or around a zero point.
 };
 
-FEWBITS_INLINE constexpr grid grid_of(const layout& f) noexcept {
+FEWBITS_ANYWHERE constexpr grid grid_of(const layout& f) noexcept {
   const auto highest = from_code<float>(transcode(std::uint32_t(f.max_code), f, binary32(), {}));
   return {false, f.mantissa_bits, f.min_exponent, highest, -highest};
 }
 
-FEWBITS_INLINE constexpr grid integer_grid(int bits) noexcept {
+FEWBITS_ANYWHERE constexpr grid integer_grid(int bits) noexcept {
   return bits == 4 ? grid{true, 3, 3, 7, -8} : grid{true, 7, 7, 127, -127};
 }
 
 template <class T>
-FEWBITS_INLINE constexpr grid grid_of() noexcept {
+FEWBITS_ANYWHERE constexpr grid grid_of() noexcept {
   if constexpr (is_integer<T>) {
     return integer_grid(integer_bits<T>);
   } else {
@@ -68,7 +68,7 @@ FEWBITS_INLINE constexpr grid grid_of() noexcept {
 }
 
 template <class T>
-FEWBITS_INLINE constexpr float value_of(T x) noexcept {
+FEWBITS_ANYWHERE constexpr float value_of(T x) noexcept {
   if constexpr (bias_of<T> != 0) {
     return static_cast<float>(static_cast<int>(x) - bias_of<T>);
   } else if constexpr (integer_bits<T> == 4) {

@@ -97,7 +97,7 @@ static void update_max_magnitudes(const T* row, float* largest, std::size_t coun
 
 namespace detail {
 
-FEWBITS_INLINE constexpr float scale_between(float largest, float target_largest) noexcept {
+FEWBITS_ANYWHERE constexpr float scale_between(float largest, float target_largest) noexcept {
   constexpr std::uint32_t least_normal = exponent_step(1);
   if (!(largest > 0) || code_of(largest) >= float_infinity) return 1;
   std::uint32_t bits = code_of(largest / target_largest);
@@ -111,7 +111,7 @@ FEWBITS_INLINE constexpr float scale_between(float largest, float target_largest
 /// The scale that takes the magnitude `largest` to To's largest value. It is always a positive,
 /// normal float, and is 1 if `largest` is not positive and finite.
 template <class To>
-[[nodiscard]] FEWBITS_INLINE constexpr float scale_for(float largest) noexcept {
+[[nodiscard]] FEWBITS_ANYWHERE constexpr float scale_for(float largest) noexcept {
   constexpr detail::grid values = detail::grid_of<To>();
   return detail::scale_between(largest, values.highest);
 }

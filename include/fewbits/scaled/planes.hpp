@@ -135,14 +135,13 @@ static void scatter(const plane<void>& to, std::size_t bits, const items& some,
 constexpr std::size_t element_bits(const scheme& held) noexcept { return std::size_t(held.bits); }
 constexpr std::size_t scale_bits(const scheme& held) noexcept { return 8 * held.scale_bytes(1); }
 
-/// Scales as floats, without the tensor's.
-template <class Void>
-static void read_scales(const basic_matrix_view<Void>& view, const items& groups,
-                        float* scales) noexcept {
-  item_buffer buffer;
-  const void* const stored = gather(view.scales, scale_bits(view.held), groups, buffer);
-  const auto widen = [&](const auto* typed) { fewbits::convert(typed, scales, groups.count); };
-  switch (view.held.scales) {
+/// A template, so that only a caller compiles the conversions.
+template <class Byte>
+static void widen_scales(const scheme& held, const Byte* bytes, float* scales,
+                         std::size_t count) noexcept {
+  const void* const stored = bytes;
+  const auto widen = [&](const auto* typed) { fewbits::convert(typed, scales, count); };
+  switch (held.scales) {
   case scale_format::bfloat16: return widen(static_cast<const bfloat16*>(stored));
   case scale_format::float16: return widen(static_cast<const float16*>(stored));
   case scale_format::mx: return widen(static_cast<const float8_e8m0fnu*>(stored));
@@ -152,15 +151,31 @@ static void read_scales(const basic_matrix_view<Void>& view, const items& groups
   }
 }
 
-/// What elements are multiplied by. A reciprocal of the divisor would not give a loader's bits.
+/// Scales as floats, without the tensor's.
+template <class Void>
+static void read_scales(const basic_matrix_view<Void>& view, const items& groups,
+                        float* scales) noexcept {
+  item_buffer buffer;
+  widen_scales(view.held, gather(view.scales, scale_bits(view.held), groups, buffer), scales,
+               groups.count);
+}
+
+/// A reciprocal of the divisor would not give a loader's bits.
+template <class Void>
+static void apply_tensor_scale(const basic_matrix_view<Void>& view, float* factors,
+                               std::size_t count) noexcept {
+  if (view.tensor_scale == 1 && view.tensor_divisor == 1) return;
+  for (std::size_t i = 0; i != count; ++i) factors[i] *= view.tensor_scale;
+  if (view.tensor_divisor == 1) return;
+  for (std::size_t i = 0; i != count; ++i) factors[i] /= view.tensor_divisor;
+}
+
+/// What elements are multiplied by.
 template <class Void>
 static void read_factors(const basic_matrix_view<Void>& view, const items& groups,
                          float* factors) noexcept {
   read_scales(view, groups, factors);
-  if (view.tensor_scale == 1 && view.tensor_divisor == 1) return;
-  for (std::size_t i = 0; i != groups.count; ++i) factors[i] *= view.tensor_scale;
-  if (view.tensor_divisor == 1) return;
-  for (std::size_t i = 0; i != groups.count; ++i) factors[i] /= view.tensor_divisor;
+  apply_tensor_scale(view, factors, groups.count);
 }
 
 /// The most elements, and so the most groups, that are handled at a time.

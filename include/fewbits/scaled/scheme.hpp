@@ -36,15 +36,21 @@ inline constexpr std::size_t nvfp4_block_size = 16;
 
 namespace detail {
 
-/// In the order of `scale_format`.
-inline constexpr dtype scale_types[] = {dtype::float32,       dtype::float32, dtype::float8_e8m0fnu,
-                                        dtype::float8_e4m3fn, dtype::float16, dtype::bfloat16,
-                                        dtype::float64};
+FEWBITS_HOST_DEVICE constexpr dtype scale_type_of(scale_format format) noexcept {
+  switch (format) {
+  case scale_format::mx: return dtype::float8_e8m0fnu;
+  case scale_format::nvfp4: return dtype::float8_e4m3fn;
+  case scale_format::float16: return dtype::float16;
+  case scale_format::bfloat16: return dtype::bfloat16;
+  case scale_format::float64: return dtype::float64;
+  default: return dtype::float32;
+  }
+}
 
 /// `none` for a type that scales cannot have.
 constexpr scale_format scale_format_of(dtype type) noexcept {
-  for (std::size_t i = 1; i != sizeof scale_types / sizeof *scale_types; ++i) {
-    if (scale_types[i] == type) return static_cast<scale_format>(i);
+  for (int i = 1; i <= static_cast<int>(scale_format::float64); ++i) {
+    if (scale_type_of(static_cast<scale_format>(i)) == type) return static_cast<scale_format>(i);
   }
   return scale_format::none;
 }
@@ -151,8 +157,8 @@ struct scheme {
   /// Whether the scales take one byte each, as those of MX and NVFP4 do.
   constexpr bool is_microscaled() const noexcept { return size_of(scale_type()) == 1; }
 
-  constexpr dtype scale_type() const noexcept {
-    return detail::scale_types[static_cast<int>(scales)];
+  FEWBITS_HOST_DEVICE constexpr dtype scale_type() const noexcept {
+    return detail::scale_type_of(scales);
   }
 
   /// How many groups lie down so many rows, and across so many columns. 0 without groups.

@@ -23,7 +23,8 @@ struct plane {
   std::size_t first = 0; ///< The item in row 0 and column 0.
   int bias = 0;          ///< What integers have added to them. With 0 they are in two's complement.
 
-  constexpr std::size_t index(std::size_t row, std::size_t column) const noexcept {
+  FEWBITS_HOST_DEVICE constexpr std::size_t index(std::size_t row,
+                                                  std::size_t column) const noexcept {
     if (row_run == 1 && column_run == 1) return first + row * row_step + column * column_step;
     return first + row / row_run * row_step + row % row_run + column / column_run * column_step +
            column % column_run;
@@ -73,12 +74,18 @@ public:
       : basic_matrix_view(other.template over<Void>(other.elements.data, other.scales.data,
                                                     other.zero_points.data)) {}
 
-  [[nodiscard]] constexpr std::size_t rows() const noexcept { return rows_; }
-  [[nodiscard]] constexpr std::size_t columns() const noexcept { return columns_; }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t rows() const noexcept { return rows_; }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t columns() const noexcept {
+    return columns_;
+  }
 
   /// Where a part starts, in the matrix that its planes describe.
-  [[nodiscard]] constexpr std::size_t first_row() const noexcept { return first_row_; }
-  [[nodiscard]] constexpr std::size_t first_column() const noexcept { return first_column_; }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t first_row() const noexcept {
+    return first_row_;
+  }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t first_column() const noexcept {
+    return first_column_;
+  }
 
   /// The sizes of the three arrays that the constructor takes.
   [[nodiscard]] constexpr std::size_t element_bytes() const noexcept {

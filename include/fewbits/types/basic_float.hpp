@@ -82,14 +82,14 @@ public:
   FEWBITS_END_EXTENSION
 
   /// A format narrower than its storage uses the low bits, and the others are dropped.
-  [[nodiscard]] FEWBITS_INLINE static constexpr basic_float from_bits(bits_type bits) noexcept {
+  [[nodiscard]] FEWBITS_ANYWHERE static constexpr basic_float from_bits(bits_type bits) noexcept {
     constexpr auto mask = static_cast<bits_type>((1UL << layout().width) - 1);
     basic_float result{};
     result.bits_ = bits & mask;
     return result;
   }
 
-  [[nodiscard]] FEWBITS_INLINE constexpr bits_type bits() const noexcept { return bits_; }
+  [[nodiscard]] FEWBITS_ANYWHERE constexpr bits_type bits() const noexcept { return bits_; }
 
   FEWBITS_HOST_DEVICE constexpr operator float() const noexcept {
     return fewbits::cast<float>(*this);
@@ -99,7 +99,7 @@ public:
   template <class To,
             std::enable_if_t<detail::is_float<To> && !detail::is_basic_float<To> && sizeof(To) == 2,
                              int> = 0>
-  constexpr explicit operator To() const noexcept {
+  FEWBITS_HOST_DEVICE constexpr explicit operator To() const noexcept {
     return fewbits::cast<To>(*this);
   }
 
@@ -213,29 +213,29 @@ public:
 #undef FEWBITS_BESIDE_INTEGER
 
 private:
-  FEWBITS_INLINE static constexpr detail::layout layout() noexcept {
+  FEWBITS_ANYWHERE static constexpr detail::layout layout() noexcept {
     return detail::layout_of<basic_float>();
   }
 
-  FEWBITS_INLINE static constexpr bool ordered(basic_float a, basic_float b) noexcept {
+  FEWBITS_ANYWHERE static constexpr bool ordered(basic_float a, basic_float b) noexcept {
     constexpr detail::layout f = layout();
     return !detail::is_nan_code(a.bits_, f) && !detail::is_nan_code(b.bits_, f);
   }
 
   /// Counts values from zero, so it sorts as they do and both zeros are equal.
-  FEWBITS_INLINE constexpr std::int32_t rank() const noexcept {
+  FEWBITS_ANYWHERE constexpr std::int32_t rank() const noexcept {
     constexpr detail::layout f = layout();
     const auto magnitude = static_cast<std::int32_t>(bits_ & f.magnitude_mask);
     return (bits_ & f.sign_bit) != 0 ? -magnitude : magnitude;
   }
 
-  FEWBITS_INLINE constexpr auto widened() const noexcept {
+  FEWBITS_ANYWHERE constexpr auto widened() const noexcept {
     return fewbits::cast<detail::arithmetic_type<Format>>(*this);
   }
 
   /// Keeps `T op= T` from being rounded to float on the way, where that would change it.
   template <class T>
-  FEWBITS_INLINE static constexpr auto operand(T x) noexcept {
+  FEWBITS_ANYWHERE static constexpr auto operand(T x) noexcept {
     if constexpr (std::is_same_v<T, basic_float>) {
       return x.widened();
     } else {

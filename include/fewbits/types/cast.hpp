@@ -15,7 +15,7 @@ template <class From, class To>
 using word_for = unsigned_of<(sizeof(From) > 4 || sizeof(To) > 4) ? 8 : 4>;
 
 template <class T>
-FEWBITS_INLINE constexpr unsigned_of<sizeof(T)> code_of(T x) noexcept {
+FEWBITS_ANYWHERE constexpr unsigned_of<sizeof(T)> code_of(T x) noexcept {
   if constexpr (is_basic_float<T>) {
     return x.bits();
   } else {
@@ -24,7 +24,7 @@ FEWBITS_INLINE constexpr unsigned_of<sizeof(T)> code_of(T x) noexcept {
 }
 
 template <class T, class Word>
-FEWBITS_INLINE constexpr T from_code(Word code) noexcept {
+FEWBITS_ANYWHERE constexpr T from_code(Word code) noexcept {
   const auto bits = static_cast<unsigned_of<sizeof(T)>>(code);
   if constexpr (is_basic_float<T>) {
     return T::from_bits(bits);
@@ -36,7 +36,7 @@ FEWBITS_INLINE constexpr T from_code(Word code) noexcept {
 /// Given the double nearest to some value, and whether that value lies above or below it, returns
 /// whichever double around the value is odd. No narrower format has a code or a tie there, so it
 /// rounds as the value itself would.
-FEWBITS_INLINE constexpr double round_to_odd(double nearest, bool above, bool below) noexcept {
+FEWBITS_ANYWHERE constexpr double round_to_odd(double nearest, bool above, bool below) noexcept {
   const std::uint64_t code = code_of(nearest);
   if (code % 2 != 0 || above == below) return nearest;
   const bool negative = code >> 63 != 0;
@@ -63,7 +63,7 @@ inline constexpr value_table<T> values_of{};
 /// `cast`, always inlined: a kernel that calls it shares no code with other source files.
 template <class To, saturation S = saturation::none, rounding R = rounding::nearest_even,
           bool Stochastic = false, class From>
-FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random = 0) noexcept {
+FEWBITS_ANYWHERE constexpr To cast_value(From x, std::uint32_t random = 0) noexcept {
   static_assert(is_float<To>, "fewbits: cast converts to a basic_float, float or double; for an "
                               "integer, use static_cast");
   static_assert(is_float<From> || (std::is_integral_v<From> && sizeof(From) <= 8),
@@ -81,7 +81,7 @@ FEWBITS_INLINE constexpr To cast_value(From x, std::uint32_t random = 0) noexcep
     return from_code<To>(encode(normalize(negative, magnitude, 0), to, how, random));
   } else if constexpr (widens_by_table && sizeof(From) == 1 && std::is_same_v<To, float> &&
                        S != saturation::finite) {
-    return values_of<From>.of[x.bits() % value_table<From>::size];
+    return values_of<From>.of[code_of(x) % value_table<From>::size];
   } else {
     constexpr layout from = layout_of<From>();
     return from_code<To>(transcode(Word{code_of(x)}, from, to, how, random));

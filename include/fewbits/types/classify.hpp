@@ -7,7 +7,7 @@ namespace fewbits {
 namespace detail {
 
 template <class F>
-FEWBITS_INLINE constexpr std::uint32_t magnitude_of(basic_float<F> x) noexcept {
+FEWBITS_ANYWHERE constexpr std::uint32_t magnitude_of(basic_float<F> x) noexcept {
   constexpr layout f = layout_of<basic_float<F>>();
   return x.bits() & std::uint32_t(f.magnitude_mask);
 }
@@ -15,7 +15,7 @@ FEWBITS_INLINE constexpr std::uint32_t magnitude_of(basic_float<F> x) noexcept {
 } // namespace detail
 
 template <class F>
-FEWBITS_INLINE constexpr bool isnan(basic_float<F> x) noexcept {
+FEWBITS_ANYWHERE constexpr bool isnan(basic_float<F> x) noexcept {
   constexpr detail::layout f = detail::layout_of<basic_float<F>>();
   return detail::is_nan_code(x.bits(), f);
 }

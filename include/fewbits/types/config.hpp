@@ -12,18 +12,24 @@
 // Conversions take a format's description as an ordinary argument. Inlining them is what turns
 // it into constants, also at -Os.
 #if defined(__GNUC__) || defined(__clang__)
-#define FEWBITS_INLINE __attribute__((always_inline)) FEWBITS_HOST_DEVICE inline
+#define FEWBITS_INLINE __attribute__((always_inline)) inline
+#define FEWBITS_OUT_OF_LINE __attribute__((noinline))
 #define FEWBITS_MAY_ALIAS __attribute__((may_alias))
 #define FEWBITS_RARELY(condition) __builtin_expect(condition, false)
 #elif defined(_MSC_VER)
-#define FEWBITS_INLINE FEWBITS_HOST_DEVICE __forceinline
+#define FEWBITS_INLINE __forceinline
+#define FEWBITS_OUT_OF_LINE
 #define FEWBITS_MAY_ALIAS
 #define FEWBITS_RARELY(condition) (condition)
 #else
-#define FEWBITS_INLINE FEWBITS_HOST_DEVICE inline
+#define FEWBITS_INLINE inline
+#define FEWBITS_OUT_OF_LINE
 #define FEWBITS_MAY_ALIAS
 #define FEWBITS_RARELY(condition) (condition)
 #endif
+
+// The same, for what CUDA's device code may call too.
+#define FEWBITS_ANYWHERE FEWBITS_HOST_DEVICE FEWBITS_INLINE
 
 // GCC 12 defines the macro on every target, but has the type in C++ only on x86.
 #if defined(__FLT16_MANT_DIG__) && !defined(__CUDACC__) &&                                         \
@@ -67,22 +73,22 @@ template <class>
 inline constexpr bool always_false = false;
 
 template <class To, class From>
-FEWBITS_INLINE constexpr To bit_cast(const From& from) noexcept {
+FEWBITS_ANYWHERE constexpr To bit_cast(const From& from) noexcept {
   return __builtin_bit_cast(To, from);
 }
 
 template <class T>
-FEWBITS_INLINE constexpr T smaller(T a, T b) noexcept {
+FEWBITS_ANYWHERE constexpr T smaller(T a, T b) noexcept {
   return b < a ? b : a;
 }
 template <class T>
-FEWBITS_INLINE constexpr T larger(T a, T b) noexcept {
+FEWBITS_ANYWHERE constexpr T larger(T a, T b) noexcept {
   return a < b ? b : a;
 }
 
 /// Counts the zeros above the highest set bit of a non-zero 32- or 64-bit word.
 template <class Word>
-FEWBITS_INLINE constexpr int leading_zeros(Word word) noexcept {
+FEWBITS_ANYWHERE constexpr int leading_zeros(Word word) noexcept {
   constexpr int width = 8 * sizeof(Word);
   // Without the instruction, as on a Cortex-M0, the built-in would pull in a routine and a table.
 #if defined(__GNUC__) && !defined(__CUDA_ARCH__) &&                                                \

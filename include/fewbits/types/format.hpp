@@ -43,8 +43,8 @@ struct layout {
   std::uint64_t infinity_code = 0;
   std::uint64_t nan_code = 0; ///< The quiet NaN; failing that the largest value.
 
-  FEWBITS_INLINE constexpr layout(int exponent, int mantissa, int exponent_bias,
-                                  encoding specials) noexcept
+  FEWBITS_ANYWHERE constexpr layout(int exponent, int mantissa, int exponent_bias,
+                                    encoding specials) noexcept
       : exponent_bits(exponent), mantissa_bits(mantissa), bias(exponent_bias), kind(specials) {
     has_infinity = kind == encoding::ieee;
     has_nan = kind != encoding::finite;
@@ -66,16 +66,16 @@ struct layout {
     max_exponent = static_cast<int>(max_code >> mantissa_bits) - bias;
   }
 
-  FEWBITS_INLINE friend constexpr bool operator==(const layout& a, const layout& b) noexcept {
+  FEWBITS_ANYWHERE friend constexpr bool operator==(const layout& a, const layout& b) noexcept {
     return a.exponent_bits == b.exponent_bits && a.mantissa_bits == b.mantissa_bits &&
            a.bias == b.bias && a.kind == b.kind;
   }
 };
 
-FEWBITS_INLINE constexpr layout binary16() noexcept { return {5, 10, 15, encoding::ieee}; }
-FEWBITS_INLINE constexpr layout brain16() noexcept { return {8, 7, 127, encoding::ieee}; }
-FEWBITS_INLINE constexpr layout binary32() noexcept { return {8, 23, 127, encoding::ieee}; }
-FEWBITS_INLINE constexpr layout binary64() noexcept { return {11, 52, 1023, encoding::ieee}; }
+FEWBITS_ANYWHERE constexpr layout binary16() noexcept { return {5, 10, 15, encoding::ieee}; }
+FEWBITS_ANYWHERE constexpr layout brain16() noexcept { return {8, 7, 127, encoding::ieee}; }
+FEWBITS_ANYWHERE constexpr layout binary32() noexcept { return {8, 23, 127, encoding::ieee}; }
+FEWBITS_ANYWHERE constexpr layout binary64() noexcept { return {11, 52, 1023, encoding::ieee}; }
 
 } // namespace detail
 
@@ -142,7 +142,7 @@ template <class T>
 inline constexpr bool is_float = !std::is_void_v<typename format_of<T>::type>;
 
 template <class T>
-FEWBITS_INLINE constexpr layout layout_of() noexcept {
+FEWBITS_ANYWHERE constexpr layout layout_of() noexcept {
   using format = typename format_of<T>::type;
   return {format::exponent_bits, format::mantissa_bits, format::bias, format::kind};
 }

@@ -30,7 +30,7 @@ class std::numeric_limits<fewbits::basic_float<Format>> {
   static constexpr fewbits::detail::layout f = fewbits::detail::layout_of<T>();
 
   template <std::uint64_t Code>
-  FEWBITS_INLINE static constexpr T value() noexcept {
+  FEWBITS_ANYWHERE static constexpr T value() noexcept {
     return fewbits::detail::from_code<T>(Code);
   }
 
@@ -53,23 +53,25 @@ public:
       f.mantissa_bits > 0 ? denorm_present : denorm_absent;
   static constexpr bool has_denorm_loss = false;
 
-  FEWBITS_INLINE static constexpr T min() noexcept {
+  FEWBITS_ANYWHERE static constexpr T min() noexcept {
     return value<(f.has_zero ? f.implicit_bit : 0)>();
   }
-  FEWBITS_INLINE static constexpr T max() noexcept { return value<f.max_code>(); }
-  FEWBITS_INLINE static constexpr T lowest() noexcept { return is_signed ? T(-max()) : min(); }
-  FEWBITS_INLINE static constexpr T denorm_min() noexcept { return value<(f.has_zero ? 1 : 0)>(); }
-  FEWBITS_INLINE static constexpr T epsilon() noexcept {
+  FEWBITS_ANYWHERE static constexpr T max() noexcept { return value<f.max_code>(); }
+  FEWBITS_ANYWHERE static constexpr T lowest() noexcept { return is_signed ? T(-max()) : min(); }
+  FEWBITS_ANYWHERE static constexpr T denorm_min() noexcept {
+    return value<(f.has_zero ? 1 : 0)>();
+  }
+  FEWBITS_ANYWHERE static constexpr T epsilon() noexcept {
     return T(1.0F / (1 << Format::mantissa_bits));
   }
-  FEWBITS_INLINE static constexpr T round_error() noexcept { return T(0.5F); }
-  FEWBITS_INLINE static constexpr T infinity() noexcept {
+  FEWBITS_ANYWHERE static constexpr T round_error() noexcept { return T(0.5F); }
+  FEWBITS_ANYWHERE static constexpr T infinity() noexcept {
     return value<(has_infinity ? f.infinity_code : 0)>();
   }
-  FEWBITS_INLINE static constexpr T quiet_NaN() noexcept {
+  FEWBITS_ANYWHERE static constexpr T quiet_NaN() noexcept {
     return value<(has_quiet_NaN ? f.nan_code : 0)>();
   }
-  FEWBITS_INLINE static constexpr T signaling_NaN() noexcept {
+  FEWBITS_ANYWHERE static constexpr T signaling_NaN() noexcept {
     return value<(has_signaling_NaN ? f.infinity_code + f.implicit_bit / 4 : 0)>();
   }
 

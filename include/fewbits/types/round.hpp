@@ -29,21 +29,21 @@ struct policy {
   rounding direction = rounding::nearest_even;
   bool stochastic = false; ///< Overrides `direction`, which stays at its default.
 
-  FEWBITS_INLINE constexpr bool is_nearest_even() const noexcept {
+  FEWBITS_ANYWHERE constexpr bool is_nearest_even() const noexcept {
     return direction == rounding::nearest_even && !stochastic;
   }
-  FEWBITS_INLINE constexpr bool is_directed() const noexcept {
+  FEWBITS_ANYWHERE constexpr bool is_directed() const noexcept {
     return direction != rounding::nearest_even && direction != rounding::nearest_away;
   }
-  FEWBITS_INLINE constexpr bool truncates(bool negative) const noexcept {
+  FEWBITS_ANYWHERE constexpr bool truncates(bool negative) const noexcept {
     return direction == rounding::toward_zero ||
            direction == (negative ? rounding::upward : rounding::downward);
   }
   /// The code for a finite value that rounds away from zero and beyond the largest.
-  FEWBITS_INLINE constexpr std::uint64_t overflow_code(const layout& to) const noexcept {
+  FEWBITS_ANYWHERE constexpr std::uint64_t overflow_code(const layout& to) const noexcept {
     return overflow == saturation::none ? to.infinity_code : to.max_code;
   }
-  FEWBITS_INLINE constexpr std::uint64_t infinity_code(const layout& to) const noexcept {
+  FEWBITS_ANYWHERE constexpr std::uint64_t infinity_code(const layout& to) const noexcept {
     return overflow == saturation::finite ? to.max_code : to.infinity_code;
   }
 };
@@ -63,8 +63,8 @@ struct unpacked {
 
 /// Unpacks integer * 2^exponent.
 template <class Word>
-FEWBITS_INLINE constexpr unpacked<Word> normalize(bool negative, Word integer,
-                                                  int exponent) noexcept {
+FEWBITS_ANYWHERE constexpr unpacked<Word> normalize(bool negative, Word integer,
+                                                    int exponent) noexcept {
   if (integer == 0) return {category::zero, negative};
   const int zeros = leading_zeros(integer);
   return {category::nonzero, negative, exponent + unpacked<Word>::width - 1 - zeros,
@@ -72,14 +72,14 @@ FEWBITS_INLINE constexpr unpacked<Word> normalize(bool negative, Word integer,
 }
 
 template <class Word>
-FEWBITS_INLINE constexpr bool is_nan_code(Word code, const layout& f) noexcept {
+FEWBITS_ANYWHERE constexpr bool is_nan_code(Word code, const layout& f) noexcept {
   const Word magnitude = code & Word(f.magnitude_mask);
   if (f.kind == encoding::fnuz) return magnitude == 0 && (code & Word(f.sign_bit)) != 0;
   return magnitude > Word(f.has_infinity ? f.infinity_code : f.max_code);
 }
 
 template <class Word>
-FEWBITS_INLINE constexpr unpacked<Word> decode(Word code, const layout& from) noexcept {
+FEWBITS_ANYWHERE constexpr unpacked<Word> decode(Word code, const layout& from) noexcept {
   constexpr int width = unpacked<Word>::width;
   const bool negative = (code & Word(from.sign_bit)) != 0;
   const Word magnitude = code & Word(from.magnitude_mask);
@@ -101,8 +101,8 @@ FEWBITS_INLINE constexpr unpacked<Word> decode(Word code, const layout& from) no
 /// Decides whether a magnitude moves up to the next code. `fraction` is how far it has come
 /// toward that code, with the top bit worth a half.
 template <class Word>
-FEWBITS_INLINE constexpr bool rounds_up(Word fraction, bool odd, bool negative, const policy& how,
-                                        std::uint32_t random) noexcept {
+FEWBITS_ANYWHERE constexpr bool rounds_up(Word fraction, bool odd, bool negative, const policy& how,
+                                          std::uint32_t random) noexcept {
   constexpr int width = unpacked<Word>::width;
   constexpr Word half = Word{1} << (width - 1);
   if (how.stochastic) return ((fraction >> (width - 31)) + (random >> 1)) >> 31 != 0;
@@ -114,7 +114,7 @@ FEWBITS_INLINE constexpr bool rounds_up(Word fraction, bool odd, bool negative, 
 /// Rounds a finite, non-zero magnitude to a code as if the codes never ran out: overflow gives one
 /// above `max_code`, and underflow in a format with no zero gives a negative one.
 template <class Word>
-FEWBITS_INLINE constexpr std::make_signed_t<Word>
+FEWBITS_ANYWHERE constexpr std::make_signed_t<Word>
 round_magnitude(const unpacked<Word>& x, const layout& to, const policy& how,
                 std::uint32_t random) noexcept {
   using Code = std::make_signed_t<Word>;
@@ -141,13 +141,13 @@ round_magnitude(const unpacked<Word>& x, const layout& to, const policy& how,
 }
 
 /// Wide IEEE targets keep the top of the payload, as the processors' own conversions do.
-FEWBITS_INLINE constexpr bool keeps_nan_payload(const layout& to) noexcept {
+FEWBITS_ANYWHERE constexpr bool keeps_nan_payload(const layout& to) noexcept {
   return to.has_infinity && to.bytes > 1;
 }
 
 template <class Word>
-FEWBITS_INLINE constexpr Word encode(const unpacked<Word>& x, const layout& to, const policy& how,
-                                     std::uint32_t random = 0) noexcept {
+FEWBITS_ANYWHERE constexpr Word encode(const unpacked<Word>& x, const layout& to, const policy& how,
+                                       std::uint32_t random = 0) noexcept {
   using Code = std::make_signed_t<Word>;
   const Word sign = x.negative ? Word(to.sign_bit) : 0;
 

@@ -10,19 +10,19 @@
 namespace fewbits::detail {
 
 /// Whether `f` is `wider` with the end of its mantissa cut off.
-FEWBITS_INLINE constexpr bool is_prefix_of(const layout& f, const layout& wider) noexcept {
+FEWBITS_ANYWHERE constexpr bool is_prefix_of(const layout& f, const layout& wider) noexcept {
   return f.has_infinity && f.exponent_bits == wider.exponent_bits && f.bias == wider.bias;
 }
 
 /// value / 2^bits, to nearest even.
-FEWBITS_INLINE constexpr std::uint32_t shift_to_even(std::uint32_t value, int bits) noexcept {
+FEWBITS_ANYWHERE constexpr std::uint32_t shift_to_even(std::uint32_t value, int bits) noexcept {
   return (value + ((std::uint32_t{1} << (bits - 1)) - 1) + (value >> bits & 1)) >> bits;
 }
 
 // The next two convert `code` in place and return true, or leave it and return false.
 
-FEWBITS_INLINE constexpr bool widen_to_float(std::uint32_t& code, const layout& from,
-                                             const policy& how) noexcept {
+FEWBITS_ANYWHERE constexpr bool widen_to_float(std::uint32_t& code, const layout& from,
+                                               const policy& how) noexcept {
   using word = std::uint32_t;
   constexpr layout to = binary32();
   const int added_bits = to.mantissa_bits - from.mantissa_bits;
@@ -47,8 +47,8 @@ FEWBITS_INLINE constexpr bool widen_to_float(std::uint32_t& code, const layout& 
 }
 
 /// To float16 or bfloat16, rounding to nearest even.
-FEWBITS_INLINE constexpr bool narrow_to_half(std::uint32_t& code, const layout& to,
-                                             const policy& how) noexcept {
+FEWBITS_ANYWHERE constexpr bool narrow_to_half(std::uint32_t& code, const layout& to,
+                                               const policy& how) noexcept {
   using word = std::uint32_t;
   constexpr layout from = binary32();
   const int dropped_bits = from.mantissa_bits - to.mantissa_bits;
@@ -75,8 +75,8 @@ FEWBITS_INLINE constexpr bool narrow_to_half(std::uint32_t& code, const layout& 
 }
 
 template <class Word>
-FEWBITS_INLINE constexpr Word transcode(Word code, const layout& from, const layout& to,
-                                        const policy& how, std::uint32_t random = 0) noexcept {
+FEWBITS_ANYWHERE constexpr Word transcode(Word code, const layout& from, const layout& to,
+                                          const policy& how, std::uint32_t random = 0) noexcept {
   auto low = static_cast<std::uint32_t>(code);
   if (to == binary32() && from.bytes <= 4 && from.has_zero) {
     if (widen_to_float(low, from, how)) return low;

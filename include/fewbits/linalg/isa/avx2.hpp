@@ -4,15 +4,19 @@
 #include "../../bulk/isa/avx2.hpp"
 #include "../../scaled/elements.hpp"
 #include "../../types/aliases.hpp"
+#include "../integer_weights.hpp"
 
 #include <atomic>
 #include <cpuid.h>
 #include <immintrin.h>
 
+// A test or a benchmark defines it as 0, to run as on a processor that lacks it.
+#ifndef FEWBITS_AVX_VNNI
 #if defined(__clang__) ? __clang_major__ >= 13 : __GNUC__ >= 11
 #define FEWBITS_AVX_VNNI 1
 #else
 #define FEWBITS_AVX_VNNI 0
+#endif
 #endif
 
 #define FEWBITS_AVX2 __attribute__((target("avx2,f16c,fma"))) static
@@ -38,10 +42,11 @@ bool has_extended_feature() noexcept {
 
 struct avx2_operations {
   using isa = avx2;
+  using float_operations = avx2_operations;
   using u16 = avx2::u16;
   using u32 = avx2::u32;
   using f32 = reals<avx2>;
-  static constexpr std::size_t rows_in_batch = 2;
+  static constexpr std::size_t registers = 16, rows_in_batch = 2, most_fused = 8;
 
   template <class Job>
   FEWBITS_KERNEL FEWBITS_AVX2 void run(Job job, std::size_t begin, std::size_t end) noexcept {
@@ -77,7 +82,27 @@ struct avx2_operations {
             eight_nibbles<Element>(source + 4, scales.second)};
   }
   FEWBITS_AVX2 f32 nibble_order(const f32& a) { return a; }
-  FEWBITS_AVX2 f32 natural_order(const f32& a) { return a; }
+  template <class V>
+  FEWBITS_AVX2 V natural_order(const V& a) {
+    return a;
+  }
+
+  FEWBITS_AVX2 void columns(const std::uint8_t* source, std::size_t stride, u32 (&four)[4]) {
+    __m256i rows[4];
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != 4; ++r) {
+      rows[r] = _mm256_set_m128i(sixteen_bytes(source + (r + 4) * stride),
+                                 sixteen_bytes(source + r * stride));
+    }
+    const __m256i a = _mm256_unpacklo_epi32(rows[0], rows[1]),
+                  b = _mm256_unpackhi_epi32(rows[0], rows[1]);
+    const __m256i c = _mm256_unpacklo_epi32(rows[2], rows[3]),
+                  d = _mm256_unpackhi_epi32(rows[2], rows[3]);
+    four[0] = isa::as<u32>(_mm256_unpacklo_epi64(a, c));
+    four[1] = isa::as<u32>(_mm256_unpackhi_epi64(a, c));
+    four[2] = isa::as<u32>(_mm256_unpacklo_epi64(b, d));
+    four[3] = isa::as<u32>(_mm256_unpackhi_epi64(b, d));
+  }
 
   // The instruction takes one side unsigned, and a pair of products must fit 16 bits. Whole bytes
   // would not with an offset, so they hand their signs to x.
@@ -92,6 +117,23 @@ struct avx2_operations {
     return sum + pairs_added(_mm256_add_epi16(_mm256_maddubs_epi16(isa::raw(w0), isa::raw(x0)),
                                               _mm256_maddubs_epi16(isa::raw(w1), isa::raw(x1))));
   }
+
+  static constexpr word_kind word_of_nibbles = word_kind::small_bytes,
+                             word_of_bytes = word_kind::shorts;
+  template <word_kind Kind>
+  FEWBITS_AVX2 u32 add_products(const u32& sum, const u32& weights, const u32& x) {
+    const __m256i w = isa::raw(weights);
+    __m256i total = Kind == word_kind::shorts
+                        ? _mm256_add_epi32(isa::raw(sum), _mm256_madd_epi16(w, isa::raw(x)))
+                        : _mm256_add_epi16(isa::raw(sum), _mm256_maddubs_epi16(w, isa::raw(x)));
+    __asm__("" : "+x"(total)); // Or else the products are all made first, and spilt.
+    return isa::as<u32>(total);
+  }
+  FEWBITS_AVX2 u32 halves_added(const u32& a) { return pairs_added(isa::raw(a)); }
+  FEWBITS_AVX2 u16 high_bytes(const u16& a) {
+    return isa::as<u16>(_mm256_srai_epi16(isa::raw(a), 8));
+  }
+  FEWBITS_AVX2 u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
 
   static constexpr std::size_t spread_reach = 4;
   FEWBITS_AVX2 u32 spread(const float* scales, const u32& places) {
@@ -169,6 +211,14 @@ struct avx2_vnni : avx2_operations {
   }
   FEWBITS_VNNI u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
     return dot(dot(sum, w0, x0), w1, x1);
+  }
+
+  static constexpr word_kind word_of_nibbles = word_kind::bytes, word_of_bytes = word_kind::bytes;
+  template <word_kind>
+  FEWBITS_VNNI u32 add_products(const u32& sum, const u32& weights, const u32& x) {
+    u32::vector total = sum.v; // As in multiply_add.
+    __asm__("%{vex%} vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+x"(total) : "x"(weights.v), "x"(x.v));
+    return u32(total);
   }
 };
 #endif

@@ -16,10 +16,11 @@ namespace {
 // Masked intrinsics with every lane enabled are here for the reason given in bulk/isa/avx512.hpp.
 struct avx512_operations {
   using isa = avx512;
+  using float_operations = avx512_operations;
   using u16 = avx512::u16;
   using u32 = avx512::u32;
   using f32 = reals<avx512>;
-  static constexpr std::size_t rows_in_batch = 4;
+  static constexpr std::size_t registers = 32, rows_in_batch = 4, most_fused = 20;
 
   template <class Job>
   FEWBITS_KERNEL FEWBITS_AVX512 void run(Job job, std::size_t begin, std::size_t end) noexcept {
@@ -53,8 +54,28 @@ struct avx512_operations {
   FEWBITS_AVX512 f32 nibble_order(const f32& a) {
     return pick(a, _mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
   }
-  FEWBITS_AVX512 f32 natural_order(const f32& a) {
+  template <class V>
+  FEWBITS_AVX512 V natural_order(const V& a) {
     return pick(a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
+  }
+
+  FEWBITS_AVX512 void columns(const std::uint8_t* source, std::size_t stride, u32 (&four)[4]) {
+    __m512i rows[4];
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != 4; ++r, source += stride) {
+      rows[r] = _mm512_maskz_broadcast_i32x4(all, quarter_vector(source));
+      rows[r] = _mm512_mask_broadcast_i32x4(rows[r], 0x00f0, quarter_vector(source + 4 * stride));
+      rows[r] = _mm512_mask_broadcast_i32x4(rows[r], 0x0f00, quarter_vector(source + 8 * stride));
+      rows[r] = _mm512_mask_broadcast_i32x4(rows[r], 0xf000, quarter_vector(source + 12 * stride));
+    }
+    const __m512i a = _mm512_maskz_unpacklo_epi32(all, rows[0], rows[1]),
+                  b = _mm512_maskz_unpackhi_epi32(all, rows[0], rows[1]);
+    const __m512i c = _mm512_maskz_unpacklo_epi32(all, rows[2], rows[3]),
+                  d = _mm512_maskz_unpackhi_epi32(all, rows[2], rows[3]);
+    four[0] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, a, c));
+    four[1] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, a, c));
+    four[2] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, b, d));
+    four[3] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, b, d));
   }
 
 protected:
@@ -76,17 +97,18 @@ protected:
                        _mm512_maskz_extractf32x8_ps(0xff, real(a), 1));
   }
 
+  FEWBITS_AVX512 __m128i quarter_vector(const void* source) {
+    return _mm_loadu_si128(static_cast<const __m128i*>(source));
+  }
   FEWBITS_AVX512 __m256i half_vector(const void* source) {
     return _mm256_loadu_si256(static_cast<const __m256i*>(source));
   }
 
   FEWBITS_AVX512 u32 sixteen_values(const std::int8_t* source) {
-    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
-    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepi8_epi32(all, bytes)));
+    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepi8_epi32(all, quarter_vector(source))));
   }
   FEWBITS_AVX512 u32 sixteen_values(const biased_int8* source) {
-    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
-    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepu8_epi32(all, bytes)) -
+    return isa::int_to_float(isa::as<u32>(_mm512_maskz_cvtepu8_epi32(all, quarter_vector(source))) -
                              bias_of<biased_int8>);
   }
   FEWBITS_AVX512 u32 sixteen_values(const float16* source) {
@@ -121,6 +143,15 @@ struct avx512_vnni : avx512_operations {
   FEWBITS_VNNI u32 dot(const u32& sum, const u16& w0, const u16& x0, const u16& w1, const u16& x1) {
     return dot(dot(sum, w0, x0), w1, x1);
   }
+
+  static constexpr word_kind word_of_nibbles = word_kind::bytes, word_of_bytes = word_kind::bytes;
+  template <word_kind>
+  FEWBITS_VNNI u32 add_products(const u32& sum, const u32& weights, const u32& x) {
+    u32::vector total = sum.v; // With the intrinsic, GCC copies each sum to and fro.
+    __asm__("vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+v"(total) : "v"(weights.v), "v"(x.v));
+    return u32(total);
+  }
+  FEWBITS_VNNI u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
 
   static constexpr std::size_t spread_reach = 8;
   FEWBITS_VNNI u32 spread(const float* scales, const u32& places) {

@@ -15,7 +15,7 @@ struct xsimd_operations {
   using u16 = shorts<Isa>;
   using u32 = words<Isa>;
   using f32 = reals<Isa>;
-  static constexpr std::size_t rows_in_batch = 2;
+  static constexpr std::size_t registers = 16, rows_in_batch = 2, most_fused = 4;
 
   /// Goes through Isa::run, which may have a control register to set.
   template <class Job, class Ops = xsimd_operations>
@@ -52,7 +52,25 @@ struct xsimd_operations {
     return {Isa::multiply(x.first, scales.first), Isa::multiply(x.second, scales.second)};
   }
   static f32 nibble_order(const f32& a) { return a; }
-  static f32 natural_order(const f32& a) { return a; }
+  template <class V>
+  static V natural_order(const V& a) {
+    return a;
+  }
+
+  static void columns(const std::uint8_t* source, std::size_t stride, u32 (&four)[4]) {
+    std::uint8_t rows[u32::size * 16];
+    for (std::size_t r = 0; r != u32::size; ++r)
+      std::memcpy(rows + 16 * r, source + r * stride, 16);
+    for (std::size_t i = 0; i != 4; ++i) four[i] = u32::load(rows + 4 * u32::size * i);
+    // Each round of zips rotates the bits of a word's place, until its row's are the lowest.
+    for (std::size_t turned = 1; turned != u32::size; turned *= 2) {
+      const auto a = four[0].v, b = four[1].v, c = four[2].v, d = four[3].v;
+      four[0].v = xsimd::zip_lo(a, c);
+      four[1].v = xsimd::zip_hi(a, c);
+      four[2].v = xsimd::zip_lo(b, d);
+      four[3].v = xsimd::zip_hi(b, d);
+    }
+  }
 
 private:
   template <class Job, class Ops>
