@@ -32,6 +32,9 @@ endif()
 # tests/safetensors/test_decoder.py runs this one.
 if(TARGET fewbits::safetensors)
   add_executable(decoder decoder/main.cpp)
-  target_link_libraries(decoder PRIVATE fewbits::safetensors)
+  find_package(Threads REQUIRED)
+  target_link_libraries(decoder PRIVATE fewbits::safetensors Threads::Threads)
+  # These let its loops of floats be vectorised.
+  target_compile_options(decoder PRIVATE -fopenmp-simd -fno-trapping-math)
   fewbits_strict_warnings(decoder)
 endif()

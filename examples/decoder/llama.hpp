@@ -1,5 +1,9 @@
-// A Llama-style decoder that takes one token at a time. Activations are floats.
+// A Llama-style decoder that takes any number of tokens at a time. Activations are floats, with a
+// row for each token.
 #pragma once
+
+#include "functions.hpp"
+#include "workers.hpp"
 
 #include <fewbits/fewbits.hpp>
 #include <fewbits/safetensors.hpp>
@@ -9,12 +13,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <numeric>
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <vector>
-
-using floats = std::vector<float>;
 
 /// What config.json says.
 struct architecture {
@@ -41,6 +43,17 @@ struct architecture {
   float epsilon, theta;
 };
 
+/// The threads, and the buffers that all the layers use in turn.
+struct engine {
+  explicit engine(std::size_t count)
+      : threads(count), workspaces(threads.size()), scores(threads.size()) {}
+
+  workers threads;
+  std::vector<std::vector<char>> workspaces; // one for each thread, like the next
+  std::vector<floats> scores;
+  floats normed, queries, keys, values, mixed, gates, hidden;
+};
+
 /// A matrix where it lies in the checkpoint's file, in whatever scheme it has there.
 class weights {
 public:
@@ -52,121 +65,150 @@ public:
     }
   }
 
-  /// Integers and 4-bit floats are fastest if x may be rounded to 8 bits.
-  [[nodiscard]] floats operator*(const floats& x) const {
-    floats y(view_.rows());
-    fewbits::linalg::matvec<fewbits::linalg::products::int8>(view_, x.data(), y.data());
-    return y;
+  /// Each thread takes a slice of the rows, and writes its part of every token's result.
+  void multiply(engine& with, const floats& x, floats& y, bool accumulate = false) const {
+    using namespace fewbits::linalg;
+    constexpr products kind = products::int8; // Integers and 4-bit floats are fastest so.
+    const std::size_t tokens = x.size() / view_.columns(), rows = view_.rows();
+    const std::size_t share = (rows / with.threads.size() / 32 + 1) * 32;
+    y.resize(tokens * rows);
+    with.threads.for_each((rows + share - 1) / share, [&](std::size_t task, std::size_t worker) {
+      std::vector<char>& workspace = with.workspaces[worker];
+      workspace.resize(std::max(workspace.size(), workspace_bytes<kind>(view_, tokens)));
+      product_options options;
+      options.y_stride = rows;
+      options.accumulate = accumulate;
+      options.workspace = workspace.data();
+      const std::size_t first = task * share;
+      matmul<kind>(view_.slice(first, std::min(share, rows - first)), x.data(), &y[first], tokens,
+                   options);
+    });
   }
 
-  [[nodiscard]] floats row(std::size_t number) const {
+  void append_row(std::size_t number, floats& rows) const {
     if (number >= view_.rows()) throw std::runtime_error("a token is not in the vocabulary");
-    floats values(view_.columns());
-    fewbits::linalg::read_row(view_, number, values.data());
-    return values;
+    rows.resize(rows.size() + view_.columns());
+    fewbits::linalg::read_row(view_, number, &rows[rows.size() - view_.columns()]);
   }
 
 private:
   fewbits::matrix_view view_;
 };
 
-inline void add(floats& sum, const floats& more) {
-  std::transform(sum.begin(), sum.end(), more.begin(), sum.begin(), std::plus<>());
-}
+/// Keys or values in int8, laid out as [token][head], with a scale for each block of a head.
+class cache {
+public:
+  explicit cache(const architecture& n)
+      : size_(n.head_size), width_(n.key_heads * size_), block_(size_ % 32 == 0 ? 32 : size_) {}
 
-inline floats rms_norm(floats x, const floats& gains, float epsilon) {
-  const float mean_square = fewbits::linalg::dot(x.data(), x.data(), x.size()) / float(x.size());
-  const float scale = 1 / std::sqrt(mean_square + epsilon);
-  for (std::size_t i = 0; i != x.size(); ++i) x[i] *= scale * gains.at(i);
-  return x;
-}
-
-inline void softmax(floats& scores) {
-  const float highest = *std::max_element(scores.begin(), scores.end());
-  for (float& score : scores) score = std::exp(score - highest);
-  const float total = std::accumulate(scores.begin(), scores.end(), 0.0F);
-  for (float& score : scores) score /= total;
-}
-
-/// Rotary position embedding: element i of each head turns together with element i + half.
-inline floats rotate(floats x, std::size_t position, const architecture& sizes) {
-  const std::size_t half = sizes.head_size / 2;
-  for (std::size_t i = 0; i != half; ++i) {
-    const float angle = float(position) * std::pow(sizes.theta, -float(i) / float(half));
-    const float cos = std::cos(angle), sin = std::sin(angle);
-    for (std::size_t at = i; at < x.size(); at += sizes.head_size) {
-      const float a = x[at], b = x[at + half];
-      x[at] = a * cos - b * sin;
-      x[at + half] = b * cos + a * sin;
-    }
+  void append(const floats& rows) {
+    const std::size_t first = elements_.size();
+    elements_.resize(first + rows.size());
+    scales_.resize(elements_.size() / block_);
+    fewbits::quantize(rows.data(), &elements_[first], &scales_[first / block_],
+                      fewbits::grouping::per_block(1, rows.size(), 1, block_));
   }
-  return x;
+
+  /// One head of the first tokens: some columns of the elements, and some of the scales.
+  [[nodiscard]] fewbits::linalg::scaled_matrix<std::int8_t> head(std::size_t number,
+                                                                 std::size_t tokens) const {
+    const std::size_t first = number * size_;
+    return {&elements_[first], &scales_[first / block_], tokens, size_, block_, width_,
+            width_ / block_};
+  }
+
+private:
+  std::size_t size_, width_, block_;
+  std::vector<std::int8_t> elements_;
+  floats scales_;
+};
+
+inline floats gains_in(const fewbits::safetensors::checkpoint& model, const std::string& name,
+                       std::size_t width) {
+  floats gains = model.read<float>(name);
+  if (gains.size() != width) throw std::runtime_error(name + " does not suit the config");
+  return gains;
 }
 
 class layer {
 public:
   layer(const fewbits::safetensors::checkpoint& model, const std::string& name,
         const architecture& n)
-      : sizes_(n), attention_gains_(model.read<float>(name + "input_layernorm.weight")),
-        mlp_gains_(model.read<float>(name + "post_attention_layernorm.weight")),
+      : sizes_(n), attention_gains_(gains_in(model, name + "input_layernorm.weight", n.width)),
+        mlp_gains_(gains_in(model, name + "post_attention_layernorm.weight", n.width)),
         query_(model, name + "self_attn.q_proj.weight", n.heads * n.head_size, n.width),
         key_(model, name + "self_attn.k_proj.weight", n.key_heads * n.head_size, n.width),
         value_(model, name + "self_attn.v_proj.weight", n.key_heads * n.head_size, n.width),
         out_(model, name + "self_attn.o_proj.weight", n.width, n.heads * n.head_size),
         gate_(model, name + "mlp.gate_proj.weight", n.inner, n.width),
         up_(model, name + "mlp.up_proj.weight", n.inner, n.width),
-        down_(model, name + "mlp.down_proj.weight", n.width, n.inner) {}
+        down_(model, name + "mlp.down_proj.weight", n.width, n.inner), keys_(n), values_(n) {}
 
-  void apply(floats& x) {
-    add(x, attend(rms_norm(x, attention_gains_, sizes_.epsilon)));
-    add(x, feed_forward(rms_norm(x, mlp_gains_, sizes_.epsilon)));
+  /// The tokens of x follow `earlier` ones.
+  void apply(engine& e, floats& x, std::size_t earlier, const rotations& turns) {
+    rms_norm(x, attention_gains_, sizes_.epsilon, e.normed);
+    query_.multiply(e, e.normed, e.queries);
+    key_.multiply(e, e.normed, e.keys);
+    value_.multiply(e, e.normed, e.values);
+    turns.apply(e.queries);
+    turns.apply(e.keys);
+    keys_.append(e.keys);
+    values_.append(e.values);
+    const std::size_t tokens = x.size() / sizes_.width;
+    attend(e, earlier, tokens);
+    out_.multiply(e, e.mixed, x, /*accumulate=*/true);
+
+    rms_norm(x, mlp_gains_, sizes_.epsilon, e.normed);
+    gate_.multiply(e, e.normed, e.gates);
+    up_.multiply(e, e.normed, e.hidden);
+    const std::size_t share = e.hidden.size() / e.threads.size() + 1;
+    e.threads.for_each((e.hidden.size() + share - 1) / share, [&](std::size_t task, std::size_t) {
+      const std::size_t first = task * share;
+      apply_gates(&e.gates[first], &e.hidden[first], std::min(share, e.hidden.size() - first));
+    });
+    down_.multiply(e, e.hidden, x, /*accumulate=*/true);
   }
 
 private:
-  floats attend(const floats& x) {
+  /// A task is one head of some tokens.
+  void attend(engine& e, std::size_t earlier, std::size_t tokens) const {
     using namespace fewbits::linalg;
-    const std::size_t size = sizes_.head_size, stride = sizes_.key_heads * size;
-    const std::size_t position = keys_.size() / stride;
-    const floats queries = rotate(query_ * x, position, sizes_);
-    const floats key = rotate(key_ * x, position, sizes_), value = value_ * x;
-    keys_.insert(keys_.end(), key.begin(), key.end());
-    values_.insert(values_.end(), value.begin(), value.end());
-
-    floats mixed(queries.size()), scores(position + 1);
-    for (std::size_t head = 0; head != sizes_.heads; ++head) {
-      // Several heads share their keys and values, which are some columns of the cache.
-      const std::size_t column = head / (sizes_.heads / sizes_.key_heads) * size;
-      matvec(matrix(&keys_[column], scores.size(), size, stride), &queries[head * size],
-             scores.data());
-      for (float& score : scores) score /= std::sqrt(float(size));
-      softmax(scores);
-      matvec_transposed(matrix(&values_[column], scores.size(), size, stride), scores.data(),
-                        &mixed[head * size]);
-    }
-    return out_ * mixed;
-  }
-
-  [[nodiscard]] floats feed_forward(const floats& x) const {
-    const floats gates = gate_ * x;
-    floats hidden = up_ * x;
-    for (std::size_t i = 0; i != hidden.size(); ++i) {
-      hidden[i] *= gates[i] / (1 + std::exp(-gates[i]));
-    }
-    return down_ * hidden;
+    constexpr std::size_t most = 96;
+    const std::size_t size = sizes_.head_size, heads = sizes_.heads, width = heads * size;
+    e.mixed.resize(tokens * width);
+    e.threads.for_each(
+        (tokens + most - 1) / most * heads, [&](std::size_t task, std::size_t worker) {
+          const std::size_t head = task % heads, first = task / heads * most;
+          const std::size_t count = std::min(most, tokens - first), seen = earlier + first + count;
+          const std::size_t shared = head / (heads / sizes_.key_heads),
+                            place = first * width + head * size;
+          floats& scores = e.scores[worker];
+          scores.resize(std::max(scores.size(), count * seen));
+          matmul(keys_.head(shared, seen), &e.queries[place], scores.data(), count,
+                 {/*x_stride=*/width});
+          for (std::size_t t = 0; t != count; ++t) {
+            float* const row = &scores[t * seen];
+            const std::size_t visible = earlier + first + t + 1;
+            softmax(row, visible, 1 / std::sqrt(float(size)));
+            std::fill(row + visible, row + seen, 0.0F);
+          }
+          matmul_transposed(values_.head(shared, seen), scores.data(), &e.mixed[place], count,
+                            {0, /*y_stride=*/width});
+        });
   }
 
   architecture sizes_;
   floats attention_gains_, mlp_gains_;
   weights query_, key_, value_, out_, gate_, up_, down_;
-  floats keys_, values_; // a row for each token so far
+  cache keys_, values_;
 };
 
 class llama {
 public:
   /// Only the norms are read now.
-  explicit llama(const fewbits::safetensors::checkpoint& model)
-      : model_(model), sizes_(nlohmann::json::parse(model.config())),
-        gains_(model.read<float>("model.norm.weight")),
+  llama(const fewbits::safetensors::checkpoint& model, std::size_t threads)
+      : model_(model), sizes_(nlohmann::json::parse(model.config())), engine_(threads),
+        gains_(gains_in(model, "model.norm.weight", sizes_.width)),
         embedding_(model, "model.embed_tokens.weight", sizes_.vocabulary, sizes_.width),
         head_(model.find("lm_head.weight")
                   ? weights(model, "lm_head.weight", sizes_.vocabulary, sizes_.width)
@@ -176,17 +218,34 @@ public:
     }
   }
 
-  /// Takes the next token, and returns the logits of the one after it.
-  floats next(std::size_t token) {
-    floats x = embedding_.row(token);
-    for (layer& each : layers_) each.apply(x);
-    return head_ * rms_norm(x, gains_, sizes_.epsilon);
+  /// Takes the next tokens, and returns the logits that follow each, or only the last.
+  floats next(const std::vector<std::size_t>& tokens, bool after_each = false) {
+    constexpr std::size_t most = 192; // at a time, so that their activations stay in the cache
+    floats x, wanted, logits;
+    for (std::size_t first = 0; first < tokens.size(); first += most) {
+      const std::size_t count = std::min(most, tokens.size() - first);
+      x.clear();
+      for (std::size_t t = 0; t != count; ++t) embedding_.append_row(tokens[first + t], x);
+      const rotations turns(position_, count, sizes_.head_size, sizes_.theta);
+      for (layer& each : layers_) each.apply(engine_, x, position_, turns);
+      position_ += count;
+      if (!after_each) wanted.clear();
+      wanted.insert(wanted.end(), after_each ? x.begin() : x.end() - std::ptrdiff_t(sizes_.width),
+                    x.end());
+    }
+    rms_norm(wanted, gains_, sizes_.epsilon, engine_.normed);
+    head_.multiply(engine_, engine_.normed, logits);
+    return logits;
   }
+
+  [[nodiscard]] std::size_t vocabulary() const { return sizes_.vocabulary; }
 
 private:
   fewbits::safetensors::checkpoint model_; // keeps the files mapped
   architecture sizes_;
+  engine engine_;
   floats gains_;
   weights embedding_, head_;
   std::vector<layer> layers_;
+  std::size_t position_ = 0;
 };

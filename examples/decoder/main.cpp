@@ -1,10 +1,10 @@
 // Continues a list of tokens with a Llama-style model, always taking the likeliest next one.
 //
-//     decoder FOLDER COUNT LOGITS_FILE TOKEN...
+//     decoder FOLDER THREADS COUNT LOGITS_FILE TOKEN...
 //
-// It prints the COUNT new tokens, and the seconds for them and for starting, as JSON, and writes
-// the logits that followed each given token to the file, as floats. run.py turns text into tokens
-// and back.
+// It prints the COUNT new tokens as JSON, with the seconds for starting, for the prompt and for
+// them. Unless LOGITS_FILE is "-", it writes the logits that followed each given token there, as
+// floats. run.py turns text into tokens and back.
 #include "llama.hpp"
 
 #include <algorithm>
@@ -26,32 +26,39 @@ double seconds_since(timer::time_point start) {
 }
 
 void run(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 4) {
-    throw std::runtime_error("give FOLDER COUNT LOGITS_FILE TOKEN...");
-  }
-  const auto opened = timer::now();
-  llama model{fewbits::safetensors::checkpoint(arguments[0])};
-  const double starting = seconds_since(opened);
-  const std::size_t count = std::stoul(arguments[1]);
-  std::ofstream file(arguments[2], std::ios::binary);
-  floats logits;
-  for (auto token = arguments.begin() + 3; token != arguments.end(); ++token) {
-    logits = model.next(std::stoul(*token));
+  if (arguments.size() < 5)
+    throw std::runtime_error("give FOLDER THREADS COUNT LOGITS_FILE TOKEN...");
+  const std::size_t threads = std::stoul(arguments[1]), count = std::stoul(arguments[2]);
+  if (threads == 0 || threads > 1024) throw std::runtime_error("THREADS must be from 1 to 1024");
+  std::vector<std::size_t> prompt, tokens;
+  for (auto token = arguments.begin() + 4; token != arguments.end(); ++token)
+    prompt.push_back(std::stoul(*token));
+  nlohmann::json report;
+
+  auto start = timer::now();
+  llama model{fewbits::safetensors::checkpoint(arguments[0]), threads};
+  report["starting"] = seconds_since(start);
+
+  const bool saves = arguments[3] != "-";
+  start = timer::now();
+  floats logits = model.next(prompt, saves);
+  report["prompt"] = seconds_since(start);
+  if (saves) {
+    std::ofstream file(arguments[3], std::ios::binary);
     file.write(reinterpret_cast<const char*>(logits.data()),
                std::streamsize(logits.size() * sizeof(float)));
+    if (!file.flush()) throw std::runtime_error("cannot write " + arguments[3]);
   }
-  if (!file.flush()) throw std::runtime_error("cannot write " + arguments[2]);
 
-  std::vector<std::size_t> tokens;
-  const auto start = timer::now();
+  start = timer::now();
   while (tokens.size() != count) {
-    tokens.push_back(std::size_t(std::max_element(logits.begin(), logits.end()) - logits.begin()));
-    logits = model.next(tokens.back());
+    const auto last = logits.end() - std::ptrdiff_t(model.vocabulary());
+    tokens.push_back(std::size_t(std::max_element(last, logits.end()) - last));
+    logits = model.next({tokens.back()});
   }
-  std::cout << nlohmann::json{{"tokens", tokens},
-                              {"seconds", seconds_since(start)},
-                              {"starting", starting}}
-            << '\n';
+  report["seconds"] = seconds_since(start);
+  report["tokens"] = tokens;
+  std::cout << report << '\n';
 }
 
 } // namespace

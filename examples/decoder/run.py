@@ -21,11 +21,11 @@ Floats = npt.NDArray[np.float64]
 
 
 def decode(
-    decoder: Path, folder: Path, tokens: list[int], count: int
+    decoder: Path, folder: Path, tokens: list[int], count: int, threads: int
 ) -> tuple[dict[str, Any], Floats]:
     """Runs the decoder. Returns what it printed, and the logits after each of the tokens."""
     with tempfile.NamedTemporaryFile() as file:
-        command = [decoder, folder, count, file.name, *tokens]
+        command = [decoder, folder, threads, count, file.name, *tokens]
         done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=False)
         if done.returncode != 0:
             sys.exit(done.returncode)
@@ -45,6 +45,7 @@ def main() -> None:
     parser.add_argument("prompt", nargs="?", default=PROMPT)
     parser.add_argument("--model", default=MODEL, help="a folder, or a name on Hugging Face")
     parser.add_argument("--tokens", type=int, default=64, help="how many to add")
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--decoder", type=Path, default=Path("build/examples/decoder"))
     parser.add_argument("--fewbits", type=Path, default=Path("build/bin/fewbits"))
     arguments = parser.parse_args()
@@ -64,9 +65,11 @@ def main() -> None:
                 [arguments.fewbits, "convert", folder, model, "--to", scheme, "-q"], check=True
             )
             size = sum(file.stat().st_size for file in model.glob("*.safetensors"))
-            result, _ = decode(arguments.decoder, model, prompt, arguments.tokens)
+            result, _ = decode(
+                arguments.decoder, model, prompt, arguments.tokens, arguments.threads
+            )
             text = text or prompt + result["tokens"]
-            _, logits = decode(arguments.decoder, model, text, 0)
+            _, logits = decode(arguments.decoder, model, text, 0, arguments.threads)
         if scheme == SCHEMES[0]:
             expected = logits
         print(

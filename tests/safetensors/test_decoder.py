@@ -10,14 +10,14 @@ from checkpoints import BUILD, convert, dequantize, llama, load, normal, relativ
 TOKENS = [5, 90, 17, 17, 3, 44]
 
 
-def decode(folder, tokens=TOKENS, count=0):
-    command = [BUILD / "examples/decoder", folder, count, "logits", *tokens]
+def decode(folder, tokens=TOKENS, count=0, threads=1):
+    command = [BUILD / "examples/decoder", folder, threads, count, "logits", *tokens]
     result = json.loads(subprocess.check_output(list(map(str, command))))
     return np.fromfile("logits", "f4").reshape(len(tokens), -1), result
 
 
 def forward(tensors, tokens):
-    """All positions at once, with heads of 32."""
+    """All positions at once, with heads of 32, and keys and values in int8."""
     w = {name.removesuffix(".weight"): np.float64(t) for name, t in tensors.items()}
     turns = np.exp(1j * np.outer(range(len(tokens)), 10000 ** -(np.arange(16) / 16)))
 
@@ -28,12 +28,18 @@ def forward(tensors, tokens):
         x = x.reshape(len(tokens), -1, 32).swapaxes(0, 1)
         return x.repeat(4 // len(x), 0)
 
+    def cached(x):
+        step = np.abs(x).max(-1, keepdims=True) / 127
+        return np.round(x / step) * step
+
     x = w["model.embed_tokens"][tokens]
     for layer in ("model.layers.0.", "model.layers.1."):
         h = norm(x, f"{layer}input_layernorm")
         q, k, v = (heads(h @ w[f"{layer}self_attn.{p}_proj"].T) for p in "qkv")
         q, k = ((t[..., :16] + 1j * t[..., 16:]) * turns for t in (q, k))
-        shares = np.tril(np.exp((q @ k.conj().swapaxes(1, 2)).real / np.sqrt(32)))
+        q, k = (np.concatenate([t.real, t.imag], -1) for t in (q, k))
+        k, v = cached(k), cached(v)
+        shares = np.tril(np.exp(q @ k.swapaxes(1, 2) / np.sqrt(32)))
         mixed = np.hstack(shares / shares.sum(2, keepdims=True) @ v)
         x = x + mixed @ w[f"{layer}self_attn.o_proj"].T
         h = norm(x, f"{layer}post_attention_layernorm")
@@ -67,6 +73,15 @@ def test_it_runs_on_the_folder_that_convert_wrote(tensors, flags):
     assert relative_error(expected, decode("out")[0]) < (0.03 if rounds_x else 1e-5)
 
 
+def test_a_long_prompt_on_any_number_of_threads(tensors):
+    convert("in", "out", "--to=fp8")
+    text = [n * n % 91 for n in range(230)]
+    alone = decode("out", text)[0]
+    # Among so many keys and values, a few lie on a tie and round the other way.
+    assert relative_error(forward(dequantize(load("out")), text), alone) < 2e-4
+    np.testing.assert_array_equal(decode("out", text, threads=3)[0], alone)
+
+
 def test_it_continues_with_the_likeliest_tokens(tensors):
     convert("in", "out", "--to=fp8")
     text = TOKENS + decode("out", count=5)[1]["tokens"]
@@ -76,6 +91,13 @@ def test_it_continues_with_the_likeliest_tokens(tensors):
 @pytest.mark.parametrize("setting", [{"hidden_act": "gelu"}, {"mlp_bias": True}])
 def test_it_refuses_what_it_would_get_wrong(setting):
     tensors, config = llama()
-    command = [BUILD / "examples/decoder", save_folder(tensors, config | setting), "0", "out", "1"]
+    command = [
+        BUILD / "examples/decoder",
+        save_folder(tensors, config | setting),
+        "1",
+        "0",
+        "-",
+        "1",
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, "only Llama with SiLU" in done.stderr) == (1, True)
