@@ -7,7 +7,8 @@ from chart import draw_beside_peers
 from report import table
 
 Shape = tuple[int, int, int]  # Rows, columns and batch.
-SMALL, LARGE, BATCHED = (1536, 576, 1), (16384, 4096, 1), (16384, 4096, 16)
+SMALL, LARGE, BATCHED = (1536, 576, 1), (16384, 4096, 1), (4096, 4096, 256)
+SWEPT = [(4096, 4096, batch) for batch in (1, 2, 3, 4, 5, 8, 9, 16, 20, 21, 32, 64)]
 SCHEMES = ["float32", "float16", "bfloat16", "float8", "MXFP8", "int8", "int4", "MXFP4", "NVFP4"]
 READERS = ["one stream", "four streams"]
 PEERS = ["OpenBLAS", "ggml", "ggml repacked", "NumKong"]
@@ -47,11 +48,41 @@ def versus(results: Results, scheme: str, who: str) -> list[str | float]:
     return [ours, *([f"{theirs:.1f} {peer}", f"**{ours / theirs:.2f}x**"] if theirs else ["", ""])]
 
 
-def tables(kernels: str, small: Results, large: Results, batched: Results) -> str:
+def batch_table(kernels: str, results: Results) -> str:
+    """Exact products face float32 in OpenBLAS, and the others ggml's Q8_0 or its best Q4_0."""
+    peak = results["float32/peak"].rate if "float32/peak" in results else float("nan")
+    rows: list[list[str | float]] = []
+    for scheme, who in OURS:
+        ours = results[f"{scheme}/{who}"].rate
+        rival = "int8" if scheme == "int8" else "int4"
+        theirs, peer = results["float32/OpenBLAS"].rate, "OpenBLAS"
+        rest = [f"{ours / peak:.0%}", ""]
+        if who == "int8":
+            theirs, peer = best_peer(results, rival, who)
+            rest = ["", f"{results[f'{scheme}/int8 on the stack'].rate / theirs:.2f}x"]
+        ratio = f"**{ours / theirs:.2f}x**"
+        rows.append([title_of(scheme, who), ours, f"{theirs:.1f} {peer}", ratio, *rest])
+    heads = ["", "fewbits", "Peer", "Ratio", f"Of the peak, {peak:.1f}", "With no workspace"]
+    return table(f"4096 by 4096, for 256 vectors, {kernels}", heads, rows)
+
+
+def sweep_table(kernels: str, swept: tuple[Results, ...]) -> str:
+    """The time of each batch, which should never fall from left to right."""
+    sizes = [rows * columns * batch / 1e6 for rows, columns, batch in SWEPT]
+    rows: list[list[str | float]] = []
+    for scheme, who in OURS:
+        rates = [results[f"{scheme}/{who}"].rate for results in swept]
+        times = (f"{size / rate:.2f}" for size, rate in zip(sizes, rates, strict=True))
+        rows.append([title_of(scheme, who), *times])
+    heads = ["", *(str(batch) for _, _, batch in SWEPT)]
+    return table(f"Milliseconds for each batch, {kernels}", heads, rows)
+
+
+def tables(kernels: str, small: Results, large: Results, batched: Results, *swept: Results) -> str:
     """One for each shape."""
     read_speed = 4 * max(large[f"float32/{reader}"].rate for reader in READERS)
     heads = ["", "fewbits", "Best peer", "Ratio"]
-    in_cache, in_memory, in_batches = [], [], []
+    in_cache, in_memory = [], []
     for scheme, who in OURS:
         name, title = f"{scheme}/{who}", title_of(scheme, who)
         ours = large[name]
@@ -59,14 +90,13 @@ def tables(kernels: str, small: Results, large: Results, batched: Results) -> st
         beside_floats = f"{ours.rate / large['float32/OpenBLAS'].rate:.1f}x"
         in_cache.append([title, *versus(small, scheme, who), f"{small[name].error:.2%}"])
         in_memory.append([title, *versus(large, scheme, who), beside_floats, share])
-        gain = f"{batched[name].rate / ours.rate:.1f}x"
-        in_batches.append([title, *versus(batched, scheme, who), gain])
     reading = f"Of {read_speed:.1f} GB/s"
     return "\n".join(
         [
             table(f"1536 by 576, {kernels}", [*heads, "Error"], in_cache),
             table(f"16384 by 4096, {kernels}", [*heads, "To OpenBLAS", reading], in_memory),
-            table(f"The same, for 16 vectors, {kernels}", [*heads, "To matvec"], in_batches),
+            batch_table(kernels, batched),
+            sweep_table(kernels, swept),
         ]
     )
 

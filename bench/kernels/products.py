@@ -14,10 +14,12 @@ from typing import Any
 import ml_dtypes
 import numkong
 import numpy as np
-from product_report import BATCHED, LARGE, READERS, SCHEMES, SMALL, Result, Shape
+from product_report import BATCHED, LARGE, READERS, SCHEMES, SMALL, SWEPT, Result, Shape
 from python_peers import Array, aligned, leave_out_avx512
 
-IN_MODULE = ["exact", "int8", "ggml", "ggml repacked", "OpenBLAS", *READERS]
+OURS = ["exact", "int8"]
+FOR_ONE = [*OURS, "ggml", "ggml repacked", "OpenBLAS", "NumKong", *READERS]
+FOR_MANY = [*OURS, "int8 on the stack", "ggml", "ggml repacked", "OpenBLAS", "peak"]
 NUMKONG: dict[str, tuple[str, Any]] = {
     "float16": ("f16", np.float16),
     "bfloat16": ("bf16", ml_dtypes.bfloat16),
@@ -62,14 +64,18 @@ def numkong_case(scheme: str, weights: Array, x: Array, y: Array) -> Case:
 
 def cases(module: ctypes.CDLL, held: ExitStack, w: Array, x: Array, y: Array) -> Iterator[Case]:
     """Each product that exists."""
+    shape = (*w.shape, len(x))
+    everyone = OURS if shape in SWEPT else FOR_MANY if shape == BATCHED else FOR_ONE
     for scheme in SCHEMES:
-        for who in IN_MODULE:
+        for who in everyone:
+            if who.startswith("ggml") and shape == BATCHED and scheme not in ("int8", "int4"):
+                continue
             names = who.encode(), scheme.encode()
             if made := module.make_product(*names, w.ctypes.data, *w.shape, len(x)):
                 held.callback(module.free_product, made)
                 run = partial(module.run_product, made, x.ctypes.data, y.ctypes.data)
                 yield Case(f"{scheme}/{who}", run, module.product_bytes(made))
-        if scheme in NUMKONG:
+        if scheme in NUMKONG and "NumKong" in everyone:
             yield numkong_case(scheme, w, x, y)
 
 
@@ -81,14 +87,16 @@ def measure(module: ctypes.CDLL, shape: Shape, rounds: int) -> dict[str, Result]
     x, y = (aligned(batch * n, np.float32).reshape(batch, n) for n in (columns, rows))
     x[:] = normal(x.shape, np.float32)
     expected = x @ weights.T
-    repeats = max(1, 50_000_000 // weights.size)
+    repeats = max(1, 50_000_000 // (weights.size * batch))
     results: dict[str, Result] = {}
     with ExitStack() as held:
         everything = list(cases(module, held, weights, x, y))
         for _ in range(rounds):
             random.shuffle(everything)
             for case in everything:
-                case.run(1 if repeats > 1 else 0)  # Brings a small matrix into the cache.
+                case.run(
+                    int(shape not in (LARGE, BATCHED))
+                )  # Brings a small matrix into the cache.
                 start = time.perf_counter()
                 case.run(repeats)
                 rate = repeats * batch * weights.size / (time.perf_counter() - start) / 1e9
@@ -108,7 +116,7 @@ def main() -> None:
     if arguments.avx2:
         module.use_avx2_kernels()
         leave_out_avx512()
-    rounds = {SMALL: 40, LARGE: 15, BATCHED: 3}
+    rounds = {SMALL: 40, LARGE: 15, BATCHED: 12} | dict.fromkeys(SWEPT, 7)
     print(json.dumps([measure(module, *item) for item in rounds.items()], default=asdict))
 
 

@@ -16,4 +16,8 @@ find_library(openblas_library openblas REQUIRED)
 
 add_library(fewbits_products MODULE module.cpp fewbits_products.cpp peers/floats.cpp peers/ggml.cpp)
 target_link_libraries(fewbits_products PRIVATE fewbits::fewbits ggml ${openblas_library})
+option(FEWBITS_BENCH_AVX2 "Leave out AVX-VNNI, as the peers do when they are built for AVX2" OFF)
+if(FEWBITS_BENCH_AVX2)
+  target_compile_definitions(fewbits_products PRIVATE FEWBITS_AVX_VNNI=0)
+endif()
 fewbits_strict_warnings(fewbits_products)

@@ -8,11 +8,14 @@ using namespace bench;
 namespace {
 
 product make(std::string_view who, std::string_view scheme, const problem& p) {
-  if (who == "exact" || who == "int8") return fewbits_product(scheme, p, who == "int8");
+  if (who == "exact") return fewbits_product(scheme, p, mode::exact);
+  if (who == "int8") return fewbits_product(scheme, p, mode::rounded);
+  if (who == "int8 on the stack") return fewbits_product(scheme, p, mode::rounded_on_stack);
   if (who == "ggml" || who == "ggml repacked") return ggml_product(scheme, p, who != "ggml");
   if (scheme != "float32") return {};
   if (who == "OpenBLAS") return openblas_product(p);
-  return reading(p, who == "one stream" ? 1 : 4);
+  if (who == "peak") return multiply_adds(p);
+  return who == "NumKong" ? product() : reading(p, who == "one stream" ? 1 : 4);
 }
 
 } // namespace

@@ -24,9 +24,14 @@ struct product {
   std::size_t bytes = 0; ///< Of the weights and their scales.
 };
 
-product fewbits_product(std::string_view scheme, const problem& p, bool rounds_x);
+enum class mode { exact, rounded, rounded_on_stack };
+
+product fewbits_product(std::string_view scheme, const problem& p, mode how);
 product ggml_product(std::string_view scheme, const problem& p, bool repacked);
 product openblas_product(const problem& p);
+
+/// As many multiply-adds of floats as the product has, on registers alone. Empty but on x86.
+product multiply_adds(const problem& p);
 
 /// Reads the float weights and no more, in this many streams.
 product reading(const problem& p, std::size_t streams);

@@ -1,5 +1,7 @@
-// What float32 weights cost: OpenBLAS, and merely reading them.
+// What float32 weights cost: OpenBLAS, merely reading them, and merely multiplying.
 #include "../product.hpp"
+
+#include <fewbits/bulk/isa.hpp>
 
 #include <cblas.h>
 
@@ -31,6 +33,22 @@ product openblas_product(const problem& p) {
     }
   };
   return {run, p.rows * p.columns * sizeof(float)};
+}
+
+product multiply_adds([[maybe_unused]] const problem& p) {
+#if defined(__x86_64__)
+#define TWELVE_SUMS(kind)                                                                          \
+  "vzeroall; 1: .irp n,0,1,2,3,4,5,6,7,8,9,10,11; vfmadd231ps %%" kind "14, %%" kind "15, %%" kind \
+  "\\n; .endr; dec %0; jnz 1b; vzeroupper"
+  const bool is_wide = fewbits::active_isa() == fewbits::isa::avx512;
+  return {[=](const float*, float*) {
+    std::size_t rounds = p.rows * p.columns * p.batch / 12 / (is_wide ? 16 : 8);
+    if (is_wide) __asm__ volatile(TWELVE_SUMS("zmm") : "+r"(rounds));
+    if (!is_wide) __asm__ volatile(TWELVE_SUMS("ymm") : "+r"(rounds));
+  }};
+#else
+  return {};
+#endif
 }
 
 product reading(const problem& p, std::size_t streams) {
