@@ -29,6 +29,7 @@ dependencies:
   - pytest
   - huggingface_hub
   - safetensors
+  - sympy # for ONNX Runtime's quantiser
   - tokenizers
   # Linters
   - clang-format=22

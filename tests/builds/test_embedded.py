@@ -1,5 +1,7 @@
 """The number library on a Cortex-M0 and a Cortex-M4F."""
 
+import re
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -8,6 +10,8 @@ from toolbox import COMMAND, FREESTANDING, INCLUDE, ROOT, STRICT, run
 
 M0 = ["arm-none-eabi-g++", "-std=c++17", "-mcpu=cortex-m0", "-Os", *FREESTANDING, *STRICT, INCLUDE]
 M4F = ["arm-none-eabi-gcc", "-std=c++17", "-mcpu=cortex-m4", "-mfloat-abi=hard", *STRICT, INCLUDE]
+CORES = {"M4F": M4F}
+CORES |= {core: [*M4F[:2], f"-mcpu=cortex-{core.lower()}", *M4F[4:]] for core in ("M0", "M4")}
 BOARD = ROOT / "examples/bare_metal"
 THERE_AND_BACK = """#include <fewbits/fewbits.hpp>
 using fp8 = fewbits::float8_e4m3fn;
@@ -46,10 +50,11 @@ void f(float* values, std::uint8_t* packed, float8_e8m0fnu* scales, unsigned n) 
     assert 0 < sum(frames) <= (1024 if call.startswith("quantize") else 256)
 
 
-def on_cortex_m4(folder, job, count, *flags):
+def on_cortex_m4(folder, job, count, *flags, core="M4F"):
+    """It runs the code of an M0 too."""
     sources = [ROOT / "tests/builds/cortex_m4.cpp", BOARD / "board.cpp"]
     build = ["-O2", "-DNDEBUG", *FREESTANDING, f"-DJOB={job}", f"-DCOUNT={count}", "-nostartfiles"]
-    run(*M4F, *build, *sources, "-T", BOARD / "board.ld", "-o", folder / "m4.elf")
+    run(*CORES[core], *build, *sources, "-T", BOARD / "board.ld", "-o", folder / "m4.elf")
     machine = ["-machine", "mps2-an386", "-nographic", "-monitor", "none", "-serial", "none"]
     console = ["-chardev", "stdio,id=c", "-semihosting-config", "enable=on,chardev=c"]
     program = ["-kernel", folder / "m4.elf"]
@@ -71,25 +76,51 @@ def test_the_float16_instructions_keep_the_bits_in_every_mode(tmp_path):
     ],
 )
 def test_instructions_for_each_element(job, most, tmp_path):
-    def executed(count):
-        trace = ["-singlestep", "-d", "exec,nochain", "-D", tmp_path / "trace"]
-        on_cortex_m4(tmp_path, job, count, *trace)
-        return (tmp_path / "trace").read_text().count("Trace")
-
-    each = (executed(2048) - executed(1024)) / 1024
+    each = (executed(tmp_path, job, 2048) - executed(tmp_path, job, 1024)) / 1024
     print(job, each)
     assert 2 < each <= most
+
+
+def executed(folder, job, count, core="M4F"):
+    trace = ["-singlestep", "-d", "exec,nochain", "-D", folder / "trace"]
+    on_cortex_m4(folder, job, count, *trace, core=core)
+    return (folder / "trace").read_text().count("Trace")
+
+
+@pytest.mark.parametrize(
+    ("core", "job", "most"),
+    [
+        ("M0", "integer_product", 6.3),
+        ("M4", "integer_product", 2.3),
+        ("M0", "int8_product<linalg::products::int8,0>", 242 / 20),
+        ("M4", "int8_product<linalg::products::int8,0>", 118 / 20),
+        ("M0", "int8_product<linalg::products::int8,32>", 15),
+        ("M4", "int8_product<linalg::products::int8,32>", 8),
+    ],
+)
+def test_instructions_for_each_multiply_add_of_64_by_128(core, job, most, tmp_path):
+    each = (executed(tmp_path, job, 8192, core) - executed(tmp_path, job, 0, core)) / 8192
+    print(core, job, each)
+    assert 1 < each <= most
+
+
+@pytest.mark.parametrize("core", ["M0", "M4"])
+def test_the_loops_for_integers_are_exact(core, tmp_path):
+    assert on_cortex_m4(tmp_path, "integers_are_exact", 0, core=core) == "y"
 
 
 def test_the_bare_metal_classifier_agrees_with_onnx_runtime(tmp_path):
     need("arm-none-eabi-gcc")
     need("qemu-system-arm")
-    answers = np.array(list(run(BOARD / "run", COMMAND, timeout=300).strip()), int)
+    program = tmp_path / "digits.elf"
+    answers = np.array(list(run(BOARD / "run", COMMAND, program, timeout=300).strip()), int)
+    symbols = run("arm-none-eabi-nm", program)
+    assert "matvec" in symbols or "add_integer_sums" in symbols
+    assert not re.search(r"__aeabi_(c?[fd]|u?[il]2[fd])|[sd]f[23]\b", symbols), "it has soft floats"
 
     digits = ROOT / "examples/digits"
-    run(COMMAND, "convert", digits / "digits.onnx", tmp_path / "fp8.onnx", "--to", "fp8")
     test_set = np.load(digits / "test_set.npz")
-    session = onnxruntime.InferenceSession(tmp_path / "fp8.onnx")
+    session = onnxruntime.InferenceSession(digits / "digits_int8.onnx")
     expected = session.run(None, {"pixels": test_set["pixels"][:20].astype(np.float32)})[0].argmax(
         1
     )
@@ -98,7 +129,7 @@ def test_the_bare_metal_classifier_agrees_with_onnx_runtime(tmp_path):
 
 
 def test_clang_tidy_finds_nothing_in_the_bare_metal_program(tmp_path):
-    model = ROOT / "examples/digits/digits.onnx"
-    run(COMMAND, "export", model, tmp_path / "digits.hpp", "--to", "fp8", "--namespace", "digits")
+    model = ROOT / "examples/digits/digits_int8.onnx"
+    run(COMMAND, "export", model, tmp_path / "digits.hpp", "--namespace", "digits")
     flags = ["-std=c++17", INCLUDE, "-isystem", tmp_path]
     run("clang-tidy", "--quiet", BOARD / "main.cpp", "--", *flags)

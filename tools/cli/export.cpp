@@ -29,6 +29,10 @@ void print_export(console& out, const rw::export_report& report) {
   }
   for (const std::string& name : report.left_out) rows.push_back({name, "", "left out", "", ""});
   out.rows(rows);
+  table layers{{"layer of integers", "from node", "to node"}};
+  for (const rw::exported_layer& layer : report.layers)
+    layers.push_back({layer.symbol, layer.first_node, layer.last_node});
+  if (!report.layers.empty()) out.rows(layers);
 }
 
 struct export_command {
@@ -57,9 +61,20 @@ struct export_command {
                                  {"output", output},
                                  {"data_bytes", report.data_bytes},
                                  {"symbols", symbols_json(report)},
+                                 {"layers", layers_json(report)},
                                  {"converted", std::move(converted)},
                                  {"left", std::move(left)},
                                  {"left_out", report.left_out}});
+  }
+
+  static json layers_json(const rw::export_report& report) {
+    json list = json::array();
+    for (const rw::exported_layer& layer : report.layers) {
+      list.push_back({{"symbol", layer.symbol},
+                      {"first_node", layer.first_node},
+                      {"last_node", layer.last_node}});
+    }
+    return list;
   }
 
   static json symbols_json(const rw::export_report& report) {

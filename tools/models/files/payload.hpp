@@ -11,6 +11,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace fewbits::rewriter::detail {
 
@@ -101,6 +102,14 @@ inline payload part_of(const payload& whole, std::uint64_t first, std::uint64_t 
 inline payload payload_of_zeros(std::uint64_t size) {
   return {size,
           [](std::uint64_t, std::size_t count, char* target) { std::fill_n(target, count, 0); }};
+}
+
+/// Copies raw bytes into an array of the type that they stand for.
+template <class T>
+std::vector<T> values_from(const std::string& bytes) {
+  std::vector<T> values(bytes.size() / sizeof(T));
+  std::copy_n(bytes.data(), values.size() * sizeof(T), reinterpret_cast<char*>(values.data()));
+  return values;
 }
 
 } // namespace fewbits::rewriter::detail

@@ -1,5 +1,6 @@
 // Lists a model's weights for a header, as its operators see them.
 #include "check/graph_rules.hpp"
+#include "export/activations.hpp"
 #include "export/follow.hpp"
 
 #include <fewbits/export.hpp>
@@ -84,6 +85,12 @@ void add_weights(const followed_tensor& tensor, named_weights& weights) {
     next.is_vector = read.node == nullptr && !is_matrix(tensor.dims);
     next.is_factor = read.node != nullptr;
     next.is_repeat = &read != &readings.front();
+    for (const use& at : read.uses) {
+      if (!meets_quantized_activations(at)) continue;
+      std::optional<quantized_layer> layer = layer_finder(*at.node, read.order).run();
+      layer ? next.quantized_layers.push_back(std::move(*layer))
+            : weights.obscure_layers.push_back(name);
+    }
     weights.floats.push_back(std::move(next));
   }
 }

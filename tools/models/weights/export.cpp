@@ -1,6 +1,7 @@
 // Writes weights as a C++ header: constant arrays, and a view of each matrix.
 #include "driver.hpp"
 #include "export/exported.hpp"
+#include "export/integer_layers.hpp"
 #include "judge.hpp"
 #include "rules.hpp"
 
@@ -74,6 +75,11 @@ public:
       lossless =
           lossless_scheme(scaled_.emplace(weight), size, to ? dtype::float16 : dtype::float32);
     }
+    // Integers stay so, however few share a scale, if a layer of integers can use them.
+    if (scaled_ && !weight.quantized_layers.empty() && !lossless.has_scales() &&
+        scaled_->held().is_integer) {
+      lossless = scaled_->held().with_scales(dtype::float32);
+    }
     choices_.schemes = {lossless};
     if (to && !asks_for(*to, lossless)) choices_ = choices_for(with_groups(*to), lossless, size);
     if (!to && scaled_ && !lossless.has_scales()) {
@@ -118,11 +124,13 @@ public:
     return own.bits <= 8 && held.bits <= 8 && !is_last() && !is_repacked();
   }
 
+  /// Whether it has the model's own elements and scales.
+  [[nodiscard]] bool is_repacked() const { return scaled_ && scaled_->can_become(held); }
+
   weight_report report;
 
 private:
   [[nodiscard]] bool is_last() const { return choice_ + 1 == choices_.schemes.size(); }
-  [[nodiscard]] bool is_repacked() const { return scaled_ && scaled_->can_become(held); }
 
   /// A type that says nothing of its scales is content with any that a weight has.
   static bool asks_for(const scheme& to, const scheme& own) {
@@ -207,7 +215,8 @@ void fill_undamaged(std::vector<export_plan>& plans, const export_options& optio
 }
 
 std::vector<finding> export_warnings(const named_weights& weights,
-                                     const std::vector<export_plan>& plans) {
+                                     const std::vector<export_plan>& plans,
+                                     const std::vector<std::string>& float_layers) {
   std::vector<std::string> requantized, repeated;
   for (const export_plan& plan : plans) {
     if (plan.is_requantized()) requantized.push_back(plan.source->name);
@@ -230,6 +239,10 @@ std::vector<finding> export_warnings(const named_weights& weights,
        "computes its weight from it",
        "If it is a weight, export the model from before it was quantised, with its constants "
        "folded.");
+  warn(float_layers, "no-integer-layer",
+       "its product has quantised activations, but gets no layer of integers",
+       "That needs activations of 8 bits with one scale, and the model's own 8-bit weights with at "
+       "most a scale for each output.");
   return warnings;
 }
 
@@ -243,7 +256,6 @@ export_report write_header(const named_weights& weights, const model_origin& ori
   fill_undamaged(plans, complete);
 
   export_report report;
-  report.warnings = export_warnings(weights, plans);
   report.left_out = weights.others;
   report.symbols.resize(plans.size());
   identifiers names;
@@ -257,11 +269,25 @@ export_report write_header(const named_weights& weights, const model_origin& ori
   transaction file(place);
   file.append(transaction::head,
               payload_in_memory(text(header_start, options.name_space, header_storage)));
+  std::vector<std::string> float_layers = weights.obscure_layers;
   for (std::size_t at = 0; at < plans.size(); ++at) {
+    const named_weight& weight = *plans[at].source;
+    std::vector<integer_layer_source> layers;
+    for (const quantized_layer& layer : weight.quantized_layers) {
+      auto made =
+          plans[at].is_repacked() ? integer_layer_source::of(plans[at], layer) : std::nullopt;
+      made ? layers.push_back(std::move(*made)) : float_layers.push_back(weight.name);
+    }
     append_source(file, plans[at], report.symbols[at]);
+    for (const integer_layer_source& layer : layers) {
+      const std::string symbol = names.make(report.symbols[at] + "_layer");
+      report.data_bytes += layer.append_to(file, symbol, report.symbols[at]);
+      report.layers.push_back({symbol, layer.described().first_node, layer.described().last_node});
+    }
     report.data_bytes += plans[at].report.bytes_after;
-    report.weights.push_back(std::move(plans[at].report));
+    report.weights.push_back(plans[at].report);
   }
+  report.warnings = export_warnings(weights, plans, float_layers);
   file.append(transaction::head, payload_in_memory(header_end));
   file.write(options.work);
   file.commit();

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace fewbits::rewriter::detail {
 
@@ -17,5 +18,9 @@ struct typed_payload {
 
 /// The values of a payload in another floating-point type.
 payload converted_payload(const typed_payload& typed, dtype to);
+
+inline std::vector<float> floats_in(const typed_payload& values) {
+  return values_from<float>(converted_payload(values, dtype::float32).read_all());
+}
 
 } // namespace fewbits::rewriter::detail

@@ -36,12 +36,18 @@ struct export_options {
   std::vector<type_rule> rules{}; ///< They win over `to`, and `keep` wins over them.
 };
 
+/// A `linalg::integer_layer`, and the first and the last of the nodes that it computes.
+struct exported_layer {
+  std::string symbol, first_node, last_node;
+};
+
 struct export_report {
   std::vector<weight_report> weights; ///< With the shapes that they have in the header.
   std::vector<std::string> symbols;   ///< One for each of those.
   std::uint64_t data_bytes = 0;       ///< What the arrays take in a program.
   std::vector<std::string> left_out;  ///< What the header lacks, but for lone integers.
   std::vector<finding> warnings;
+  std::vector<exported_layer> layers{}; ///< For the products with quantised activations.
 };
 
 /// Writes the header whole or not at all. Each matrix has a row for each output. One that the type

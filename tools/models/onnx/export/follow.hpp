@@ -111,6 +111,7 @@ private:
       found_.ends.push_back(at);
       std::optional<reading> read = reading_at(now, at);
       if (read) read->node = &node;
+      if (read && now.is_whole) read->uses = {at};
       const bool is_product = !node.is(op::Einsum) || is_product_in_einsum(at);
       if (!(read && add(std::move(*read))) && is_product) found_.is_obscure = true;
       return;
@@ -196,6 +197,7 @@ private:
     for (reading& known : found_.readings) {
       if (!known.order.is_like(read.order) || scales_of(known) != scales_of(read)) continue;
       if (read.node->id < known.node->id) known.node = read.node;
+      known.uses.insert(known.uses.end(), read.uses.begin(), read.uses.end());
       add_path(known.parts.scales, parts.scales);
       add_path(known.parts.zero_points, parts.zero_points);
       return true;

@@ -52,10 +52,6 @@ payload as_floats(const payload& stored) {
   return payload_of(floats);
 }
 
-inline std::vector<float> floats_in(const typed_payload& values) {
-  return values_from<float>(converted_payload(values, dtype::float32).read_all());
-}
-
 /// Two neighbouring runs as one, if a scale's place still follows from a position.
 inline std::optional<grouped_run> joined_runs(const grouped_run& outer, const grouped_run& inner) {
   const std::size_t length = outer.length * inner.length;

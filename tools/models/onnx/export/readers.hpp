@@ -25,6 +25,7 @@ struct reading {
   weight_parts parts;
   const graph_node* node = nullptr;
   std::optional<stored_matrices> matrices{}; ///< Unset for floats with no scales.
+  std::vector<use> uses{};                   ///< Where all of it is read so.
 };
 
 constexpr std::size_t no_slot = ~std::size_t{0};

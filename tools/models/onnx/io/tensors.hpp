@@ -24,14 +24,6 @@ onnx::TensorProto tensor_of(int type, const integers& dims, const std::vector<T>
   return tensor;
 }
 
-/// Copies raw bytes into an array of the type that they stand for.
-template <class T>
-std::vector<T> values_from(const std::string& bytes) {
-  std::vector<T> values(bytes.size() / sizeof(T));
-  std::copy_n(bytes.data(), values.size() * sizeof(T), reinterpret_cast<char*>(values.data()));
-  return values;
-}
-
 // These name a tensor by where it sits, since that of a Constant may have no name.
 
 inline std::string describe(const onnx::TensorProto& tensor, tensor_site site = {}) {

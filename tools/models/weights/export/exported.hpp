@@ -70,32 +70,40 @@ inline std::string comment_on(const exported& tensor) {
               describe(tensor.held), ".\n");
 }
 
+template <class... Parts>
+void append_text(transaction& file, const Parts&... parts) {
+  file.append(transaction::head, payload_in_memory(text(parts...)));
+}
+
+/// Defines an array in the namespace `storage`, and returns the name of its values.
+inline std::string append_array(transaction& file, const std::string& type, std::size_t width,
+                                const std::string& name, std::string bytes) {
+  const char* const code = width == 1 ? "unsigned char" : width == 2 ? "char16_t" : "char32_t";
+  append_text(file, "inline constexpr array<", type, ", ", code, ", ", bytes.size() / width, "> ",
+              name, "{\n");
+  file.append(transaction::head, literal_payload(std::move(bytes), width));
+  append_text(file, "};\n");
+  return text("storage::", name, ".values");
+}
+
 /// Adds one tensor's part of the header, and takes its bytes.
 inline void append_source(transaction& file, exported& tensor, const std::string& symbol) {
-  const auto append = [&file](const auto&... parts) {
-    file.append(transaction::head, payload_in_memory(text(parts...)));
-  };
   std::string arrays;
-  const auto append_array = [&](const std::string& type, std::size_t width, const char* part,
-                                std::string& bytes) {
+  const auto add = [&](const std::string& type, std::size_t width, const char* part,
+                       std::string& bytes) {
     if (bytes.empty()) return;
-    const char* const code = width == 1 ? "unsigned char" : width == 2 ? "char16_t" : "char32_t";
-    append("inline constexpr array<", type, ", ", code, ", ", bytes.size() / width, "> ", symbol,
-           "_", part, "{\n");
-    file.append(transaction::head, literal_payload(std::move(bytes), width));
-    append("};\n");
-    arrays += text(arrays.empty() ? "" : ", ", "storage::", symbol, "_", part, ".values");
+    arrays += arrays.empty() ? "" : ", ";
+    arrays += append_array(file, type, width, text(symbol, "_", part), std::move(bytes));
   };
   const scheme& held = tensor.held;
-  append("\nnamespace storage {\n");
-  append_array(element_in_source(held), held.element_bytes(1), "elements", tensor.bytes.elements);
-  append_array(type_in_source(held.scale_type()), held.scale_bytes(1), "scales",
-               tensor.bytes.scales);
-  append_array(element_in_source(held), 1, "zero_points", tensor.bytes.zero_points);
-  append("} // namespace storage\n", comment_on(tensor),
-         tensor.source->order.shape.size() >= 2
-             ? view_in_source(tensor, symbol, arrays)
-             : text("inline constexpr auto& ", symbol, " = ", arrays, ";\n"));
+  append_text(file, "\nnamespace storage {\n");
+  add(element_in_source(held), held.element_bytes(1), "elements", tensor.bytes.elements);
+  add(type_in_source(held.scale_type()), held.scale_bytes(1), "scales", tensor.bytes.scales);
+  add(element_in_source(held), 1, "zero_points", tensor.bytes.zero_points);
+  append_text(file, "} // namespace storage\n", comment_on(tensor),
+              tensor.source->order.shape.size() >= 2
+                  ? view_in_source(tensor, symbol, arrays)
+                  : text("inline constexpr auto& ", symbol, " = ", arrays, ";\n"));
 }
 
 inline constexpr const char* header_start =

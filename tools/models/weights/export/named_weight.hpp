@@ -5,6 +5,7 @@
 #include "../stored_matrices.hpp"
 #include "../typed_payload.hpp"
 #include "arrangement.hpp"
+#include "quantized_layer.hpp"
 
 #include <fewbits/export.hpp>
 
@@ -27,12 +28,14 @@ struct named_weight {
   bool is_vector = false;                          ///< A bias or the like, whatever its rank.
   bool is_factor = true;  ///< A layer multiplies by it or looks it up, as far as is known.
   bool is_repeat = false; ///< The one before is of the same tensor.
+  std::vector<quantized_layer> quantized_layers{}; ///< Those that read it in this way.
 };
 
 struct named_weights {
   std::vector<named_weight> floats;
-  std::vector<std::string> others;      ///< The tensors that cannot be exported.
-  std::vector<std::string> other_names; ///< What else there is for `keep` to match.
+  std::vector<std::string> others;           ///< The tensors that cannot be exported.
+  std::vector<std::string> other_names;      ///< What else there is for `keep` to match.
+  std::vector<std::string> obscure_layers{}; ///< Their quantised activations are not understood.
 };
 
 /// `export_header` for any container. The header spares the files of `origin`, and is as private as
