@@ -129,6 +129,15 @@ def test_arithmetic_after_the_product(body):
     assert check(by_hand(body, sizes=f32(np.linspace(0.5, 4, 24))), X) < 0.05
 
 
+def test_as_pytorch_exports_it():
+    body = f"""n = Constant<value_ints=[1]>()  o = ConstantOfShape<value=int32[1] {{0}}>(n)
+        zeros = Cast<to=6>(o)  products = Constant<value=float[1] {{0.001}}>()
+        c = DequantizeLinear(bias, products, zeros)  p = Gemm(a, v, c)
+        r = QuantizeLinear(p, out, zero)  same = Cast<to=2>(r)
+        d = DequantizeLinear(same, out, zero)  s = Relu(d)  {ROUNDED}"""
+    check(by_hand(body, bias=np.int32(normal(24) * 900)), X)
+
+
 def test_channels_that_are_all_but_dead():
     scales, bias = f32(10 ** np.linspace(-30, -2, 24)), normal(24)
     bias[:2] = [1e6, -1e6]

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -125,6 +126,17 @@ inline graph_node* made_by(const graph_value* value, op which) {
   return value != nullptr && value->producer != nullptr && value->producer->is(which)
              ? value->producer
              : nullptr;
+}
+
+/// Whether a value is ConstantOfShape's zeros, as PyTorch spells a bias's zero points.
+inline bool is_filled_with_zeros(const graph_value* value) {
+  if (const graph_node* const cast = made_by(value, op::Cast)) value = cast->input(0);
+  const graph_node* const fill = made_by(value, op::ConstantOfShape);
+  if (fill == nullptr) return false;
+  const onnx::AttributeProto* const item = find_attribute(*fill->proto, "value");
+  if (item == nullptr) return true;
+  const payload bytes = value->scope->index->source().payloads->values_of(item->t());
+  return bytes.read_all().find_first_not_of('\0') == std::string::npos;
 }
 
 /// The one use of a node's result, if it has no other and is such a node's.

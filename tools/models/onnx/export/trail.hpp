@@ -127,8 +127,9 @@ struct trail {
     if (!can_take_scales() || parts.zero_points) return false;
     parts.scales = spread_of(scales);
     parts.zero_points = spread_of(operand_at(zero_points));
+    const graph_value* const zeros = zero_points.node->input(zero_points.slot);
     return parts.scales.has_value() == scales.has_value() &&
-           (parts.zero_points || zero_points.node->input(zero_points.slot) == nullptr);
+           (parts.zero_points || zeros == nullptr || is_filled_with_zeros(zeros));
   }
 
   /// For QuantizeLinear, DequantizeLinear and GatherBlockQuantized, whose scales are at `slot`.
