@@ -1393,7 +1393,7 @@ template <class F> FEWBITS_HOST_DEVICE auto remquo(basic_float<F>, basic_float<F
 
 #endif
 // The types, bulk conversion, scaled tensors and products with them. Builds freestanding, with no
-// exceptions or RTTI. math.hpp, text.hpp, eigen.hpp, fmt.hpp and onnx.hpp are separate.
+// exceptions or RTTI. math.hpp, text.hpp, eigen.hpp, fmt.hpp, cuda.hpp and onnx.hpp are separate.
 
 // Conversion of arrays, with SIMD kernels chosen at run time.
 //
@@ -8003,8 +8003,12 @@ private:
                        : Ops::values(reinterpret_cast<const std::int8_t*>(source));
     }
     const floats<Isa> ones{code_of(1.0F), code_of(1.0F)};
-    const floats<Isa> x = is_biased ? Ops::template nibble_values<biased_int4>(source, ones)
-                                    : Ops::template nibble_values<int4_code>(source, ones);
+    if (is_biased) return in_order<Ops>(Ops::template nibble_values<biased_int4>(source, ones));
+    return in_order<Ops>(Ops::template nibble_values<int4_code>(source, ones));
+  }
+
+  template <class Ops, class Floats>
+  FEWBITS_INLINE static Floats in_order(const Floats& x) noexcept {
     return {Ops::natural_order(x.first), Ops::natural_order(x.second)};
   }
 };
@@ -9182,8 +9186,7 @@ FEWBITS_OUT_OF_LINE static void add_byte_panels(const Matrix& m, const batch_of_
 
   typename kernel::panel panel;
   if (m.rows < kernel::width) panel = {};
-  // As many vectors as there is room for take a pass over the weights, in strips of as many
-  // columns.
+  // Without a workspace, a pass has fewer vectors, and they are rounded a strip at a time.
   constexpr std::size_t on_stack = (56 * 1024 - sizeof panel) / sizeof(record);
   record own[on_stack];
   record* x = own;
@@ -9561,7 +9564,7 @@ static std::size_t add_fused_floats(const Matrix& m, const batch_of_vectors& all
 #include <cstdint>
 
 #if defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) && defined(__ARMEL__) &&     \
-    defined(__GNUC__)
+    (defined(__thumb2__) || !defined(__thumb__)) && defined(__GNUC__)
 #define FEWBITS_HAS_DUAL_MULTIPLY 1
 #else
 #define FEWBITS_HAS_DUAL_MULTIPLY 0
@@ -9574,51 +9577,61 @@ struct two_sums {
 };
 
 #if FEWBITS_HAS_DUAL_MULTIPLY
-/// Four neighbours as 16-bit halves, for the instructions of a Cortex-M4 and its kin.
+/// Four neighbours as 16-bit halves, for the instructions of a Cortex-M4 and its kin. Reading them
+/// moves a pointer on.
 struct four_integers {
   std::uint32_t even, odd;
 
-  FEWBITS_INLINE explicit four_integers(const std::int8_t* source) noexcept {
-    std::uint32_t bytes;
-    __builtin_memcpy(&bytes, source, 4);
-    __asm__("sxtb16 %0, %1" : "=r"(even) : "r"(bytes));
-    __asm__("sxtb16 %0, %1, ror #8" : "=r"(odd) : "r"(bytes));
+  FEWBITS_INLINE explicit four_integers(const std::int8_t*& source) noexcept {
+    __asm__ volatile("ldr %1, [%2], #4\n sxtb16 %0, %1\n sxtb16 %1, %1, ror #8"
+                     : "=&r"(even), "=&r"(odd), "+r"(source)
+                     :
+                     : "memory");
   }
 
-  FEWBITS_INLINE explicit four_integers(const std::int16_t* source) noexcept {
-    std::uint32_t first, second;
-    __builtin_memcpy(&first, source, 4);
-    __builtin_memcpy(&second, source + 2, 4);
-    __asm__("pkhbt %0, %1, %2, lsl #16" : "=r"(even) : "r"(first), "r"(second));
-    __asm__("pkhtb %0, %1, %2, asr #16" : "=r"(odd) : "r"(second), "r"(first));
+  FEWBITS_INLINE explicit four_integers(const std::int16_t*& source) noexcept {
+    std::uint32_t first;
+    __asm__ volatile("ldr %2, [%3], #4\n ldr %1, [%3], #4\n"
+                     "pkhbt %0, %2, %1, lsl #16\n pkhtb %1, %1, %2, asr #16"
+                     : "=&r"(even), "=&r"(odd), "=&r"(first), "+r"(source)
+                     :
+                     : "memory");
   }
 
   FEWBITS_INLINE void add_products(const four_integers& x, std::int32_t& sum) const noexcept {
-    __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(even), "r"(x.even));
-    __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(odd), "r"(x.odd));
+    __asm__ volatile("smlad %0, %1, %2, %0\n smlad %0, %3, %4, %0"
+                     : "+&r"(sum)
+                     : "r"(even), "r"(x.even), "r"(odd), "r"(x.odd));
   }
 };
 #endif
 
 /// Two rows times one x, which they share the loads of. On its own, the loop has just enough of a
-/// Cortex-M0's eight registers.
+/// Cortex-M0's eight registers. It tests at its end, which -Os would not arrange.
 template <class X>
 FEWBITS_OUT_OF_LINE static void add_integer_sums(const std::int8_t* first,
                                                  const std::int8_t* second, const X* x,
                                                  std::size_t count, two_sums& sums) noexcept {
   std::int32_t a = sums.first, b = sums.second;
 #if FEWBITS_HAS_DUAL_MULTIPLY
-  for (const X* const end = x + count / 4 * 4; x != end; x += 4, first += 4, second += 4) {
-    const four_integers factors(x);
-    four_integers(first).add_products(factors, a);
-    four_integers(second).add_products(factors, b);
+  if (const X* const end = x + count / 8 * 8; x != end) {
+    do {
+      FEWBITS_UNROLL_TWICE
+      for (int half = 0; half != 2; ++half) {
+        four_integers factors(x); // If it were const, GCC would keep it in memory.
+        four_integers(first).add_products(factors, a);
+        four_integers(second).add_products(factors, b);
+      }
+    } while (x != end);
   }
-  count %= 4;
+  count %= 8;
 #endif
-  for (std::size_t i = count; i-- != 0;) {
-    const std::int32_t factor = x[i]; // NOLINT(*-signed-char-misuse)
-    a += first[i] * factor;
-    b += second[i] * factor;
+  if (count != 0) {
+    do {
+      const std::int32_t factor = x[--count]; // NOLINT(*-signed-char-misuse)
+      a += first[count] * factor;
+      b += second[count] * factor;
+    } while (count != 0);
   }
   sums = {a, b};
 }
@@ -9907,6 +9920,7 @@ static void add_transposed_product(const Matrix& m, const float* x, float* y) no
 } // namespace fewbits::detail
 
 #include <cstddef>
+#include <type_traits>
 
 namespace fewbits {
 namespace detail {
@@ -9922,13 +9936,15 @@ static void add_rest(const Matrix& m, std::size_t done, const batch_of_vectors& 
   }
 }
 
-/// Each of these adds the products of a batch of at most Most vectors.
+/// The functions below add the products of at most Most vectors, which is 1 or this. So `matvec`
+/// compiles no kernel for a batch.
 inline constexpr std::size_t any_batch = ~std::size_t{0};
 
 template <class Ops, std::size_t Most, class Matrix>
 static void add_exact(const Matrix& m, const batch_of_vectors& all) noexcept {
-  if (all.count == 1)
+  if (all.count == 1) {
     return add_rest(m, suits_vectors(m) ? add_fused_floats<Ops, 1>(m, all) : 0, all);
+  }
   if constexpr (Most != 1) {
     // The most that is sure to take no longer than one more vector does in panels.
     std::size_t most_fused = m.columns % Ops::isa::step == 0 ? Ops::most_fused : fused_batch;
@@ -9986,8 +10002,8 @@ static void add_products(const Matrix& m, const batch_of_vectors& all, void* wor
     const auto rounded = [&](auto operations) {
       add_rounded<decltype(operations), Most>(m, all, workspace);
     };
-    if (!(suits_vectors(m) && with_byte_operations(rounded)) && !with_xsimd_operations(exact))
-      add_rest(m, 0, all);
+    if (suits_vectors(m) && with_byte_operations(rounded)) return;
+    if (!with_xsimd_operations(exact)) add_rest(m, 0, all);
   }
 }
 

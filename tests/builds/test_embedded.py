@@ -12,6 +12,7 @@ M0 = ["arm-none-eabi-g++", "-std=c++17", "-mcpu=cortex-m0", "-Os", *FREESTANDING
 M4F = ["arm-none-eabi-gcc", "-std=c++17", "-mcpu=cortex-m4", "-mfloat-abi=hard", *STRICT, INCLUDE]
 CORES = {"M4F": M4F}
 CORES |= {core: [*M4F[:2], f"-mcpu=cortex-{core.lower()}", *M4F[4:]] for core in ("M0", "M4")}
+CORES |= {f"{core} -Os": [*CORES[core], "-Os"] for core in ("M0", "M4")}
 BOARD = ROOT / "examples/bare_metal"
 THERE_AND_BACK = """#include <fewbits/fewbits.hpp>
 using fp8 = fewbits::float8_e4m3fn;
@@ -54,7 +55,16 @@ def on_cortex_m4(folder, job, count, *flags, core="M4F"):
     """It runs the code of an M0 too."""
     sources = [ROOT / "tests/builds/cortex_m4.cpp", BOARD / "board.cpp"]
     build = ["-O2", "-DNDEBUG", *FREESTANDING, f"-DJOB={job}", f"-DCOUNT={count}", "-nostartfiles"]
-    run(*CORES[core], *build, *sources, "-T", BOARD / "board.ld", "-o", folder / "m4.elf")
+    run(
+        M4F[0],
+        *build,
+        *CORES[core][1:],
+        *sources,
+        "-T",
+        BOARD / "board.ld",
+        "-o",
+        folder / "m4.elf",
+    )
     machine = ["-machine", "mps2-an386", "-nographic", "-monitor", "none", "-serial", "none"]
     console = ["-chardev", "stdio,id=c", "-semihosting-config", "enable=on,chardev=c"]
     program = ["-kernel", folder / "m4.elf"]
@@ -92,6 +102,8 @@ def executed(folder, job, count, core="M4F"):
     [
         ("M0", "integer_product", 6.3),
         ("M4", "integer_product", 2.3),
+        ("M0 -Os", "integer_product", 6.3),
+        ("M4 -Os", "integer_product", 2.3),
         ("M0", "int8_product<linalg::products::int8,0>", 242 / 20),
         ("M4", "int8_product<linalg::products::int8,0>", 118 / 20),
         ("M0", "int8_product<linalg::products::int8,32>", 15),

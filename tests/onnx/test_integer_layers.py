@@ -138,6 +138,22 @@ def test_as_pytorch_exports_it():
     check(by_hand(body, bias=np.int32(normal(24) * 900)), X)
 
 
+@pytest.mark.parametrize("weights", ["k = Identity(w)", "k = QuantizeLinear<axis=1>(f, scales, o)"])
+def test_fewer_bits_as_brevitas_spells_them(weights):
+    body = f"""{weights}  c = Clip(k, low, high)  u = DequantizeLinear<axis=1>(c, scales)
+        s = Gemm(a, u, b)  q = QuantizeLinear(s, out, zero)  e = Clip(q, least, most)
+        y = DequantizeLinear(e, out, zero)"""
+    limits = {
+        "low": np.int8(-31),
+        "high": np.int8(31),
+        "least": np.uint8(90),
+        "most": np.uint8(140),
+    }
+    model = onnx.load(by_hand(body, f=normal(40, 24) / 8, o=np.zeros(24, "i1"), **limits))
+    del model.graph.node[2]
+    check(save(model), X)
+
+
 def test_channels_that_are_all_but_dead():
     scales, bias = f32(10 ** np.linspace(-30, -2, 24)), normal(24)
     bias[:2] = [1e6, -1e6]

@@ -83,8 +83,12 @@ private:
                        : Ops::values(reinterpret_cast<const std::int8_t*>(source));
     }
     const floats<Isa> ones{code_of(1.0F), code_of(1.0F)};
-    const floats<Isa> x = is_biased ? Ops::template nibble_values<biased_int4>(source, ones)
-                                    : Ops::template nibble_values<int4_code>(source, ones);
+    if (is_biased) return in_order<Ops>(Ops::template nibble_values<biased_int4>(source, ones));
+    return in_order<Ops>(Ops::template nibble_values<int4_code>(source, ones));
+  }
+
+  template <class Ops, class Floats>
+  FEWBITS_INLINE static Floats in_order(const Floats& x) noexcept {
     return {Ops::natural_order(x.first), Ops::natural_order(x.second)};
   }
 };

@@ -208,8 +208,7 @@ FEWBITS_OUT_OF_LINE static void add_byte_panels(const Matrix& m, const batch_of_
 
   typename kernel::panel panel;
   if (m.rows < kernel::width) panel = {};
-  // As many vectors as there is room for take a pass over the weights, in strips of as many
-  // columns.
+  // Without a workspace, a pass has fewer vectors, and they are rounded a strip at a time.
   constexpr std::size_t on_stack = (56 * 1024 - sizeof panel) / sizeof(record);
   record own[on_stack];
   record* x = own;

@@ -12,6 +12,7 @@
 #include "transposed.hpp"
 
 #include <cstddef>
+#include <type_traits>
 
 namespace fewbits {
 namespace detail {
@@ -27,13 +28,15 @@ static void add_rest(const Matrix& m, std::size_t done, const batch_of_vectors& 
   }
 }
 
-/// Each of these adds the products of a batch of at most Most vectors.
+/// The functions below add the products of at most Most vectors, which is 1 or this. So `matvec`
+/// compiles no kernel for a batch.
 inline constexpr std::size_t any_batch = ~std::size_t{0};
 
 template <class Ops, std::size_t Most, class Matrix>
 static void add_exact(const Matrix& m, const batch_of_vectors& all) noexcept {
-  if (all.count == 1)
+  if (all.count == 1) {
     return add_rest(m, suits_vectors(m) ? add_fused_floats<Ops, 1>(m, all) : 0, all);
+  }
   if constexpr (Most != 1) {
     // The most that is sure to take no longer than one more vector does in panels.
     std::size_t most_fused = m.columns % Ops::isa::step == 0 ? Ops::most_fused : fused_batch;
@@ -91,8 +94,8 @@ static void add_products(const Matrix& m, const batch_of_vectors& all, void* wor
     const auto rounded = [&](auto operations) {
       add_rounded<decltype(operations), Most>(m, all, workspace);
     };
-    if (!(suits_vectors(m) && with_byte_operations(rounded)) && !with_xsimd_operations(exact))
-      add_rest(m, 0, all);
+    if (suits_vectors(m) && with_byte_operations(rounded)) return;
+    if (!with_xsimd_operations(exact)) add_rest(m, 0, all);
   }
 }
 

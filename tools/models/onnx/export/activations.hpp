@@ -111,7 +111,11 @@ public:
     stage.gains.assign(channels_, float_attribute(*product_.proto, "alpha", 1));
     if (is_batch_ || !(is_qlinear(product_) ? start_qlinear(stage) : start_dequantized(stage)))
       return std::nullopt;
-    if (!stage.output) follow_floats(stage);
+    if (stage.output) {
+      last_ = with_integer_limits(product_, stage);
+    } else {
+      follow_floats(stage);
+    }
     layer_.stages.push_back(std::move(stage));
     constexpr std::size_t most_stages = 4;
     while (layer_.stages.back().output && layer_.stages.size() != most_stages &&
@@ -182,7 +186,23 @@ private:
     while (next && next->slot == 0 && only_picks(*next->node)) next = next_after(next->node);
     if (!next || next->slot != 0 || !quantizes(*next->node)) return;
     stage.output = format_at(*next->node, 1, next->node->output(0));
-    if (stage.output && is_direct) last_ = next->node;
+    if (!stage.output) return;
+    const graph_node* const end = with_integer_limits(*next->node, stage);
+    if (is_direct) last_ = end;
+  }
+
+  /// Takes in a Clip of the integers that a node gives, as for fewer than 8 bits. Returns the last.
+  static const graph_node* with_integer_limits(const graph_node& node, rounding_stage& stage) {
+    const std::optional<use> next = next_after(&node);
+    rounding_stage codes(0);
+    if (!next || next->slot != 0 || !next->node->is(op::Clip) || !take_limits(*next->node, codes))
+      return &node;
+    const int lift = node.output(0)->element_type() == data_type::UINT8 ? 128 : 0;
+    const auto value = [&](double code) {
+      return (code - lift - stage.output->zero_point) * stage.output->scale;
+    };
+    stage.limit_to(value(codes.lowest), value(codes.highest));
+    return next->node;
   }
 
   bool add_later_stage() {
@@ -194,7 +214,8 @@ private:
     if (!is_sum && !(dequantizes(node) && next->slot == 0)) return false;
     const auto seen = format_at(node, next->slot + 1, node.input(next->slot)),
                made = layer_.stages.back().output;
-    if (!seen || seen->scale != made->scale || seen->zero_point != made->zero_point) return false;
+    if (!seen || !made || seen->scale != made->scale || seen->zero_point != made->zero_point)
+      return false;
     rounding_stage stage(channels_);
     last_ = &node;
     if (is_sum) {
@@ -206,6 +227,7 @@ private:
         stage.offsets[c] = (double((*codes)[c]) - lift - format->zero_point) * format->scale;
       }
       if (codes && format) stage.output = format_at(node, 6, node.output(0));
+      if (stage.output) last_ = with_integer_limits(node, stage);
     } else {
       const std::optional<use> first = next_after(&node);
       if (first && !only_picks(*first->node)) follow_floats(stage);
@@ -258,8 +280,7 @@ private:
     const std::optional<float> low = limit(1, "min", node.is(op::Relu) ? 0 : -none),
                                high = limit(2, "max", none);
     if (!low || !high || !(*low <= *high)) return false;
-    stage.lowest = std::clamp<double>(stage.lowest, *low, *high);
-    stage.highest = std::clamp<double>(stage.highest, *low, *high);
+    stage.limit_to(*low, *high);
     return true;
   }
 

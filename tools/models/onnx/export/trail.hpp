@@ -155,6 +155,29 @@ struct trail {
     return codes.has_value();
   }
 
+  /// Integers of 8 bits may be held to a narrower range before they get their scales.
+  bool clip(graph_node& node) {
+    const bool is_signed = parts.type == data_type::INT8;
+    if (parts.scales || value->element_type() != parts.type ||
+        (!is_signed && parts.type != data_type::UINT8))
+      return false;
+    const auto number = [is_signed](char code) {
+      return is_signed ? int(static_cast<std::int8_t>(code)) : int(static_cast<std::uint8_t>(code));
+    };
+    std::string codes = parts.elements.read_all();
+    for (const std::size_t slot : {1U, 2U}) {
+      if (node.input(slot) == nullptr) continue;
+      const std::optional<operand> limit = operand_at({&node, slot});
+      if (!limit || limit->count() != 1 || limit->type != parts.type) return false;
+      const char end = limit->bytes.read_all().front();
+      for (char& code : codes) {
+        if (slot == 1 ? number(code) < number(end) : number(code) > number(end)) code = end;
+      }
+    }
+    parts.elements = payload_in_memory(std::move(codes));
+    return true;
+  }
+
   /// Of two wide constants, the smaller is the scale.
   bool multiply(const use& at) {
     if (parts.scales) return multiply_again(other_of(at), parts.scales->source);
@@ -197,6 +220,7 @@ struct trail {
     }
     if (at.slot != 0) return false;
     if (node.is(op::Identity)) return true;
+    if (node.is(op::Clip)) return clip(node);
     if (node.is(op::Cast, op::CastLike)) return cast(result.element_type());
     if (node.is(op::Transpose)) {
       transpose(node);

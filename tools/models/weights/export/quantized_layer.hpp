@@ -1,6 +1,8 @@
 // What a model with quantised activations does around a product, apart from its container.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -18,6 +20,11 @@ struct activation_format {
 /// Each channel is multiplied and added to, and then all are limited and rounded.
 struct rounding_stage {
   explicit rounding_stage(std::size_t channels) : gains(channels, 1), offsets(channels) {}
+
+  void limit_to(double low, double high) {
+    lowest = std::clamp(lowest, low, high);
+    highest = std::clamp(highest, low, high);
+  }
 
   std::vector<double> gains, offsets;
   double lowest = -std::numeric_limits<double>::infinity(), highest = -lowest;
