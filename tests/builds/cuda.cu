@@ -106,7 +106,8 @@ struct views {
 
   views(const stored_weights* w, float tensor_scale)
       : typed(w->floats, w->small_scales, w->rows, w->columns, tensor_scale), floats(typed),
-        integers(w->held(), w->rows, w->columns, w->integers, w->scales, w->zero_points), weights(w) {}
+        integers(w->held(), w->rows, w->columns, w->integers, w->scales, w->zero_points),
+        weights(w) {}
 
   __host__ __device__ unsigned check(unsigned i) const {
     const std::size_t row = i / floats.columns(), column = i % floats.columns();
@@ -122,10 +123,12 @@ int main() {
   stored_weights weights{};
   weights.fill();
   unsigned differences = 0;
-  for (unsigned i = 0; i != weights.count; ++i) differences += views(&weights, weights.tensor_scale).check(i);
+  for (unsigned i = 0; i != weights.count; ++i)
+    differences += views(&weights, weights.tensor_scale).check(i);
   const float ones[stored_weights::columns] = {1};
   float first[stored_weights::rows];
-  linalg::matmul<linalg::products::int8>(views(&weights, weights.tensor_scale).typed, ones, first, 1);
+  linalg::matmul<linalg::products::int8>(views(&weights, weights.tensor_scale).typed, ones, first,
+                                         1);
   differences += first[0] != weights.expected[0][0];
   __half halves[2] = {__half(0.3F), __half(1000.0F)};
   __nv_fp8_e4m3 small[2];
