@@ -1,5 +1,6 @@
 // The types, bulk conversion, scaled tensors and products with them. Builds freestanding, with no
-// exceptions or RTTI. math.hpp, text.hpp, eigen.hpp, fmt.hpp, cuda.hpp and onnx.hpp are separate.
+// exceptions or RTTI. gguf.hpp, math.hpp, text.hpp, eigen.hpp, fmt.hpp, cuda.hpp and onnx.hpp are
+// separate.
 #pragma once
 
 #include "bulk.hpp"

@@ -1,4 +1,5 @@
 // Products on a matrix_view, against sums in double.
+#include "../support/random_blocks.hpp"
 #include "../support/random_views.hpp"
 #include "matrices.hpp"
 
@@ -48,6 +49,8 @@ void check_products(dice& roll, const matrix_view& w, const double* weights, std
     REQUIRE(difference(joined, y) == "");
     linalg::matvec<linalg::products::int8>(w, x.data(), first.data());
     check(forward, first);
+    linalg::matmul(w, x.data(), first.data(), 1);
+    check(forward, first);
     linalg::matmul_transposed(w, u.data(), v.data(), batch);
     check(backward, v);
     v.resize(columns);
@@ -83,6 +86,19 @@ TEST_CASE("a part of a view in any scheme and layout multiplies") {
         std::min(columns - left, roll.pick<std::size_t>({16, 64, columns, columns}));
     check_products(roll, m.view.part(first, rows - first, left, width),
                    &m.values[first * columns + left], columns);
+  }
+}
+
+TEST_CASE("a part of a matrix of GGUF's blocks multiplies") {
+  dice roll(2);
+  for (const block_type type : block_types) {
+    const std::size_t block = scheme::gguf(type).block, columns = 512 + 3 * block;
+    const random_blocks m(type, 37, columns);
+    for (const std::size_t left : {std::size_t{0}, block, std::size_t{5}}) {
+      INFO(name_of(type) << ", from column " << left);
+      check_products(roll, m.view.part(2, 35, left, columns - left), &m.values[2 * columns + left],
+                     columns);
+    }
   }
 }
 

@@ -39,9 +39,11 @@
 
 #if defined(__GNUC__) && !defined(__CUDACC__)
 #define FEWBITS_UNROLL _Pragma("GCC unroll 8")
+#define FEWBITS_UNROLL_ALL _Pragma("GCC unroll 16")
 #define FEWBITS_UNROLL_TWICE _Pragma("GCC unroll 2")
 #else
 #define FEWBITS_UNROLL
+#define FEWBITS_UNROLL_ALL
 #define FEWBITS_UNROLL_TWICE
 #endif
 

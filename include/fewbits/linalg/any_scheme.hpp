@@ -1,12 +1,13 @@
 // The products, for a matrix whose scheme is known only at run time.
 //
 // The usual elements have the kernels of the typed views, with any scales. All else goes
-// through panels, or is decoded a chunk at a time. These are templates, so that only a caller pays
-// to compile that many kernels.
+// through panels, GGUF's blocks among it, or is decoded a chunk at a time. These are templates, so
+// that only a caller pays to compile that many kernels.
 #pragma once
 
 #include "../scaled/decode.hpp"
 #include "any_rectangle.hpp"
+#include "block_panels.hpp"
 #include "dot.hpp"
 #include "multiply.hpp"
 #include "viewed_matrix.hpp"
@@ -89,13 +90,13 @@ static void add_decoded_products(const basic_matrix_view<Void>& view, orientatio
   });
 }
 
-/// Checks a product's arguments, and calls add(matrix, vectors) if the view has kernels.
-template <class Void, class Add>
-static void multiply_view(const basic_matrix_view<Void>& view, orientation way, const float* x,
-                          float* y, std::size_t batch, const linalg::product_options& options,
-                          Add add) noexcept {
+/// Checks a product's arguments, and does it for at most Most vectors.
+template <orientation Way, std::size_t Most, linalg::products P = linalg::products::exact,
+          class Void>
+static void multiply_view(const basic_matrix_view<Void>& view, const float* x, float* y,
+                          std::size_t batch, const linalg::product_options& options) noexcept {
   const matrix_view w = view;
-  const bool is_plain = way == orientation::plain;
+  constexpr bool is_plain = Way == orientation::plain;
   const std::size_t inputs = is_plain ? w.columns() : w.rows(),
                     outputs = is_plain ? w.rows() : w.columns();
   const batch_of_vectors all = vectors_for(x, inputs, y, outputs, batch, options);
@@ -103,7 +104,17 @@ static void multiply_view(const basic_matrix_view<Void>& view, orientation way, 
   check_vectors(all, inputs, outputs, options.bias);
   start_results(all, outputs, options);
   if (batch == 0 || inputs == 0 || outputs == 0) return;
-  if (!with_kernels(w, [&](const auto& m) { add(m, all); })) add_decoded_products(w, way, all);
+  if constexpr (is_plain) {
+    if (lies_in_blocks(w) && add_block_products<P, Most>(w, all, options.workspace)) return;
+  }
+  const auto add = [&](const auto& m) {
+    if constexpr (is_plain) {
+      add_products<P, Most>(m, all, options.workspace);
+    } else {
+      add_transposed_products<Most>(m, all);
+    }
+  };
+  if (!with_kernels(w, add)) add_decoded_products(w, Way, all);
 }
 
 } // namespace detail
@@ -114,44 +125,34 @@ template <products P = products::exact, class Void>
 static void matvec(const basic_matrix_view<Void>& w, const float* x, float* y,
                    const product_options& options = {}) noexcept {
   using namespace detail;
-  multiply_view(
-      w, orientation::plain, x, y, 1, options,
-      [](const auto& m, const batch_of_vectors& one) { add_products<P, 1>(m, one, nullptr); });
+  multiply_view<orientation::plain, 1, P>(w, x, y, 1, options);
 }
 
 template <products P = products::exact, class Void>
 static void matmul(const basic_matrix_view<Void>& w, const float* x, float* y, std::size_t batch,
                    const product_options& options = {}) noexcept {
   using namespace detail;
-  multiply_view(w, orientation::plain, x, y, batch, options,
-                [&](const auto& m, const batch_of_vectors& all) {
-                  add_products<P, any_batch>(m, all, options.workspace);
-                });
+  multiply_view<orientation::plain, any_batch, P>(w, x, y, batch, options);
 }
 
 template <class Void>
 static void matvec_transposed(const basic_matrix_view<Void>& w, const float* x, float* y,
                               const product_options& options = {}) noexcept {
   using namespace detail;
-  multiply_view(
-      w, orientation::transposed, x, y, 1, options,
-      [](const auto& m, const batch_of_vectors& one) { add_transposed_products<1>(m, one); });
+  multiply_view<orientation::transposed, 1>(w, x, y, 1, options);
 }
 
 template <class Void>
 static void matmul_transposed(const basic_matrix_view<Void>& w, const float* x, float* y,
                               std::size_t batch, const product_options& options = {}) noexcept {
   using namespace detail;
-  multiply_view(w, orientation::transposed, x, y, batch, options,
-                [](const auto& m, const batch_of_vectors& all) {
-                  add_transposed_products<any_batch>(m, all);
-                });
+  multiply_view<orientation::transposed, any_batch>(w, x, y, batch, options);
 }
 
 template <products P = products::exact, class Void>
 [[nodiscard]] static constexpr std::size_t workspace_bytes(const basic_matrix_view<Void>& w,
                                                            std::size_t batch) noexcept {
-  const bool is_packed = w.held.bits == 4;
+  const bool is_packed = w.held.bits == 4 || w.held.has_blocks();
   const bool rounds = P == products::int8 && (is_packed || w.held.is_integer);
   return rounds ? detail::byte_workspace(is_packed, w.columns(), batch) : 0;
 }

@@ -11,25 +11,40 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 namespace fewbits::detail {
 
-template <class Ops, word_kind Kind>
+template <class Isa, std::size_t PerWord>
+struct alignas(64) byte_panel {
+  static constexpr std::size_t width = 2 * words<Isa>::size,
+                               depth = rounded_columns<PerWord>::count;
+
+  std::uint32_t values[depth / PerWord][width];
+  float scales[depth / least_granule][width];
+};
+
+/// A weight is its scale times its byte, less its minimum.
+template <class Isa>
+struct panel_with_minimums : byte_panel<Isa, 4> {
+  using base = byte_panel<Isa, 4>;
+  float minimums[base::depth / least_granule][base::width];
+};
+
+template <class Ops, word_kind Kind, bool HasMinimums = false>
 struct byte_kernel {
   using Isa = typename Ops::isa;
   using V = words<Isa>;
   using record = rounded_columns<Kind == word_kind::shorts ? 2 : 4>;
+  using panel =
+      std::conditional_t<HasMinimums, panel_with_minimums<Isa>, byte_panel<Isa, record::per_word>>;
   static constexpr std::size_t registers = 2, batch = Ops::registers == 32 ? 6 : 4;
   static constexpr std::size_t width = registers * V::size;
 
-  struct alignas(64) panel {
-    std::uint32_t values[record::count / record::per_word][width];
-    float scales[record::count / least_granule][width];
-  };
-
   const panel* w;
   std::size_t blocks;
-  int shift; ///< Of the weights' granule.
+  int shift;      ///< Of the weights' granule.
+  bool in_halves; ///< Whether the halves of a block are added apart.
   const record* x;
   const record* x_end;
 
@@ -50,12 +65,13 @@ struct byte_kernel {
       V integers[Batch][Wide];
       start(xs, 0, block, integers);
       add_half(xs, 0, block, integers);
-      if (shift == 4) {
-        finish(xs, block, w->scales[2 * block], integers, sums);
+      if (in_halves) {
+        finish(xs, 0, block, block * x_block >> shift, integers, sums);
         start(xs, 1, block, integers);
       }
       add_half(xs, 1, block, integers);
-      finish(xs, block, w->scales[(block * x_block + x_block / 2) >> shift], integers, sums);
+      finish(xs, in_halves ? 1 : 0, block, (block * x_block + x_block / 2) >> shift, integers,
+             sums);
     }
   }
 
@@ -63,7 +79,7 @@ private:
   template <std::size_t Wide, std::size_t Batch>
   FEWBITS_INLINE static void start(const record* const (&xs)[Batch], std::size_t half,
                                    std::size_t block, V (&integers)[Batch][Wide]) noexcept {
-    constexpr bool has_offset = Ops::wants_unsigned && Kind != word_kind::shorts;
+    constexpr bool has_offset = Kind != word_kind::shorts && !HasMinimums;
     FEWBITS_UNROLL
     for (std::size_t b = 0; b != Batch; ++b) {
       const V first = has_offset ? xs[b]->starts[half][block] : 0;
@@ -73,9 +89,10 @@ private:
   }
 
   template <std::size_t Wide, std::size_t Batch>
-  FEWBITS_INLINE static void finish(const record* const (&xs)[Batch], std::size_t block,
-                                    const float* scales, const V (&integers)[Batch][Wide],
-                                    reals<Isa> (&sums)[Batch][Wide]) noexcept {
+  FEWBITS_INLINE void finish(const record* const (&xs)[Batch], [[maybe_unused]] std::size_t half,
+                             std::size_t block, std::size_t granule,
+                             const V (&integers)[Batch][Wide],
+                             reals<Isa> (&sums)[Batch][Wide]) const noexcept {
     FEWBITS_UNROLL
     for (std::size_t b = 0; b != Batch; ++b) {
       const V x_scale = load<std::uint32_t>(xs[b]->scales, block);
@@ -84,7 +101,11 @@ private:
         V sum = integers[b][r];
         if constexpr (Kind == word_kind::small_bytes) sum = Ops::halves_added(sum);
         sums[b][r] = Ops::multiply_add(Isa::multiply(Isa::int_to_float(sum), x_scale),
-                                       V::load(scales + r * V::size), sums[b][r]);
+                                       V::load(w->scales[granule] + r * V::size), sums[b][r]);
+        if constexpr (HasMinimums) {
+          sums[b][r] = Ops::multiply_add(V::load(w->minimums[granule] + r * V::size),
+                                         V(xs[b]->starts[half][block]), sums[b][r]);
+        }
       }
     }
   }
@@ -196,6 +217,56 @@ static constexpr std::size_t byte_workspace(bool is_packed, std::size_t columns,
   return smaller(batch, longest_pass) * records * size + cache_line;
 }
 
+/// How many rows a kernel takes at a time, and how many vectors.
+struct kernel_size {
+  std::size_t rows, vectors;
+};
+
+/// Rounds the vectors as `how` says, and calls add(rectangle, the next one, vectors, their records,
+/// the end of all records) for each panel's worth of a matrix. `StackBytes` are free for records.
+template <class Ops, std::size_t StackBytes, class Rounding, class Add>
+static void for_each_byte_panel(std::size_t rows, std::size_t columns, const kernel_size& size,
+                                const batch_of_vectors& all, void* workspace, Rounding how,
+                                Add add) noexcept {
+  using record = typename Rounding::record;
+  // Without a workspace, a pass has fewer vectors, and they are rounded a strip at a time.
+  constexpr std::size_t on_stack = StackBytes / sizeof(record);
+  record own[on_stack];
+  record* x = own;
+  std::size_t room = on_stack, most = on_stack;
+  if (workspace != nullptr) {
+    const std::size_t past_line = reinterpret_cast<std::uintptr_t>(workspace) % cache_line;
+    x = reinterpret_cast<record*>(static_cast<char*>(workspace) + cache_line - past_line);
+    most = longest_pass;
+    room = smaller(all.count, most) * run_count(columns, record::count);
+  }
+  for_each_pass(all.count, most, size.vectors, [&](std::size_t first, std::size_t count) {
+    const batch_of_vectors some = all.part(first, count);
+    const std::size_t strip = room / count * record::count;
+    for (std::size_t begin = 0; begin < columns; begin += strip) {
+      const std::size_t end = smaller(begin + strip, columns);
+      const auto x_at = [&](std::size_t column) {
+        return x + (column - begin) / record::count * count;
+      };
+      for (std::size_t b = 0; b != count; ++b) {
+        for (std::size_t column = begin; column < end; column += record::count) {
+          how.x = some.x + b * some.x_stride + column;
+          how.target = x_at(column) + b;
+          Ops::float_operations::run(how, 0, smaller(record::count, end - column));
+        }
+      }
+      const record* const x_end = x_at(end - 1) + count;
+      for_each_rectangle({0, rows, begin, end - begin}, size.rows, record::count,
+                         [&](const rectangle& part, const rectangle& next) {
+                           add(part, next, some, x_at(part.column), x_end);
+                         });
+    }
+  });
+}
+
+/// For a panel and the rounded vectors together.
+inline constexpr std::size_t byte_stack = 56 * 1024;
+
 template <class Ops, class Matrix>
 FEWBITS_OUT_OF_LINE static void add_byte_panels(const Matrix& m, const batch_of_vectors& all,
                                                 void* workspace) noexcept {
@@ -208,50 +279,23 @@ FEWBITS_OUT_OF_LINE static void add_byte_panels(const Matrix& m, const batch_of_
 
   typename kernel::panel panel;
   if (m.rows < kernel::width) panel = {};
-  // Without a workspace, a pass has fewer vectors, and they are rounded a strip at a time.
-  constexpr std::size_t on_stack = (56 * 1024 - sizeof panel) / sizeof(record);
-  record own[on_stack];
-  record* x = own;
-  std::size_t room = on_stack, most = on_stack;
-  if (workspace != nullptr) {
-    const std::size_t past_line = reinterpret_cast<std::uintptr_t>(workspace) % cache_line;
-    x = reinterpret_cast<record*>(static_cast<char*>(workspace) + cache_line - past_line);
-    most = longest_pass;
-    room = smaller(all.count, most) * run_count(m.columns, record::count);
-  }
   const int shift = granule_shift(m.block);
-  for_each_pass(all.count, most, kernel::batch, [&](std::size_t first, std::size_t count) {
-    const batch_of_vectors some = all.part(first, count);
-    const std::size_t strip = room / count * record::count;
-    for (std::size_t begin = 0; begin < m.columns; begin += strip) {
-      const std::size_t end = smaller(begin + strip, m.columns);
-      const auto x_at = [&](std::size_t column) {
-        return x + (column - begin) / record::count * count;
-      };
-      for (std::size_t b = 0; b != count; ++b) {
-        for (std::size_t column = begin; column < end; column += record::count) {
-          Ops::float_operations::run(
-              column_rounding<record::per_word, panel_reader::splits>{
-                  some.x + b * some.x_stride + column, x_at(column) + b, offset, shift == 4,
-                  kind == word_kind::small_bytes},
-              0, smaller(record::count, end - column));
-        }
-      }
-      const record* const x_end = x_at(end - 1) + count;
-      const auto add_panel = [&](const rectangle& part, const rectangle& next) {
-        Ops::run(panel_reader{&m, part, &panel}, 0, part.height);
-        const std::size_t blocks = run_count(part.width, x_block);
-        Ops::run(panel_product<kernel>{{&panel, blocks, shift, x_at(part.column), x_end},
-                                       some.y + part.row,
-                                       some.y_stride,
-                                       part.height,
-                                       {element_rows(m), scale_rows(m), next,
-                                        run_count(count, kernel::batch) * blocks}},
-                 0, count);
-      };
-      for_each_rectangle({0, m.rows, begin, end - begin}, kernel::width, record::count, add_panel);
-    }
-  });
+  const column_rounding<record::per_word, panel_reader::splits> how{
+      nullptr, nullptr, offset, shift == 4, kind == word_kind::small_bytes};
+  const auto add = [&](const rectangle& part, const rectangle& next, const batch_of_vectors& some,
+                       const record* x, const record* x_end) {
+    Ops::run(panel_reader{&m, part, &panel}, 0, part.height);
+    const std::size_t blocks = run_count(part.width, x_block);
+    Ops::run(panel_product<kernel>{{&panel, blocks, shift, shift == 4, x, x_end},
+                                   some.y + part.row,
+                                   some.y_stride,
+                                   part.height,
+                                   {element_rows(m), scale_rows(m), next,
+                                    run_count(some.count, kernel::batch) * blocks}},
+             0, some.count);
+  };
+  for_each_byte_panel<Ops, byte_stack - sizeof panel>(
+      m.rows, m.columns, {kernel::width, kernel::batch}, all, workspace, how, add);
 }
 
 } // namespace fewbits::detail

@@ -19,13 +19,18 @@
 // One that multiplies bytes, four to a word, also has:
 //
 //     dot(sum, weights, x)      adds each word's four products to it; x is within -127 to 127
-//     dot(sum, w0, x0, w1, x1)  the same twice, for weights of at most 24 in magnitude
+//     dot(sum, w0, x0, w1, x1)  the same twice, for weights of at most 63 in magnitude
 //     byte_offset               what the first wants added to signed weights
 //     wants_unsigned            whether the second takes no negative weights
 //     spread(scales, places)    scales[place] in each word; it may read `spread_reach` of them
 //     add_products<Kind>(sum, weights, x)   `dot` for the words of a panel
 //     word_of_bytes, word_of_nibbles        the Kind that each width of weights has there
-//     as_shorts(words)          the same bits
+//
+// and in its `float_operations`:
+//
+//     as_shorts(words), as_words(shorts)    the same bits
+//     square_columns(source, stride, square)   `columns`, for a register of bytes of each row
+//     from_low_float16(words)   the low half of each, as a float
 //
 // and for the Kinds that need them:
 //

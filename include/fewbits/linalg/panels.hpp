@@ -84,8 +84,9 @@ private:
   std::size_t rows_left_ = 0, rows_a_step_ = 0;
 };
 
-/// Adds one panel's products to `outputs` results of each vector.
-template <class Kernel>
+/// Adds one panel's products to `outputs` results of each vector. With Singly, it takes the vectors
+/// one at a time.
+template <class Kernel, bool Singly = false>
 struct panel_product {
   Kernel kernel;
   float* y;
@@ -98,8 +99,10 @@ struct panel_product {
     lookahead ahead = next;
     for (std::size_t b = begin, count = 0; b != end; b += count) {
       // Tiles of 4 and 6 vectors make up every even number.
-      const std::size_t left = end - b;
-      if (Kernel::batch == 6 && left > 4 && left != 7 && left != 8) {
+      [[maybe_unused]] const std::size_t left = end - b;
+      if constexpr (Singly) {
+        add_tile<Ops, 1>(b, count = 1, ahead);
+      } else if (Kernel::batch == 6 && left > 4 && left != 7 && left != 8) {
         add_tile<Ops, Kernel::batch>(b, count = smaller(Kernel::batch, left), ahead);
       } else {
         add_tile<Ops, 4>(b, count = smaller<std::size_t>(4, left), ahead);
@@ -115,7 +118,7 @@ private:
     using V = reals<typename Ops::isa>;
     constexpr std::size_t wide = Kernel::registers;
     float* const out = y + first * y_stride;
-    for (std::size_t b = 0; b != count; ++b) {
+    for (std::size_t b = 0; b != count && !Singly; ++b) {
       for (std::size_t i = 0; i < outputs; i += cache_line / 4)
         prefetch_far(out + b * y_stride + i);
       prefetch_far(out + b * y_stride + outputs - 1);

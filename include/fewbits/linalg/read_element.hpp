@@ -1,6 +1,7 @@
 // One value of a matrix, with no table or buffer, and so also in CUDA's device code.
 #pragma once
 
+#include "../scaled/blocks/fields.hpp"
 #include "../scaled/view.hpp"
 #include "views.hpp"
 
@@ -64,6 +65,16 @@ read_element(const basic_matrix_view<Void>& w, std::size_t row, std::size_t colu
   const scheme& held = w.held;
   row += w.first_row();
   column += w.first_column();
+  if (held.has_blocks()) {
+    const block_layout layout = layout_of(held.blocks);
+    const bool is_turned = held.block == 1;
+    const std::size_t along = is_turned ? row : column,
+                      start = along / layout.values * layout.bytes;
+    const auto* const block = static_cast<const std::uint8_t*>(w.elements.data) +
+                              w.elements.index(is_turned ? start : row, is_turned ? column : start);
+    return value_in_block(layout, block, unsigned(along % layout.values)) * w.tensor_scale /
+           w.tensor_divisor;
+  }
   float value = held.is_integer ? float(integer_in(w.elements, row, column, held.bits))
                                 : float_in(w.elements, row, column, held.element, held.bits == 4);
   if (held.scales == scale_format::none) return value;

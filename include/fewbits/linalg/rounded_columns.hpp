@@ -21,6 +21,7 @@ struct alignas(64) rounded_columns {
 
   std::uint32_t values[2 * words_in_half][blocks];
   /// What takes off the weights' offset: for each half of a block, or in the first for both.
+  /// For weights with minimums it is a float instead: minus the sum of the rounded values.
   std::uint32_t starts[2][blocks];
   float scales[blocks];
 };
@@ -35,6 +36,7 @@ struct column_rounding {
   std::uint32_t offset = 0; ///< Of the weights.
   bool in_halves = false;   ///< Whether a block's halves have weights with different scales.
   bool in_shorts = false;   ///< Whether the products are added in two halves of 16 bits.
+  bool for_minimums = false;
 
   /// The range is of columns, from the record's first.
   template <class Ops>
@@ -84,8 +86,9 @@ private:
       }
       packed.store(target->values[word] + block);
       if ((word + 1) % record::words_in_half != 0) continue;
-      const V start = in_shorts ? ((sums[0] * offset) & 0xffff) | (sums[1] * offset) << 16
-                                : (sums[0] + sums[1]) * offset;
+      V start = in_shorts ? ((sums[0] * offset) & 0xffff) | (sums[1] * offset) << 16
+                          : (sums[0] + sums[1]) * offset;
+      if (for_minimums) start = Isa::multiply(Isa::int_to_float(sums[0] + sums[1]), scale);
       start.store(target->starts[in_halves ? word / record::words_in_half : 0] + block);
       if (in_halves) sums[0] = sums[1] = 0;
     }

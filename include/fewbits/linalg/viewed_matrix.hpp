@@ -46,9 +46,12 @@ static inline void gather_groups(const plane<const void>& from, std::size_t bits
 static inline bool lies_in_rows(const matrix_view& w) noexcept {
   const std::size_t block = w.held.has_scales() ? w.held.block : scheme::whole;
   const std::size_t into_group = w.first_column() % block;
-  return (into_group == 0 || w.columns() <= block - into_group) && w.elements.row_run == 1 &&
+  return (into_group == 0 || w.columns() <= block - into_group) && w.elements.has_plain_rows() &&
+         !w.held.has_blocks() &&
          lies_in_place(w.elements, element_bits(w.held), w.elements.index(0, w.first_column()));
 }
+
+namespace {
 
 /// It has the members of `stored_matrix`.
 template <class Element, bool Packed = false>
@@ -114,9 +117,10 @@ struct viewed_matrix {
   }
 
   /// Writes `count` scales for each of `height` rows: one for every 2^shift columns, from number
-  /// `first` on.
-  void read_granules(std::size_t row, std::size_t height, std::size_t first, std::size_t count,
-                     int shift, float* target) const noexcept {
+  /// `first` on. Inlined, it would be most of every kernel's code, and of the time to compile it.
+  FEWBITS_OUT_OF_LINE void read_granules(std::size_t row, std::size_t height, std::size_t first,
+                                         std::size_t count, int shift,
+                                         float* target) const noexcept {
     // The kernels read ahead only in the scales of blocks.
     if (block == 0) prefetch(first_scale + smaller(row + 2 * height, rows - 1) * scale_row_bytes);
     const std::size_t repeats = larger<std::size_t>(block >> shift, 1);
@@ -135,11 +139,11 @@ struct viewed_matrix {
 private:
   /// Whether each row has its own scales, side by side.
   bool has_rows_of_scales() const noexcept {
-    return view->held.has_scales() && view->held.block_rows == 1 && view->scales.is_row_major() &&
-           view->scales.row_run == 1;
+    return view->held.has_scales() && view->held.block_rows == 1 && view->scales.has_plain_rows();
   }
 
-  void read(std::size_t row, std::size_t first, std::size_t count, float* target) const noexcept {
+  FEWBITS_OUT_OF_LINE void read(std::size_t row, std::size_t first, std::size_t count,
+                                float* target) const noexcept {
     if (view->held.has_scales()) {
       return read_scales(
           *view, {(first_row + row) / view->held.block_rows, first_group + first, count}, target);
@@ -148,4 +152,5 @@ private:
   }
 };
 
+} // namespace
 } // namespace fewbits::detail

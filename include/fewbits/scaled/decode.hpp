@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../bulk/strided.hpp"
+#include "blocks/decode.hpp"
 #include "planes.hpp"
 #include "zero_points.hpp"
 
@@ -17,6 +18,14 @@ static void decode_span(const basic_matrix_view<Void>& from, const items& elemen
   const scheme& held = from.held;
   item_buffer buffer;
   const auto stored = [&] { return gather(from.elements, element_bits(held), elements, buffer); };
+  if (held.has_blocks()) {
+    const bool is_direct = target.type == dtype::float32;
+    auto* const values = static_cast<float*>(is_direct ? target.data : buffer.bytes);
+    decode_blocks(from, elements.row, elements.column, elements.count, values);
+    apply_tensor_scale(from, values, elements.count);
+    if (is_direct) return;
+    return fewbits::convert(values, dtype::float32, target.data, target.type, elements.count);
+  }
   if (!held.has_scales()) {
     return fewbits::convert(stored(), held.element, target.data, target.type, elements.count);
   }
@@ -79,7 +88,8 @@ static void decode(const basic_matrix_view<Void>& from, void* target, dtype to,
   const matrix_view view = from;
   check_view(view);
   if (stride == 0) stride = view.columns();
-  if (is_column_major(view) && view.rows() > 1 && view.held.bits <= 32) {
+  const bool is_worth_turning = view.rows() > 1 && view.held.bits <= 32;
+  if (is_column_major(view) && (is_worth_turning || view.held.has_blocks())) {
     return decode_columns(view, {target, to}, stride);
   }
   decode_rows(view, {target, to}, stride);

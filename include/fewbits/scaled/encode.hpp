@@ -2,6 +2,8 @@
 #pragma once
 
 #include "block_scales.hpp"
+#include "blocks/repack.hpp"
+#include "blocks/search.hpp"
 #include "microscaling.hpp"
 #include "planes.hpp"
 #include "quantize.hpp"
@@ -28,6 +30,7 @@ struct encode_options {
 /// Whether `encode` can choose this scheme's scales. Those of one byte it chooses only as MX and
 /// NVFP4 do.
 constexpr bool can_encode(const scheme& to) noexcept {
+  if (to.has_blocks()) return to.block_rows == 1;
   if (!to.has_scales()) return !to.is_integer && to.bits != 4;
   if (to.element == dtype::float64 || (to.has_zero_points() && !to.is_integer)) return false;
   if (!to.is_microscaled()) return !to.has_tensor_scale;
@@ -185,6 +188,36 @@ static void encode_elements(any_values<Void> source, std::size_t stride,
   });
 }
 
+/// A block type with a counterpart gets the values that it would, from encode_planes(values, view).
+template <class Void, class Encode>
+static void encode_blocks(any_values<Void> source, const writable_matrix_view& to, bool saturates,
+                          Encode encode_planes) noexcept {
+  const block_layout layout = layout_of(to.held.blocks);
+  FEWBITS_REQUIRE(to.first_column() % layout.values == 0 && to.columns() % layout.values == 0,
+                  "a part that is encoded must be whole blocks");
+  // Short rows that follow each other are searched together.
+  const bool is_dense = to.elements.row_step == to.held.element_bytes(to.columns());
+  const std::size_t count = is_dense ? to.rows() * to.columns() : to.columns();
+  const scheme planes = counterpart_of(to.held.blocks);
+  for (std::size_t row = 0; row != to.rows(); row = is_dense ? to.rows() : row + 1) {
+    const any_values<Void> values = source + row * count;
+    std::uint8_t* const blocks =
+        block_at(to.elements, layout, to.first_row() + row, to.first_column());
+    if (!planes.has_scales() && layout.kind == code_kind::linear) {
+      block_search<true>(layout, saturates).encode(values, count, blocks);
+    } else if (!planes.has_scales()) {
+      block_search<false>(layout, saturates).encode(values, count, blocks);
+    } else {
+      for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+        alignas(64) std::uint8_t codes[chunk_size], scales[chunk_size / 16];
+        writable_matrix_view made(planes, 1, length, codes, scales);
+        encode_planes((values + first).data, made);
+        keep_codes(made, {to.held, 1, length, blocks + to.held.element_bytes(first)});
+      });
+    }
+  }
+}
+
 } // namespace detail
 
 /// Writes the elements for row-major values, under the scales and zero points that `to` has. Any
@@ -194,6 +227,7 @@ static void encode_with_scales(const void* source, dtype from, const writable_ma
                                const encode_options& options = {}) noexcept {
   using namespace detail;
   check_view(to);
+  FEWBITS_REQUIRE(!to.held.has_blocks(), "GGUF's blocks are made with their scales, by encode");
   encode_elements(any_values<Void>{source, from}, to.columns(), in_longest_rows(to), options);
 }
 
@@ -205,8 +239,19 @@ template <class Void = const void>
                                  encode_options options = {}) noexcept {
   using namespace detail;
   if (!can_encode(to.held)) return false;
-  if (!to.held.has_scales()) return encode_with_scales<Void>(source, from, to, options), true;
   check_view(to);
+  if (to.held.has_blocks()) {
+    // A GGUF file needs another tensor for a tensor scale, so none is chosen unasked.
+    const bool takes_scale = to.held.blocks == block_type::nvfp4 && options.tensor_scale != 0;
+    to.tensor_scale = options.tensor_scale = takes_scale ? options.tensor_scale : 1;
+    to.tensor_divisor = 1;
+    encode_blocks(any_values<Void>{source, from}, to, options.overflow.has_value(),
+                  [&](const void* values, writable_matrix_view& planes) {
+                    (void)fewbits::encode<Void>(values, from, planes, options);
+                  });
+    return true;
+  }
+  if (!to.held.has_scales()) return encode_with_scales<Void>(source, from, to, options), true;
   FEWBITS_REQUIRE(to.first_row() % to.held.block_rows == 0 &&
                       to.first_column() % to.held.block == 0,
                   "a part that is given its scales must start where a group does");

@@ -29,9 +29,25 @@ static bool lies_in_place(const plane<Void>& in, std::size_t bits, std::size_t i
   return in.is_row_major() && (bits == 4 ? index % 2 : address & (bits / 8 - 1)) == 0;
 }
 
+/// Whether some items are whole runs, each of which is a 32-bit word.
+template <class Void>
+static bool lies_in_words(const plane<Void>& in, std::size_t bits, const items& some,
+                          std::size_t index) noexcept {
+  return in.column_run * bits == 32 && in.column_order == nullptr &&
+         (some.column | some.count | index | in.column_step) % in.column_run == 0;
+}
+
 /// Calls visit(number among the items, index in the plane) for each.
 template <class Void, class Visit>
 static void for_each_item(const plane<Void>& in, const items& some, Visit visit) noexcept {
+  if (in.column_order != nullptr) {
+    plane<Void> row = in;
+    row.column_order = nullptr;
+    const std::size_t start = row.index(some.row, 0);
+    row = {nullptr, 0, in.column_step, 1, in.column_run, start, 0, nullptr, in.column_order};
+    for (std::size_t i = 0; i != some.count; ++i) visit(i, row.index(0, some.column + i));
+    return;
+  }
   std::size_t at = in.index(some.row, some.column), in_run = some.column % in.column_run;
   for (std::size_t i = 0; i != some.count; ++i, ++at) {
     visit(i, at);
@@ -48,6 +64,8 @@ FEWBITS_INLINE void copy_item(const void* source, std::size_t from, void* target
   if (bits == 4) {
     const unsigned nibble = in[from / 2] >> (from % 2 * 4) & 0x0fU, shift = to % 2 * 4;
     out[to / 2] = static_cast<std::uint8_t>((out[to / 2] & (0xf0U >> shift)) | nibble << shift);
+  } else if (bits == 16) {
+    copy_bytes(in + 2 * from, out + 2 * to, 2);
   } else {
     const std::size_t size = bits / 8;
     for (std::size_t k = 0; k != size; ++k) out[to * size + k] = in[from * size + k];
@@ -103,6 +121,11 @@ static const std::uint8_t* gather(const plane<Void>& from, std::size_t bits, con
   if (lies_in_place(from, bits, index)) {
     found =
         static_cast<const std::uint8_t*>(from.data) + (bits == 4 ? index / 2 : index * (bits / 8));
+  } else if (lies_in_words(from, bits, some, index)) {
+    const auto* word = static_cast<const std::uint8_t*>(from.data) + index * bits / 8;
+    for (std::size_t i = 0; i != some.count / from.column_run; ++i) {
+      copy_bytes(word + i * (from.column_step * bits / 8), buffer.bytes + 4 * i, 4);
+    }
   } else {
     if (bits == 4) clear(buffer.bytes, packed_size(some.count));
     for_each_item(from, some, [&](std::size_t i, std::size_t at) {
@@ -209,9 +232,11 @@ static basic_matrix_view<Void> in_longest_rows(const basic_matrix_view<Void>& vi
   const scheme& held = view.held;
   const std::size_t columns = view.columns(), across = held.groups_across(columns);
   const auto is_dense = [](const plane<Void>& in, std::size_t length) {
-    return in.is_row_major() && in.row_run == 1 && in.row_step == length;
+    return in.has_plain_rows() && in.row_step == length;
   };
-  if (view.rows() < 2 || columns == 0 || !is_dense(view.elements, columns)) return view;
+  if (view.rows() < 2 || columns == 0 || held.has_blocks() || !is_dense(view.elements, columns)) {
+    return view;
+  }
   const std::size_t count = view.rows() * columns;
   scheme joined = held;
   if (held.has_scales() && held != held.per_tensor()) {

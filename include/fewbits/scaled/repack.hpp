@@ -1,6 +1,7 @@
 // Copies a matrix to another layout, with no rounding.
 #pragma once
 
+#include "blocks/repack.hpp"
 #include "planes.hpp"
 
 #include <cstddef>
@@ -9,11 +10,16 @@
 namespace fewbits {
 
 /// Whether `to` can hold all that `from` can: it has the same elements, the same scales or floats,
-/// and groups that lie within those of `from`.
+/// and groups that lie within those of `from`. GGUF's q4_0, q8_0, mxfp4 and nvfp4 can hold what
+/// the schemes of the same values can.
 constexpr bool can_repack(const scheme& from, const scheme& to) noexcept {
   const auto nests = [](std::size_t outer, std::size_t inner) {
     return outer == scheme::whole || (inner != 0 && outer % inner == 0 && inner != scheme::whole);
   };
+  if (from.has_blocks() || to.has_blocks()) {
+    return detail::can_keep_codes(from, to.blocks) && to.block_rows == 1 &&
+           can_repack(from, detail::counterpart_of(to.blocks));
+  }
   if (!from.has_elements_of(to) || from.has_scales() != to.has_scales()) return false;
   if (!from.has_scales()) return true;
   return (from.scales == to.scales || to.scales == scale_format::float32) &&
@@ -35,6 +41,7 @@ template <class Void>
   to.tensor_scale = from.tensor_scale;
   to.tensor_divisor = from.tensor_divisor;
   const scheme& held = to.held;
+  if (held.has_blocks()) return keep_codes(from, to), true;
   const auto copy = [](const plane<Void>& source, items some, const plane<void>& target,
                        const items& place, std::size_t bits) {
     item_buffer buffer;

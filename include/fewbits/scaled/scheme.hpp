@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../bulk/dtype.hpp"
+#include "blocks/layouts.hpp"
 
 #include <cstddef>
 #include <optional>
@@ -75,6 +76,9 @@ struct scheme {
   std::size_t block_rows = 1; ///< Its rows. The last groups may be short, either way.
   offset_kind offset = offset_kind::none;
   bool has_tensor_scale = false;
+  /// Set for GGUF's blocks, which hold their own scales. A group is then a block, the elements are
+  /// counted in bytes, and `has_scales` is false.
+  block_type blocks = block_type::none;
 
   /// What a type's name stands for: `scaled` if it takes one byte, and otherwise `plain`.
   constexpr scheme(dtype type = dtype::float32) noexcept
@@ -108,6 +112,14 @@ struct scheme {
     scheme result = of(dtype::float4_e2m1fn, scale_format::nvfp4).as("nvfp4", 4);
     result.has_tensor_scale = true;
     return result.per_block(nvfp4_block_size);
+  }
+
+  /// As a GGUF file holds it.
+  static constexpr scheme gguf(block_type type) noexcept {
+    scheme result = plain(dtype::float32).as(name_of(type), 8);
+    result.blocks = type;
+    result.block = detail::layout_of(type).values;
+    return result;
   }
 
   /// Reads what `to_string` writes, in any letter case, and the usual short names such as "bf16".
@@ -148,9 +160,15 @@ struct scheme {
 
   /// The scheme of the matrix's transpose.
   [[nodiscard]] constexpr scheme transposed() const noexcept {
-    return block == 0 ? *this : per_tile(block, block_rows);
+    scheme result = *this;
+    result.block = block == 0 ? 0 : block_rows;
+    result.block_rows = block == 0 ? block_rows : block;
+    return result;
   }
 
+  FEWBITS_HOST_DEVICE constexpr bool has_blocks() const noexcept {
+    return blocks != block_type::none;
+  }
   constexpr bool has_scales() const noexcept { return scales != scale_format::none; }
   constexpr bool has_zero_points() const noexcept { return offset == offset_kind::zero_point; }
 
@@ -169,8 +187,12 @@ struct scheme {
     return block == 0 || columns == 0 ? 0 : (columns - 1) / block + 1;
   }
 
-  /// The bytes that `count` elements take.
+  /// The bytes that `count` elements take. For blocks, that is with their scales.
   constexpr std::size_t element_bytes(std::size_t count) const noexcept {
+    if (has_blocks()) {
+      const detail::block_layout layout = detail::layout_of(blocks);
+      return count == 0 ? 0 : ((count - 1) / layout.values + 1) * layout.bytes;
+    }
     return bits == 4 ? count / 2 + count % 2 : count * static_cast<std::size_t>(bits / 8);
   }
 
@@ -181,7 +203,8 @@ struct scheme {
 
   /// Whether an element's bits mean the same in both, before any scale.
   constexpr bool has_elements_of(const scheme& other) const noexcept {
-    return element == other.element && is_integer == other.is_integer && bits == other.bits;
+    return element == other.element && is_integer == other.is_integer && bits == other.bits &&
+           blocks == other.blocks;
   }
 
   /// Whether the same bytes mean the same in both.
@@ -213,7 +236,8 @@ constexpr const char* name_of(const scheme& held) noexcept { return held.name; }
 /// The rule that `encode`, the command and Python follow unless they are told another. The search
 /// gains little for float8 with float scales, or where a scale serves many rows.
 constexpr scale_rule usual_rule(const scheme& to) noexcept {
-  const bool gains = (to.is_integer || to.is_microscaled()) && to.block_rows == 1;
+  const bool gains =
+      (to.is_integer || to.is_microscaled() || to.has_blocks()) && to.block_rows == 1;
   return gains ? scale_rule::least_error : scale_rule::standard;
 }
 

@@ -98,6 +98,11 @@ inline constexpr named_scheme named_schemes[] = {{"int8", scheme::int8()},
                                                  {"mxfp6_e2m3", scheme::mx(dtype::float6_e2m3fn)},
                                                  {"mxfp6_e3m2", scheme::mx(dtype::float6_e3m2fn)}};
 
+/// Whether a block type has the name of one of those, and so needs "gguf_" before it.
+constexpr bool has_namesake(block_type type) noexcept {
+  return type == block_type::mxfp4 || type == block_type::nvfp4;
+}
+
 struct named_type {
   const char* name;
   dtype type;
@@ -126,7 +131,7 @@ public:
     scheme held;
     if (!read_name(held)) return std::nullopt;
     while (take(",")) {
-      if (!read_part(held) || !is_at_break()) return std::nullopt;
+      if (held.has_blocks() || !read_part(held) || !is_at_break()) return std::nullopt;
     }
     return held;
   }
@@ -180,6 +185,14 @@ private:
       if (!take_last(known.name)) continue;
       held = known.held;
       return true;
+    }
+    for (const block_type known : block_types) {
+      const char* const start = next_;
+      if ((!has_namesake(known) || take("gguf")) && take_last(name_of(known))) {
+        held = scheme::gguf(known);
+        return true;
+      }
+      next_ = start;
     }
     const std::optional<dtype> type = take_type();
     if (type) held = *type;
@@ -255,6 +268,9 @@ constexpr named_scheme nearest_named(const scheme& held) noexcept {
 constexpr scheme_text to_string(const scheme& held) noexcept {
   const auto [name, usual] = detail::nearest_named(held);
   scheme_text text;
+  if (held.has_blocks()) {
+    return text.add(detail::has_namesake(held.blocks) ? "gguf_" : "").add(held.name);
+  }
   text.add(name);
   if (!held.has_scales()) return usual.has_scales() ? text.add(",none") : text;
   if (held.block != usual.block || held.block_rows != usual.block_rows) {

@@ -15,6 +15,8 @@ namespace fewbits {
 /// Some files keep a few neighbours together, in a word, and step from one such *run* to the next.
 /// Nibbles in 32-bit words of the shape [columns / 8, rows] have a `column_run` of 8, a
 /// `column_step` of 8 * rows and a `row_step` of 8.
+///
+/// The elements' plane of GGUF's blocks is counted in bytes.
 template <class Void>
 struct plane {
   Void* data = nullptr;
@@ -22,25 +24,37 @@ struct plane {
   std::size_t row_run = 1, column_run = 1;
   std::size_t first = 0; ///< The item in row 0 and column 0.
   int bias = 0;          ///< What integers have added to them. With 0 they are in two's complement.
+  /// For a file that has them in another order: which row or column each is stored as.
+  const std::uint32_t *row_order = nullptr, *column_order = nullptr;
 
   FEWBITS_HOST_DEVICE constexpr std::size_t index(std::size_t row,
                                                   std::size_t column) const noexcept {
+    if (row_order != nullptr) row = row_order[row];
+    if (column_order != nullptr) column = column_order[column];
     if (row_run == 1 && column_run == 1) return first + row * row_step + column * column_step;
     return first + row / row_run * row_step + row % row_run + column / column_run * column_step +
            column % column_run;
   }
 
   /// Whether the items of a row are neighbours.
-  constexpr bool is_row_major() const noexcept { return column_step == column_run; }
+  constexpr bool is_row_major() const noexcept {
+    return column_step == column_run && column_order == nullptr;
+  }
+
+  /// Whether it is an array of rows, each `row_step` after the one before.
+  constexpr bool has_plain_rows() const noexcept {
+    return is_row_major() && row_run == 1 && row_order == nullptr;
+  }
 
   constexpr plane transposed() const noexcept {
-    return {data, column_step, row_step, column_run, row_run, first, bias};
+    return {data, column_step, row_step, column_run, row_run, first, bias, column_order, row_order};
   }
 
   /// The same steps, over other bytes.
   template <class Other>
   constexpr plane<Other> at(Other* bytes) const noexcept {
-    return {bytes, row_step, column_step, row_run, column_run, first, bias};
+    return {bytes, row_step, column_step, row_run,     column_run,
+            first, bias,     row_order,   column_order};
   }
 };
 
@@ -66,6 +80,7 @@ public:
         columns_(width) {
     FEWBITS_REQUIRE(!kind.has_scales() || (kind.block != 0 && kind.block_rows != 0),
                     "a view's scheme needs groups; give it some with per_channel or per_block");
+    FEWBITS_REQUIRE(!kind.has_blocks() || width % kind.block == 0, "a row must be whole blocks");
   }
 
   /// A view that writes can be read.
@@ -157,6 +172,7 @@ private:
   friend class basic_matrix_view;
 
   constexpr std::size_t in_whole_bytes(std::size_t items) const noexcept {
+    if (held.has_blocks()) return held.element_bytes(items);
     return held.bits == 4 ? items + items % 2 : items;
   }
 

@@ -13,16 +13,19 @@
 // it into constants, also at -Os.
 #if defined(__GNUC__) || defined(__clang__)
 #define FEWBITS_INLINE __attribute__((always_inline)) inline
+#define FEWBITS_INLINE_LAMBDA __attribute__((always_inline))
 #define FEWBITS_OUT_OF_LINE __attribute__((noinline))
 #define FEWBITS_MAY_ALIAS __attribute__((may_alias))
 #define FEWBITS_RARELY(condition) __builtin_expect(condition, false)
 #elif defined(_MSC_VER)
 #define FEWBITS_INLINE __forceinline
+#define FEWBITS_INLINE_LAMBDA
 #define FEWBITS_OUT_OF_LINE
 #define FEWBITS_MAY_ALIAS
 #define FEWBITS_RARELY(condition) (condition)
 #else
 #define FEWBITS_INLINE inline
+#define FEWBITS_INLINE_LAMBDA
 #define FEWBITS_OUT_OF_LINE
 #define FEWBITS_MAY_ALIAS
 #define FEWBITS_RARELY(condition) (condition)

@@ -26,6 +26,7 @@ struct one_lane {
   FEWBITS_INLINE static u32 load(const void* source) {
     return u32(detail::load<T>(source, 0));
   }
+  FEWBITS_INLINE static void store(void* target, arg a) { detail::store(target, 0, a.v); }
 
   FEWBITS_INLINE static u32 minimum(arg a, arg b) { return u32(smaller(a.v, b.v)); }
   FEWBITS_INLINE static u32 maximum(arg a, arg b) { return u32(larger(a.v, b.v)); }

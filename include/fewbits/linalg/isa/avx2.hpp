@@ -87,7 +87,7 @@ struct avx2_operations {
     return a;
   }
 
-  FEWBITS_AVX2 void columns(const std::uint8_t* source, std::size_t stride, u32 (&four)[4]) {
+  FEWBITS_AVX2 void columns(const std::uint8_t* source, std::size_t stride, u32* four) {
     __m256i rows[4];
     FEWBITS_UNROLL
     for (std::size_t r = 0; r != 4; ++r) {
@@ -102,6 +102,11 @@ struct avx2_operations {
     four[1] = isa::as<u32>(_mm256_unpackhi_epi64(a, c));
     four[2] = isa::as<u32>(_mm256_unpacklo_epi64(b, d));
     four[3] = isa::as<u32>(_mm256_unpackhi_epi64(b, d));
+  }
+
+  FEWBITS_AVX2 void square_columns(const std::uint8_t* source, std::size_t stride, u32* square) {
+    columns(source, stride, square);
+    columns(source + 16, stride, square + 4);
   }
 
   // The instruction takes one side unsigned, and a pair of products must fit 16 bits. Whole bytes
@@ -125,6 +130,8 @@ struct avx2_operations {
     const __m256i w = isa::raw(weights);
     __m256i total = Kind == word_kind::shorts
                         ? _mm256_add_epi32(isa::raw(sum), _mm256_madd_epi16(w, isa::raw(x)))
+                    : Kind == word_kind::bytes
+                        ? isa::raw(dot(sum, as_shorts(weights), as_shorts(x)))
                         : _mm256_add_epi16(isa::raw(sum), _mm256_maddubs_epi16(w, isa::raw(x)));
     __asm__("" : "+x"(total)); // Or else the products are all made first, and spilt.
     return isa::as<u32>(total);
@@ -134,6 +141,12 @@ struct avx2_operations {
     return isa::as<u16>(_mm256_srai_epi16(isa::raw(a), 8));
   }
   FEWBITS_AVX2 u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
+  FEWBITS_AVX2 u32 as_words(const u16& a) { return isa::as<u32>(a.v); }
+  FEWBITS_AVX2 u32 from_low_float16(const u32& a) {
+    const __m256i low = isa::raw(a & 0xffff);
+    return bits(_mm256_cvtph_ps(
+        _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1))));
+  }
 
   static constexpr std::size_t spread_reach = 4;
   FEWBITS_AVX2 u32 spread(const float* scales, const u32& places) {

@@ -68,14 +68,28 @@ struct avx512_operations {
       rows[r] = _mm512_mask_broadcast_i32x4(rows[r], 0x0f00, quarter_vector(source + 8 * stride));
       rows[r] = _mm512_mask_broadcast_i32x4(rows[r], 0xf000, quarter_vector(source + 12 * stride));
     }
-    const __m512i a = _mm512_maskz_unpacklo_epi32(all, rows[0], rows[1]),
-                  b = _mm512_maskz_unpackhi_epi32(all, rows[0], rows[1]);
-    const __m512i c = _mm512_maskz_unpacklo_epi32(all, rows[2], rows[3]),
-                  d = _mm512_maskz_unpackhi_epi32(all, rows[2], rows[3]);
-    four[0] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, a, c));
-    four[1] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, a, c));
-    four[2] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, b, d));
-    four[3] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, b, d));
+    turn_quarters(rows, four);
+  }
+  FEWBITS_AVX512 void square_columns(const std::uint8_t* source, std::size_t stride, u32* square) {
+    __m512i quarters[4][4];
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != 4; ++r, source += stride) {
+      FEWBITS_UNROLL
+      for (std::size_t half = 0; half != 2; ++half) {
+        const __m512i a = two_halves(source + 32 * half, 4 * stride),
+                      b = two_halves(source + 32 * half + 8 * stride, 4 * stride);
+        quarters[2 * half][r] = _mm512_maskz_shuffle_i32x4(all, a, b, 0x88);
+        quarters[2 * half + 1][r] = _mm512_maskz_shuffle_i32x4(all, a, b, 0xdd);
+      }
+    }
+    FEWBITS_UNROLL
+    for (std::size_t i = 0; i != 4; ++i) turn_quarters(quarters[i], square + 4 * i);
+  }
+
+  FEWBITS_AVX512 u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
+  FEWBITS_AVX512 u32 as_words(const u16& a) { return isa::as<u32>(a.v); }
+  FEWBITS_AVX512 u32 from_low_float16(const u32& a) {
+    return bits(_mm512_maskz_cvtph_ps(all, _mm512_maskz_cvtepi32_epi16(all, isa::raw(a))));
   }
 
 protected:
@@ -90,6 +104,23 @@ protected:
   template <class V>
   FEWBITS_AVX512 V pick(const V& a, __m512i places) {
     return isa::as<V>(_mm512_maskz_permutexvar_ps(all, places, real(a)));
+  }
+
+  FEWBITS_AVX512 __m512i two_halves(const std::uint8_t* source, std::size_t stride) {
+    return _mm512_maskz_inserti64x4(0xff, _mm512_castsi256_si512(half_vector(source)),
+                                    half_vector(source + stride), 1);
+  }
+
+  /// Transposes four words of four registers, in each quarter.
+  FEWBITS_AVX512 void turn_quarters(const __m512i (&rows)[4], u32* four) {
+    const __m512i a = _mm512_maskz_unpacklo_epi32(all, rows[0], rows[1]),
+                  b = _mm512_maskz_unpackhi_epi32(all, rows[0], rows[1]);
+    const __m512i c = _mm512_maskz_unpacklo_epi32(all, rows[2], rows[3]),
+                  d = _mm512_maskz_unpackhi_epi32(all, rows[2], rows[3]);
+    four[0] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, a, c));
+    four[1] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, a, c));
+    four[2] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, b, d));
+    four[3] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, b, d));
   }
 
   FEWBITS_AVX512 reals<avx2> folded(const f32& a) {
@@ -151,7 +182,6 @@ struct avx512_vnni : avx512_operations {
     __asm__("vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+v"(total) : "v"(weights.v), "v"(x.v));
     return u32(total);
   }
-  FEWBITS_VNNI u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
 
   static constexpr std::size_t spread_reach = 8;
   FEWBITS_VNNI u32 spread(const float* scales, const u32& places) {

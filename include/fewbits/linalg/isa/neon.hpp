@@ -74,6 +74,16 @@ struct neon_operations {
     four[3] = isa::as<u32>(vzip2q_u32(even.val[1], odd.val[1]));
   }
 
+  static void square_columns(const std::uint8_t* source, std::size_t stride, u32 (&square)[4]) {
+    columns(source, stride, square);
+  }
+
+  static u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
+  static u32 as_words(const u16& a) { return isa::as<u32>(a.v); }
+  static u32 from_low_float16(const u32& a) {
+    return isa::as<u32>(vcvt_f32_f16(float16x4_t(vmovn_u32(uint32x4_t(a.v)))));
+  }
+
 private:
   template <class V>
   static float32x4_t real(const V& a) {
@@ -132,7 +142,6 @@ struct neon_bytes : neon_operations {
   static u32 add_products(const u32& sum, const u32& weights, const u32& x) {
     return dot(sum, weights, x);
   }
-  static u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
 
   static constexpr std::size_t spread_reach = 4;
   static u32 spread(const float* scales, const u32& places) {
