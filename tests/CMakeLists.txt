@@ -29,9 +29,9 @@ fewbits_test(types SOURCES types/cast_test.cpp types/known_cases_test.cpp types/
 fewbits_test(bulk SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers_test.cpp
                           bulk/environment_test.cpp bulk/stochastic_test.cpp bulk/counting_test.cpp
                           bulk/strided_test.cpp scaled/scaled_test.cpp scaled/schemes_test.cpp
-                          scaled/division_test.cpp scaled/views_test.cpp)
+                          scaled/division_test.cpp scaled/views_test.cpp scaled/blocks_test.cpp)
 fewbits_test(linalg SOURCES linalg/dot_test.cpp linalg/products_test.cpp linalg/any_scheme_test.cpp
-                            linalg/integers_test.cpp)
+                            linalg/integers_test.cpp linalg/blocks_test.cpp)
 fewbits_test(exhaustive LONG SOURCES bulk/exhaustive_test.cpp)
 
 find_package(Eigen3 CONFIG QUIET)
@@ -48,10 +48,11 @@ if(NOT MSVC)
   # Tracking the scope of every vector temporary would take four times as long to compile.
   set(sanitizers -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                  -fno-sanitize-address-use-after-scope)
-  fewbits_test(sanitized SOURCES bulk/buffers_test.cpp FLAGS ${sanitizers})
+  fewbits_test(sanitized SOURCES bulk/buffers_test.cpp gguf/file_test.cpp FLAGS ${sanitizers})
   fewbits_test(sanitized_schemes LONG
                SOURCES scaled/scaled_test.cpp scaled/schemes_test.cpp scaled/views_test.cpp
-                       linalg/products_test.cpp linalg/any_scheme_test.cpp
+                       scaled/blocks_test.cpp linalg/products_test.cpp linalg/any_scheme_test.cpp
+                       linalg/blocks_test.cpp
                FLAGS ${sanitizers} -DFEWBITS_TEST_FEW_KINDS)
 endif()
 
@@ -61,7 +62,7 @@ if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(bulk/mixed_flags_wide.cpp PROPERTIES COMPILE_OPTIONS
                               -march=skylake-avx512)
   # Most processors that run these tests have VNNI, which would hide the kernels for those without.
-  fewbits_test(no_vnni SOURCES linalg/products_test.cpp
+  fewbits_test(no_vnni SOURCES linalg/products_test.cpp linalg/blocks_test.cpp
                FLAGS -DFEWBITS_AVX_VNNI=0 -DFEWBITS_TEST_FEW_KINDS)
   # Single values then use the processor's conversion.
   fewbits_test(f16c SOURCES bulk/environment_test.cpp FLAGS -mf16c)
@@ -112,7 +113,7 @@ if(can_run_pytest)
   fewbits_pytest(builds.layers builds/test_layers.py "not long")
 endif()
 if(TARGET _core AND can_run_pytest)
-  foreach(subject cast compat manual models quantize routes)
+  foreach(subject cast compat manual models quantize routes blocks)
     fewbits_pytest(package.${subject} package/test_${subject}.py "not torch and not long")
   endforeach()
   fewbits_pytest(package.long package/test_routes.py long LABELS long)

@@ -13,6 +13,7 @@ TARGET = ROOT / "single_include/fewbits"
 EXTRAS = {
     "math.hpp": "fewbits.hpp",
     "text.hpp": "fewbits.hpp",
+    "gguf.hpp": "fewbits.hpp",
     "eigen.hpp": "math.hpp",
     "fmt.hpp": "text.hpp",
     "cuda.hpp": "fewbits.hpp",

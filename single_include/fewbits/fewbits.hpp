@@ -64,16 +64,19 @@
 // it into constants, also at -Os.
 #if defined(__GNUC__) || defined(__clang__)
 #define FEWBITS_INLINE __attribute__((always_inline)) inline
+#define FEWBITS_INLINE_LAMBDA __attribute__((always_inline))
 #define FEWBITS_OUT_OF_LINE __attribute__((noinline))
 #define FEWBITS_MAY_ALIAS __attribute__((may_alias))
 #define FEWBITS_RARELY(condition) __builtin_expect(condition, false)
 #elif defined(_MSC_VER)
 #define FEWBITS_INLINE __forceinline
+#define FEWBITS_INLINE_LAMBDA
 #define FEWBITS_OUT_OF_LINE
 #define FEWBITS_MAY_ALIAS
 #define FEWBITS_RARELY(condition) (condition)
 #else
 #define FEWBITS_INLINE inline
+#define FEWBITS_INLINE_LAMBDA
 #define FEWBITS_OUT_OF_LINE
 #define FEWBITS_MAY_ALIAS
 #define FEWBITS_RARELY(condition) (condition)
@@ -1393,7 +1396,8 @@ template <class F> FEWBITS_HOST_DEVICE auto remquo(basic_float<F>, basic_float<F
 
 #endif
 // The types, bulk conversion, scaled tensors and products with them. Builds freestanding, with no
-// exceptions or RTTI. math.hpp, text.hpp, eigen.hpp, fmt.hpp, cuda.hpp and onnx.hpp are separate.
+// exceptions or RTTI. gguf.hpp, math.hpp, text.hpp, eigen.hpp, fmt.hpp, cuda.hpp and onnx.hpp are
+// separate.
 
 // Conversion of arrays, with SIMD kernels chosen at run time.
 //
@@ -1586,9 +1590,11 @@ constexpr const char* name_of(isa kernels) noexcept {
 
 #if defined(__GNUC__) && !defined(__CUDACC__)
 #define FEWBITS_UNROLL _Pragma("GCC unroll 8")
+#define FEWBITS_UNROLL_ALL _Pragma("GCC unroll 16")
 #define FEWBITS_UNROLL_TWICE _Pragma("GCC unroll 2")
 #else
 #define FEWBITS_UNROLL
+#define FEWBITS_UNROLL_ALL
 #define FEWBITS_UNROLL_TWICE
 #endif
 
@@ -1899,6 +1905,7 @@ struct one_lane {
   FEWBITS_INLINE static u32 load(const void* source) {
     return u32(detail::load<T>(source, 0));
   }
+  FEWBITS_INLINE static void store(void* target, arg a) { detail::store(target, 0, a.v); }
 
   FEWBITS_INLINE static u32 minimum(arg a, arg b) { return u32(smaller(a.v, b.v)); }
   FEWBITS_INLINE static u32 maximum(arg a, arg b) { return u32(larger(a.v, b.v)); }
@@ -4594,25 +4601,14 @@ static void convert_strided(const void* source, dtype from, const std::ptrdiff_t
 // The products, for a matrix whose scheme is known only at run time.
 //
 // The usual elements have the kernels of the typed views, with any scales. All else goes
-// through panels, or is decoded a chunk at a time. These are templates, so that only a caller pays
-// to compile that many kernels.
+// through panels, GGUF's blocks among it, or is decoded a chunk at a time. These are templates, so
+// that only a caller pays to compile that many kernels.
 
 // The values of a view.
 
-// Moves some items of a row between a view's planes and the plain arrays that the kernels take.
-// Rows and columns here are those of the planes, so they count from before any slice.
+// The values of some blocks.
 
-// Arrays whose type is known only at run time, for the encoder and the decoder: see arrays.hpp.
-// They go through float a chunk at a time, which gives the same bits as the typed kernels.
-
-// What the encoder and the decoder need from an array, for pointers and for packed nibbles.
-// any_array.hpp adds arrays whose type is known only at run time.
-//
-//     array + n                               the array from element n on
-//     scan_magnitudes, apply_scales           the kernels
-//     bits_at(source, index)                  a value, as a float's bits
-//     grid_in(target), clear(target, count)   the values that it can hold; zeros
-//     addresses_of(array, count)              where it lies, for `check_apart`
+// A matrix in any scheme, wherever its bytes lie.
 
 // Checks of what the manual asks of a caller. With NDEBUG they are not compiled.
 
@@ -4658,6 +4654,824 @@ FEWBITS_INLINE bool overlap(address_range a, address_range b) noexcept {
 }
 
 } // namespace fewbits::detail
+// The ways in which a tensor can be held, and the rules that choose its scales.
+
+// GGUF's block types, as data. Every reader and writer of a block goes by these descriptions.
+//
+// A block holds its own scales. Its values come in groups of 16 or 32, and
+//
+//     value = the group's scale * the code's number - the group's minimum
+
+#include <cstddef>
+#include <cstdint>
+
+// X(name, GGUF's number for it)
+#define FEWBITS_BLOCK_TYPES(X)                                                                     \
+  X(q4_0, 2)                                                                                       \
+  X(q4_1, 3)                                                                                       \
+  X(q5_0, 6)                                                                                       \
+  X(q5_1, 7)                                                                                       \
+  X(q8_0, 8)                                                                                       \
+  X(q2_k, 10)                                                                                      \
+  X(q3_k, 11) X(q4_k, 12) X(q5_k, 13) X(q6_k, 14) X(iq4_nl, 20) X(iq4_xs, 23) X(mxfp4, 39)         \
+      X(nvfp4, 40)
+
+namespace fewbits {
+
+#define FEWBITS_ENUMERATE(name, number) name = (number),
+enum class block_type : std::uint8_t { none = 0, FEWBITS_BLOCK_TYPES(FEWBITS_ENUMERATE) };
+#undef FEWBITS_ENUMERATE
+
+#define FEWBITS_LIST(name, number) block_type::name,
+inline constexpr block_type block_types[] = {FEWBITS_BLOCK_TYPES(FEWBITS_LIST)};
+#undef FEWBITS_LIST
+
+constexpr const char* name_of(block_type type) noexcept {
+  switch (type) {
+#define FEWBITS_NAME(name, number)                                                                 \
+  case block_type::name: return #name;
+    FEWBITS_BLOCK_TYPES(FEWBITS_NAME)
+#undef FEWBITS_NAME
+  default: return "none";
+  }
+}
+
+namespace detail {
+
+/// Some bits of one byte of a block. With a count of 0 there are none.
+struct bit_range {
+  unsigned byte = 0, shift = 0, count = 0;
+
+  FEWBITS_ANYWHERE constexpr unsigned mask() const noexcept { return (1U << count) - 1; }
+};
+
+/// Items of a few bits. `run` neighbours lie in as many bytes, the next `run` in those bytes' next
+/// bits, and so on until the bytes are full. `run` is a power of two.
+struct bit_field {
+  unsigned at = 0, bits = 0, run = 1;
+
+  FEWBITS_ANYWHERE constexpr bit_range operator[](unsigned item) const noexcept {
+    if (bits == 0) return {};
+    const unsigned bit = (item >> (31 - leading_zeros(std::uint32_t{run}))) * bits;
+    return {at + bit / 8 * run + (item & (run - 1)), bit % 8, bits};
+  }
+};
+
+/// A number's low bits, and any that go above them.
+template <class Part>
+struct in_two_parts {
+  Part low, high{};
+};
+
+enum class code_kind {
+  linear,    ///< A code less `code_offset`. One of 8 bits is in two's complement.
+  nonlinear, ///< One of 16 integers that lie closer together near zero.
+  float4,    ///< Twice its value as float4_e2m1fn. The scale is then half of what is stored.
+};
+
+struct block_layout {
+  static constexpr unsigned absent = ~0U;
+
+  unsigned values = 0, bytes = 0, group = 0;
+  in_two_parts<bit_field> codes{};
+  int code_offset = 0;
+  /// Where the block's float16 scale and minimum lie. Alone they are its one group's, and the
+  /// minimum is then added.
+  unsigned scale_at = absent, minimum_at = absent;
+  /// Small integers that multiply those: each group's for the scale, and then each one's for the
+  /// minimum. For float4 they are the scales themselves.
+  in_two_parts<bit_field> factors{};
+  int factor_offset = 0;
+  code_kind kind = code_kind::linear;
+
+  FEWBITS_ANYWHERE constexpr unsigned groups() const noexcept { return values / group; }
+  FEWBITS_ANYWHERE constexpr bool has_minimums() const noexcept { return minimum_at != absent; }
+  FEWBITS_ANYWHERE constexpr bool has_factors() const noexcept { return factors.low.bits != 0; }
+  constexpr unsigned code_bits() const noexcept { return codes.low.bits + codes.high.bits; }
+  constexpr unsigned factor_bits() const noexcept { return factors.low.bits + factors.high.bits; }
+
+  FEWBITS_ANYWHERE constexpr in_two_parts<bit_range> factor(unsigned item) const noexcept {
+    if (factors.low.bits != 6) return {factors.low[item], factors.high[item]};
+    // Twelve bytes hold the first four of each kind whole, and the others in what is left.
+    const unsigned kind_at = factors.low.at + item / 8 * 4, g = item % 8;
+    if (g < 4) return {{kind_at + g, 0, 6}};
+    return {{factors.low.at + 4 + g, item / 8 * 4, 4}, {kind_at + g - 4, 6, 2}};
+  }
+};
+
+FEWBITS_ANYWHERE constexpr block_layout layout_of(block_type type) noexcept {
+  constexpr unsigned no = block_layout::absent;
+  constexpr code_kind nonlinear = code_kind::nonlinear, float4 = code_kind::float4;
+  switch (type) {
+  case block_type::q4_0: return {32, 18, 32, {{2, 4, 16}}, 8, 0};
+  case block_type::q4_1: return {32, 20, 32, {{4, 4, 16}}, 0, 0, 2};
+  case block_type::q5_0: return {32, 22, 32, {{6, 4, 16}, {2, 1, 1}}, 16, 0};
+  case block_type::q5_1: return {32, 24, 32, {{8, 4, 16}, {4, 1, 1}}, 0, 0, 2};
+  case block_type::q8_0: return {32, 34, 32, {{2, 8, 32}}, 128, 0};
+  case block_type::q2_k: return {256, 84, 16, {{16, 2, 32}}, 0, 80, 82, {{0, 4, 16}}};
+  case block_type::q3_k:
+    return {256, 110, 16, {{32, 2, 32}, {0, 1, 32}}, 4, 108, no, {{96, 4, 8}, {104, 2, 4}}, 32};
+  case block_type::q4_k: return {256, 144, 32, {{16, 4, 32}}, 0, 0, 2, {{4, 6}}};
+  case block_type::q5_k: return {256, 176, 32, {{48, 4, 32}, {16, 1, 32}}, 0, 0, 2, {{4, 6}}};
+  case block_type::q6_k:
+    return {256, 210, 16, {{0, 4, 64}, {128, 2, 32}}, 32, 208, no, {{192, 8, 16}}, 128};
+  case block_type::iq4_nl: return {32, 18, 32, {{2, 4, 16}}, 0, 0, no, {}, 0, nonlinear};
+  case block_type::iq4_xs:
+    return {256, 136, 32, {{8, 4, 16}}, 0, 0, no, {{4, 4, 1}, {2, 2, 1}}, 32, nonlinear};
+  case block_type::mxfp4: return {32, 17, 32, {{1, 4, 16}}, 0, no, no, {{0, 8, 1}}, 0, float4};
+  case block_type::nvfp4: return {64, 36, 16, {{4, 4, 8}}, 0, no, no, {{0, 8, 4}}, 0, float4};
+  default: return {};
+  }
+}
+
+/// What flips a stored integer, so that it counts up from minus its offset.
+FEWBITS_ANYWHERE constexpr unsigned flip_of(int offset) noexcept { return offset == 128 ? 128 : 0; }
+
+/// The integer that a code stands for, once it has been flipped.
+FEWBITS_ANYWHERE constexpr int number_of(const block_layout& layout, unsigned code) noexcept {
+  if (layout.kind == code_kind::linear) return static_cast<int>(code) - layout.code_offset;
+  if (layout.kind == code_kind::float4) {
+    const auto size = static_cast<int>(0xc864'3210U >> (code % 8 * 4) & 15);
+    return code < 8 ? size : -size;
+  }
+  // A byte for each, plus 128: -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, ... 113.
+  const std::uint64_t eight = code < 8 ? 0x766a'5d4f'3f2d'1801 : 0xf1d9'c5b5'a699'8d81;
+  return static_cast<int>(eight >> (code % 8 * 8) & 0xff) - 128;
+}
+
+} // namespace detail
+} // namespace fewbits
+
+#include <cstddef>
+#include <optional>
+
+namespace fewbits {
+
+enum class scale_rule {
+  standard,    ///< From the largest magnitude. For MX that is the OCP rule, which can clip.
+  no_clipping, ///< The least scale under which nothing saturates.
+  least_error, ///< The best of a few candidates, the standard one among them, by squared error.
+};
+
+/// How the scales are stored.
+enum class scale_format {
+  none,
+  float32,
+  mx,    ///< float8_e8m0fnu.
+  nvfp4, ///< float8_e4m3fn.
+  float16,
+  bfloat16,
+  float64,
+};
+
+/// What is taken off a group's elements before they are scaled.
+enum class offset_kind {
+  none,
+  zero_point, ///< An integer like the elements.
+};
+
+inline constexpr std::size_t mx_block_size = 32;
+inline constexpr std::size_t nvfp4_block_size = 16;
+
+namespace detail {
+
+FEWBITS_HOST_DEVICE constexpr dtype scale_type_of(scale_format format) noexcept {
+  switch (format) {
+  case scale_format::mx: return dtype::float8_e8m0fnu;
+  case scale_format::nvfp4: return dtype::float8_e4m3fn;
+  case scale_format::float16: return dtype::float16;
+  case scale_format::bfloat16: return dtype::bfloat16;
+  case scale_format::float64: return dtype::float64;
+  default: return dtype::float32;
+  }
+}
+
+/// `none` for a type that scales cannot have.
+constexpr scale_format scale_format_of(dtype type) noexcept {
+  for (int i = 1; i <= static_cast<int>(scale_format::float64); ++i) {
+    if (scale_type_of(static_cast<scale_format>(i)) == type) return static_cast<scale_format>(i);
+  }
+  return scale_format::none;
+}
+
+} // namespace detail
+
+/// What the bytes of a matrix mean:
+///
+///     value = (element - its group's zero point) * (its group's scale * the tensor's scale)
+///
+/// Start from one of the static functions, and give it groups: `scheme::int4().per_block(32)`.
+struct scheme {
+  /// The size of a group that spans all of an axis.
+  static constexpr std::size_t whole = ~std::size_t{0};
+
+  const char* name; ///< "int4", "mxfp8" and so on; failing that, the element's.
+  dtype element;    ///< For integers, float32, which holds each of them.
+  bool is_integer = false;
+  int bits; ///< That an element takes. 4 means two to a byte, the earlier in the low bits.
+  scale_format scales;
+  std::size_t block = 0;      ///< The columns of a group, or 0 if they are left open.
+  std::size_t block_rows = 1; ///< Its rows. The last groups may be short, either way.
+  offset_kind offset = offset_kind::none;
+  bool has_tensor_scale = false;
+  /// Set for GGUF's blocks, which hold their own scales. A group is then a block, the elements are
+  /// counted in bytes, and `has_scales` is false.
+  block_type blocks = block_type::none;
+
+  /// What a type's name stands for: `scaled` if it takes one byte, and otherwise `plain`.
+  constexpr scheme(dtype type = dtype::float32) noexcept
+      : name(name_of(type)), element(type), bits(8 * static_cast<int>(size_of(type))),
+        scales(bits == 8 ? scale_format::float32 : scale_format::none) {}
+
+  /// With no scales, as `convert` writes.
+  static constexpr scheme plain(dtype type) noexcept { return of(type, scale_format::none); }
+
+  /// With float scales, as `quantize` writes.
+  static constexpr scheme scaled(dtype type) noexcept { return of(type, scale_format::float32); }
+
+  /// -127 to 127, with float scales.
+  static constexpr scheme int8() noexcept { return scaled(dtype::float32).as("int8", 8, true); }
+
+  /// -8 to 7, packed, with float scales.
+  static constexpr scheme int4() noexcept { return scaled(dtype::float32).as("int4", 4, true); }
+
+  /// As `quantize_mx` writes, with at least a byte for each element.
+  static constexpr scheme mx(dtype type) noexcept {
+    const int width = detail::layout_of(type).width;
+    scheme result = of(type, scale_format::mx).per_block(mx_block_size);
+    if (width == 8 || width == 6) result.name = width == 8 ? "mxfp8" : "mxfp6";
+    return result;
+  }
+
+  static constexpr scheme mxfp8() noexcept { return mx(dtype::float8_e4m3fn); }
+  static constexpr scheme mxfp4() noexcept { return mx(dtype::float4_e2m1fn).as("mxfp4", 4); }
+
+  static constexpr scheme nvfp4() noexcept {
+    scheme result = of(dtype::float4_e2m1fn, scale_format::nvfp4).as("nvfp4", 4);
+    result.has_tensor_scale = true;
+    return result.per_block(nvfp4_block_size);
+  }
+
+  /// As a GGUF file holds it.
+  static constexpr scheme gguf(block_type type) noexcept {
+    scheme result = plain(dtype::float32).as(name_of(type), 8);
+    result.blocks = type;
+    result.block = detail::layout_of(type).values;
+    return result;
+  }
+
+  /// Reads what `to_string` writes, in any letter case, and the usual short names such as "bf16".
+  static constexpr std::optional<scheme> parse(const char* text, std::size_t size) noexcept;
+  static constexpr std::optional<scheme> parse(const char* text) noexcept;
+  template <class String>
+  static constexpr auto parse(const String& text) noexcept
+      -> decltype(parse(text.data(), text.size())) {
+    return parse(text.data(), text.size());
+  }
+
+  /// The same with these groups, and with float scales if it had none.
+  [[nodiscard]] constexpr scheme per_tile(std::size_t rows, std::size_t columns) const noexcept {
+    scheme result = has_scales() ? *this : with_scales(dtype::float32);
+    result.block = columns;
+    result.block_rows = rows;
+    return result;
+  }
+  [[nodiscard]] constexpr scheme per_block(std::size_t columns) const noexcept {
+    return per_tile(1, columns);
+  }
+  [[nodiscard]] constexpr scheme per_channel() const noexcept { return per_tile(1, whole); }
+  [[nodiscard]] constexpr scheme per_tensor() const noexcept { return per_tile(whole, whole); }
+
+  /// The type is one that `scale_format` has.
+  [[nodiscard]] constexpr scheme with_scales(dtype type) const noexcept {
+    scheme result = *this;
+    result.scales = detail::scale_format_of(type);
+    return result;
+  }
+
+  /// For integers.
+  [[nodiscard]] constexpr scheme with_zero_points() const noexcept {
+    scheme result = *this;
+    result.offset = offset_kind::zero_point;
+    return result;
+  }
+
+  /// The scheme of the matrix's transpose.
+  [[nodiscard]] constexpr scheme transposed() const noexcept {
+    scheme result = *this;
+    result.block = block == 0 ? 0 : block_rows;
+    result.block_rows = block == 0 ? block_rows : block;
+    return result;
+  }
+
+  FEWBITS_HOST_DEVICE constexpr bool has_blocks() const noexcept {
+    return blocks != block_type::none;
+  }
+  constexpr bool has_scales() const noexcept { return scales != scale_format::none; }
+  constexpr bool has_zero_points() const noexcept { return offset == offset_kind::zero_point; }
+
+  /// Whether the scales take one byte each, as those of MX and NVFP4 do.
+  constexpr bool is_microscaled() const noexcept { return size_of(scale_type()) == 1; }
+
+  FEWBITS_HOST_DEVICE constexpr dtype scale_type() const noexcept {
+    return detail::scale_type_of(scales);
+  }
+
+  /// How many groups lie down so many rows, and across so many columns. 0 without groups.
+  constexpr std::size_t groups_down(std::size_t rows) const noexcept {
+    return block == 0 || rows == 0 ? 0 : (rows - 1) / block_rows + 1;
+  }
+  constexpr std::size_t groups_across(std::size_t columns) const noexcept {
+    return block == 0 || columns == 0 ? 0 : (columns - 1) / block + 1;
+  }
+
+  /// The bytes that `count` elements take. For blocks, that is with their scales.
+  constexpr std::size_t element_bytes(std::size_t count) const noexcept {
+    if (has_blocks()) {
+      const detail::block_layout layout = detail::layout_of(blocks);
+      return count == 0 ? 0 : ((count - 1) / layout.values + 1) * layout.bytes;
+    }
+    return bits == 4 ? count / 2 + count % 2 : count * static_cast<std::size_t>(bits / 8);
+  }
+
+  /// The bytes that `count` scales take.
+  constexpr std::size_t scale_bytes(std::size_t count) const noexcept {
+    return has_scales() ? count * size_of(scale_type()) : 0;
+  }
+
+  /// Whether an element's bits mean the same in both, before any scale.
+  constexpr bool has_elements_of(const scheme& other) const noexcept {
+    return element == other.element && is_integer == other.is_integer && bits == other.bits &&
+           blocks == other.blocks;
+  }
+
+  /// Whether the same bytes mean the same in both.
+  friend constexpr bool operator==(const scheme& a, const scheme& b) noexcept {
+    return a.has_elements_of(b) && a.scales == b.scales && a.block == b.block &&
+           a.block_rows == b.block_rows && a.offset == b.offset &&
+           a.has_tensor_scale == b.has_tensor_scale;
+  }
+  friend constexpr bool operator!=(const scheme& a, const scheme& b) noexcept { return !(a == b); }
+
+private:
+  static constexpr scheme of(dtype type, scale_format format) noexcept {
+    scheme result(type);
+    result.scales = format;
+    return result;
+  }
+
+  constexpr scheme as(const char* called, int width, bool integers = false) const noexcept {
+    scheme result = *this;
+    result.name = called;
+    result.bits = width;
+    result.is_integer = integers;
+    return result;
+  }
+};
+
+constexpr const char* name_of(const scheme& held) noexcept { return held.name; }
+
+/// The rule that `encode`, the command and Python follow unless they are told another. The search
+/// gains little for float8 with float scales, or where a scale serves many rows.
+constexpr scale_rule usual_rule(const scheme& to) noexcept {
+  const bool gains =
+      (to.is_integer || to.is_microscaled() || to.has_blocks()) && to.block_rows == 1;
+  return gains ? scale_rule::least_error : scale_rule::standard;
+}
+
+} // namespace fewbits
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fewbits {
+
+/// Where the elements, the scales or the zero points of a matrix lie. All is counted in items, so
+/// in nibbles for items of 4 bits. `data` may have any alignment.
+///
+/// Some files keep a few neighbours together, in a word, and step from one such *run* to the next.
+/// Nibbles in 32-bit words of the shape [columns / 8, rows] have a `column_run` of 8, a
+/// `column_step` of 8 * rows and a `row_step` of 8.
+///
+/// The elements' plane of GGUF's blocks is counted in bytes.
+template <class Void>
+struct plane {
+  Void* data = nullptr;
+  std::size_t row_step = 0, column_step = 1;
+  std::size_t row_run = 1, column_run = 1;
+  std::size_t first = 0; ///< The item in row 0 and column 0.
+  int bias = 0;          ///< What integers have added to them. With 0 they are in two's complement.
+  /// For a file that has them in another order: which row or column each is stored as.
+  const std::uint32_t *row_order = nullptr, *column_order = nullptr;
+
+  FEWBITS_HOST_DEVICE constexpr std::size_t index(std::size_t row,
+                                                  std::size_t column) const noexcept {
+    if (row_order != nullptr) row = row_order[row];
+    if (column_order != nullptr) column = column_order[column];
+    if (row_run == 1 && column_run == 1) return first + row * row_step + column * column_step;
+    return first + row / row_run * row_step + row % row_run + column / column_run * column_step +
+           column % column_run;
+  }
+
+  /// Whether the items of a row are neighbours.
+  constexpr bool is_row_major() const noexcept {
+    return column_step == column_run && column_order == nullptr;
+  }
+
+  /// Whether it is an array of rows, each `row_step` after the one before.
+  constexpr bool has_plain_rows() const noexcept {
+    return is_row_major() && row_run == 1 && row_order == nullptr;
+  }
+
+  constexpr plane transposed() const noexcept {
+    return {data, column_step, row_step, column_run, row_run, first, bias, column_order, row_order};
+  }
+
+  /// The same steps, over other bytes.
+  template <class Other>
+  constexpr plane<Other> at(Other* bytes) const noexcept {
+    return {bytes, row_step, column_step, row_run,     column_run,
+            first, bias,     row_order,   column_order};
+  }
+};
+
+/// A scheme, a shape, and where the bytes lie. It owns nothing, and may point into a mapped file.
+template <class Void>
+class basic_matrix_view {
+public:
+  scheme held; ///< If it has scales, it has groups.
+  plane<Void> elements, scales, zero_points;
+  /// A group's scale counts as (scale * tensor_scale) / tensor_divisor.
+  float tensor_scale = 1, tensor_divisor = 1;
+
+  constexpr basic_matrix_view() noexcept = default;
+
+  /// Three row-major arrays, in which each row starts at a whole byte. The last two have an item
+  /// for each group. For any other layout, change the planes afterwards.
+  constexpr basic_matrix_view(const scheme& kind, std::size_t height, std::size_t width,
+                              Void* element_bytes, Void* scale_bytes = nullptr,
+                              Void* zero_point_bytes = nullptr) noexcept
+      : held(kind), elements{element_bytes, in_whole_bytes(width)},
+        scales{scale_bytes, kind.groups_across(width)},
+        zero_points{zero_point_bytes, in_whole_bytes(kind.groups_across(width))}, rows_(height),
+        columns_(width) {
+    FEWBITS_REQUIRE(!kind.has_scales() || (kind.block != 0 && kind.block_rows != 0),
+                    "a view's scheme needs groups; give it some with per_channel or per_block");
+    FEWBITS_REQUIRE(!kind.has_blocks() || width % kind.block == 0, "a row must be whole blocks");
+  }
+
+  /// A view that writes can be read.
+  template <class Other, class = std::enable_if_t<std::is_convertible_v<Other*, Void*>>>
+  constexpr basic_matrix_view(const basic_matrix_view<Other>& other) noexcept
+      : basic_matrix_view(other.template over<Void>(other.elements.data, other.scales.data,
+                                                    other.zero_points.data)) {}
+
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t rows() const noexcept { return rows_; }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t columns() const noexcept {
+    return columns_;
+  }
+
+  /// Where a part starts, in the matrix that its planes describe.
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t first_row() const noexcept {
+    return first_row_;
+  }
+  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t first_column() const noexcept {
+    return first_column_;
+  }
+
+  /// The sizes of the three arrays that the constructor takes.
+  [[nodiscard]] constexpr std::size_t element_bytes() const noexcept {
+    return rows_ * held.element_bytes(columns_);
+  }
+  [[nodiscard]] constexpr std::size_t scale_bytes() const noexcept {
+    return held.scale_bytes(held.groups_down(rows_) * held.groups_across(columns_));
+  }
+  [[nodiscard]] constexpr std::size_t zero_point_bytes() const noexcept {
+    if (!held.has_zero_points()) return 0;
+    return held.groups_down(rows_) * held.element_bytes(held.groups_across(columns_));
+  }
+
+  /// Some of the rows, such as one thread's share. Each gives the same bits as in the whole.
+  [[nodiscard]] constexpr basic_matrix_view slice(std::size_t first,
+                                                  std::size_t count) const noexcept {
+    return part(first, count, 0, columns_);
+  }
+
+  /// Any rectangle.
+  [[nodiscard]] constexpr basic_matrix_view
+  part(std::size_t row, std::size_t height, std::size_t column, std::size_t width) const noexcept {
+    FEWBITS_REQUIRE(row <= rows_ && height <= rows_ - row,
+                    "the slice reaches beyond the matrix's last row");
+    FEWBITS_REQUIRE(column <= columns_ && width <= columns_ - column,
+                    "the part reaches beyond the matrix's last column");
+    basic_matrix_view result = *this;
+    result.first_row_ += row;
+    result.first_column_ += column;
+    result.rows_ = height;
+    result.columns_ = width;
+    return result;
+  }
+
+  /// The same bytes, with rows for columns.
+  [[nodiscard]] constexpr basic_matrix_view transposed() const noexcept {
+    basic_matrix_view result = *this;
+    result.held = held.transposed();
+    result.elements = elements.transposed();
+    result.scales = scales.transposed();
+    result.zero_points = zero_points.transposed();
+    result.first_row_ = first_column_;
+    result.first_column_ = first_row_;
+    result.rows_ = columns_;
+    result.columns_ = rows_;
+    return result;
+  }
+
+  /// The same layout, over other bytes.
+  template <class Other>
+  [[nodiscard]] constexpr basic_matrix_view<Other> over(Other* element_bytes, Other* scale_bytes,
+                                                        Other* zero_point_bytes) const noexcept {
+    basic_matrix_view<Other> result;
+    result.held = held;
+    result.elements = elements.at(element_bytes);
+    result.scales = scales.at(scale_bytes);
+    result.zero_points = zero_points.at(zero_point_bytes);
+    result.tensor_scale = tensor_scale;
+    result.tensor_divisor = tensor_divisor;
+    result.first_row_ = first_row_;
+    result.first_column_ = first_column_;
+    result.rows_ = rows_;
+    result.columns_ = columns_;
+    return result;
+  }
+
+private:
+  template <class>
+  friend class basic_matrix_view;
+
+  constexpr std::size_t in_whole_bytes(std::size_t items) const noexcept {
+    if (held.has_blocks()) return held.element_bytes(items);
+    return held.bits == 4 ? items + items % 2 : items;
+  }
+
+  std::size_t first_row_ = 0, first_column_ = 0, rows_ = 0, columns_ = 0;
+};
+
+using matrix_view = basic_matrix_view<const void>;
+using writable_matrix_view = basic_matrix_view<void>;
+
+} // namespace fewbits
+// Reads and writes the fields of one block, at any alignment.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+inline constexpr unsigned largest_block = 256; ///< In values.
+
+FEWBITS_ANYWHERE unsigned bits_in(const std::uint8_t* block,
+                                  const in_two_parts<bit_range>& at) noexcept {
+  const unsigned low = block[at.low.byte], high = block[at.high.byte];
+  return (low >> at.low.shift & at.low.mask()) | (high >> at.high.shift & at.high.mask())
+                                                     << at.low.count;
+}
+
+FEWBITS_ANYWHERE float float16_in(const std::uint8_t* bytes) noexcept {
+  return cast_value<float>(from_code<float16>(static_cast<unsigned>(bytes[0] | bytes[1] << 8)));
+}
+
+struct scale_and_minimum {
+  float scale = 0, minimum = 0;
+};
+
+/// What the factors of a block's groups multiply.
+FEWBITS_ANYWHERE scale_and_minimum scales_of_block(const block_layout& layout,
+                                                   const std::uint8_t* block) noexcept {
+  if (layout.kind == code_kind::float4) return {};
+  return {float16_in(block + layout.scale_at),
+          layout.has_minimums() ? float16_in(block + layout.minimum_at) : 0};
+}
+
+/// Every product here is exact, and so is a scale's with a code's number if there is a minimum. So
+/// a value is rounded once, whether or not a compiler fuses its steps.
+FEWBITS_ANYWHERE scale_and_minimum scales_of_group(const block_layout& layout,
+                                                   const std::uint8_t* block,
+                                                   const scale_and_minimum& whole,
+                                                   unsigned group) noexcept {
+  if (!layout.has_factors()) return {whole.scale, layout.has_minimums() ? -whole.minimum : 0};
+  const unsigned factor = bits_in(block, layout.factor(group));
+  if (layout.kind != code_kind::float4) {
+    const int times = int(factor ^ flip_of(layout.factor_offset)) - layout.factor_offset;
+    if (!layout.has_minimums()) return {whole.scale * float(times), 0};
+    return {whole.scale * float(times),
+            whole.minimum * float(bits_in(block, layout.factor(layout.groups() + group)))};
+  }
+  // Neither kind of scale has a NaN here.
+  if (layout.group == 32) {
+    return {from_code<float>(factor < 2 ? 0x20'0000U << factor : (factor - 1) << 23), 0};
+  }
+  // Half of an e4m3 whose top bit is ignored, but for the byte 127, which is zero.
+  const unsigned size = factor == 127 ? 0 : factor & 127;
+  return {size > 7 ? from_code<float>((size << 20) + (119U << 23)) : float(size) * 0x1p-10F, 0};
+}
+
+FEWBITS_ANYWHERE float value_in_block(const block_layout& layout, const std::uint8_t* block,
+                                      unsigned index) noexcept {
+  const unsigned code = bits_in(block, {layout.codes.low[index], layout.codes.high[index]});
+  const scale_and_minimum group =
+      scales_of_group(layout, block, scales_of_block(layout, block), index / layout.group);
+  return group.scale * float(number_of(layout, code ^ flip_of(layout.code_offset))) - group.minimum;
+}
+
+FEWBITS_INLINE std::uint64_t little_endian(std::uint64_t bytes) noexcept {
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+  return __builtin_bswap64(bytes);
+#else
+  return bytes;
+#endif
+}
+
+/// Eight bytes side by side, the first the lowest.
+FEWBITS_INLINE std::uint64_t eight_bytes(const std::uint8_t* bytes) noexcept {
+  std::uint64_t all = 0;
+  copy_bytes(bytes, &all, sizeof all);
+  return little_endian(all);
+}
+
+FEWBITS_INLINE void put_eight_bytes(std::uint64_t all, std::uint8_t* bytes) noexcept {
+  all = little_endian(all);
+  copy_bytes(&all, bytes, sizeof all);
+}
+
+inline constexpr std::uint64_t in_each_byte = 0x0101'0101'0101'0101;
+
+/// Calls visit(first item, where it lies) for each eight items of a field of codes.
+template <class Visit>
+FEWBITS_INLINE void for_each_eight(const bit_field field, unsigned count, Visit visit) noexcept {
+  if (field.bits == 0) return;
+  const unsigned run = larger(field.run, 8U);
+  bit_range next{field.at, 0, field.bits};
+  for (unsigned first = 0; first != count; first += run) {
+    for (unsigned i = 0; i != run; i += 8) {
+      visit(first + i, bit_range{next.byte + i, next.shift, next.count});
+    }
+    next.shift = field.run == 1 ? 0 : (next.shift + field.bits) % 8;
+    if (next.shift == 0) next.byte += field.run;
+  }
+}
+
+/// Gives each code a byte, and flips it.
+FEWBITS_INLINE void read_codes(const block_layout& layout, const std::uint8_t* block,
+                               std::uint8_t* codes) noexcept {
+  const auto eight_at = [block](const bit_range& at) {
+    return eight_bytes(block + at.byte) >> at.shift & at.mask() * in_each_byte;
+  };
+  for_each_eight(layout.codes.low, layout.values, [&](unsigned first, const bit_range& at) {
+    put_eight_bytes(eight_at(at) ^ flip_of(layout.code_offset) * in_each_byte, codes + first);
+  });
+  for_each_eight(layout.codes.high, layout.values, [&](unsigned first, const bit_range& at) {
+    // A byte of single bits is copied to all eight, and each keeps its own.
+    const std::uint64_t own = block[at.byte] * in_each_byte & 0x8040'2010'0804'0201;
+    const std::uint64_t high =
+        layout.codes.high.run == 1 ? (own + 0x7f * in_each_byte) >> 7 & in_each_byte : eight_at(at);
+    put_eight_bytes(eight_bytes(codes + first) | high << layout.codes.low.bits, codes + first);
+  });
+}
+
+/// A block's fields as numbers. Codes and factors count up from minus their offsets.
+struct block_fields {
+  std::uint8_t codes[largest_block], factors[16 * 2];
+  float16 scale, minimum;
+};
+
+/// The layout is a copy, which the stores of bytes then cannot change.
+static inline void write_block(const block_layout layout, const block_fields& from,
+                               std::uint8_t* block) noexcept {
+  for (unsigned i = 0; i != layout.bytes; ++i) block[i] = 0;
+  const std::uint64_t flips = flip_of(layout.code_offset) * in_each_byte;
+  const auto add_eight = [block](const bit_range& at, std::uint64_t eight) {
+    eight = (eight & at.mask() * in_each_byte) << at.shift;
+    put_eight_bytes(eight_bytes(block + at.byte) | eight, block + at.byte);
+  };
+  for_each_eight(layout.codes.low, layout.values, [&](unsigned first, const bit_range& at) {
+    add_eight(at, eight_bytes(from.codes + first) ^ flips);
+  });
+  for_each_eight(layout.codes.high, layout.values, [&](unsigned first, const bit_range& at) {
+    const std::uint64_t eight = eight_bytes(from.codes + first) >> layout.codes.low.bits;
+    if (layout.codes.high.run != 1) return add_eight(at, eight);
+    block[at.byte] =
+        static_cast<std::uint8_t>((eight & in_each_byte) * 0x0102'0408'1020'4080 >> 56);
+  });
+
+  const auto add = [block](const bit_range& at, unsigned bits) {
+    block[at.byte] = static_cast<std::uint8_t>(block[at.byte] | (bits & at.mask()) << at.shift);
+  };
+  const unsigned factors = layout.groups() * (layout.has_minimums() ? 2 : 1);
+  for (unsigned k = 0; layout.has_factors() && k != factors; ++k) {
+    const in_two_parts<bit_range> at = layout.factor(k);
+    const unsigned factor = from.factors[k] ^ flip_of(layout.factor_offset);
+    add(at.low, factor);
+    add(at.high, factor >> at.low.count);
+  }
+  const auto add_float16 = [&](unsigned at, const float16& value) {
+    if (at == block_layout::absent) return;
+    add({at, 0, 8}, value.bits());
+    add({at + 1, 0, 8}, unsigned{value.bits()} >> 8);
+  };
+  add_float16(layout.scale_at, from.scale);
+  add_float16(layout.minimum_at, from.minimum);
+}
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits::detail {
+
+/// The block that has an element, by the rows and columns of the view's plane.
+template <class Void>
+FEWBITS_INLINE auto* block_at(const plane<Void>& in, const block_layout& layout, std::size_t row,
+                              std::size_t column) noexcept {
+  using byte = std::conditional_t<std::is_const_v<Void>, const std::uint8_t, std::uint8_t>;
+  return static_cast<byte*>(in.data) + in.index(row, column / layout.values * layout.bytes);
+}
+
+/// An element of this job is a block. Its loops are plain enough for compilers to vectorise.
+struct block_decoding {
+  block_type type;
+  const std::uint8_t* blocks;
+  float* values;
+
+  template <class>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    const block_layout layout = layout_of(type);
+    std::int8_t table[16];
+    for (unsigned code = 0; code != 16; ++code) {
+      table[code] = static_cast<std::int8_t>(number_of(layout, code));
+    }
+    const bool is_linear = layout.kind == code_kind::linear;
+    const int offset = is_linear ? layout.code_offset : 128;
+    float* __restrict target = values + begin * layout.values;
+    for (std::size_t number = begin; number != end; ++number) {
+      const std::uint8_t* const block = blocks + number * layout.bytes;
+      std::uint8_t codes[largest_block];
+      read_codes(layout, block, codes);
+      for (unsigned i = 0; !is_linear && i != layout.values; ++i) {
+        codes[i] = static_cast<std::uint8_t>(table[codes[i]] + offset);
+      }
+      const scale_and_minimum whole = scales_of_block(layout, block);
+      const std::uint8_t* next = codes;
+      for (unsigned g = 0; next != codes + layout.values; ++g) {
+        const scale_and_minimum group = scales_of_group(layout, block, whole, g);
+        for (unsigned done = 0; done != layout.group; done += 16, next += 16, target += 16) {
+          for (unsigned i = 0; i != 16; ++i) {
+            target[i] = group.scale * float(next[i] - offset) - group.minimum;
+          }
+        }
+      }
+    }
+  }
+};
+
+/// Writes any `count` neighbours in a row of a view's plane.
+template <class Void>
+static void decode_blocks(const basic_matrix_view<Void>& from, std::size_t row, std::size_t column,
+                          std::size_t count, float* values) noexcept {
+  const block_layout layout = layout_of(from.held.blocks);
+  for (std::size_t done = 0, some = 0; done != count; done += some) {
+    const std::uint8_t* const block = block_at(from.elements, layout, row, column + done);
+    const auto into = static_cast<unsigned>((column + done) % layout.values);
+    const std::size_t whole = into == 0 ? (count - done) / layout.values : 0;
+    if (whole != 0) {
+      run_across(block_decoding{from.held.blocks, block, values + done}, whole);
+      some = whole * layout.values;
+      continue;
+    }
+    float all[largest_block];
+    run_across(block_decoding{from.held.blocks, block, all}, 1);
+    some = smaller<std::size_t>(layout.values - into, count - done);
+    copy_bytes(all + into, values + done, some * sizeof(float));
+  }
+}
+
+} // namespace fewbits::detail
+// Moves some items of a row between a view's planes and the plain arrays that the kernels take.
+// Rows and columns here are those of the planes, so they count from before any slice.
+
+// Arrays whose type is known only at run time, for the encoder and the decoder: see arrays.hpp.
+// They go through float a chunk at a time, which gives the same bits as the typed kernels.
+
+// What the encoder and the decoder need from an array, for pointers and for packed nibbles.
+// any_array.hpp adds arrays whose type is known only at run time.
+//
+//     array + n                               the array from element n on
+//     scan_magnitudes, apply_scales           the kernels
+//     bits_at(source, index)                  a value, as a float's bits
+//     grid_in(target), clear(target, count)   the values that it can hold; zeros
+//     addresses_of(array, count)              where it lies, for `check_apart`
+
 // The elements of a scaled tensor: any float format, or integers of 8 or 4 bits.
 
 #include <cstddef>
@@ -5196,223 +6010,6 @@ template <class To>
 }
 
 } // namespace fewbits
-// The ways in which a tensor can be held, and the rules that choose its scales.
-
-#include <cstddef>
-#include <optional>
-
-namespace fewbits {
-
-enum class scale_rule {
-  standard,    ///< From the largest magnitude. For MX that is the OCP rule, which can clip.
-  no_clipping, ///< The least scale under which nothing saturates.
-  least_error, ///< The best of a few candidates, the standard one among them, by squared error.
-};
-
-/// How the scales are stored.
-enum class scale_format {
-  none,
-  float32,
-  mx,    ///< float8_e8m0fnu.
-  nvfp4, ///< float8_e4m3fn.
-  float16,
-  bfloat16,
-  float64,
-};
-
-/// What is taken off a group's elements before they are scaled.
-enum class offset_kind {
-  none,
-  zero_point, ///< An integer like the elements.
-};
-
-inline constexpr std::size_t mx_block_size = 32;
-inline constexpr std::size_t nvfp4_block_size = 16;
-
-namespace detail {
-
-FEWBITS_HOST_DEVICE constexpr dtype scale_type_of(scale_format format) noexcept {
-  switch (format) {
-  case scale_format::mx: return dtype::float8_e8m0fnu;
-  case scale_format::nvfp4: return dtype::float8_e4m3fn;
-  case scale_format::float16: return dtype::float16;
-  case scale_format::bfloat16: return dtype::bfloat16;
-  case scale_format::float64: return dtype::float64;
-  default: return dtype::float32;
-  }
-}
-
-/// `none` for a type that scales cannot have.
-constexpr scale_format scale_format_of(dtype type) noexcept {
-  for (int i = 1; i <= static_cast<int>(scale_format::float64); ++i) {
-    if (scale_type_of(static_cast<scale_format>(i)) == type) return static_cast<scale_format>(i);
-  }
-  return scale_format::none;
-}
-
-} // namespace detail
-
-/// What the bytes of a matrix mean:
-///
-///     value = (element - its group's zero point) * (its group's scale * the tensor's scale)
-///
-/// Start from one of the static functions, and give it groups: `scheme::int4().per_block(32)`.
-struct scheme {
-  /// The size of a group that spans all of an axis.
-  static constexpr std::size_t whole = ~std::size_t{0};
-
-  const char* name; ///< "int4", "mxfp8" and so on; failing that, the element's.
-  dtype element;    ///< For integers, float32, which holds each of them.
-  bool is_integer = false;
-  int bits; ///< That an element takes. 4 means two to a byte, the earlier in the low bits.
-  scale_format scales;
-  std::size_t block = 0;      ///< The columns of a group, or 0 if they are left open.
-  std::size_t block_rows = 1; ///< Its rows. The last groups may be short, either way.
-  offset_kind offset = offset_kind::none;
-  bool has_tensor_scale = false;
-
-  /// What a type's name stands for: `scaled` if it takes one byte, and otherwise `plain`.
-  constexpr scheme(dtype type = dtype::float32) noexcept
-      : name(name_of(type)), element(type), bits(8 * static_cast<int>(size_of(type))),
-        scales(bits == 8 ? scale_format::float32 : scale_format::none) {}
-
-  /// With no scales, as `convert` writes.
-  static constexpr scheme plain(dtype type) noexcept { return of(type, scale_format::none); }
-
-  /// With float scales, as `quantize` writes.
-  static constexpr scheme scaled(dtype type) noexcept { return of(type, scale_format::float32); }
-
-  /// -127 to 127, with float scales.
-  static constexpr scheme int8() noexcept { return scaled(dtype::float32).as("int8", 8, true); }
-
-  /// -8 to 7, packed, with float scales.
-  static constexpr scheme int4() noexcept { return scaled(dtype::float32).as("int4", 4, true); }
-
-  /// As `quantize_mx` writes, with at least a byte for each element.
-  static constexpr scheme mx(dtype type) noexcept {
-    const int width = detail::layout_of(type).width;
-    scheme result = of(type, scale_format::mx).per_block(mx_block_size);
-    if (width == 8 || width == 6) result.name = width == 8 ? "mxfp8" : "mxfp6";
-    return result;
-  }
-
-  static constexpr scheme mxfp8() noexcept { return mx(dtype::float8_e4m3fn); }
-  static constexpr scheme mxfp4() noexcept { return mx(dtype::float4_e2m1fn).as("mxfp4", 4); }
-
-  static constexpr scheme nvfp4() noexcept {
-    scheme result = of(dtype::float4_e2m1fn, scale_format::nvfp4).as("nvfp4", 4);
-    result.has_tensor_scale = true;
-    return result.per_block(nvfp4_block_size);
-  }
-
-  /// Reads what `to_string` writes, in any letter case, and the usual short names such as "bf16".
-  static constexpr std::optional<scheme> parse(const char* text, std::size_t size) noexcept;
-  static constexpr std::optional<scheme> parse(const char* text) noexcept;
-  template <class String>
-  static constexpr auto parse(const String& text) noexcept
-      -> decltype(parse(text.data(), text.size())) {
-    return parse(text.data(), text.size());
-  }
-
-  /// The same with these groups, and with float scales if it had none.
-  [[nodiscard]] constexpr scheme per_tile(std::size_t rows, std::size_t columns) const noexcept {
-    scheme result = has_scales() ? *this : with_scales(dtype::float32);
-    result.block = columns;
-    result.block_rows = rows;
-    return result;
-  }
-  [[nodiscard]] constexpr scheme per_block(std::size_t columns) const noexcept {
-    return per_tile(1, columns);
-  }
-  [[nodiscard]] constexpr scheme per_channel() const noexcept { return per_tile(1, whole); }
-  [[nodiscard]] constexpr scheme per_tensor() const noexcept { return per_tile(whole, whole); }
-
-  /// The type is one that `scale_format` has.
-  [[nodiscard]] constexpr scheme with_scales(dtype type) const noexcept {
-    scheme result = *this;
-    result.scales = detail::scale_format_of(type);
-    return result;
-  }
-
-  /// For integers.
-  [[nodiscard]] constexpr scheme with_zero_points() const noexcept {
-    scheme result = *this;
-    result.offset = offset_kind::zero_point;
-    return result;
-  }
-
-  /// The scheme of the matrix's transpose.
-  [[nodiscard]] constexpr scheme transposed() const noexcept {
-    return block == 0 ? *this : per_tile(block, block_rows);
-  }
-
-  constexpr bool has_scales() const noexcept { return scales != scale_format::none; }
-  constexpr bool has_zero_points() const noexcept { return offset == offset_kind::zero_point; }
-
-  /// Whether the scales take one byte each, as those of MX and NVFP4 do.
-  constexpr bool is_microscaled() const noexcept { return size_of(scale_type()) == 1; }
-
-  FEWBITS_HOST_DEVICE constexpr dtype scale_type() const noexcept {
-    return detail::scale_type_of(scales);
-  }
-
-  /// How many groups lie down so many rows, and across so many columns. 0 without groups.
-  constexpr std::size_t groups_down(std::size_t rows) const noexcept {
-    return block == 0 || rows == 0 ? 0 : (rows - 1) / block_rows + 1;
-  }
-  constexpr std::size_t groups_across(std::size_t columns) const noexcept {
-    return block == 0 || columns == 0 ? 0 : (columns - 1) / block + 1;
-  }
-
-  /// The bytes that `count` elements take.
-  constexpr std::size_t element_bytes(std::size_t count) const noexcept {
-    return bits == 4 ? count / 2 + count % 2 : count * static_cast<std::size_t>(bits / 8);
-  }
-
-  /// The bytes that `count` scales take.
-  constexpr std::size_t scale_bytes(std::size_t count) const noexcept {
-    return has_scales() ? count * size_of(scale_type()) : 0;
-  }
-
-  /// Whether an element's bits mean the same in both, before any scale.
-  constexpr bool has_elements_of(const scheme& other) const noexcept {
-    return element == other.element && is_integer == other.is_integer && bits == other.bits;
-  }
-
-  /// Whether the same bytes mean the same in both.
-  friend constexpr bool operator==(const scheme& a, const scheme& b) noexcept {
-    return a.has_elements_of(b) && a.scales == b.scales && a.block == b.block &&
-           a.block_rows == b.block_rows && a.offset == b.offset &&
-           a.has_tensor_scale == b.has_tensor_scale;
-  }
-  friend constexpr bool operator!=(const scheme& a, const scheme& b) noexcept { return !(a == b); }
-
-private:
-  static constexpr scheme of(dtype type, scale_format format) noexcept {
-    scheme result(type);
-    result.scales = format;
-    return result;
-  }
-
-  constexpr scheme as(const char* called, int width, bool integers = false) const noexcept {
-    scheme result = *this;
-    result.name = called;
-    result.bits = width;
-    result.is_integer = integers;
-    return result;
-  }
-};
-
-constexpr const char* name_of(const scheme& held) noexcept { return held.name; }
-
-/// The rule that `encode`, the command and Python follow unless they are told another. The search
-/// gains little for float8 with float scales, or where a scale serves many rows.
-constexpr scale_rule usual_rule(const scheme& to) noexcept {
-  const bool gains = (to.is_integer || to.is_microscaled()) && to.block_rows == 1;
-  return gains ? scale_rule::least_error : scale_rule::standard;
-}
-
-} // namespace fewbits
 
 #include <cstddef>
 #include <cstdint>
@@ -5571,171 +6168,6 @@ static void apply_scales(any_elements<Byte> source, any_values<Void> target, std
 }
 
 } // namespace fewbits::detail
-// A matrix in any scheme, wherever its bytes lie.
-
-#include <cstddef>
-#include <type_traits>
-
-namespace fewbits {
-
-/// Where the elements, the scales or the zero points of a matrix lie. All is counted in items, so
-/// in nibbles for items of 4 bits. `data` may have any alignment.
-///
-/// Some files keep a few neighbours together, in a word, and step from one such *run* to the next.
-/// Nibbles in 32-bit words of the shape [columns / 8, rows] have a `column_run` of 8, a
-/// `column_step` of 8 * rows and a `row_step` of 8.
-template <class Void>
-struct plane {
-  Void* data = nullptr;
-  std::size_t row_step = 0, column_step = 1;
-  std::size_t row_run = 1, column_run = 1;
-  std::size_t first = 0; ///< The item in row 0 and column 0.
-  int bias = 0;          ///< What integers have added to them. With 0 they are in two's complement.
-
-  FEWBITS_HOST_DEVICE constexpr std::size_t index(std::size_t row,
-                                                  std::size_t column) const noexcept {
-    if (row_run == 1 && column_run == 1) return first + row * row_step + column * column_step;
-    return first + row / row_run * row_step + row % row_run + column / column_run * column_step +
-           column % column_run;
-  }
-
-  /// Whether the items of a row are neighbours.
-  constexpr bool is_row_major() const noexcept { return column_step == column_run; }
-
-  constexpr plane transposed() const noexcept {
-    return {data, column_step, row_step, column_run, row_run, first, bias};
-  }
-
-  /// The same steps, over other bytes.
-  template <class Other>
-  constexpr plane<Other> at(Other* bytes) const noexcept {
-    return {bytes, row_step, column_step, row_run, column_run, first, bias};
-  }
-};
-
-/// A scheme, a shape, and where the bytes lie. It owns nothing, and may point into a mapped file.
-template <class Void>
-class basic_matrix_view {
-public:
-  scheme held; ///< If it has scales, it has groups.
-  plane<Void> elements, scales, zero_points;
-  /// A group's scale counts as (scale * tensor_scale) / tensor_divisor.
-  float tensor_scale = 1, tensor_divisor = 1;
-
-  constexpr basic_matrix_view() noexcept = default;
-
-  /// Three row-major arrays, in which each row starts at a whole byte. The last two have an item
-  /// for each group. For any other layout, change the planes afterwards.
-  constexpr basic_matrix_view(const scheme& kind, std::size_t height, std::size_t width,
-                              Void* element_bytes, Void* scale_bytes = nullptr,
-                              Void* zero_point_bytes = nullptr) noexcept
-      : held(kind), elements{element_bytes, in_whole_bytes(width)},
-        scales{scale_bytes, kind.groups_across(width)},
-        zero_points{zero_point_bytes, in_whole_bytes(kind.groups_across(width))}, rows_(height),
-        columns_(width) {
-    FEWBITS_REQUIRE(!kind.has_scales() || (kind.block != 0 && kind.block_rows != 0),
-                    "a view's scheme needs groups; give it some with per_channel or per_block");
-  }
-
-  /// A view that writes can be read.
-  template <class Other, class = std::enable_if_t<std::is_convertible_v<Other*, Void*>>>
-  constexpr basic_matrix_view(const basic_matrix_view<Other>& other) noexcept
-      : basic_matrix_view(other.template over<Void>(other.elements.data, other.scales.data,
-                                                    other.zero_points.data)) {}
-
-  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t rows() const noexcept { return rows_; }
-  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t columns() const noexcept {
-    return columns_;
-  }
-
-  /// Where a part starts, in the matrix that its planes describe.
-  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t first_row() const noexcept {
-    return first_row_;
-  }
-  [[nodiscard]] FEWBITS_HOST_DEVICE constexpr std::size_t first_column() const noexcept {
-    return first_column_;
-  }
-
-  /// The sizes of the three arrays that the constructor takes.
-  [[nodiscard]] constexpr std::size_t element_bytes() const noexcept {
-    return rows_ * held.element_bytes(columns_);
-  }
-  [[nodiscard]] constexpr std::size_t scale_bytes() const noexcept {
-    return held.scale_bytes(held.groups_down(rows_) * held.groups_across(columns_));
-  }
-  [[nodiscard]] constexpr std::size_t zero_point_bytes() const noexcept {
-    if (!held.has_zero_points()) return 0;
-    return held.groups_down(rows_) * held.element_bytes(held.groups_across(columns_));
-  }
-
-  /// Some of the rows, such as one thread's share. Each gives the same bits as in the whole.
-  [[nodiscard]] constexpr basic_matrix_view slice(std::size_t first,
-                                                  std::size_t count) const noexcept {
-    return part(first, count, 0, columns_);
-  }
-
-  /// Any rectangle.
-  [[nodiscard]] constexpr basic_matrix_view
-  part(std::size_t row, std::size_t height, std::size_t column, std::size_t width) const noexcept {
-    FEWBITS_REQUIRE(row <= rows_ && height <= rows_ - row,
-                    "the slice reaches beyond the matrix's last row");
-    FEWBITS_REQUIRE(column <= columns_ && width <= columns_ - column,
-                    "the part reaches beyond the matrix's last column");
-    basic_matrix_view result = *this;
-    result.first_row_ += row;
-    result.first_column_ += column;
-    result.rows_ = height;
-    result.columns_ = width;
-    return result;
-  }
-
-  /// The same bytes, with rows for columns.
-  [[nodiscard]] constexpr basic_matrix_view transposed() const noexcept {
-    basic_matrix_view result = *this;
-    result.held = held.transposed();
-    result.elements = elements.transposed();
-    result.scales = scales.transposed();
-    result.zero_points = zero_points.transposed();
-    result.first_row_ = first_column_;
-    result.first_column_ = first_row_;
-    result.rows_ = columns_;
-    result.columns_ = rows_;
-    return result;
-  }
-
-  /// The same layout, over other bytes.
-  template <class Other>
-  [[nodiscard]] constexpr basic_matrix_view<Other> over(Other* element_bytes, Other* scale_bytes,
-                                                        Other* zero_point_bytes) const noexcept {
-    basic_matrix_view<Other> result;
-    result.held = held;
-    result.elements = elements.at(element_bytes);
-    result.scales = scales.at(scale_bytes);
-    result.zero_points = zero_points.at(zero_point_bytes);
-    result.tensor_scale = tensor_scale;
-    result.tensor_divisor = tensor_divisor;
-    result.first_row_ = first_row_;
-    result.first_column_ = first_column_;
-    result.rows_ = rows_;
-    result.columns_ = columns_;
-    return result;
-  }
-
-private:
-  template <class>
-  friend class basic_matrix_view;
-
-  constexpr std::size_t in_whole_bytes(std::size_t items) const noexcept {
-    return held.bits == 4 ? items + items % 2 : items;
-  }
-
-  std::size_t first_row_ = 0, first_column_ = 0, rows_ = 0, columns_ = 0;
-};
-
-using matrix_view = basic_matrix_view<const void>;
-using writable_matrix_view = basic_matrix_view<void>;
-
-} // namespace fewbits
 
 #include <cstddef>
 #include <cstdint>
@@ -5759,9 +6191,25 @@ static bool lies_in_place(const plane<Void>& in, std::size_t bits, std::size_t i
   return in.is_row_major() && (bits == 4 ? index % 2 : address & (bits / 8 - 1)) == 0;
 }
 
+/// Whether some items are whole runs, each of which is a 32-bit word.
+template <class Void>
+static bool lies_in_words(const plane<Void>& in, std::size_t bits, const items& some,
+                          std::size_t index) noexcept {
+  return in.column_run * bits == 32 && in.column_order == nullptr &&
+         (some.column | some.count | index | in.column_step) % in.column_run == 0;
+}
+
 /// Calls visit(number among the items, index in the plane) for each.
 template <class Void, class Visit>
 static void for_each_item(const plane<Void>& in, const items& some, Visit visit) noexcept {
+  if (in.column_order != nullptr) {
+    plane<Void> row = in;
+    row.column_order = nullptr;
+    const std::size_t start = row.index(some.row, 0);
+    row = {nullptr, 0, in.column_step, 1, in.column_run, start, 0, nullptr, in.column_order};
+    for (std::size_t i = 0; i != some.count; ++i) visit(i, row.index(0, some.column + i));
+    return;
+  }
   std::size_t at = in.index(some.row, some.column), in_run = some.column % in.column_run;
   for (std::size_t i = 0; i != some.count; ++i, ++at) {
     visit(i, at);
@@ -5778,6 +6226,8 @@ FEWBITS_INLINE void copy_item(const void* source, std::size_t from, void* target
   if (bits == 4) {
     const unsigned nibble = in[from / 2] >> (from % 2 * 4) & 0x0fU, shift = to % 2 * 4;
     out[to / 2] = static_cast<std::uint8_t>((out[to / 2] & (0xf0U >> shift)) | nibble << shift);
+  } else if (bits == 16) {
+    copy_bytes(in + 2 * from, out + 2 * to, 2);
   } else {
     const std::size_t size = bits / 8;
     for (std::size_t k = 0; k != size; ++k) out[to * size + k] = in[from * size + k];
@@ -5833,6 +6283,11 @@ static const std::uint8_t* gather(const plane<Void>& from, std::size_t bits, con
   if (lies_in_place(from, bits, index)) {
     found =
         static_cast<const std::uint8_t*>(from.data) + (bits == 4 ? index / 2 : index * (bits / 8));
+  } else if (lies_in_words(from, bits, some, index)) {
+    const auto* word = static_cast<const std::uint8_t*>(from.data) + index * bits / 8;
+    for (std::size_t i = 0; i != some.count / from.column_run; ++i) {
+      copy_bytes(word + i * (from.column_step * bits / 8), buffer.bytes + 4 * i, 4);
+    }
   } else {
     if (bits == 4) clear(buffer.bytes, packed_size(some.count));
     for_each_item(from, some, [&](std::size_t i, std::size_t at) {
@@ -5939,9 +6394,11 @@ static basic_matrix_view<Void> in_longest_rows(const basic_matrix_view<Void>& vi
   const scheme& held = view.held;
   const std::size_t columns = view.columns(), across = held.groups_across(columns);
   const auto is_dense = [](const plane<Void>& in, std::size_t length) {
-    return in.is_row_major() && in.row_run == 1 && in.row_step == length;
+    return in.has_plain_rows() && in.row_step == length;
   };
-  if (view.rows() < 2 || columns == 0 || !is_dense(view.elements, columns)) return view;
+  if (view.rows() < 2 || columns == 0 || held.has_blocks() || !is_dense(view.elements, columns)) {
+    return view;
+  }
   const std::size_t count = view.rows() * columns;
   scheme joined = held;
   if (held.has_scales() && held != held.per_tensor()) {
@@ -6536,6 +6993,14 @@ static void decode_span(const basic_matrix_view<Void>& from, const items& elemen
   const scheme& held = from.held;
   item_buffer buffer;
   const auto stored = [&] { return gather(from.elements, element_bits(held), elements, buffer); };
+  if (held.has_blocks()) {
+    const bool is_direct = target.type == dtype::float32;
+    auto* const values = static_cast<float*>(is_direct ? target.data : buffer.bytes);
+    decode_blocks(from, elements.row, elements.column, elements.count, values);
+    apply_tensor_scale(from, values, elements.count);
+    if (is_direct) return;
+    return fewbits::convert(values, dtype::float32, target.data, target.type, elements.count);
+  }
   if (!held.has_scales()) {
     return fewbits::convert(stored(), held.element, target.data, target.type, elements.count);
   }
@@ -6598,7 +7063,8 @@ static void decode(const basic_matrix_view<Void>& from, void* target, dtype to,
   const matrix_view view = from;
   check_view(view);
   if (stride == 0) stride = view.columns();
-  if (is_column_major(view) && view.rows() > 1 && view.held.bits <= 32) {
+  const bool is_worth_turning = view.rows() > 1 && view.held.bits <= 32;
+  if (is_column_major(view) && (is_worth_turning || view.held.has_blocks())) {
     return decode_columns(view, {target, to}, stride);
   }
   decode_rows(view, {target, to}, stride);
@@ -6824,9 +7290,12 @@ static inline void gather_groups(const plane<const void>& from, std::size_t bits
 static inline bool lies_in_rows(const matrix_view& w) noexcept {
   const std::size_t block = w.held.has_scales() ? w.held.block : scheme::whole;
   const std::size_t into_group = w.first_column() % block;
-  return (into_group == 0 || w.columns() <= block - into_group) && w.elements.row_run == 1 &&
+  return (into_group == 0 || w.columns() <= block - into_group) && w.elements.has_plain_rows() &&
+         !w.held.has_blocks() &&
          lies_in_place(w.elements, element_bits(w.held), w.elements.index(0, w.first_column()));
 }
+
+namespace {
 
 /// It has the members of `stored_matrix`.
 template <class Element, bool Packed = false>
@@ -6892,9 +7361,10 @@ struct viewed_matrix {
   }
 
   /// Writes `count` scales for each of `height` rows: one for every 2^shift columns, from number
-  /// `first` on.
-  void read_granules(std::size_t row, std::size_t height, std::size_t first, std::size_t count,
-                     int shift, float* target) const noexcept {
+  /// `first` on. Inlined, it would be most of every kernel's code, and of the time to compile it.
+  FEWBITS_OUT_OF_LINE void read_granules(std::size_t row, std::size_t height, std::size_t first,
+                                         std::size_t count, int shift,
+                                         float* target) const noexcept {
     // The kernels read ahead only in the scales of blocks.
     if (block == 0) prefetch(first_scale + smaller(row + 2 * height, rows - 1) * scale_row_bytes);
     const std::size_t repeats = larger<std::size_t>(block >> shift, 1);
@@ -6913,11 +7383,11 @@ struct viewed_matrix {
 private:
   /// Whether each row has its own scales, side by side.
   bool has_rows_of_scales() const noexcept {
-    return view->held.has_scales() && view->held.block_rows == 1 && view->scales.is_row_major() &&
-           view->scales.row_run == 1;
+    return view->held.has_scales() && view->held.block_rows == 1 && view->scales.has_plain_rows();
   }
 
-  void read(std::size_t row, std::size_t first, std::size_t count, float* target) const noexcept {
+  FEWBITS_OUT_OF_LINE void read(std::size_t row, std::size_t first, std::size_t count,
+                                float* target) const noexcept {
     if (view->held.has_scales()) {
       return read_scales(
           *view, {(first_row + row) / view->held.block_rows, first_group + first, count}, target);
@@ -6926,6 +7396,7 @@ private:
   }
 };
 
+} // namespace
 } // namespace fewbits::detail
 // Views of a row-major matrix, as the functions of scaled/ wrote it. They own nothing.
 //
@@ -7348,8 +7819,9 @@ private:
   std::size_t rows_left_ = 0, rows_a_step_ = 0;
 };
 
-/// Adds one panel's products to `outputs` results of each vector.
-template <class Kernel>
+/// Adds one panel's products to `outputs` results of each vector. With Singly, it takes the vectors
+/// one at a time.
+template <class Kernel, bool Singly = false>
 struct panel_product {
   Kernel kernel;
   float* y;
@@ -7362,8 +7834,10 @@ struct panel_product {
     lookahead ahead = next;
     for (std::size_t b = begin, count = 0; b != end; b += count) {
       // Tiles of 4 and 6 vectors make up every even number.
-      const std::size_t left = end - b;
-      if (Kernel::batch == 6 && left > 4 && left != 7 && left != 8) {
+      [[maybe_unused]] const std::size_t left = end - b;
+      if constexpr (Singly) {
+        add_tile<Ops, 1>(b, count = 1, ahead);
+      } else if (Kernel::batch == 6 && left > 4 && left != 7 && left != 8) {
         add_tile<Ops, Kernel::batch>(b, count = smaller(Kernel::batch, left), ahead);
       } else {
         add_tile<Ops, 4>(b, count = smaller<std::size_t>(4, left), ahead);
@@ -7379,7 +7853,7 @@ private:
     using V = reals<typename Ops::isa>;
     constexpr std::size_t wide = Kernel::registers;
     float* const out = y + first * y_stride;
-    for (std::size_t b = 0; b != count; ++b) {
+    for (std::size_t b = 0; b != count && !Singly; ++b) {
       for (std::size_t i = 0; i < outputs; i += cache_line / 4)
         prefetch_far(out + b * y_stride + i);
       prefetch_far(out + b * y_stride + outputs - 1);
@@ -7888,6 +8362,16 @@ read_element(const basic_matrix_view<Void>& w, std::size_t row, std::size_t colu
   const scheme& held = w.held;
   row += w.first_row();
   column += w.first_column();
+  if (held.has_blocks()) {
+    const block_layout layout = layout_of(held.blocks);
+    const bool is_turned = held.block == 1;
+    const std::size_t along = is_turned ? row : column,
+                      start = along / layout.values * layout.bytes;
+    const auto* const block = static_cast<const std::uint8_t*>(w.elements.data) +
+                              w.elements.index(is_turned ? start : row, is_turned ? column : start);
+    return value_in_block(layout, block, unsigned(along % layout.values)) * w.tensor_scale /
+           w.tensor_divisor;
+  }
   float value = held.is_integer ? float(integer_in(w.elements, row, column, held.bits))
                                 : float_in(w.elements, row, column, held.element, held.bits == 4);
   if (held.scales == scale_format::none) return value;
@@ -8058,41 +8542,14 @@ static float_source float_source_of(const matrix_view& w) noexcept {
 }
 
 } // namespace fewbits::detail
-// The dot product of two arrays.
+// GGUF's blocks as panels of bytes, for exact products and for batches. panels.hpp has the plan.
 
-// Chooses the instructions for a product.
+// GGUF's blocks times a vector or two under `products::int8`, with no panel.
+
+// The products of a batch under `products::int8`, from panels of bytes. panels.hpp has the plan.
 //
-// A set of operations is a struct in isa/ that adds to one of bulk/'s instruction sets:
-//
-//     isa                       that instruction set, whose `lanes` it works on
-//     run(job, begin, end)      calls job.vectors<Ops>(begin, end), compiled for these operations
-//     float_operations          the base that has all but the products of bytes
-//     registers                 how many the processor has
-//     most_fused                the largest batch for the exact fused kernel
-//     rows_in_batch             how many rows' sums fit the registers beside four vectors' worth
-//     multiply_add(a, b, sum)   a and b are reals, or words that hold floats' bits
-//     totals(a, b, c, d, out)   stores the sum of each one's lanes, all in the same order
-//     signed_bytes(source)      a step of bytes as sign-extended shorts
-//     values(source)            a step of 8-bit integers, float16 or bfloat16 as floats
-//     nibble_values<Element>(source, scales)   a step of packed elements times their scales, in
-//                               the order that `nibble_order` gives and `natural_order` undoes
-//     columns(source, stride, four)   16 bytes of a register's worth of rows, a word to a register
-//
-// One that multiplies bytes, four to a word, also has:
-//
-//     dot(sum, weights, x)      adds each word's four products to it; x is within -127 to 127
-//     dot(sum, w0, x0, w1, x1)  the same twice, for weights of at most 24 in magnitude
-//     byte_offset               what the first wants added to signed weights
-//     wants_unsigned            whether the second takes no negative weights
-//     spread(scales, places)    scales[place] in each word; it may read `spread_reach` of them
-//     add_products<Kind>(sum, weights, x)   `dot` for the words of a panel
-//     word_of_bytes, word_of_nibbles        the Kind that each width of weights has there
-//     as_shorts(words)          the same bits
-//
-// and for the Kinds that need them:
-//
-//     halves_added(sums)        the sum of each word's two signed halves
-//     high_bytes(shorts)        each one's high byte, sign-extended
+// A lane holds a word of one row's weights. The products of 32 columns, or of 16 where the weights'
+// scales change that often, are added as integers, and then scaled as one float.
 
 // Weights as the bytes that a processor multiplies. Twice a float4 value is an integer too.
 
@@ -8158,6 +8615,820 @@ struct integer_weights {
 };
 
 } // namespace fewbits::detail
+// Some columns of x, rounded to 8 bits in blocks of 32, as the kernels for bytes meet them.
+//
+// A register's lanes are blocks here, so finding a block's scale takes no step across lanes.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+inline constexpr std::size_t x_block = 32;
+
+/// A word holds PerWord elements: 4 bytes, or 2 shorts.
+template <std::size_t PerWord>
+struct alignas(64) rounded_columns {
+  static constexpr std::size_t blocks = 16, count = blocks * x_block;
+  static constexpr std::size_t per_word = PerWord;
+  static constexpr std::size_t words_in_half = x_block / 2 / per_word;
+
+  std::uint32_t values[2 * words_in_half][blocks];
+  /// What takes off the weights' offset: for each half of a block, or in the first for both.
+  /// For weights with minimums it is a float instead: minus the sum of the rounded values.
+  std::uint32_t starts[2][blocks];
+  float scales[blocks];
+};
+
+/// With Split, each two words hold the even and then the odd ones of their elements.
+template <std::size_t PerWord, bool Split>
+struct column_rounding {
+  using record = rounded_columns<PerWord>;
+
+  const float* x;
+  record* target;
+  std::uint32_t offset = 0; ///< Of the weights.
+  bool in_halves = false;   ///< Whether a block's halves have weights with different scales.
+  bool in_shorts = false;   ///< Whether the products are added in two halves of 16 bits.
+  bool for_minimums = false;
+
+  /// The range is of columns, from the record's first.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t, std::size_t count) const noexcept {
+    constexpr std::size_t step = words<typename Ops::isa>::size * x_block;
+    float padded[step];
+    for (std::size_t first = 0; first < count; first += step) {
+      const float* source = x + first;
+      if (count - first < step) {
+        clear(padded, step);
+        copy_bytes(source, padded, (count - first) * sizeof(float));
+        source = padded;
+      }
+      round<Ops>(source, first / x_block);
+    }
+  }
+
+private:
+  template <class Ops>
+  FEWBITS_INLINE void round(const float* source, std::size_t block) const noexcept {
+    using Isa = typename Ops::isa;
+    using V = words<Isa>;
+    V elements[x_block / 4][4], largest = 0;
+    for (std::size_t i = 0; i != x_block / 4; ++i) {
+      Ops::columns(reinterpret_cast<const std::uint8_t*>(source + 4 * i), 4 * x_block, elements[i]);
+      FEWBITS_UNROLL
+      for (const V& one : elements[i]) largest = max(largest, one & float_magnitude);
+    }
+    V scale = max(Isa::divide(largest, V(code_of(127.0F))), exponent_step(1));
+    scale = if_equal(largest, 0, code_of(1.0F), scale);
+    scale = if_greater(float_infinity, largest, scale, float_nan);
+    scale.store(target->scales + block);
+
+    constexpr std::size_t per_word = record::per_word, bits = 32 / per_word;
+    constexpr std::uint32_t zero = code_of(0x1.8p23F); // Near it, a float's last bit is worth 1.
+    V sums[2] = {0, 0}; // Of the first two bytes of each word, and of the last two.
+    for (std::size_t word = 0; word != 2 * record::words_in_half; ++word) {
+      const std::size_t first = Split ? word / 2 * 2 * per_word + word % 2 : word * per_word;
+      V packed = 0;
+      FEWBITS_UNROLL
+      for (std::size_t i = 0; i != per_word; ++i) {
+        const std::size_t at = first + (Split ? 2 * i : i);
+        const V steps = Isa::divide(elements[at / 4][at % 4], scale);
+        const V integer = Isa::subtract(steps, V(zero | float_sign)) - zero;
+        packed = packed | (integer & ((1U << bits) - 1)) << int(i * bits);
+        sums[i / 2] = sums[i / 2] - integer;
+      }
+      packed.store(target->values[word] + block);
+      if ((word + 1) % record::words_in_half != 0) continue;
+      V start = in_shorts ? ((sums[0] * offset) & 0xffff) | (sums[1] * offset) << 16
+                          : (sums[0] + sums[1]) * offset;
+      if (for_minimums) start = Isa::multiply(Isa::int_to_float(sums[0] + sums[1]), scale);
+      start.store(target->starts[in_halves ? word / record::words_in_half : 0] + block);
+      if (in_halves) sums[0] = sums[1] = 0;
+    }
+  }
+};
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fewbits::detail {
+
+template <class Isa, std::size_t PerWord>
+struct alignas(64) byte_panel {
+  static constexpr std::size_t width = 2 * words<Isa>::size,
+                               depth = rounded_columns<PerWord>::count;
+
+  std::uint32_t values[depth / PerWord][width];
+  float scales[depth / least_granule][width];
+};
+
+/// A weight is its scale times its byte, less its minimum.
+template <class Isa>
+struct panel_with_minimums : byte_panel<Isa, 4> {
+  using base = byte_panel<Isa, 4>;
+  float minimums[base::depth / least_granule][base::width];
+};
+
+template <class Ops, word_kind Kind, bool HasMinimums = false>
+struct byte_kernel {
+  using Isa = typename Ops::isa;
+  using V = words<Isa>;
+  using record = rounded_columns<Kind == word_kind::shorts ? 2 : 4>;
+  using panel =
+      std::conditional_t<HasMinimums, panel_with_minimums<Isa>, byte_panel<Isa, record::per_word>>;
+  static constexpr std::size_t registers = 2, batch = Ops::registers == 32 ? 6 : 4;
+  static constexpr std::size_t width = registers * V::size;
+
+  const panel* w;
+  std::size_t blocks;
+  int shift;      ///< Of the weights' granule.
+  bool in_halves; ///< Whether the halves of a block are added apart.
+  const record* x;
+  const record* x_end;
+
+  template <std::size_t Wide, std::size_t Batch>
+  FEWBITS_INLINE void add(std::size_t first, std::size_t count, reals<Isa> (&sums)[Batch][Wide],
+                          lookahead& ahead) const noexcept {
+    const record* xs[Batch];
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) xs[b] = x + first + smaller(b, count - 1);
+    const record* const later = x + first + 2 * Batch <= x_end ? x + first + Batch : x + first;
+    for (std::size_t block = 0; block != blocks; ++block) {
+      ahead.step();
+      constexpr std::size_t share = Batch * sizeof(record) / record::blocks;
+      FEWBITS_UNROLL
+      for (std::size_t at = 0; at < share; at += cache_line) {
+        prefetch(reinterpret_cast<const char*>(later) + block * share + at);
+      }
+      V integers[Batch][Wide];
+      start(xs, 0, block, integers);
+      add_half(xs, 0, block, integers);
+      if (in_halves) {
+        finish(xs, 0, block, block * x_block >> shift, integers, sums);
+        start(xs, 1, block, integers);
+      }
+      add_half(xs, 1, block, integers);
+      finish(xs, in_halves ? 1 : 0, block, (block * x_block + x_block / 2) >> shift, integers,
+             sums);
+    }
+  }
+
+private:
+  template <std::size_t Wide, std::size_t Batch>
+  FEWBITS_INLINE static void start(const record* const (&xs)[Batch], std::size_t half,
+                                   std::size_t block, V (&integers)[Batch][Wide]) noexcept {
+    constexpr bool has_offset = Kind != word_kind::shorts && !HasMinimums;
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) {
+      const V first = has_offset ? xs[b]->starts[half][block] : 0;
+      FEWBITS_UNROLL
+      for (V& sum : integers[b]) sum = first;
+    }
+  }
+
+  template <std::size_t Wide, std::size_t Batch>
+  FEWBITS_INLINE void finish(const record* const (&xs)[Batch], [[maybe_unused]] std::size_t half,
+                             std::size_t block, std::size_t granule,
+                             const V (&integers)[Batch][Wide],
+                             reals<Isa> (&sums)[Batch][Wide]) const noexcept {
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) {
+      const V x_scale = load<std::uint32_t>(xs[b]->scales, block);
+      FEWBITS_UNROLL
+      for (std::size_t r = 0; r != Wide; ++r) {
+        V sum = integers[b][r];
+        if constexpr (Kind == word_kind::small_bytes) sum = Ops::halves_added(sum);
+        sums[b][r] = Ops::multiply_add(Isa::multiply(Isa::int_to_float(sum), x_scale),
+                                       V::load(w->scales[granule] + r * V::size), sums[b][r]);
+        if constexpr (HasMinimums) {
+          sums[b][r] = Ops::multiply_add(V::load(w->minimums[granule] + r * V::size),
+                                         V(xs[b]->starts[half][block]), sums[b][r]);
+        }
+      }
+    }
+  }
+
+  template <std::size_t Wide, std::size_t Batch>
+  FEWBITS_INLINE void add_half(const record* const (&xs)[Batch], std::size_t half,
+                               std::size_t block, V (&sums)[Batch][Wide]) const noexcept {
+    const auto* const rows = w->values + (2 * block + half) * record::words_in_half;
+    FEWBITS_UNROLL
+    for (std::size_t word = 0; word != record::words_in_half; ++word) {
+      V weights[Wide];
+      FEWBITS_UNROLL
+      for (std::size_t r = 0; r != Wide; ++r) weights[r] = V::load(rows[word] + r * V::size);
+      FEWBITS_UNROLL
+      for (std::size_t b = 0; b != Batch; ++b) {
+        const V factors = xs[b]->values[half * record::words_in_half + word][block];
+        FEWBITS_UNROLL
+        for (std::size_t r = 0; r != Wide; ++r) {
+          sums[b][r] = Ops::template add_products<Kind>(sums[b][r], weights[r], factors);
+        }
+      }
+    }
+  }
+};
+
+/// Fills a panel from a matrix's rows.
+template <class Kernel, class Matrix>
+struct byte_panel_reader {
+  using Isa = typename Kernel::Isa;
+  using V = words<Isa>;
+  using record = typename Kernel::record;
+  /// Whether a stored word becomes two: of its even elements, and of its odd ones.
+  static constexpr bool splits = Matrix::is_packed || record::per_word == 2;
+
+  const Matrix* m;
+  rectangle part;
+  typename Kernel::panel* target;
+
+  /// The range is of rows in the panel.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t lane = begin; lane < end; lane += V::size) {
+      const std::size_t height = smaller(V::size, end - lane);
+      read_values<Ops>(lane, height);
+      read_scales<Ops>(lane, height);
+    }
+  }
+
+private:
+  template <class Ops>
+  FEWBITS_INLINE void read_values(std::size_t lane, std::size_t height) const noexcept {
+    using integers = integer_weights<Ops, typename Matrix::element, Matrix::is_packed>;
+    const byte_rows stored = element_rows(*m);
+    const std::uint8_t* const first = stored.at(part.row + lane, part.column);
+    const std::size_t bytes = stored.bytes(part.width);
+    const std::size_t padded_bytes = stored.bytes(run_count(part.width, x_block) * x_block);
+    auto* out = target->values;
+    for (std::size_t at = 0; at != padded_bytes; at += 16) {
+      const std::uint8_t* source = first + smaller(at, bytes);
+      std::size_t stride = stored.row_bytes;
+      std::uint8_t edge[V::size * 16];
+      if (FEWBITS_RARELY(height != V::size || at + 16 > bytes)) {
+        const std::size_t count = smaller<std::size_t>(16, bytes - smaller(at, bytes));
+        clear(edge, sizeof edge);
+        for (std::size_t r = 0; r != height; ++r)
+          copy_bytes(source + r * stride, edge + 16 * r, count);
+        source = edge;
+        stride = 16;
+      }
+      V four[4];
+      Ops::columns(source, stride, four);
+      FEWBITS_UNROLL
+      for (const V& word : four) {
+        integers w = integers::from(Ops::as_shorts(word));
+        if constexpr (record::per_word == 2)
+          w = {Ops::high_bytes(w.low << 8), Ops::high_bytes(w.low)};
+        w.low.store(*out++ + lane);
+        if (splits) w.high.store(*out++ + lane);
+      }
+    }
+  }
+
+  template <class Ops>
+  FEWBITS_INLINE void read_scales(std::size_t lane, std::size_t height) const noexcept {
+    const int shift = granule_shift(m->block);
+    const std::size_t first = part.column >> shift, count = ((part.width - 1) >> shift) + 1;
+    float rows[V::size * record::count / least_granule + 4];
+    write_granules<Ops>(*m, part.row + lane, height, first, count, shift, rows);
+    clear(rows + height * count, (V::size - height) * count + 4);
+    const V unit = code_of(unit_of<Ops, typename Matrix::scale> * m->tensor_scale /
+                           integer_factor<typename Matrix::element>);
+    for (std::size_t g = 0; g < count; g += 4) {
+      V four[4];
+      Ops::columns(reinterpret_cast<const std::uint8_t*>(rows + g), 4 * count, four);
+      FEWBITS_UNROLL
+      for (std::size_t i = 0; i != 4; ++i)
+        Isa::multiply(four[i], unit).store(target->scales[g + i] + lane);
+    }
+    // A last block may lack its second half, whose scale must not be a NaN from elsewhere.
+    if (shift == 4 && count % 2 != 0) V(0).store(target->scales[count] + lane);
+  }
+};
+
+/// What `add_byte_panels` can use, whichever instructions it runs on.
+static constexpr std::size_t byte_workspace(bool is_packed, std::size_t columns,
+                                            std::size_t batch) noexcept {
+  const std::size_t size = is_packed ? sizeof(rounded_columns<4>) : sizeof(rounded_columns<2>);
+  const std::size_t records = run_count(columns, rounded_columns<4>::count);
+  return smaller(batch, longest_pass) * records * size + cache_line;
+}
+
+/// How many rows a kernel takes at a time, and how many vectors.
+struct kernel_size {
+  std::size_t rows, vectors;
+};
+
+/// Rounds the vectors as `how` says, and calls add(rectangle, the next one, vectors, their records,
+/// the end of all records) for each panel's worth of a matrix. `StackBytes` are free for records.
+template <class Ops, std::size_t StackBytes, class Rounding, class Add>
+static void for_each_byte_panel(std::size_t rows, std::size_t columns, const kernel_size& size,
+                                const batch_of_vectors& all, void* workspace, Rounding how,
+                                Add add) noexcept {
+  using record = typename Rounding::record;
+  // Without a workspace, a pass has fewer vectors, and they are rounded a strip at a time.
+  constexpr std::size_t on_stack = StackBytes / sizeof(record);
+  record own[on_stack];
+  record* x = own;
+  std::size_t room = on_stack, most = on_stack;
+  if (workspace != nullptr) {
+    const std::size_t past_line = reinterpret_cast<std::uintptr_t>(workspace) % cache_line;
+    x = reinterpret_cast<record*>(static_cast<char*>(workspace) + cache_line - past_line);
+    most = longest_pass;
+    room = smaller(all.count, most) * run_count(columns, record::count);
+  }
+  for_each_pass(all.count, most, size.vectors, [&](std::size_t first, std::size_t count) {
+    const batch_of_vectors some = all.part(first, count);
+    const std::size_t strip = room / count * record::count;
+    for (std::size_t begin = 0; begin < columns; begin += strip) {
+      const std::size_t end = smaller(begin + strip, columns);
+      const auto x_at = [&](std::size_t column) {
+        return x + (column - begin) / record::count * count;
+      };
+      for (std::size_t b = 0; b != count; ++b) {
+        for (std::size_t column = begin; column < end; column += record::count) {
+          how.x = some.x + b * some.x_stride + column;
+          how.target = x_at(column) + b;
+          Ops::float_operations::run(how, 0, smaller(record::count, end - column));
+        }
+      }
+      const record* const x_end = x_at(end - 1) + count;
+      for_each_rectangle({0, rows, begin, end - begin}, size.rows, record::count,
+                         [&](const rectangle& part, const rectangle& next) {
+                           add(part, next, some, x_at(part.column), x_end);
+                         });
+    }
+  });
+}
+
+/// For a panel and the rounded vectors together.
+inline constexpr std::size_t byte_stack = 56 * 1024;
+
+template <class Ops, class Matrix>
+FEWBITS_OUT_OF_LINE static void add_byte_panels(const Matrix& m, const batch_of_vectors& all,
+                                                void* workspace) noexcept {
+  constexpr word_kind kind = Matrix::is_packed ? Ops::word_of_nibbles : Ops::word_of_bytes;
+  using kernel = byte_kernel<Ops, kind>;
+  using panel_reader = byte_panel_reader<kernel, Matrix>;
+  using record = typename kernel::record;
+  constexpr std::uint32_t offset =
+      integer_weights<Ops, typename Matrix::element, Matrix::is_packed>::offset;
+
+  typename kernel::panel panel;
+  if (m.rows < kernel::width) panel = {};
+  const int shift = granule_shift(m.block);
+  const column_rounding<record::per_word, panel_reader::splits> how{
+      nullptr, nullptr, offset, shift == 4, kind == word_kind::small_bytes};
+  const auto add = [&](const rectangle& part, const rectangle& next, const batch_of_vectors& some,
+                       const record* x, const record* x_end) {
+    Ops::run(panel_reader{&m, part, &panel}, 0, part.height);
+    const std::size_t blocks = run_count(part.width, x_block);
+    Ops::run(panel_product<kernel>{{&panel, blocks, shift, shift == 4, x, x_end},
+                                   some.y + part.row,
+                                   some.y_stride,
+                                   part.height,
+                                   {element_rows(m), scale_rows(m), next,
+                                    run_count(some.count, kernel::batch) * blocks}},
+             0, some.count);
+  };
+  for_each_byte_panel<Ops, byte_stack - sizeof panel>(
+      m.rows, m.columns, {kernel::width, kernel::batch}, all, workspace, how, add);
+}
+
+} // namespace fewbits::detail
+// GGUF's blocks, with a lane for each row.
+//
+// Some rows' bytes are first turned, whatever the type, so that each register holds the same word
+// of every row. One block of each row is then taken apart with plain shifts and masks, and its
+// scales likewise. Those loops unroll over a layout that is a constant.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// Whether a type's numbers need all of a byte.
+constexpr bool is_wide(const block_layout& layout) noexcept {
+  return layout.code_bits() == 8 || layout.kind == code_kind::nonlinear;
+}
+
+/// What makes a type's numbers unsigned.
+constexpr int unsigned_offset(const block_layout& layout) noexcept {
+  return is_wide(layout) ? 128 : layout.kind == code_kind::float4 ? 12 : layout.code_offset;
+}
+
+/// From one turned block to the next, in bytes. A large one that is no whole number of words is
+/// turned alone, so that its fields start where words do.
+constexpr unsigned turned_size(const block_layout& layout) noexcept {
+  return layout.values == largest_block && layout.bytes % 4 != 0 ? largest_block : layout.bytes;
+}
+
+template <class Isa>
+using turned_word = std::uint32_t[words<Isa>::size];
+
+/// Some rows' bytes, and where the same rows, or the next ones, will be read a little later. Memory
+/// keeps up only if those are asked for at an even pace, so each step asks for some.
+struct rows_at_hand {
+  const std::uint8_t *first, *later;
+  std::size_t stride, later_stride;
+};
+
+/// It is two pointers, since it runs too briefly to pay for arguments that go through the stack.
+template <class Isa>
+struct row_turning {
+  const rows_at_hand* rows;
+  turned_word<Isa>* target;
+
+  /// The range is of bytes, which it rounds up to a register's worth. It reads ahead in the first
+  /// half of the rows.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    constexpr std::size_t lanes = words<Isa>::size;
+    const rows_at_hand from = *rows;
+    turned_word<Isa>* next = target;
+    for (std::size_t at = begin; at < end; at += 4 * lanes) {
+      FEWBITS_UNROLL
+      for (std::size_t r = 0; r != lanes / 2; ++r) {
+        if (lanes == 16 || (at - begin) % cache_line == 0)
+          prefetch(from.later + r * from.later_stride + at);
+      }
+      words<Isa> square[lanes];
+      Ops::square_columns(from.first + at, from.stride, square);
+      FEWBITS_UNROLL_ALL
+      for (const words<Isa>& word : square) word.store(*next++);
+    }
+  }
+};
+
+/// Turns a register's worth of a matrix's rows at a time, and a record's worth of its columns.
+template <class Ops>
+class block_turner {
+public:
+  using Isa = typename Ops::isa;
+  static constexpr std::size_t lanes = words<Isa>::size;
+
+  /// `lead` is how many bytes to read ahead.
+  block_turner(const matrix_view& w, std::size_t lead) noexcept
+      : layout_(layout_of(w.held.blocks)),
+        stored_{block_at(w.elements, layout_, w.first_row(), w.first_column()), w.elements.row_step,
+                layout_.bytes, granule_shift(layout_.values)},
+        height_(w.rows()), row_size_(stored_.bytes(w.columns())), lead_(smaller(lead, row_size_)) {}
+
+  const byte_rows& stored() const noexcept { return stored_; }
+  const rows_at_hand& rows() const noexcept { return rows_; }
+  const turned_word<Isa>* turned() const noexcept { return turned_; }
+
+  FEWBITS_INLINE void turn(const rectangle& part) noexcept {
+    const std::size_t stride = stored_.row_bytes, bytes = stored_.bytes(part.width);
+    const std::size_t before = (part.column >> stored_.shift) * stored_.size;
+    const std::uint8_t* const first = stored_.at(part.row, part.column);
+    const bool reads_ahead = lead_ != 0 && part.row + 3 * lanes <= height_;
+    // Near the rows' end, the next rows' start takes its place.
+    const bool wraps = before + lead_ + bytes / 2 > row_size_;
+    const std::size_t ahead = wraps ? lanes * stride + lead_ - row_size_ : lead_;
+    rows_ = {first, reads_ahead ? first + ahead : first, stride, reads_ahead ? stride : 0};
+
+    const std::size_t size = turned_size(layout_),
+                      step = size == layout_.bytes ? bytes : layout_.bytes;
+    const std::size_t readable = // From the last lane's start to the matrix's end.
+        part.height == lanes ? (height_ - part.row - lanes) * stride + row_size_ - before : 0;
+    for (std::size_t at = 0, to = 0; at != bytes; at += step, to += size) {
+      const std::size_t safe = smaller(step, (readable - smaller(at, readable)) / side * side);
+      Ops::run(row_turning<Isa>{&rows_, turned_ + to / 4}, at, at + safe);
+      if (FEWBITS_RARELY(safe != step)) {
+        turn_copy(first + at + safe, part.height, step - safe, turned_ + (to + safe) / 4);
+      }
+    }
+  }
+
+private:
+  static constexpr std::size_t side = 4 * lanes;
+  static constexpr std::size_t most_bytes =
+      scheme::gguf(block_type::q8_0).element_bytes(rounded_columns<4>::count);
+
+  /// For what would be read past the matrix's end.
+  FEWBITS_OUT_OF_LINE void turn_copy(const std::uint8_t* first, std::size_t height,
+                                     std::size_t bytes, turned_word<Isa>* target) const noexcept {
+    std::uint8_t copy[lanes][side] = {};
+    const rows_at_hand copied{copy[0], copy[0], side, 0};
+    for (std::size_t at = 0; at < bytes; at += side) {
+      for (std::size_t r = 0; r != height; ++r) {
+        copy_bytes(first + r * stored_.row_bytes + at, copy[r], smaller(side, bytes - at));
+      }
+      Ops::run(row_turning<Isa>{&copied, target + at / 4}, 0, side);
+    }
+  }
+
+  alignas(64) turned_word<Isa> turned_[run_count(most_bytes, side) * lanes];
+  block_layout layout_;
+  byte_rows stored_;
+  rows_at_hand rows_{};
+  std::size_t height_, row_size_, lead_;
+};
+
+/// One block of each row. A weight is its scale times its number, less its minimum.
+template <class Ops, block_type Type>
+class turned_block {
+  using Isa = typename Ops::isa;
+  using V = words<Isa>;
+
+public:
+  static constexpr block_layout layout = layout_of(Type);
+
+  /// Calls visit(its number, block) for each, and so that every offset is a constant.
+  template <class Visit>
+  FEWBITS_INLINE static void for_each(const turned_word<Isa>* turned, std::size_t count,
+                                      Visit visit) noexcept {
+    constexpr unsigned size = turned_size(layout);
+    constexpr unsigned period = size % 4 == 0 ? 1 : size % 2 == 0 ? 2 : 4;
+    for (std::size_t first = 0; first < count; first += period) {
+      FEWBITS_UNROLL
+      for (unsigned i = 0; i != period; ++i) {
+        if (i != 0 && first + i == count) return;
+        visit(first + i, turned_block(turned + first * size / 4, i * size));
+      }
+    }
+  }
+
+  /// As `scales_of_group` has them.
+  FEWBITS_INLINE V scale(unsigned group) const noexcept {
+    if constexpr (layout.kind != code_kind::float4) {
+      return layout.has_factors() ? Isa::multiply(scale_, signed_factor(group)) : scale_;
+    } else if constexpr (layout.group == 32) {
+      const V byte = factor(group);
+      return if_greater(byte, 1, (byte - 1) << 23, (byte + 1) << 21);
+    } else {
+      const V size = if_equal(factor(group), 127, 0, factor(group) & 127);
+      const V small = Isa::multiply(Isa::int_to_float(size), code_of(0x1p-10F));
+      return if_greater(size, 7, (size << 20) + exponent_step(119), small);
+    }
+  }
+
+  FEWBITS_INLINE V minimum(unsigned group) const noexcept {
+    if constexpr (!layout.has_factors()) return minimum_ ^ float_sign;
+    return Isa::multiply(minimum_, signed_factor(layout.groups() + group));
+  }
+
+  /// Four, from an item on, each with `unsigned_offset` added unless it is to keep its sign.
+  FEWBITS_INLINE V numbers(unsigned item, bool keeps_signs) const noexcept {
+    const bit_range at = layout.codes.low[item];
+    const V codes =
+        ((four_bytes(at.byte) >> int(at.shift)) & (at.mask() * 0x0101'0101)) | high(item);
+    if constexpr (layout.kind != code_kind::linear) {
+      static constexpr table all;
+      return Ops::as_words(Isa::look_up(all.of[keeps_signs], Ops::as_shorts(codes)));
+    } else {
+      return is_wide(layout) ? codes ^ (keeps_signs ? 0 : 0x8080'8080) : codes;
+    }
+  }
+
+private:
+  FEWBITS_INLINE turned_block(const turned_word<Isa>* turned, unsigned start) noexcept
+      : turned_(turned), start_(start) {
+    if constexpr (layout.kind != code_kind::float4) {
+      scale_ = Ops::from_low_float16(from(layout.scale_at));
+    }
+    if constexpr (layout.has_minimums()) minimum_ = Ops::from_low_float16(from(layout.minimum_at));
+  }
+
+  struct table {
+    std::uint8_t of[2][16] = {};
+
+    constexpr table() noexcept {
+      for (unsigned code = 0; code != 16; ++code) {
+        of[0][code] = std::uint8_t(number_of(layout, code) + unsigned_offset(layout));
+        of[1][code] = std::uint8_t(number_of(layout, code));
+      }
+    }
+  };
+
+  /// The bits from there to the end of their word.
+  FEWBITS_INLINE V from(unsigned byte, unsigned shift = 0) const noexcept {
+    return V::load(turned_[(start_ + byte) / 4]) >> int((start_ + byte) % 4 * 8 + shift);
+  }
+  FEWBITS_INLINE V four_bytes(unsigned byte) const noexcept {
+    const unsigned into = (start_ + byte) % 4;
+    return into == 0 ? from(byte) : from(byte) | from(byte + 4 - into) << int(32 - 8 * into);
+  }
+  FEWBITS_INLINE V bits(const bit_range& at) const noexcept {
+    return at.count == 0 ? V(0) : from(at.byte, at.shift) & at.mask();
+  }
+  FEWBITS_INLINE V factor(unsigned item) const noexcept {
+    const in_two_parts<bit_range> at = layout.factor(item);
+    return bits(at.low) | bits(at.high) << int(at.low.count);
+  }
+  FEWBITS_INLINE V signed_factor(unsigned item) const noexcept {
+    return Isa::int_to_float((factor(item) ^ flip_of(layout.factor_offset)) -
+                             unsigned(layout.factor_offset));
+  }
+
+  /// The high bits of four codes, each in its place in its byte.
+  FEWBITS_INLINE V high([[maybe_unused]] unsigned item) const noexcept {
+    constexpr bit_field field = layout.codes.high;
+    if constexpr (field.bits == 0) {
+      return 0;
+    } else if constexpr (field.run == 1) {
+      // The product has a copy of the four bits for each byte, each a bit lower than the last.
+      return (bits({field[item].byte, field[item].shift, 4}) * 0x0204'0810) & 0x1010'1010;
+    } else {
+      constexpr unsigned place = layout.codes.low.bits;
+      const bit_range at = field[item];
+      const V word = four_bytes(at.byte);
+      const V moved =
+          at.shift < place ? word << int(place - at.shift) : word >> int(at.shift - place);
+      return moved & ((at.mask() << place) * 0x0101'0101);
+    }
+  }
+
+  const turned_word<Isa>* turned_;
+  unsigned start_;
+  V scale_ = 0, minimum_ = 0;
+};
+
+/// Runs Job<type>{&arguments} on some blocks.
+template <class Ops, template <block_type, class> class Job, class Arguments>
+FEWBITS_INLINE void run_on_blocks(block_type type, const Arguments& arguments,
+                                  std::size_t count) noexcept {
+  switch (type) {
+#define FEWBITS_RUN(name, number)                                                                  \
+  case block_type::name: return Ops::run(Job<block_type::name, Arguments>{&arguments}, 0, count);
+    FEWBITS_BLOCK_TYPES(FEWBITS_RUN)
+#undef FEWBITS_RUN
+  default: return;
+  }
+}
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// Whether a type's numbers are multiplied as they are, with no offset.
+template <class Ops>
+constexpr bool keeps_signs(const block_layout& layout) noexcept {
+  return is_wide(layout) && Ops::byte_offset == 0;
+}
+
+template <class Ops>
+constexpr column_rounding<4, false> rounding_for(const block_layout& layout) noexcept {
+  const int offset = keeps_signs<Ops>(layout) ? 0 : unsigned_offset(layout);
+  return {
+      nullptr, nullptr, std::uint32_t(offset), layout.group == 16, false, layout.has_minimums()};
+}
+
+template <class Isa>
+struct block_sum_arguments {
+  const turned_word<Isa>* turned;
+  const rounded_columns<4>* x;
+  const rows_at_hand* rows;
+  float unit;
+  float* y;
+};
+
+template <block_type Type, class Arguments>
+struct block_sums {
+  const Arguments* job;
+
+  /// The range is of blocks.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t, std::size_t count) const noexcept {
+    using Isa = typename Ops::isa;
+    using R = reals<Isa>;
+    constexpr block_layout layout = layout_of(Type);
+    R sum = 0, lowered = 0;
+    turned_block<Ops, Type>::for_each(
+        job->turned, count, [&](std::size_t number, const auto& w) FEWBITS_INLINE_LAMBDA {
+          FEWBITS_UNROLL_ALL
+          for (unsigned g = 0; g != layout.groups(); ++g) {
+            const std::size_t granule = number * layout.groups() + g;
+            read_ahead<words<Isa>::size / 2>(granule);
+            const std::size_t block =
+                number * (layout.values / x_block) + g * layout.group / x_block;
+            const std::size_t half = layout.group == 16 ? g % 2 : 0;
+            const words<Isa> start = job->x->starts[half][block];
+            const words<Isa> integers =
+                dot<Ops>(layout.has_minimums() ? 0 : start, w, g, half, block);
+            sum = Ops::multiply_add(Isa::multiply(Isa::int_to_float(integers),
+                                                  load<std::uint32_t>(job->x->scales, block)),
+                                    w.scale(g), sum);
+            if constexpr (layout.has_minimums())
+              lowered = Ops::multiply_add(w.minimum(g), start, lowered);
+          }
+        });
+    Ops::multiply_add(sum + lowered, Isa::splat(job->unit), R::load(job->y)).store(job->y);
+  }
+
+private:
+  /// Takes the second half of the rows in turn, and goes along each as fast as the product does.
+  template <std::size_t Rows>
+  FEWBITS_INLINE void read_ahead(std::size_t granule) const noexcept {
+    constexpr block_layout layout = layout_of(Type);
+    constexpr std::size_t groups = layout.groups(),
+                          wanted = Rows * layout.bytes / (groups * cache_line) + 1;
+    constexpr std::size_t at_once = wanted > 4 ? 8 : wanted > 2 ? 4 : wanted;
+    FEWBITS_UNROLL
+    for (std::size_t i = 0; i != at_once; ++i) {
+      const std::size_t turn = granule * at_once + i;
+      prefetch(job->rows->later + (Rows + turn % Rows) * job->rows->later_stride +
+               turn / Rows * (Rows * layout.bytes / (groups * at_once)));
+    }
+  }
+
+  template <class Ops, class Block>
+  FEWBITS_INLINE words<typename Ops::isa> dot(words<typename Ops::isa> sum, const Block& w,
+                                              unsigned group, std::size_t half,
+                                              std::size_t block) const noexcept {
+    constexpr block_layout layout = Block::layout;
+    const auto weights = [&](unsigned word) FEWBITS_INLINE_LAMBDA {
+      return Ops::as_shorts(w.numbers(group * layout.group + 4 * word, keeps_signs<Ops>(layout)));
+    };
+    const auto factors = [&](unsigned word) FEWBITS_INLINE_LAMBDA {
+      return Ops::as_shorts(job->x->values[4 * half + word][block]);
+    };
+    FEWBITS_UNROLL
+    for (unsigned i = 0; i != layout.group / 4; i += 2) {
+      sum = is_wide(layout)
+                ? Ops::dot(Ops::dot(sum, weights(i), factors(i)), weights(i + 1), factors(i + 1))
+                : Ops::dot(sum, weights(i), factors(i), weights(i + 1), factors(i + 1));
+    }
+    return sum;
+  }
+};
+
+template <class Ops>
+FEWBITS_OUT_OF_LINE static void add_block_sums(const matrix_view& w,
+                                               const batch_of_vectors& all) noexcept {
+  using Isa = typename Ops::isa;
+  using record = rounded_columns<4>;
+  constexpr std::size_t lanes = words<Isa>::size;
+  block_turner<typename Ops::float_operations> turner(w, w.held.element_bytes(2 * record::count));
+  const block_layout layout = layout_of(w.held.blocks);
+  const float unit = w.tensor_scale / w.tensor_divisor;
+  const auto add = [&](const rectangle& part, const rectangle&, const batch_of_vectors& some,
+                       const record* x, const record*) {
+    turner.turn(part);
+    const std::size_t count = part.width >> turner.stored().shift;
+    for (std::size_t b = 0; b != some.count; ++b) {
+      float* const y = some.y + b * some.y_stride + part.row;
+      float edge[lanes];
+      const bool is_short = part.height != lanes;
+      if (is_short) clear(edge, lanes), copy_bytes(y, edge, part.height * sizeof(float));
+      const block_sum_arguments<Isa> job{turner.turned(), x + b, &turner.rows(), unit,
+                                         is_short ? edge : y};
+      run_on_blocks<Ops, block_sums>(w.held.blocks, job, count);
+      if (is_short) copy_bytes(edge, y, part.height * sizeof(float));
+    }
+  };
+  for_each_byte_panel<Ops, byte_stack - sizeof turner>(w.rows(), w.columns(), {lanes, 1}, all,
+                                                       nullptr, rounding_for<Ops>(layout), add);
+}
+
+} // namespace fewbits::detail
+// Chooses the instructions for a product.
+//
+// A set of operations is a struct in isa/ that adds to one of bulk/'s instruction sets:
+//
+//     isa                       that instruction set, whose `lanes` it works on
+//     run(job, begin, end)      calls job.vectors<Ops>(begin, end), compiled for these operations
+//     float_operations          the base that has all but the products of bytes
+//     registers                 how many the processor has
+//     most_fused                the largest batch for the exact fused kernel
+//     rows_in_batch             how many rows' sums fit the registers beside four vectors' worth
+//     multiply_add(a, b, sum)   a and b are reals, or words that hold floats' bits
+//     totals(a, b, c, d, out)   stores the sum of each one's lanes, all in the same order
+//     signed_bytes(source)      a step of bytes as sign-extended shorts
+//     values(source)            a step of 8-bit integers, float16 or bfloat16 as floats
+//     nibble_values<Element>(source, scales)   a step of packed elements times their scales, in
+//                               the order that `nibble_order` gives and `natural_order` undoes
+//     columns(source, stride, four)   16 bytes of a register's worth of rows, a word to a register
+//
+// One that multiplies bytes, four to a word, also has:
+//
+//     dot(sum, weights, x)      adds each word's four products to it; x is within -127 to 127
+//     dot(sum, w0, x0, w1, x1)  the same twice, for weights of at most 63 in magnitude
+//     byte_offset               what the first wants added to signed weights
+//     wants_unsigned            whether the second takes no negative weights
+//     spread(scales, places)    scales[place] in each word; it may read `spread_reach` of them
+//     add_products<Kind>(sum, weights, x)   `dot` for the words of a panel
+//     word_of_bytes, word_of_nibbles        the Kind that each width of weights has there
+//
+// and in its `float_operations`:
+//
+//     as_shorts(words), as_words(shorts)    the same bits
+//     square_columns(source, stride, square)   `columns`, for a register of bytes of each row
+//     from_low_float16(words)   the low half of each, as a float
+//
+// and for the Kinds that need them:
+//
+//     halves_added(sums)        the sum of each word's two signed halves
+//     high_bytes(shorts)        each one's high byte, sign-extended
 
 #if FEWBITS_X86_KERNELS
 // AVX2 with FMA, and with AVX-VNNI. dispatch.hpp says what each function does.
@@ -8243,7 +9514,7 @@ struct avx2_operations {
     return a;
   }
 
-  FEWBITS_AVX2 void columns(const std::uint8_t* source, std::size_t stride, u32 (&four)[4]) {
+  FEWBITS_AVX2 void columns(const std::uint8_t* source, std::size_t stride, u32* four) {
     __m256i rows[4];
     FEWBITS_UNROLL
     for (std::size_t r = 0; r != 4; ++r) {
@@ -8258,6 +9529,11 @@ struct avx2_operations {
     four[1] = isa::as<u32>(_mm256_unpackhi_epi64(a, c));
     four[2] = isa::as<u32>(_mm256_unpacklo_epi64(b, d));
     four[3] = isa::as<u32>(_mm256_unpackhi_epi64(b, d));
+  }
+
+  FEWBITS_AVX2 void square_columns(const std::uint8_t* source, std::size_t stride, u32* square) {
+    columns(source, stride, square);
+    columns(source + 16, stride, square + 4);
   }
 
   // The instruction takes one side unsigned, and a pair of products must fit 16 bits. Whole bytes
@@ -8281,6 +9557,8 @@ struct avx2_operations {
     const __m256i w = isa::raw(weights);
     __m256i total = Kind == word_kind::shorts
                         ? _mm256_add_epi32(isa::raw(sum), _mm256_madd_epi16(w, isa::raw(x)))
+                    : Kind == word_kind::bytes
+                        ? isa::raw(dot(sum, as_shorts(weights), as_shorts(x)))
                         : _mm256_add_epi16(isa::raw(sum), _mm256_maddubs_epi16(w, isa::raw(x)));
     __asm__("" : "+x"(total)); // Or else the products are all made first, and spilt.
     return isa::as<u32>(total);
@@ -8290,6 +9568,12 @@ struct avx2_operations {
     return isa::as<u16>(_mm256_srai_epi16(isa::raw(a), 8));
   }
   FEWBITS_AVX2 u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
+  FEWBITS_AVX2 u32 as_words(const u16& a) { return isa::as<u32>(a.v); }
+  FEWBITS_AVX2 u32 from_low_float16(const u32& a) {
+    const __m256i low = isa::raw(a & 0xffff);
+    return bits(_mm256_cvtph_ps(
+        _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1))));
+  }
 
   static constexpr std::size_t spread_reach = 4;
   FEWBITS_AVX2 u32 spread(const float* scales, const u32& places) {
@@ -8449,14 +9733,28 @@ struct avx512_operations {
       rows[r] = _mm512_mask_broadcast_i32x4(rows[r], 0x0f00, quarter_vector(source + 8 * stride));
       rows[r] = _mm512_mask_broadcast_i32x4(rows[r], 0xf000, quarter_vector(source + 12 * stride));
     }
-    const __m512i a = _mm512_maskz_unpacklo_epi32(all, rows[0], rows[1]),
-                  b = _mm512_maskz_unpackhi_epi32(all, rows[0], rows[1]);
-    const __m512i c = _mm512_maskz_unpacklo_epi32(all, rows[2], rows[3]),
-                  d = _mm512_maskz_unpackhi_epi32(all, rows[2], rows[3]);
-    four[0] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, a, c));
-    four[1] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, a, c));
-    four[2] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, b, d));
-    four[3] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, b, d));
+    turn_quarters(rows, four);
+  }
+  FEWBITS_AVX512 void square_columns(const std::uint8_t* source, std::size_t stride, u32* square) {
+    __m512i quarters[4][4];
+    FEWBITS_UNROLL
+    for (std::size_t r = 0; r != 4; ++r, source += stride) {
+      FEWBITS_UNROLL
+      for (std::size_t half = 0; half != 2; ++half) {
+        const __m512i a = two_halves(source + 32 * half, 4 * stride),
+                      b = two_halves(source + 32 * half + 8 * stride, 4 * stride);
+        quarters[2 * half][r] = _mm512_maskz_shuffle_i32x4(all, a, b, 0x88);
+        quarters[2 * half + 1][r] = _mm512_maskz_shuffle_i32x4(all, a, b, 0xdd);
+      }
+    }
+    FEWBITS_UNROLL
+    for (std::size_t i = 0; i != 4; ++i) turn_quarters(quarters[i], square + 4 * i);
+  }
+
+  FEWBITS_AVX512 u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
+  FEWBITS_AVX512 u32 as_words(const u16& a) { return isa::as<u32>(a.v); }
+  FEWBITS_AVX512 u32 from_low_float16(const u32& a) {
+    return bits(_mm512_maskz_cvtph_ps(all, _mm512_maskz_cvtepi32_epi16(all, isa::raw(a))));
   }
 
 protected:
@@ -8471,6 +9769,23 @@ protected:
   template <class V>
   FEWBITS_AVX512 V pick(const V& a, __m512i places) {
     return isa::as<V>(_mm512_maskz_permutexvar_ps(all, places, real(a)));
+  }
+
+  FEWBITS_AVX512 __m512i two_halves(const std::uint8_t* source, std::size_t stride) {
+    return _mm512_maskz_inserti64x4(0xff, _mm512_castsi256_si512(half_vector(source)),
+                                    half_vector(source + stride), 1);
+  }
+
+  /// Transposes four words of four registers, in each quarter.
+  FEWBITS_AVX512 void turn_quarters(const __m512i (&rows)[4], u32* four) {
+    const __m512i a = _mm512_maskz_unpacklo_epi32(all, rows[0], rows[1]),
+                  b = _mm512_maskz_unpackhi_epi32(all, rows[0], rows[1]);
+    const __m512i c = _mm512_maskz_unpacklo_epi32(all, rows[2], rows[3]),
+                  d = _mm512_maskz_unpackhi_epi32(all, rows[2], rows[3]);
+    four[0] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, a, c));
+    four[1] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, a, c));
+    four[2] = isa::as<u32>(_mm512_maskz_unpacklo_epi64(0xff, b, d));
+    four[3] = isa::as<u32>(_mm512_maskz_unpackhi_epi64(0xff, b, d));
   }
 
   FEWBITS_AVX512 reals<avx2> folded(const f32& a) {
@@ -8532,7 +9847,6 @@ struct avx512_vnni : avx512_operations {
     __asm__("vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+v"(total) : "v"(weights.v), "v"(x.v));
     return u32(total);
   }
-  FEWBITS_VNNI u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
 
   static constexpr std::size_t spread_reach = 8;
   FEWBITS_VNNI u32 spread(const float* scales, const u32& places) {
@@ -8618,6 +9932,16 @@ struct neon_operations {
     four[3] = isa::as<u32>(vzip2q_u32(even.val[1], odd.val[1]));
   }
 
+  static void square_columns(const std::uint8_t* source, std::size_t stride, u32 (&square)[4]) {
+    columns(source, stride, square);
+  }
+
+  static u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
+  static u32 as_words(const u16& a) { return isa::as<u32>(a.v); }
+  static u32 from_low_float16(const u32& a) {
+    return isa::as<u32>(vcvt_f32_f16(float16x4_t(vmovn_u32(uint32x4_t(a.v)))));
+  }
+
 private:
   template <class V>
   static float32x4_t real(const V& a) {
@@ -8676,7 +10000,6 @@ struct neon_bytes : neon_operations {
   static u32 add_products(const u32& sum, const u32& weights, const u32& x) {
     return dot(sum, weights, x);
   }
-  static u16 as_shorts(const u32& a) { return isa::as<u16>(a.v); }
 
   static constexpr std::size_t spread_reach = 4;
   static u32 spread(const float* scales, const u32& places) {
@@ -8830,6 +10153,231 @@ static bool with_byte_operations([[maybe_unused]] Visit visit) noexcept {
 } // namespace fewbits::detail
 
 #include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+template <class Isa>
+struct block_fill_arguments {
+  const turned_word<Isa>* turned;
+  panel_with_minimums<Isa>* target;
+  std::size_t lane;
+  bool keeps_signs;
+  float unit;
+};
+
+template <block_type Type, class Arguments>
+struct block_fill {
+  const Arguments* arguments;
+
+  /// The range is of blocks.
+  template <class Ops>
+  FEWBITS_INLINE void vectors(std::size_t, std::size_t count) const noexcept {
+    using Isa = typename Ops::isa;
+    constexpr block_layout layout = layout_of(Type);
+    const Arguments job = *arguments;
+    turned_block<Ops, Type>::for_each(
+        job.turned, count, [&](std::size_t number, const auto& w) FEWBITS_INLINE_LAMBDA {
+          FEWBITS_UNROLL_ALL
+          for (unsigned g = 0; g != layout.groups(); ++g) {
+            const std::size_t granule = number * layout.groups() + g;
+            Isa::multiply(w.scale(g), code_of(job.unit))
+                .store(job.target->scales[granule] + job.lane);
+            if constexpr (layout.has_minimums()) {
+              Isa::multiply(w.minimum(g), code_of(job.unit))
+                  .store(job.target->minimums[granule] + job.lane);
+            }
+            FEWBITS_UNROLL
+            for (unsigned word = 0; word != layout.group / 4; ++word) {
+              w.numbers(g * layout.group + 4 * word, job.keeps_signs)
+                  .store(job.target->values[granule * layout.group / 4 + word] + job.lane);
+            }
+          }
+        });
+  }
+};
+
+/// Fills panels from one matrix.
+template <class Ops>
+class block_panel_source {
+public:
+  using Isa = typename Ops::isa;
+  using panel = panel_with_minimums<Isa>;
+
+  block_panel_source(const matrix_view& w, bool keeps_signs) noexcept
+      : turner_(w, /*lead=*/0), type_(w.held.blocks), keeps_signs_(keeps_signs),
+        unit_(w.tensor_scale / w.tensor_divisor) {
+    if (w.rows() < panel::width) panel_ = {};
+  }
+
+  const panel& filled(const rectangle& part) noexcept {
+    constexpr std::size_t lanes = words<Isa>::size;
+    for (std::size_t lane = 0; lane < part.height; lane += lanes) {
+      turner_.turn({part.row + lane, smaller(lanes, part.height - lane), part.column, part.width});
+      const block_fill_arguments<Isa> job{turner_.turned(), &panel_, lane, keeps_signs_, unit_};
+      run_on_blocks<Ops, block_fill>(type_, job, part.width >> turner_.stored().shift);
+    }
+    return panel_;
+  }
+
+  /// Calls for the next panel's bytes, in so many steps.
+  lookahead ahead(const rectangle& next, std::size_t steps) const noexcept {
+    return {turner_.stored(), {}, next, steps};
+  }
+
+private:
+  panel panel_;
+  block_turner<Ops> turner_;
+  block_type type_;
+  bool keeps_signs_;
+  float unit_;
+};
+
+/// The exact products of a panel of bytes, each of which becomes its weight as it is multiplied.
+template <class Ops>
+struct widening_kernel {
+  using Isa = typename Ops::isa;
+  using V = words<Isa>;
+  using R = reals<Isa>;
+  static constexpr std::size_t registers = 2, batch = Ops::registers == 32 ? 6 : 4;
+
+  const panel_with_minimums<Isa>* w;
+  std::size_t granules, words_in_granule;
+  float offset;
+  bool has_minimums;
+  const float* x;
+  std::size_t x_stride;
+
+  template <std::size_t Wide, std::size_t Batch>
+  FEWBITS_INLINE void add(std::size_t first, std::size_t count, R (&sums)[Batch][Wide],
+                          lookahead& ahead) const noexcept {
+    const float* xs[Batch];
+    FEWBITS_UNROLL
+    for (std::size_t b = 0; b != Batch; ++b) xs[b] = x + (first + smaller(b, count - 1)) * x_stride;
+    // One vector alone would wait for each sum, so it has one for each byte of a word.
+    constexpr std::size_t ways = Batch == 1 ? 4 : 1;
+    R more[ways][Wide];
+    FEWBITS_UNROLL
+    for (std::size_t i = 0; i != ways * Wide; ++i) more[i / Wide][i % Wide] = 0;
+    for (std::size_t g = 0, word = 0; g != granules; ++g) {
+      ahead.step();
+      R scales[Wide], lowest[Wide];
+      FEWBITS_UNROLL
+      for (std::size_t r = 0; r != Wide; ++r) {
+        scales[r] = R::load(w->scales[g] + r * V::size);
+        lowest[r] = R(0) - (has_minimums ? R::load(w->minimums[g] + r * V::size)
+                                         : scales[r] * Isa::splat(offset));
+      }
+      for (const std::size_t end = word + words_in_granule; word != end; ++word) {
+        FEWBITS_UNROLL
+        for (std::size_t i = 0; i != 4; ++i) {
+          FEWBITS_UNROLL
+          for (std::size_t r = 0; r != Wide; ++r) {
+            const V byte = (V::load(w->values[word] + r * V::size) >> int(8 * i)) & 0xff;
+            const R weight = Ops::multiply_add(Isa::int_to_float(byte), scales[r], lowest[r]);
+            FEWBITS_UNROLL
+            for (std::size_t b = 0; b != Batch; ++b) {
+              R& sum = Batch == 1 ? more[i % ways][r] : sums[b][r];
+              sum = Ops::multiply_add(weight, V(load<std::uint32_t>(xs[b], 4 * word + i)), sum);
+            }
+          }
+        }
+      }
+    }
+    FEWBITS_UNROLL
+    for (std::size_t i = 0; Batch == 1 && i != ways * Wide; ++i) {
+      sums[0][i % Wide] = sums[0][i % Wide] + more[i / Wide][i % Wide];
+    }
+  }
+};
+
+template <class Ops, bool Singly>
+FEWBITS_OUT_OF_LINE static void add_exact_blocks(const matrix_view& w,
+                                                 const batch_of_vectors& all) noexcept {
+  using kernel = widening_kernel<Ops>;
+  using panel = panel_with_minimums<typename Ops::isa>;
+  const block_layout layout = layout_of(w.held.blocks);
+  block_panel_source<Ops> source(w, /*keeps_signs=*/false);
+  constexpr std::size_t longest = longest_pass / 8; // A panel is too narrow to pay for more of x.
+  for_each_pass(all.count, longest, kernel::batch, [&](std::size_t first, std::size_t count) {
+    const batch_of_vectors some = all.part(first, count);
+    const auto add = [&](const rectangle& part, const rectangle& next) {
+      const std::size_t granules = part.width / layout.group;
+      const kernel one{&source.filled(part),  granules,
+                       layout.group / 4,      float(unsigned_offset(layout)),
+                       layout.has_minimums(), some.x + part.column,
+                       some.x_stride};
+      const lookahead ahead =
+          source.ahead(next, run_count(count, Singly ? 1 : kernel::batch) * granules);
+      Ops::run(
+          panel_product<kernel, Singly>{one, some.y + part.row, some.y_stride, part.height, ahead},
+          0, count);
+    };
+    for_each_rectangle({0, w.rows(), 0, w.columns()}, panel::width, panel::depth, add);
+  });
+}
+
+template <class Ops, word_kind Kind, bool HasMinimums>
+FEWBITS_OUT_OF_LINE static void
+add_rounded_blocks(const matrix_view& w, const batch_of_vectors& all, void* workspace) noexcept {
+  using kernel = byte_kernel<Ops, Kind, HasMinimums>;
+  using record = typename kernel::record;
+  const block_layout layout = layout_of(w.held.blocks);
+  block_panel_source<typename Ops::float_operations> source(w, keeps_signs<Ops>(layout));
+  column_rounding<4, false> how = rounding_for<Ops>(layout);
+  // A sum of 16 bits has room for 16 products of numbers up to 16, or for 8 of numbers up to 32.
+  how.in_shorts = Kind == word_kind::small_bytes;
+  if (how.in_shorts && HasMinimums && layout.code_bits() > 4) how.in_halves = true;
+  const auto add = [&](const rectangle& part, const rectangle& next, const batch_of_vectors& some,
+                       const record* x, const record* x_end) {
+    const std::size_t blocks = part.width / x_block;
+    const kernel one{&source.filled(part), blocks, granule_shift(layout.group),
+                     how.in_halves,        x,      x_end};
+    const lookahead ahead = source.ahead(next, run_count(some.count, kernel::batch) * blocks);
+    Ops::run(panel_product<kernel>{one, some.y + part.row, some.y_stride, part.height, ahead}, 0,
+             some.count);
+  };
+  for_each_byte_panel<Ops, byte_stack + 12 * 1024 - sizeof source>(
+      w.rows(), w.columns(), {kernel::width, kernel::batch}, all, workspace, how, add);
+}
+
+/// Whether a view's rows are whole blocks.
+static inline bool lies_in_blocks(const matrix_view& w) noexcept {
+  return w.held.has_blocks() && w.held.block_rows == 1 && w.elements.has_plain_rows() &&
+         (w.first_column() | w.columns()) % w.held.block == 0;
+}
+
+/// Adds to y the products of at most Most vectors, and says whether there are kernels for that.
+template <linalg::products P, std::size_t Most>
+static bool add_block_products(const matrix_view& w, const batch_of_vectors& all,
+                               [[maybe_unused]] void* workspace) noexcept {
+  return with_byte_operations([&](auto operations) {
+    using Ops = decltype(operations);
+    using float_ops = typename Ops::float_operations;
+    constexpr bool is_exact = P == linalg::products::exact;
+    if constexpr (Most != 1 && is_exact) {
+      if (all.count > 1) return add_exact_blocks<float_ops, false>(w, all);
+    } else if constexpr (Most != 1) {
+      if (const block_layout layout = layout_of(w.held.blocks); all.count > 2) {
+        constexpr word_kind narrow = Ops::word_of_nibbles;
+        if (is_wide(layout))
+          return add_rounded_blocks<Ops, word_kind::bytes, false>(w, all, workspace);
+        return layout.has_minimums() ? add_rounded_blocks<Ops, narrow, true>(w, all, workspace)
+                                     : add_rounded_blocks<Ops, narrow, false>(w, all, workspace);
+      }
+    }
+    if constexpr (is_exact) {
+      add_exact_blocks<float_ops, true>(w, all);
+    } else {
+      add_block_sums<Ops>(w, all);
+    }
+  });
+}
+
+} // namespace fewbits::detail
+// The dot product of two arrays.
+
+#include <cstddef>
 
 namespace fewbits {
 namespace detail {
@@ -8889,350 +10437,6 @@ template <class A, class B>
 } // namespace fewbits
 // The products of the typed views, and which kernel each batch gets.
 
-// The products of a batch under `products::int8`, from panels of bytes. panels.hpp has the plan.
-//
-// A lane holds a word of one row's weights. The products of 32 columns, or of 16 where the weights'
-// scales change that often, are added as integers, and then scaled as one float.
-
-// Some columns of x, rounded to 8 bits in blocks of 32, as the kernels for bytes meet them.
-//
-// A register's lanes are blocks here, so finding a block's scale takes no step across lanes.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace fewbits::detail {
-
-inline constexpr std::size_t x_block = 32;
-
-/// A word holds PerWord elements: 4 bytes, or 2 shorts.
-template <std::size_t PerWord>
-struct alignas(64) rounded_columns {
-  static constexpr std::size_t blocks = 16, count = blocks * x_block;
-  static constexpr std::size_t per_word = PerWord;
-  static constexpr std::size_t words_in_half = x_block / 2 / per_word;
-
-  std::uint32_t values[2 * words_in_half][blocks];
-  /// What takes off the weights' offset: for each half of a block, or in the first for both.
-  std::uint32_t starts[2][blocks];
-  float scales[blocks];
-};
-
-/// With Split, each two words hold the even and then the odd ones of their elements.
-template <std::size_t PerWord, bool Split>
-struct column_rounding {
-  using record = rounded_columns<PerWord>;
-
-  const float* x;
-  record* target;
-  std::uint32_t offset = 0; ///< Of the weights.
-  bool in_halves = false;   ///< Whether a block's halves have weights with different scales.
-  bool in_shorts = false;   ///< Whether the products are added in two halves of 16 bits.
-
-  /// The range is of columns, from the record's first.
-  template <class Ops>
-  FEWBITS_INLINE void vectors(std::size_t, std::size_t count) const noexcept {
-    constexpr std::size_t step = words<typename Ops::isa>::size * x_block;
-    float padded[step];
-    for (std::size_t first = 0; first < count; first += step) {
-      const float* source = x + first;
-      if (count - first < step) {
-        clear(padded, step);
-        copy_bytes(source, padded, (count - first) * sizeof(float));
-        source = padded;
-      }
-      round<Ops>(source, first / x_block);
-    }
-  }
-
-private:
-  template <class Ops>
-  FEWBITS_INLINE void round(const float* source, std::size_t block) const noexcept {
-    using Isa = typename Ops::isa;
-    using V = words<Isa>;
-    V elements[x_block / 4][4], largest = 0;
-    for (std::size_t i = 0; i != x_block / 4; ++i) {
-      Ops::columns(reinterpret_cast<const std::uint8_t*>(source + 4 * i), 4 * x_block, elements[i]);
-      FEWBITS_UNROLL
-      for (const V& one : elements[i]) largest = max(largest, one & float_magnitude);
-    }
-    V scale = max(Isa::divide(largest, V(code_of(127.0F))), exponent_step(1));
-    scale = if_equal(largest, 0, code_of(1.0F), scale);
-    scale = if_greater(float_infinity, largest, scale, float_nan);
-    scale.store(target->scales + block);
-
-    constexpr std::size_t per_word = record::per_word, bits = 32 / per_word;
-    constexpr std::uint32_t zero = code_of(0x1.8p23F); // Near it, a float's last bit is worth 1.
-    V sums[2] = {0, 0}; // Of the first two bytes of each word, and of the last two.
-    for (std::size_t word = 0; word != 2 * record::words_in_half; ++word) {
-      const std::size_t first = Split ? word / 2 * 2 * per_word + word % 2 : word * per_word;
-      V packed = 0;
-      FEWBITS_UNROLL
-      for (std::size_t i = 0; i != per_word; ++i) {
-        const std::size_t at = first + (Split ? 2 * i : i);
-        const V steps = Isa::divide(elements[at / 4][at % 4], scale);
-        const V integer = Isa::subtract(steps, V(zero | float_sign)) - zero;
-        packed = packed | (integer & ((1U << bits) - 1)) << int(i * bits);
-        sums[i / 2] = sums[i / 2] - integer;
-      }
-      packed.store(target->values[word] + block);
-      if ((word + 1) % record::words_in_half != 0) continue;
-      const V start = in_shorts ? ((sums[0] * offset) & 0xffff) | (sums[1] * offset) << 16
-                                : (sums[0] + sums[1]) * offset;
-      start.store(target->starts[in_halves ? word / record::words_in_half : 0] + block);
-      if (in_halves) sums[0] = sums[1] = 0;
-    }
-  }
-};
-
-} // namespace fewbits::detail
-
-#include <cstddef>
-#include <cstdint>
-
-namespace fewbits::detail {
-
-template <class Ops, word_kind Kind>
-struct byte_kernel {
-  using Isa = typename Ops::isa;
-  using V = words<Isa>;
-  using record = rounded_columns<Kind == word_kind::shorts ? 2 : 4>;
-  static constexpr std::size_t registers = 2, batch = Ops::registers == 32 ? 6 : 4;
-  static constexpr std::size_t width = registers * V::size;
-
-  struct alignas(64) panel {
-    std::uint32_t values[record::count / record::per_word][width];
-    float scales[record::count / least_granule][width];
-  };
-
-  const panel* w;
-  std::size_t blocks;
-  int shift; ///< Of the weights' granule.
-  const record* x;
-  const record* x_end;
-
-  template <std::size_t Wide, std::size_t Batch>
-  FEWBITS_INLINE void add(std::size_t first, std::size_t count, reals<Isa> (&sums)[Batch][Wide],
-                          lookahead& ahead) const noexcept {
-    const record* xs[Batch];
-    FEWBITS_UNROLL
-    for (std::size_t b = 0; b != Batch; ++b) xs[b] = x + first + smaller(b, count - 1);
-    const record* const later = x + first + 2 * Batch <= x_end ? x + first + Batch : x + first;
-    for (std::size_t block = 0; block != blocks; ++block) {
-      ahead.step();
-      constexpr std::size_t share = Batch * sizeof(record) / record::blocks;
-      FEWBITS_UNROLL
-      for (std::size_t at = 0; at < share; at += cache_line) {
-        prefetch(reinterpret_cast<const char*>(later) + block * share + at);
-      }
-      V integers[Batch][Wide];
-      start(xs, 0, block, integers);
-      add_half(xs, 0, block, integers);
-      if (shift == 4) {
-        finish(xs, block, w->scales[2 * block], integers, sums);
-        start(xs, 1, block, integers);
-      }
-      add_half(xs, 1, block, integers);
-      finish(xs, block, w->scales[(block * x_block + x_block / 2) >> shift], integers, sums);
-    }
-  }
-
-private:
-  template <std::size_t Wide, std::size_t Batch>
-  FEWBITS_INLINE static void start(const record* const (&xs)[Batch], std::size_t half,
-                                   std::size_t block, V (&integers)[Batch][Wide]) noexcept {
-    constexpr bool has_offset = Ops::wants_unsigned && Kind != word_kind::shorts;
-    FEWBITS_UNROLL
-    for (std::size_t b = 0; b != Batch; ++b) {
-      const V first = has_offset ? xs[b]->starts[half][block] : 0;
-      FEWBITS_UNROLL
-      for (V& sum : integers[b]) sum = first;
-    }
-  }
-
-  template <std::size_t Wide, std::size_t Batch>
-  FEWBITS_INLINE static void finish(const record* const (&xs)[Batch], std::size_t block,
-                                    const float* scales, const V (&integers)[Batch][Wide],
-                                    reals<Isa> (&sums)[Batch][Wide]) noexcept {
-    FEWBITS_UNROLL
-    for (std::size_t b = 0; b != Batch; ++b) {
-      const V x_scale = load<std::uint32_t>(xs[b]->scales, block);
-      FEWBITS_UNROLL
-      for (std::size_t r = 0; r != Wide; ++r) {
-        V sum = integers[b][r];
-        if constexpr (Kind == word_kind::small_bytes) sum = Ops::halves_added(sum);
-        sums[b][r] = Ops::multiply_add(Isa::multiply(Isa::int_to_float(sum), x_scale),
-                                       V::load(scales + r * V::size), sums[b][r]);
-      }
-    }
-  }
-
-  template <std::size_t Wide, std::size_t Batch>
-  FEWBITS_INLINE void add_half(const record* const (&xs)[Batch], std::size_t half,
-                               std::size_t block, V (&sums)[Batch][Wide]) const noexcept {
-    const auto* const rows = w->values + (2 * block + half) * record::words_in_half;
-    FEWBITS_UNROLL
-    for (std::size_t word = 0; word != record::words_in_half; ++word) {
-      V weights[Wide];
-      FEWBITS_UNROLL
-      for (std::size_t r = 0; r != Wide; ++r) weights[r] = V::load(rows[word] + r * V::size);
-      FEWBITS_UNROLL
-      for (std::size_t b = 0; b != Batch; ++b) {
-        const V factors = xs[b]->values[half * record::words_in_half + word][block];
-        FEWBITS_UNROLL
-        for (std::size_t r = 0; r != Wide; ++r) {
-          sums[b][r] = Ops::template add_products<Kind>(sums[b][r], weights[r], factors);
-        }
-      }
-    }
-  }
-};
-
-/// Fills a panel from a matrix's rows.
-template <class Kernel, class Matrix>
-struct byte_panel_reader {
-  using Isa = typename Kernel::Isa;
-  using V = words<Isa>;
-  using record = typename Kernel::record;
-  /// Whether a stored word becomes two: of its even elements, and of its odd ones.
-  static constexpr bool splits = Matrix::is_packed || record::per_word == 2;
-
-  const Matrix* m;
-  rectangle part;
-  typename Kernel::panel* target;
-
-  /// The range is of rows in the panel.
-  template <class Ops>
-  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
-    for (std::size_t lane = begin; lane < end; lane += V::size) {
-      const std::size_t height = smaller(V::size, end - lane);
-      read_values<Ops>(lane, height);
-      read_scales<Ops>(lane, height);
-    }
-  }
-
-private:
-  template <class Ops>
-  FEWBITS_INLINE void read_values(std::size_t lane, std::size_t height) const noexcept {
-    using integers = integer_weights<Ops, typename Matrix::element, Matrix::is_packed>;
-    const byte_rows stored = element_rows(*m);
-    const std::uint8_t* const first = stored.at(part.row + lane, part.column);
-    const std::size_t bytes = stored.bytes(part.width);
-    const std::size_t padded_bytes = stored.bytes(run_count(part.width, x_block) * x_block);
-    auto* out = target->values;
-    for (std::size_t at = 0; at != padded_bytes; at += 16) {
-      const std::uint8_t* source = first + smaller(at, bytes);
-      std::size_t stride = stored.row_bytes;
-      std::uint8_t edge[V::size * 16];
-      if (FEWBITS_RARELY(height != V::size || at + 16 > bytes)) {
-        const std::size_t count = smaller<std::size_t>(16, bytes - smaller(at, bytes));
-        clear(edge, sizeof edge);
-        for (std::size_t r = 0; r != height; ++r)
-          copy_bytes(source + r * stride, edge + 16 * r, count);
-        source = edge;
-        stride = 16;
-      }
-      V four[4];
-      Ops::columns(source, stride, four);
-      FEWBITS_UNROLL
-      for (const V& word : four) {
-        integers w = integers::from(Ops::as_shorts(word));
-        if constexpr (record::per_word == 2)
-          w = {Ops::high_bytes(w.low << 8), Ops::high_bytes(w.low)};
-        w.low.store(*out++ + lane);
-        if (splits) w.high.store(*out++ + lane);
-      }
-    }
-  }
-
-  template <class Ops>
-  FEWBITS_INLINE void read_scales(std::size_t lane, std::size_t height) const noexcept {
-    const int shift = granule_shift(m->block);
-    const std::size_t first = part.column >> shift, count = ((part.width - 1) >> shift) + 1;
-    float rows[V::size * record::count / least_granule + 4];
-    write_granules<Ops>(*m, part.row + lane, height, first, count, shift, rows);
-    clear(rows + height * count, (V::size - height) * count + 4);
-    const V unit = code_of(unit_of<Ops, typename Matrix::scale> * m->tensor_scale /
-                           integer_factor<typename Matrix::element>);
-    for (std::size_t g = 0; g < count; g += 4) {
-      V four[4];
-      Ops::columns(reinterpret_cast<const std::uint8_t*>(rows + g), 4 * count, four);
-      FEWBITS_UNROLL
-      for (std::size_t i = 0; i != 4; ++i)
-        Isa::multiply(four[i], unit).store(target->scales[g + i] + lane);
-    }
-    // A last block may lack its second half, whose scale must not be a NaN from elsewhere.
-    if (shift == 4 && count % 2 != 0) V(0).store(target->scales[count] + lane);
-  }
-};
-
-/// What `add_byte_panels` can use, whichever instructions it runs on.
-static constexpr std::size_t byte_workspace(bool is_packed, std::size_t columns,
-                                            std::size_t batch) noexcept {
-  const std::size_t size = is_packed ? sizeof(rounded_columns<4>) : sizeof(rounded_columns<2>);
-  const std::size_t records = run_count(columns, rounded_columns<4>::count);
-  return smaller(batch, longest_pass) * records * size + cache_line;
-}
-
-template <class Ops, class Matrix>
-FEWBITS_OUT_OF_LINE static void add_byte_panels(const Matrix& m, const batch_of_vectors& all,
-                                                void* workspace) noexcept {
-  constexpr word_kind kind = Matrix::is_packed ? Ops::word_of_nibbles : Ops::word_of_bytes;
-  using kernel = byte_kernel<Ops, kind>;
-  using panel_reader = byte_panel_reader<kernel, Matrix>;
-  using record = typename kernel::record;
-  constexpr std::uint32_t offset =
-      integer_weights<Ops, typename Matrix::element, Matrix::is_packed>::offset;
-
-  typename kernel::panel panel;
-  if (m.rows < kernel::width) panel = {};
-  // Without a workspace, a pass has fewer vectors, and they are rounded a strip at a time.
-  constexpr std::size_t on_stack = (56 * 1024 - sizeof panel) / sizeof(record);
-  record own[on_stack];
-  record* x = own;
-  std::size_t room = on_stack, most = on_stack;
-  if (workspace != nullptr) {
-    const std::size_t past_line = reinterpret_cast<std::uintptr_t>(workspace) % cache_line;
-    x = reinterpret_cast<record*>(static_cast<char*>(workspace) + cache_line - past_line);
-    most = longest_pass;
-    room = smaller(all.count, most) * run_count(m.columns, record::count);
-  }
-  const int shift = granule_shift(m.block);
-  for_each_pass(all.count, most, kernel::batch, [&](std::size_t first, std::size_t count) {
-    const batch_of_vectors some = all.part(first, count);
-    const std::size_t strip = room / count * record::count;
-    for (std::size_t begin = 0; begin < m.columns; begin += strip) {
-      const std::size_t end = smaller(begin + strip, m.columns);
-      const auto x_at = [&](std::size_t column) {
-        return x + (column - begin) / record::count * count;
-      };
-      for (std::size_t b = 0; b != count; ++b) {
-        for (std::size_t column = begin; column < end; column += record::count) {
-          Ops::float_operations::run(
-              column_rounding<record::per_word, panel_reader::splits>{
-                  some.x + b * some.x_stride + column, x_at(column) + b, offset, shift == 4,
-                  kind == word_kind::small_bytes},
-              0, smaller(record::count, end - column));
-        }
-      }
-      const record* const x_end = x_at(end - 1) + count;
-      const auto add_panel = [&](const rectangle& part, const rectangle& next) {
-        Ops::run(panel_reader{&m, part, &panel}, 0, part.height);
-        const std::size_t blocks = run_count(part.width, x_block);
-        Ops::run(panel_product<kernel>{{&panel, blocks, shift, x_at(part.column), x_end},
-                                       some.y + part.row,
-                                       some.y_stride,
-                                       part.height,
-                                       {element_rows(m), scale_rows(m), next,
-                                        run_count(count, kernel::batch) * blocks}},
-                 0, count);
-      };
-      for_each_rectangle({0, m.rows, begin, end - begin}, kernel::width, record::count, add_panel);
-    }
-  });
-}
-
-} // namespace fewbits::detail
 // A matrix times one vector or a few, with the weights decoded in registers as they are multiplied.
 //
 // The loop is the same for every scheme: for each strip of columns, for each tile of rows, add up
@@ -10168,13 +11372,13 @@ static void add_decoded_products(const basic_matrix_view<Void>& view, orientatio
   });
 }
 
-/// Checks a product's arguments, and calls add(matrix, vectors) if the view has kernels.
-template <class Void, class Add>
-static void multiply_view(const basic_matrix_view<Void>& view, orientation way, const float* x,
-                          float* y, std::size_t batch, const linalg::product_options& options,
-                          Add add) noexcept {
+/// Checks a product's arguments, and does it for at most Most vectors.
+template <orientation Way, std::size_t Most, linalg::products P = linalg::products::exact,
+          class Void>
+static void multiply_view(const basic_matrix_view<Void>& view, const float* x, float* y,
+                          std::size_t batch, const linalg::product_options& options) noexcept {
   const matrix_view w = view;
-  const bool is_plain = way == orientation::plain;
+  constexpr bool is_plain = Way == orientation::plain;
   const std::size_t inputs = is_plain ? w.columns() : w.rows(),
                     outputs = is_plain ? w.rows() : w.columns();
   const batch_of_vectors all = vectors_for(x, inputs, y, outputs, batch, options);
@@ -10182,7 +11386,17 @@ static void multiply_view(const basic_matrix_view<Void>& view, orientation way, 
   check_vectors(all, inputs, outputs, options.bias);
   start_results(all, outputs, options);
   if (batch == 0 || inputs == 0 || outputs == 0) return;
-  if (!with_kernels(w, [&](const auto& m) { add(m, all); })) add_decoded_products(w, way, all);
+  if constexpr (is_plain) {
+    if (lies_in_blocks(w) && add_block_products<P, Most>(w, all, options.workspace)) return;
+  }
+  const auto add = [&](const auto& m) {
+    if constexpr (is_plain) {
+      add_products<P, Most>(m, all, options.workspace);
+    } else {
+      add_transposed_products<Most>(m, all);
+    }
+  };
+  if (!with_kernels(w, add)) add_decoded_products(w, Way, all);
 }
 
 } // namespace detail
@@ -10193,44 +11407,34 @@ template <products P = products::exact, class Void>
 static void matvec(const basic_matrix_view<Void>& w, const float* x, float* y,
                    const product_options& options = {}) noexcept {
   using namespace detail;
-  multiply_view(
-      w, orientation::plain, x, y, 1, options,
-      [](const auto& m, const batch_of_vectors& one) { add_products<P, 1>(m, one, nullptr); });
+  multiply_view<orientation::plain, 1, P>(w, x, y, 1, options);
 }
 
 template <products P = products::exact, class Void>
 static void matmul(const basic_matrix_view<Void>& w, const float* x, float* y, std::size_t batch,
                    const product_options& options = {}) noexcept {
   using namespace detail;
-  multiply_view(w, orientation::plain, x, y, batch, options,
-                [&](const auto& m, const batch_of_vectors& all) {
-                  add_products<P, any_batch>(m, all, options.workspace);
-                });
+  multiply_view<orientation::plain, any_batch, P>(w, x, y, batch, options);
 }
 
 template <class Void>
 static void matvec_transposed(const basic_matrix_view<Void>& w, const float* x, float* y,
                               const product_options& options = {}) noexcept {
   using namespace detail;
-  multiply_view(
-      w, orientation::transposed, x, y, 1, options,
-      [](const auto& m, const batch_of_vectors& one) { add_transposed_products<1>(m, one); });
+  multiply_view<orientation::transposed, 1>(w, x, y, 1, options);
 }
 
 template <class Void>
 static void matmul_transposed(const basic_matrix_view<Void>& w, const float* x, float* y,
                               std::size_t batch, const product_options& options = {}) noexcept {
   using namespace detail;
-  multiply_view(w, orientation::transposed, x, y, batch, options,
-                [](const auto& m, const batch_of_vectors& all) {
-                  add_transposed_products<any_batch>(m, all);
-                });
+  multiply_view<orientation::transposed, any_batch>(w, x, y, batch, options);
 }
 
 template <products P = products::exact, class Void>
 [[nodiscard]] static constexpr std::size_t workspace_bytes(const basic_matrix_view<Void>& w,
                                                            std::size_t batch) noexcept {
-  const bool is_packed = w.held.bits == 4;
+  const bool is_packed = w.held.bits == 4 || w.held.has_blocks();
   const bool rounds = P == products::int8 && (is_packed || w.held.is_integer);
   return rounds ? detail::byte_workspace(is_packed, w.columns(), batch) : 0;
 }
@@ -10777,6 +11981,506 @@ template <class Groups = grouping>
 } // namespace fewbits
 // Fills a view from values: the one encoder that the tools use for every scheme.
 
+// Makes blocks of the codes that another scheme has already.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// The scheme that has a block type's values in planes. Most have none, and get plain floats.
+constexpr scheme counterpart_of(block_type type) noexcept {
+  switch (type) {
+  case block_type::q4_0: return scheme::int4().per_block(32).with_scales(dtype::float16);
+  case block_type::q8_0: return scheme::int8().per_block(32).with_scales(dtype::float16);
+  case block_type::mxfp4: return scheme::mxfp4();
+  case block_type::nvfp4: return scheme::nvfp4();
+  default: return {};
+  }
+}
+
+/// Whether blocks have room for a scheme's codes. Its scales may still not be float16 values.
+constexpr bool can_keep_codes(const scheme& from, block_type to) noexcept {
+  if (from.has_blocks() || !from.has_scales()) return false;
+  if (!from.is_integer) return from == counterpart_of(to);
+  const bool has_room = to == block_type::q4_1
+                            ? from.bits == 4
+                            : from.has_elements_of(counterpart_of(to)) && !from.has_zero_points();
+  return has_room && (from.block == scheme::whole || from.block % 32 == 0);
+}
+
+/// `to` is whole blocks, and `can_keep_codes`. An integer's scale is rounded to float16.
+template <class Void>
+static void keep_codes(const basic_matrix_view<Void>& from,
+                       const writable_matrix_view& to) noexcept {
+  const scheme& held = from.held;
+  const block_layout layout = layout_of(to.held.blocks);
+  const unsigned flip = held.is_integer ? 1U << (held.bits - 1) : 0;
+  const std::size_t per_scale = smaller(held.block, chunk_size);
+  for_each_span(from, [&](std::size_t r, std::size_t c, const items& elements,
+                          const items& groups) {
+    item_buffer buffer, scale_buffer;
+    float scales[chunk_size / 16], zeros[chunk_size / 16];
+    const std::uint8_t* const bytes = gather(from.scales, scale_bits(held), groups, scale_buffer);
+    widen_scales(held, bytes, scales, groups.count);
+    apply_tensor_scale(from, scales, groups.count);
+    clear(zeros, groups.count);
+    if (held.has_zero_points()) read_integers(from.zero_points, held, groups, zeros);
+    const std::uint8_t* const codes = gather(from.elements, element_bits(held), elements, buffer);
+
+    std::uint8_t* block = block_at(to.elements, layout, to.first_row() + r, to.first_column() + c);
+    for (std::size_t first = 0; first != elements.count; first += layout.values) {
+      block_fields made;
+      for (std::size_t i = 0; i != layout.values; i += 2) {
+        const std::uint8_t* const pair = codes + (first + i) * element_bits(held) / 8;
+        made.codes[i] = std::uint8_t((held.bits == 4 ? *pair & 15U : pair[0]) ^ flip);
+        made.codes[i + 1] = std::uint8_t((held.bits == 4 ? unsigned{*pair} >> 4 : pair[1]) ^ flip);
+      }
+      const std::size_t g = first / per_scale;
+      if (!held.is_integer) copy_bytes(bytes + g, made.factors, layout.groups());
+      made.scale = float16(scales[g]);
+      made.minimum = float16(-float(made.scale) * (zeros[g] + float(flip)));
+      write_block(layout, made, block);
+      block += layout.bytes;
+    }
+  });
+}
+
+} // namespace fewbits::detail
+// Encodes the block types that have no counterpart among the other schemes.
+
+// The two steps of the search for a block's scales. A vector's lanes are groups, so its width
+// changes no sum.
+//
+// Every kernel makes the same choice, whether or not a compiler fuses products with sums: a product
+// is exact, or else goes through `times`.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fewbits::detail {
+
+/// So many groups are searched together.
+inline constexpr std::size_t fitted_groups = 16;
+
+/// Floats, with the operators that every instruction set can give them.
+template <class Isa>
+struct real {
+  using V = words<Isa>;
+  V bits;
+
+  FEWBITS_INLINE explicit real(const V& code) noexcept : bits(code) {}
+  FEWBITS_INLINE real(float value = 0) noexcept : bits(code_of(value)) {}
+  FEWBITS_INLINE static real load(const float* source) noexcept { return real(V::load(source)); }
+
+  using arg = const real&;
+  FEWBITS_INLINE friend real operator-(arg a) noexcept { return real(a.bits ^ float_sign); }
+  FEWBITS_INLINE friend real operator+(arg a, arg b) noexcept { return a - -b; }
+  FEWBITS_INLINE friend real operator-(arg a, arg b) noexcept {
+    return real(Isa::subtract(a.bits, b.bits));
+  }
+  FEWBITS_INLINE friend real operator*(arg a, arg b) noexcept {
+    return real(Isa::multiply(a.bits, b.bits));
+  }
+  FEWBITS_INLINE friend real operator/(arg a, arg b) noexcept {
+    return real(Isa::divide(a.bits, b.bits));
+  }
+
+  /// Clearing a product's last bit keeps a compiler from fusing it with the sum that follows.
+  FEWBITS_INLINE friend real times(arg a, arg b) noexcept { return real((a * b).bits & ~1U); }
+
+  FEWBITS_INLINE friend real if_less(arg a, arg b, arg then, arg otherwise) noexcept {
+    return real(if_equal((a - b).bits & float_sign, 0, otherwise.bits, then.bits));
+  }
+
+  /// 1 / a, or 0 if a is too small for that.
+  FEWBITS_INLINE friend real inverse(arg a) noexcept {
+    const V size = a.bits & float_magnitude;
+    return real(if_greater(size, code_of(0x1p-100F), (real(1.0F) / a).bits, 0));
+  }
+};
+
+/// Near it, a float's last bit is worth 1.
+inline constexpr float integer_zero = 0x1.8p23F;
+
+/// The nearest integer in a range to x, which is within 2^22. `code` gets how far up that lies.
+template <class Isa>
+FEWBITS_INLINE real<Isa> nearest_within(const real<Isa>& x, float lowest, float highest,
+                                        words<Isa>& code) noexcept {
+  const words<Isa> first = code_of(integer_zero + lowest);
+  const words<Isa> sum = min(max((x - -integer_zero).bits, first), code_of(integer_zero + highest));
+  code = sum - first;
+  return real<Isa>(sum) - integer_zero;
+}
+
+/// a * per_b, brought within 1024.
+template <class Isa>
+FEWBITS_INLINE real<Isa> steps_in(const real<Isa>& a, const real<Isa>& per_b) noexcept {
+  const words<Isa> steps = (a * per_b).bits;
+  return real<Isa>(min(steps & float_magnitude, code_of(1024.0F)) | (steps & float_sign));
+}
+
+/// The numbers that a block's codes stand for.
+struct code_grid {
+  unsigned count;
+  float lowest, highest;
+  bool is_linear;
+  float numbers[16] = {}; ///< Unless it is linear.
+
+  constexpr explicit code_grid(const block_layout& layout) noexcept
+      : count(1U << layout.code_bits()), lowest(float(number_of(layout, 0))),
+        highest(float(number_of(layout, count - 1))), is_linear(layout.kind == code_kind::linear) {
+    for (unsigned code = 0; code != 16; ++code) numbers[code] = float(number_of(layout, code));
+  }
+
+  /// The nearest number to x, which is within 1024. `code` gets its code.
+  template <bool IsLinear, class Isa>
+  FEWBITS_INLINE real<Isa> nearest(const real<Isa>& x, words<Isa>& code) const noexcept {
+    if constexpr (IsLinear) return nearest_within(x, lowest, highest, code);
+    const words<Isa> raised = (x - -0x1.8p12F).bits;
+    words<Isa> number = code_of(lowest);
+    code = 0;
+    FEWBITS_UNROLL
+    for (unsigned next = 1; next != 16; ++next) {
+      const std::uint32_t between = code_of(0x1.8p12F + (numbers[next - 1] + numbers[next]) / 2);
+      number = if_greater(raised, between, code_of(numbers[next]), number);
+      code = if_greater(raised, between, next, code);
+    }
+    return real<Isa>(number);
+  }
+};
+
+/// Some groups' values, with a lane for each group.
+struct alignas(64) group_columns {
+  float values[32][fitted_groups];
+  unsigned length;
+};
+
+/// A scale and a minimum for each group.
+struct alignas(64) group_scales {
+  float scales[fitted_groups], minimums[fitted_groups];
+};
+
+enum class minimum_kind { none, any, positive };
+
+/// Finds each group's best scale and minimum, as if they could be any floats. It rounds the group
+/// in several ways, and fits a line through each by least squares.
+template <bool IsLinear>
+struct group_fit {
+  /// The numbers that a group's two ends are taken to. With no minimum, those are zero and the
+  /// value of the largest magnitude. Each is a multiple of 1/8.
+  struct stretch {
+    float start, end;
+  };
+
+  const group_columns* groups;
+  const code_grid* grid;
+  minimum_kind minimums;
+  const stretch* tries;
+  std::size_t try_count;
+  group_scales* best;
+
+  /// The range is of groups.
+  template <class Isa>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    for (std::size_t lane = begin; lane != end; lane += words<Isa>::size) fit<Isa>(lane);
+  }
+
+private:
+  /// Values become integers within this, so that their products and sums are exact.
+  static constexpr float span = 2048;
+
+  template <class Isa>
+  FEWBITS_INLINE void fit(std::size_t lane) const noexcept {
+    using R = real<Isa>;
+    const unsigned length = groups->length;
+    R low = R::load(groups->values[0] + lane), high = low;
+    for (unsigned i = 1; i != length; ++i) {
+      const R x = R::load(groups->values[i] + lane);
+      low = if_less(x, low, x, low);
+      high = if_less(high, x, x, high);
+    }
+    if (minimums == minimum_kind::positive) low = if_less(low, R(0), low, R(0));
+    const R start = minimums == minimum_kind::none ? R(0) : low;
+    const R range = minimums == minimum_kind::none ? if_less(high, -low, low, high) : high - low;
+    const R unit = range * (1 / span), per_unit = inverse(unit);
+
+    R xs[32], sum_x;
+    for (unsigned i = 0; i != length; ++i) {
+      const R steps = times(R::load(groups->values[i] + lane) - start, per_unit);
+      xs[i] = R((steps - -integer_zero).bits & float_magnitude) - integer_zero;
+      sum_x = sum_x + xs[i];
+    }
+    const R count = float(length), zero = -times(start, per_unit);
+    R best_gain = -1.0F, best_slope, best_height;
+    for (const stretch* next = tries; next != tries + try_count; ++next) {
+      R sum_q, sum_qq, sum_xq;
+      add_up(xs, *next, sum_q, sum_qq, sum_xq);
+      R height; // Of the line, where the code's number is 0.
+      if (minimums != minimum_kind::none) {
+        height = times(times(sum_qq, sum_x) - times(sum_q, sum_xq),
+                       inverse(count * sum_qq - sum_q * sum_q));
+      }
+      if (minimums == minimum_kind::positive) height = if_less(zero, height, zero, height);
+      const R rest = sum_xq - times(height, sum_q), slope = rest * inverse(sum_qq);
+      const R gain = times(slope, rest) + times(height, sum_x * 2.0F - count * height);
+      best_slope = if_less(best_gain, gain, slope, best_slope);
+      best_height = if_less(best_gain, gain, height, best_height);
+      best_gain = if_less(best_gain, gain, gain, best_gain);
+    }
+    (best_slope * unit).bits.store(best->scales + lane);
+    (-start - times(best_height, unit)).bits.store(best->minimums + lane);
+  }
+
+  /// Sums run downwards, since the instruction sets have `subtract` and no addition of floats.
+  template <class Isa>
+  FEWBITS_INLINE void add_up(const real<Isa>* xs, const stretch& to, real<Isa>& sum_q,
+                             real<Isa>& sum_qq, real<Isa>& sum_xq) const noexcept {
+    using R = real<Isa>;
+    const R start = to.start, minus_slope = (to.start - to.end) / span;
+    R q_parts[2], qq_parts[2], xq_parts[2];
+    for (unsigned i = 0; i != groups->length; i += 2) {
+      FEWBITS_UNROLL
+      for (unsigned part = 0; part != 2; ++part) {
+        words<Isa> unused;
+        const R q = grid->nearest<IsLinear>(start - xs[i + part] * minus_slope, unused);
+        q_parts[part] = q_parts[part] - q;
+        qq_parts[part] = qq_parts[part] - q * q;
+        xq_parts[part] = xq_parts[part] - xs[i + part] * q;
+      }
+    }
+    sum_q = -q_parts[0] - q_parts[1];
+    sum_qq = -qq_parts[0] - qq_parts[1];
+    sum_xq = -xq_parts[0] - xq_parts[1];
+  }
+};
+
+/// Rounds each group under the best scale and minimum that can be stored, of those next to the
+/// ideal.
+template <bool IsLinear>
+struct group_rounding {
+  struct result {
+    std::uint32_t factors[2][fitted_groups]; ///< Of the scales, and of the minimums.
+    std::uint32_t codes[8][fitted_groups];   ///< Four to a word, the first the lowest.
+  };
+
+  const group_columns* groups;
+  const code_grid* grid;
+  const block_layout* layout;
+  const group_scales *ideal, *units; ///< The second has what the factors multiply.
+  result* best;
+
+  /// The range is of groups.
+  template <class Isa>
+  FEWBITS_INLINE void vectors(std::size_t begin, std::size_t end) const noexcept {
+    using V = words<Isa>;
+    using R = real<Isa>;
+    const unsigned tries = !layout->has_factors() ? 1 : layout->has_minimums() ? 4 : 2;
+    for (std::size_t lane = begin; lane != end; lane += V::size) {
+      const R unit = R::load(units->scales + lane), low_unit = R::load(units->minimums + lane);
+      V code = 0, low_code = 0, least = float_magnitude, choice = 0;
+      const R factor = factor_below(R::load(ideal->scales + lane), unit, code);
+      const R low_factor = factor_below(R::load(ideal->minimums + lane), low_unit, low_code);
+      for (unsigned k = 0; k != tries; ++k) {
+        V codes[8];
+        const V error = round(unit * (factor + float(k & 1)),
+                              low_unit * (low_factor + float(k >> 1)), lane, codes);
+        for (unsigned word = 0; word != groups->length / 4; ++word) {
+          std::uint32_t* const kept = best->codes[word] + lane;
+          (k == 0 ? codes[word] : if_greater(least, error, codes[word], V::load(kept))).store(kept);
+        }
+        choice = if_greater(least, error, k, choice);
+        least = min(least, error);
+      }
+      (code + (choice & 1)).store(best->factors[0] + lane);
+      (low_code + (choice >> 1)).store(best->factors[1] + lane);
+    }
+  }
+
+private:
+  template <class Isa>
+  FEWBITS_INLINE real<Isa> factor_below(const real<Isa>& wanted, const real<Isa>& unit,
+                                        words<Isa>& code) const noexcept {
+    if (!layout->has_factors()) return 1.0F;
+    const int lowest = -layout->factor_offset, highest = lowest + (1 << layout->factor_bits()) - 1;
+    return nearest_within(steps_in(wanted, inverse(unit)) - 0.5F, float(lowest), float(highest - 1),
+                          code);
+  }
+
+  /// Returns the bits of the squared error.
+  template <class Isa>
+  FEWBITS_INLINE words<Isa> round(const real<Isa>& scale, const real<Isa>& minimum,
+                                  std::size_t lane, words<Isa>* codes) const noexcept {
+    using R = real<Isa>;
+    const R per_scale = inverse(scale), lift = -minimum;
+    R minus_error;
+    for (unsigned word = 0; word != groups->length / 4; ++word) {
+      words<Isa> four = 0, code;
+      R minus_part;
+      FEWBITS_UNROLL
+      for (unsigned i = 0; i != 4; ++i) {
+        const R x = R::load(groups->values[4 * word + i] + lane) - lift;
+        const R miss = x - times(scale, grid->nearest<IsLinear>(steps_in(x, per_scale), code));
+        minus_part = minus_part - times(miss, miss);
+        four = four | code << int(8 * i);
+      }
+      minus_error = minus_error + minus_part;
+      codes[word] = four;
+    }
+    return minus_error.bits & float_magnitude;
+  }
+};
+
+} // namespace fewbits::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+
+namespace fewbits::detail {
+
+/// The largest magnitude that a type is sure to reach with its scales.
+constexpr float reach_of(const block_layout& layout) noexcept {
+  if (layout.kind == code_kind::float4) return layout.group == 32 ? 0x1p127F : 6 * 448;
+  const int factor = layout.has_factors() ? (1 << layout.factor_bits()) / 2 - 1 : 1;
+  const int number = layout.has_minimums() ? 1 : number_of(layout, (1U << layout.code_bits()) - 1);
+  return 65504.0F * float(factor * number);
+}
+
+namespace {
+
+template <bool IsLinear>
+class block_search {
+public:
+  /// With `saturates`, an infinity or a NaN does not make its block NaN.
+  block_search(const block_layout& layout, bool saturates) noexcept
+      : layout_(layout), grid_(layout), saturates_(saturates) {
+    groups_.length = layout.group;
+    const float low = grid_.lowest, high = grid_.highest;
+    if (layout.has_minimums()) {
+      for (const float start : {0.0F, -0.5F, -0.25F, 0.25F}) {
+        for (const float more : {0.0F, 0.5F, 0.25F, -0.25F})
+          tries_[try_count_++] = {start, high + more};
+      }
+      return;
+    }
+    // The largest magnitude goes to about one end of the grid, or to about the other.
+    const bool is_coarse = layout.code_bits() < 4; // Few ways to round it differ.
+    const float step = !IsLinear ? 4 : is_coarse ? 0.5F : larger(0.25F, -low / 64);
+    for (const float k : {0.0F, 1.0F, -1.0F, 2.0F, -2.0F, 3.0F, -3.0F, 4.0F}) {
+      if (k >= -1 && k <= (is_coarse ? 1.0F : 2.0F)) tries_[try_count_++] = {0, high + k * step};
+      if (!is_coarse || k * k <= 1) tries_[try_count_++] = {0, low + k * step};
+    }
+  }
+
+  /// Makes whole blocks of `count` values.
+  template <class Void>
+  void encode(any_values<Void> source, std::size_t count, std::uint8_t* target) noexcept {
+    constexpr std::size_t most = larger(chunk_size, fitted_groups * 32);
+    const std::size_t together = fitted_groups * layout_.group, blocks = together / layout_.values;
+    for (std::size_t first = 0; first < count; first += most) {
+      const std::size_t some = smaller(most, count - first);
+      alignas(64) float values[most];
+      fewbits::convert((source + first).data, source.type, values, dtype::float32, some,
+                       saturation::keep_inf);
+      clear(values + some, run_count(some, together) * together - some);
+      std::uint64_t spoilt = bound(values, some);
+      for (std::size_t at = 0; at < some; at += together, spoilt >>= blocks) {
+        encode_some(values + at, smaller(blocks, (some - at) / layout_.values), spoilt, target);
+        target += smaller(blocks, (some - at) / layout_.values) * layout_.bytes;
+      }
+    }
+  }
+
+private:
+  using fit = group_fit<IsLinear>;
+  using rounded = typename group_rounding<IsLinear>::result;
+
+  void encode_some(const float* values, std::size_t blocks, std::uint64_t spoilt,
+                   std::uint8_t* target) noexcept {
+    const unsigned length = layout_.group, groups = layout_.groups();
+    copy_tile<std::uint32_t>({reinterpret_cast<const char*>(values), 4 * length, 4},
+                             {reinterpret_cast<char*>(groups_.values), 4, 4 * fitted_groups},
+                             fitted_groups, length);
+    const minimum_kind minimums = !layout_.has_minimums() ? minimum_kind::none
+                                  : layout_.has_factors() ? minimum_kind::positive
+                                                          : minimum_kind::any;
+    group_scales ideal, units{};
+    run_across(fit{&groups_, &grid_, minimums, tries_, try_count_, &ideal}, fitted_groups);
+
+    float16 scales[fitted_groups], lows[fitted_groups] = {};
+    for (std::size_t b = 0, first = 0; b != blocks; ++b, first += groups) {
+      scales[b] = share(ideal.scales + first, units.scales + first);
+      if (layout_.has_minimums()) lows[b] = share(ideal.minimums + first, units.minimums + first);
+    }
+    rounded best;
+    run_across(group_rounding<IsLinear>{&groups_, &grid_, &layout_, &ideal, &units, &best},
+               fitted_groups);
+
+    for (std::size_t b = 0, g = 0; b != blocks; ++b) {
+      block_fields made;
+      made.scale = (spoilt >> b & 1) != 0 ? from_code<float16>(0x7e00U) : scales[b];
+      made.minimum = layout_.has_factors() ? lows[b] : -lows[b];
+      for (unsigned own = 0; own != groups; ++own, ++g) {
+        made.factors[own] = std::uint8_t(best.factors[0][g]);
+        made.factors[groups + own] = std::uint8_t(best.factors[1][g]);
+        for (unsigned word = 0; word != length / 4; word += 2) {
+          put_eight_bytes(best.codes[word][g] | std::uint64_t{best.codes[word + 1][g]} << 32,
+                          made.codes + own * length + 4 * word);
+        }
+      }
+      write_block(layout_, made, target + b * layout_.bytes);
+    }
+  }
+
+  /// Brings the values within reach. Returns a bit for each block that is to be NaN.
+  std::uint64_t bound(float* values, std::size_t count) const noexcept {
+    const std::uint32_t reach = code_of(reach_of(layout_));
+    float largest = 0;
+    scan_magnitudes<non_finite::keep>(values, count, &largest, aligned_runs{});
+    std::uint64_t spoilt = 0;
+    for (std::size_t i = 0; code_of(largest) > reach && i != count; ++i) {
+      const std::uint32_t bits = code_of(values[i]), size = bits & float_magnitude;
+      if (size >= float_infinity && !saturates_) spoilt |= std::uint64_t{1} << (i / layout_.values);
+      values[i] =
+          from_code<float>(size > float_infinity ? 0 : (bits ^ size) | smaller(size, reach));
+    }
+    return spoilt;
+  }
+
+  /// Returns what a block's scales or minimums are to be multiples of, and gives it to each group.
+  float16 share(const float* ideal, float* units) const noexcept {
+    const unsigned groups = layout_.groups();
+    const int lowest = -layout_.factor_offset;
+    const bool is_signed = lowest != 0 || !layout_.has_factors();
+    std::uint32_t extreme = 0; // Its sign is the last bit.
+    for (unsigned g = 0; g != groups; ++g) {
+      const std::uint32_t bits = code_of(ideal[g]), sign = bits >> 31;
+      extreme = larger(extreme, is_signed || sign == 0 ? bits << 1 | sign : 0);
+    }
+    float exact = from_code<float>(extreme >> 1 | extreme << 31);
+    if (layout_.has_factors())
+      exact /= float(lowest != 0 ? lowest : (1 << layout_.factor_bits()) - 1);
+    float16 unit = cast<float16, saturation::finite>(exact);
+    // It goes away from zero, so that the factors reach every group, and no scale is lost.
+    const bool is_short = code_of(float(unit)) < code_of(exact) && (unit.bits() & 0x7fff) != 0x7bff;
+    const bool must_reach = layout_.has_factors() || (unit.bits() & 0x7fff) == 0;
+    unit = from_code<float16>(unit.bits() + unsigned(is_short & must_reach));
+    const auto value = float(unit);
+    for (unsigned g = 0; g != groups; ++g) units[g] = value;
+    return unit;
+  }
+
+  block_layout layout_;
+  code_grid grid_;
+  bool saturates_;
+  typename fit::stretch tries_[16];
+  std::size_t try_count_ = 0;
+  group_columns groups_;
+};
+
+} // namespace
+} // namespace fewbits::detail
 // The block formats MXFP8, MXFP6, MXFP4 and NVFP4.
 //
 // Blocks run along the array, and the last may be short. For a matrix whose rows are not a whole
@@ -10884,6 +12588,7 @@ struct encode_options {
 /// Whether `encode` can choose this scheme's scales. Those of one byte it chooses only as MX and
 /// NVFP4 do.
 constexpr bool can_encode(const scheme& to) noexcept {
+  if (to.has_blocks()) return to.block_rows == 1;
   if (!to.has_scales()) return !to.is_integer && to.bits != 4;
   if (to.element == dtype::float64 || (to.has_zero_points() && !to.is_integer)) return false;
   if (!to.is_microscaled()) return !to.has_tensor_scale;
@@ -11041,6 +12746,36 @@ static void encode_elements(any_values<Void> source, std::size_t stride,
   });
 }
 
+/// A block type with a counterpart gets the values that it would, from encode_planes(values, view).
+template <class Void, class Encode>
+static void encode_blocks(any_values<Void> source, const writable_matrix_view& to, bool saturates,
+                          Encode encode_planes) noexcept {
+  const block_layout layout = layout_of(to.held.blocks);
+  FEWBITS_REQUIRE(to.first_column() % layout.values == 0 && to.columns() % layout.values == 0,
+                  "a part that is encoded must be whole blocks");
+  // Short rows that follow each other are searched together.
+  const bool is_dense = to.elements.row_step == to.held.element_bytes(to.columns());
+  const std::size_t count = is_dense ? to.rows() * to.columns() : to.columns();
+  const scheme planes = counterpart_of(to.held.blocks);
+  for (std::size_t row = 0; row != to.rows(); row = is_dense ? to.rows() : row + 1) {
+    const any_values<Void> values = source + row * count;
+    std::uint8_t* const blocks =
+        block_at(to.elements, layout, to.first_row() + row, to.first_column());
+    if (!planes.has_scales() && layout.kind == code_kind::linear) {
+      block_search<true>(layout, saturates).encode(values, count, blocks);
+    } else if (!planes.has_scales()) {
+      block_search<false>(layout, saturates).encode(values, count, blocks);
+    } else {
+      for_each_chunk(count, [&](std::size_t first, std::size_t length) {
+        alignas(64) std::uint8_t codes[chunk_size], scales[chunk_size / 16];
+        writable_matrix_view made(planes, 1, length, codes, scales);
+        encode_planes((values + first).data, made);
+        keep_codes(made, {to.held, 1, length, blocks + to.held.element_bytes(first)});
+      });
+    }
+  }
+}
+
 } // namespace detail
 
 /// Writes the elements for row-major values, under the scales and zero points that `to` has. Any
@@ -11050,6 +12785,7 @@ static void encode_with_scales(const void* source, dtype from, const writable_ma
                                const encode_options& options = {}) noexcept {
   using namespace detail;
   check_view(to);
+  FEWBITS_REQUIRE(!to.held.has_blocks(), "GGUF's blocks are made with their scales, by encode");
   encode_elements(any_values<Void>{source, from}, to.columns(), in_longest_rows(to), options);
 }
 
@@ -11061,8 +12797,19 @@ template <class Void = const void>
                                  encode_options options = {}) noexcept {
   using namespace detail;
   if (!can_encode(to.held)) return false;
-  if (!to.held.has_scales()) return encode_with_scales<Void>(source, from, to, options), true;
   check_view(to);
+  if (to.held.has_blocks()) {
+    // A GGUF file needs another tensor for a tensor scale, so none is chosen unasked.
+    const bool takes_scale = to.held.blocks == block_type::nvfp4 && options.tensor_scale != 0;
+    to.tensor_scale = options.tensor_scale = takes_scale ? options.tensor_scale : 1;
+    to.tensor_divisor = 1;
+    encode_blocks(any_values<Void>{source, from}, to, options.overflow.has_value(),
+                  [&](const void* values, writable_matrix_view& planes) {
+                    (void)fewbits::encode<Void>(values, from, planes, options);
+                  });
+    return true;
+  }
+  if (!to.held.has_scales()) return encode_with_scales<Void>(source, from, to, options), true;
   FEWBITS_REQUIRE(to.first_row() % to.held.block_rows == 0 &&
                       to.first_column() % to.held.block == 0,
                   "a part that is given its scales must start where a group does");
@@ -11303,11 +13050,16 @@ measure_loss(const float* before, const float* after, std::size_t count,
 namespace fewbits {
 
 /// Whether `to` can hold all that `from` can: it has the same elements, the same scales or floats,
-/// and groups that lie within those of `from`.
+/// and groups that lie within those of `from`. GGUF's q4_0, q8_0, mxfp4 and nvfp4 can hold what
+/// the schemes of the same values can.
 constexpr bool can_repack(const scheme& from, const scheme& to) noexcept {
   const auto nests = [](std::size_t outer, std::size_t inner) {
     return outer == scheme::whole || (inner != 0 && outer % inner == 0 && inner != scheme::whole);
   };
+  if (from.has_blocks() || to.has_blocks()) {
+    return detail::can_keep_codes(from, to.blocks) && to.block_rows == 1 &&
+           can_repack(from, detail::counterpart_of(to.blocks));
+  }
   if (!from.has_elements_of(to) || from.has_scales() != to.has_scales()) return false;
   if (!from.has_scales()) return true;
   return (from.scales == to.scales || to.scales == scale_format::float32) &&
@@ -11329,6 +13081,7 @@ template <class Void>
   to.tensor_scale = from.tensor_scale;
   to.tensor_divisor = from.tensor_divisor;
   const scheme& held = to.held;
+  if (held.has_blocks()) return keep_codes(from, to), true;
   const auto copy = [](const plane<Void>& source, items some, const plane<void>& target,
                        const items& place, std::size_t bits) {
     item_buffer buffer;
@@ -11460,6 +13213,11 @@ inline constexpr named_scheme named_schemes[] = {{"int8", scheme::int8()},
                                                  {"mxfp6_e2m3", scheme::mx(dtype::float6_e2m3fn)},
                                                  {"mxfp6_e3m2", scheme::mx(dtype::float6_e3m2fn)}};
 
+/// Whether a block type has the name of one of those, and so needs "gguf_" before it.
+constexpr bool has_namesake(block_type type) noexcept {
+  return type == block_type::mxfp4 || type == block_type::nvfp4;
+}
+
 struct named_type {
   const char* name;
   dtype type;
@@ -11488,7 +13246,7 @@ public:
     scheme held;
     if (!read_name(held)) return std::nullopt;
     while (take(",")) {
-      if (!read_part(held) || !is_at_break()) return std::nullopt;
+      if (held.has_blocks() || !read_part(held) || !is_at_break()) return std::nullopt;
     }
     return held;
   }
@@ -11542,6 +13300,14 @@ private:
       if (!take_last(known.name)) continue;
       held = known.held;
       return true;
+    }
+    for (const block_type known : block_types) {
+      const char* const start = next_;
+      if ((!has_namesake(known) || take("gguf")) && take_last(name_of(known))) {
+        held = scheme::gguf(known);
+        return true;
+      }
+      next_ = start;
     }
     const std::optional<dtype> type = take_type();
     if (type) held = *type;
@@ -11617,6 +13383,9 @@ constexpr named_scheme nearest_named(const scheme& held) noexcept {
 constexpr scheme_text to_string(const scheme& held) noexcept {
   const auto [name, usual] = detail::nearest_named(held);
   scheme_text text;
+  if (held.has_blocks()) {
+    return text.add(detail::has_namesake(held.blocks) ? "gguf_" : "").add(held.name);
+  }
   text.add(name);
   if (!held.has_scales()) return usual.has_scales() ? text.add(",none") : text;
   if (held.block != usual.block || held.block_rows != usual.block_rows) {

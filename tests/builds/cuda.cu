@@ -77,12 +77,13 @@ __global__ void check_all() {
   atomicAdd(&device_differences, check(blockIdx.x * blockDim.x + threadIdx.x));
 }
 
-/// Some weights in NVFP4 and in int4 with zero points, and what the host decodes them to.
+/// Some weights in NVFP4, in int4 with zero points and in GGUF's blocks, and what the host decodes
+/// them to.
 struct stored_weights {
   static constexpr std::size_t rows = 4, columns = 64, count = rows * columns;
-  std::uint8_t floats[count / 2], integers[count / 2], zero_points[rows];
+  std::uint8_t floats[count / 2], integers[count / 2], zero_points[rows], blocks[count];
   float8_e4m3fn small_scales[count / 16];
-  float scales[count / 32], expected[2][count];
+  float scales[count / 32], expected[3][count];
 
   void fill() {
     float values[count];
@@ -92,6 +93,9 @@ struct stored_weights {
     writable_matrix_view target(held(), rows, columns, integers, scales, zero_points);
     if (!encode(values, dtype::float32, target)) std::abort();
     decode(target, expected[1], dtype::float32);
+    target = {scheme::gguf(block_type::q5_1), rows, columns, blocks};
+    if (!encode(values, dtype::float32, target)) std::abort();
+    decode(target, expected[2], dtype::float32);
   }
 
   static scheme held() { return scheme::int4().per_block(32).with_zero_points(); }
@@ -101,19 +105,20 @@ struct stored_weights {
 /// Views of the weights, wherever a copy of them lies.
 struct views {
   linalg::nvfp4_matrix typed;
-  matrix_view floats, integers;
+  matrix_view floats, integers, blocks;
   const stored_weights* weights;
 
   views(const stored_weights* w, float tensor_scale)
       : typed(w->floats, w->small_scales, w->rows, w->columns, tensor_scale), floats(typed),
         integers(w->held(), w->rows, w->columns, w->integers, w->scales, w->zero_points),
-        weights(w) {}
+        blocks(scheme::gguf(block_type::q5_1), w->rows, w->columns, w->blocks), weights(w) {}
 
   __host__ __device__ unsigned check(unsigned i) const {
     const std::size_t row = i / floats.columns(), column = i % floats.columns();
     return (linalg::read_element(typed, row, column) != weights->expected[0][i]) +
            (linalg::read_element(floats, row, column) != weights->expected[0][i]) +
-           (linalg::read_element(integers, row, column) != weights->expected[1][i]);
+           (linalg::read_element(integers, row, column) != weights->expected[1][i]) +
+           (linalg::read_element(blocks, row, column) != weights->expected[2][i]);
   }
 };
 

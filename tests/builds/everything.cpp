@@ -1,5 +1,6 @@
 // Uses a little of each part of the number library, for the compilers to find fault with.
 #include <fewbits/fewbits.hpp>
+#include <fewbits/gguf.hpp>
 
 #if __STDC_HOSTED__
 #include <fewbits/math.hpp>
@@ -20,6 +21,8 @@ float use_everything(float* values, float8_e4m3fn* small, std::uint8_t* packed, 
   linalg::matmul<linalg::products::int8>(weights, values, values + count, 5);
   linalg::matvec_transposed(linalg::matrix(small, 2, count / 2), values, values + count);
   values[0] = linalg::dot(small, values, count);
+  const gguf::file model(packed, count);
+  values[1] = linalg::read_element(model.view(model["name"].string().value_or("")), 0, 0);
   float16 x = *convert_in_place<float16>(values, count);
   x *= 2;
 #if __STDC_HOSTED__

@@ -16,7 +16,7 @@ from toolbox import (
 )
 
 # Each may use those before it.
-FOLDERS = ["support", "files", "weights", "report", "safetensors", "onnx"]
+FOLDERS = ["support", "files", "weights", "report", "safetensors", "gguf", "onnx"]
 REWRITER = ["base", "io", "graph", "sizes", "opset", "check", "edit", "storage", "compute"]
 REWRITER += ["run", "tune"]
 

@@ -29,7 +29,7 @@ platforms = pytest.mark.platforms
 QUICK = ["types/known_cases_test.cpp", "bulk/buffers_test.cpp", "scaled/division_test.cpp"]
 EVERY = [
     str(path.relative_to(ROOT / "tests"))
-    for suite in ("types", "bulk", "scaled", "linalg")
+    for suite in ("types", "bulk", "scaled", "linalg", "gguf")
     for path in sorted((ROOT / "tests" / suite).glob("*_test.cpp"))
     if not path.name.startswith(("exhaustive", "mixed_flags"))
 ]
@@ -112,7 +112,7 @@ def test_clang_has_no_warning_about_the_rewriter():
 def test_quickly_on_aarch64(tmp_path):
     need("qemu-aarch64")
     flags = ["-std=c++17", "-static", "-Wno-psabi", "-DFEWBITS_TEST_FEW_KINDS"]
-    tests = ["linalg/products_test.cpp", *QUICK]
+    tests = ["linalg/products_test.cpp", "linalg/blocks_test.cpp", *QUICK]
     program = build_suites(tmp_path, "aarch64-linux-gnu-g++", *flags, tests=tests)
     # The second has no dot product. The longest tests are left to the label `platforms`.
     runs = [["max", program, "~[slow]"], ["cortex-a53", program, "[linalg]~[slow]"]]
