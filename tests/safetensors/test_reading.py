@@ -138,7 +138,7 @@ INT4 = {"a.weight_packed": np.ones((4, 4), "i4"), "a.weight_shape": np.int64([4,
 INT4["a.weight_scale"] = FP8["a.weight_scale"]
 MARKER = np.frombuffer(b'{"format": "nvfp4"}', "u1")
 REFUSED = {
-    "gptq": ({"a.qweight": np.zeros(4, "i4")}, {"quant_method": "gptq"}, "unsupported"),
+    "aqlm": ({"a.codes": np.zeros(4, "i4")}, {"quant_method": "aqlm"}, "unsupported"),
     "gptq with no config": ({"a.qweight": np.zeros(4, "i4")}, None, "unsupported"),
     "rotations": (FP8, CT | {"transform_config": {"config_groups": {"u": {}}}}, "unsupported"),
     "another format": (FP8, CT | {"format": "marlin-24"}, "unsupported"),
