@@ -40,6 +40,7 @@ dependencies:
   # The Python package. conda-forge's nanobind cannot build for the stable ABI of Python 3.11.
   - pip
   - pip:
+      - gguf # the oracle for that format
       - nanobind>=3.1,<4
       - nanobind-backend
       - scikit-build-core>=1.2

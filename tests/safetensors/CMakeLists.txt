@@ -26,7 +26,8 @@ fewbits_strict_warnings(print_views)
 
 # The command, against the safetensors package and NumPy. `tools/dev test torch` runs the rest.
 if(can_run_pytest)
-  foreach(suite layouts reading views choices rules loaders files replacing side_files export decoder without_onnx)
+  foreach(suite layouts reading views choices rules loaders files replacing side_files export decoder without_onnx
+                gptq gguf gguf_folders)
     fewbits_pytest(safetensors.${suite} test_${suite}.py "not torch")
   endforeach()
 endif()

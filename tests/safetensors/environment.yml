@@ -11,5 +11,7 @@ dependencies:
   - pip
   - pip:
       - llmcompressor==0.15.0 # with transformers 5.21 and compressed-tensors 0.20
+      - gguf
+      - sentencepiece
       - onnx-ir # for ONNX Runtime's quantiser
       - nanobind-backend # for the Python package

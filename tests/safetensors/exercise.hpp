@@ -1,6 +1,8 @@
 // All that is done to a file of any contents, by the fuzzer and by the tests.
 #pragma once
 
+#include "../support/walk_gguf.hpp"
+
 #include <fewbits/safetensors.hpp>
 
 #include <cmath>
@@ -14,8 +16,9 @@
 /// hold the same values.
 inline bool exercise(std::string_view bytes, const std::filesystem::path& folder) {
   namespace st = fewbits::safetensors;
-  const auto input = folder / "in.safetensors";
-  const auto output = folder / "out.safetensors";
+  const bool is_gguf = walk_gguf(bytes) != 0;
+  const auto input = folder / (is_gguf ? "in.gguf" : "in.safetensors");
+  const auto output = folder / (is_gguf ? "out.gguf" : "out.safetensors");
   std::filesystem::remove(input);
   std::filesystem::remove(output);
   std::ofstream(input, std::ios::binary) << bytes;

@@ -38,6 +38,15 @@ std::int64_t parse_size(const std::string& option, const std::string& digits) {
   return size;
 }
 
+std::uint64_t parse_bytes(const std::string& option, std::string word) {
+  const std::string problem = CLI::AsSizeValue(/*kb_is_1000=*/true)(word);
+  if (!problem.empty() || word == "0") {
+    throw CLI::ValidationError(option,
+                               "give a whole number of bytes from 1 up, such as 500M or 48G");
+  }
+  return parse_number(option, word);
+}
+
 double parse_amount(const std::string& option, const std::string& word) {
   char* stop = nullptr;
   const double amount = std::strtod(word.c_str(), &stop);
@@ -81,12 +90,19 @@ scheme parse_scheme(const std::string& option, const std::string& word) {
                                             rw::scaling_names,
                                             ", scales:TYPE, and zero_point for integers"));
   }
-  throw CLI::ValidationError(option, word + " is not one of " + rw::scheme_names());
+  if (!rw::mix_named(word).empty()) {
+    throw CLI::ValidationError(option, word + " is a mix of types, for the whole of a GGUF file");
+  }
+  throw CLI::ValidationError(option,
+                             text(word, " is not one of ", rw::scheme_names(), "; or for GGUF, ",
+                                  rw::gguf_type_names(), ", or a mix such as q4_k_m"));
 }
 
 void type_arguments::add_to(CLI::App& command, const std::string& help) {
-  add_single(command, "--to", "TYPE", help,
-             [this](const std::string& word) { to = parse_scheme("--to", word); });
+  add_single(command, "--to", "TYPE", help, [this](const std::string& word) {
+    if (mix) mix = rw::mix_named(word);
+    if (mix.value_or("").empty()) to = parse_scheme("--to", word);
+  });
   add_pairs(command, "--rule", "GLOB=TYPE",
             "Give the tensors of this name another type; the first match wins",
             [this](const std::string& glob, const std::string& word) {

@@ -61,6 +61,9 @@ std::uint64_t parse_number(const std::string& option, const std::string& digits)
 /// The same, for the size of a dimension.
 std::int64_t parse_size(const std::string& option, const std::string& digits);
 
+/// A size such as 48G or 2GiB.
+std::uint64_t parse_bytes(const std::string& option, std::string word);
+
 /// A number from 0 up, with a point and no other mark. It may be infinite.
 double parse_amount(const std::string& option, const std::string& word);
 
@@ -90,6 +93,7 @@ struct type_arguments {
   std::optional<scheme> to;
   std::vector<rw::type_rule> rules;
   bool has_zero_points = false;
+  std::optional<std::string> mix; ///< Set beforehand, and empty, if --to may name one.
 
   void add_to(CLI::App& command, const std::string& help);
 

@@ -80,7 +80,9 @@ void print_conversion(console& out, const st::convert_report& report, bool has_r
       converted.push_back(&weight);
     }
   }
-  print_converted(out, converted, has_rules ? "their types" : rw::describe(report.format.scheme));
+  const std::string to = report.mix.empty() ? rw::describe(report.format.scheme) : report.mix;
+  if (to != "copy" || !converted.empty())
+    print_converted(out, converted, has_rules ? "their types" : to);
   print_formats(out, converted);
   if (converted.size() != report.weights.size()) {
     out.line(text("Left ", counted(report.weights.size() - converted.size(), "tensor"), " (",
@@ -95,10 +97,32 @@ void print_conversion(console& out, const st::convert_report& report, bool has_r
   }
 }
 
+constexpr std::size_t longest_shown = 8; // Of an array among a GGUF file's keys.
+
+void print_keys(console& out, const json& keys) {
+  constexpr std::size_t most_keys = 60, most_letters = 60;
+  table rows;
+  for (const auto& [name, value] : keys.items()) {
+    const std::string words = value.is_string()         ? value.get<std::string>()
+                              : value.is_number_float() ? formatted("%g", value.get<double>())
+                                                        : value.dump();
+    if (rows.size() < most_keys) {
+      rows.push_back({name, words.size() > most_letters
+                                ? text("[", counted(words.size(), "byte"), "]")
+                                : words});
+    }
+  }
+  out.line("Keys");
+  out.rows(rows);
+  if (keys.size() > most_keys)
+    out.line(text("  and ", keys.size() - most_keys, " more; --json lists all"));
+}
+
 void print_checkpoint(console& out, const st::checkpoint& model,
                       const st::checkpoint_summary& summary) {
   out.line(text(out.subject, ": ", size_text(summary.file_bytes), " in ",
                 counted(summary.shards.size(), "file"), ", ", summary.layout, " layout"));
+  if (summary.layout == "gguf") print_keys(out, json::parse(model.config(longest_shown)));
   print_types(out, "Types", summary.types);
   folded_rows tensors;
   for (const st::tensor& next : model.tensors()) {
@@ -121,12 +145,17 @@ void checkpoint_conversion::add_to(CLI::App& command) {
   add_scale_rule(command, options.rule);
   command.add_flag("--overwrite", options.overwrite,
                    "Replace the checkpoint that OUT holds, if it is not IN");
+  add_single(
+      command, "--split", "SIZE", "Write a GGUF model in parts of at most this size, such as 48G",
+      [this](const std::string& word) { options.split_bytes = parse_bytes("--split", word); });
 }
 
 void checkpoint_conversion::choose_for_onnx(const CLI::App& command,
                                             rw::convert_options& onnx) const {
   constexpr const char* why = "this is for safetensors checkpoints, and not for ONNX models";
-  refuse_flags(command, {"--layout", "--overwrite"}, why);
+  refuse_flags(command, {"--layout", "--overwrite", "--split"}, why);
+  if (!options.mix.empty())
+    throw CLI::ValidationError("--to", options.mix + " is for GGUF files, and not for ONNX models");
   onnx.rule = options.rule;
   onnx.dynamic_activations = options.dynamic_activations;
 }
@@ -151,7 +180,9 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
   const st::checkpoint model(out.subject);
   std::vector<std::string> paths = paths_of(model);
   paths.push_back(files.output);
-  const bool has_page = html.start(text(out.subject, " converted to ", options.to.name), paths, {});
+  const bool has_page = html.start(
+      text(out.subject, " converted to ", options.mix.empty() ? options.to.name : options.mix),
+      paths, {});
   options.work = out.watch(files.threads);
   const st::convert_report report = st::convert(model, files.output, options);
 
@@ -159,8 +190,10 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
   if (out.as_json) result.update(json_of(report, options));
   if (out.as_text()) {
     print_conversion(out, report, !options.rules.empty());
-    out.line(text(options.dry_run ? "Would write " : "Wrote ", files.output, ", in the ",
-                  st::layout_name(report.layout),
+    out.line(text(options.dry_run ? "Would write " : "Wrote ",
+                  report.files.empty() ? files.output
+                                       : name_and_more(report.files.front(), report.files.size()),
+                  ", in the ", st::layout_name(report.layout),
                   " layout: ", size_change(report.input_bytes, report.output_bytes)));
   }
   if (has_page) {
@@ -179,6 +212,8 @@ void inspect_checkpoint(console& out, const rw::scan_options& options, report_ar
   const st::checkpoint_summary summary = st::inspect(model);
   json result{{"model", out.subject}};
   if (out.as_json) result.update(json_of(model, summary));
+  if (out.as_json && summary.layout == "gguf")
+    result["keys"] = json::parse(model.config(longest_shown));
   if (out.as_text()) print_checkpoint(out, model, summary);
   std::vector<rw::weight_summary> weights;
   if ((print_weights || has_page) && summary.is_readable) {

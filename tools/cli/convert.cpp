@@ -220,6 +220,7 @@ struct convert_command {
     types.finish();
     options.to = types.to.value_or(options.to);
     options.rules = types.rules;
+    checkpoint.options.mix = types.mix.value_or("");
     if (st::is_checkpoint(out.subject)) return checkpoint.run(out, command, options, files, html);
     if (!recipe) checkpoint.choose_for_onnx(command, options);
     convert_onnx(out, options, recipe, files, html);
@@ -234,10 +235,12 @@ void add_convert(CLI::App& program, console& out) {
                                   "model.onnx small.onnx --to fp8 --keep '*embed*'");
   const auto self = std::make_shared<convert_command>();
   rw::convert_options& options = self->options;
-  self->types.add_to(command,
-                     "float16 (fp16), bfloat16 (bf16), float8_e4m3fn (fp8), float8_e5m2, "
-                     "float8_e4m3fnuz, float8_e5m2fnuz, int8, int4 or float32 (fp32); for a "
-                     "checkpoint also mxfp8, mxfp4 or nvfp4");
+  self->types.mix.emplace();
+  self->types.add_to(
+      command, "float16 (fp16), bfloat16 (bf16), float8_e4m3fn (fp8), float8_e5m2, "
+               "float8_e4m3fnuz, float8_e5m2fnuz, int8, int4 or float32 (fp32); for a "
+               "checkpoint also mxfp8, mxfp4 or nvfp4; for GGUF a block type such as q8_0, a mix "
+               "such as q4_k_m, or copy");
   command.add_flag("--compute", options.compute,
                    "Run the operators in that type too, where that is safe");
   add_scale(command, options.scale, options.block_size);

@@ -28,6 +28,7 @@ constexpr const char* flag_for(rewriter::control which) {
   case control::saturation: return "--saturation";
   case control::name_space: return "--namespace";
   case control::dry_run: return "--dry-run";
+  case control::split: return "--split";
   case control::overwrite: return "--overwrite";
   case control::single_data_file: return "--external-data single";
   case control::atol: return "--atol";

@@ -6,4 +6,5 @@
 #include "../weights/driver.cpp"
 #include "../weights/export.cpp"
 #include "../weights/schemes.cpp"
+#include "../weights/stored_matrices.cpp"
 #include "../weights/values.cpp"

@@ -90,6 +90,8 @@ inline bool is_recipe(const input_file& file) {
   return outermost.find(R"("format":"fewbits-recipe")") != std::string::npos;
 }
 
+inline bool is_gguf(const input_file& file) { return begins_with(file, "GGUF"); }
+
 inline bool is_page(const input_file& file) { return begins_with(file, page_start); }
 
 inline bool is_exported_header(const input_file& file) {
@@ -120,13 +122,14 @@ namespace file_kinds {
 inline constexpr file_kind onnx{"an ONNX model", "model.onnx", is_onnx_model, "*.onnx"};
 inline constexpr file_kind safetensors{"a safetensors file", "model.safetensors", is_safetensors,
                                        "*.safetensors *.sft"};
+inline constexpr file_kind gguf{"a GGUF file", "model.gguf", is_gguf, "*.[Gg][Gg][Uu][Ff]"};
 inline constexpr file_kind recipe{"a recipe", "recipe.json", is_recipe};
 inline constexpr file_kind page{"a page that fewbits wrote", "report.html", is_page};
 inline constexpr file_kind header{"a header that fewbits wrote", "weights.hpp", is_exported_header};
 inline constexpr file_kind outputs{"a file of outputs that fewbits saved", "outputs.npz",
                                    is_saved_outputs};
 
-inline constexpr std::array all{&onnx, &safetensors, &recipe, &page, &header, &outputs};
+inline constexpr std::array all{&onnx, &safetensors, &gguf, &recipe, &page, &header, &outputs};
 
 } // namespace file_kinds
 

@@ -80,11 +80,17 @@ public:
     if (place_.old) prepare_to_replace();
   }
 
-  /// Instead of `append` and `write`, for a lone file whose parts are made several at a time.
-  void write_head(std::uint64_t size, const std::function<void(const output_file&)>& fill) {
-    files_[head].size = size;
+  /// Instead of `append` and `write`, for files whose parts are made several at a time. There is a
+  /// size for each file.
+  void write_each(const std::vector<std::uint64_t>& sizes,
+                  const std::function<void(const std::vector<output_file>&)>& fill) {
+    std::vector<output_file> outputs;
+    for (planned_file& file : files_) {
+      file.size = sizes.at(outputs.size());
+      outputs.push_back(file.output);
+    }
     create_files();
-    fill(files_[head].output);
+    fill(outputs);
     if (place_.old) prepare_to_replace();
   }
 

@@ -1,6 +1,7 @@
 // Defines the members of `checkpoint`.
 #pragma once
 
+#include "gguf_files.hpp"
 #include "recognize.hpp"
 #include "views.hpp"
 
@@ -20,16 +21,18 @@ namespace fewbits::safetensors {
 bool is_checkpoint(const std::filesystem::path& path) {
   using namespace detail;
   std::error_code ignored;
-  if (!fs::is_directory(path, ignored)) return is_weights_file(path) || is_index_file(path);
+  if (!fs::is_directory(path, ignored))
+    return is_weights_file(path) || is_index_file(path) || is_gguf_file(path);
   const std::vector<fs::directory_entry> entries = entries_in(path);
   return std::any_of(entries.begin(), entries.end(), [](const fs::path& file) {
-    return is_weights_file(file) || is_index_file(file) ||
+    return is_weights_file(file) || is_index_file(file) || has_gguf_name(file) ||
            is_listed(file.filename().string(), "config.json model_index.json");
   });
 }
 
 checkpoint::checkpoint(const std::filesystem::path& path)
-    : contents_(std::make_shared<const detail::contents>(detail::read_contents(path))) {}
+    : contents_(std::make_shared<const detail::contents>(
+          detail::is_gguf_file(path) ? detail::read_gguf(path) : detail::read_contents(path))) {}
 
 const std::vector<tensor>& checkpoint::tensors() const { return contents_->tensors; }
 
@@ -43,7 +46,8 @@ const tensor& checkpoint::at(std::string_view name) const {
                contents_->origin.path.string());
 }
 
-std::string checkpoint::config() const {
+std::string checkpoint::config(std::size_t longest_array) const {
+  if (contents_->gguf) return detail::gguf_keys_text(*contents_, longest_array);
   return contents_->config.is_null() ? "" : detail::document_text(contents_->config);
 }
 
@@ -58,11 +62,23 @@ matrix_view checkpoint::view_at(std::string_view name, std::optional<std::size_t
   using namespace detail;
   throw_errors(contents_->faults);
   const tensor& from = at(name);
+  require_decodable(from);
   if (!from.format) {
     fail("tensor-type", text("tensor ", quote(from.name), " is ", from.type, ", and has no view"),
          "Read integers as their own type.");
   }
   return view_of(from, index);
+}
+
+std::string_view checkpoint::bytes(std::string_view name) const {
+  using namespace detail;
+  throw_errors(contents_->faults);
+  const tensor& from = at(name);
+  require_decodable(from);
+  if (from.format)
+    fail("tensor-type", text("tensor ", quote(name), " is of floats"), "Take a view of it.");
+  const file_span& span = from.source->span;
+  return {span.size != 0 ? static_cast<const char*>(mapped(span)) : "", std::size_t(span.size)};
 }
 
 std::uint64_t checkpoint::value_count(std::string_view name) const {
@@ -74,6 +90,7 @@ void checkpoint::read_as(const value_type& type, std::string_view name, std::uin
   using namespace detail;
   throw_errors(contents_->faults);
   const tensor& from = at(name);
+  require_decodable(from);
   const std::uint64_t total = element_count(from.shape);
   if (first > total || count > total - first) {
     fail("usage", text("tensor ", quote(name), " has only ", counted(total, "value")),

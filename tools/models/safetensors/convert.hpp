@@ -191,6 +191,14 @@ convert_report convert(const checkpoint& source, const std::filesystem::path& ou
                        const convert_options& options) {
   using namespace detail;
   throw_errors(source.contents().faults);
+  if (has_gguf_name(output)) return convert_to_gguf(source.contents(), output, options);
+  if (!options.mix.empty() || options.split_bytes != 0 || options.layout == layout::gguf) {
+    const std::string asked =
+        !options.mix.empty() ? options.mix
+                             : text(options.split_bytes != 0 ? control::split : control::layout);
+    fail("usage", text(asked, " is for GGUF files"), "Name a .gguf file.");
+  }
+  for (const tensor& next : source.tensors()) require_decodable(next);
   const target to = choose_target(source.contents(), options);
   const std::optional<contents> rearranged =
       with_experts_for(source.contents(), to.loader.experts, to.layout,

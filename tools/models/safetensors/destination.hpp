@@ -28,6 +28,10 @@ public:
       if (path.extension() == ".onnx") {
         refuse("a checkpoint has no graph, so it cannot become an ONNX model");
       }
+      if (model.gguf && !is_weights_file(path)) {
+        fail("usage", "a GGUF model gives a file, whose name says of which kind",
+             "Name a .gguf or a .safetensors file.");
+      }
       file_ = place_for_file(file_kinds::safetensors, path, model.origin);
       if (replaces_a_neighbour(*file_, model.origin) && !could_be_a_form_of(model, path)) {
         refuse_other_model(path, "other tensors or other values");
@@ -71,7 +75,7 @@ private:
                     "Convert their folder instead, or give the output another name.");
     }
     transaction file(place);
-    file.write_head(only.size, [&](const output_file& output) { fill(shards, {output}, work); });
+    file.write_each({only.size}, [&](const auto& outputs) { fill(shards, outputs, work); });
     if (!is_good()) return false;
     file.commit();
     return true;

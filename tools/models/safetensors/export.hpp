@@ -26,6 +26,7 @@ inline named_weights weights_of(const contents& model) {
   const orientation ways(model);
   named_weights found;
   for (const tensor& next : model.tensors) {
+    require_decodable(next);
     std::string module(module_of(next.name));
     // A lone integer, such as a batch norm's counter, is no weight.
     if (!next.format && element_count(next.shape) > 1) found.others.push_back(next.name);
@@ -35,6 +36,7 @@ inline named_weights weights_of(const contents& model) {
     }
     named_weight weight{next.name,           ways.of(next), values_of(next),
                         next.source->scaled, next.bytes,    {std::move(module)}};
+    if (weight.scaled && !weight.scaled->tensor_scales.empty()) weight.scaled = nullptr;
     weight.is_vector = next.shape.size() < 2;
     weight.is_factor = may_be_factor(next);
     found.floats.push_back(std::move(weight));

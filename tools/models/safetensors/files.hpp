@@ -112,6 +112,21 @@ public:
          {files_.config, files_.mistral_config, optional_document(modelopt_config_name)}) {
       if (config.is_object()) find_quantizations(config, files_.quantizations);
     }
+    // GPTQ and AWQ have files of their own too, and once had only those.
+    const auto is_packed = [](const stored_tensor& next) {
+      return ends_with(next.name, ".qweight");
+    };
+    if (std::none_of(tensors_.begin(), tensors_.end(), is_packed)) return;
+    for (const char* name : {"quantize_config.json", "quant_config.json"}) {
+      document own = optional_document(name);
+      if (own.is_null()) continue;
+      if (files_.quantizations.empty()) files_.quantizations.emplace_back(document::object());
+      document& known = files_.quantizations.front();
+      if (known.empty()) known = own;
+      for (const char* key : {"checkpoint_format", "meta"}) {
+        if (member(known, key).is_null() && own.contains(key)) known[key] = own[key];
+      }
+    }
   }
 
   /// A file of narrow tensors that is named alone may still be a model's, or one of its shards.

@@ -69,6 +69,10 @@ inline std::optional<fs::path> find_head(const fs::path& folder) {
 
 inline fs::path require_head(const fs::path& folder) {
   if (const auto head = find_head(folder)) return *head;
+  if (const auto other = find_in(folder, "*.gguf", [](const fs::path&) { return true; })) {
+    fail("folder", "the folder holds no safetensors file",
+         text("Name a GGUF file itself, such as ", other->string(), "."), folder.string());
+  }
   fail("folder", "the folder holds no safetensors file",
        is_taken(folder / "model_index.json")
            ? "It is a pipeline. Name the folder of one of its models, such as transformer or unet."

@@ -62,6 +62,9 @@ inline constexpr std::array<stored_type, 22> stored_types{{
     {"U64", "uint64", 64},
 }};
 
+/// For a GGUF tensor that can only be copied.
+inline constexpr stored_type opaque_type{"", "unknown", 8};
+
 /// The type that has a code such as "F16". Null if there is none.
 inline const stored_type* find_type(std::string_view code) {
   for (const stored_type& type : stored_types) {
@@ -185,7 +188,7 @@ inline file_header parse_header(const std::string& source) {
          "Load it in PyTorch, and write it with safetensors.torch.save_file.");
   }
   if (starts_with(start, "GGUF")) {
-    fail("gguf", "this is a GGUF file, not a safetensors file", "Download the original model.");
+    fail("gguf", "this is a GGUF file, not a safetensors file", "End its name with .gguf.");
   }
   const bool is_page = contains(start, "<!") || contains(start, "<html");
   fail(is_page ? "html" : "not-a-model",

@@ -28,7 +28,7 @@ using effects_by_name = std::map<std::string, rewriter::type_effect>;
 /// that this model's loaders take. Nothing if it would refuse.
 inline effects_by_name rehearse(const contents& source, const scheme& type,
                                 const scan_options& scan) {
-  if (is_wide(type)) return {};
+  if (is_wide(type) || type.has_blocks() || source.gguf) return {};
   convert_options options;
   options.to = type;
   if (takes_scaling(type, scan)) options.scale = scan.scale;
@@ -110,16 +110,16 @@ std::vector<weight_summary> scan_weights(const checkpoint& model, const scan_opt
     driver queue("measuring", total, options.work);
     for (std::size_t at = 0; at < summaries.size(); ++at) {
       weight_summary& summary = summaries[at];
-      if (held.element_bytes(1) >= size_of(summary.type)) continue;
+      if (code_bits(held) >= 8 * int(size_of(summary.type))) continue;
       if (const auto found = known.find(summary.name); found != known.end()) {
         summary.effects.push_back(found->second);
         continue;
       }
       const matrix_values values =
-          held.has_scales() ? as_matrices(*sources[at], ways) : matrix_values{payloads[at], 0, 0};
+          is_grouped(held) ? as_matrices(*sources[at], ways) : matrix_values{payloads[at], 0, 0};
       // Only the block formats need whole blocks, as in `export`.
       const bool fits =
-          held.has_scales() && values.columns != 0 &&
+          is_grouped(held) && values.columns != 0 &&
           !misfit(held.is_integer ? held.per_channel() : held, values.rows, values.columns);
       if (!fits && is_for_matrices(held)) continue;
       queue.add({trial_of(type, fits ? held : scheme::plain(held.element), values, summary)},
@@ -146,6 +146,7 @@ checkpoint_summary inspect(const checkpoint& model) {
   }
   summary.is_readable = read.faults.empty();
   summary.findings = findings_in(read);
+  if (read.gguf) describe_gguf(read, summary);
   return summary;
 }
 

@@ -51,7 +51,7 @@ public:
   void add(std::string_view name, bool has_scales) {
     const entry made{name, has_scales};
     by_name_.emplace(name, made);
-    if (is_listed(last_of(name), "weight weight_packed")) {
+    if (is_listed(last_of(name), "weight weight_packed qweight")) {
       layers_.emplace(parent_of(name), made);
     } else if (!has_scales && !speaks_of_scales(last_of(name))) {
       holders_.emplace(parent_of(name), made);

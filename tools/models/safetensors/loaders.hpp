@@ -5,6 +5,7 @@
 #pragma once
 
 #include "digits.hpp"
+#include "gguf_files.hpp"
 #include "groups.hpp"
 #include "library.hpp"
 #include "roles.hpp"
@@ -263,6 +264,7 @@ inline void note_overflow(const contents& model, finding_list& found) {
 
 /// What is wrong with a checkpoint whose files can be read.
 inline std::vector<finding> findings_in(const contents& model) {
+  if (model.gguf) return gguf_findings(model);
   std::vector<finding> findings = model.faults;
   if (!findings.empty()) return findings;
   const auto warn = [&findings](const char* code, const std::string& message, const char* advice) {

@@ -23,6 +23,7 @@ public:
   }
 
   [[nodiscard]] arrangement of(const tensor& next) const {
+    if (model_.gguf) return arrangement::as_stored(next.shape);
     strided_axes axes = row_major_axes(next.shape);
     if (is_any_stack(next)) {
       if (is_turned_stack(next)) std::swap(axes[1], axes[2]);

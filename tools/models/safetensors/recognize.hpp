@@ -17,11 +17,14 @@
 
 namespace fewbits::safetensors::detail {
 
+struct gguf_source;
+
 /// A checkpoint as it was read.
 struct contents : checkpoint_files {
   std::vector<tensor> tensors; ///< Sorted by name.
   std::string layout = "plain";
-  std::vector<finding> faults; ///< Why its quantisation cannot be read, if that is so.
+  std::vector<finding> faults;             ///< Why its quantisation cannot be read, if that is so.
+  std::shared_ptr<const gguf_source> gguf; ///< Set for a GGUF model, which counts as one shard.
 
   [[nodiscard]] bool is_quantized() const { return layout != "plain"; }
 };
@@ -107,20 +110,52 @@ private:
   /// If `elements` is narrow and has scales, adds the weight that they make.
   void join_parts(const stored_tensor& elements) {
     if (elements.type->bits > 8 && elements.type->code != "I32") return;
+    if (settings_.gptq && ends_with(elements.name, ".qweight")) {
+      return noting_faults(elements, [&] { add_gptq_weight(elements, *settings_.gptq); });
+    }
     for (const spelling& spelt : spellings) {
       if (!ends_with(elements.name, spelt.elements)) continue;
       const std::string_view stem = without(elements.name, spelt.elements);
       const stored_tensor* const scales = find_named(stored_, text(stem, spelt.scales));
       if (scales == nullptr) continue;
-      try {
-        add_weight(stem, spelt, elements, *scales);
-      } catch (const error& failure) {
-        const finding& cause = failure.findings().front();
-        faults_.add(severity::error, cause.code.c_str(), elements.name, cause.message,
-                    cause.advice);
-      }
-      return;
+      return noting_faults(elements, [&] { add_weight(stem, spelt, elements, *scales); });
     }
+  }
+
+  template <class Work>
+  void noting_faults(const stored_tensor& elements, const Work& work) {
+    try {
+      work();
+    } catch (const error& failure) {
+      const finding& cause = failure.findings().front();
+      faults_.add(severity::error, cause.code.c_str(), elements.name, cause.message, cause.advice);
+    }
+  }
+
+  void add_gptq_weight(const stored_tensor& elements, gptq_settings settings) {
+    const std::string_view stem = without(elements.name, "qweight");
+    const auto part = [&](const char* ending) { return find_named(stored_, text(stem, ending)); };
+    const gptq_parts parts{&elements, part("scales"), part("qzeros"), part("g_idx")};
+    if (parts.scales == nullptr) return note_apart(elements.name);
+    settings.has_conv1d =
+        is_listed(string_in(member(model_.config, "model_type")), "gpt2 openai-gpt") &&
+        stem != "lm_head.";
+    add_tensor(gptq_tensor(text(stem, "weight"), parts, settings),
+               {&elements, parts.scales, parts.zero_points, parts.groups});
+  }
+
+  /// The first of the parts that it is made of is its elements. Others may be null.
+  void add_tensor(tensor made, const std::vector<const stored_tensor*>& parts) {
+    if (made.name != parts.front()->name && find_named(stored_, made.name) != nullptr) {
+      fail_damaged("defined-twice", text("there is also a tensor ", quote(made.name)));
+    }
+    for (const stored_tensor* next : parts) {
+      if (next == nullptr) continue;
+      made.bytes += next->span.size;
+      is_taken_[place_of(*next)] = true;
+    }
+    narrow_.add(parts.front()->name, /*has_scales=*/true);
+    model_.tensors.push_back(std::move(made));
   }
 
   void add_weight(std::string_view stem, const spelling& spelt, const stored_tensor& elements,
@@ -149,16 +184,7 @@ private:
       require_comfyui_float8(document::parse(small_contents(*marker), nullptr, false));
     }
 
-    const std::string name = text(stem, spelt.restored);
-    if (name != elements.name && find_named(stored_, name) != nullptr) {
-      fail_damaged("defined-twice", text("there is also a tensor ", quote(name)));
-    }
-    tensor& made = model_.tensors.emplace_back(by_its_group(name, parts));
-    for (const stored_tensor* next : used) {
-      made.bytes += next->span.size;
-      is_taken_[place_of(*next)] = true;
-    }
-    narrow_.add(elements.name, /*has_scales=*/true);
+    add_tensor(by_its_group(text(stem, spelt.restored), parts), used);
     if (model_.is_quantized()) return;
     model_.layout = marker != nullptr             ? "comfyui"
                     : parts.multiplier != nullptr ? "modelopt"
@@ -236,10 +262,21 @@ private:
   /// Notes elements that have no scales though they must.
   void note_if_unscaled(const stored_tensor& part) {
     const std::string_view name = part.name;
-    if (ends_with(name, ".qweight") || contains(name, ".quant_state.") ||
+    if (settings_.gptq && ends_with(name, ".act.scales")) {
+      return faults_.add(severity::error, "unsupported", name,
+                         "fewbits cannot read AWQ's scaled activations",
+                         "Start from the model before it was quantised.");
+    }
+    if (ends_with(name, ".qweight")) {
+      return faults_.add(
+          severity::error, "unsupported", name,
+          "no config says whether this is of GPTQ or of AWQ, and how its zero points are stored",
+          "Name the model's folder, with its config.json.");
+    }
+    if (contains(name, ".quant_state.") ||
         (ends_with(name, ".weight") && part.type->code == "U32")) {
       return faults_.add(severity::error, "unsupported", name,
-                         "fewbits cannot read the weights of GPTQ, AWQ, MLX or bitsandbytes",
+                         "fewbits cannot read the weights of MLX or bitsandbytes",
                          "Start from the model before it was quantised.");
     }
     const bool is_weight =
@@ -258,7 +295,8 @@ private:
                   text("its values may depend on ", quote(name), ", which fewbits does not know"),
                   "Widen the model with the tool that quantised it, or start from the original.");
     } else if (ends_with(name, ".weight_scale_inv") ||
-               (model_.is_quantized() && is_about_a_weight(name))) {
+               (model_.is_quantized() &&
+                (is_about_a_weight(name) || is_listed(last_of(name), "qzeros g_idx")))) {
       note_apart(name);
     }
   }

@@ -2,11 +2,14 @@
 // one that is not listed here is refused.
 #pragma once
 
-#include "matrices.hpp"
+#include "gptq.hpp"
 #include "module_list.hpp"
 
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -29,7 +32,7 @@ inline constexpr std::string_view deepseek_keys =
     "fmt weight_block_size scale_fmt expert_dtype store_dtype is_checkpoint_fp8_serialized "
     "weight_per_tensor act_per_tensor";
 
-inline constexpr std::array<quant_method, 7> quant_methods{{
+inline constexpr std::array<quant_method, 9> quant_methods{{
     {"compressed-tensors", "compressed-tensors",
      "format config_groups quantization_status global_compression_ratio sparsity_config "
      "registry_requires_subclass"},
@@ -41,6 +44,21 @@ inline constexpr std::array<quant_method, 7> quant_methods{{
      "with_input_scale"},
     {"fbgemm_fp8", "fbgemm", "activation_scale_ub"},
     {"mistral", "mistral", "qformat_weight qscheme_act"},
+    {"gptq", "gptq",
+     "bits group_size desc_act sym checkpoint_format format pack_dtype dynamic lm_head meta method "
+     // How it was calibrated, and which kernels are to run it.
+     "damp_percent damp_auto_increment true_sequential static_groups act_group_aware mse dataset "
+     "tokenizer batch_size model_name_or_path model_file_base_name block_name_to_quantize "
+     "module_name_preceding_first_block modules_in_block_to_quantize model_seqlen pad_token_id "
+     "cache_block_outputs use_cuda_fp16 use_exllama disable_exllama exllama_config "
+     "max_input_length "
+     "backend autoround_version provider data_type iters lr minmax_lr nsamples seqlen amp train_bs "
+     "gradient_accumulate_steps scale_dtype low_gpu_mem_usage enable_minmax_tuning "
+     "enable_quanted_input enable_norm_bias_tuning to_quant_block_names quant_block_list"},
+    {"awq", "awq",
+     "bits w_bit group_size q_group_size zero_point sym format checkpoint_format pack_dtype "
+     "lm_head "
+     "desc_act meta method backend do_fuse fuse_max_seq_len modules_to_fuse exllama_config"},
 }};
 
 inline constexpr std::string_view compressed_formats =
@@ -75,12 +93,14 @@ inline void require_comfyui_float8(const document& marker) {
   require_known_keys(marker, "format full_precision_matrix_mult orig_dtype orig_shape");
 }
 
-/// ModelOpt and Mistral may leave the method unsaid.
+/// ModelOpt, Mistral and the older files of GPTQ and AWQ may leave the method unsaid.
 inline std::string_view method_of(const document& quantization) {
   const std::string_view method = string_in(member(quantization, "quant_method"));
   if (method == "compressed_tensors") return "compressed-tensors";
   if (!method.empty()) return method;
   if (quantization.contains("quant_algo")) return "modelopt";
+  if (quantization.contains("w_bit")) return "awq";
+  if (quantization.contains("desc_act")) return "gptq";
   return quantization.contains("qformat_weight") ? "mistral" : "";
 }
 
@@ -99,7 +119,8 @@ struct config_group {
 
 struct quantization_settings {
   std::vector<config_group> groups;
-  bool is_only_calibrated = false; ///< There are scales, but they were never applied.
+  bool is_only_calibrated = false;   ///< There are scales, but they were never applied.
+  std::optional<gptq_settings> gptq; ///< Set for GPTQ and AWQ.
 };
 
 /// Takes [rows, columns], and ignores anything else.
@@ -144,6 +165,32 @@ inline void add_compressed(const document& quantization, quantization_settings& 
   }
 }
 
+inline gptq_settings read_gptq(document told, bool is_awq) {
+  gptq_settings made{is_awq};
+  for (const char* key : {"version", "format", "checkpoint_format"}) {
+    std::string word(string_in(member(told, key)));
+    for (char& letter : word) letter = char(std::tolower(static_cast<unsigned char>(letter)));
+    told[key] = word;
+    if (is_awq || key[0] != 'v') require_known_value(told, key, is_awq ? "gemm" : "gptq gptq_v2");
+  }
+  require_known_value(told, "pack_dtype", "int32");
+  require_known_value(told, "data_type", "int");
+  if (member(told, "backend") == "llm-awq") fail_unsupported("the backend 'llm-awq'");
+  const bool is_second = told["checkpoint_format"] == "gptq_v2" || told["format"] == "gptq_v2";
+  if (!is_awq && !is_second) {
+    const bool is_gptqmodels =
+        contains(member(member(told, "meta"), "quantizer").dump(), "gptqmodel");
+    made.zeros = is_gptqmodels ? zero_storage::words_less_ones : zero_storage::each_less_one;
+  }
+  if (!member(told, "dynamic").empty()) return made;
+  made.bits = unsigned(count_in(member(told, told.contains("bits") ? "bits" : "w_bit")));
+  const document& size = member(told, told.contains("group_size") ? "group_size" : "q_group_size");
+  made.group_size = size == -1 ? scheme::whole : count_in(size);
+  made.is_reordered = !is_awq && member(told, "desc_act") == true && size != -1 &&
+                      member(told, "static_groups") != true;
+  return made;
+}
+
 /// Adds what one config says. Throws `error` for what fewbits cannot account for.
 inline void add_settings(const document& quantization, quantization_settings& settings) {
   const quant_method* const method = find_method(quantization);
@@ -153,6 +200,8 @@ inline void add_settings(const document& quantization, quantization_settings& se
   require_known_value(quantization, "quant_algo",
                       "FP8 FP8_PER_CHANNEL_PER_TOKEN FP8_PB_WO MXFP8 NVFP4 W4A16_NVFP4 "
                       "MIXED_PRECISION");
+  if (is_listed(method->name, "gptq awq"))
+    settings.gptq = read_gptq(quantization, method->name == "awq");
   if (method->name == "compressed-tensors") return add_compressed(quantization, settings);
   take_tile(member(quantization, "weight_block_size"), settings.groups.emplace_back().hints);
 }

@@ -10,12 +10,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace fewbits::safetensors::detail {
+
+/// Bytes that are made when they are first wanted, and then kept.
+struct read_once {
+  std::once_flag flag;
+  std::string bytes;
+};
 
 struct tensor_source {
   const stored_type* type = nullptr; ///< Of the elements, like the next two.
@@ -27,7 +34,16 @@ struct tensor_source {
   /// Set for a tensor that is made from others, and then `span` is empty.
   std::shared_ptr<const payload> made{};
   file_span scales{}, zero_points{};
+  std::shared_ptr<read_once> mended_zero_points{}; ///< Set if a view cannot use the file's.
 };
+
+inline void require_decodable(const tensor& next,
+                              const std::string& advice = "Start from a model in another type.") {
+  if (next.source->type != &opaque_type) return;
+  fail("unsupported",
+       text("tensor ", quote(next.name), " is ", next.type, ", which fewbits cannot decode"),
+       advice);
+}
 
 inline payload stored_bytes(const tensor& from) {
   return from.source->made ? *from.source->made : payload_in_file(from.source->span);

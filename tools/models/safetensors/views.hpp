@@ -18,7 +18,13 @@ inline std::optional<writable_matrix_view> with_rows(const matrix_stack& stack, 
   const writable_matrix_view& each = stack.view;
   const scheme& held = each.held;
   if (stack.count == 1 && each.rows() == rows) return each;
+  if (rows == 0) return each.slice(0, 0);
   const std::size_t size = stack.count * each.rows() * each.columns(), columns = size / rows;
+  if (held.has_blocks()) {
+    writable_matrix_view view(held, rows, columns, nullptr);
+    view.tensor_scale = each.tensor_scale;
+    return stack.tensor_scales.empty() ? std::optional(view) : std::nullopt;
+  }
   const bool has_one_scale =
       held.groups_down(each.rows()) * held.groups_across(each.columns()) == 1;
   const std::size_t block = std::min(held.block, each.columns());
@@ -69,7 +75,12 @@ inline matrix_view view_of(const tensor& from, std::optional<std::size_t> index)
     fail("usage", text("the scales of tensor ", quote(from.name), " are for a stack of matrices"),
          "Give the index of one.");
   }
-  return view->over(mapped(source.span), mapped(source.scales), mapped(source.zero_points));
+  const void* zero_points = mapped(source.zero_points);
+  if (read_once* const mended = source.mended_zero_points.get()) {
+    std::call_once(mended->flag, [&] { mended->bytes = source.scaled->zero_points.read_all(); });
+    zero_points = mended->bytes.data();
+  }
+  return view->over(mapped(source.span), mapped(source.scales), zero_points);
 }
 
 } // namespace fewbits::safetensors::detail

@@ -34,6 +34,7 @@ constexpr const char* name_in_library(control which) {
   case control::saturation: return "`saturation`";
   case control::name_space: return "`name_space`";
   case control::dry_run: return "`dry_run`";
+  case control::split: return "`split_bytes`";
   case control::overwrite: return "`overwrite`";
   case control::single_data_file: return "the `single` layout of external data";
   case control::atol: return "atol";

@@ -98,6 +98,7 @@ float overflow_limit(dtype type) {
 }
 
 float overflow_limit(dtype from, const scheme& to) {
+  if (to.has_blocks()) return numbers::reach_of(numbers::layout_of(to.blocks));
   const dtype range = to.has_scales() ? dtype::float32 : to.element;
   // A double that is too large for a float has been clamped to the largest, so that counts too.
   const bool is_clamped = from == dtype::float64 && range == dtype::float32;
@@ -116,7 +117,7 @@ public:
       job_.target = job_.target.transposed();
     }
     job_.how.rule = job_.how.rule.value_or(usual_rule(held()));
-    if (held().has_scales() && fits_in_piece(group())) {
+    if (is_grouped(held()) && fits_in_piece(group())) {
       unit_ = group();
     } else if (held().has_scales()) {
       largest_.resize(source().count * groups().rows * groups().columns);
@@ -192,7 +193,11 @@ public:
     view.tensor_scale = tensor_scale();
     std::optional<plane_buffer> elements, scales, zero_points;
     const auto bits = std::size_t(held().bits);
-    if (job_.elements) elements.emplace(view.elements, bits, at.part, view.rows(), room.elements);
+    if (job_.elements) {
+      elements.emplace(view.elements, bits, items_in(held(), at.part), view.rows(), room.elements);
+    }
+    std::optional<fetched_part> codes;
+    if (job_.codes) codes.emplace(*job_.codes, at.number, at.part);
     if (held().has_scales() && view.scales.data == nullptr) {
       const rectangle own = groups_in(held(), at.part);
       scales.emplace(view.scales, 8 * held().scale_bytes(1), own, groups().rows, room.scales);
@@ -201,7 +206,11 @@ public:
     }
     conversion_loss loss;
     source().for_each_batch(at.number, at.part, unit_, [&](const batch& some) {
-      loss += encode_batch(some, part_of(view, some.where), room);
+      rectangle within = some.where;
+      within.first_row -= at.part.first_row;
+      within.first_column -= at.part.first_column;
+      const matrix_view kept = codes ? part_of(codes->view, within) : writable_matrix_view();
+      loss += encode_batch(some, kept, part_of(view, some.where), room);
     });
     if (elements) elements->send(job_.elements);
     if (scales) scales->send(job_.scales);
@@ -300,13 +309,14 @@ private:
     job_.elements(offset, {held_range(source().stored.bytes, offset, size).data(), size});
   }
 
-  conversion_loss encode_batch(const batch& some, writable_matrix_view view,
-                               workspace& room) const {
+  conversion_loss encode_batch(const batch& some, const matrix_view& codes,
+                               writable_matrix_view view, workspace& room) const {
     if (view.elements.data == nullptr) { // Nobody wants them.
       const writable_matrix_view compact(held(), view.rows(), view.columns(), nullptr);
       view.elements =
           compact.elements.at<void>(room_for(room.batch_bytes, compact.element_bytes()));
-      view.elements.first = 0 - view.elements.index(view.first_row(), view.first_column());
+      const rectangle items = items_in(held(), some.where);
+      view.elements.first = 0 - view.elements.index(items.first_row, items.first_column);
     }
     batch floats = some;
     if (some.type != dtype::float32 && (job_.measures || some.size() <= longest_row)) {
@@ -317,7 +327,11 @@ private:
     }
     // With no scales, a double is rounded once only if it comes as it was stored.
     const batch& values = some.type == dtype::float64 ? some : floats;
-    if (shared_.empty()) {
+    if (job_.codes) {
+      numbers::keep_codes(codes, view);
+      view.tensor_scale = held().blocks == block_type::nvfp4 ? codes.tensor_scale : 1;
+      view.tensor_divisor = held().blocks == block_type::nvfp4 ? codes.tensor_divisor : 1;
+    } else if (shared_.empty()) {
       encode_or_throw(values.values, values.type, view, job_.how);
     } else {
       encode_with_scales(values.values, values.type, view, job_.how);
@@ -481,24 +495,20 @@ payload encoded_payload(const matrix_values& source, stored_matrices target,
 payload decoded_payload(std::shared_ptr<const stored_matrices> from, dtype to) {
   const extent each{from->view.rows(), from->view.columns()};
   const std::size_t width = size_of(to);
-  // Any rows of a matrix that is stored by columns take a read of all of it. So more are done at a
-  // time, in strips.
-  const bool is_by_columns = numbers::is_column_major(from->view);
-  constexpr std::size_t strip = 128, more = 6;
+  // Any rows of a matrix that is stored by columns take a read for each of its lines, so more are
+  // done at a time.
+  const bool is_by_columns = !from->view.elements.is_row_major();
+  constexpr std::size_t more = 6;
   const extent piece =
       cut_of(each.columns, {}, payload::usual_grain * (is_by_columns ? more : 1) / width);
   const std::uint64_t size = from->count * each.rows * each.columns * width;
   const auto read = [=, from = std::move(from)](std::uint64_t offset, std::size_t bytes,
                                                 char* target) {
-    for_each_rectangle(
-        offset / width, bytes / width, each, [&](std::size_t number, rectangle part) {
-          for_each_cut(
-              part, {part.rows, is_by_columns ? strip : part.columns}, [&](rectangle next) {
-                decode(matrix_view(fetched_part(*from, number, next).view),
-                       target + (next.first_column - part.first_column) * width, to, part.columns);
-              });
-          target += part.rows * part.columns * width;
-        });
+    for_each_rectangle(offset / width, bytes / width, each,
+                       [&](std::size_t number, rectangle part) {
+                         decode(matrix_view(fetched_part(*from, number, part).view), target, to);
+                         target += part.rows * part.columns * width;
+                       });
   };
   return {size, read, piece.rows * piece.columns * width};
 }

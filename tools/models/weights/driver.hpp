@@ -34,6 +34,8 @@ struct encoding_job {
   bool measures = true;
   dtype restored_as = dtype::float32; ///< The type in which a runtime will have scaled values.
   std::function<void(const conversion_loss&, float tensor_scale)> on_done{};
+  /// What the source is decoded from, if the target's blocks are to keep its codes.
+  std::shared_ptr<const stored_matrices> codes{};
 };
 
 /// A job that gives values a type with no scales. In their own type they are copied, and not

@@ -27,7 +27,7 @@ export_options validated(export_options options) {
   }
   std::vector<scheme> types;
   if (options.to) {
-    options.to = with_scaling(*options.to, options.scale, options.block_size);
+    options.to = with_any_scaling(*options.to, options.scale, options.block_size);
     types.push_back(*options.to);
   }
   for (const type_rule& rule : options.rules) types.push_back(rule.to);
@@ -37,11 +37,11 @@ export_options validated(export_options options) {
   const bool has_scales =
       std::any_of(types.begin(), types.end(), [](const scheme& to) { return to.has_scales(); });
   for (const scheme& type : types) {
-    const scheme held = matrix_scheme(type, scaling::automatic, 0);
+    const scheme held = type.has_blocks() ? type : matrix_scheme(type, scaling::automatic, 0);
     if (held.scales == scale_format::float64) {
       fail("usage", "a header holds no doubles", "Leave out scales:float64.");
     }
-    if (held.has_scales() || !has_scales) require_rule_applies(held, options.rule);
+    if (is_grouped(held) || !has_scales) require_rule_applies(held, options.rule);
   }
   return options;
 }
@@ -82,7 +82,7 @@ public:
     }
     choices_.schemes = {lossless};
     if (to && !asks_for(*to, lossless)) choices_ = choices_for(with_groups(*to), lossless, size);
-    if (!to && scaled_ && !lossless.has_scales()) {
+    if (!to && scaled_ && !is_grouped(lossless)) {
       report.fallback = {"shape", "it takes less room in floats than with its scales"};
     }
     choose(choices_.misfit);
@@ -140,7 +140,8 @@ private:
 
   /// The weight's own groups if those lose nothing, or else the usual ones.
   [[nodiscard]] scheme with_groups(const scheme& to) const {
-    if (!scaled_ || !to.has_scales() || to.block != 0) return with_usual_groups(to);
+    if (!scaled_ || !to.has_scales() || to.block != 0 || !scaled_->held().has_scales())
+      return with_usual_groups(to);
     const scheme own = to.per_tile(scaled_->held().block_rows, scaled_->held().block);
     return scaled_->can_become(own) ? own : with_usual_groups(to);
   }

@@ -59,9 +59,19 @@ inline std::optional<reason> damage_in(const conversion_loss& loss, dtype to) {
   return std::nullopt;
 }
 
+/// Their scales have little range, and where that fails they lose more than their codes must.
+inline std::optional<reason> damage_to_blocks(const conversion_loss& loss, const scheme& held) {
+  if (loss.overflow != 0) return damage_in(loss, held.element);
+  const double most_from_rounding = std::min(4.0 / (1 << code_bits(held)), 0.6);
+  if (relative_error(loss) <= most_from_rounding) return std::nullopt;
+  return reason{"underflow", text("its values are too small for the scales of ", held.name)};
+}
+
 /// The harm, beyond rounding, that a scheme did.
 inline std::optional<reason> damage_in(const conversion_loss& loss, const scheme& held) {
-  if (loss.nan + loss.infinite == 0 || (!held.is_integer && !held.is_microscaled())) {
+  const bool is_finite = loss.nan + loss.infinite == 0;
+  if (is_finite && held.has_blocks()) return damage_to_blocks(loss, held);
+  if (is_finite || (!held.is_integer && !held.is_microscaled() && !held.has_blocks())) {
     return damage_in(loss, held.element);
   }
   return reason{"not-finite", text(loss.nan + loss.infinite, " of ", loss.count,

@@ -85,7 +85,8 @@ struct matrix_values {
   /// How much to give a thread at a time. Rows that are stored as columns take a read for each of
   /// their elements, so they come in greater numbers.
   [[nodiscard]] extent piece_of(extent unit) const {
-    if (!is_turned()) return cut_of(columns, unit, payload::usual_grain / size_of(stored.type));
+    const std::size_t grain = std::max(payload::usual_grain, stored.bytes.grain);
+    if (!is_turned()) return cut_of(columns, unit, grain / size_of(stored.type));
     constexpr std::size_t most_in_strip = 1U << 20, most_in_piece = 4U << 20, most_rows = 1024;
     const std::size_t fitting =
         std::min({most_in_strip / strip_width(unit), most_in_piece / columns, most_rows});

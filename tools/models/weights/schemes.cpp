@@ -2,6 +2,7 @@
 
 #include <fewbits/scaled/scheme_text.hpp>
 
+#include <cctype>
 #include <string_view>
 #include <utility>
 
@@ -12,6 +13,18 @@ using namespace detail;
 std::string scheme_names() {
   return text(with_commas(target_types, [](dtype type) { return name_of(type); }),
               ", fp16, bf16, fp8, float32, fp32, int8, int4, mxfp8, mxfp4, nvfp4");
+}
+
+std::string gguf_type_names() {
+  return with_commas(block_types, [](block_type type) { return name_of(type); });
+}
+
+std::string mix_named(std::string_view word) {
+  std::string name(word);
+  for (char& letter : name) {
+    letter = letter == '-' ? '_' : char(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return is_listed(name, mix_names) ? name : "";
 }
 
 std::optional<std::pair<scaling, std::uint64_t>> scaling_named(std::string_view word) {
@@ -25,7 +38,7 @@ std::optional<std::pair<scaling, std::uint64_t>> scaling_named(std::string_view 
 }
 
 scaling scaling_of(const scheme& held) {
-  if (!held.has_scales()) return scaling::none;
+  if (!is_grouped(held)) return scaling::none;
   if (held.block == 0) return scaling::automatic;
   if (held == held.per_tensor()) return scaling::tensor;
   if (held.block_rows != 1) return scaling::tile;
@@ -39,7 +52,7 @@ std::string describe(const scheme& held) {
     words += text(" with a scale per ", scaling_name(scale));
   } else if (scale == scaling::tile && held.block_rows != held.block) {
     words = to_string(held).c_str();
-  } else if (held.block != 0 && !is_block_format(held)) {
+  } else if (held.block != 0 && !is_block_format(held) && !held.has_blocks()) {
     words += text(" in ", scaling_name(scale), "s of ", held.block);
   }
   return held.has_zero_points() ? words + ", with zero points" : words;
@@ -48,6 +61,10 @@ std::string describe(const scheme& held) {
 namespace detail {
 
 scheme with_scaling(const scheme& to, scaling scale, std::uint64_t block_size) {
+  if (to.has_blocks()) {
+    fail("usage", text(to.name, " is one of GGUF's block types, which this file cannot hold"),
+         "Choose another type or, for a language model's folder, name a .gguf file.");
+  }
   scheme made = to;
   switch (scale) {
   case scaling::automatic: break;
@@ -97,7 +114,18 @@ scheme matrix_scheme(const scheme& to, scaling scale, std::uint64_t block_size) 
   return held;
 }
 
+scheme with_any_scaling(const scheme& to, scaling scale, std::uint64_t block_size) {
+  if (!to.has_blocks()) return with_scaling(to, scale, block_size);
+  if (scale == scaling::automatic || (scale == scaling::block && block_size == to.block)) return to;
+  fail("usage", text(to.name, " always has blocks of ", to.block, " values"),
+       text("Leave out ", control::scale, "."));
+}
+
 void require_rule_applies(const scheme& to, std::optional<scale_rule> asked) {
+  if (asked && to.has_blocks()) {
+    fail("usage", text(to.name, " always searches for its scales"),
+         text("Leave out ", control::scale_rule, "."));
+  }
   if (asked && !to.has_scales()) {
     fail("usage", text(to.name, " gets no scales, so there is no rule to choose"),
          text("Leave out ", control::scale_rule, "."));

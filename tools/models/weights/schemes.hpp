@@ -24,6 +24,14 @@ constexpr std::size_t longest_row = 1U << 20;
 
 constexpr bool is_float8_type(dtype type) { return fewbits::detail::layout_of(type).width == 8; }
 
+/// Whether its values share scales, which it has in a plane or within its blocks.
+constexpr bool is_grouped(const scheme& held) { return held.has_scales() || held.has_blocks(); }
+
+/// That an element takes, without its share of the scales.
+constexpr int code_bits(const scheme& held) {
+  return held.has_blocks() ? int(fewbits::detail::layout_of(held.blocks).code_bits()) : held.bits;
+}
+
 /// Whether it is MX or NVFP4.
 constexpr bool is_block_format(const scheme& held) {
   return fewbits::detail::has_standard_blocks(held);
@@ -43,6 +51,9 @@ constexpr scheme with_usual_groups(const scheme& to) {
 /// A type with the groups that the options `scale` and `block_size` ask for, if they ask for any.
 /// Throws a usage error if it cannot have them, or cannot be encoded.
 scheme with_scaling(const scheme& to, scaling scale, std::uint64_t block_size);
+
+/// The same for a container that can hold GGUF's blocks too.
+scheme with_any_scaling(const scheme& to, scaling scale, std::uint64_t block_size);
 
 /// The scheme of a file's matrices, with a row for each output. Throws a usage error if there is
 /// none.

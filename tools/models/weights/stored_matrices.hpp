@@ -7,8 +7,10 @@
 #include <fewbits/scaled/view.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 namespace fewbits::rewriter::detail {
 
@@ -17,6 +19,7 @@ struct matrix_stack {
   writable_matrix_view view; ///< Of the first.
   std::size_t count = 1;
   std::size_t element_step = 0, scale_step = 0, zero_point_step = 0; ///< To the next, in items.
+  std::vector<float> tensor_scales{};                                ///< If each has its own.
 
   [[nodiscard]] const scheme& held() const { return view.held; }
 
@@ -25,12 +28,13 @@ struct matrix_stack {
     found.elements.first += number * element_step;
     found.scales.first += number * scale_step;
     found.zero_points.first += number * zero_point_step;
+    if (!tensor_scales.empty()) found.tensor_scale = tensor_scales[number];
     return found;
   }
 
   /// Each matrix with rows for columns.
   [[nodiscard]] matrix_stack transposed() const {
-    return {view.transposed(), count, element_step, scale_step, zero_point_step};
+    return {view.transposed(), count, element_step, scale_step, zero_point_step, tensor_scales};
   }
 };
 
@@ -60,6 +64,14 @@ inline rectangle groups_in(const scheme& held, const rectangle& part) {
           held.groups_across(part.first_column + part.columns) - column};
 }
 
+/// The items that a rectangle of elements touches. Those of blocks are bytes.
+inline rectangle items_in(const scheme& held, const rectangle& part) {
+  if (!held.has_blocks()) return part;
+  const std::size_t first = held.element_bytes(part.first_column / held.block * held.block);
+  return {part.first_row, part.rows, first,
+          held.element_bytes(part.first_column + part.columns) - first};
+}
+
 /// The bytes of a plane from a rectangle's first item to its last.
 struct plane_range {
   std::size_t offset, size;
@@ -83,26 +95,16 @@ struct plane_range {
 
 struct stored_matrices : matrix_stack {
   payload elements{}, scales{}, zero_points{};
+  std::shared_ptr<const std::vector<std::uint32_t>> order{}; ///< Keeps any that its planes have.
 };
+
+/// Whether zero points change no value.
+bool are_zero_points_zero(const stored_matrices& stored);
 
 /// A part of one matrix, with the bytes that it needs. A plane with no payload is not read.
 class fetched_part {
 public:
-  fetched_part(const stored_matrices& from, std::size_t number, const rectangle& part)
-      : view(part_of(from.at(number), part)) {
-    const auto fetch = [](const payload& bytes, plane<void>& in, std::size_t bits,
-                          const rectangle& items, std::optional<held_range>& copy) {
-      if (bytes.size == 0) return;
-      const plane_range range(in, bits, items);
-      range.point(in, copy.emplace(bytes, range.offset, range.size).data());
-    };
-    const scheme& held = view.held;
-    fetch(from.elements, view.elements, std::size_t(held.bits), part, elements_);
-    if (!held.has_scales()) return;
-    const rectangle groups = groups_in(held, part);
-    fetch(from.scales, view.scales, 8 * held.scale_bytes(1), groups, scales_);
-    fetch(from.zero_points, view.zero_points, std::size_t(held.bits), groups, zero_points_);
-  }
+  fetched_part(const stored_matrices& from, std::size_t number, const rectangle& part);
 
   writable_matrix_view view;
 

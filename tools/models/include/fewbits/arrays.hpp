@@ -62,6 +62,13 @@ void cast(const strided_values<const char>& source, const strided_values<char>& 
 void cast_stochastic(const char* source, dtype from, char* target, dtype to, std::size_t count,
                      saturation overflow, std::uint64_t seed, unsigned threads);
 
+/// Writes a view's values, row-major.
+void dequantize(const matrix_view& all, char* target, dtype to, unsigned threads);
+
+/// y = x Wᵀ, for `batch` rows of each. `products` is "exact" or "int8".
+void multiply(const matrix_view& all, const float* x, float* y, std::size_t batch,
+              std::string_view products, unsigned threads);
+
 /// One of the arrays that hold a quantised matrix.
 struct stored_array {
   const char* type; ///< As NumPy and ml_dtypes name it.
@@ -83,9 +90,13 @@ public:
   layout(std::string_view name, std::optional<std::string_view> scale, std::size_t rows,
          std::size_t columns);
 
+  explicit layout(const matrix_view& like);
+
   [[nodiscard]] std::size_t rows() const { return shape_.rows(); }
   [[nodiscard]] std::size_t columns() const { return shape_.columns(); }
   [[nodiscard]] const scheme& held() const { return shape_.held; }
+  /// The two words that give it.
+  [[nodiscard]] std::string name() const;
   [[nodiscard]] std::string scale() const;
   [[nodiscard]] stored_array elements() const;
   [[nodiscard]] stored_array scales() const;
@@ -97,16 +108,16 @@ public:
                                std::optional<std::string_view> rule,
                                std::optional<std::string_view> saturation, unsigned threads) const;
 
-  /// Writes the values, row-major.
-  void dequantize(const stored_matrix& source, char* target, dtype to, unsigned threads) const;
+  /// For a view of this scheme and shape: whether its planes lie as these arrays do.
+  [[nodiscard]] bool is_layout_of(const matrix_view& other) const;
 
-  /// y = x Wᵀ, for `batch` rows of each. `products` is "exact" or "int8".
-  void multiply(const stored_matrix& w, const float* x, float* y, std::size_t batch,
-                std::string_view products, unsigned threads) const;
+  /// Fills `target` from such a view, if they do not.
+  void copy(const matrix_view& source, const stored_matrix& target) const;
+
+  [[nodiscard]] writable_matrix_view view_of(const stored_matrix& bytes) const;
 
 private:
   [[nodiscard]] stored_array integers_or_floats(std::size_t height, std::size_t width) const;
-  [[nodiscard]] writable_matrix_view view_of(const stored_matrix& bytes) const;
 
   writable_matrix_view shape_; // with no data
 };

@@ -27,8 +27,9 @@
 namespace fewbits::safetensors {
 
 /// Writes a lone file as a lone file, and a folder or an index as a folder that loads as it is.
-/// `output` may be where the model came from, and appears whole or not at all. The input is read
-/// once, or twice if a tensor turns out to need leaving. Throws `error`.
+/// An `output` whose name ends in .gguf is a GGUF file instead. It may be where the model came
+/// from, and appears whole or not at all. The input is read once, or twice if a tensor turns out to
+/// need leaving. Throws `error`.
 convert_report convert(const checkpoint& source, const std::filesystem::path& output,
                        const convert_options& options = {});
 

@@ -45,7 +45,7 @@ inline stored_matrices shifted(const stored_matrices& from, const typed_payload&
     const std::size_t row = at / view.columns(), column = at % view.columns();
     std::uint8_t code = 0;
     copy_item(codes.data(), view.elements.index(row, column), &code, 0,
-              std::size_t(view.held.bits));
+              view.held.bits == 4 ? 4 : 8);
     return float(code) - points[view.scales.index(row, column / view.held.block)];
   };
   const scheme held =

@@ -144,17 +144,17 @@ inline std::optional<payload> quantized_linearly(const typed_payload& values,
   for (std::size_t at = 0; at < count; ++at) {
     const value_items items(*target, at);
     const float steps = floats[at] / scales[items.scale];
+    const std::size_t bits = held.bits == 4 ? 4 : 8;
     std::uint8_t code = 0;
     if (held.is_integer) {
-      if (!zeros.empty())
-        copy_item(zeros.data(), items.zero_point, &code, 0, std::size_t(held.bits));
+      if (!zeros.empty()) copy_item(zeros.data(), items.zero_point, &code, 0, bits);
       const int zero = bias != 0 ? code : (code ^ half) - half;
       const float nearest = std::fmax(std::nearbyint(steps) + float(zero), float(bias - half));
       code = static_cast<std::uint8_t>(int(std::fmin(nearest, float(bias + half - 1))));
     } else {
       fewbits::convert(&steps, dtype::float32, &code, held.element, 1, saturation::finite);
     }
-    copy_item(&code, 0, codes.data(), at, std::size_t(held.bits));
+    copy_item(&code, 0, codes.data(), at, bits);
   }
   return payload_in_memory(std::move(codes));
 }

@@ -26,15 +26,13 @@ inline void refuse_binary_formats(std::string_view head) {
   using namespace std::string_view_literals;
   constexpr const char* unpack = "Unpack it first.";
   constexpr const char* from_torch = "Load it in PyTorch and export it with torch.onnx.export.";
-  constexpr const char* weights_only =
-      "It has weights but no ONNX graph. Export the model from its framework, or download the "
-      "publisher's ONNX version.";
   constexpr std::array<other_format, 13> formats{{
       {0, "\x80\x02", "pytorch", "a PyTorch checkpoint or another Python pickle", from_torch},
       {0, "\x80\x03", "pytorch", "a PyTorch checkpoint or another Python pickle", from_torch},
       {0, "\x80\x04", "pytorch", "a PyTorch checkpoint or another Python pickle", from_torch},
       {0, "\x80\x05", "pytorch", "a PyTorch checkpoint or another Python pickle", from_torch},
-      {0, "GGUF", "gguf", "a GGUF file", weights_only},
+      {0, "GGUF", "gguf", "a GGUF file",
+       "To convert, inspect or check it, end its name with .gguf."},
       {4, "\0\0\0\0{"sv, "safetensors", "a safetensors file",
        "To convert, inspect or check it as a checkpoint, end its name with .safetensors."},
       {0, "\x89HDF", "hdf5", "an HDF5 file, as Keras writes", "Export it with tf2onnx."},

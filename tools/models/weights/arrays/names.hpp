@@ -51,15 +51,16 @@ inline scheme scheme_for(std::string_view word, std::optional<std::string_view> 
   if (!to || to->element == dtype::float64) {
     const auto name_of = [](const auto& known) { return known.name; };
     refuse_word(word, "a scheme",
-                with_commas(fewbits::detail::named_schemes, name_of) + ", or a narrow type");
+                with_commas(fewbits::detail::named_schemes, name_of) + ", " + gguf_type_names() +
+                    ", or a narrow type");
   }
-  if (!scale) return with_usual_groups(with_scaling(*to, scaling::automatic, 0));
+  if (!scale) return with_usual_groups(with_any_scaling(*to, scaling::automatic, 0));
   if (const auto named = scaling_named(*scale)) {
     const auto [kind, block] = *named;
     if (kind == scaling::block && (block == 0 || block > longest_row)) {
       fail("usage", "a block has from 1 to 2^20 values", "Try block:32.");
     }
-    return with_scaling(*to, kind, block);
+    return with_any_scaling(*to, kind, block);
   }
   // Other tiles can be named only in the scheme.
   const scheme same_groups = scheme::int8().per_tile(to->block_rows, to->block);

@@ -52,7 +52,7 @@ inline void require_in_range(const char* source, dtype from, std::size_t count, 
          "Replace them or choose another scheme, or name a saturation to accept the loss.");
   };
   const fewbits::detail::layout& element = fewbits::detail::layout_of(to.element);
-  const bool keeps_specials = !to.is_integer && !to.is_microscaled();
+  const bool keeps_specials = !to.is_integer && !to.is_microscaled() && !to.has_blocks();
   if (found.nan != 0 && !(keeps_specials && element.has_nan)) {
     refuse(found.nan, "are NaN, which ", to.name, " cannot hold");
   }
@@ -60,8 +60,8 @@ inline void require_in_range(const char* source, dtype from, std::size_t count, 
     refuse(found.infinite, "are infinite, which ", to.name, " cannot hold");
   }
   if (found.overflow != 0) {
-    refuse(found.overflow, "overflow ", name_of(range), ", which ends at ",
-           formatted("%g", max_of(range)));
+    refuse(found.overflow, "overflow ", to.has_blocks() ? to.name : name_of(range),
+           ", which ends at ", formatted("%g", to.has_blocks() ? limit : max_of(range)));
   }
 }
 

@@ -18,7 +18,8 @@ namespace fewbits::rewriter::detail {
 /// The view of linalg's that takes such a matrix, or null if it needs a `matrix_view`.
 constexpr const char* typed_view_for(const scheme& held, std::size_t columns) {
   const bool is_packed = held.bits == 4;
-  if (held.bits > 32 || held.has_zero_points() || held.block_rows != 1) return nullptr;
+  if (held.bits > 32 || held.has_zero_points() || held.block_rows != 1 || held.has_blocks())
+    return nullptr;
   if (!held.has_scales()) return "matrix";
   const bool has_whole_blocks = is_block_format(held) && columns % held.block == 0;
   if (held.scales == scale_format::nvfp4) {
@@ -40,6 +41,7 @@ inline writable_matrix_view layout_in_header(const scheme& held, extent size) {
 
 inline std::uint64_t bytes_in_header(const scheme& held, extent size) {
   const writable_matrix_view layout = layout_in_header(held, size);
+  if (held.has_blocks()) return layout.element_bytes();
   return held.element_bytes(size.rows * layout.elements.row_step) + layout.scale_bytes() +
          layout.zero_point_bytes();
 }
@@ -48,6 +50,7 @@ inline std::uint64_t bytes_in_header(const scheme& held, extent size) {
 /// view, if that takes less room than the values would in `limit`.
 inline scheme lossless_scheme(const scaled_weight& weight, extent size, dtype limit) {
   const scheme& own = weight.held();
+  if (own.has_blocks()) return own;
   const auto is_within = [size](const scheme& held, dtype type) {
     return bytes_in_header(held, size) <= bytes_in_header(scheme::plain(type), size);
   };
@@ -74,6 +77,7 @@ struct scheme_choices {
 };
 
 inline std::optional<reason> misfit_in_header(const scheme& held, extent size) {
+  if (held.has_blocks()) return misfit(held, size.rows, size.columns);
   if (!held.has_scales()) return std::nullopt;
   if (std::min(held.block, size.columns) > longest_row && held.block_rows == 1) {
     return misfit(held, size.rows, size.columns);
@@ -91,7 +95,7 @@ inline scheme_choices choices_for(const scheme& asked, const scheme& lossless, e
   for (const scheme& type : {lossless, scheme::int8(), scheme(dtype::float8_e4m3fn),
                              scheme::mxfp8(), scheme(dtype::float16), scheme(dtype::bfloat16)}) {
     const scheme held = with_usual_groups(type);
-    if (held.bits > asked.bits && !misfit_in_header(held, size)) wider.push_back(held);
+    if (code_bits(held) > code_bits(asked) && !misfit_in_header(held, size)) wider.push_back(held);
   }
   std::stable_sort(wider.begin(), wider.end(), is_smaller);
 

@@ -25,7 +25,7 @@ inline std::string type_in_source(dtype type) {
 }
 
 inline std::string element_in_source(const scheme& held) {
-  if (held.bits == 4) return "::std::uint8_t";
+  if (held.bits == 4 || held.has_blocks()) return "::std::uint8_t";
   return held.is_integer ? "::std::int8_t" : type_in_source(held.element);
 }
 
@@ -50,7 +50,7 @@ inline std::string view_in_source(const exported& matrix, const std::string& sym
   const std::string start = "inline constexpr ::fewbits::matrix_view " + symbol;
   const std::string arguments = text("{\n    *::fewbits::scheme::parse(\"", to_string(held).c_str(),
                                      "\"), ", shape, ",\n    ", arrays, "};\n");
-  if (!held.has_tensor_scale) return start + arguments;
+  if (matrix.tensor_scale == 1 && matrix.tensor_divisor == 1) return start + arguments;
   return text(start, " = [] {\n  ::fewbits::matrix_view view_", arguments,
               "  view_.tensor_scale = ", literal(matrix.tensor_scale),
               ";\n  view_.tensor_divisor = ", literal(matrix.tensor_divisor),
@@ -97,7 +97,8 @@ inline void append_source(transaction& file, exported& tensor, const std::string
   };
   const scheme& held = tensor.held;
   append_text(file, "\nnamespace storage {\n");
-  add(element_in_source(held), held.element_bytes(1), "elements", tensor.bytes.elements);
+  add(element_in_source(held), held.has_blocks() ? 1 : held.element_bytes(1), "elements",
+      tensor.bytes.elements);
   add(type_in_source(held.scale_type()), held.scale_bytes(1), "scales", tensor.bytes.scales);
   add(element_in_source(held), 1, "zero_points", tensor.bytes.zero_points);
   append_text(file, "} // namespace storage\n", comment_on(tensor),

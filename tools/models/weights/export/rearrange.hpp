@@ -60,7 +60,8 @@ struct matrix_bytes {
 
   /// Makes room for a layout, whose rows may lack their padding.
   [[nodiscard]] writable_matrix_view fit(const writable_matrix_view& layout) {
-    elements.assign(layout.held.element_bytes(layout.rows() * layout.elements.row_step), '\0');
+    const std::size_t items = layout.rows() * layout.elements.row_step;
+    elements.assign(layout.held.has_blocks() ? items : layout.held.element_bytes(items), '\0');
     scales.assign(layout.scale_bytes(), '\0');
     zero_points.assign(layout.zero_point_bytes(), '\0');
     return under(layout);
@@ -73,31 +74,38 @@ constexpr scheme with_widest_groups(const scheme& held, std::size_t rows, std::s
                        held.block < columns ? held.block : scheme::whole);
 }
 
-/// A weight that has scales. It must outlive this.
+/// A weight that has scales, or has blocks that lie along its rows. It must outlive this.
 class scaled_weight {
 public:
   explicit scaled_weight(const named_weight& weight)
       : stored_(*weight.scaled), order_(weight.order), rows_(length_of(order_.rows)),
         columns_(length_of(order_.columns)), held_(stored_.held()) {
+    if (held_.has_blocks()) return;
     if (const std::optional<writable_matrix_view> view = as_one_view()) {
       held_ = view->held;
     } else {
       find_groups();
     }
-    if (held_.has_zero_points() && are_zero_points_zero()) held_.offset = offset_kind::none;
+    if (held_.has_zero_points() && are_zero_points_zero(stored_)) held_.offset = offset_kind::none;
   }
 
   /// With a row for each output.
   [[nodiscard]] const scheme& held() const { return held_; }
 
   [[nodiscard]] bool can_become(const scheme& to) const {
-    return can_repack(with_widest_groups(held_, rows_, columns_), to);
+    if (held_.has_blocks()) return to == held_;
+    return !to.has_blocks() && can_repack(with_widest_groups(held_, rows_, columns_), to);
   }
 
   /// Fills a view of a scheme that it `can_become`.
   void repack_to(writable_matrix_view& target) const {
     matrix_bytes read{stored_.elements.read_all(), stored_.scales.read_all(),
                       stored_.zero_points.read_all()};
+    if (held_.has_blocks()) {
+      read.elements.copy(static_cast<char*>(target.elements.data), read.elements.size());
+      target.tensor_scale = stored_.view.tensor_scale;
+      return;
+    }
     matrix_bytes copy;
     const std::optional<writable_matrix_view> layout = as_one_view();
     writable_matrix_view view = layout ? read.under(*layout) : copied(read, copy);
@@ -127,23 +135,6 @@ private:
     });
     held_ =
         held_.per_tile(height != 0 ? height : scheme::whole, width != 0 ? width : scheme::whole);
-  }
-
-  [[nodiscard]] bool are_zero_points_zero() const {
-    const std::string bytes = stored_.zero_points.read_all();
-    const scheme& held = stored_.held();
-    for (std::size_t number = 0; number < stored_.count; ++number) {
-      const writable_matrix_view view = stored_.at(number);
-      for (std::size_t row = 0; row < held.groups_down(view.rows()); ++row) {
-        for (std::size_t column = 0; column < held.groups_across(view.columns()); ++column) {
-          std::uint8_t code = 0;
-          copy_item(bytes.data(), view.zero_points.index(row, column), &code, 0,
-                    std::size_t(held.bits));
-          if (code != view.zero_points.bias) return false;
-        }
-      }
-    }
-    return true;
   }
 
   writable_matrix_view copied(const matrix_bytes& from, matrix_bytes& to) const {

@@ -31,6 +31,7 @@ enum class control {
   // Saving
   dry_run,
   overwrite,
+  split,
   single_data_file,
   // Running
   atol,

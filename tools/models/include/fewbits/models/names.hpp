@@ -17,6 +17,16 @@ namespace fewbits::rewriter {
 /// The names of the schemes that a model can be given, as a list for people.
 std::string scheme_names();
 
+/// Likewise for GGUF's block types.
+std::string gguf_type_names();
+
+/// The mixes of types that a GGUF file can be given. "copy" leaves each tensor the type that it
+/// has.
+constexpr const char* mix_names = "q3_k_s q3_k_m q3_k_l q4_k_s q4_k_m q5_k_s q5_k_m mxfp4_moe copy";
+
+/// One of those in any letter case, as it is spelt there. Empty for any other word.
+std::string mix_named(std::string_view word);
+
 /// Such as "int4 in blocks of 32".
 std::string describe(const scheme& held);
 

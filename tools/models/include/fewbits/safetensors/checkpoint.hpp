@@ -39,9 +39,9 @@ bool is_checkpoint(const std::filesystem::path& path);
 /// Copies are cheap. The files must stay as they are while any of them is in use.
 class checkpoint {
 public:
-  /// Reads the headers of a safetensors file, an index of shards or a model's folder. If fewbits
-  /// does not know how the model is quantised, its tensors are listed as they are stored, and
-  /// `read` and `convert` throw.
+  /// Reads the headers of a safetensors file, an index of shards, a model's folder or a GGUF file.
+  /// If fewbits does not know how the model is quantised, its tensors are listed as they are
+  /// stored, and `read` and `convert` throw.
   explicit checkpoint(const std::filesystem::path& path);
 
   /// In the order of their names, with layer 9 before layer 10.
@@ -53,8 +53,9 @@ public:
   /// Throws `error` if there is no such tensor.
   [[nodiscard]] const tensor& at(std::string_view name) const;
 
-  /// The JSON in config.json, or nothing for a lone file.
-  [[nodiscard]] std::string config() const;
+  /// The JSON in config.json, or nothing for a lone safetensors file. For GGUF it has the keys, and
+  /// an array of more than `longest_array` items is a string that counts them.
+  [[nodiscard]] std::string config(std::size_t longest_array = SIZE_MAX) const;
 
   /// Every file that was opened for it.
   [[nodiscard]] std::vector<std::filesystem::path> files() const;
@@ -86,6 +87,9 @@ public:
   [[nodiscard]] matrix_view view(std::string_view name, std::size_t index) const {
     return view_at(name, index);
   }
+
+  /// The mapped bytes of a tensor that has no `format`, such as one of integers.
+  [[nodiscard]] std::string_view bytes(std::string_view name) const;
 
   /// For the library's own use.
   [[nodiscard]] const detail::contents& contents() const { return *contents_; }

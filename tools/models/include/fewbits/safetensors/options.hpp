@@ -32,6 +32,7 @@ enum class layout {
   compressed_tensors, ///< For transformers and vLLM.
   deepseek,           ///< float8_e4m3fn in tiles: the `quant_method` "fp8".
   comfyui,            ///< float8 with a scale per tensor, in a lone file.
+  gguf,               ///< What an output whose name ends in .gguf gets.
 };
 
 struct convert_options {
@@ -52,6 +53,8 @@ struct convert_options {
   work_options work{};
   bool overwrite = false;         ///< The output may be a folder that holds another model.
   std::vector<type_rule> rules{}; ///< Each names tensors or modules. `keep` wins over them.
+  std::string mix{};              ///< For GGUF, one of `mix_names`, in place of `to`.
+  std::uint64_t split_bytes = 0;  ///< For GGUF, the most that a file may take, or 0 for one file.
 };
 
 struct convert_report {
@@ -64,6 +67,8 @@ struct convert_report {
   std::vector<finding> warnings;
   bool dynamic_activations = false; ///< The config has a loader round activations to float8.
   std::optional<dtype> loaded_as{}; ///< The `dtype` that the config was given, if any.
+  std::string mix{};                ///< For GGUF: the name of its mix, or of its type.
+  std::vector<std::string> files{}; ///< For GGUF: the file, or each part of it.
 };
 
 /// The words by which users choose a layout.
@@ -77,7 +82,7 @@ constexpr std::string_view layout_name(layout which) {
   for (const auto& [name, known] : layout_names) {
     if (known == which) return name;
   }
-  return "auto";
+  return which == layout::gguf ? "gguf" : "auto";
 }
 
 } // namespace fewbits::safetensors
