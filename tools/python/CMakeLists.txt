@@ -7,15 +7,15 @@ if(Python_FOUND)
 endif()
 if(NOT nanobind_FOUND AND SKBUILD)
   message(FATAL_ERROR "fewbits: the package needs nanobind 3.1 and Python's headers (python3-dev)")
-elseif(NOT nanobind_FOUND)
-  message(STATUS "fewbits: without nanobind 3.1 and Python's headers, the Python package is left out")
+elseif(NOT nanobind_FOUND OR NOT TARGET fewbits::safetensors)
+  message(STATUS "fewbits: the Python package needs nanobind 3.1, Python's headers and nlohmann/json, and is left out")
   return()
 endif()
 
 # Only with its backend in a package of its own can nanobind use the stable ABI of Python 3.11.
 nanobind_add_module(_core core.cpp BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11
                     NOMINSIZE NB_SUPPRESS_WARNINGS)
-target_link_libraries(_core PRIVATE fewbits::arrays)
+target_link_libraries(_core PRIVATE fewbits::arrays fewbits::safetensors)
 fewbits_strict_warnings(_core)
 
 if(SKBUILD)

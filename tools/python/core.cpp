@@ -2,6 +2,8 @@
 //
 // NumPy cannot hand over the types of ml_dtypes, so an array comes as integers of the same size,
 // with its type's position in `types` beside it.
+#include "checkpoints.hpp"
+
 #include <fewbits/arrays.hpp>
 #include <fewbits/models/controls.hpp>
 #include <fewbits/models/globs.hpp>
@@ -31,6 +33,7 @@ namespace arrays = fewbits::arrays;
 using arrays::layout;
 using arrays::saturation_for;
 using fewbits::dtype;
+using fewbits::python::view;
 
 template <class... Demands>
 using array = nb::ndarray<nb::device::cpu, Demands...>;
@@ -113,19 +116,19 @@ float quantize(const layout& matrix, const parts& target, const array<nb::ro, nb
                          borrow(matrix, target), rule, saturation, threads);
 }
 
-void dequantize(const layout& matrix, const parts& source, const array<nb::c_contig>& target,
-                std::size_t to, unsigned threads) {
-  require(target.size() == matrix.rows() * matrix.columns(), "the array has another size");
-  matrix.dequantize(borrow(matrix, source), static_cast<char*>(target.data()), type_of(target, to),
-                    threads);
+void dequantize(const view& source, const array<nb::c_contig>& target, std::size_t to,
+                unsigned threads) {
+  require(target.size() == source.matrix.rows() * source.matrix.columns(),
+          "the array has another size");
+  arrays::dequantize(source.matrix, static_cast<char*>(target.data()), type_of(target, to),
+                     threads);
 }
 
-void multiply(const layout& matrix, const parts& w,
-              const array<const float, nb::ndim<2>, nb::c_contig>& x,
+void multiply(const view& w, const array<const float, nb::ndim<2>, nb::c_contig>& x,
               const array<float, nb::c_contig>& y, word products, unsigned threads) {
-  require(x.shape(1) == matrix.columns() && y.size() == x.shape(0) * matrix.rows(),
+  require(x.shape(1) == w.matrix.columns() && y.size() == x.shape(0) * w.matrix.rows(),
           "the vectors do not suit the matrix");
-  matrix.multiply(borrow(matrix, w), x.data(), y.data(), x.shape(0), products, threads);
+  arrays::multiply(w.matrix, x.data(), y.data(), x.shape(0), products, threads);
 }
 
 } // namespace
@@ -152,12 +155,23 @@ NB_MODULE(_core, module) {
   module.def("cast_stochastic", cast_stochastic, without_gil());
   nb::class_<layout>(module, "Layout")
       .def(nb::init<word, std::optional<word>, std::size_t, std::size_t>())
+      .def_prop_ro("name", &layout::name)
       .def_prop_ro("scale", &layout::scale)
       .def_prop_ro("has_tensor_scale", [](const layout& m) { return m.held().has_tensor_scale; })
       .def_prop_ro("elements", described<&layout::elements>)
       .def_prop_ro("scales", described<&layout::scales>)
       .def_prop_ro("zero_points", described<&layout::zero_points>)
       .def("quantize", quantize, without_gil())
+      .def(
+          "view",
+          [](const layout& m, const parts& lent) { return view{m.view_of(borrow(m, lent))}; },
+          nb::keep_alive<0, 2>());
+  nb::class_<view>(module, "View")
+      .def_prop_ro("layout", [](const view& w) { return layout(w.matrix); })
+      .def_prop_ro("tensor_scale",
+                   [](const view& w) { return w.matrix.tensor_scale / w.matrix.tensor_divisor; })
+      .def("arrays", fewbits::python::arrays_of)
       .def("dequantize", dequantize, without_gil())
       .def("multiply", multiply, without_gil());
+  fewbits::python::add_checkpoints(module);
 }

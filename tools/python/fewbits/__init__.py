@@ -1,4 +1,4 @@
-"""Low-precision floats for arrays, safetensors checkpoints and ONNX models.
+"""Low-precision floats for arrays, safetensors checkpoints, GGUF files and ONNX models.
 
 small = fewbits.cast(array, "float8_e4m3fn")
 packed = fewbits.quantize(matrix, "nvfp4")
@@ -20,11 +20,13 @@ from ._models import (
     tune,
     tune_model,
 )
+from ._opened import Checkpoint, open
 from ._quantized import Quantized, quantize
 from ._reports import Error, ModelWarning, Outputs, Progress, Record, Report
 
 __version__ = _core.version
 __all__ = [
+    "Checkpoint",
     "Error",
     "ModelWarning",
     "Outputs",
@@ -41,6 +43,7 @@ __all__ = [
     "edit_model",
     "export",
     "inspect",
+    "open",
     "quantize",
     "run",
     "tune",

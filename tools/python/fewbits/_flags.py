@@ -75,6 +75,7 @@ class Convert(Rewritten, Schemes, total=False):
     activations: Literal["dynamic"] | None
     recipe: Path | None
     overwrite: bool
+    split: int | str | None
 
 
 class Inspect(Paged, total=False):

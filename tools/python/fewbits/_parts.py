@@ -112,7 +112,7 @@ def checked_tensor_scale(given: Any, scheme: str, layout: _core.Layout) -> float
             raise ValueError("nvfp4 needs the tensor_scale that was stored with its scales")
         return 1.0
     value = float(checked_part(given, Part("tensor_scale", np.dtype(np.float32), (1,)))[0])
-    if not layout.has_tensor_scale and value != 1:
+    if not layout.has_tensor_scale and layout.name != "gguf_nvfp4" and value != 1:
         raise ValueError(
             f"only nvfp4 has a tensor_scale; for {scheme}, multiply it into the scales"
         )

@@ -94,9 +94,8 @@ class Quantized:
         """The values, computed in float32 and rounded to a type."""
         kind = float_type(to)
         values = np.empty(self.shape, kind.dtype)
-        layout, stored = self._stored()
-        layout.dequantize(stored, values.view(kind.codes), kind.position, thread_count(threads))
-        return as_tensor(values) if is_tensor(self.elements) else values
+        self._matrix().dequantize(values.view(kind.codes), kind.position, thread_count(threads))
+        return as_tensor(values) if any(map(is_tensor, self._watched()[:1])) else values
 
     def linear(
         self, x: Any, *, products: Literal["exact", "int8"] = "exact", threads: int = 0
@@ -117,11 +116,10 @@ class Quantized:
             vectors = cast(vectors, "float32", "none")
         rows = np.ascontiguousarray(vectors).reshape(-1, self.shape[-1])
         y = np.empty(vectors.shape[:-1] + self.shape[:-1], np.float32)
-        layout, stored = self._stored()
-        layout.multiply(stored, rows, y, products, thread_count(threads))
+        self._matrix().multiply(rows, y, products, thread_count(threads))
         if not is_tensor(x):
             return y
-        return with_gradient(as_tensor(y), x, self._transposed_product, self.elements, self.scales)
+        return with_gradient(as_tensor(y), x, self._transposed_product, *self._watched())
 
     def __matmul__(self, x: Any) -> Any:
         """`W @ x` in float32, for a vector or for a matrix whose columns are vectors."""
@@ -133,11 +131,15 @@ class Quantized:
         weights = as_tensor(as_numpy(self.dequantize()))
         return gradient @ weights if weights.ndim > 1 else gradient[..., None] * weights
 
-    def _stored(self) -> tuple[_core.Layout, "_core.Parts"]:
+    def _watched(self) -> tuple[Any, ...]:
+        """The arrays that may be tensors."""
+        return self.elements, self.scales
+
+    def _matrix(self) -> _core.View:
         require_constant(self.elements, "elements")
         require_constant(self.scales, "scales")
         layout = layout_for(self.scheme, self.scale, self.shape)
-        return layout, lent(self.elements, self.scales, self.zero_points, self.tensor_scale)
+        return layout.view(lent(self.elements, self.scales, self.zero_points, self.tensor_scale))
 
 
 def quantize(
@@ -153,8 +155,8 @@ def quantize(
 
     Args:
         scheme: "int8", "int4", "nvfp4", "mxfp4", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp8",
-            "mxfp8_e5m2", or a type such as "fp8". More may follow, as in "int4,zero_point" or
-            "int4,scales:float16".
+            "mxfp8_e5m2", a type such as "fp8", or one of GGUF's block types such as "q4_k". More
+            may follow, as in "int4,zero_point" or "int4,scales:float16".
         scale: What shares a scale: "tensor", "channel" (a row), "block:N" (N values of a row),
             "tile" (128 by 128) or "none". The default is the command's: "block:32" for integers,
             "none" for a 16-bit type, and else "channel". MX and NVFP4 have their own blocks.
