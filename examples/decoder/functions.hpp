@@ -63,9 +63,11 @@ inline void apply_gates(const float* gates, float* values, std::size_t count) {
 /// Rotary position embedding: element i of each head turns together with element i + half.
 class rotations {
 public:
-  /// For `count` tokens from position `first` on.
-  rotations(std::size_t first, std::size_t count, std::size_t head_size, float theta)
-      : count_(count), half_(head_size / 2) {
+  /// For `count` tokens from position `first` on. GGUF's Llama turns neighbours, where a folder's
+  /// turns a head's two halves.
+  rotations(std::size_t first, std::size_t count, std::size_t head_size, float theta,
+            bool turns_neighbours)
+      : count_(count), half_(head_size / 2), turns_neighbours_(turns_neighbours) {
     for (std::size_t at = 0; at != count * half_; ++at) {
       const std::size_t position = first + at / half_;
       const float angle = float(position) * std::pow(theta, -float(at % half_) / float(half_));
@@ -78,16 +80,23 @@ public:
   void apply(floats& x) const {
     for (std::size_t head = 0; head != x.size(); head += 2 * half_) {
       const std::size_t turn = head / (x.size() / count_) * half_;
-#pragma omp simd
-      for (std::size_t i = 0; i < half_; ++i) {
-        const float a = x[head + i], b = x[head + half_ + i];
-        x[head + i] = a * cos_[turn + i] - b * sin_[turn + i];
-        x[head + half_ + i] = b * cos_[turn + i] + a * sin_[turn + i];
-      }
+      turns_neighbours_ ? apply<2>(&x[head], &x[head + 1], turn)
+                        : apply<1>(&x[head], &x[head + half_], turn);
     }
   }
 
 private:
+  template <std::size_t Step>
+  void apply(float* first, float* second, std::size_t turn) const {
+#pragma omp simd
+    for (std::size_t i = 0; i < half_; ++i) {
+      const float a = first[Step * i], b = second[Step * i];
+      first[Step * i] = a * cos_[turn + i] - b * sin_[turn + i];
+      second[Step * i] = b * cos_[turn + i] + a * sin_[turn + i];
+    }
+  }
+
   std::size_t count_, half_;
+  bool turns_neighbours_;
   floats cos_, sin_;
 };

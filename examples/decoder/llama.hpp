@@ -2,13 +2,12 @@
 // row for each token.
 #pragma once
 
+#include "architecture.hpp"
 #include "functions.hpp"
 #include "workers.hpp"
 
 #include <fewbits/fewbits.hpp>
 #include <fewbits/safetensors.hpp>
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -17,31 +16,6 @@
 #include <stdexcept>
 #include <string>
 #include <vector>
-
-/// What config.json says.
-struct architecture {
-  explicit architecture(const nlohmann::json& config)
-      : layers(config.at("num_hidden_layers")), width(config.at("hidden_size")),
-        inner(config.at("intermediate_size")), vocabulary(config.at("vocab_size")),
-        heads(config.at("num_attention_heads")),
-        key_heads(config.value("num_key_value_heads", heads)),
-        head_size(config.value("head_dim", width / heads)), epsilon(config.at("rms_norm_eps")) {
-    const nlohmann::json rope = config.value("rope_parameters", config);
-    theta = rope.value("rope_theta", 10000.0F);
-    const bool is_plain = config.at("model_type") == "llama" && heads % key_heads == 0 &&
-                          config.value("hidden_act", "silu") == "silu" &&
-                          rope.value("partial_rotary_factor", 1.0) == 1.0 &&
-                          rope.value("rope_type", "default") == "default" &&
-                          config.value("rope_scaling", nlohmann::json()).is_null() &&
-                          !config.value("attention_bias", false) &&
-                          !config.value("mlp_bias", false);
-    if (!is_plain)
-      throw std::runtime_error("only Llama with SiLU, plain RoPE and no biases is known");
-  }
-
-  std::size_t layers, width, inner, vocabulary, heads, key_heads, head_size;
-  float epsilon, theta;
-};
 
 /// The threads, and the buffers that all the layers use in turn.
 struct engine {
@@ -132,17 +106,18 @@ inline floats gains_in(const fewbits::safetensors::checkpoint& model, const std:
 
 class layer {
 public:
-  layer(const fewbits::safetensors::checkpoint& model, const std::string& name,
-        const architecture& n)
-      : sizes_(n), attention_gains_(gains_in(model, name + "input_layernorm.weight", n.width)),
-        mlp_gains_(gains_in(model, name + "post_attention_layernorm.weight", n.width)),
-        query_(model, name + "self_attn.q_proj.weight", n.heads * n.head_size, n.width),
-        key_(model, name + "self_attn.k_proj.weight", n.key_heads * n.head_size, n.width),
-        value_(model, name + "self_attn.v_proj.weight", n.key_heads * n.head_size, n.width),
-        out_(model, name + "self_attn.o_proj.weight", n.width, n.heads * n.head_size),
-        gate_(model, name + "mlp.gate_proj.weight", n.inner, n.width),
-        up_(model, name + "mlp.up_proj.weight", n.inner, n.width),
-        down_(model, name + "mlp.down_proj.weight", n.width, n.inner), keys_(n), values_(n) {}
+  layer(const fewbits::safetensors::checkpoint& model, std::size_t at, const architecture& n)
+      : sizes_(n),
+        attention_gains_(gains_in(model, n.name(at, "input_layernorm", "attn_norm"), n.width)),
+        mlp_gains_(gains_in(model, n.name(at, "post_attention_layernorm", "ffn_norm"), n.width)),
+        query_(model, n.name(at, "self_attn.q_proj", "attn_q"), n.heads * n.head_size, n.width),
+        key_(model, n.name(at, "self_attn.k_proj", "attn_k"), n.key_heads * n.head_size, n.width),
+        value_(model, n.name(at, "self_attn.v_proj", "attn_v"), n.key_heads * n.head_size, n.width),
+        out_(model, n.name(at, "self_attn.o_proj", "attn_output"), n.width, n.heads * n.head_size),
+        gate_(model, n.name(at, "mlp.gate_proj", "ffn_gate"), n.inner, n.width),
+        up_(model, n.name(at, "mlp.up_proj", "ffn_up"), n.inner, n.width),
+        down_(model, n.name(at, "mlp.down_proj", "ffn_down"), n.width, n.inner), keys_(n),
+        values_(n) {}
 
   /// The tokens of x follow `earlier` ones.
   void apply(engine& e, floats& x, std::size_t earlier, const rotations& turns) {
@@ -197,7 +172,7 @@ private:
         });
   }
 
-  architecture sizes_;
+  const architecture& sizes_;
   floats attention_gains_, mlp_gains_;
   weights query_, key_, value_, out_, gate_, up_, down_;
   cache keys_, values_;
@@ -207,15 +182,15 @@ class llama {
 public:
   /// Only the norms are read now.
   llama(const fewbits::safetensors::checkpoint& model, std::size_t threads)
-      : model_(model), sizes_(nlohmann::json::parse(model.config())), engine_(threads),
-        gains_(gains_in(model, "model.norm.weight", sizes_.width)),
-        embedding_(model, "model.embed_tokens.weight", sizes_.vocabulary, sizes_.width),
-        head_(model.find("lm_head.weight")
-                  ? weights(model, "lm_head.weight", sizes_.vocabulary, sizes_.width)
-                  : embedding_) {
-    for (std::size_t n = 0; n != sizes_.layers; ++n) {
-      layers_.emplace_back(model, "model.layers." + std::to_string(n) + ".", sizes_);
-    }
+      : model_(model), sizes_(model), engine_(threads),
+        gains_(gains_in(model, sizes_.name("model.norm", "output_norm"), sizes_.width)),
+        embedding_(model, sizes_.name("model.embed_tokens", "token_embd"), sizes_.vocabulary,
+                   sizes_.width),
+        head_(
+            model.find(sizes_.name("lm_head", "output"))
+                ? weights(model, sizes_.name("lm_head", "output"), sizes_.vocabulary, sizes_.width)
+                : embedding_) {
+    for (std::size_t n = 0; n != sizes_.layers; ++n) layers_.emplace_back(model, n, sizes_);
   }
 
   /// Takes the next tokens, and returns the logits that follow each, or only the last.
@@ -226,7 +201,7 @@ public:
       const std::size_t count = std::min(most, tokens.size() - first);
       x.clear();
       for (std::size_t t = 0; t != count; ++t) embedding_.append_row(tokens[first + t], x);
-      const rotations turns(position_, count, sizes_.head_size, sizes_.theta);
+      const rotations turns(position_, count, sizes_.head_size, sizes_.theta, sizes_.is_gguf);
       for (layer& each : layers_) each.apply(engine_, x, position_, turns);
       position_ += count;
       if (!after_each) wanted.clear();

@@ -1,10 +1,10 @@
 // Continues a list of tokens with a Llama-style model, always taking the likeliest next one.
 //
-//     decoder FOLDER THREADS COUNT LOGITS_FILE TOKEN...
+//     decoder MODEL THREADS COUNT LOGITS_FILE TOKEN...
 //
-// It prints the COUNT new tokens as JSON, with the seconds for starting, for the prompt and for
-// them. Unless LOGITS_FILE is "-", it writes the logits that followed each given token there, as
-// floats. run.py turns text into tokens and back.
+// MODEL is a folder or a GGUF file. It prints the COUNT new tokens as JSON, with the seconds for
+// starting, for the prompt and for them. Unless LOGITS_FILE is "-", it writes the logits that
+// followed each given token there, as floats. run.py turns text into tokens and back.
 #include "llama.hpp"
 
 #include <algorithm>
@@ -27,7 +27,7 @@ double seconds_since(timer::time_point start) {
 
 void run(const std::vector<std::string>& arguments) {
   if (arguments.size() < 5)
-    throw std::runtime_error("give FOLDER THREADS COUNT LOGITS_FILE TOKEN...");
+    throw std::runtime_error("give MODEL THREADS COUNT LOGITS_FILE TOKEN...");
   const std::size_t threads = std::stoul(arguments[1]), count = std::stoul(arguments[2]);
   if (threads == 0 || threads > 1024) throw std::runtime_error("THREADS must be from 1 to 1024");
   std::vector<std::size_t> prompt, tokens;

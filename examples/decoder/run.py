@@ -16,7 +16,7 @@ from tokenizers import Tokenizer
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Computers store numbers with a limited number of bits, so"
 SCHEMES = ["float32", "float16", "bfloat16", "float8_e4m3fn", "mxfp8", "int8"]
-SCHEMES += ["int4", "nvfp4", "mxfp4"]
+SCHEMES += ["int4", "nvfp4", "mxfp4", "q8_0.gguf", "q4_k_m.gguf", "q4_0.gguf"]
 Floats = npt.NDArray[np.float64]
 
 
@@ -51,7 +51,7 @@ def main() -> None:
     arguments = parser.parse_args()
     folder = Path(arguments.model)
     if not folder.is_dir():
-        wanted = ["config.json", "tokenizer.json", "model*.safetensors*"]
+        wanted = ["*config.json", "tokenizer.json", "model*.safetensors*"]
         folder = Path(snapshot_download(arguments.model, allow_patterns=wanted))
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     prompt = tokenizer.encode(arguments.prompt).ids
@@ -62,9 +62,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             model = Path(scratch, scheme)
             subprocess.run(
-                [arguments.fewbits, "convert", folder, model, "--to", scheme, "-q"], check=True
+                [arguments.fewbits, "convert", folder, model, "--to", model.stem, "-q"], check=True
             )
-            size = sum(file.stat().st_size for file in model.glob("*.safetensors"))
+            size = sum(file.stat().st_size for file in [*model.glob("*.safetensors")] or [model])
             result, _ = decode(
                 arguments.decoder, model, prompt, arguments.tokens, arguments.threads
             )
