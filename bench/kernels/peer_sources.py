@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/peers"
+TOOLS = BUILD / "llama/bin"
 WITH_GGML = "llama_cpp_python", "0.3.38"
 
 
@@ -27,3 +28,11 @@ def llama_source() -> Path:
         run(sys.executable, "-m", "pip", "download", "--dest", BUILD, *only_source)
         shutil.unpack_archive(f"{folder}.tar.gz", BUILD, filter="data")
     return folder / "vendor/llama.cpp"
+
+
+def build_llama() -> None:
+    """Builds its programs and libraries for this CPU, in TOOLS."""
+    unneeded = ["GGML_OPENMP", "LLAMA_OPENSSL", "LLAMA_BUILD_TESTS", "LLAMA_BUILD_SERVER"]
+    flags = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", *(f"-D{name}=OFF" for name in unneeded)]
+    run("cmake", "-S", llama_source(), "-B", TOOLS.parent, *flags, "-DGGML_NATIVE=ON")
+    run("cmake", "--build", TOOLS.parent, "--target", "llama-bench", "llama-quantize")

@@ -10,6 +10,7 @@ Shape = tuple[int, int, int]  # Rows, columns and batch.
 SMALL, LARGE, BATCHED = (1536, 576, 1), (16384, 4096, 1), (4096, 4096, 256)
 SWEPT = [(4096, 4096, batch) for batch in (1, 2, 3, 4, 5, 8, 9, 16, 20, 21, 32, 64)]
 SCHEMES = ["float32", "float16", "bfloat16", "float8", "MXFP8", "int8", "int4", "MXFP4", "NVFP4"]
+BLOCKS = ["q8_0", "q4_0", "q5_0", "iq4_nl", "q4_k", "q5_k", "q6_k"]
 READERS = ["one stream", "four streams"]
 PEERS = ["OpenBLAS", "ggml", "ggml repacked", "NumKong"]
 ROUNDING_X = ["int8", "int4", "MXFP4", "NVFP4"]  # ggml rounds x for these, as products::int8 does.
@@ -35,7 +36,7 @@ def title_of(scheme: str, who: str) -> str:
 
 def best_peer(results: Results, scheme: str, who: str) -> tuple[float, str]:
     """The rate and name of the fastest that treats x as `who` does; 0 if there is none."""
-    if (who == "int8") != (scheme in ROUNDING_X):
+    if (who == "int8") != (scheme in ROUNDING_X + BLOCKS):
         return 0, ""
     names = [peer for peer in PEERS if f"{scheme}/{peer}" in results]
     return max(((results[f"{scheme}/{peer}"].rate, peer) for peer in names), default=(0, ""))
@@ -64,6 +65,17 @@ def batch_table(kernels: str, results: Results) -> str:
         rows.append([title_of(scheme, who), ours, f"{theirs:.1f} {peer}", ratio, *rest])
     heads = ["", "fewbits", "Peer", "Ratio", f"Of the peak, {peak:.1f}", "With no workspace"]
     return table(f"4096 by 4096, for 256 vectors, {kernels}", heads, rows)
+
+
+def blocks_table(kernels: str, large: Results, batched: Results) -> str:
+    """Both libraries multiply the same bytes."""
+    rows: list[list[str | float]] = []
+    for scheme in BLOCKS:
+        exact = (f"{results[f'{scheme}/exact'].rate:.0f}" for results in (large, batched))
+        both = (*versus(large, scheme, "int8"), *versus(batched, scheme, "int8"))
+        rows.append([scheme, *both, ", ".join(exact)])
+    heads = ["", "One vector", "Peer", "Ratio", "256 vectors", "Peer", "Ratio", "Exact"]
+    return table(f"GGUF's blocks, {kernels}", heads, rows)
 
 
 def sweep_table(kernels: str, swept: tuple[Results, ...]) -> str:
@@ -96,6 +108,7 @@ def tables(kernels: str, small: Results, large: Results, batched: Results, *swep
             table(f"1536 by 576, {kernels}", [*heads, "Error"], in_cache),
             table(f"16384 by 4096, {kernels}", [*heads, "To OpenBLAS", reading], in_memory),
             batch_table(kernels, batched),
+            blocks_table(kernels, large, batched),
             sweep_table(kernels, swept),
         ]
     )

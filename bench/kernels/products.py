@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import json
+import os
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -14,12 +15,13 @@ from typing import Any
 import ml_dtypes
 import numkong
 import numpy as np
-from product_report import BATCHED, LARGE, READERS, SCHEMES, SMALL, SWEPT, Result, Shape
+from product_report import BATCHED, BLOCKS, LARGE, READERS, SCHEMES, SMALL, SWEPT, Result, Shape
 from python_peers import Array, aligned, leave_out_avx512
 
 OURS = ["exact", "int8"]
 FOR_ONE = [*OURS, "ggml", "ggml repacked", "OpenBLAS", "NumKong", *READERS]
 FOR_MANY = [*OURS, "int8 on the stack", "ggml", "ggml repacked", "OpenBLAS", "peak"]
+FACING_GGML = ["int8", "int4", *BLOCKS]  # In a large batch.
 NUMKONG: dict[str, tuple[str, Any]] = {
     "float16": ("f16", np.float16),
     "bfloat16": ("bf16", ml_dtypes.bfloat16),
@@ -38,7 +40,8 @@ class Case:
 
 def load(path: str) -> ctypes.CDLL:
     """The functions of products/module.cpp."""
-    module = ctypes.CDLL(path)
+    # NumPy's BLAS has the same symbols as OpenBLAS, and would otherwise be timed in its place.
+    module = ctypes.CDLL(path, os.RTLD_DEEPBIND)
     pointer, size, text = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p
     module.make_product.restype = pointer
     module.make_product.argtypes = [text, text, pointer, size, size, size]
@@ -66,9 +69,9 @@ def cases(module: ctypes.CDLL, held: ExitStack, w: Array, x: Array, y: Array) ->
     """Each product that exists."""
     shape = (*w.shape, len(x))
     everyone = OURS if shape in SWEPT else FOR_MANY if shape == BATCHED else FOR_ONE
-    for scheme in SCHEMES:
+    for scheme in SCHEMES + BLOCKS * (shape in (LARGE, BATCHED)):
         for who in everyone:
-            if who.startswith("ggml") and shape == BATCHED and scheme not in ("int8", "int4"):
+            if who.startswith("ggml") and shape == BATCHED and scheme not in FACING_GGML:
                 continue
             names = who.encode(), scheme.encode()
             if made := module.make_product(*names, w.ctypes.data, *w.shape, len(x)):
@@ -88,15 +91,14 @@ def measure(module: ctypes.CDLL, shape: Shape, rounds: int) -> dict[str, Result]
     x[:] = normal(x.shape, np.float32)
     expected = x @ weights.T
     repeats = max(1, 50_000_000 // (weights.size * batch))
+    warm_ups = int(shape not in (LARGE, BATCHED))  # To bring a small matrix into the cache.
     results: dict[str, Result] = {}
     with ExitStack() as held:
         everything = list(cases(module, held, weights, x, y))
         for _ in range(rounds):
             random.shuffle(everything)
             for case in everything:
-                case.run(
-                    int(shape not in (LARGE, BATCHED))
-                )  # Brings a small matrix into the cache.
+                case.run(warm_ups)
                 start = time.perf_counter()
                 case.run(repeats)
                 rate = repeats * batch * weights.size / (time.perf_counter() - start) / 1e9
@@ -116,7 +118,7 @@ def main() -> None:
     if arguments.avx2:
         module.use_avx2_kernels()
         leave_out_avx512()
-    rounds = {SMALL: 40, LARGE: 15, BATCHED: 12} | dict.fromkeys(SWEPT, 7)
+    rounds = {SMALL: 40, LARGE: 15, BATCHED: 9} | dict.fromkeys(SWEPT, 12)
     print(json.dumps([measure(module, *item) for item in rounds.items()], default=asdict))
 
 

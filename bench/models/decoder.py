@@ -12,27 +12,19 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 from measuring import print_table
-from peer_sources import BUILD, llama_source, run
+from peer_sources import BUILD, TOOLS, build_llama, llama_source, run
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TYPES = {"bfloat16": "BF16", "int8": "Q8_0", "int4": "Q4_0"}
-PROMPT, NEW, ROUNDS = 512, 64, 5
-TOOLS = BUILD / "llama/bin"
+TYPES = {"bfloat16": "BF16", "int8": "Q8_0", "int4": "Q4_0", "": "Q4_K_M"}  # "" is the same file.
+PROMPT, NEW, ROUNDS = 512, 64, 3
 
 
-def build_llama() -> None:
-    unneeded = ["GGML_OPENMP", "LLAMA_OPENSSL", "LLAMA_BUILD_TESTS", "LLAMA_BUILD_SERVER"]
-    flags = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", *(f"-D{name}=OFF" for name in unneeded)]
-    run("cmake", "-S", llama_source(), "-B", TOOLS.parent, *flags, "-DGGML_NATIVE=ON")
-    run("cmake", "--build", TOOLS.parent, "--target", "llama-bench", "llama-quantize")
-
-
-def ours(folder: Path, threads: int) -> tuple[float, float]:
+def ours(model: Path, threads: int) -> tuple[float, float]:
     """Tokens a second: of a prompt, and of new tokens after a prompt of one."""
 
     def seconds(prompt: int, count: int, part: str) -> float:
         words = [str(n) for n in (threads, count, "-", *range(100, 100 + prompt))]
-        return float(json.loads(run("build/examples/decoder", folder, *words))[part])
+        return float(json.loads(run("build/examples/decoder", model, *words))[part])
 
     return PROMPT / seconds(PROMPT, 0, "prompt"), NEW / seconds(1, NEW, "seconds")
 
@@ -48,15 +40,17 @@ def rows(scratch: Path) -> Iterator[list[str]]:
     wide = scratch / "wide.gguf"
     run(sys.executable, llama_source() / "convert_hf_to_gguf.py", source, "--outfile", wide)
     for to, peer_type in TYPES.items():
-        folder, file = scratch / to, scratch / f"{peer_type}.gguf"
-        run("build/bin/fewbits", "convert", source, folder, "--to", to, "-q")
+        model = weights = file = scratch / f"{peer_type}.gguf"
         run(TOOLS / "llama-quantize", wide, file, peer_type)
-        sizes = [path.stat().st_size / 1e6 for path in (folder / "model.safetensors", file)]
+        if to:
+            model, weights = scratch / to, scratch / to / "model.safetensors"
+            run("build/bin/fewbits", "convert", source, model, "--to", to, "-q")
+        sizes = [path.stat().st_size / 1e6 for path in (weights, file)]
         for threads in sorted({1, os.cpu_count() or 1}):
-            rounds = [(*ours(folder, threads), *theirs(file, threads)) for _ in range(ROUNDS)]
+            rounds = [(*ours(model, threads), *theirs(file, threads)) for _ in range(ROUNDS)]
             best = [max(column) for column in zip(*rounds, strict=True)]
             pairs = (f"{a:.0f} / {b:.0f}" for a, b in (sizes, best[::2], best[1::2]))
-            yield [f"{to} / {peer_type}", str(threads), *pairs]
+            yield [f"{to or peer_type} / {peer_type}", str(threads), *pairs]
 
 
 def main() -> None:

@@ -12,6 +12,31 @@ namespace {
 
 using namespace fewbits;
 
+using lines = std::shared_ptr<std::vector<cache_line>>;
+
+template <class View>
+auto exact_product(const View& view, const lines& memory, std::size_t batch) {
+  return [=, keep = memory](const float* x, float* y) { linalg::matmul(view, x, y, batch); };
+}
+
+template <class View>
+auto rounded_product(const View& view, const lines& memory, std::size_t batch, mode how) {
+  constexpr linalg::products rounded = linalg::products::int8;
+  const std::size_t room = linalg::workspace_bytes<rounded>(view, batch);
+  return [=, keep = memory, workspace = std::vector<char>(room)](const float* x, float* y) mutable {
+    linalg::product_options options;
+    if (how == mode::rounded) options.workspace = workspace.data();
+    linalg::matmul<rounded>(view, x, y, batch, options);
+  };
+}
+
+product in_blocks(const problem& p, mode how, const scheme& held) {
+  const lines memory = std::make_shared<std::vector<cache_line>>(encoded_blocks(held.name, p));
+  const matrix_view view(held, p.rows, p.columns, memory->data());
+  if (how == mode::exact) return {exact_product(view, memory, p.batch), view.element_bytes()};
+  return {rounded_product(view, memory, p.batch, how), view.element_bytes()};
+}
+
 /// `view_of(elements, scales, tensor_scale)` gives the view.
 template <class Element, class Scale, class ViewOf>
 product prepare(const problem& p, mode how, const scheme& held, std::size_t block, ViewOf view_of) {
@@ -28,21 +53,9 @@ product prepare(const problem& p, mode how, const scheme& held, std::size_t bloc
 
   const auto view = view_of(static_cast<const Element*>(elements),
                             static_cast<const Scale*>(scales), scaling.tensor_scale);
-  if (how == mode::exact) {
-    return {[=, keep = memory](const float* x, float* y) { linalg::matmul(view, x, y, p.batch); },
-            bytes};
-  }
-  if constexpr (std::is_integral_v<Element>) {
-    constexpr linalg::products rounded = linalg::products::int8;
-    const std::size_t room = linalg::workspace_bytes<rounded>(view, p.batch);
-    return {
-        [=, keep = memory, workspace = std::vector<char>(room)](const float* x, float* y) mutable {
-          linalg::product_options options;
-          if (how == mode::rounded) options.workspace = workspace.data();
-          linalg::matmul<rounded>(view, x, y, p.batch, options);
-        },
-        bytes};
-  }
+  if (how == mode::exact) return {exact_product(view, memory, p.batch), bytes};
+  if constexpr (std::is_integral_v<Element>)
+    return {rounded_product(view, memory, p.batch, how), bytes};
   return {};
 }
 
@@ -62,8 +75,18 @@ product scaled(const problem& p, mode how, const scheme& held, std::size_t block
 
 } // namespace
 
+std::vector<cache_line> encoded_blocks(std::string_view name, const problem& p) {
+  const auto held = scheme::parse(name);
+  if (!held || !held->has_blocks()) return {};
+  std::vector<cache_line> memory(held->element_bytes(p.rows * p.columns) / 64 + 1);
+  writable_matrix_view view(*held, p.rows, p.columns, memory.data());
+  return encode(p.weights, dtype::float32, view) ? memory : std::vector<cache_line>();
+}
+
 product fewbits_product(std::string_view name, const problem& p, mode how) {
   using std::uint8_t;
+  if (const auto held = scheme::parse(name); held && held->has_blocks())
+    return in_blocks(p, how, *held);
   if (name == "float32") return plain<float>(p, how);
   if (name == "float16") return plain<float16>(p, how);
   if (name == "bfloat16") return plain<bfloat16>(p, how);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <string_view>
+#include <vector>
 
 namespace bench {
 
@@ -25,6 +26,9 @@ struct product {
 };
 
 enum class mode { exact, rounded, rounded_on_stack };
+
+/// The weights in one of GGUF's types, such as "q4_k". Empty for another name.
+std::vector<cache_line> encoded_blocks(std::string_view name, const problem& p);
 
 product fewbits_product(std::string_view scheme, const problem& p, mode how);
 product ggml_product(std::string_view scheme, const problem& p, bool repacked);

@@ -17,7 +17,9 @@ namespace {
 const std::map<std::string_view, ggml_type> types{
     {"float32", GGML_TYPE_F32},    {"float16", GGML_TYPE_F16}, {"bfloat16", GGML_TYPE_BF16},
     {"float8", GGML_TYPE_F8_E4M3}, {"int8", GGML_TYPE_Q8_0},   {"int4", GGML_TYPE_Q4_0},
-    {"MXFP4", GGML_TYPE_MXFP4},    {"NVFP4", GGML_TYPE_NVFP4}};
+    {"MXFP4", GGML_TYPE_MXFP4},    {"NVFP4", GGML_TYPE_NVFP4}, {"q8_0", GGML_TYPE_Q8_0},
+    {"q4_0", GGML_TYPE_Q4_0},      {"q5_0", GGML_TYPE_Q5_0},   {"iq4_nl", GGML_TYPE_IQ4_NL},
+    {"q4_k", GGML_TYPE_Q4_K},      {"q5_k", GGML_TYPE_Q5_K},   {"q6_k", GGML_TYPE_Q6_K}};
 
 ggml_backend_buffer_type_t repacking_buffer_type() {
   auto* const registry = ggml_backend_cpu_reg();
@@ -46,9 +48,12 @@ product ggml_product(std::string_view scheme, const problem& p, bool repacked) {
       ggml_backend_buffer_free);
   if (repacked && w->extra == nullptr) return {}; // It has no repacked kernel for this type.
 
-  std::vector<char> bytes(ggml_nbytes(w));
-  ggml_quantize_chunk(w->type, p.weights, bytes.data(), 0, rows, columns, nullptr);
-  ggml_backend_tensor_set(w, bytes.data(), 0, bytes.size());
+  std::vector<cache_line> memory = encoded_blocks(scheme, p);
+  if (memory.empty()) {
+    memory.resize(ggml_nbytes(w) / 64 + 1);
+    ggml_quantize_chunk(w->type, p.weights, memory.data(), 0, rows, columns, nullptr);
+  }
+  ggml_backend_tensor_set(w, memory.data(), 0, ggml_nbytes(w));
 
   ggml_tensor* const in =
       ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, columns, static_cast<std::int64_t>(p.batch));
@@ -67,7 +72,7 @@ product ggml_product(std::string_view scheme, const problem& p, bool repacked) {
     plan.work_data = work.data();
     ggml_graph_compute(graph, &plan);
   };
-  return {run, bytes.size()};
+  return {run, ggml_nbytes(w)};
 }
 
 } // namespace bench
