@@ -72,6 +72,21 @@ def test_a_llama_gets_its_names_keys_and_tokens():
     assert {name: keys[name] for name in expected} == expected
 
 
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        ("Tiny-1B", "Tiny-1B"),
+        ("hub/models--some--Tiny-1B/snapshots/0a1b", "Tiny-1B"),
+        ("Dolphi3-PHI-3", "Dolphi 3-PHI 3"),  # Or llama.cpp would strip spaces.
+    ],
+)
+def test_a_model_is_named_after_its_folder(folder, name):
+    Path(folder).parent.mkdir(parents=True, exist_ok=True)
+    save_model(folder=folder)
+    convert(folder + "/", "out.gguf", "--to=bf16")
+    assert keys_in("out.gguf")["general.name"] == name
+
+
 @pytest.mark.parametrize(("to", "bound"), [("f32", 1e-5), ("q8_0", 0.03), ("q4_k_m", 0.15)])
 def test_the_decoder_runs_it_as_it_does_the_folder(to, bound):
     save_model()

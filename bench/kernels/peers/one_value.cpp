@@ -17,7 +17,7 @@ void convert_each(const From* __restrict source, To* __restrict target, std::siz
 template <class T>
 void multiply_each(const T* __restrict source, T* __restrict target, std::size_t count) {
   constexpr std::size_t apart = 256; // Too far for a compiler to widen each value only once.
-  for (std::size_t i = apart; i != count; ++i) target[i] = source[i] * source[i - apart];
+  for (std::size_t i = apart; i != count; ++i) target[i] = T(source[i] * source[i - apart]);
 }
 
 template <class T>

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <regex>
 #include <set>
 #include <string>
 #include <string_view>
@@ -16,6 +17,20 @@
 #include <vector>
 
 namespace fewbits::safetensors::detail {
+
+/// Its folder's, or in the Hugging Face cache its repository's. To llama.cpp, "phi-3" or "phi3"
+/// within it means that special tokens take the spaces after them.
+inline std::string name_of_model(const fs::path& folder, bool should_strip) {
+  const fs::path whole = fs::weakly_canonical(fs::absolute(folder));
+  std::string name = whole.filename().string();
+  if (whole.parent_path().filename() == "snapshots" && is_in_download_cache(whole)) {
+    name = whole.parent_path().parent_path().filename().string();
+    name.erase(0, name.rfind("--") + 2);
+  }
+  const std::regex sign("(phi)-?3", std::regex::icase);
+  if (!should_strip) return std::regex_replace(name, sign, "$1 3");
+  return std::regex_search(name, sign) ? name : name + " (Phi-3)";
+}
 
 class tokenizer_writer {
 public:
@@ -202,7 +217,7 @@ private:
            "They are plain text to the GGUF file."});
     }
     tokens_.resize(config_.vocabulary);
-    note_stripping(keys, warnings);
+    add_name(keys, warnings);
     std::string spellings, kinds, scores;
     std::vector<std::string_view> sorted;
     for (std::size_t id = 0; id < tokens_.size(); ++id) {
@@ -230,12 +245,11 @@ private:
   }
 
   /// GGUF has no key for the tokens that take the spaces beside them. llama.cpp goes by the name.
-  void note_stripping(gguf_keys& keys, std::vector<finding>& warnings) const {
-    if (stripping_.empty()) return;
-    if (config_.is("phi3") && id_of("<s>") && id_of("</s>") && id_of("<unk>") &&
-        id_of("<|endoftext|>")) {
-      return keys.set("general.name", "Phi-3");
-    }
+  void add_name(gguf_keys& keys, std::vector<finding>& warnings) const {
+    const bool will_strip = !stripping_.empty() && config_.is("phi3") && id_of("<s>") &&
+                            id_of("</s>") && id_of("<unk>") && id_of("<|endoftext|>");
+    keys.set("general.name", name_of_model(source_.folder(), will_strip));
+    if (stripping_.empty() || will_strip) return;
     warnings.push_back(
         {severity::warning, "tokenizer",
          text("llama.cpp will keep the spaces that lstrip or rstrip takes from beside ",

@@ -43,9 +43,8 @@ inline stored_matrices shifted(const stored_matrices& from, const typed_payload&
   auto value_at = [codes = from.elements.read_all(), points = floats_in(zeros),
                    view](std::size_t at) {
     const std::size_t row = at / view.columns(), column = at % view.columns();
-    std::uint8_t code = 0;
-    copy_item(codes.data(), view.elements.index(row, column), &code, 0,
-              view.held.bits == 4 ? 4 : 8);
+    const std::uint8_t code =
+        code_at(codes, view.elements.index(row, column), std::size_t(view.held.bits));
     return float(code) - points[view.scales.index(row, column / view.held.block)];
   };
   const scheme held =
@@ -108,8 +107,7 @@ inline std::optional<stored_matrices> codebook_matrices(const packed_rows& shape
     return std::nullopt;
   }
   auto value_at = [codes = elements.read_all(), quant_type](std::size_t at) {
-    std::uint8_t code = 0;
-    copy_item(codes.data(), at ^ 1U, &code, 0, 4);
+    const std::uint8_t code = code_at(codes, at ^ 1U, 4);
     return quant_type == 1 ? nf4[code] : fp4_twelfths[code % 8] / (code < 8 ? 12.0F : -12.0F);
   };
   return stored_matrices{stack_of(held, 1, count), floats_from(count, std::move(value_at)),

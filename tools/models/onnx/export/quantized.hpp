@@ -15,6 +15,11 @@
 
 namespace fewbits::rewriter::detail::exporting {
 
+/// One of some codes of 4 bits, or else of a byte each.
+inline std::uint8_t code_at(const std::string& codes, std::size_t at, std::size_t bits) {
+  return bits == 4 ? std::uint8_t(codes[at / 2]) >> at % 2 * 4 & 15 : std::uint8_t(codes[at]);
+}
+
 /// The elements of a weight, and what is applied to them.
 struct weight_parts {
   int type;
@@ -147,14 +152,15 @@ inline std::optional<payload> quantized_linearly(const typed_payload& values,
     const std::size_t bits = held.bits == 4 ? 4 : 8;
     std::uint8_t code = 0;
     if (held.is_integer) {
-      if (!zeros.empty()) copy_item(zeros.data(), items.zero_point, &code, 0, bits);
+      if (!zeros.empty()) code = code_at(zeros, items.zero_point, bits);
       const int zero = bias != 0 ? code : (code ^ half) - half;
       const float nearest = std::fmax(std::nearbyint(steps) + float(zero), float(bias - half));
       code = static_cast<std::uint8_t>(int(std::fmin(nearest, float(bias + half - 1))));
     } else {
       fewbits::convert(&steps, dtype::float32, &code, held.element, 1, saturation::finite);
     }
-    copy_item(&code, 0, codes.data(), at, bits);
+    char& byte = codes[at * bits / 8];
+    byte = char(bits == 4 ? std::uint8_t(byte) | (code & 15) << at % 2 * 4 : code);
   }
   return payload_in_memory(std::move(codes));
 }

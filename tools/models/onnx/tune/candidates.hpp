@@ -177,7 +177,8 @@ private:
   }
 
   [[nodiscard]] bool is_held_for_logits(std::size_t id) const {
-    return studied_.precaution_at(id)->why.code == "logits";
+    const auto& caution = studied_.precaution_at(id);
+    return caution && caution->why.code == "logits";
   }
 
   /// Whether the samples show that a precaution was not needed.
