@@ -9305,8 +9305,9 @@ struct block_sums {
     R sum = 0, lowered = 0;
     turned_block<Ops, Type>::for_each(
         job->turned, count, [&](std::size_t number, const auto& w) FEWBITS_INLINE_LAMBDA {
+          constexpr unsigned groups = layout.groups(); // Or GCC 12 would not unroll.
           FEWBITS_UNROLL_ALL
-          for (unsigned g = 0; g != layout.groups(); ++g) {
+          for (unsigned g = 0; g != groups; ++g) {
             const std::size_t granule = number * layout.groups() + g;
             read_ahead<words<Isa>::size / 2>(granule);
             const std::size_t block =
@@ -9352,8 +9353,9 @@ private:
     const auto factors = [&](unsigned word) FEWBITS_INLINE_LAMBDA {
       return Ops::as_shorts(job->x->values[4 * half + word][block]);
     };
+    constexpr unsigned group_words = layout.group / 4;
     FEWBITS_UNROLL
-    for (unsigned i = 0; i != layout.group / 4; i += 2) {
+    for (unsigned i = 0; i != group_words; i += 2) {
       sum = is_wide(layout)
                 ? Ops::dot(Ops::dot(sum, weights(i), factors(i)), weights(i + 1), factors(i + 1))
                 : Ops::dot(sum, weights(i), factors(i), weights(i + 1), factors(i + 1));
@@ -10178,8 +10180,9 @@ struct block_fill {
     const Arguments job = *arguments;
     turned_block<Ops, Type>::for_each(
         job.turned, count, [&](std::size_t number, const auto& w) FEWBITS_INLINE_LAMBDA {
+          constexpr unsigned groups = layout.groups(), group_words = layout.group / 4;
           FEWBITS_UNROLL_ALL
-          for (unsigned g = 0; g != layout.groups(); ++g) {
+          for (unsigned g = 0; g != groups; ++g) {
             const std::size_t granule = number * layout.groups() + g;
             Isa::multiply(w.scale(g), code_of(job.unit))
                 .store(job.target->scales[granule] + job.lane);
@@ -10188,7 +10191,7 @@ struct block_fill {
                   .store(job.target->minimums[granule] + job.lane);
             }
             FEWBITS_UNROLL
-            for (unsigned word = 0; word != layout.group / 4; ++word) {
+            for (unsigned word = 0; word != group_words; ++word) {
               w.numbers(g * layout.group + 4 * word, job.keeps_signs)
                   .store(job.target->values[granule * layout.group / 4 + word] + job.lane);
             }

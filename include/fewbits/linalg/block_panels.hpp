@@ -30,8 +30,9 @@ struct block_fill {
     const Arguments job = *arguments;
     turned_block<Ops, Type>::for_each(
         job.turned, count, [&](std::size_t number, const auto& w) FEWBITS_INLINE_LAMBDA {
+          constexpr unsigned groups = layout.groups(), group_words = layout.group / 4;
           FEWBITS_UNROLL_ALL
-          for (unsigned g = 0; g != layout.groups(); ++g) {
+          for (unsigned g = 0; g != groups; ++g) {
             const std::size_t granule = number * layout.groups() + g;
             Isa::multiply(w.scale(g), code_of(job.unit))
                 .store(job.target->scales[granule] + job.lane);
@@ -40,7 +41,7 @@ struct block_fill {
                   .store(job.target->minimums[granule] + job.lane);
             }
             FEWBITS_UNROLL
-            for (unsigned word = 0; word != layout.group / 4; ++word) {
+            for (unsigned word = 0; word != group_words; ++word) {
               w.numbers(g * layout.group + 4 * word, job.keeps_signs)
                   .store(job.target->values[granule * layout.group / 4 + word] + job.lane);
             }

@@ -44,8 +44,9 @@ struct block_sums {
     R sum = 0, lowered = 0;
     turned_block<Ops, Type>::for_each(
         job->turned, count, [&](std::size_t number, const auto& w) FEWBITS_INLINE_LAMBDA {
+          constexpr unsigned groups = layout.groups(); // Or GCC 12 would not unroll.
           FEWBITS_UNROLL_ALL
-          for (unsigned g = 0; g != layout.groups(); ++g) {
+          for (unsigned g = 0; g != groups; ++g) {
             const std::size_t granule = number * layout.groups() + g;
             read_ahead<words<Isa>::size / 2>(granule);
             const std::size_t block =
@@ -91,8 +92,9 @@ private:
     const auto factors = [&](unsigned word) FEWBITS_INLINE_LAMBDA {
       return Ops::as_shorts(job->x->values[4 * half + word][block]);
     };
+    constexpr unsigned group_words = layout.group / 4;
     FEWBITS_UNROLL
-    for (unsigned i = 0; i != layout.group / 4; i += 2) {
+    for (unsigned i = 0; i != group_words; i += 2) {
       sum = is_wide(layout)
                 ? Ops::dot(Ops::dot(sum, weights(i), factors(i)), weights(i + 1), factors(i + 1))
                 : Ops::dot(sum, weights(i), factors(i), weights(i + 1), factors(i + 1));
