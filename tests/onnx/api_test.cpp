@@ -138,9 +138,9 @@ TEST_CASE("throwing from the progress callback stops a save and leaves nothing")
 
 TEST_CASE("advice names the options as C++ has them") {
   rw::convert_options options;
-  options.narrow = {"*"};
+  options.keep_compute = {"*"};
   CHECK_THROWS_WITH(rw::validate(options),
-                    "`narrow` is about the nodes that compute in 16 bits. Add `compute`.");
+                    "`keep_compute` is about the nodes that compute in 16 bits. Add `compute`.");
 }
 
 TEST_CASE("export_header gives a converted weight its own name and a row for each output") {

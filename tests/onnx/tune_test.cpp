@@ -113,20 +113,25 @@ TEST_CASE("a validation that nothing passes is an error, and leaves the model as
 
 TEST_CASE("when the converted model fails, the multiplications are the last to be taken back") {
   rw::model layers = three_heads();
-  const auto graph = parse("g (float[2, 64] x) => (float[2, 48] y) {"
+  const auto graph = parse("g (float[2, 64] x) => (float[2, 64] y) {"
                            "  a = MatMul(x, u)  b = MatMul(x, v)  c = MatMul(x, w)"
-                           "  d = Mul(a, b)  e = Mul(d, c)  f = Tanh(e)  y = Tanh(f) }");
+                           "  d = Mul(a, b)  e = Mul(d, c)  f = Tanh(e)  h = Tanh(f)"
+                           "  y = Gemm<transB = 1>(h, u) }");
   *layers.skeleton.mutable_graph()->mutable_node() = graph.graph().node();
   *layers.skeleton.mutable_graph()->mutable_output() = graph.graph().output();
   rw::tune_options options;
-  // The three simulations pass, and the first three converted models do not.
-  options.validate = [calls = 0](const auto&, const auto&) mutable {
+  int passing = 0;
+  options.validate = [&passing](const auto&, const auto&) { return ++passing != 0; };
+  rw::model copy = layers;
+  REQUIRE(nodes_left(rw::tune(copy, {rw::random_sample(copy)}, options).conversion).empty());
+  // The same simulations pass, and then the first three converted models do not.
+  options.validate = [calls = 0, passing](const auto&, const auto&) mutable {
     ++calls;
-    return calls <= 3 || calls > 6;
+    return calls < passing || calls >= passing + 3;
   };
   const rw::tune_report report = rw::tune(layers, {rw::random_sample(layers)}, options);
-  // Steps that went on doubling would have taken back all seven.
-  CHECK(nodes_left(report.conversion) == std::vector<std::string>{"c", "d", "e", "f", "y"});
+  // Steps that went on doubling would have taken back all eight.
+  CHECK(nodes_left(report.conversion) == std::vector<std::string>{"d", "e", "f", "h", "y"});
 }
 
 TEST_CASE("the caller can end the search, and gets what has passed by then") {
