@@ -11,15 +11,12 @@
 #include <cstdint>
 
 // X(name, GGUF's number for it)
-#define FEWBITS_BLOCK_TYPES(X)                                                                     \
-  X(q4_0, 2)                                                                                       \
-  X(q4_1, 3)                                                                                       \
-  X(q5_0, 6)                                                                                       \
-  X(q5_1, 7)                                                                                       \
-  X(q8_0, 8)                                                                                       \
-  X(q2_k, 10)                                                                                      \
-  X(q3_k, 11) X(q4_k, 12) X(q5_k, 13) X(q6_k, 14) X(iq4_nl, 20) X(iq4_xs, 23) X(mxfp4, 39)         \
-      X(nvfp4, 40)
+// clang-format off
+#define FEWBITS_BLOCK_TYPES(X) \
+  X(q4_0, 2) X(q4_1, 3) X(q5_0, 6) X(q5_1, 7) X(q8_0, 8) \
+  X(q2_k, 10) X(q3_k, 11) X(q4_k, 12) X(q5_k, 13) X(q6_k, 14) \
+  X(iq4_nl, 20) X(iq4_xs, 23) X(mxfp4, 39) X(nvfp4, 40)
+// clang-format on
 
 namespace fewbits {
 
