@@ -9231,7 +9231,9 @@ private:
       return 0;
     } else if constexpr (field.run == 1) {
       // The product has a copy of the four bits for each byte, each a bit lower than the last.
-      return (bits({field[item].byte, field[item].shift, 4}) * 0x0204'0810) & 0x1010'1010;
+      std::uint32_t copies = 0x0204'0810;
+      __asm__("" : "+r"(copies)); // Or else GCC spells the product as six shifts and sums.
+      return (bits({field[item].byte, field[item].shift, 4}) * copies) & 0x1010'1010;
     } else {
       constexpr unsigned place = layout.codes.low.bits;
       const bit_range at = field[item];
@@ -9305,7 +9307,7 @@ struct block_sums {
           constexpr unsigned groups = layout.groups(); // Or GCC 12 would not unroll.
           FEWBITS_UNROLL_ALL
           for (unsigned g = 0; g != groups; ++g) {
-            const std::size_t granule = number * layout.groups() + g;
+            const std::size_t granule = number * groups + g;
             read_ahead<words<Isa>::size / 2>(granule);
             const std::size_t block =
                 number * (layout.values / x_block) + g * layout.group / x_block;
@@ -9351,11 +9353,20 @@ private:
       return Ops::as_shorts(job->x->values[4 * half + word][block]);
     };
     constexpr unsigned group_words = layout.group / 4;
-    FEWBITS_UNROLL
-    for (unsigned i = 0; i != group_words; i += 2) {
-      sum = is_wide(layout)
-                ? Ops::dot(Ops::dot(sum, weights(i), factors(i)), weights(i + 1), factors(i + 1))
-                : Ops::dot(sum, weights(i), factors(i), weights(i + 1), factors(i + 1));
+    // How many words' products are sure to fit a sum of 16 bits.
+    constexpr unsigned run =
+        smaller(group_words, layout.kind == code_kind::float4 ? 4U : 128U >> layout.code_bits());
+    if constexpr (Ops::word_of_nibbles == word_kind::small_bytes && !is_wide(layout)) {
+      words<typename Ops::isa> shorts = 0;
+      FEWBITS_UNROLL
+      for (unsigned i = 0; i != group_words; ++i) {
+        shorts = Ops::template add_products<word_kind::small_bytes>(
+            shorts, Ops::as_words(weights(i)), Ops::as_words(factors(i)));
+        if ((i + 1) % run == 0) sum = sum + Ops::halves_added(shorts), shorts = 0;
+      }
+    } else {
+      FEWBITS_UNROLL
+      for (unsigned i = 0; i != group_words; ++i) sum = Ops::dot(sum, weights(i), factors(i));
     }
     return sum;
   }
@@ -10180,7 +10191,7 @@ struct block_fill {
           constexpr unsigned groups = layout.groups(), group_words = layout.group / 4;
           FEWBITS_UNROLL_ALL
           for (unsigned g = 0; g != groups; ++g) {
-            const std::size_t granule = number * layout.groups() + g;
+            const std::size_t granule = number * groups + g;
             Isa::multiply(w.scale(g), code_of(job.unit))
                 .store(job.target->scales[granule] + job.lane);
             if constexpr (layout.has_minimums()) {

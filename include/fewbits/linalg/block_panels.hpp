@@ -33,7 +33,7 @@ struct block_fill {
           constexpr unsigned groups = layout.groups(), group_words = layout.group / 4;
           FEWBITS_UNROLL_ALL
           for (unsigned g = 0; g != groups; ++g) {
-            const std::size_t granule = number * layout.groups() + g;
+            const std::size_t granule = number * groups + g;
             Isa::multiply(w.scale(g), code_of(job.unit))
                 .store(job.target->scales[granule] + job.lane);
             if constexpr (layout.has_minimums()) {

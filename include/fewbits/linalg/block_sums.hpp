@@ -47,7 +47,7 @@ struct block_sums {
           constexpr unsigned groups = layout.groups(); // Or GCC 12 would not unroll.
           FEWBITS_UNROLL_ALL
           for (unsigned g = 0; g != groups; ++g) {
-            const std::size_t granule = number * layout.groups() + g;
+            const std::size_t granule = number * groups + g;
             read_ahead<words<Isa>::size / 2>(granule);
             const std::size_t block =
                 number * (layout.values / x_block) + g * layout.group / x_block;
@@ -93,11 +93,20 @@ private:
       return Ops::as_shorts(job->x->values[4 * half + word][block]);
     };
     constexpr unsigned group_words = layout.group / 4;
-    FEWBITS_UNROLL
-    for (unsigned i = 0; i != group_words; i += 2) {
-      sum = is_wide(layout)
-                ? Ops::dot(Ops::dot(sum, weights(i), factors(i)), weights(i + 1), factors(i + 1))
-                : Ops::dot(sum, weights(i), factors(i), weights(i + 1), factors(i + 1));
+    // How many words' products are sure to fit a sum of 16 bits.
+    constexpr unsigned run =
+        smaller(group_words, layout.kind == code_kind::float4 ? 4U : 128U >> layout.code_bits());
+    if constexpr (Ops::word_of_nibbles == word_kind::small_bytes && !is_wide(layout)) {
+      words<typename Ops::isa> shorts = 0;
+      FEWBITS_UNROLL
+      for (unsigned i = 0; i != group_words; ++i) {
+        shorts = Ops::template add_products<word_kind::small_bytes>(
+            shorts, Ops::as_words(weights(i)), Ops::as_words(factors(i)));
+        if ((i + 1) % run == 0) sum = sum + Ops::halves_added(shorts), shorts = 0;
+      }
+    } else {
+      FEWBITS_UNROLL
+      for (unsigned i = 0; i != group_words; ++i) sum = Ops::dot(sum, weights(i), factors(i));
     }
     return sum;
   }

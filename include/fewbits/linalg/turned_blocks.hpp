@@ -237,7 +237,9 @@ private:
       return 0;
     } else if constexpr (field.run == 1) {
       // The product has a copy of the four bits for each byte, each a bit lower than the last.
-      return (bits({field[item].byte, field[item].shift, 4}) * 0x0204'0810) & 0x1010'1010;
+      std::uint32_t copies = 0x0204'0810;
+      __asm__("" : "+r"(copies)); // Or else GCC spells the product as six shifts and sums.
+      return (bits({field[item].byte, field[item].shift, 4}) * copies) & 0x1010'1010;
     } else {
       constexpr unsigned place = layout.codes.low.bits;
       const bit_range at = field[item];
