@@ -36,7 +36,8 @@ def encoders(folder: str) -> Iterator[list[str]]:
     for name in TYPES.split():
         kind = gguf.GGMLQuantizationType[name.removeprefix("gguf_").upper()]
         ours = partial(fewbits.quantize, weights, name, threads=1)
-        blocks = ours().elements, ours().elements.copy()
+        made = ours().elements
+        blocks = made, np.empty_like(made)
         peer = partial(
             theirs, kind, weights.ctypes.data, blocks[1].ctypes.data, 0, *weights.shape, 0
         )

@@ -80,7 +80,8 @@ std::vector<cache_line> encoded_blocks(std::string_view name, const problem& p) 
   if (!held || !held->has_blocks()) return {};
   std::vector<cache_line> memory(held->element_bytes(p.rows * p.columns) / 64 + 1);
   writable_matrix_view view(*held, p.rows, p.columns, memory.data());
-  return encode(p.weights, dtype::float32, view) ? memory : std::vector<cache_line>();
+  if (!encode(p.weights, dtype::float32, view)) memory.clear();
+  return memory;
 }
 
 product fewbits_product(std::string_view name, const problem& p, mode how) {

@@ -187,7 +187,7 @@ inline gguf_model model_in_folder(const contents& source, convert_report& report
   }
   const decoder_config config(source.config);
   gguf_model model;
-  model.facts = {std::string(config.kind.architecture), config.heads / config.key_heads};
+  model.facts = {config.heads / config.key_heads};
   add_sizes(config, model.keys);
   tensor_mapper(source, config, model, report).add_all();
   for (const auto& [name, values] : rope_settings(config).add_to(model.keys)) {

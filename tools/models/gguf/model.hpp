@@ -106,7 +106,6 @@ struct gguf_tensor {
 
 /// What the mixes go by.
 struct gguf_facts {
-  std::string architecture;
   std::uint64_t heads_per_key_head = 1, experts = 0;
 };
 

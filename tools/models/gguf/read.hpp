@@ -186,10 +186,10 @@ inline gguf_model model_in_gguf(const gguf_source& source) {
     model.keys.set_bytes(next.name, next.value.type(), std::string(next.value.bytes()));
   }
   gguf_facts& facts = model.facts;
-  facts.architecture = first["general.architecture"].string().value_or("");
+  const std::string_view architecture = first["general.architecture"].string().value_or("");
   // A count may be given for each layer.
   const auto count = [&](const char* key) {
-    const gguf::value given = first[text(facts.architecture, ".", key)];
+    const gguf::value given = first[text(architecture, ".", key)];
     return count_in(given.items().size() != 0 ? *given.items().begin() : given);
   };
   facts.experts = count("expert_count");

@@ -17,7 +17,9 @@ namespace fewbits::rewriter::detail::exporting {
 
 /// One of some codes of 4 bits, or else of a byte each.
 inline std::uint8_t code_at(const std::string& codes, std::size_t at, std::size_t bits) {
-  return bits == 4 ? std::uint8_t(codes[at / 2]) >> at % 2 * 4 & 15 : std::uint8_t(codes[at]);
+  std::uint8_t code = 0;
+  fewbits::detail::copy_item(codes.data(), at, &code, 0, bits == 4 ? 4 : 8);
+  return code;
 }
 
 /// The elements of a weight, and what is applied to them.
@@ -159,8 +161,7 @@ inline std::optional<payload> quantized_linearly(const typed_payload& values,
     } else {
       fewbits::convert(&steps, dtype::float32, &code, held.element, 1, saturation::finite);
     }
-    char& byte = codes[at * bits / 8];
-    byte = char(bits == 4 ? std::uint8_t(byte) | (code & 15) << at % 2 * 4 : code);
+    fewbits::detail::copy_item(&code, 0, codes.data(), at, bits);
   }
   return payload_in_memory(std::move(codes));
 }
