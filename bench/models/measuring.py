@@ -14,7 +14,8 @@ start = time.perf_counter()
 quiet = [(os.POSIX_SPAWN_OPEN, n, os.devnull, os.O_WRONLY, 0) for n in (1, 2)]
 child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 _, status, usage = os.wait4(child, 0)
-print(time.perf_counter() - start, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
+print(time.perf_counter() - start, usage.ru_maxrss, os.waitstatus_to_exitcode(status),
+      usage.ru_utime + usage.ru_stime)
 """
 
 
@@ -25,14 +26,15 @@ class Cost:
     seconds: float
     mebibytes: float
     status: int
+    cpu_seconds: float = 0
 
 
 def measure(command: Sequence[str | Path]) -> Cost:
     """Runs a command, silently and with 64 file descriptors."""
     launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
-    seconds, peak, status = subprocess.check_output(launch).split()
+    seconds, peak, status, cpu = subprocess.check_output(launch).split()
     unit = 2**20 if sys.platform == "darwin" else 2**10
-    return Cost(float(seconds), int(peak) / unit, int(status))
+    return Cost(float(seconds), int(peak) / unit, int(status), float(cpu))
 
 
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

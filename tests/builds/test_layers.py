@@ -16,7 +16,7 @@ from toolbox import (
 )
 
 # Each may use those before it.
-FOLDERS = ["support", "files", "weights", "report", "safetensors", "gguf", "onnx"]
+FOLDERS = ["support", "files", "weights", "report", "safetensors", "gguf", "language", "onnx"]
 REWRITER = ["base", "io", "graph", "sizes", "opset", "check", "edit", "storage", "compute"]
 REWRITER += ["run", "tune"]
 

@@ -19,15 +19,17 @@ if(can_run_pytest)
   fewbits_strict_warnings(cli_without_onnx)
 endif()
 
-add_executable(print_views print_views.cpp)
-target_link_libraries(print_views PRIVATE fewbits::safetensors)
-target_compile_options(print_views PRIVATE -O0)
-fewbits_strict_warnings(print_views)
+foreach(program print_views print_logits)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE fewbits::safetensors)
+  target_compile_options(${program} PRIVATE -O0)
+  fewbits_strict_warnings(${program})
+endforeach()
 
 # The command, against the safetensors package and NumPy. `tools/dev test torch` runs the rest.
 if(can_run_pytest)
   foreach(suite layouts reading views choices rules loaders files replacing side_files export decoder without_onnx
-                gptq gguf gguf_folders)
+                gptq gguf gguf_folders language calibration)
     fewbits_pytest(safetensors.${suite} test_${suite}.py "not torch")
   endforeach()
 endif()

@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import language_models
 import numpy as np
 import pytest
 from checkpoints import BUILD, convert, dequantize, llama, load, normal, relative_error, save_folder
@@ -16,36 +17,13 @@ def decode(folder, tokens=TOKENS, count=0, threads=1):
     return np.fromfile("logits", "f4").reshape(len(tokens), -1), result
 
 
+def in_int8(x):
+    step = np.abs(x).max(-1, keepdims=True) / 127
+    return np.round(x / step) * step
+
+
 def forward(tensors, tokens):
-    """All positions at once, with heads of 32, and keys and values in int8."""
-    w = {name.removesuffix(".weight"): np.float64(t) for name, t in tensors.items()}
-    turns = np.exp(1j * np.outer(range(len(tokens)), 10000 ** -(np.arange(16) / 16)))
-
-    def norm(x, name):
-        return x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-5) * w[name]
-
-    def heads(x):
-        x = x.reshape(len(tokens), -1, 32).swapaxes(0, 1)
-        return x.repeat(4 // len(x), 0)
-
-    def cached(x):
-        step = np.abs(x).max(-1, keepdims=True) / 127
-        return np.round(x / step) * step
-
-    x = w["model.embed_tokens"][tokens]
-    for layer in ("model.layers.0.", "model.layers.1."):
-        h = norm(x, f"{layer}input_layernorm")
-        q, k, v = (heads(h @ w[f"{layer}self_attn.{p}_proj"].T) for p in "qkv")
-        q, k = ((t[..., :16] + 1j * t[..., 16:]) * turns for t in (q, k))
-        q, k = (np.concatenate([t.real, t.imag], -1) for t in (q, k))
-        k, v = cached(k), cached(v)
-        shares = np.tril(np.exp(q @ k.swapaxes(1, 2) / np.sqrt(32)))
-        mixed = np.hstack(shares / shares.sum(2, keepdims=True) @ v)
-        x = x + mixed @ w[f"{layer}self_attn.o_proj"].T
-        h = norm(x, f"{layer}post_attention_layernorm")
-        gate, up = (h @ w[f"{layer}mlp.{p}_proj"].T for p in ("gate", "up"))
-        x = x + (gate / (1 + np.exp(-gate)) * up) @ w[f"{layer}mlp.down_proj"].T
-    return norm(x, "model.norm") @ w.get("lm_head", w["model.embed_tokens"]).T
+    return language_models.forward(tensors, tokens, cached=in_int8)
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tokenizers
 from checkpoints import BUILD, convert, dequantize, llama, load, normal, relative_error, save_folder
 from command import codes
 from gguf_files import keys_in, types_in, values_in
+from language_models import save_tokenizer
 from packed import AWQ, GPTQ, packed
 
 QUERIES = "model.layers.1.self_attn.q_proj.weight"
@@ -19,15 +19,7 @@ def save_model(tensors=None, folder="in", **changes):
     """A Llama with 96 rows for its tokens, of which the tokenizer has 8."""
     own, config = llama()
     save_folder(tensors or own, config | {"eos_token_id": [7, 3]} | changes, folder)
-    vocabulary = {word: n for n, word in enumerate(["a", "b", "Ġ", "ab", "Ġab"])}
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [("a", "b"), ("Ġ", "ab")]))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.add_tokens(["<think>"])
-    tokenizer.add_special_tokens(["<s>", "</s>"])
-    tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
-        "<s> $A", special_tokens=[("<s>", 6)]
-    )
-    tokenizer.save(f"{folder}/tokenizer.json")
+    save_tokenizer(folder)
     return own
 
 

@@ -1,14 +1,16 @@
-"""Each family's GGUF file gives transformers' logits and tokens in llama.cpp."""
+"""Each family gives transformers' logits and tokens in llama.cpp, and its logits in fewbits."""
 
 import json
 import os
 import subprocess
 from pathlib import Path
 
+import language_models
 import numpy as np
 import pytest
 from checkpoints import BUILD, ROOT, convert, relative_error
-from command import codes
+from command import codes, report
+from language_models import divergence
 
 pytestmark = pytest.mark.torch
 LLAMA = Path(os.environ.get("FEWBITS_LLAMA", ROOT / ".conda-llama"))
@@ -170,13 +172,10 @@ def test_a_family_gives_its_logits_and_tokens(in_llama_cpp, family, changes, tok
     assert ids == encode(TEXT)
     # llama.cpp takes GELU from a table of float16.
     assert relative_error(logits_of(model, ids), logits) < (2e-3 if "Gemma" in family else 2e-5)
+    for path in ["in", "out.gguf"] * (family not in ("Gemma3Text", "Phi3")):
+        assert relative_error(logits_of(model, ids), language_models.logits_of(path, ids)) < 2e-5
     parts = convert("in", "split.gguf", "--to=q8_0 --split=100K")["files"]
     assert relative_error(logits, in_llama_cpp(parts[0])[1]) < 0.1
-
-
-def divergence(expected, logits):
-    p, q = (x - np.logaddexp.reduce(x, axis=1, keepdims=True) for x in (expected, logits))
-    return (np.exp(p) * (p - q)).sum(1).mean()
 
 
 def test_smollm_is_as_good_and_as_small_as_from_llama_quantize(in_llama_cpp):
@@ -200,3 +199,19 @@ def test_smollm_is_as_good_and_as_small_as_from_llama_quantize(in_llama_cpp):
         [BUILD / "examples/decoder", "theirs.gguf", "1", "0", "decoded", *map(str, ids)]
     )
     assert divergence(theirs, np.fromfile("decoded", "f4").reshape(theirs.shape)) < 0.01
+
+
+@pytest.mark.parametrize(("flags", "most"), [("--to=iq4_nl", 0.08), ("--max-size=105500000", 0.03)])
+def test_smollm_gains_by_calibration_in_llama_cpp_too(in_llama_cpp, flags, most):
+    from huggingface_hub import snapshot_download
+
+    folder = snapshot_download(SMOLLM, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    convert(folder, "out.gguf", flags, "--calibrate")
+    ids, logits = in_llama_cpp("out.gguf", (ROOT / "LICENSE").read_text()[:900])
+    found = divergence(language_models.logits_of(folder, ids), logits)
+    np.save("ids.npy", ids)
+    assert found < most
+    # llama.cpp rounds the activations too.
+    assert report("compare", folder, "out.gguf", "--inputs=ids.npy")["kl"] == pytest.approx(
+        found, 0.3
+    )

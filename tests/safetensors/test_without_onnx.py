@@ -13,7 +13,14 @@ WITHOUT_ONNX = Path(os.environ["FEWBITS_BUILD"], "tests/safetensors/cli_without_
 
 @pytest.mark.parametrize(
     "words",
-    ["convert in out --to int4 --overwrite", "inspect in --weights", "check in", "export in w.hpp"],
+    [
+        "convert in out --to int4 --overwrite",
+        "inspect in --weights",
+        "check in",
+        "export in w.hpp",
+        "convert in out --to int4 --calibrate --overwrite",
+        "compare in in --max-kl 0",
+    ],
 )
 def test_a_checkpoint_fares_as_in_the_whole_command(monkeypatch, words):
     def result():

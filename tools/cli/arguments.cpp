@@ -1,6 +1,7 @@
 #include "arguments.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdlib>
 #include <filesystem>
@@ -39,12 +40,13 @@ std::int64_t parse_size(const std::string& option, const std::string& digits) {
 }
 
 std::uint64_t parse_bytes(const std::string& option, std::string word) {
-  const std::string problem = CLI::AsSizeValue(/*kb_is_1000=*/true)(word);
-  if (!problem.empty() || word == "0") {
-    throw CLI::ValidationError(option,
-                               "give a whole number of bytes from 1 up, such as 500M or 48G");
-  }
-  return parse_number(option, word);
+  const std::size_t digits = std::min(word.find_first_not_of("0123456789."), word.size());
+  std::string unit = "1" + word.substr(digits);
+  const bool has_unit = CLI::AsSizeValue(/*kb_is_1000=*/true)(unit).empty();
+  const double bytes =
+      digits != 0 && has_unit ? parse_amount(option, word.erase(digits)) * std::stod(unit) : 0;
+  if (bytes >= 1 && bytes < 0x1p63) return static_cast<std::uint64_t>(std::round(bytes));
+  throw CLI::ValidationError(option, "give a number of bytes from 1 up, such as 500M or 4.5G");
 }
 
 double parse_amount(const std::string& option, const std::string& word) {
@@ -151,7 +153,54 @@ void add_threads(CLI::App& command, unsigned& threads) {
     constexpr std::uint64_t most = 256;
     threads = static_cast<unsigned>(std::min(parse_number("--threads", digits), most));
   };
-  add_single(command, "--threads", "N", "Threads to use (one per core, up to 8)", choose);
+  add_single(command, "--threads", "N",
+             "Threads to use (one per core; up to 8 where the disk sets the pace)", choose);
+}
+
+void add_runtime(CLI::App& command, const std::function<void(const std::string&)>& take) {
+  add_single(command, "--runtime", "LIBRARY",
+             "ONNX Runtime's shared library (the one that fewbits came with)", take)
+      ->envname("FEWBITS_RUNTIME");
+}
+
+void refuse_flags(const CLI::App& command, std::initializer_list<const char*> flags,
+                  const char* why) {
+  for (const char* flag : flags) {
+    if (command.count(flag) != 0) throw CLI::ValidationError(flag, why);
+  }
+}
+
+CLI::Option* input_paths::add_to(CLI::App& command, const std::string& help) {
+  CLI::Option* const option = add_list(command, "--inputs", "FILE", help, paths);
+  constexpr int most_words = 1 << 24;
+  add_list(command, "FILE", "", "", more_words_)->expected(0, most_words)->group("");
+  return option;
+}
+
+// A greedy option would swallow the models in `--inputs x.npz A B --atol 1`. So --inputs takes one
+// word, and of the plain words right after it, as many as the command can spare.
+void input_paths::sort_out(const CLI::App& command, const std::vector<std::string*>& places) {
+  std::size_t spare = more_words_.size();
+  std::map<const CLI::Option*, std::size_t> taken;
+  auto place = places.begin();
+  bool follows_inputs = false;
+  paths.clear();
+  for (const CLI::Option* option : command.parse_order()) {
+    const bool is_plain_word = option->get_positional();
+    if (!is_plain_word) follows_inputs = option->check_lname("inputs");
+    if (!is_plain_word && !follows_inputs) continue;
+    const std::string& word = option->results().at(taken[option]++);
+    if (!is_plain_word) {
+      paths.push_back(word);
+    } else if (follows_inputs && spare != 0) {
+      --spare;
+      paths.push_back(word);
+    } else if (place != places.end()) {
+      **place++ = word;
+    } else {
+      throw CLI::ValidationError(word, "this argument was not expected; samples follow --inputs");
+    }
+  }
 }
 
 void file_arguments::add_to(CLI::App& command, console& out) {

@@ -15,6 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <map>
 #include <optional>
 #include <string>
@@ -105,6 +106,28 @@ void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size)
 void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule);
 void add_min_elements(CLI::App& command, std::uint64_t& count, const std::string& help);
 void add_threads(CLI::App& command, unsigned& threads);
+
+void add_runtime(CLI::App& command, const std::function<void(const std::string&)>& take);
+
+/// Fails, and says why, if any of the flags was given.
+void refuse_flags(const CLI::App& command, std::initializer_list<const char*> flags,
+                  const char* why);
+
+/// --inputs, which takes any number of paths.
+class input_paths {
+public:
+  std::vector<std::string> paths;
+
+  /// Comes after the command has added its positional arguments.
+  CLI::Option* add_to(CLI::App& command, const std::string& help);
+
+  /// Tells the paths that follow one --inputs from the command's own positional arguments, and puts
+  /// those in their `places`. It comes before any use of them.
+  void sort_out(const CLI::App& command, const std::vector<std::string*>& places);
+
+private:
+  std::vector<std::string> more_words_;
+};
 
 /// IN, OUT, and how OUT is written.
 struct file_arguments {

@@ -1,11 +1,11 @@
 #include "checkpoints.hpp"
 #include "convert.hpp"
+#include "onnx_models.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <initializer_list>
 #include <map>
 #include <sstream>
 #include <string>
@@ -14,13 +14,6 @@
 
 namespace fewbits::cli {
 namespace {
-
-void refuse_flags(const CLI::App& command, std::initializer_list<const char*> flags,
-                  const char* why) {
-  for (const char* flag : flags) {
-    if (command.count(flag) != 0) throw CLI::ValidationError(flag, why);
-  }
-}
 
 std::vector<std::string> paths_of(const st::checkpoint& model) {
   const std::vector<std::filesystem::path> files = model.files();
@@ -83,6 +76,7 @@ void print_conversion(console& out, const st::convert_report& report, bool has_r
   const std::string to = report.mix.empty() ? rw::describe(report.format.scheme) : report.mix;
   if (to != "copy" || !converted.empty())
     print_converted(out, converted, has_rules ? "their types" : to);
+  for (const std::string& next : describe(report.calibration, report.weights)) out.line(next);
   print_formats(out, converted);
   if (converted.size() != report.weights.size()) {
     out.line(text("Left ", counted(report.weights.size() - converted.size(), "tensor"), " (",
@@ -161,8 +155,9 @@ void checkpoint_conversion::choose_for_onnx(const CLI::App& command,
 }
 
 void checkpoint_conversion::run(console& out, const CLI::App& command,
-                                const rw::convert_options& shared, const file_arguments& files,
-                                report_argument& html) {
+                                const rw::convert_options& shared,
+                                const calibration_arguments& calibration,
+                                const file_arguments& files, report_argument& html) {
   refuse_flags(command,
                {"--compute", "--form", "--keep-op", "--convert-io", "--freeze-inputs",
                 "--external-data", "--keep-compute", "--recipe"},
@@ -176,20 +171,25 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
   options.keep = shared.keep;
   options.narrow = shared.narrow;
   options.dry_run = files.save.dry_run;
+  options.calibrate = calibration.calibrate;
+  options.max_bytes = calibration.max_bytes;
+  options.imatrix = calibration.imatrix;
+  if (!calibration.inputs.paths.empty()) options.inputs = read_token_ids(calibration.inputs.paths);
 
   const st::checkpoint model(out.subject);
   std::vector<std::string> paths = paths_of(model);
   paths.push_back(files.output);
-  const bool has_page = html.start(
-      text(out.subject, " converted to ", options.mix.empty() ? options.to.name : options.mix),
-      paths, {});
+  const std::string to = options.max_bytes != 0 ? size_text(options.max_bytes)
+                         : options.mix.empty()  ? options.to.name
+                                                : options.mix;
+  const bool has_page = html.start(text(out.subject, " converted to ", to), paths, {});
   options.work = out.watch(files.threads);
   const st::convert_report report = st::convert(model, files.output, options);
 
   json result{{"input", out.subject}, {"output", files.output}};
   if (out.as_json) result.update(json_of(report, options));
   if (out.as_text()) {
-    print_conversion(out, report, !options.rules.empty());
+    print_conversion(out, report, !options.rules.empty() || options.max_bytes != 0);
     out.line(text(options.dry_run ? "Would write " : "Wrote ",
                   report.files.empty() ? files.output
                                        : name_and_more(report.files.front(), report.files.size()),
@@ -198,6 +198,8 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
   }
   if (has_page) {
     rw::add_sizes(html.page, report.input_bytes, report.output_bytes);
+    for (const std::string& next : describe(report.calibration, report.weights))
+      rw::add_note(html.page, next);
     rw::add_findings(html.page, report.warnings);
     st::add_conversion(html.page, report);
     html.finish(out);

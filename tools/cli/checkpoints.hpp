@@ -1,7 +1,7 @@
 // `fewbits convert`, `inspect` and `check`, for a checkpoint.
 #pragma once
 
-#include "arguments.hpp"
+#include "calibration.hpp"
 
 #include <fewbits/safetensors.hpp>
 
@@ -21,7 +21,8 @@ struct checkpoint_conversion {
   void choose_for_onnx(const CLI::App& command, rw::convert_options& onnx) const;
 
   void run(console& out, const CLI::App& command, const rw::convert_options& shared,
-           const file_arguments& files, report_argument& html);
+           const calibration_arguments& calibration, const file_arguments& files,
+           report_argument& html);
 };
 
 /// With `print_weights`, the weights are scanned and shown.

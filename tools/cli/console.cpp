@@ -255,9 +255,10 @@ void console::show(const rewriter::progress& now) {
   const double seconds = std::chrono::duration<double>(time - stage_started_).count();
   std::string bar(static_cast<std::size_t>(share * cells), '#');
   bar.resize(cells, '-');
+  const std::string rate = size_text(static_cast<std::uint64_t>(done / seconds)) + "/s  ";
   std::cerr << "\r" + stage_ + " [" + bar + "] " + formatted("%3.0f%%", 100 * share) + "  " +
-                   size_text(static_cast<std::uint64_t>(done / seconds)) + "/s  " +
-                   formatted("%.1f", seconds / share - seconds) + " s left\x1b[K";
+                   (now.counts_bytes ? rate : "") + formatted("%.1f", seconds / share - seconds) +
+                   " s left\x1b[K";
   is_bar_shown_ = true;
 }
 

@@ -1,6 +1,7 @@
 // fewbits convert
 #include "convert.hpp"
 #include "arguments.hpp"
+#include "calibration.hpp"
 #include "checkpoints.hpp"
 #include "commands.hpp"
 #include "onnx_models.hpp"
@@ -94,7 +95,10 @@ void print_converted(console& out, weight_list converted, const std::string& to)
   if (converted.empty()) return out.line("No tensor to convert to " + to + ".");
   out.line("Converted " + counted(converted.size(), "tensor") + " to " + to + ": " +
            size_text(before) + " -> " + size_text(after));
-  if (std::none_of(converted.begin(), converted.end(), [](auto* next) { return next->loss; })) {
+  // Calibration adds to a weight's own error, so that would only mislead.
+  if (std::none_of(converted.begin(), converted.end(), [](auto* next) { return next->loss; }) ||
+      std::any_of(converted.begin(), converted.end(),
+                  [](auto* next) { return next->is_calibrated; })) {
     return;
   }
 
@@ -159,6 +163,7 @@ void print_conversion(console& out, const rw::convert_report& report,
     (weight.left ? left : converted).push_back(&weight);
   }
   print_converted(out, converted, options.rules.empty() ? options.to.name : "their types");
+  for (const std::string& next : describe(report.calibration, report.weights)) out.line(next);
   print_formats(out, converted);
   const auto is_untested = [](const rw::weight_report* weight) {
     return weight->loss && weight->activations == rw::activation_rounding::dynamic;
@@ -205,25 +210,33 @@ struct convert_command {
   type_arguments types;
   rw::convert_options options;
   checkpoint_conversion checkpoint;
+  calibration_arguments calibration;
   std::optional<std::string> recipe;
   std::vector<CLI::Option*> set_by_recipe;
 
   void require_type_or_recipe(const CLI::App& command) const {
-    if (!recipe && command.count("--to") == 0) throw CLI::RequiredError("--to");
+    if (!recipe && command.count("--to") == 0 && calibration.max_bytes == 0)
+      throw CLI::RequiredError("--to");
     for (const CLI::Option* option : set_by_recipe) {
       if (recipe && !option->empty()) throw CLI::ExcludesError("--recipe", option->get_name());
     }
   }
 
   void run(console& out, const CLI::App& command) {
+    calibration.inputs.sort_out(command, {&out.subject, &files.output});
     require_type_or_recipe(command);
     types.finish();
     options.to = types.to.value_or(options.to);
     options.rules = types.rules;
     checkpoint.options.mix = types.mix.value_or("");
-    if (st::is_checkpoint(out.subject)) return checkpoint.run(out, command, options, files, html);
+    if (st::is_checkpoint(out.subject))
+      return checkpoint.run(out, command, options, calibration, files, html);
     if (!recipe) checkpoint.choose_for_onnx(command, options);
-    convert_onnx(out, options, recipe, files, html);
+    refuse_flags(command, {"--imatrix", "--max-size"},
+                 "this is for folders and GGUF files; for an ONNX model, `fewbits tune` chooses "
+                 "each layer's type, and --calibrate takes samples");
+    if (recipe) refuse_flags(command, {"--calibrate"}, "a recipe says all that is done");
+    convert_onnx(out, options, recipe, calibration, files, html);
   }
 };
 
@@ -268,6 +281,7 @@ void add_convert(CLI::App& program, console& out) {
                   "Convert as a file from `tune --save-recipe` says, in place of the options above")
       ->type_name("FILE.json");
   self->files.add_to(command, out);
+  self->calibration.add_to(command);
   self->html.add_to(command);
   command.callback([self, &out, &command] { self->run(out, command); });
 }

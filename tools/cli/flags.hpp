@@ -27,6 +27,10 @@ constexpr const char* flag_for(rewriter::control which) {
   case control::dynamic_activations: return "--activations dynamic";
   case control::saturation: return "--saturation";
   case control::name_space: return "--namespace";
+  case control::calibrate: return "--calibrate";
+  case control::token_ids: return "--inputs";
+  case control::max_size: return "--max-size";
+  case control::imatrix: return "--imatrix";
   case control::dry_run: return "--dry-run";
   case control::split: return "--split";
   case control::overwrite: return "--overwrite";

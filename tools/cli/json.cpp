@@ -1,4 +1,5 @@
 #include "json.hpp"
+#include "calibration.hpp"
 
 #include <fewbits/scaled/scheme_text.hpp>
 
@@ -56,6 +57,7 @@ std::pair<json, json> json_of(const std::vector<rw::weight_report>& weights) {
     if (weight.fallback) {
       entry.update({{"fallback", weight.fallback->code}, {"explanation", weight.fallback->text}});
     }
+    if (weight.is_calibrated) entry["calibrated"] = true;
     if (weight.same_as) entry["same_as"] = *weight.same_as;
     if (weight.loss) entry.update(json_of(*weight.loss));
     if (weight.left) {
@@ -83,6 +85,7 @@ json json_of(const rw::convert_report& report, const rw::convert_options& option
           {"opset", change(report.opset)},
           {"ir_version", change(report.ir_version)},
           {"inlined_functions", report.inlined_functions},
+          {"calibration", json_of(report.calibration)},
           {"converted", std::move(converted)},
           {"left", std::move(left)},
           {"converted_nodes", std::move(narrow_nodes)},
@@ -146,6 +149,7 @@ json json_of(const st::convert_report& report, const st::convert_options& option
           {"files", report.files},
           {"layout", layout_name(report.layout)},
           {"activations", report.dynamic_activations ? json("dynamic") : json()},
+          {"calibration", json_of(report.calibration)},
           {"converted", std::move(converted)},
           {"left", std::move(left)}};
 }

@@ -2,12 +2,13 @@
 // without_onnx.cpp, which says that it cannot.
 #pragma once
 
-#include "arguments.hpp"
+#include "calibration.hpp"
 
 #include <fewbits/export.hpp>
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace fewbits::cli {
 
@@ -15,7 +16,8 @@ constexpr const char* target_form = "onnx|onnxruntime[:VERSION]|cuda[:VERSION]|t
 
 /// A `recipe` replaces the options.
 void convert_onnx(console& out, rw::convert_options& options,
-                  const std::optional<std::string>& recipe, const file_arguments& given,
+                  const std::optional<std::string>& recipe,
+                  const calibration_arguments& calibration, const file_arguments& given,
                   report_argument& html);
 
 /// With `print_weights`, the weights are scanned and shown.
@@ -26,6 +28,9 @@ void check_onnx(console& out, const std::string& target_name);
 
 rw::export_report export_onnx(console& out, const std::string& output,
                               const rw::export_options& options);
+
+/// The reader of NumPy's files is that of ONNX's samples.
+st::token_lists read_token_ids(const std::vector<std::string>& paths);
 
 /// Adds `edit`, `run`, `compare` and `tune`.
 void add_onnx_commands(CLI::App& program, console& out);

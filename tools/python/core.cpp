@@ -110,10 +110,12 @@ nb::tuple described(const layout& matrix) {
 
 float quantize(const layout& matrix, const parts& target, const array<nb::ro, nb::c_contig>& source,
                std::size_t from, std::optional<word> rule, std::optional<word> saturation,
-               unsigned threads) {
+               unsigned threads, const array<const float, nb::ndim<2>, nb::c_contig>& inputs) {
   require(source.size() == matrix.rows() * matrix.columns(), "the array has another size");
+  require(inputs.shape(1) == matrix.columns(), "the inputs do not suit the matrix");
   return matrix.quantize(static_cast<const char*>(source.data()), type_of(source, from),
-                         borrow(matrix, target), rule, saturation, threads);
+                         borrow(matrix, target), rule, saturation, threads,
+                         {inputs.data(), inputs.shape(0)});
 }
 
 void dequantize(const view& source, const array<nb::c_contig>& target, std::size_t to,

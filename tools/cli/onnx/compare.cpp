@@ -1,4 +1,5 @@
 // fewbits compare
+#include "../calibration.hpp"
 #include "commands.hpp"
 #include "files.hpp"
 #include "running.hpp"
@@ -21,7 +22,17 @@ struct compare_command {
   unsigned threads = 0;
 
   void run(console& out, const CLI::App& command) {
-    running.sort_out_paths(command, {&out.subject, &second_file});
+    running.files.sort_out(command, {&out.subject, &second_file});
+    if (st::is_checkpoint(out.subject) || st::is_checkpoint(second_file)) {
+      refuse_flags(
+          command,
+          {"--shape", "--seed", "--provider", "--provider-option", "--output", "--min-cosine",
+           "--max-rms", "--max-outside", "--rtol", "--atol", "--inside", "--no-true-rounding"},
+          "this is for ONNX models; language models are judged by --max-kl and --min-top1");
+      return compare_language_models(out, second_file, running.files.paths,
+                                     {{}, criteria.required.max_kl, criteria.required.min_top1},
+                                     threads, html);
+    }
     rw::model first = rw::load(out.subject);
     rw::model second = rw::load(second_file);
     running.read(first);

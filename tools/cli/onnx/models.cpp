@@ -4,6 +4,7 @@
 #include "commands.hpp"
 #include "files.hpp"
 
+#include <fewbits/onnx/calibrate.hpp>
 #include <fewbits/onnx/recipe.hpp>
 
 #include <algorithm>
@@ -73,10 +74,22 @@ void print_summary(console& out, const rw::model_summary& summary) {
   print_types(out, "Tensors", summary.types);
 }
 
+rw::convert_report calibrated(console& out, rw::model& model, const rw::convert_options& options,
+                              const calibration_arguments& given) {
+  const std::vector<std::string>& paths = given.inputs.paths;
+  const rw::sample_set inputs = rw::read_samples({paths.begin(), paths.end()}, model);
+  out.expect_crash(rw::clean_up_after_crash);
+  rw::convert_report report =
+      rw::calibrate(model, inputs, options, {given.runtime, "cpu", {}, options.work});
+  append(report.warnings, inputs.warnings);
+  return report;
+}
+
 } // namespace
 
 void convert_onnx(console& out, rw::convert_options& options,
-                  const std::optional<std::string>& recipe, const file_arguments& given,
+                  const std::optional<std::string>& recipe,
+                  const calibration_arguments& calibration, const file_arguments& given,
                   report_argument& html) {
   if (recipe) options = rw::read_recipe(*recipe);
   model_arguments files{given};
@@ -86,7 +99,9 @@ void convert_onnx(console& out, rw::convert_options& options,
   options.find_ranges =
       html.start(out.subject + " converted to " + options.to.name,
                  {out.subject, files.output, files.output + ".data"}, {&model.origin});
-  const rw::convert_report report = rw::convert(model, options);
+  const rw::convert_report report = calibration.calibrate
+                                        ? calibrated(out, model, options, calibration)
+                                        : rw::convert(model, options);
   files.saved = rw::save(std::move(model), files.output, files.save);
 
   json result = files.to_json(out);
@@ -97,6 +112,8 @@ void convert_onnx(console& out, rw::convert_options& options,
   }
   if (html.path) {
     rw::add_sizes(html.page, files.input_bytes, files.saved.bytes);
+    for (const std::string& next : describe(report.calibration, report.weights))
+      rw::add_note(html.page, next);
     rw::add_findings(html.page, report.warnings);
     rw::add_conversion(html.page, report, options);
     html.finish(out);
@@ -147,6 +164,10 @@ void check_onnx(console& out, const std::string& target_name) {
 rw::export_report export_onnx(console& out, const std::string& output,
                               const rw::export_options& options) {
   return rw::export_header(rw::load(out.subject), output, options);
+}
+
+st::token_lists read_token_ids(const std::vector<std::string>& paths) {
+  return rw::read_token_ids({paths.begin(), paths.end()});
 }
 
 void add_onnx_commands(CLI::App& program, console& out) {

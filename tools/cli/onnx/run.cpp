@@ -20,7 +20,7 @@ struct run_command {
   unsigned threads = 0;
 
   void run(console& out, const CLI::App& command) {
-    running.sort_out_paths(command, {&out.subject});
+    running.files.sort_out(command, {&out.subject});
     rw::model model = rw::load(out.subject);
     running.read(model);
     std::vector<std::string> files = running.inputs.names;

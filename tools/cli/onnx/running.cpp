@@ -88,22 +88,16 @@ std::vector<std::string> row_for(const output_family& family) {
 } // namespace
 
 void run_arguments::add_to(CLI::App& command) {
-  auto* files = add_list(
-      command, "--inputs", "FILE",
-      "Samples: .npz or .npy files, test_data_set folders, or folders of those (random)", paths_);
-  constexpr int most_words = 1 << 24;
-  add_list(command, "FILE", "", "", more_words_)->expected(0, most_words)->group("");
+  auto* given = files.add_to(
+      command, "Samples: .npz or .npy files, test_data_set folders, or folders of those (random)");
   add_repeated(
       command, "--shape", "NAME=SIZE[,SIZE...]",
       "For random inputs: an input's shape, or a named dimension's size (a batch 1, else 64)",
       [this](const std::string& word) { add_shape(random, word); })
-      ->excludes(files);
+      ->excludes(given);
   add_single(command, "--seed", "N", "For random inputs, and for the model's random operators (0)",
              [this](const std::string& n) { random.seed = parse_number("--seed", n); });
-  add_single(command, "--runtime", "LIBRARY",
-             "ONNX Runtime's shared library (the one that fewbits came with)",
-             [this](const std::string& path) { runtime.library = path; })
-      ->envname("FEWBITS_RUNTIME");
+  add_runtime(command, [this](const std::string& path) { runtime.library = path; });
   command.add_option("--provider", runtime.provider, "The execution provider, such as cuda (cpu)")
       ->type_name("NAME");
   add_pairs(
@@ -114,38 +108,11 @@ void run_arguments::add_to(CLI::App& command) {
       split_at::first_sign);
 }
 
-// A greedy option would swallow the models in `--inputs x.npz A B --atol 1`. So --inputs takes one
-// word, and of the plain words right after it, as many as the command can spare.
-void run_arguments::sort_out_paths(const CLI::App& command,
-                                   const std::vector<std::string*>& places) {
-  std::size_t spare = more_words_.size();
-  std::map<const CLI::Option*, std::size_t> taken;
-  auto place = places.begin();
-  bool follows_inputs = false;
-  paths_.clear();
-  for (const CLI::Option* option : command.parse_order()) {
-    const bool is_plain_word = option->get_positional();
-    if (!is_plain_word) follows_inputs = option->check_lname("inputs");
-    if (!is_plain_word && !follows_inputs) continue;
-    const std::string& word = option->results().at(taken[option]++);
-    if (!is_plain_word) {
-      paths_.push_back(word);
-    } else if (follows_inputs && spare != 0) {
-      --spare;
-      paths_.push_back(word);
-    } else if (place != places.end()) {
-      **place++ = word;
-    } else {
-      throw CLI::ValidationError(word, "this argument was not expected; samples follow --inputs");
-    }
-  }
-}
-
 void run_arguments::read(const rw::model& model) {
-  if (paths_.empty()) {
+  if (files.paths.empty()) {
     inputs.samples = {rw::random_sample(model, random)};
   } else {
-    inputs = rw::read_samples({paths_.begin(), paths_.end()}, model);
+    inputs = rw::read_samples({files.paths.begin(), files.paths.end()}, model);
   }
 }
 
@@ -158,7 +125,7 @@ rw::session_options run_arguments::session(const rw::work_options& work) const {
 }
 
 void run_arguments::describe(std::vector<std::string>& notes) const {
-  if (!paths_.empty()) return;
+  if (!files.paths.empty()) return;
   constexpr std::size_t most_shown = 4;
   const rw::tensor_list& sample = inputs.samples.front();
   std::string shapes;
@@ -173,9 +140,9 @@ void run_arguments::describe(std::vector<std::string>& notes) const {
 }
 
 json run_arguments::to_json() const {
-  return {{"inputs", paths_},
+  return {{"inputs", files.paths},
           {"samples", inputs.names},
-          {"random", paths_.empty()},
+          {"random", files.paths.empty()},
           {"provider", runtime.provider}};
 }
 

@@ -1,7 +1,7 @@
 // The arguments, and the parts of a report, of the subcommands that run models.
 #pragma once
 
-#include "../console.hpp"
+#include "../arguments.hpp"
 
 #include <fewbits/onnx/run.hpp>
 
@@ -13,18 +13,14 @@
 namespace fewbits::cli {
 
 /// --inputs, --shape, --seed, --runtime, --provider and --provider-option.
-class run_arguments {
-public:
+struct run_arguments {
+  input_paths files;
   rewriter::random_options random;
   rewriter::runtime_options runtime;
   rewriter::sample_set inputs;
 
   /// Comes after the command has added its positional arguments.
   void add_to(CLI::App& command);
-
-  /// Tells the paths that follow one --inputs from the command's own positional arguments, and puts
-  /// those in their `places`. It comes before any use of them.
-  void sort_out_paths(const CLI::App& command, const std::vector<std::string*>& places);
 
   /// Reads the samples or, without any files, makes a random one.
   void read(const rewriter::model& model);
@@ -35,9 +31,6 @@ public:
   /// Adds a note if the inputs are random.
   void describe(std::vector<std::string>& notes) const;
   [[nodiscard]] json to_json() const;
-
-private:
-  std::vector<std::string> paths_, more_words_;
 };
 
 /// --output, --rtol, --atol and the other criteria.

@@ -102,7 +102,7 @@ struct tune_command {
   rw::tune_options options;
 
   void run(console& out, const CLI::App& command) {
-    running.sort_out_paths(command, {&out.subject, &files.output});
+    running.files.sort_out(command, {&out.subject, &files.output});
     out.spare_first_signal();
     const rw::model model = files.load(out);
     running.read(model);

@@ -2,3 +2,4 @@
 // apart.
 #include "../safetensors/safetensors.cpp"
 #include "../gguf/gguf.cpp"
+#include "../language/language.cpp"

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -97,7 +98,7 @@ inline bool spare_the_damaged(std::vector<gguf_step>& steps, finding_list& found
 }
 
 convert_report convert_to_gguf(const contents& source, const fs::path& output,
-                               const convert_options& options) {
+                               const convert_options& options, const job_runner& runner) {
   const mix& chosen = mix_for(options);
   require_options_for_gguf(source, options);
   const split_request split = split_for(output, options);
@@ -116,15 +117,21 @@ convert_report convert_to_gguf(const contents& source, const fs::path& output,
   std::vector<gguf_step> steps = gguf_planner(model, chosen, options).decide();
 
   finding_list found;
-  const auto is_good = [&] { return options.saturation || spare_the_damaged(steps, found); };
-  for (bool is_done = false; !is_done;) {
-    gguf_writer files(model, steps, split);
+  const auto carry_out = [&](std::vector<gguf_step>& all, const job_runner& how, bool is_dry,
+                             const std::function<bool()>& is_good) {
+    gguf_writer files(model, all, split, how);
     const std::vector<std::uint64_t> sizes = files.sizes();
     const gguf_destination place(source, model, output, sizes.size());
     report.files.assign(place.paths().begin(), place.paths().end());
     report.output_bytes = std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{0});
-    if (options.dry_run) files.fill({}, options);
-    is_done = options.dry_run ? is_good() : place.write(files, options, is_good);
+    if (is_dry) files.fill({}, options);
+    return is_dry ? is_good() : place.write(files, options, is_good);
+  };
+  const auto is_good = [&] { return options.saturation || spare_the_damaged(steps, found); };
+  while (!carry_out(steps, {}, options.dry_run || runner, is_good)) continue;
+  if (runner) {
+    std::vector<gguf_step> again = steps;
+    carry_out(again, runner, options.dry_run, [] { return true; });
   }
   for (const gguf_step& next : steps) {
     warn_of_step(next, found);

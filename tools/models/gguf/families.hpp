@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -57,14 +58,39 @@ inline constexpr std::array<family, 6> families{{
 #undef FEWBITS_HEAD_NORMS
 #undef FEWBITS_MLP
 
+/// Calls visit(its name in a folder, its name in GGUF) for each layer of a block.
+template <class Visit>
+void for_each_layer_name(const family& kind, const Visit& visit) {
+  std::istringstream pairs(kind.layers);
+  for (std::string own, theirs; std::getline(pairs >> std::ws, own, '=') >> theirs;)
+    visit(own, theirs);
+}
+
+inline void require_floats_of(const tensor& next, const integers& shape) {
+  if (next.format && next.shape == shape) return;
+  fail("shape",
+       text("tensor ", quote(next.name), " is ", next.type, " ", list_text(next.shape),
+            ", and the config needs floats of ", list_text(shape)),
+       "Check that the config and the weights are of one model.");
+}
+
+/// For two matrices of one shape.
+inline bool have_equal_values(const tensor& one, const tensor& other) {
+  const auto all_of = [](const tensor& next) {
+    return matrix_values{values_of(next), std::size_t(next.shape[0]), std::size_t(next.shape[1])};
+  };
+  return are_equal(all_of(one), all_of(other), {});
+}
+
+inline constexpr std::string_view lost_in_llama_cpp = ", would be lost in llama.cpp";
+
 [[noreturn]] inline void
 fail_lost_setting(std::string_view key, const document& value,
                   const std::string& advice = "Load this model from its folder.") {
   constexpr std::size_t longest = 200;
   const std::string shown = value.dump(-1, ' ', true, document::error_handler_t::replace);
   fail("setting",
-       text("the setting ", quote(key), ", which is ", shown.substr(0, longest),
-            ", would be lost in llama.cpp"),
+       text("the setting ", quote(key), ", which is ", shown.substr(0, longest), lost_in_llama_cpp),
        advice);
 }
 
@@ -143,6 +169,17 @@ private:
   }
 };
 
+/// Whether some layer has a sliding window, in any family but gemma3.
+inline bool has_window(const decoder_config& config) {
+  if (config.kind.model_type == "llama" || config["sliding_window"].is_null()) return false;
+  if (!config.is("qwen2 qwen3")) return true;
+  const document& kinds = config["layer_types"];
+  return config["use_sliding_window"] == true &&
+         (kinds.is_array()
+              ? std::find(kinds.begin(), kinds.end(), "sliding_attention") != kinds.end()
+              : count_in(config["max_window_layers"]) < config.layers);
+}
+
 /// llama.cpp has a sliding window only for gemma3, where every sixth layer sees all.
 inline void add_window(const decoder_config& config, gguf_keys& keys) {
   const document& kinds = config["layer_types"];
@@ -155,14 +192,7 @@ inline void add_window(const decoder_config& config, gguf_keys& keys) {
     return keys.set(config.key("attention.sliding_window"), size_in(config.all, "sliding_window"));
   }
   if (config.is("phi3")) keys.set(config.key("attention.sliding_window"), std::uint32_t{0});
-  bool has_window = config.kind.model_type != "llama" && !config["sliding_window"].is_null();
-  if (config.is("qwen2 qwen3")) {
-    has_window = has_window && config["use_sliding_window"] == true &&
-                 (kinds.is_array()
-                      ? std::find(kinds.begin(), kinds.end(), "sliding_attention") != kinds.end()
-                      : count_in(config["max_window_layers"]) < config.layers);
-  }
-  if (!has_window || size_in(config.all, "sliding_window") >= config.context) return;
+  if (!has_window(config) || size_in(config.all, "sliding_window") >= config.context) return;
   fail_lost_setting("sliding_window", config["sliding_window"],
                     "Up to that many tokens the model is the same, so lower "
                     "max_position_embeddings to it in config.json.");

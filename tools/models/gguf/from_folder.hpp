@@ -11,7 +11,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -60,10 +59,9 @@ public:
     const tensor& embedding = take("embed_tokens.weight", table);
     add_matrix("token_embd", embedding);
     for (std::uint32_t layer = 0; layer < config_.layers; ++layer) {
-      std::istringstream pairs(config_.kind.layers);
-      for (std::string own, theirs; std::getline(pairs >> std::ws, own, '=') >> theirs;) {
+      for_each_layer_name(config_.kind, [&](const std::string& own, const std::string& theirs) {
         add_layer(text("layers.", layer, ".", own), text("blk.", layer, ".", theirs));
-      }
+      });
     }
     add_vector("output_norm.weight", take("norm.weight", {config_.width}));
     add_head(embedding, table);
@@ -88,12 +86,8 @@ private:
     const auto found = rest_.extract(name);
     constexpr const char* advice = "Check that the config and the weights are of one model.";
     if (!found) fail("undefined", text("the model has no tensor ", quote(name)), advice);
-    const tensor& next = *found.mapped();
-    if (next.format && next.shape == shape) return next;
-    fail("shape",
-         text("tensor ", quote(next.name), " is ", next.type, " ", list_text(next.shape),
-              ", and the config needs floats of ", list_text(shape)),
-         advice);
+    require_floats_of(*found.mapped(), shape);
+    return *found.mapped();
   }
 
   [[nodiscard]] integers shape_of(std::string_view layer) const {
@@ -168,10 +162,7 @@ private:
     const bool is_tied = config_["tie_word_embeddings"] == true;
     if (is_tied && rest_.count("lm_head.weight") == 0) return;
     const tensor& head = take("lm_head.weight", shape);
-    const auto all_of = [](const tensor& next) {
-      return matrix_values{values_of(next), std::size_t(next.shape[0]), std::size_t(next.shape[1])};
-    };
-    if (!is_tied || !are_equal(all_of(head), all_of(embedding), {})) add_matrix("output", head);
+    if (!is_tied || !have_equal_values(head, embedding)) add_matrix("output", head);
   }
 
   const decoder_config& config_;

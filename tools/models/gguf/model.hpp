@@ -31,6 +31,15 @@ void append_value(std::string& bytes, const T& value) {
   }
 }
 
+/// What comes before the keys.
+inline std::string gguf_start(std::uint64_t tensors, std::uint64_t keys) {
+  std::string bytes = "GGUF";
+  append_value(bytes, std::uint32_t{3});
+  append_value(bytes, tensors);
+  append_value(bytes, keys);
+  return bytes;
+}
+
 template <class T>
 constexpr value_type value_type_of() {
   if constexpr (std::is_same_v<T, bool>) return value_type::boolean;

@@ -27,8 +27,9 @@ constexpr std::size_t interleaved_row(std::size_t row, std::size_t head_size) {
 
 class gguf_writer {
 public:
-  gguf_writer(const gguf_model& model, std::vector<gguf_step>& steps, const split_request& split)
-      : model_(model), steps_(steps) {
+  gguf_writer(const gguf_model& model, std::vector<gguf_step>& steps, const split_request& split,
+              job_runner runner = {})
+      : model_(model), steps_(steps), runner_(std::move(runner)) {
     for (gguf_step& next : steps) {
       const std::uint64_t scale_bytes =
           next.keeps_tensor_scales() ? 4 * next.from->tensor_scales.size() : 0;
@@ -50,7 +51,7 @@ public:
   void fill(const std::vector<output_file>& outputs, const convert_options& options) {
     std::uint64_t total = 0;
     for (const gguf_step& next : steps_) total += next.source().bytes;
-    driver queue(outputs.empty() ? "measuring" : "writing", total, options.work);
+    job_queue queue(outputs.empty() ? "measuring" : "writing", total, options.work, runner_);
     for (std::size_t number = 0; number < parts_.size(); ++number) {
       const part& own = parts_[number];
       const auto sink_at = [&](std::uint64_t start) -> sink {
@@ -63,7 +64,8 @@ public:
       std::uint64_t offset = padded(own.header.size());
       for (std::size_t at = own.first; at < own.end; ++at) {
         gguf_step& next = steps_[at];
-        encoding_job job = job_for(next, options);
+        planned_job job{job_for(next, options), &next.source(), next.from->name,
+                        is_kept(next.left)};
         job.elements = in_rows_of(next, sink_at(offset));
         queue.add({std::move(job)}, next.source().bytes);
         if (next.keeps_tensor_scales()) {
@@ -158,10 +160,7 @@ private:
       add(text(module_of(from.name), ".scale"), {std::int64_t(from.tensor_scales.size())}, 0,
           next.bytes_after - next.data_bytes());
     }
-    own.header = "GGUF";
-    append_value(own.header, std::uint32_t{3});
-    append_value(own.header, count);
-    append_value(own.header, std::uint64_t{more.size() + (number == 0 ? model_.keys.size() : 0)});
+    own.header = gguf_start(count, more.size() + (number == 0 ? model_.keys.size() : 0));
     if (number == 0) model_.keys.append_to(own.header);
     more.append_to(own.header);
     own.header += entries;
@@ -170,9 +169,7 @@ private:
 
   static encoding_job job_for(gguf_step& next, const convert_options& options) {
     const tensor& source = next.source();
-    // The bytes are copied, and any type of one byte will do for that.
-    if (!next.to)
-      return plain_job({stored_bytes(source), dtype::float8_e4m3fn}, dtype::float8_e4m3fn);
+    if (!next.to) return copy_job(source);
     encoding_job job = plain_job(values_of(source), next.to->element);
     if (next.to->has_blocks()) {
       const auto columns = std::size_t(source.shape.back());
@@ -203,6 +200,7 @@ private:
 
   const gguf_model& model_;
   std::vector<gguf_step>& steps_;
+  job_runner runner_;
   std::vector<part> parts_;
   std::size_t tensor_count_ = 0;
 };

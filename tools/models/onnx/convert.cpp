@@ -21,7 +21,8 @@ namespace fewbits::rewriter {
 namespace detail {
 
 /// A widening leaves the rules to a second run.
-static convert_report run_passes(model& source, const convert_options& options, bool widens) {
+static convert_report run_passes(model& source, const convert_options& options, bool widens,
+                                 const storage_reviser& revise = {}) {
   graph_index index(source);
   keep_rules keep(index, options);
   convert_report report;
@@ -38,7 +39,7 @@ static convert_report run_passes(model& source, const convert_options& options, 
   } else if (options.compute) {
     weights = compute::convert_operators(index, options, keep, report);
   } else {
-    weights = convert_storage(index, options, keep);
+    weights = convert_storage(index, options, keep, revise);
     compute::prevent_crashes(index);
     if (!options.convert_io.empty()) {
       raise_versions(index, element(onnx_type(options.to)).cast_opset, options.to, options, keep);
@@ -89,15 +90,20 @@ static void follow_rules(model& source, convert_options options, convert_report&
   }
 }
 
+convert_report convert_with(model& source, const convert_options& options,
+                            const storage_reviser& revise) {
+  validate(options);
+  const bool widens = options.to == dtype::float32;
+  convert_report report = run_passes(source, options, widens, revise);
+  if (widens && !options.rules.empty()) follow_rules(source, options, report);
+  require_valid_result(source);
+  return report;
+}
+
 } // namespace detail
 
 convert_report convert(model& source, const convert_options& options) {
-  validate(options);
-  const bool widens = options.to == dtype::float32;
-  convert_report report = detail::run_passes(source, options, widens);
-  if (widens && !options.rules.empty()) detail::follow_rules(source, options, report);
-  detail::require_valid_result(source);
-  return report;
+  return detail::convert_with(source, options, {});
 }
 
 convert_report convert_weights(onnx::ModelProto& proto, const convert_options& options) {

@@ -11,13 +11,13 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-namespace fewbits::safetensors {
-namespace detail {
+namespace fewbits::safetensors::detail {
 
 inline std::optional<reason> damage_done(const step& next) {
   if (next.loss.count == 0) return std::nullopt;
@@ -159,23 +159,15 @@ inline document settle_config(const contents& model, plan& chosen, const target&
   return converted_config(model, steps, to, options.dynamic_activations, report.loaded_as);
 }
 
-/// Carries out a plan, unless that damages a tensor: then this adds to `damaged` and returns false.
-inline bool try_plan(const contents& model, plan& chosen, const target& to,
-                     const destination& place, const convert_options& options, damage_list& damaged,
-                     convert_report& report) {
-  std::vector<step>& steps = chosen.steps;
-  const auto is_good = [&] {
-    const std::size_t known = damaged.size();
-    for (const step& next : steps) {
-      auto damage = next.is_converted && !options.saturation ? damage_done(next) : std::nullopt;
-      if (damage) damaged.emplace(next.source, std::move(*damage));
-    }
-    return damaged.size() == known;
-  };
+/// Fills a plan's files, and keeps them if `is_good` then says so.
+inline bool carry_out(const contents& model, plan& chosen, const target& to,
+                      const destination& place, const convert_options& options,
+                      const damage_list& damaged, convert_report& report, const job_runner& runner,
+                      const std::function<bool()>& is_good) {
   const document config = model.config.is_null()
                               ? document()
                               : settle_config(model, chosen, to, options, damaged, report);
-  shard_writer shards(model, steps, to);
+  shard_writer shards(model, chosen.steps, to, runner);
   report.output_bytes = 0;
   for (const shard_writer::file& next : shards.files()) report.output_bytes += next.size;
   if (options.dry_run) {
@@ -185,13 +177,20 @@ inline bool try_plan(const contents& model, plan& chosen, const target& to,
   return place.write(shards, config, options.work, is_good);
 }
 
-} // namespace detail
+/// Adds the tensors that some steps have damaged, and says whether there were none.
+inline bool note_damage(const std::vector<step>& steps, damage_list& damaged) {
+  const std::size_t known = damaged.size();
+  for (const step& next : steps) {
+    auto damage = next.is_converted ? damage_done(next) : std::nullopt;
+    if (damage) damaged.emplace(next.source, std::move(*damage));
+  }
+  return damaged.size() == known;
+}
 
-convert_report convert(const checkpoint& source, const std::filesystem::path& output,
-                       const convert_options& options) {
-  using namespace detail;
+convert_report convert_with(const checkpoint& source, const fs::path& output,
+                            const convert_options& options, const job_runner& runner) {
   throw_errors(source.contents().faults);
-  if (has_gguf_name(output)) return convert_to_gguf(source.contents(), output, options);
+  if (has_gguf_name(output)) return convert_to_gguf(source.contents(), output, options, runner);
   if (!options.mix.empty() || options.split_bytes != 0 || options.layout == layout::gguf) {
     const std::string asked =
         !options.mix.empty() ? options.mix
@@ -212,8 +211,15 @@ convert_report convert(const checkpoint& source, const std::filesystem::path& ou
   const planner planning(model, to, options);
   damage_list damaged;
   plan chosen = planning.decide(damaged);
-  while (!try_plan(model, chosen, to, place, options, damaged, report)) {
+  convert_options trial = options;
+  trial.dry_run = options.dry_run || runner;
+  const auto is_good = [&] { return options.saturation || note_damage(chosen.steps, damaged); };
+  while (!carry_out(model, chosen, to, place, trial, damaged, report, {}, is_good)) {
     chosen = planning.decide(damaged);
+  }
+  if (runner) {
+    plan again = planning.decide(damaged);
+    carry_out(model, again, to, place, options, damaged, report, runner, [] { return true; });
   }
 
   finding_list found;
@@ -228,4 +234,4 @@ convert_report convert(const checkpoint& source, const std::filesystem::path& ou
   return report;
 }
 
-} // namespace fewbits::safetensors
+} // namespace fewbits::safetensors::detail

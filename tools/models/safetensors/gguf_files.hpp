@@ -1,7 +1,7 @@
 // What the rest knows of GGUF. ../gguf/ defines these, on top of this folder.
 #pragma once
 
-#include "tensor.hpp"
+#include "jobs.hpp"
 
 #include <fewbits/safetensors.hpp>
 
@@ -30,6 +30,6 @@ void describe_gguf(const contents& model, checkpoint_summary& summary);
 std::vector<finding> gguf_findings(const contents& model);
 
 convert_report convert_to_gguf(const contents& model, const fs::path& output,
-                               const convert_options& options);
+                               const convert_options& options, const job_runner& runner);
 
 } // namespace fewbits::safetensors::detail

@@ -1,7 +1,8 @@
 // Carries a plan out: lays out the safetensors files, and fills them in one pass over the input.
 #pragma once
 
-#include "../weights/driver.hpp"
+#include "../weights/judge.hpp"
+#include "jobs.hpp"
 #include "parts.hpp"
 #include "steps.hpp"
 
@@ -26,8 +27,9 @@ public:
     std::uint64_t size;
   };
 
-  shard_writer(const contents& model, std::vector<step>& steps, const target& to)
-      : model_(model), steps_(steps), to_(to) {
+  shard_writer(const contents& model, std::vector<step>& steps, const target& to,
+               job_runner runner = {})
+      : model_(model), steps_(steps), to_(to), runner_(std::move(runner)) {
     std::vector<header_writer> headers;
     for (const shard& old : model.shards) {
       metadata strings = old.metadata;
@@ -79,7 +81,7 @@ public:
     }
     std::uint64_t total = 0;
     for (const step& next : steps_) total += next.source->bytes;
-    driver queue(outputs.empty() ? "measuring" : "writing", total, work);
+    job_queue queue(outputs.empty() ? "measuring" : "writing", total, work, runner_);
 
     std::map<std::string, std::vector<step*>> families;
     for (step& next : steps_) {
@@ -92,7 +94,7 @@ public:
       }
       const std::vector<step*>& family = families[fused_name(next.source->name)];
       if (family.front() != &next) continue;
-      std::vector<encoding_job> jobs;
+      std::vector<planned_job> jobs;
       std::uint64_t bytes = 0;
       for (step* member : family) {
         jobs.push_back(std::move(jobs_for(*member, outputs).front()));
@@ -168,8 +170,7 @@ private:
   [[nodiscard]] encoding_job job_without_scales(step& next) const {
     const tensor& source = *next.source;
     const std::optional<dtype> type = plain_type(next);
-    // The bytes are copied, and any type of one byte will do for that.
-    if (!type) return plain_job({stored_bytes(source), dtype::float8_e4m3fn}, dtype::float8_e4m3fn);
+    if (!type) return copy_job(source);
     // What has a float's range can be decoded straight into its place, with nothing to measure.
     if (source.source->scaled && (type == dtype::float32 || type == dtype::bfloat16)) {
       return plain_job(values_of(source, *type), *type);
@@ -181,10 +182,10 @@ private:
   }
 
   /// A job for each of a step's matrices. Constants are written now.
-  [[nodiscard]] std::vector<encoding_job> jobs_for(step& next,
-                                                   const std::vector<output_file>& outputs) const {
+  [[nodiscard]] std::vector<planned_job> jobs_for(step& next,
+                                                  const std::vector<output_file>& outputs) const {
     if (!next.gets_scales()) {
-      encoding_job job = job_without_scales(next);
+      planned_job job{job_without_scales(next), next.source, next.source->name, is_kept(next.left)};
       job.elements = sink_for(next, 0, outputs);
       return {std::move(job)};
     }
@@ -192,13 +193,15 @@ private:
     encode_options how = to_.how;
     // transformers drops the tensor scale of the experts that it joins.
     if (model_.is_folder && is_joined_expert(*next.source, to_.loader)) how.tensor_scale = 1;
-    std::vector<encoding_job> jobs;
+    std::vector<planned_job> jobs;
     std::size_t number = 0;
     for (const matrix& one : matrices_in(*next.source, to_.loader)) {
       const auto rows = std::size_t(one.rows), columns = std::size_t(one.columns);
       const std::uint64_t size = rows * columns * size_of(values.type);
       const typed_payload own{part_of(values.bytes, jobs.size() * size, size), values.type};
-      encoding_job job{{own, rows, columns}, stack_of(next.held(), rows, columns), how};
+      planned_job job{{{own, rows, columns}, stack_of(next.held(), rows, columns), how},
+                      next.source,
+                      next.source->name};
       count_from_lowest(job.target.view);
       if (next.held().has_zero_points()) pack_zero_points(job.target);
       sink global_scale;
@@ -223,8 +226,8 @@ private:
 
   /// Queues a step that shares no tensor scale with another. In a stack of experts, the gate and
   /// the up projection of each expert share one.
-  void add_alone(step& next, const std::vector<output_file>& outputs, driver& queue) const {
-    const std::vector<encoding_job> jobs = jobs_for(next, outputs);
+  void add_alone(step& next, const std::vector<output_file>& outputs, job_queue& queue) const {
+    const std::vector<planned_job> jobs = jobs_for(next, outputs);
     const std::size_t families = jobs.size() == 1 ? 1 : std::size_t(next.source->shape[0]);
     const auto members = static_cast<std::ptrdiff_t>(jobs.size() / families);
     for (auto first = jobs.begin(); first != jobs.end(); first += members) {
@@ -235,6 +238,7 @@ private:
   const contents& model_;
   std::vector<step>& steps_;
   const target& to_;
+  job_runner runner_;
   std::vector<file> files_;
 };
 

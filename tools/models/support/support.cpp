@@ -33,6 +33,10 @@ constexpr const char* name_in_library(control which) {
   case control::dynamic_activations: return "`dynamic_activations`";
   case control::saturation: return "`saturation`";
   case control::name_space: return "`name_space`";
+  case control::calibrate: return "`calibrate`";
+  case control::token_ids: return "`inputs`";
+  case control::max_size: return "`max_bytes`";
+  case control::imatrix: return "`imatrix`";
   case control::dry_run: return "`dry_run`";
   case control::split: return "`split_bytes`";
   case control::overwrite: return "`overwrite`";

@@ -1,5 +1,7 @@
 #include "driver.hpp"
 
+#include "calibrated/schemes.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -124,6 +126,10 @@ public:
     }
     finds_tensor_scale_ = held().has_tensor_scale && job_.how.tensor_scale == 0;
     piece_ = source().piece_of(unit_of_pieces());
+    if (is_calibrated()) {
+      const std::size_t unit = unit_of_pieces().rows;
+      piece_ = {block_count(lines::most_rows, unit) * unit, source().columns};
+    }
     across_ = block_count(source().columns, piece_.columns);
     pieces_in_matrix_ = block_count(source().rows, piece_.rows) * across_;
   }
@@ -163,7 +169,10 @@ public:
     }
   }
 
-  [[nodiscard]] float tensor_largest() const { return tensor_largest_; }
+  /// A calibrated block may want twice its usual scale.
+  [[nodiscard]] float tensor_largest() const {
+    return is_calibrated() && tensor_largest_ < 0x1p100F ? 2 * tensor_largest_ : tensor_largest_;
+  }
 
   void fix_shared_scales(float largest_in_family) {
     if (finds_tensor_scale_) job_.how.tensor_scale = nvfp4_tensor_scale(largest_in_family);
@@ -212,6 +221,7 @@ public:
       const matrix_view kept = codes ? part_of(codes->view, within) : writable_matrix_view();
       loss += encode_batch(some, kept, part_of(view, some.where), room);
     });
+    if (is_calibrated()) loss = calibrate(at, view, room);
     if (elements) elements->send(job_.elements);
     if (scales) scales->send(job_.scales);
     if (zero_points) zero_points->send(job_.zero_points);
@@ -230,6 +240,7 @@ private:
 
   [[nodiscard]] const matrix_values& source() const { return job_.source; }
   [[nodiscard]] const scheme& held() const { return job_.target.held(); }
+  [[nodiscard]] bool is_calibrated() const { return !job_.inputs.empty(); }
   [[nodiscard]] float tensor_scale() const {
     return held().has_tensor_scale ? job_.how.tensor_scale : 1;
   }
@@ -244,6 +255,7 @@ private:
 
   /// Whether groups that are parts of a column had better be read as parts of a row.
   [[nodiscard]] bool has_groups_down_columns() const {
+    if (is_calibrated()) return false;
     if (held().block != 1 || held().block_rows == 1 || group().rows > longest_row) return false;
     const scale_rule rule = job_.how.rule.value_or(usual_rule(held().transposed()));
     return source().is_transposed || rule != scale_rule::standard || held().has_zero_points() ||
@@ -336,10 +348,28 @@ private:
     } else {
       encode_with_scales(values.values, values.type, view, job_.how);
     }
-    if (!job_.measures) return {};
+    if (!job_.measures || is_calibrated()) return {};
     const auto* const before = reinterpret_cast<const float*>(floats.values);
     conversion_loss loss = measure(before, view, room);
     if (some.type == dtype::float64) add_loss_to_float(some, before, loss);
+    return loss;
+  }
+
+  conversion_loss calibrate(const place& at, const writable_matrix_view& view,
+                            workspace& room) const {
+    const std::size_t share = source().rows / job_.inputs.size(),
+                      end = at.part.first_row + at.part.rows;
+    conversion_loss loss;
+    for (rectangle next = at.part; next.first_row != end; next.first_row += next.rows) {
+      next.rows =
+          std::min({lines::most_rows, end - next.first_row, share - next.first_row % share});
+      float* const values = room_for(room.before, next.rows * next.columns);
+      read_part(source(), at.number, next, reinterpret_cast<char*>(values), dtype::float32);
+      if (const shared_metric& metric = job_.inputs[next.first_row / share]) {
+        calibrated::improve(part_of(view, next), values, job_.how, *metric);
+      }
+      if (job_.measures) loss += measure(values, part_of(view, next), room);
+    }
     return loss;
   }
 
@@ -490,6 +520,10 @@ payload encoded_payload(const matrix_values& source, stored_matrices target,
                        });
   };
   return {held.element_bytes(total), read, held.element_bytes(piece.rows * in_piece)};
+}
+
+void decode_to_floats(const matrix_view& from, float* values) {
+  decode(from, values, dtype::float32);
 }
 
 payload decoded_payload(std::shared_ptr<const stored_matrices> from, dtype to) {

@@ -3,9 +3,11 @@
 // A container says where a matrix's bytes are to lie, as a view with no data, and takes them as
 // they come. The driver reads a piece of the values, encodes it with `fewbits::encode`, measures
 // the loss and hands the bytes over. A piece's bytes depend on no other piece, but for the scales
-// that many share: their largest magnitudes take an earlier read.
+// that many share: their largest magnitudes take an earlier read. If something is known of the
+// matrix's inputs, the piece is rounded again to suit them before it is measured.
 #pragma once
 
+#include "calibrated/statistics.hpp"
 #include "matrix_values.hpp"
 #include "schemes.hpp"
 #include "stored_matrices.hpp"
@@ -36,6 +38,9 @@ struct encoding_job {
   std::function<void(const conversion_loss&, float tensor_scale)> on_done{};
   /// What the source is decoded from, if the target's blocks are to keep its codes.
   std::shared_ptr<const stored_matrices> codes{};
+  /// Calibrates a matrix with groups and a row for each output. There is one for each of so many
+  /// equal parts of its rows, such as its experts. A part whose metric is null is not calibrated.
+  std::vector<shared_metric> inputs{};
 };
 
 /// A job that gives values a type with no scales. In their own type they are copied, and not

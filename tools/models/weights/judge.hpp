@@ -16,6 +16,10 @@ namespace fewbits::rewriter::detail {
 
 inline reason kept_by_user() { return {"kept", "you asked to keep it"}; }
 
+inline bool is_kept(const std::optional<reason>& left) {
+  return left && left->text == kept_by_user().text;
+}
+
 inline bool is_small(std::uint64_t elements, const convert_options& options) {
   return elements < std::max<std::uint64_t>(options.min_elements, 1);
 }

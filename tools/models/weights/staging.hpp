@@ -2,6 +2,7 @@
 //
 // The first read chooses the scales and measures the loss. That search is most of the work, so its
 // results are kept, and the second read, when the file is written, only divides by them.
+// Calibrated elements are kept too, since no division would give them.
 #pragma once
 
 #include "../files/spill.hpp"
@@ -20,18 +21,22 @@ struct staged_matrix {
   conversion_loss loss;
   payload elements, scales, zero_points;
   matrix_stack layout{{scheme::plain(dtype::float32), 0, 0, nullptr}};
+  std::shared_ptr<const encoding_job> job{}; ///< That made it, unless it is calibrated.
 };
 
 struct staging_job : encoding_job {
   /// The same groups in another order, if the first read is to take them so.
   std::optional<encoding_job> search{};
+  bool is_turned = false; ///< For a job with `inputs`: it has a column for each output.
 };
 
 /// The jobs have no sinks, and their scales and zero points lie as `stack_of` has them.
 inline std::vector<staged_matrix> stage(std::vector<staging_job> jobs, const work_options& work) {
   std::uint64_t kept_bytes = 0, source_bytes = 0;
-  for (const encoding_job& job : jobs) {
+  for (const staging_job& job : jobs) {
     const writable_matrix_view& view = job.target.view;
+    if (!job.inputs.empty())
+      kept_bytes += (job.is_turned ? view.transposed() : view).element_bytes();
     kept_bytes += job.target.count * (view.scale_bytes() + view.zero_point_bytes());
     source_bytes += job.source.stored.bytes.size;
   }
@@ -52,11 +57,25 @@ inline std::vector<staged_matrix> stage(std::vector<staging_job> jobs, const wor
   for (std::size_t at = 0; at < jobs.size(); ++at) {
     staging_job& job = jobs[at];
     staged_matrix& made = staged[at];
+    if (job.inputs.empty()) made.job = std::make_shared<const encoding_job>(job);
     made.scales = keep(job.target.count * job.target.view.scale_bytes(), job.scales);
     made.zero_points = keep(job.target.count * job.target.view.zero_point_bytes(), job.zero_points);
     made.layout = job.target;
+    matrix_values values = job.source;
+    if (!job.inputs.empty()) {
+      if (job.is_turned) job.source = job.source.transposed(), job.target = job.target.transposed();
+      writable_matrix_view& view = job.target.view;
+      view.elements = stack_of(view.held, view.rows(), view.columns()).view.elements;
+      const stored_matrices rounded{job.target, keep(view.element_bytes(), job.elements),
+                                    made.scales, made.zero_points};
+      values = {{decoded_payload(std::make_shared<const stored_matrices>(rounded), dtype::float32),
+                 dtype::float32},
+                view.rows(),
+                view.columns()};
+      if (job.is_turned) values = values.transposed();
+    }
     made.elements =
-        encoded_payload(job.source, {job.target, {}, made.scales, made.zero_points}, job.how);
+        encoded_payload(values, {made.layout, {}, made.scales, made.zero_points}, job.how);
     if (job.search) {
       job.source = job.search->source;
       job.target = job.search->target;

@@ -112,6 +112,9 @@ private:
   std::optional<held_range> elements_, scales_, zero_points_;
 };
 
+/// `decode`, compiled once.
+void decode_to_floats(const matrix_view& from, float* values);
+
 /// The values row by row, computed in float and then rounded to a type.
 payload decoded_payload(std::shared_ptr<const stored_matrices> from, dtype to);
 

@@ -53,6 +53,7 @@ class Layout:
         rule: str | None,
         saturation: str | None,
         threads: int,
+        inputs: NDArray[Any],
         /,
     ) -> float: ...
     def view(self, source: Parts, /) -> View: ...

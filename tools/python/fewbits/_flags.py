@@ -76,6 +76,10 @@ class Convert(Rewritten, Schemes, total=False):
     recipe: Path | None
     overwrite: bool
     split: int | str | None
+    calibrate: bool
+    max_size: int | str | None
+    imatrix: Path | None
+    runtime: Path | None
 
 
 class Inspect(Paged, total=False):

@@ -16,18 +16,24 @@ if TYPE_CHECKING:
 Validate: TypeAlias = Callable[[Outputs, Outputs], object]
 
 
-def convert(model: Model, out: Path, **options: Unpack[flags.Convert]) -> Report:
+def convert(
+    model: Model, out: Path, inputs: Samples | None = None, **options: Unpack[flags.Convert]
+) -> Report:
     """Stores the weights of an ONNX model or a checkpoint in a narrower type.
 
-    With `compute=True`, an ONNX model's operators run in that type too.
+    With `compute=True`, an ONNX model's operators run in that type too. `inputs` is for
+    `calibrate=True`: samples as for `compare`, or a language model's token ids.
     """
     with Scratch() as scratch:
-        return call("convert", paths(scratch.model(model), out), options, scratch.path)
+        arguments = [*scratch.samples(inputs), *paths(scratch.model(model), out)]
+        return call("convert", arguments, options, scratch.path)
 
 
-def convert_model(model: Model, **options: Unpack[flags.Convert]) -> tuple["ModelProto", Report]:
+def convert_model(
+    model: Model, inputs: Samples | None = None, **options: Unpack[flags.Convert]
+) -> tuple["ModelProto", Report]:
     """`convert`, returning a new ONNX model in place of writing one."""
-    return in_memory(lambda out: convert(model, out, **options), options)
+    return in_memory(lambda out: convert(model, out, inputs, **options), options)
 
 
 def inspect(model: Model, **options: Unpack[flags.Inspect]) -> Report:

@@ -1,10 +1,12 @@
 """Arrays as elements and scales, and products with them."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, SupportsIndex
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _core
 from ._arrays import (
@@ -105,17 +107,10 @@ class Quantized:
         With `products="int8"`, integer and 4-bit schemes may round `x` to 8 bits, which is faster.
         A tensor `x` gets the gradient of the exact product.
         """
-        vectors, _ = floats_in(x)
         if len(self.shape) > 2:
             raise ValueError(f"only a matrix or a vector can be multiplied, not {self.shape}")
-        if vectors.shape[-1:] != self.shape[-1:]:
-            raise ValueError(
-                f"the rows have {self.shape[-1]} values, so x cannot be {vectors.shape}"
-            )
-        if vectors.dtype != np.float32:
-            vectors = cast(vectors, "float32", "none")
-        rows = np.ascontiguousarray(vectors).reshape(-1, self.shape[-1])
-        y = np.empty(vectors.shape[:-1] + self.shape[:-1], np.float32)
+        rows, outer_shape = vectors_in(x, "x", self.shape[-1])
+        y = np.empty(outer_shape + self.shape[:-1], np.float32)
         self._matrix().multiply(rows, y, products, thread_count(threads))
         if not is_tensor(x):
             return y
@@ -142,11 +137,34 @@ class Quantized:
         return layout.view(lent(self.elements, self.scales, self.zero_points, self.tensor_scale))
 
 
+def vectors_in(given: Any, name: str, length: int) -> tuple[NDArray[Any], tuple[int, ...]]:
+    """The vectors along the last axis, as rows of float32, and the shape of the other axes."""
+    vectors, _ = floats_in(given)
+    if vectors.shape[-1:] != (length,):
+        raise ValueError(f"the rows have {length} values, so {name} cannot be {vectors.shape}")
+    if vectors.dtype != np.float32:
+        vectors = cast(vectors, "float32", "none")
+    return np.ascontiguousarray(vectors).reshape(-1, length), vectors.shape[:-1]
+
+
+def sample_rows(inputs: Any, length: int) -> NDArray[Any]:
+    if inputs is None:
+        return np.empty((0, length), np.float32)
+    batches = inputs if isinstance(inputs, list | tuple) else [inputs]
+    rows = [vectors_in(batch, "inputs", length)[0] for batch in batches]
+    if sum(map(len, rows)) == 0:
+        raise ValueError("inputs has no vector; leave it out for the usual search")
+    if not any(some.any() for some in rows):
+        warnings.warn("inputs is all zeros, so the array gets the usual search", stacklevel=3)
+    return rows[0] if len(rows) == 1 else np.concatenate(rows)
+
+
 def quantize(
     array: Any,
     scheme: TypeLike,
     scale: str | None = None,
     *,
+    inputs: Any = None,
     scale_rule: ScaleRule | None = None,
     saturation: Saturation | None = None,
     threads: int = 0,
@@ -160,12 +178,14 @@ def quantize(
         scale: What shares a scale: "tensor", "channel" (a row), "block:N" (N values of a row),
             "tile" (128 by 128) or "none". The default is the command's: "block:32" for integers,
             "none" for a 16-bit type, and else "channel". MX and NVFP4 have their own blocks.
+        inputs: Vectors that the rows will be multiplied by, along the last axis of an array or of
+            each in a list. The rows are then rounded so that those products change least.
         scale_rule: The default is the command's: "least_error" for integers, MX and NVFP4, and
             "standard", which is several times faster, for float8 and where rows share a scale.
         saturation: Without it, an overflow, infinity or NaN that the scheme cannot hold is a
             ValueError. With it, floats follow it as in `cast` and integers saturate; in MX and
             NVFP4, an infinity or a NaN makes its whole block NaN.
-        threads: 0 for one per core, up to 8. The result is the same with any number.
+        threads: 0 for one per core, and without `inputs` up to 8. Any number gives one result.
     """
     source, kind = floats_in(array)
     name = name_of(scheme).lower()
@@ -178,6 +198,7 @@ def quantize(
         scale_rule,
         saturation,
         thread_count(threads),
+        sample_rows(inputs, source.shape[-1]),
     )
     elements, scales, zero_points = map(tensor_or_codes, parts) if is_tensor(array) else parts
     return Quantized(name, layout.scale, source.shape, elements, scales, tensor_scale, zero_points)

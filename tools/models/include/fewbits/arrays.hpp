@@ -83,6 +83,12 @@ struct stored_matrix {
   float tensor_scale = 1;
 };
 
+/// Rows of floats that a matrix is multiplied by.
+struct sample_inputs {
+  const float* values = nullptr;
+  std::size_t count = 0;
+};
+
 /// A scheme and a shape.
 class layout {
 public:
@@ -103,10 +109,12 @@ public:
   [[nodiscard]] stored_array zero_points() const;
 
   /// Fills `target` from row-major values, and returns its tensor scale. With no `saturation`, it
-  /// throws `error` unless the scheme holds every value, apart from rounding.
+  /// throws `error` unless the scheme holds every value, apart from rounding. With `inputs`, it
+  /// rounds so that the products with those change least.
   [[nodiscard]] float quantize(const char* source, dtype from, const stored_matrix& target,
                                std::optional<std::string_view> rule,
-                               std::optional<std::string_view> saturation, unsigned threads) const;
+                               std::optional<std::string_view> saturation, unsigned threads,
+                               sample_inputs inputs = {}) const;
 
   /// For a view of this scheme and shape: whether its planes lie as these arrays do.
   [[nodiscard]] bool is_layout_of(const matrix_view& other) const;

@@ -15,6 +15,7 @@
 #include <fewbits/bulk.hpp>
 #include <fewbits/models/page.hpp>
 #include <fewbits/safetensors/checkpoint.hpp>
+#include <fewbits/safetensors/language.hpp>
 #include <fewbits/safetensors/options.hpp>
 #include <fewbits/scaled.hpp>
 
@@ -29,7 +30,7 @@ namespace fewbits::safetensors {
 /// Writes a lone file as a lone file, and a folder or an index as a folder that loads as it is.
 /// An `output` whose name ends in .gguf is a GGUF file instead. It may be where the model came
 /// from, and appears whole or not at all. The input is read once, or twice if a tensor turns out to
-/// need leaving. Throws `error`.
+/// need leaving or if it is calibrated. Throws `error`.
 convert_report convert(const checkpoint& source, const std::filesystem::path& output,
                        const convert_options& options = {});
 

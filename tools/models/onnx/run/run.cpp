@@ -5,3 +5,4 @@
 #include "samples.hpp"
 #include "sections.hpp"
 #include "session.hpp"
+#include "token_files.hpp"

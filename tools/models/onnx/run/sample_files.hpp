@@ -49,20 +49,22 @@ inline std::string contents_of(const fs::path& path) {
   return file.read(0, static_cast<std::size_t>(file.size()));
 }
 
-/// An .npy or an .npz file, whatever its name.
-inline saved_sample read_arrays(const fs::path& path, const model_interface& expected) {
-  const input_file file(path);
-  const std::string start = file.read(0, std::min<std::uint64_t>(file.size(), npy_magic.size()));
-  saved_sample sample;
-  if (start == npy_magic) {
-    add_array(sample, "", contents_of(path), expected);
-    return sample;
-  }
+/// The names and bytes of the arrays in an .npy or an .npz file, whatever its own name.
+inline std::vector<std::pair<std::string, std::string>> arrays_in(const fs::path& path) {
+  const std::string start = input_file(path).start(npy_magic.size());
+  if (start == npy_magic) return {{"", contents_of(path)}};
   if (is_pickle(start)) refuse_torch_file();
-  for (auto& [member, bytes] : read_archive(path)) {
+  std::vector<std::pair<std::string, std::string>> arrays = read_archive(path);
+  for (auto& [member, bytes] : arrays) {
     if (fs::path(member).filename() == "data.pkl") refuse_torch_file();
-    add_array(sample, member.substr(0, member.rfind(".npy")), std::move(bytes), expected);
+    member = member.substr(0, member.rfind(".npy"));
   }
+  return arrays;
+}
+
+inline saved_sample read_arrays(const fs::path& path, const model_interface& expected) {
+  saved_sample sample;
+  for (auto& [name, bytes] : arrays_in(path)) add_array(sample, name, std::move(bytes), expected);
   return sample;
 }
 

@@ -94,7 +94,7 @@ private:
       dims = {length_, channels_};
       scale_dims = block_ != 0 ? integers{blocks_, channels_} : integers{channels_};
     }
-    const auto& [loss, elements, scales, zero_points, layout] = matrix_.bytes;
+    const auto& [loss, elements, scales, zero_points, layout, job] = matrix_.bytes;
     const int type = is_standard() ? onnx_type(held_) : onnx::TensorProto::UINT8;
     bytes_ += elements.size + scales.size + zero_points.size;
     builder build(index_, scope, first_.report.name);

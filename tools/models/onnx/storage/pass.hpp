@@ -5,6 +5,7 @@
 #include "../opset/raise.hpp"
 #include "equalise.hpp"
 #include "integer_nodes.hpp"
+#include "products.hpp"
 #include "store.hpp"
 
 #include <algorithm>
@@ -199,8 +200,9 @@ inline storage_plan plan_storage(graph_index& index, const convert_options& opti
 
 /// Needs the types. Returns every weight, with the reason if it was left.
 inline std::vector<weight> convert_storage(graph_index& index, const convert_options& options,
-                                           keep_rules& keep) {
+                                           keep_rules& keep, const storage_reviser& revise) {
   storage_plan plan = plan_storage(index, options, keep);
+  if (revise) revise(index, product_weights(index, plan.weights, plan.matrices));
   for (const weight& next : plan.weights) {
     if (next.is_narrowed()) raise_versions(index, plan.opset, next.to, options, keep);
   }

@@ -31,8 +31,8 @@ struct narrow_weight : chosen_format, staged_matrix {};
 struct weight {
   graph_value* value = nullptr;
   onnx::TensorProto tensor;
-  scheme to;                                     // what was asked for; its groups may be open
-  std::shared_ptr<const narrow_weight> narrow{}; // null unless `weight_judge` measured it
+  scheme to;                               // what was asked for; its groups may be open
+  std::shared_ptr<narrow_weight> narrow{}; // null unless `weight_judge` measured it
   weight_report report{};
   std::optional<reason> frail{}; // for `compute`: why it and its readers had better stay wide
   bool has_rule = false;         // one of the options' rules gave it `to`

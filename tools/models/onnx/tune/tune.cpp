@@ -1,4 +1,5 @@
 // Hands a request to the search for its type.
+#include "calibrate.hpp"
 #include "floats.hpp"
 #include "integers.hpp"
 

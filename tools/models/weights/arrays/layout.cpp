@@ -29,6 +29,22 @@ writable_matrix_view checked_shape(const scheme& held, std::size_t rows, std::si
   return {held, rows, columns, nullptr};
 }
 
+rw::shared_metric metric_for(const scheme& held, std::size_t columns, sample_inputs inputs,
+                             rw::crew& team) {
+  if (!rw::is_grouped(held) || held.bits > 8) {
+    rw::fail("usage",
+             rw::text("`inputs` is for a type of 8 bits or fewer that has scales, and this is ",
+                      to_string(held).c_str()),
+             "Leave it out.");
+  }
+  rw::input_statistics statistics(columns);
+  if (!statistics.add(inputs.values, inputs.count, team)) {
+    rw::fail("not-finite", "`inputs` has NaN, infinity or values beyond 10^13",
+             "Leave out those rows.");
+  }
+  return statistics.metric(rw::group_size(held), team);
+}
+
 } // namespace
 
 layout::layout(std::string_view name, std::optional<std::string_view> scale, std::size_t rows,
@@ -81,7 +97,8 @@ writable_matrix_view layout::view_of(const stored_matrix& bytes) const {
 
 float layout::quantize(const char* source, dtype from, const stored_matrix& target,
                        std::optional<std::string_view> rule,
-                       std::optional<std::string_view> saturation, unsigned threads) const {
+                       std::optional<std::string_view> saturation, unsigned threads,
+                       sample_inputs inputs) const {
   const scheme& held = shape_.held;
   const std::size_t count = rows() * columns(), size = count * size_of(from);
   rw::encoding_job job{{{rw::payload_over(source, size), from}, rows(), columns()},
@@ -91,6 +108,12 @@ float layout::quantize(const char* source, dtype from, const stored_matrix& targ
   job.how.overflow = saturation_for(saturation, held.element);
   if (!saturation) own::require_in_range(source, from, count, held, threads);
   job.measures = false;
+  if (inputs.count != 0) {
+    rw::crew team("calibrating", {threads});
+    threads = team.options().threads;
+    if (const rw::shared_metric metric = metric_for(held, columns(), inputs, team))
+      job.inputs = {metric};
+  }
   float tensor_scale = 1;
   job.on_done = [&tensor_scale](const conversion_loss&, float found) { tensor_scale = found; };
 

@@ -28,6 +28,11 @@ enum class control {
   dynamic_activations,
   saturation,
   name_space,
+  // Calibrating
+  calibrate,
+  token_ids,
+  max_size,
+  imatrix,
   // Saving
   dry_run,
   overwrite,

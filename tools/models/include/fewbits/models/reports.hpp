@@ -78,6 +78,25 @@ struct weight_report {
   std::optional<reason> fallback{};
   /// Set if ONNX Runtime's own products read it. Of several, the coarsest counts.
   std::optional<activation_rounding> activations{};
+  /// Whether it was rounded to suit its inputs. Its `loss` is then larger, and says little.
+  bool is_calibrated = false;
+};
+
+enum class calibration_source { own_text, token_ids, imatrix, samples };
+
+/// How far a model's output is from the original's.
+struct output_error {
+  std::optional<double> kl{}, top1{}, relative_error{};
+};
+
+/// What calibration went by, and what it gained.
+struct calibration_report {
+  calibration_source source = calibration_source::own_text;
+  std::uint64_t used = 0, held_out = 0; ///< Tokens, or an ONNX model's samples.
+  /// On what was held out or, with one sample, on that. Empty for an importance matrix.
+  output_error calibrated{}, plain{};
+  std::string output{};   ///< Which of an ONNX model's outputs those are for.
+  bool is_applied = true; ///< False if `plain` was better, and is what the model got.
 };
 
 /// One node that worked in float32, and what became of it.
@@ -104,6 +123,7 @@ struct convert_report {
   version_change ir_version;
   bool inlined_functions = false; ///< Whether the model's own functions had to be inlined.
   std::vector<finding> warnings;
+  std::optional<calibration_report> calibration{};
 };
 
 /// How much of a model has one element type.

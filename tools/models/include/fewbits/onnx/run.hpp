@@ -11,6 +11,7 @@
 #pragma once
 
 #include <fewbits/onnx.hpp>
-#include <fewbits/onnx/compare.hpp> // compare, criteria, add_outputs, add_inside
-#include <fewbits/onnx/session.hpp> // read_samples, random_sample, session, run
-#include <fewbits/onnx/tune.hpp>    // tune
+#include <fewbits/onnx/calibrate.hpp> // calibrate, read_token_ids
+#include <fewbits/onnx/compare.hpp>   // compare, criteria, add_outputs, add_inside
+#include <fewbits/onnx/session.hpp>   // read_samples, random_sample, session, run
+#include <fewbits/onnx/tune.hpp>      // tune

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,6 +36,9 @@ enum class layout {
   gguf,               ///< What an output whose name ends in .gguf gets.
 };
 
+/// Texts, as a model's tokenizer gives them.
+using token_lists = std::vector<std::vector<std::int64_t>>;
+
 struct convert_options {
   scheme to = scheme::plain(dtype::bfloat16);
   safetensors::layout layout = safetensors::layout::automatic;
@@ -55,6 +59,13 @@ struct convert_options {
   std::vector<type_rule> rules{}; ///< Each names tensors or modules. `keep` wins over them.
   std::string mix{};              ///< For GGUF, one of `mix_names`, in place of `to`.
   std::uint64_t split_bytes = 0;  ///< For GGUF, the most that a file may take, or 0 for one file.
+  /// Runs a language model, and rounds each matrix to suit its inputs. It rescales the norms too.
+  bool calibrate = false;
+  token_lists inputs{}; ///< For `calibrate`. With none, the model writes its own.
+  /// With `calibrate`, and unless it is 0: chooses each matrix's type, to lose least with an
+  /// `output_bytes` of at most this. For a folder, `to` is the narrowest. For GGUF it is not used.
+  std::uint64_t max_bytes = 0;
+  std::filesystem::path imatrix{}; ///< llama.cpp's importance matrix, in place of `calibrate`.
 };
 
 struct convert_report {
@@ -69,6 +80,7 @@ struct convert_report {
   std::optional<dtype> loaded_as{}; ///< The `dtype` that the config was given, if any.
   std::string mix{};                ///< For GGUF: the name of its mix, or of its type.
   std::vector<std::string> files{}; ///< For GGUF: the file, or each part of it.
+  std::optional<rewriter::calibration_report> calibration{};
 };
 
 /// The words by which users choose a layout.

@@ -1,0 +1,310 @@
+// Estimates the KL divergence that each matrix would add in each of some schemes.
+//
+// If the next tokens are drawn from the model itself, and g is the gradient of their surprise at a
+// matrix's outputs, then a small error e there adds (g e)^2 / 2 on average. So a few texts go
+// forward through the model, and their gradients come back. On the way, a few rows of each matrix
+// are really calibrated to each scheme, which gives e.
+#pragma once
+
+#include "calibrator.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <random>
+#include <utility>
+#include <vector>
+
+namespace fewbits::safetensors::detail::language {
+
+/// A matrix's schemes, and for each of them the sum of the KL divergence over the tokens.
+struct scheme_trials {
+  std::vector<scheme> schemes;
+  std::vector<double> losses{};
+};
+
+using trials_by_tensor = std::map<const tensor*, scheme_trials>;
+
+/// The steps of `forward_pass`, undone. A `d` is a gradient, with the shape of its value.
+class backward_pass : public forward_pass {
+public:
+  using forward_pass::forward_pass;
+  using observer = std::function<void(const projection&, const floats& x, const floats& d_y)>;
+
+  /// Takes the gradient of the residual stream from after a layer to before it, where it was `x`.
+  void undo(const layer& w, const passage& texts, const floats& x, const activations& a,
+            floats& d_x, const observer& see) const {
+    const auto through = [&](const projection& next, const floats& input, const floats& d_y,
+                             floats& d_input) {
+      see(next, input, d_y);
+      multiply_back(next.matrix, d_y, d_input);
+    };
+    floats d_ups, d_input;
+    through(w.down, a.hidden, d_x, d_ups);
+    floats d_gates = a.gates;
+    team.for_each_range(
+        d_gates.size(), tokens_at_once * n.inner, [&](std::size_t first, std::size_t count) {
+          apply_sigmoid(&d_gates[first], count);
+          for (std::size_t at = first; at != first + count; ++at) {
+            const float sigmoid = d_gates[at], gate = a.gates[at];
+            d_gates[at] = d_ups[at] * a.ups[at] * sigmoid * (1 + gate * (1 - sigmoid));
+            d_ups[at] *= gate * sigmoid;
+          }
+        });
+    through(w.gate, a.mlp_input, d_gates, d_input);
+    through(w.up, a.mlp_input, d_ups, d_input);
+    add_to(d_x, normalise_back(a.middle, w.mlp_norm, std::exchange(d_input, {})));
+
+    floats d_mixed, d_queries(a.queries.size()), d_keys(a.keys.size()), d_values(a.values.size());
+    through(w.out, a.mixed, d_x, d_mixed);
+    team.for_each(texts.spans.size() * n.key_heads, [&](std::size_t task) {
+      attend_back(texts.spans[task / n.key_heads], task % n.key_heads, a, d_mixed, d_queries,
+                  d_keys, d_values);
+    });
+    rotate(texts, d_queries, d_keys, -1);
+    through(w.query, a.attention_input,
+            normalise_back(a.plain_queries, w.query_norm, std::move(d_queries)), d_input);
+    through(w.key, a.attention_input, normalise_back(a.plain_keys, w.key_norm, std::move(d_keys)),
+            d_input);
+    through(w.value, a.attention_input, d_values, d_input);
+    add_to(d_x, normalise_back(x, w.attention_norm, std::move(d_input)));
+  }
+
+  /// Adds to `d_x`, which may be empty.
+  void multiply_back(const matrix_view& w, const floats& d_y, floats& d_x) const {
+    const std::size_t count = d_y.size() / w.rows(), columns = w.columns();
+    d_x.resize(count * columns);
+    constexpr std::size_t band = 256;
+    team.for_each_range(columns, band, [&](std::size_t first, std::size_t width) {
+      add_transposed_products(w.part(0, w.rows(), first, width), {d_y.data(), w.rows()},
+                              {&d_x[first], columns}, count);
+    });
+  }
+
+  [[nodiscard]] floats normalise_back(const floats& x, const vector_weight& norm, floats d) const {
+    const std::size_t size = norm.values.size();
+    for (std::size_t first = 0; size != 0 && first < x.size(); first += size) {
+      const float scale = inverse_rms(&x[first], size, n.epsilon);
+      multiply_by(&d[first], size, norm.values.data());
+      const float along = dot(&d[first], &x[first], size) * scale * scale / float(size);
+      for (std::size_t at = first; at != first + size; ++at)
+        d[at] = (d[at] - along * x[at]) * scale;
+    }
+    return d;
+  }
+
+private:
+  static void add_to(floats& sum, const floats& more) {
+    std::transform(sum.begin(), sum.end(), more.begin(), sum.begin(), std::plus<>());
+  }
+
+  void attend_back(const span& own, std::size_t shared, const activations& a, const floats& d_mixed,
+                   floats& d_queries, floats& d_keys, floats& d_values) const {
+    using rewriter::detail::view_of;
+    const std::size_t size = n.head_size, width = n.query_width(), sharing = n.heads / n.key_heads;
+    const std::size_t count = own.count, place_of_keys = own.row * n.key_width() + shared * size;
+    const matrix_view keys = head_in(a.keys, own, shared, count);
+    floats turned(count * count);
+    const auto add_by_key = [&](const floats& square, const float* by_query, floats& sums) {
+      transpose({square.data(), count}, count, count, {turned.data(), count});
+      add_transposed_products(view_of({by_query, width}, count, size), {turned.data(), count},
+                              {&sums[place_of_keys], n.key_width()}, count);
+    };
+    for (std::size_t head = shared * sharing; head != (shared + 1) * sharing; ++head) {
+      const std::size_t place = own.row * width + head * size;
+      const floats weights = shares(keys, {&a.queries[place], width}, count, 1);
+      floats d_scores(count * count);
+      add_products(head_in(a.values, own, shared, count), {&d_mixed[place], width},
+                   {d_scores.data(), count}, count);
+      for (std::size_t first = 0; first != count * count; first += count) {
+        const float mean = dot(&weights[first], &d_scores[first], count), scale = score_scale();
+        for (std::size_t at = first; at != first + count; ++at)
+          d_scores[at] = weights[at] * (d_scores[at] - mean) * scale;
+      }
+      add_transposed_products(keys, {d_scores.data(), count}, {&d_queries[place], width}, count);
+      add_by_key(d_scores, &a.queries[place], d_keys);
+      add_by_key(weights, &d_mixed[place], d_values);
+    }
+  }
+};
+
+class loss_estimator {
+public:
+  loss_estimator(const decoder& model, trials_by_tensor& trials, crew& team)
+      : n_(model), pass_(model, team), team_(team), trials_(trials) {}
+
+  static constexpr std::size_t most_tokens = 2048;
+
+  static std::uint64_t cost(const decoder& n, std::size_t count) {
+    return count * (5 * n.layers * n.layer_cost() + 2 * n.head_cost());
+  }
+
+  /// Fills in the trials' losses, from the first of the texts.
+  void run(const text_list& all) {
+    passage texts;
+    for (const tokens& next : all) {
+      if (texts.size() + next.size() > most_tokens) break;
+      texts.spans.push_back({texts.size(), next.size()});
+      texts.ids.insert(texts.ids.end(), next.begin(), next.end());
+    }
+    activations a;
+    std::vector<floats> before;
+    pass_.embed(n_.embedding.matrix, texts);
+    for (const layer& w : n_.blocks) {
+      before.push_back(texts.x);
+      pass_.apply(w, texts, a);
+      team_.advance(texts.size() * n_.layer_cost());
+    }
+    floats d_x = through_head(texts.x);
+    for (auto w = n_.blocks.rbegin(); w != n_.blocks.rend(); ++w, before.pop_back()) {
+      texts.x = before.back();
+      pass_.apply(*w, texts, a);
+      pass_.undo(*w, texts, before.back(), a, d_x,
+                 [&](const projection& next, const floats& x, const floats& d_y) {
+                   if (trials_.count(next.source) == 0) return;
+                   floats stakes;
+                   add_stakes(row_energies(next.matrix), d_y, stakes);
+                   try_schemes(next, x, stakes, &x == &a.attention_input ? &texts : nullptr);
+                 });
+      team_.advance(4 * texts.size() * n_.layer_cost());
+    }
+    add_lookups(texts, d_x);
+  }
+
+private:
+  static constexpr std::size_t rows_tried = 32;
+
+  [[nodiscard]] floats row_energies(const matrix_view& w) const {
+    floats energies(w.rows());
+    team_.for_each_range(w.rows(), 256, [&](std::size_t first, std::size_t count) {
+      floats row(w.columns());
+      for (std::size_t at = first; at != first + count; ++at) {
+        decode_to_floats(w.slice(at, 1), row.data());
+        energies[at] = dot(row.data(), row.data(), row.size());
+      }
+    });
+    return energies;
+  }
+
+  /// A row's errors are in proportion to its length. So this gives each token the cost of a
+  /// relative error of 1 in every output.
+  static void add_stakes(const floats& energies, floats d_y, floats& stakes) {
+    multiply_by(d_y.data(), d_y.size(), floats(d_y).data());
+    for (std::size_t first = 0; first < d_y.size(); first += energies.size()) {
+      stakes.push_back(dot(&d_y[first], energies.data(), energies.size()) / 2);
+    }
+  }
+
+  floats through_head(const floats& x) {
+    const std::size_t words = n_.vocabulary(), count = x.size() / n_.width;
+    const floats energies = row_energies(n_.head.matrix);
+    std::mt19937_64 random;
+    floats d_input, stakes, input;
+    for (std::size_t row = 0; row < count; row += logits_at_once) {
+      const std::size_t some = std::min(logits_at_once, count - row);
+      floats d_logits = pass_.logits(n_.head, x, row, some), d_some;
+      team_.for_each(some, [&](std::size_t at) { to_probabilities(&d_logits[at * words], words); });
+      for (float* p = d_logits.data(); p != d_logits.data() + d_logits.size(); p += words)
+        p[draw(p, words, random)] -= 1;
+      // The many tokens of no chance would make subnormal products, which are slow.
+      std::replace_if(
+          d_logits.begin(), d_logits.end(), [](float d) { return std::abs(d) < 0x1p-40F; }, 0.0F);
+      add_stakes(energies, d_logits, stakes);
+      pass_.multiply_back(n_.head.matrix, d_logits, d_some);
+      d_input.insert(d_input.end(), d_some.begin(), d_some.end());
+      team_.advance(2 * some * n_.head_cost());
+    }
+    pass_.normalise(x, n_.last_norm, input);
+    if (trials_.count(n_.head.source) != 0) try_schemes(n_.head, input, stakes, nullptr);
+    return pass_.normalise_back(x, n_.last_norm, std::move(d_input));
+  }
+
+  /// For each scheme, the errors of some rows, each as a share of its row's length.
+  std::vector<floats> errors_in(const projection& w, input_statistics* inputs) {
+    const std::size_t rows = std::min(rows_tried, w.matrix.rows()), columns = w.matrix.columns();
+    floats values(rows * columns);
+    for (std::size_t row = 0; row < rows; ++row) {
+      // A prime step meets every place in a head.
+      decode_to_floats(w.matrix.slice((row * 7919 + 1) % w.matrix.rows(), 1),
+                       &values[row * columns]);
+    }
+    const std::vector<scheme>& schemes = trials_.at(w.source).schemes;
+    std::map<std::size_t, shared_metric> by_group;
+    std::vector<encoding_job> jobs;
+    for (const scheme& held : schemes) {
+      encoding_job& job = jobs.emplace_back(
+          encoding_job{{payload_of(values), rows, columns}, stack_of(held, rows, columns)});
+      shared_metric& metric = by_group[group_size(held)];
+      if (!metric && inputs != nullptr) metric = inputs->metric(group_size(held), team_);
+      job.inputs = {metric};
+    }
+    std::vector<floats> errors(schemes.size(), floats(values.size()));
+    team_.for_each(jobs.size(), [&](std::size_t at) {
+      const auto made = capture(jobs[at]);
+      driver alone("calibrating", 0, {1});
+      alone.add({jobs[at]}, 0);
+      alone.finish();
+      floats& error = errors[at];
+      decode_to_floats(made->view, error.data());
+      std::transform(error.begin(), error.end(), values.begin(), error.begin(), std::minus<>());
+      for (std::size_t first = 0; first < error.size(); first += columns) {
+        const float energy = dot(&values[first], &values[first], columns);
+        multiply_by(&error[first], columns,
+                    std::isnormal(energy) ? 1 / std::sqrt(energy * float(rows)) : 0);
+      }
+    });
+    return errors;
+  }
+
+  /// `attended` is set for the input of attention.
+  void try_schemes(const projection& w, const floats& x, const floats& stakes,
+                   const passage* attended) {
+    const std::size_t columns = w.matrix.columns();
+    input_statistics inputs(columns);
+    add_inputs(inputs, x, team_);
+    if (attended != nullptr) add_first_tokens(inputs, x, *attended, team_);
+    const std::vector<floats> errors = errors_in(w, &inputs);
+    std::vector<double>& losses = trials_.at(w.source).losses;
+    losses.resize(errors.size());
+    team_.for_each(errors.size(), [&](std::size_t at) {
+      const std::size_t rows = errors[at].size() / columns;
+      floats off(stakes.size() * rows);
+      add_products(rewriter::detail::view_of({errors[at].data(), columns}, rows, columns),
+                   {x.data(), columns}, {off.data(), rows}, stakes.size());
+      for (std::size_t t = 0; t < stakes.size(); ++t)
+        losses[at] += double{stakes[t]} * dot(&off[t * rows], &off[t * rows], rows);
+    });
+    if (w.source == n_.embedding.source) table_errors_ = errors;
+  }
+
+  void add_lookups(const passage& texts, const floats& d_x) {
+    const auto found = trials_.find(n_.embedding.source);
+    if (found == trials_.end()) return;
+    if (table_errors_.empty()) table_errors_ = errors_in(n_.embedding, nullptr);
+    const std::size_t width = n_.width;
+    double stake = 0;
+    floats row(width);
+    for (std::size_t t = 0; t < texts.size(); ++t) {
+      decode_to_floats(n_.embedding.matrix.slice(texts.ids[t], 1), row.data());
+      stake += double{dot(&d_x[t * width], &d_x[t * width], width)} *
+               dot(row.data(), row.data(), width) / double(2 * width);
+    }
+    std::vector<double>& losses = found->second.losses;
+    losses.resize(table_errors_.size());
+    for (std::size_t at = 0; at < losses.size(); ++at) {
+      losses[at] +=
+          stake * dot(table_errors_[at].data(), table_errors_[at].data(), table_errors_[at].size());
+    }
+  }
+
+  const decoder& n_;
+  backward_pass pass_;
+  crew& team_;
+  trials_by_tensor& trials_;
+  std::vector<floats> table_errors_;
+};
+
+} // namespace fewbits::safetensors::detail::language
