@@ -116,6 +116,7 @@ def run_llm_compressor(method: str, output: str) -> None:
         "AutoRound": lambda: [AutoRoundModifier(**layers)],
     }
     torch.set_num_threads(1)  # Threads that spin would count as its time.
+    torch.Tensor.pin_memory = lambda self: self  # AWQ calls it, and it needs a GPU.
     ids = data_ids(SMALL, 256)
     model = AutoModelForCausalLM.from_pretrained(folder_of(SMALL), dtype=torch.bfloat16)
     data = Dataset.from_dict({"input_ids": ids, "attention_mask": np.ones_like(ids)})

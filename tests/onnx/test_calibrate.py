@@ -103,18 +103,41 @@ def test_the_dynamic_form_keeps_its_codes_within_64():
     ]  # The first layer reads the input.
 
 
-def test_a_branch_that_no_sample_takes_gets_the_usual_search():
+@pytest.mark.parametrize("taken", [True, False])
+def test_a_branch_that_no_sample_takes_gets_the_usual_search(taken):
     graph = """g (float[N, 100] x, bool c) => (float[N, 70] y) {
         y = If<then_branch = a () => (float[N, 70] p) { p = MatMul(x, u) },
-               else_branch = b () => (float[N, 70] q) { n = Neg(x)  q = MatMul(n, v) }>(c) }"""
+               else_branch = b () => (float[N, 70] q) { q = MatMul(x, v) }>(c) }"""
     model = parse(graph, u=layer_of(100, 70), v=layer_of(100, 70, 1))
-    save_samples(lambda seed: {"x": rows(seed), "c": np.array(True)})
-    both = [{"x": rows(50), "c": np.array(c)} for c in (True, False)]
+    save_samples(lambda seed: {"x": rows(seed), "c": np.array(taken)})
+    both = [{"x": rows(50), "c": np.array(c)} for c in (taken, not taken)]
     convert(model, "int4")
     plain = [error_of(model, feeds) for feeds in both]
     result = convert(model, "int4", *CALIBRATE)
-    assert (codes(result), "'v'" in result["findings"][0]["message"]) == (["not-calibrated"], True)
+    (found,) = result["findings"]
+    assert found["message"].startswith(
+        f"'{'v' if taken else 'u'}' got the usual search, because no"
+    )
     assert (error_of(model, both[0]) < 0.5 * plain[0], error_of(model, both[1])) == (True, plain[1])
+
+
+def test_a_weight_that_is_read_both_ways_round_is_said_to_be():
+    graph = TWO_LAYERS.replace(
+        "y = Gemm<transB=1>(h, v)", "g = Gemm<transB=1>(h, u)  y = MatMul(g, v)"
+    )
+    save_samples()
+    model = parse(graph, u=layer_of(100, 100), v=layer_of(100, 70, 1))
+    (found,) = convert(model, "int8", *CALIBRATE)["findings"]
+    assert found["message"].startswith("'u' got the usual search, because it is not a matrix")
+
+
+@pytest.mark.parametrize("wrong", [-100, 300])
+def test_an_id_that_the_table_lacks(wrong):
+    graph = "g (int64[N] ids) => (float[N, 70] y) { h = Gather(t, ids)  y = MatMul(h, v) }"
+    save_samples(lambda seed: {"ids": np.array([1, wrong if seed == 2 else 299])})
+    model = parse(graph, t=rows(0), v=layer_of(100, 70))
+    (found,) = convert(model, "int8", *CALIBRATE, status=1)["findings"]
+    assert (found["code"], found["file"]) == ("token", "samples/2.npz")
 
 
 def test_if_the_held_out_sample_is_unlike_the_others_the_model_is_the_plain_one():

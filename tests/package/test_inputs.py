@@ -43,7 +43,7 @@ def test_under_fixed_scales_it_is_the_textbook_method_with_the_inverse():
     np.testing.assert_allclose(scales, np.abs(w).max(1) / 7, 1e-6)
     h = np.float64(x).T @ x
     usual = np.sort((x * x).sum(1))[len(x) // 2] * len(x) / 300
-    inverse = np.linalg.inv(h + np.eye(300) * usual * (0.07 + 0.3 * 300 / len(x)))
+    inverse = np.linalg.inv(h + np.eye(300) * usual * (0.15 + 300 / len(x)))
     moved, expected = np.float64(w), np.empty(w.shape)
     for j in np.argsort(-np.diag(h)):
         expected[:, j] = np.rint(moved[:, j] / scales).clip(-8, 7) * scales

@@ -7,7 +7,7 @@ import tokenizers
 from checkpoints import BF16, BUILD, llama, normal, save_folder
 
 
-def forward(tensors, tokens, cached=lambda x: x):
+def forward(tensors, tokens, cached=lambda x: x, windows=(None, None)):
     """All positions at once, with four heads."""
     w = {name.removesuffix(".weight"): np.float64(t) for name, t in tensors.items()}
     size = len(w["model.layers.0.self_attn.q_proj"]) // 4
@@ -29,12 +29,13 @@ def forward(tensors, tokens, cached=lambda x: x):
         return np.concatenate([pairs.real, pairs.imag], -1)
 
     x = w["model.embed_tokens"][tokens]
-    for layer in ("model.layers.0.", "model.layers.1."):
+    for layer, window in zip(["model.layers.0.", "model.layers.1."], windows, strict=True):
         h, attention = norm(x, f"{layer}input_layernorm"), f"{layer}self_attn."
         q, k, v = (
             norm(heads(linear(h, f"{attention}{p}_proj")), f"{attention}{p}_norm") for p in "qkv"
         )
         shares = np.tril(np.exp(turned(q) @ cached(turned(k)).swapaxes(1, 2) / np.sqrt(size)))
+        shares = np.triu(shares, 1 - (window or len(tokens)))
         x = x + linear(
             np.hstack(shares / shares.sum(2, keepdims=True) @ cached(v)), f"{attention}o_proj"
         )

@@ -21,6 +21,29 @@ def test_a_folder_and_its_gguf_file_give_the_logits(family):
         assert relative_error(forward(tensors, text), logits_of(model, text)) < 2e-5
 
 
+@pytest.mark.parametrize(
+    ("family", "settings", "windows"),
+    [
+        ("mistral", {}, (9, 9)),
+        ("llama", {}, (None, None)),
+        ("qwen2", {"max_window_layers": 0}, (None, None)),
+        ("qwen2", {"use_sliding_window": True, "max_window_layers": 1}, (None, 9)),
+        (
+            "qwen3",
+            {"use_sliding_window": True, "layer_types": ["sliding_attention", "full_attention"]},
+            (9, None),
+        ),
+    ],
+)
+def test_a_sliding_window(family, settings, windows):
+    tensors, config = uneven_model(family)
+    save_language_model(tensors, config | settings | {"sliding_window": 9})
+    assert (
+        relative_error(forward(tensors, TEXTS[0], windows=windows), logits_of("in", TEXTS[0]))
+        < 2e-5
+    )
+
+
 @pytest.mark.parametrize("to", ["int4", "nvfp4", "fp16"])
 def test_compare_gives_kl_top1_and_perplexity(to):
     tensors = save_language_model(*uneven_model())

@@ -242,11 +242,12 @@ void console::show(const rewriter::progress& now) {
   if (now.stage != stage_ || now.done_bytes < done_bytes_) {
     stage_ = now.stage;
     stage_started_ = time;
+    done_at_start_ = now.done_bytes;
   }
   done_bytes_ = now.done_bytes;
   // Short work shows no bar at all.
   if (time - started_ < 200ms || time - drawn_ < 100ms || time - stage_started_ < 10ms) return;
-  if (now.done_bytes == 0) return;
+  if (now.done_bytes == done_at_start_) return;
   drawn_ = time;
 
   constexpr std::size_t cells = 24;
@@ -255,9 +256,11 @@ void console::show(const rewriter::progress& now) {
   const double seconds = std::chrono::duration<double>(time - stage_started_).count();
   std::string bar(static_cast<std::size_t>(share * cells), '#');
   bar.resize(cells, '-');
-  const std::string rate = size_text(static_cast<std::uint64_t>(done / seconds)) + "/s  ";
+  const double pace = static_cast<double>(now.done_bytes - done_at_start_) / seconds;
+  const std::string rate = size_text(static_cast<std::uint64_t>(pace)) + "/s  ";
   std::cerr << "\r" + stage_ + " [" + bar + "] " + formatted("%3.0f%%", 100 * share) + "  " +
-                   (now.counts_bytes ? rate : "") + formatted("%.1f", seconds / share - seconds) +
+                   (now.counts_bytes ? rate : "") +
+                   formatted("%.1f", (static_cast<double>(now.total_bytes) - done) / pace) +
                    " s left\x1b[K";
   is_bar_shown_ = true;
 }

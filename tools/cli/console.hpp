@@ -90,7 +90,7 @@ private:
 
   int status_ = 0;
   std::string stage_;
-  std::uint64_t done_bytes_ = 0;
+  std::uint64_t done_bytes_ = 0, done_at_start_ = 0; // A stage may go on after another.
   clock::time_point started_ = clock::now(), stage_started_, drawn_;
   bool is_hosted_ = false, is_bar_shown_ = false;
   bool spares_signal_ = false, was_signal_spared_ = false;

@@ -169,15 +169,16 @@ private:
   }
 };
 
-/// Whether some layer has a sliding window, in any family but gemma3.
-inline bool has_window(const decoder_config& config) {
-  if (config.kind.model_type == "llama" || config["sliding_window"].is_null()) return false;
-  if (!config.is("qwen2 qwen3")) return true;
+/// How many tokens a layer looks at, in any family but gemma3. 0 is all of them.
+inline std::uint32_t window_of(const decoder_config& config, std::size_t layer) {
+  if (config.kind.model_type == "llama" || config["sliding_window"].is_null()) return 0;
   const document& kinds = config["layer_types"];
-  return config["use_sliding_window"] == true &&
-         (kinds.is_array()
-              ? std::find(kinds.begin(), kinds.end(), "sliding_attention") != kinds.end()
-              : count_in(config["max_window_layers"]) < config.layers);
+  const bool is_marked = kinds.is_array()
+                             ? layer < kinds.size() && kinds[layer] == "sliding_attention"
+                             : layer >= count_in(config["max_window_layers"]);
+  const bool slides =
+      !config.is("qwen2 qwen3") || (config["use_sliding_window"] == true && is_marked);
+  return slides ? size_in(config.all, "sliding_window") : 0;
 }
 
 /// llama.cpp has a sliding window only for gemma3, where every sixth layer sees all.
@@ -192,7 +193,11 @@ inline void add_window(const decoder_config& config, gguf_keys& keys) {
     return keys.set(config.key("attention.sliding_window"), size_in(config.all, "sliding_window"));
   }
   if (config.is("phi3")) keys.set(config.key("attention.sliding_window"), std::uint32_t{0});
-  if (!has_window(config) || size_in(config.all, "sliding_window") >= config.context) return;
+  // With no list of their kinds, the last layer has a window if any does.
+  std::uint32_t window = window_of(config, config.layers - 1);
+  for (std::size_t layer = 0; layer < kinds.size(); ++layer)
+    window = std::max(window, window_of(config, layer));
+  if (window == 0 || window >= config.context) return;
   fail_lost_setting("sliding_window", config["sliding_window"],
                     "Up to that many tokens the model is the same, so lower "
                     "max_position_embeddings to it in config.json.");

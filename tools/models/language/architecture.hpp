@@ -29,6 +29,7 @@ struct architecture {
   float epsilon = 0;
   std::vector<double> frequencies; ///< Of each pair of a head's elements, in radians for a token.
   double rotation_gain = 1;
+  std::vector<std::size_t> windows; ///< As `window_of` gives them, if it is a folder.
   std::uint64_t start_token = 0;
 
   explicit architecture(const contents& model) : is_gguf(model.gguf != nullptr) {
@@ -64,9 +65,11 @@ private:
     try {
       decoder_config config(model.config);
       vectors = rope_settings(config).add_to(keys);
-      // No text is longer than a sliding window, which then changes nothing.
-      if (has_window(config))
-        config.context = std::min(config.context, size_in(config.all, "sliding_window"));
+      for (std::size_t layer = 0;
+           layer < std::min<std::size_t>(config.layers, model.tensors.size()); ++layer) {
+        windows.push_back(window_of(config, layer));
+      }
+      config.all.erase("sliding_window"); // GGUF has no key for it.
       add_sizes(config, keys);
     } catch (const error& failure) {
       const finding& found = failure.findings().front();

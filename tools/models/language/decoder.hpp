@@ -32,6 +32,7 @@ struct projection {
 struct layer {
   vector_weight attention_norm, query_norm, key_norm, mlp_norm;
   projection query, key, value, out, gate, up, down;
+  std::size_t window = 0; ///< Unless it is 0, a token attends only to so many.
 
   static constexpr std::array projections{&layer::query, &layer::key, &layer::value, &layer::out,
                                           &layer::gate,  &layer::up,  &layer::down};
@@ -109,6 +110,7 @@ private:
 
   layer read_layer(std::size_t number) {
     layer made;
+    if (number < windows.size()) made.window = windows[number];
     for_each_layer_name(*kind, [&](const std::string& own_name, const std::string& role) {
       const std::string own = text("model.layers.", number, ".", own_name),
                         theirs = text("blk.", number, ".", role);

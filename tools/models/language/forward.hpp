@@ -85,7 +85,7 @@ public:
     normalise(a.plain_keys, w.key_norm, a.keys);
     rotate(texts, a.queries, a.keys, 1);
     if (earlier != nullptr) remember(texts, a, *earlier);
-    attend(texts, a, earlier);
+    attend(w, texts, a, earlier);
     multiply({{&w.out, &a.middle}}, a.mixed, &texts.x);
 
     normalise(a.middle, w.mlp_norm, a.mlp_input);
@@ -166,15 +166,19 @@ public:
 
   /// How much each query attends to each key. The last query is the last key's, and each before it
   /// sees `step` keys fewer.
-  [[nodiscard]] floats shares(const matrix_view& keys, float_rows<const float> queries,
-                              std::size_t count, std::size_t step) const {
+  [[nodiscard]] floats shares(const layer& w, const matrix_view& keys,
+                              float_rows<const float> queries, std::size_t count,
+                              std::size_t step) const {
     const std::size_t seen = keys.rows();
     floats made(count * seen);
     add_products(keys, queries, {made.data(), seen}, count);
     for (std::size_t t = 0; t < count; ++t) {
-      const std::size_t visible = seen - (count - 1 - t) * step;
-      softmax(&made[t * seen], visible, score_scale());
-      std::fill_n(made.data() + t * seen + visible, seen - visible, 0.0F);
+      const std::size_t end = seen - (count - 1 - t) * step;
+      const std::size_t begin = w.window != 0 && w.window < end ? end - w.window : 0;
+      float* const row = &made[t * seen];
+      softmax(row + begin, end - begin, score_scale());
+      std::fill(row, row + begin, 0.0F);
+      std::fill(row + end, row + seen, 0.0F);
     }
     return made;
   }
@@ -225,7 +229,8 @@ private:
     }
   }
 
-  void attend(const passage& texts, activations& a, const earlier_tokens* earlier) const {
+  void attend(const layer& w, const passage& texts, activations& a,
+              const earlier_tokens* earlier) const {
     const std::size_t size = n.head_size, width = n.query_width(), sharing = n.heads / n.key_heads;
     a.mixed.assign(a.queries.size(), 0);
     team.for_each(texts.spans.size() * n.key_heads, [&](std::size_t task) {
@@ -233,7 +238,7 @@ private:
       const span& own = texts.spans[number];
       const auto mix = [&](const matrix_view& keys, const matrix_view& values, std::size_t place,
                            std::size_t stride, std::size_t count, std::size_t step) {
-        const floats weights = shares(keys, {&a.queries[place], stride}, count, step);
+        const floats weights = shares(w, keys, {&a.queries[place], stride}, count, step);
         add_transposed_products(values, {weights.data(), keys.rows()}, {&a.mixed[place], stride},
                                 count);
       };

@@ -61,7 +61,7 @@ public:
     floats d_mixed, d_queries(a.queries.size()), d_keys(a.keys.size()), d_values(a.values.size());
     through(w.out, a.mixed, d_x, d_mixed);
     team.for_each(texts.spans.size() * n.key_heads, [&](std::size_t task) {
-      attend_back(texts.spans[task / n.key_heads], task % n.key_heads, a, d_mixed, d_queries,
+      attend_back(w, texts.spans[task / n.key_heads], task % n.key_heads, a, d_mixed, d_queries,
                   d_keys, d_values);
     });
     rotate(texts, d_queries, d_keys, -1);
@@ -101,8 +101,9 @@ private:
     std::transform(sum.begin(), sum.end(), more.begin(), sum.begin(), std::plus<>());
   }
 
-  void attend_back(const span& own, std::size_t shared, const activations& a, const floats& d_mixed,
-                   floats& d_queries, floats& d_keys, floats& d_values) const {
+  void attend_back(const layer& w, const span& own, std::size_t shared, const activations& a,
+                   const floats& d_mixed, floats& d_queries, floats& d_keys,
+                   floats& d_values) const {
     using rewriter::detail::view_of;
     const std::size_t size = n.head_size, width = n.query_width(), sharing = n.heads / n.key_heads;
     const std::size_t count = own.count, place_of_keys = own.row * n.key_width() + shared * size;
@@ -115,7 +116,7 @@ private:
     };
     for (std::size_t head = shared * sharing; head != (shared + 1) * sharing; ++head) {
       const std::size_t place = own.row * width + head * size;
-      const floats weights = shares(keys, {&a.queries[place], width}, count, 1);
+      const floats weights = shares(w, keys, {&a.queries[place], width}, count, 1);
       floats d_scores(count * count);
       add_products(head_in(a.values, own, shared, count), {&d_mixed[place], width},
                    {d_scores.data(), count}, count);

@@ -154,8 +154,8 @@ def sample_rows(inputs: Any, length: int) -> NDArray[Any]:
     rows = [vectors_in(batch, "inputs", length)[0] for batch in batches]
     if sum(map(len, rows)) == 0:
         raise ValueError("inputs has no vector; leave it out for the usual search")
-    if not any(some.any() for some in rows):
-        warnings.warn("inputs is all zeros, so the array gets the usual search", stacklevel=3)
+    if all(max(some.max(initial=0), -some.min(initial=0)) < 1e-19 for some in rows):
+        warnings.warn("inputs is zero or nearly, so the array gets the usual search", stacklevel=3)
     return rows[0] if len(rows) == 1 else np.concatenate(rows)
 
 

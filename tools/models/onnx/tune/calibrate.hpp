@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../weights/calibrated/findings.hpp"
+#include "../run/made_up_shapes.hpp"
 #include "../run/preparation.hpp"
 #include "../storage/products.hpp"
 #include "listener.hpp"
@@ -17,6 +18,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -31,6 +33,8 @@ struct named_samples {
 /// Stages the weights again, as many at a time as have room for their statistics.
 class weight_calibrator {
 public:
+  std::set<std::string> unreached;
+
   weight_calibrator(const named_samples& used, const runtime_options& runtime)
       : used_(used), runtime_(runtime), team_("calibrating", runtime.work) {
     // The runtime's sums depend on its number of threads, so that is always its own choice.
@@ -59,19 +63,25 @@ public:
   }
 
 private:
+  /// A product's operand, whether that is transposed, and the branch or loop that the product is
+  /// in.
+  using operand = std::tuple<const graph_value*, bool, const graph_scope*>;
+
   struct round {
     std::vector<listener::post> posts;
-    std::map<std::set<std::pair<const graph_value*, bool>>, std::size_t> by_inputs;
+    std::map<std::set<operand>, std::size_t> by_inputs;
     std::vector<std::pair<const product_weight*, std::size_t>> members; ///< Each with its post.
     std::uint64_t bytes = 0;
 
     /// Returns false if it has no room.
     bool take(const product_weight& next) {
       constexpr std::uint64_t most_bytes = 512U << 20;
-      std::set<std::pair<const graph_value*, bool>> inputs;
+      std::set<operand> inputs;
       std::vector<graph_node*> products;
       for (graph_node* node : next.products) {
-        if (inputs.emplace(node->input(0), int_attribute(*node->proto, "transA", 0) != 0).second)
+        if (inputs
+                .emplace(node->input(0), int_attribute(*node->proto, "transA", 0) != 0, node->scope)
+                .second)
           products.push_back(node);
       }
       if (by_inputs.count(inputs) == 0) {
@@ -113,7 +123,10 @@ private:
         if (post != number) continue;
         shared_metric& metric = metrics[group_size(next->held())];
         if (!metric) metric = heard.metric(group_size(next->held()), team_);
-        if (!metric) continue;
+        if (!metric) {
+          for (const weight_report* report : next->reports) unreached.insert(report->name);
+          continue;
+        }
         jobs.push_back({*next->staged->job, std::nullopt, next->is_turned});
         jobs.back().inputs = {metric};
         reached.push_back(next);
@@ -134,16 +147,32 @@ private:
   crew team_;
 };
 
-inline void require_no_nan(const tensor_list& sample) {
-  for (onnx::TensorProto tensor : sample) {
-    if (!element(tensor.data_type()).number) continue;
-    move_to_raw_data(tensor);
+/// Refuses NaN, and ids that a table lacks. A Gather would count a negative one from the end.
+inline void require_usable(const named_samples& all, model subject) {
+  graph_index index(subject);
+  require_valid(index);
+  infer_types(index);
+  const model_interface expected(subject.skeleton);
+  const auto check = [&index](const onnx::TensorProto& tensor) {
+    if (!is_numeric_type(tensor.data_type())) return;
     std::vector<double> values(element_count(tensor));
     read_doubles(tensor, 0, values.size(), values.data());
-    if (std::none_of(values.begin(), values.end(), [](double value) { return std::isnan(value); }))
-      continue;
-    fail("not-finite", text("input ", quote(tensor.name()), " has NaN"),
-         "Calibrate with samples that have none.");
+    const std::int64_t rows = tokens_of(*index.main().find(tensor.name()));
+    for (const double value : values) {
+      if (std::isnan(value))
+        fail("not-finite", text("input ", quote(tensor.name()), " has NaN"),
+             "Calibrate with samples that have none.");
+      if (rows == 0 || (value >= 0 && value < double(rows))) continue;
+      fail("token",
+           text("input ", quote(tensor.name()), formatted(" has the id %.0f", value),
+                ", and its table's are 0 to ", rows - 1),
+           "Make the samples with this model's own tokenizer.");
+    }
+  };
+  for (std::size_t at = 0; at < all.samples.size(); ++at) {
+    about_file(all.names[at], [&] {
+      for (const onnx::TensorProto& tensor : expected.fit(all.samples[at])) check(tensor);
+    });
   }
 }
 
@@ -170,20 +199,24 @@ inline double badness_of(const output_error& error) {
   return error.kl.value_or(error.relative_error.value_or(1 - error.top1.value_or(1)));
 }
 
-inline void warn_of_uncalibrated(convert_report& report) {
-  std::vector<std::string> names;
-  for (const weight_report& next : report.weights) {
-    const bool is_table = !next.activations && next.stays_narrow == true;
-    if (next.format && next.format->scheme.has_scales() && !next.is_calibrated && !is_table)
-      names.push_back(next.name);
-  }
-  if (names.empty()) return;
-  report.warnings.push_back(
-      {severity::warning, "not-calibrated",
-       text(first_and_more(names.front(), names.size()),
-            " got the usual search, because no sample reached a MatMul or a Gemm that reads it as "
-            "a matrix"),
-       "Convolutions are not calibrated. For a branch, add samples that take it."});
+inline void warn_of_uncalibrated(convert_report& report, const std::set<std::string>& unreached) {
+  const auto warn = [&](bool is_unreached, const char* cause, const char* advice) {
+    std::vector<std::string> names;
+    for (const weight_report& next : report.weights) {
+      const bool is_table = !next.activations && next.stays_narrow == true;
+      if (!next.format || !next.format->scheme.has_scales() || next.is_calibrated || is_table)
+        continue;
+      if ((unreached.count(next.name) != 0) == is_unreached) names.push_back(next.name);
+    }
+    if (names.empty()) return;
+    report.warnings.push_back({severity::warning, "not-calibrated",
+                               text(first_and_more(names.front(), names.size()),
+                                    " got the usual search, because ", cause),
+                               advice});
+  };
+  warn(true, "no sample reached its product", "Add samples that take its branch.");
+  warn(false, "it is not a matrix that MatMul or Gemm reads, always the same way round",
+       "Convolutions, lookups and other weights are not calibrated.");
 }
 
 } // namespace detail
@@ -208,8 +241,9 @@ convert_report calibrate(model& source, const sample_set& inputs, const convert_
     named_samples& set = count > 1 && (count - 1 - at) % step == 0 ? held_out : used;
     set.samples.push_back(inputs.samples[at]);
     set.names.push_back(at < inputs.names.size() ? inputs.names[at] : text("sample ", at));
-    about_file(set.names.back(), [&] { require_no_nan(inputs.samples[at]); });
   }
+  require_usable(used, source);
+  require_usable(held_out, source);
 
   model calibrated = source, plain = source;
   weight_calibrator revise(used, runtime);
@@ -221,7 +255,7 @@ convert_report calibrate(model& source, const sample_set& inputs, const convert_
   how.plain = error_on(judges, source, plain, runtime, how.output);
   how.is_applied = badness_of(how.calibrated) <= badness_of(how.plain);
   if (how.is_applied) {
-    warn_of_uncalibrated(report);
+    warn_of_uncalibrated(report, revise.unreached);
   } else {
     report = std::move(usual);
     report.warnings.push_back(calibration_lost(how));

@@ -141,7 +141,7 @@ void input_statistics::add_waiting(crew& workers) {
 double input_statistics::damping() const {
   if (!is_full_) return 0.05 * median_of(diagonal_);
   const auto count = double(energies_.size()), size = double(columns());
-  return (0.07 + 0.3 * size / count) * median_of(energies_) * count / size;
+  return (0.15 + size / count) * median_of(energies_) * count / size;
 }
 
 shared_metric input_statistics::metric(std::size_t group, crew& workers,
