@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace fewbits::safetensors::detail::language {
@@ -100,7 +101,8 @@ private:
         if (rules.first_for(
                 {own, name, std::string(module_of(own)), std::string(module_of(name))}) != nullptr)
           return;
-        if ((found[w->source].schemes = schemes_for(*w, planned[name])).size() < 2) return;
+        found[w->source].schemes = schemes_for(*w, planned[name]);
+        if (found[w->source].schemes.size() < 2) return;
       }
       trials_.merge(found);
       units_.push_back({members});

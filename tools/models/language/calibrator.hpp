@@ -15,8 +15,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <set>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>

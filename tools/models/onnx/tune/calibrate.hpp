@@ -216,7 +216,8 @@ inline void warn_of_uncalibrated(convert_report& report, const std::set<std::str
   };
   warn(true, "no sample reached its product", "Add samples that take its branch.");
   warn(false, "it is not a matrix that MatMul or Gemm reads, always the same way round",
-       "Convolutions, lookups and other weights are not calibrated.");
+       "Convolutions, lookups and fused operators such as Attention are not calibrated. Calibrate "
+       "a model before it is optimised.");
 }
 
 } // namespace detail
