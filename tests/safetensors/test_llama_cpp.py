@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import language_models
 import numpy as np
@@ -207,11 +208,11 @@ def test_smollm_gains_by_calibration_in_llama_cpp_too(in_llama_cpp, flags, most)
 
     folder = snapshot_download(SMOLLM, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     convert(folder, "out.gguf", flags, "--calibrate")
-    ids, logits = in_llama_cpp("out.gguf", (ROOT / "LICENSE").read_text()[:900])
+    ids, logits = in_llama_cpp("out.gguf", " ".join(topics["objects"].split())[:1000])
     found = divergence(language_models.logits_of(folder, ids), logits)
     np.save("ids.npy", ids)
     assert found < most
-    # llama.cpp rounds the activations too.
+    # llama.cpp may round the activations too.
     assert report("compare", folder, "out.gguf", "--inputs=ids.npy")["kl"] == pytest.approx(
         found, 0.3
     )
