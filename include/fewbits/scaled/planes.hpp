@@ -65,7 +65,8 @@ FEWBITS_INLINE void copy_item(const void* source, std::size_t from, void* target
     const unsigned nibble = in[from / 2] >> (from % 2 * 4) & 0x0fU, shift = to % 2 * 4;
     out[to / 2] = static_cast<std::uint8_t>((out[to / 2] & (0xf0U >> shift)) | nibble << shift);
   } else if (bits == 16) {
-    copy_bytes(in + 2 * from, out + 2 * to, 2);
+    out[2 * to] = in[2 * from];
+    out[2 * to + 1] = in[2 * from + 1];
   } else {
     const std::size_t size = bits / 8;
     for (std::size_t k = 0; k != size; ++k) out[to * size + k] = in[from * size + k];

@@ -49,8 +49,9 @@ std::vector<std::string> replay_arguments(const rw::convert_options& options) {
 /// The other options that were given and that `convert` has too, such as the layout of the files.
 /// Only those are left out that a recipe stands for, or that are known not to change the model.
 std::vector<std::string> shared_arguments(const CLI::App& command) {
-  constexpr const char* left_out = "--to --keep --keep-op --convert-io --freeze-inputs "
-                                   "--json --quiet --hosted --threads --dry-run --report";
+  constexpr const char* left_out =
+      "--to --keep --keep-op --convert-io --freeze-inputs "
+      "--json --quiet --hosted --threads --dry-run --report --inputs --runtime";
   const CLI::App& convert = *command.get_parent()->get_subcommand("convert");
   std::vector<std::string> words;
   for (const CLI::Option* option : command.get_options()) {
