@@ -41,7 +41,7 @@ if(NOT can_run_pytest)
 endif()
 
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
-list(REMOVE_ITEM suites test_cuda.py test_minilm.py test_piper.py test_pretrained.py)
+list(REMOVE_ITEM suites test_cuda.py test_minilm.py test_on_gpu.py test_piper.py test_pretrained.py)
 foreach(suite IN LISTS suites)
   string(REGEX REPLACE "^test_|\\.py$" "" name ${suite})
   fewbits_pytest(rewriter.${name} ${suite} "not long and not download")

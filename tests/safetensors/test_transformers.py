@@ -41,7 +41,7 @@ def logits(folder, tokens=TOKENS, **options):
     model, found = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True, **options)
     assert not found["missing_keys"]
     with torch.no_grad():
-        return model(torch.tensor([tokens])).logits[0].float().numpy()
+        return model(torch.tensor([tokens], device=model.device)).logits[0].float().cpu().numpy()
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
