@@ -38,7 +38,9 @@ def cells(fewbits: Path, original: Path, scratch: Path) -> Iterator[str]:
     times = []
     for mode in MODES:
         path = scratch / f"{original.stem}-{mode.split()[0]}.onnx"
-        subprocess.run([fewbits, "convert", original, path, "-q", "--to", *mode.split()], check=True)
+        subprocess.run(
+            [fewbits, "convert", original, path, "-q", "--to", *mode.split()], check=True
+        )
         session = ort.InferenceSession(path, providers=["CUDAExecutionProvider"], enable_fallback=0)
         error = np.linalg.norm(session.run(None, sample)[0] - expected) / np.linalg.norm(expected)
         times.append(seconds_on_gpu(session, batch))

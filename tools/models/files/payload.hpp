@@ -90,6 +90,13 @@ inline payload payload_in_memory(std::string bytes) {
           }};
 }
 
+/// A copy of the values' bytes.
+template <class T>
+payload payload_of(const std::vector<T>& values) {
+  return payload_in_memory(
+      {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)});
+}
+
 /// A range of whole elements of another payload.
 inline payload part_of(const payload& whole, std::uint64_t first, std::uint64_t size) {
   const auto read = [from = whole.read, first](std::uint64_t offset, std::size_t count,

@@ -20,8 +20,7 @@ namespace fewbits::safetensors::detail {
 inline gguf_tensor vector_tensor(const std::string& name, const std::vector<float>& values,
                                  const std::string& own_name, std::uint64_t own_bytes) {
   tensor_source source{find_type(dtype::float32)};
-  source.made = std::make_shared<const payload>(
-      payload_in_memory({reinterpret_cast<const char*>(values.data()), 4 * values.size()}));
+  source.made = std::make_shared<const payload>(payload_of(values));
   return {name,
           {own_name,
            "float32",

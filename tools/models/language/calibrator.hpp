@@ -202,8 +202,8 @@ private:
     if (planned_job* const job = job_for(divided.source)) {
       const dtype type = job->target.held().element;
       divide_exactly(divided.values, factors, type);
-      job->source =
-          matrix_values::in_one_row({converted_payload(payload_of(divided.values), type), type});
+      job->source = matrix_values::in_one_row(
+          {converted_payload(float32_payload(divided.values), type), type});
     }
     if (input.maker != nullptr) rescaling_of(w.*input.maker).row_divisors = factors;
     floats of_columns(columns);
@@ -223,13 +223,11 @@ private:
       if (const shared_metric metric = statistics.metric(group_size(held), team_))
         factors = fold(w, input, *metric);
     }
-    std::map<std::size_t, shared_metric> by_group;
+    metric_cache metrics(std::move(statistics), team_, std::move(factors));
     for (const auto reader : input.readers) {
       if (!quantises(w.*reader)) continue;
       planned_job& job = *job_for((w.*reader).source);
-      shared_metric& metric = by_group[group_size(job.target.held())];
-      if (!metric) metric = statistics.metric(group_size(job.target.held()), team_, factors);
-      if (metric) job.inputs = {metric};
+      if (const shared_metric metric = metrics.of(job.target.held())) job.inputs = {metric};
     }
   }
 

@@ -89,9 +89,8 @@ floats balancing_factors(const input_metric& metric, const std::vector<double>& 
   return factors;
 }
 
-inline typed_payload payload_of(const floats& values) {
-  return {payload_in_memory({reinterpret_cast<const char*>(values.data()), 4 * values.size()}),
-          dtype::float32};
+inline typed_payload float32_payload(const floats& values) {
+  return {payload_of(values), dtype::float32};
 }
 
 /// Divides gains or biases by factors, and rounds them to their type. Each factor then becomes just
@@ -99,7 +98,7 @@ inline typed_payload payload_of(const floats& values) {
 inline void divide_exactly(floats& values, floats& factors, dtype type) {
   floats divided(values.size());
   std::transform(values.begin(), values.end(), factors.begin(), divided.begin(), std::divides<>());
-  divided = floats_in({converted_payload(payload_of(divided), type), type});
+  divided = floats_in({converted_payload(float32_payload(divided), type), type});
   for (std::size_t at = 0; at < values.size(); ++at) {
     if (values[at] == 0) continue;
     if (!std::isnormal(divided[at])) divided[at] = values[at];

@@ -28,6 +28,11 @@ struct passage {
   floats x{}; ///< The residual stream.
 
   [[nodiscard]] std::size_t size() const { return ids.size(); }
+
+  void append(const tokens& next) {
+    spans.push_back({size(), next.size()});
+    ids.insert(ids.end(), next.begin(), next.end());
+  }
 };
 
 /// All that a layer computes. Each token's is a row.

@@ -45,8 +45,7 @@ public:
     passage texts;
     for (const tokens& next : all) {
       if (texts.size() + next.size() > most_tokens) break;
-      texts.spans.push_back({texts.size(), next.size()});
-      texts.ids.insert(texts.ids.end(), next.begin(), next.end());
+      texts.append(next);
     }
     activations a;
     std::vector<floats> before;
@@ -121,7 +120,7 @@ private:
   }
 
   /// For each scheme, the errors of some rows, each as a share of its row's length.
-  std::vector<floats> errors_in(const projection& w, input_statistics* inputs) {
+  std::vector<floats> errors_in(const projection& w, metric_cache* metrics) {
     const std::size_t rows = std::min(rows_tried, w.matrix.rows()), columns = w.matrix.columns();
     floats values(rows * columns);
     for (std::size_t row = 0; row < rows; ++row) {
@@ -130,14 +129,11 @@ private:
                        &values[row * columns]);
     }
     const std::vector<scheme>& schemes = trials_.at(w.source).schemes;
-    std::map<std::size_t, shared_metric> by_group;
     std::vector<encoding_job> jobs;
     for (const scheme& held : schemes) {
       encoding_job& job = jobs.emplace_back(
-          encoding_job{{payload_of(values), rows, columns}, stack_of(held, rows, columns)});
-      shared_metric& metric = by_group[group_size(held)];
-      if (!metric && inputs != nullptr) metric = inputs->metric(group_size(held), team_);
-      job.inputs = {metric};
+          encoding_job{{float32_payload(values), rows, columns}, stack_of(held, rows, columns)});
+      job.inputs = {metrics != nullptr ? metrics->of(held) : nullptr};
     }
     std::vector<floats> errors(schemes.size(), floats(values.size()));
     team_.for_each(jobs.size(), [&](std::size_t at) {
@@ -164,7 +160,8 @@ private:
     input_statistics inputs(columns);
     add_inputs(inputs, x, team_);
     if (attended != nullptr) add_first_tokens(inputs, x, *attended, team_);
-    const std::vector<floats> errors = errors_in(w, &inputs);
+    metric_cache metrics(std::move(inputs), team_);
+    const std::vector<floats> errors = errors_in(w, &metrics);
     std::vector<double>& losses = trials_.at(w.source).losses;
     losses.resize(errors.size());
     team_.for_each(errors.size(), [&](std::size_t at) {

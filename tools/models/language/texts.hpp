@@ -49,9 +49,7 @@ inline std::vector<passage> passages_of(const text_list& texts) {
   std::vector<passage> all;
   for (const tokens& next : texts) {
     if (all.empty() || all.back().size() + next.size() > usual_size) all.emplace_back();
-    passage& last = all.back();
-    last.spans.push_back({last.size(), next.size()});
-    last.ids.insert(last.ids.end(), next.begin(), next.end());
+    all.back().append(next);
   }
   return all;
 }

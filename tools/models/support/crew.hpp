@@ -31,7 +31,10 @@ public:
   crew& operator=(const crew&) = delete;
 
   ~crew() {
-    if (const std::scoped_lock lock(mutex_); !others_.empty()) is_ending_ = true;
+    {
+      const std::scoped_lock lock(mutex_);
+      is_ending_ = true;
+    }
     has_tasks_.notify_all();
     for (std::thread& thread : others_) thread.join();
   }

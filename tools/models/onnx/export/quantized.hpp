@@ -45,12 +45,6 @@ inline std::optional<scheme> scheme_for(int type) {
   return number ? std::optional(scheme::scaled(*number)) : std::nullopt;
 }
 
-template <class T>
-payload payload_of(const std::vector<T>& values) {
-  return payload_in_memory(
-      {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)});
-}
-
 template <class Integer>
 payload as_floats(const payload& stored) {
   const std::vector<Integer> values = values_from<Integer>(stored.read_all());

@@ -220,8 +220,7 @@ private:
     const auto times = [&](graph_value* value, const char* name) {
       const float factor = float_attribute(proto, name, 1);
       if (factor == 1) return value;
-      const payload stored = payload_in_memory(
-          tensor_of(onnx::TensorProto::FLOAT, {}, std::vector{factor}).raw_data());
+      const payload stored = payload_of(std::vector{factor});
       return build.emit("Mul", {value, build.constant(name, matrix_.type(), {},
                                                       converted_payload({stored, dtype::float32},
                                                                         held_.scale_type()))});

@@ -204,8 +204,7 @@ private:
     const float scale = format_.scale == scaling::tensor
                             ? values_from<float>(weight_.narrow->scales.read_all()).front()
                             : 1;
-    const std::vector<float> scales(static_cast<std::size_t>(count), scale);
-    return payload_in_memory(tensor_of(float32, {count}, scales).raw_data());
+    return payload_of(std::vector<float>(static_cast<std::size_t>(count), scale));
   }
 
   graph_index& index_;

@@ -117,12 +117,10 @@ private:
     std::vector<staging_job> jobs;
     std::vector<const product_weight*> reached;
     for (std::size_t number = 0; number < all.posts.size(); ++number) {
-      input_statistics heard = std::move(all.posts[number].heard);
-      std::map<std::size_t, shared_metric> metrics;
+      metric_cache metrics(std::move(all.posts[number].heard), team_);
       for (const auto& [next, post] : all.members) {
         if (post != number) continue;
-        shared_metric& metric = metrics[group_size(next->held())];
-        if (!metric) metric = heard.metric(group_size(next->held()), team_);
+        const shared_metric metric = metrics.of(next->held());
         if (!metric) {
           for (const weight_report* report : next->reports) unreached.insert(report->name);
           continue;

@@ -20,8 +20,8 @@ constexpr std::size_t inputs_at_once = 512;
 /// Adds `sign` times some rows of x' x to a square, up to their diagonal and a little beyond.
 void add_strips(float_rows<const float> x, std::size_t count, float sign, float_rows<float> square,
                 std::size_t begin, std::size_t end, crew& workers) {
-  const std::size_t across = (end + strip_width - 1) / strip_width;
-  workers.for_each((end - begin + strip_height - 1) / strip_height * across, [&](std::size_t task) {
+  const std::size_t across = block_count(end, strip_width);
+  workers.for_each(block_count(end - begin, strip_height) * across, [&](std::size_t task) {
     const std::size_t row = begin + task / across * strip_height;
     const std::size_t height = std::min(strip_height, end - row);
     const std::size_t column = task % across * strip_width;

@@ -8,7 +8,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace fewbits::rewriter::detail {
@@ -60,6 +62,25 @@ private:
   std::vector<float> square_;   // H on and below its diagonal
   std::vector<float> waiting_;  // inputs that are too few to be worth a product yet
   std::vector<float> energies_; // of each input that is not zero
+};
+
+/// The metrics of some inputs. Each takes a factorisation, so schemes with like groups share one.
+class metric_cache {
+public:
+  metric_cache(input_statistics inputs, crew& workers, std::vector<float> factors = {})
+      : inputs_(std::move(inputs)), workers_(workers), factors_(std::move(factors)) {}
+
+  [[nodiscard]] shared_metric of(const scheme& held) {
+    shared_metric& metric = by_group_[group_size(held)];
+    if (!metric) metric = inputs_.metric(group_size(held), workers_, factors_);
+    return metric;
+  }
+
+private:
+  input_statistics inputs_;
+  crew& workers_;
+  std::vector<float> factors_;
+  std::map<std::size_t, shared_metric> by_group_;
 };
 
 } // namespace fewbits::rewriter::detail
