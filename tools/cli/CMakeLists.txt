@@ -1,6 +1,7 @@
 # What every build of the command has: all that is not about ONNX.
 add_library(fewbits_cli_common OBJECT main.cpp arguments.cpp console.cpp json.cpp calibration.cpp
-                                      check.cpp checkpoints.cpp convert.cpp export.cpp inspect.cpp)
+                                      check.cpp checkpoints.cpp convert.cpp export.cpp inspect.cpp
+                                      printing.cpp)
 target_link_libraries(fewbits_cli_common PUBLIC fewbits::safetensors CLI11::CLI11)
 fewbits_strict_warnings(fewbits_cli_common)
 
@@ -16,7 +17,9 @@ if(FEWBITS_CLI11_DEFINITIONS)
 endif()
 
 # Each group shares most of its headers, which are then read once.
-set_source_files_properties(calibration.cpp check.cpp export.cpp inspect.cpp PROPERTIES UNITY_GROUP small)
+set_source_files_properties(main.cpp arguments.cpp calibration.cpp check.cpp checkpoints.cpp convert.cpp
+                            export.cpp inspect.cpp PROPERTIES UNITY_GROUP commands)
+set_source_files_properties(console.cpp json.cpp printing.cpp PROPERTIES UNITY_GROUP output)
 set_source_files_properties(onnx/edit.cpp onnx/files.cpp onnx/json.cpp onnx/models.cpp
                             PROPERTIES UNITY_GROUP models)
 set_source_files_properties(onnx/compare.cpp onnx/run.cpp onnx/running.cpp onnx/tune.cpp

@@ -246,21 +246,19 @@ bool report_argument::start(std::string title, const std::vector<std::string>& f
   return true;
 }
 
+void report_argument::add_outcome(std::uint64_t bytes_before, std::uint64_t bytes_after,
+                                  bool was_run, const std::vector<std::string>& notes,
+                                  const std::vector<rw::finding>& warnings) {
+  rw::add_sizes(page, bytes_before, bytes_after);
+  for (const std::string& next : notes)
+    was_run ? rw::add_verdict(page, next) : rw::add_note(page, next);
+  rw::add_findings(page, warnings);
+}
+
 void report_argument::finish(console& out) const {
   if (!path) return;
   rw::save(page, *path);
   if (out.as_text()) out.line("Wrote the report to " + *path);
-}
-
-void print_types(console& out, const std::string& title,
-                 const std::map<std::string, rw::type_summary>& types) {
-  table rows;
-  for (const auto& [name, total] : types) {
-    rows.push_back({name, counted(total.tensors, "tensor"), counted(total.elements, "element"),
-                    size_text(total.bytes)});
-  }
-  out.line(title);
-  out.rows(rows);
 }
 
 } // namespace fewbits::cli

@@ -153,13 +153,11 @@ struct report_argument {
   /// take the place of one of the command's own `files`, or of the data of its `models`.
   [[nodiscard]] bool start(std::string title, const std::vector<std::string>& files,
                            const std::vector<const rw::model_files*>& models);
+
+  /// Starts the page of a conversion. If the model `was_run`, the first note is its verdict.
+  void add_outcome(std::uint64_t bytes_before, std::uint64_t bytes_after, bool was_run,
+                   const std::vector<std::string>& notes, const std::vector<rw::finding>& warnings);
   void finish(console& out) const;
 };
-
-using weights_printer = std::function<void(const std::vector<rw::weight_summary>&)>;
-
-/// Prints a row for each element type, under a title.
-void print_types(console& out, const std::string& title,
-                 const std::map<std::string, rw::type_summary>& types);
 
 } // namespace fewbits::cli

@@ -1,4 +1,5 @@
 #include "calibration.hpp"
+#include "checkpoints.hpp"
 #include "onnx_models.hpp"
 
 #include <algorithm>
@@ -52,7 +53,7 @@ void calibration_arguments::add_to(CLI::App& command) {
 std::vector<std::string> describe(const std::optional<rw::calibration_report>& calibration,
                                   const std::vector<rw::weight_report>& weights) {
   using source = rw::calibration_source;
-  if (!calibration) return {};
+  if (!calibration) return {"The model was not run, so its accuracy is untested."};
   const rw::calibration_report& how = *calibration;
   const auto count = std::count_if(weights.begin(), weights.end(),
                                    [](const auto& next) { return next.is_calibrated; });
@@ -65,12 +66,12 @@ std::vector<std::string> describe(const std::optional<rw::calibration_report>& c
   const bool has_samples = how.source == source::samples;
   const char* const unit = has_samples ? "sample" : "token";
   const std::string judges = how.held_out != 0 ? counted(how.held_out, text("held-out ", unit))
-                                               : "that same sample, since there is no other";
-  return {text(start, " on ", counted(how.used, unit),
-               how.source == source::own_text ? " that the model wrote." : "."),
-          text("On ", judges, has_samples ? ", " + quote(how.output) + " has " : ": ",
+                                               : "the one sample that it was calibrated on";
+  return {text("On ", judges, has_samples ? ", " + quote(how.output) + " has " : ": ",
                figures_in(how.calibrated), " with calibration; ", figures_in(how.plain),
-               " without.")};
+               " without."),
+          text(start, " on ", counted(how.used, unit),
+               how.source == source::own_text ? " that the model wrote." : ".")};
 }
 
 json json_of(const std::optional<rw::calibration_report>& calibration) {
@@ -96,9 +97,8 @@ void compare_language_models(console& out, const std::string& second_file,
   }
   const st::checkpoint first(out.subject), second(second_file);
   std::vector<std::string> files = inputs;
-  for (const st::checkpoint* model : {&first, &second}) {
-    for (const std::filesystem::path& file : model->files()) files.push_back(file);
-  }
+  for (const auto& paths : {paths_of(first), paths_of(second)})
+    files.insert(files.end(), paths.begin(), paths.end());
   const bool has_page = html.start(second_file + " against " + out.subject, files, {});
   if (!inputs.empty()) options.inputs = read_token_ids(inputs);
   options.work = out.watch(threads);
@@ -118,7 +118,7 @@ void compare_language_models(console& out, const std::string& second_file,
   if (!is_judged) sentences.emplace_back("For a verdict, give --max-kl or --min-top1.");
   for (const std::string& next : sentences) {
     if (out.as_text()) out.line(next);
-    if (has_page) rw::add_note(html.page, next);
+    if (has_page) rw::add_verdict(html.page, next, report.findings.empty());
   }
   if (has_page) {
     rw::add_findings(html.page, report.findings);

@@ -22,7 +22,7 @@ struct calibration_arguments {
   void add_to(CLI::App& command);
 };
 
-/// Sentences on what calibration did. None if it was not asked for.
+/// Sentences on how accurate a converted model is, which only calibration finds out.
 std::vector<std::string> describe(const std::optional<rw::calibration_report>& calibration,
                                   const std::vector<rw::weight_report>& weights);
 

@@ -1,13 +1,10 @@
 #include "checkpoints.hpp"
-#include "convert.hpp"
 #include "onnx_models.hpp"
+#include "printing.hpp"
 
-#include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <map>
-#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,119 +12,48 @@
 namespace fewbits::cli {
 namespace {
 
-std::vector<std::string> paths_of(const st::checkpoint& model) {
-  const std::vector<std::filesystem::path> files = model.files();
-  return {files.begin(), files.end()};
-}
-
-/// A name with * for each number, so that one row can stand for the same tensor of every layer.
-std::string without_numbers(const std::string& name) {
-  std::string pattern;
-  std::istringstream components(name + ".");
-  for (std::string part; std::getline(components, part, '.');) {
-    const bool is_number = !part.empty() && part.find_first_not_of("0123456789") == part.npos;
-    pattern += text(is_number ? "*" : part, ".");
-  }
-  return pattern.erase(pattern.size() - 1);
-}
-
-/// Rows that start with a tensor's name. Those that differ only in its numbers become one.
-class folded_rows {
-public:
-  void add(std::vector<std::string> row) {
-    std::vector<std::string> key = row;
-    key[0] = without_numbers(key[0]);
-    const auto [entry, is_new] = places_.try_emplace(key, rows_.size());
-    if (is_new) rows_.emplace_back(std::move(row), 0);
-    auto& [shown, count] = rows_[entry->second];
-    if (++count == 2) shown = std::move(key);
-  }
-
-  void print(console& out) const {
-    constexpr std::size_t most = 60;
-    table shown;
-    for (std::size_t at = 0; at < std::min(rows_.size(), most); ++at) {
-      std::vector<std::string>& row = shown.emplace_back(rows_[at].first);
-      row.insert(row.begin() + 1, rows_[at].second > 1 ? text("x ", rows_[at].second) : "");
-    }
-    out.rows(shown);
-    if (rows_.size() > most) {
-      out.line(text("  and ", rows_.size() - most, " more rows; --json lists all"));
-    }
-  }
-
-private:
-  std::map<std::vector<std::string>, std::size_t> places_;
-  std::vector<std::pair<std::vector<std::string>, std::size_t>> rows_;
-};
-
-void print_conversion(console& out, const st::convert_report& report, bool has_rules) {
-  std::vector<const rw::weight_report*> converted;
-  folded_rows left;
-  std::uint64_t left_bytes = 0;
-  for (const rw::weight_report& weight : report.weights) {
-    if (weight.left) {
-      left.add({weight.name, weight.left->text});
-      left_bytes += weight.bytes_after;
-    } else {
-      converted.push_back(&weight);
-    }
-  }
-  const std::string to = report.mix.empty() ? rw::describe(report.format.scheme) : report.mix;
-  if (to != "copy" || !converted.empty())
-    print_converted(out, converted, has_rules ? "their types" : to);
-  for (const std::string& next : describe(report.calibration, report.weights)) out.line(next);
-  print_formats(out, converted);
-  if (converted.size() != report.weights.size()) {
-    out.line(text("Left ", counted(report.weights.size() - converted.size(), "tensor"), " (",
-                  size_text(left_bytes), "):"));
-    left.print(out);
-  }
-  if (report.dynamic_activations) {
-    out.line("The config has a loader round the activations to float8 too, as it runs.");
-  }
-  if (!report.not_copied.empty()) {
-    out.line("Did not copy: " + list_text(report.not_copied));
-  }
-}
-
 constexpr std::size_t longest_shown = 8; // Of an array among a GGUF file's keys.
 
-void print_keys(console& out, const json& keys) {
-  constexpr std::size_t most_keys = 60, most_letters = 60;
-  table rows;
-  for (const auto& [name, value] : keys.items()) {
+/// A GGUF file's settings: the keys that are named after its architecture.
+void print_settings(console& out, const json& keys) {
+  const auto words_of = [](const json& value) {
+    constexpr std::size_t most_letters = 40;
     const std::string words = value.is_string()         ? value.get<std::string>()
                               : value.is_number_float() ? formatted("%g", value.get<double>())
                                                         : value.dump();
-    if (rows.size() < most_keys) {
-      rows.push_back({name, words.size() > most_letters
-                                ? text("[", counted(words.size(), "byte"), "]")
-                                : words});
-    }
+    return words.size() > most_letters ? text("[", counted(words.size(), "byte"), "]") : words;
+  };
+  const std::string prefix = words_of(keys.value("general.architecture", json(""))) + ".";
+  std::vector<std::string> settings;
+  for (const auto& [name, value] : keys.items()) {
+    if (name.rfind(prefix, 0) == 0)
+      settings.push_back(text(name.substr(prefix.size()), "=", words_of(value)));
   }
-  out.line("Keys");
-  out.rows(rows);
-  if (keys.size() > most_keys)
-    out.line(text("  and ", keys.size() - most_keys, " more; --json lists all"));
+  print_wrapped(out, text("Of ", counted(keys.size(), "key"), ", ", prefix, "*"), settings, 3);
 }
 
 void print_checkpoint(console& out, const st::checkpoint& model,
                       const st::checkpoint_summary& summary) {
-  out.line(text(out.subject, ": ", size_text(summary.file_bytes), " in ",
-                counted(summary.shards.size(), "file"), ", ", summary.layout, " layout"));
-  if (summary.layout == "gguf") print_keys(out, json::parse(model.config(longest_shown)));
-  print_types(out, "Types", summary.types);
-  folded_rows tensors;
+  print_contents(out, summary.types, summary.findings);
+  out.line(text(size_text(summary.file_bytes), " in ", counted(summary.shards.size(), "file"),
+                ", in the ", summary.layout, " format",
+                summary.model_type.empty() ? "" : ", for " + summary.model_type));
+  if (summary.layout == "gguf") print_settings(out, json::parse(model.config(longest_shown)));
+  table tensors;
   for (const st::tensor& next : model.tensors()) {
-    tensors.add({next.name, list_text(next.shape),
-                 next.format ? rw::describe(next.format->scheme) : next.type});
+    tensors.push_back({next.name, list_text(next.shape),
+                       next.format ? rw::describe(next.format->scheme) : next.type});
   }
-  out.line("Tensors");
-  tensors.print(out);
+  constexpr std::size_t most_rows = 12;
+  print_folded(out, "Tensors", tensors, most_rows);
 }
 
 } // namespace
+
+std::vector<std::string> paths_of(const st::checkpoint& model) {
+  const std::vector<std::filesystem::path> files = model.files();
+  return {files.begin(), files.end()};
+}
 
 void checkpoint_conversion::add_to(CLI::App& command) {
   add_choice(command, "--layout", options.layout, st::layout_names,
@@ -188,60 +114,54 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
 
   json result{{"input", out.subject}, {"output", files.output}};
   if (out.as_json) result.update(json_of(report, options));
+  const std::vector<std::string> notes = describe(report.calibration, report.weights);
   if (out.as_text()) {
-    print_conversion(out, report, !options.rules.empty() || options.max_bytes != 0);
     out.line(text(options.dry_run ? "Would write " : "Wrote ",
                   report.files.empty() ? files.output
                                        : name_and_more(report.files.front(), report.files.size()),
                   ", in the ", st::layout_name(report.layout),
-                  " layout: ", size_change(report.input_bytes, report.output_bytes)));
+                  " format: ", size_change(report.input_bytes, report.output_bytes)));
+    print_weights(out, report.weights, notes);
+    if (report.dynamic_activations)
+      out.line("The config has a loader quantise the activations to float8 too, as it runs.");
+    print_wrapped(out, "Did not copy", report.not_copied, 2);
   }
   if (has_page) {
-    rw::add_sizes(html.page, report.input_bytes, report.output_bytes);
-    for (const std::string& next : describe(report.calibration, report.weights))
-      rw::add_note(html.page, next);
-    rw::add_findings(html.page, report.warnings);
+    html.add_outcome(report.input_bytes, report.output_bytes, report.calibration.has_value(), notes,
+                     report.warnings);
     st::add_conversion(html.page, report);
     html.finish(out);
   }
   out.finish(report.warnings, std::move(result));
 }
 
-void inspect_checkpoint(console& out, const rw::scan_options& options, report_argument& html,
-                        const weights_printer& print_weights) {
+void inspect_checkpoint(console& out, inspection& request) {
   const st::checkpoint model(out.subject);
-  const bool has_page = html.start(out.subject, paths_of(model), {});
+  const bool has_page = request.html.start(out.subject, paths_of(model), {});
   const st::checkpoint_summary summary = st::inspect(model);
   json result{{"model", out.subject}};
   if (out.as_json) result.update(json_of(model, summary));
   if (out.as_json && summary.layout == "gguf")
     result["keys"] = json::parse(model.config(longest_shown));
   if (out.as_text()) print_checkpoint(out, model, summary);
+  if (has_page) st::add_summary(request.html.page, summary);
   std::vector<rw::weight_summary> weights;
-  if ((print_weights || has_page) && summary.is_readable) {
-    weights = st::scan_weights(model, options);
-  }
-  if (print_weights && out.as_json) result["weights"] = json_of(weights);
-  if (print_weights && out.as_text()) print_weights(weights);
-  if (has_page) {
-    rw::add_findings(html.page, summary.findings);
-    st::add_summary(html.page, summary);
-    rw::add_weights(html.page, weights, options);
-    html.finish(out);
-  }
-  out.finish(summary.findings, std::move(result));
+  if (request.needs_scan() && summary.is_readable)
+    weights = st::scan_weights(model, request.options);
+  request.finish(out, std::move(result), summary.findings, weights);
 }
 
 void check_checkpoint(console& out, const CLI::App& command) {
   refuse_flags(command, {"--target"},
                "this is for ONNX models; a checkpoint is held to its layout's loaders");
   const std::vector<rw::finding> findings = st::check(out.subject);
+  if (out.as_text()) {
+    out.line(rw::has_errors(findings)
+                 ? out.subject + ": will not load, or will give wrong results"
+                 : text(out.subject, ": OK (", counted(findings.size(), "warning"),
+                        "). Its headers and config were checked; it was not loaded or run."));
+  }
   out.finish(findings, {{"model", out.subject}});
-  if (!out.as_text()) return;
-  out.line(rw::has_errors(findings)
-               ? out.subject + ": will not load, or will give wrong results"
-               : text(out.subject, ": OK (", counted(findings.size(), "warning"),
-                      "). Its headers and config were judged; it was not loaded or run."));
 }
 
 } // namespace fewbits::cli

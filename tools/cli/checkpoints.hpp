@@ -2,10 +2,10 @@
 #pragma once
 
 #include "calibration.hpp"
+#include "inspect.hpp"
 
 #include <fewbits/safetensors.hpp>
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -25,9 +25,10 @@ struct checkpoint_conversion {
            report_argument& html);
 };
 
-/// With `print_weights`, the weights are scanned and shown.
-void inspect_checkpoint(console& out, const rw::scan_options& options, report_argument& html,
-                        const weights_printer& print_weights);
+/// Every file of a model.
+std::vector<std::string> paths_of(const st::checkpoint& model);
+
+void inspect_checkpoint(console& out, inspection& request);
 
 void check_checkpoint(console& out, const CLI::App& command);
 

@@ -127,7 +127,10 @@ void console::line(const std::string& words) {
   std::cout << printable(words) << '\n';
 }
 
-void console::rows(const table& cells) {
+void console::rows(table cells, std::size_t most) {
+  // The line that counts the rest could as well show one.
+  const std::size_t rest = cells.size() > most && cells.size() - most > 1 ? cells.size() - most : 0;
+  cells.resize(cells.size() - rest);
   constexpr std::size_t widest = 60; // one long name should not push every row aside
   std::vector<std::size_t> widths;
   for (const auto& row : cells) {
@@ -139,12 +142,14 @@ void console::rows(const table& cells) {
   for (const auto& row : cells) {
     std::string joined;
     for (std::size_t column = 0; column < row.size(); ++column) {
+      if (widths[column] == 0) continue;
       const std::string cell = printable(row[column]);
       joined +=
           "  " + cell + std::string(widths[column] - std::min(widths[column], width_of(cell)), ' ');
     }
     line(joined.erase(joined.find_last_not_of(' ') + 1));
   }
+  if (rest != 0) line(text("  and ", rest, " more; --json lists all"));
 }
 
 void console::finish(const std::vector<rewriter::finding>& findings, json result) {

@@ -50,8 +50,8 @@ public:
   /// Prints one line of a result. Control characters are shown, not obeyed.
   void line(const std::string& words = {});
 
-  /// Prints rows indented, with their columns lined up.
-  void rows(const table& cells);
+  /// Prints rows indented, with their columns lined up. Those past the `most` are only counted.
+  void rows(table cells, std::size_t most = SIZE_MAX);
 
   /// Prints findings to stderr, and ends the result. With --json, `result` is printed with "ok"
   /// and "findings" added.

@@ -28,11 +28,12 @@ void print_export(console& out, const rw::export_report& report) {
                     size_text(weight.bytes_after), outcome});
   }
   for (const std::string& name : report.left_out) rows.push_back({name, "", "left out", "", ""});
-  out.rows(rows);
+  constexpr std::size_t most_rows = 12, most_layers = 6;
+  out.rows(rows, most_rows);
   table layers{{"layer of integers", "from node", "to node"}};
   for (const rw::exported_layer& layer : report.layers)
     layers.push_back({layer.symbol, layer.first_node, layer.last_node});
-  if (!report.layers.empty()) out.rows(layers);
+  if (!report.layers.empty()) out.rows(layers, most_layers);
 }
 
 struct export_command {
@@ -52,9 +53,9 @@ struct export_command {
             ? rw::export_header(st::checkpoint(out.subject), output, options)
             : export_onnx(out, output, options);
     if (out.as_text()) {
-      print_export(out, report);
       out.line(text("Wrote ", output, ": ", size_text(report.data_bytes),
                     " of constants in namespace ", options.name_space));
+      print_export(out, report);
     }
     auto [converted, left] = json_of(report.weights);
     out.finish(report.warnings, {{"input", out.subject},

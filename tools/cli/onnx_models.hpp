@@ -3,6 +3,7 @@
 #pragma once
 
 #include "calibration.hpp"
+#include "inspect.hpp"
 
 #include <fewbits/export.hpp>
 
@@ -20,9 +21,7 @@ void convert_onnx(console& out, rw::convert_options& options,
                   const calibration_arguments& calibration, const file_arguments& given,
                   report_argument& html);
 
-/// With `print_weights`, the weights are scanned and shown.
-void inspect_onnx(console& out, rw::scan_options& options, unsigned threads, report_argument& html,
-                  const weights_printer& print_weights);
+void inspect_onnx(console& out, inspection& request);
 
 void check_onnx(console& out, const std::string& target_name);
 

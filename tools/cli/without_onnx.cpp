@@ -55,9 +55,7 @@ void convert_onnx(console&, rw::convert_options&, const std::optional<std::strin
   refuse_model();
 }
 
-void inspect_onnx(console&, rw::scan_options&, unsigned, report_argument&, const weights_printer&) {
-  refuse_model();
-}
+void inspect_onnx(console&, inspection&) { refuse_model(); }
 
 void check_onnx(console&, const std::string&) { refuse_model(); }
 

@@ -104,6 +104,7 @@ struct edit_command {
                    {"outputs", json_of(summary.outputs)},
                    {"pruned", pruned ? json_of(*pruned) : json()}});
     if (out.as_text()) {
+      files.print(out);
       if (pruned) {
         out.line("Pruned " + counted(pruned->nodes, "node") + ", " +
                  counted(pruned->initializers, "initializer") + ", " +
@@ -112,7 +113,6 @@ struct edit_command {
       }
       out.line("Nodes: " + std::to_string(nodes_before) + " -> " + std::to_string(nodes_after));
       print_ports(out, summary);
-      files.print(out);
     }
     out.finish(editor.warnings(), std::move(result));
   }

@@ -1,4 +1,5 @@
 #include "files.hpp"
+#include "../printing.hpp"
 
 #include <filesystem>
 #include <utility>
@@ -20,12 +21,10 @@ void model_arguments::print(console& out) const {
                 saved.data.empty() ? "" : " and " + saved.data.string(), ": ",
                 size_change(input_bytes, saved.bytes)));
   const auto list = [&out](const char* title, const std::vector<std::filesystem::path>& paths) {
-    if (!paths.empty()) out.line(title);
-    for (const auto& path : paths) out.line("  " + path.string());
+    print_wrapped(out, title, {paths.begin(), paths.end()}, 2);
   };
-  list("Deleted the data of the model that was replaced:", saved.deleted);
-  list("Left the data of the model that was replaced, since another model may share it:",
-       saved.left_behind);
+  list("Deleted the old model's data", saved.deleted);
+  list("Kept the old model's data, which another may share", saved.left_behind);
 }
 
 json model_arguments::to_json(const console& out) const {
@@ -42,8 +41,7 @@ void print_ports(console& out, const rw::model_summary& summary) {
       rows.push_back({port.name, port.type, rw::describe_shape(port),
                       port.has_default ? "has a default" : ""});
     }
-    out.line(title);
-    out.rows(rows);
+    print_folded(out, title, rows, 5);
   }
 }
 

@@ -1,6 +1,6 @@
 // `fewbits convert`, `inspect`, `check` and `export`, for an ONNX model.
-#include "../convert.hpp"
 #include "../onnx_models.hpp"
+#include "../printing.hpp"
 #include "commands.hpp"
 #include "files.hpp"
 
@@ -55,23 +55,22 @@ rw::check_target parse_target(const std::string& words) {
 void print_summary(console& out, const rw::model_summary& summary) {
   const std::string opsets = with_commas(
       summary.opsets, [](const auto& opset) { return text(opset.first, " ", opset.second); });
-  out.line(out.subject + ": " + size_text(summary.file_bytes) +
-           (summary.data_files != 0 ? ", with " + counted(summary.data_files, "data file") : ""));
-  table facts{{"IR version", std::to_string(summary.ir_version)}, {"opsets", opsets}};
-  if (!summary.producer.empty()) facts.push_back({"producer", summary.producer});
-  if (summary.functions != 0) facts.push_back({"functions", std::to_string(summary.functions)});
-  out.rows(facts);
+  print_contents(out, summary.types, summary.findings);
+  out.line(text(size_text(summary.file_bytes),
+                summary.data_files != 0 ? " with " + counted(summary.data_files, "data file") : "",
+                ", IR version ", summary.ir_version, ", opset ", opsets,
+                summary.functions != 0 ? ", " + counted(summary.functions, "function") : "",
+                summary.producer.empty() ? "" : ", from " + summary.producer));
   print_ports(out, summary);
 
   std::vector<std::pair<std::string, std::size_t>> by_count(summary.operators.begin(),
                                                             summary.operators.end());
   std::stable_sort(by_count.begin(), by_count.end(),
                    [](auto& a, auto& b) { return a.second > b.second; });
-  table operators;
-  for (const auto& [name, count] : by_count) operators.push_back({name, std::to_string(count)});
-  out.line("Operators");
-  out.rows(operators);
-  print_types(out, "Tensors", summary.types);
+  std::vector<std::string> operators;
+  operators.reserve(by_count.size());
+  for (const auto& [name, count] : by_count) operators.push_back(text(name, " ", count));
+  print_wrapped(out, "Operators", operators, 4);
 }
 
 rw::convert_report calibrated(console& out, rw::model& model, const rw::convert_options& options,
@@ -106,59 +105,48 @@ void convert_onnx(console& out, rw::convert_options& options,
 
   json result = files.to_json(out);
   if (out.as_json) result.update(json_of(report, options));
+  const std::vector<std::string> notes = describe(report.calibration, report.weights);
   if (out.as_text()) {
-    print_conversion(out, report, options);
     files.print(out);
+    print_conversion(out, report, options.to.element, notes);
   }
   if (html.path) {
-    rw::add_sizes(html.page, files.input_bytes, files.saved.bytes);
-    for (const std::string& next : describe(report.calibration, report.weights))
-      rw::add_note(html.page, next);
-    rw::add_findings(html.page, report.warnings);
+    html.add_outcome(files.input_bytes, files.saved.bytes, report.calibration.has_value(), notes,
+                     report.warnings);
     rw::add_conversion(html.page, report, options);
     html.finish(out);
   }
   out.finish(report.warnings, std::move(result));
 }
 
-void inspect_onnx(console& out, rw::scan_options& options, unsigned threads, report_argument& html,
-                  const weights_printer& print_weights) {
+void inspect_onnx(console& out, inspection& request) {
   rw::model model = rw::load(out.subject);
-  const bool has_page = html.start(out.subject, {out.subject}, {&model.origin});
+  const bool has_page = request.html.start(out.subject, {out.subject}, {&model.origin});
   const rw::model_summary summary = rw::inspect(model);
   json result{{"model", out.subject}};
   if (out.as_json) result.update(json_of(summary));
   if (out.as_text()) print_summary(out, summary);
-  if (print_weights || has_page) {
-    options.work = out.watch(threads);
-    const auto weights = rw::scan_weights(std::move(model), options);
-    if (print_weights && out.as_json) result["weights"] = json_of(weights);
-    if (print_weights && out.as_text()) print_weights(weights);
-    if (has_page) {
-      rw::add_findings(html.page, summary.findings);
-      rw::add_summary(html.page, summary);
-      rw::add_weights(html.page, weights, options);
-      html.finish(out);
-    }
-  }
-  out.finish(summary.findings, std::move(result));
+  if (has_page) rw::add_summary(request.html.page, summary);
+  std::vector<rw::weight_summary> weights;
+  if (request.needs_scan()) weights = rw::scan_weights(std::move(model), request.options);
+  request.finish(out, std::move(result), summary.findings, weights);
 }
 
 void check_onnx(console& out, const std::string& target_name) {
   const rw::check_target target = parse_target(target_name);
   const std::vector<rw::finding> findings = rw::check(out.subject, target);
   const std::string basis = rw::basis_of(target.runtime);
-  out.finish(findings, {{"model", out.subject}, {"target", target_name}, {"basis", basis}});
-  if (!out.as_text()) return;
-
   const auto errors =
       static_cast<std::uint64_t>(std::count_if(findings.begin(), findings.end(), [](auto& found) {
         return found.level == rw::severity::error;
       }));
-  out.line(out.subject + ": " + (errors == 0 ? "OK for " : "will not load in ") + target_name +
-           " (" + counted(errors, "error") + ", " + counted(findings.size() - errors, "warning") +
-           ")");
-  out.line(basis);
+  if (out.as_text()) {
+    out.line(text(out.subject, errors == 0 ? ": OK for " : ": will not load in ", target_name, " (",
+                  counted(errors, "error"), ", ", counted(findings.size() - errors, "warning"),
+                  ")"));
+    out.line(basis);
+  }
+  out.finish(findings, {{"model", out.subject}, {"target", target_name}, {"basis", basis}});
 }
 
 rw::export_report export_onnx(console& out, const std::string& output,

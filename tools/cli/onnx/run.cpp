@@ -45,21 +45,16 @@ struct run_command {
   void print(console& out, const rw::run_report& report) const {
     constexpr std::size_t most_rows = 8;
     table rows;
-    std::size_t arrays = 0;
     for (std::size_t sample = 0; sample < report.outputs.size(); ++sample) {
       for (std::size_t at = 0; at < report.outputs[sample].size(); ++at) {
-        if (++arrays > most_rows) continue;
         const onnx::TensorProto& tensor = report.outputs[sample][at];
         rows.push_back(
             {report.keys[sample][at], rw::element_name(tensor), list_text(tensor.dims())});
       }
     }
-    out.line("Wrote " + counted(arrays, "array") + " from " +
+    out.line("Wrote " + counted(rows.size(), "array") + " from " +
              counted(report.outputs.size(), "sample") + " to " + target + ":");
-    out.rows(rows);
-    if (arrays > most_rows) {
-      out.line("  and " + std::to_string(arrays - most_rows) + " more; --json lists them");
-    }
+    out.rows(rows, most_rows);
     std::vector<std::string> notes;
     running.describe(notes);
     if (report.rounds_truly) notes.push_back(out.subject + " ran under true 16-bit rounding.");

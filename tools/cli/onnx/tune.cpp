@@ -1,5 +1,6 @@
 // fewbits tune
 #include "../convert.hpp"
+#include "../printing.hpp"
 #include "commands.hpp"
 #include "files.hpp"
 #include "running.hpp"
@@ -78,20 +79,10 @@ std::string shell_path(const std::string& path) {
   return shell_word(path.rfind('-', 0) == 0 ? "./" + path : path);
 }
 
-/// As `convert` prints it, but with one line for the tensors that were left, which may be hundreds.
-void print_changes(console& out, rw::convert_report report, const rw::convert_options& options) {
-  std::vector<rw::weight_report>& weights = report.weights;
-  const auto left = std::stable_partition(weights.begin(), weights.end(),
-                                          [](const auto& next) { return !next.left; });
-  const auto count = static_cast<std::size_t>(weights.end() - left);
-  std::uint64_t bytes = 0;
-  std::for_each(left, weights.end(), [&bytes](const auto& next) { bytes += next.bytes_before; });
-  weights.erase(left, weights.end());
-  for (rw::weight_report& next : weights) next.loss.reset(); // the outputs have been judged instead
-  if (count != 0) {
-    out.line("Left " + counted(count, "tensor") + " alone (" + size_text(bytes) + ").");
-  }
-  print_conversion(out, report, options);
+/// As `convert` prints it, but for the weights' own errors. The outputs have been judged instead.
+void print_changes(console& out, rw::convert_report report, dtype to) {
+  for (rw::weight_report& next : report.weights) next.loss.reset();
+  print_conversion(out, report, to, {});
 }
 
 struct tune_command {
@@ -153,8 +144,8 @@ struct tune_command {
     }
     if (out.as_text()) {
       print_judgement(out, report.judged, report.outputs);
-      print_changes(out, report.conversion, report.replay);
       files.print(out);
+      print_changes(out, report.conversion, report.replay.to.element);
       print_replay(out, recipe ? with_shared({"--recipe=" + *recipe}) : replay);
     }
     if (html.path) {

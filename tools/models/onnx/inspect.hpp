@@ -163,6 +163,7 @@ std::string describe_shape(const port_summary& port) {
 
 void add_summary(report_page& page, const model_summary& summary) {
   using namespace detail::html;
+  add_verdict(page, describe(summary.types, summary.findings), !has_errors(summary.findings));
   page.figures += figure("Size", detail::size_text(summary.file_bytes)) +
                   figure("IR version", std::to_string(summary.ir_version));
   for (const auto& [domain, version] : summary.opsets) {
@@ -177,8 +178,8 @@ void add_summary(report_page& page, const model_summary& summary) {
   }
   table operators({"Operator", "Nodes"});
   for (const auto& [name, nodes] : summary.operators) operators.add({word(name), count(nodes)});
-  page.sections += heading("Inputs and outputs") + ports.markup() + types_section(summary.types) +
-                   heading("Operators") + operators.markup();
+  page.sections += types_section(summary.types) + folded("Inputs and outputs", ports.markup()) +
+                   folded("Operators", operators.markup());
 }
 
 } // namespace fewbits::rewriter

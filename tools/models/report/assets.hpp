@@ -10,14 +10,16 @@ inline constexpr const char* style = R"css(
   --line: #2c343f; --bar: #7db4f5; --bad: #ff8573; --normal: #1b3524; --coarse: #403616;
   --lost: #47211d; } }
 body { font: 14px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper);
-  max-width: 1400px; margin: 24px auto; padding: 0 24px; }
+  max-width: 1400px; margin: 16px auto; padding: 0 24px; }
 h1 { font-size: 22px; overflow-wrap: anywhere; }
-h2 { font-size: 17px; margin: 32px 0 6px; }
+h2, summary { font-size: 17px; font-weight: 700; margin: 16px 0 6px; }
+summary { cursor: pointer; }
 p, dt, .controls { color: var(--faint); margin: 6px 0; }
 dl { display: flex; flex-wrap: wrap; gap: 12px; }
 dl div { border: 1px solid var(--line); border-radius: 6px; padding: 4px 16px 10px; }
 dd { font-size: 20px; margin: 0; }
 .scroll { overflow: auto; max-height: min(75vh, 640px); }
+body > .table .scroll { max-height: 200px; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { border-bottom: 1px solid var(--line); padding: 3px 9px; text-align: left; }
 td { white-space: nowrap; }

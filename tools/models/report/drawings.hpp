@@ -11,6 +11,7 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <map>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -82,7 +83,7 @@ inline void sort_by_falling_error(std::vector<error_point>& points) {
 
 /// The largest few errors, each with its label, as bars on a linear scale.
 inline std::string ranking(std::vector<error_point> points) {
-  constexpr std::size_t most_bars = 10;
+  constexpr std::size_t most_bars = 6;
   sort_by_falling_error(points);
   points.resize(std::min(points.size(), most_bars));
   std::string markup = "<div class=ranking>";
@@ -97,27 +98,24 @@ inline std::string ranking(std::vector<error_point> points) {
   return markup + "</div>\n";
 }
 
-/// Says whether some weights lose much more than the others, and draws them if so.
-inline std::string weights_that_stand_out(std::vector<error_point> points) {
-  if (points.empty()) return "";
-  sort_by_falling_error(points);
+/// Says whether some weights lose much more than the others of their scheme, and draws them if so.
+inline std::string weights_that_stand_out(std::map<std::string, std::vector<error_point>> schemes) {
   constexpr double telling_ratio = 1.25;
-  const double worst = points.front().error;
-  const double typical = points[points.size() / 2].error;
-  const std::string title = heading("Weights that lose most");
-  if (worst <= telling_ratio * typical) {
-    return title + paragraph(text("None stands out. The typical relative RMS error is ",
-                                  percent(typical), ", and the largest is ", percent(worst), "."));
+  std::vector<error_point> worse;
+  for (auto& [name, points] : schemes) {
+    sort_by_falling_error(points);
+    const double typical = points[points.size() / 2].error;
+    for (error_point& point : points) {
+      if (point.error <= telling_ratio * typical) break;
+      point.label += text(", against ", percent(typical));
+      worse.push_back(std::move(point));
+    }
   }
-  points.erase(
-      std::find_if(points.begin(), points.end(),
-                   [&](const auto& next) { return next.error <= telling_ratio * typical; }),
-      points.end());
+  if (worse.empty()) return paragraph("No weight loses much more than the others of its type.");
   const std::string words =
-      text("The relative RMS error is well above the typical ", percent(typical), " in ",
-           counted(points.size(), "tensor"), ". Try ", control::keep, " on the worst first.");
-  points.push_back({"The typical tensor", typical, false});
-  return title + paragraph(words) + ranking(std::move(points));
+      text("The relative RMS error is well above the median for its type in ",
+           counted(worse.size(), "tensor"), ". Try ", control::keep, " on the worst first.");
+  return heading("Weights that lose most") + paragraph(words) + ranking(std::move(worse));
 }
 
 /// The weights that were damaged, then those that were converted by falling error, then those that

@@ -40,6 +40,11 @@ inline std::string paragraph(std::string_view words) {
   return text("<p>", escaped(words), "</p>\n");
 }
 
+/// A section that shows only its heading, until that is clicked.
+inline std::string folded(std::string_view title, const std::string& markup) {
+  return text("<details><summary>", escaped(title), "</summary>\n", markup, "</details>\n");
+}
+
 /// One of the figures at the top of a page.
 inline std::string figure(std::string_view label, std::string_view value, bool is_bad = false) {
   return text("<div><dt>", escaped(label), "</dt><dd", is_bad ? " class=bad>" : ">", escaped(value),

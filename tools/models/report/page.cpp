@@ -4,6 +4,7 @@
 #include "assets.hpp"
 #include "html.hpp"
 #include "sections.hpp"
+#include "verdicts.hpp"
 
 #include <fewbits/models/page.hpp>
 
@@ -13,6 +14,13 @@
 #include <vector>
 
 namespace fewbits::rewriter {
+
+void add_verdict(report_page& page, const std::string& words, bool passed) {
+  using namespace detail;
+  if (!page.verdict.empty()) return add_note(page, words);
+  page.verdict =
+      text("<p class='verdict", passed ? "'>" : " bad'>", html::escaped(words), "</p>\n");
+}
 
 void add_note(report_page& page, const std::string& words) {
   page.sections += detail::html::paragraph(words);
@@ -29,12 +37,12 @@ void add_sizes(report_page& page, std::uint64_t before, std::uint64_t after) {
 void add_findings(report_page& page, const std::vector<finding>& findings) {
   using namespace detail::html;
   if (findings.empty()) return;
-  table rows({"Level", "Finding", "What to do"});
+  table rows({"Level", "Diagnostic", "What to do"});
   for (const finding& found : findings) {
     rows.add({word(severity_name(found.level)),
               prose(found.message, found.level == severity::error), prose(found.advice)});
   }
-  page.sections += heading("Findings") + rows.markup();
+  page.sections += heading("Errors and warnings") + rows.markup();
 }
 
 std::string to_html(const report_page& page) {
@@ -44,8 +52,8 @@ std::string to_html(const report_page& page) {
       "<meta name=viewport content='width=device-width, initial-scale=1'>\n<title>",
       escaped(page.title), "</title>\n<style>", style,
       "</style>\n<noscript><style>tr[hidden] { display: table-row; }</style></noscript>\n<h1>",
-      escaped(page.title), "</h1>\n<dl>\n", page.figures, "</dl>\n", page.sections, "<script>",
-      script, "</script>\n</html>\n");
+      escaped(page.title), "</h1>\n", page.verdict, "<dl>\n", page.figures, "</dl>\n",
+      page.sections, "<script>", script, "</script>\n</html>\n");
 }
 
 void save(const report_page& page, const std::filesystem::path& path) {

@@ -3,6 +3,7 @@
 
 #include "../weights/judge.hpp"
 #include "drawings.hpp"
+#include "verdicts.hpp"
 
 #include <fewbits/models/page.hpp>
 #include <fewbits/scaled/scheme_text.hpp>
@@ -12,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,56 +33,54 @@ inline cell tensor_name(const std::string& name, const std::string& layer) {
 }
 
 inline std::string format_text(const weight_report& weight, const scheme& to) {
-  if (weight.left) return text(name_of(weight.from), ": ", weight.left->text);
+  if (weight.left) return "skipped: " + weight.left->text;
   if (!weight.format) return name_of(to);
-  const weight_format& format = *weight.format;
-  if (format.scale == scaling::none) return format.scheme.name;
-  return text(format.scheme.name, ", a scale per ", scaling_name(format.scale),
-              format.block_size != 0 ? text(" of ", format.block_size) : "",
-              format.scheme.has_zero_points() ? ", and zero points" : "",
-              weight.stays_narrow == false ? "; widened at run time" : "",
-              weight.activations == activation_rounding::dynamic ? "; dynamic activations" : "",
-              weight.fallback ? ", because " + weight.fallback->text : "");
+  return describe_format(weight) + (weight.fallback ? ", because " + weight.fallback->text : "");
 }
 
-inline std::string weights_section(const convert_report& report, const convert_options& options) {
-  const auto is_damaged = [&options](const weight_report& weight) {
-    return weight.loss &&
-           damage_in(*weight.loss, weight.format ? weight.format->scheme : options.to);
+inline std::string weights_section(const std::vector<weight_report>& weights, const scheme& to) {
+  const auto scheme_of = [&to](const weight_report& weight) {
+    return weight.format ? weight.format->scheme : to;
   };
-  table rows({"Tensor", "Shape", "Before", "After", magnitudes_header(), "Relative RMS error",
-              "Became zero", "Result"});
-  std::vector<error_point> errors;
+  const auto is_damaged = [&](const weight_report& weight) {
+    return weight.loss && !weight.is_calibrated && damage_in(*weight.loss, scheme_of(weight));
+  };
+  // Integers have even steps, and no range of exponents to draw against.
+  const auto is_drawn = [&](const weight_report& weight) {
+    return weight.range && !to.is_integer && scheme_of(weight).has_elements_of(to);
+  };
+  const bool has_drawings = std::any_of(weights.begin(), weights.end(), is_drawn);
+  table rows({"Tensor", "Shape", "Before", "After", has_drawings ? magnitudes_header() : "",
+              "Relative RMS error", "Became zero", "Result"});
+  std::map<std::string, std::vector<error_point>> errors;
   bool has_scales = false;
-  for (const weight_report* next : worst_first(report.weights, is_damaged)) {
+  for (const weight_report* next : worst_first(weights, is_damaged)) {
     const weight_report& weight = *next;
     const bool is_narrowed = !weight.left && weight.loss;
     const conversion_loss loss = weight.loss.value_or(conversion_loss{});
     if (is_narrowed) {
-      errors.push_back(
+      errors[describe(scheme_of(weight))].push_back(
           {weight.layer.empty() ? weight.name : weight.layer + " (" + weight.name + ")",
            relative_error(loss), is_damaged(weight)});
     }
     has_scales = has_scales || weight.scaled_range;
-    // Integers have even steps, and no range of exponents to draw against.
-    const bool is_drawn = weight.range && !options.to.is_integer &&
-                          (!weight.format || weight.format->scheme.has_elements_of(options.to));
+    const std::optional<value_range>& range =
+        weight.scaled_range ? weight.scaled_range : weight.range;
     rows.add({tensor_name(weight.name, weight.layer), shape(weight.shape),
               bytes(weight.bytes_before), bytes(weight.bytes_after),
-              is_drawn ? magnitudes(weight.scaled_range.value_or(*weight.range)) : word(""),
+              range && is_drawn(weight) ? magnitudes(*range) : word(""),
               is_narrowed ? share(relative_error(loss)) : word(""),
               is_narrowed ? count(loss.underflow) : word(""),
-              prose(format_text(weight, options.to), is_damaged(weight))});
+              prose(format_text(weight, to), is_damaged(weight))});
   }
-  const std::string key =
-      options.to.is_integer
-          ? ""
-          : text(" Magnitudes", has_scales ? ", divided by their scales," : "",
-                 " against the range of ", name_of(options.to), ": ", range_key());
-  return text(weights_that_stand_out(std::move(errors)), heading("Tensors"), "<div style='",
-              range_style(options.to.element),
-              "'><p>The worst come first, each under the layer that reads it.", key, "</p>",
-              rows.markup(), "</div>\n");
+  const std::string start =
+      !has_drawings ? "<div>"
+                    : text("<div style='", range_style(to.element), "'><p>Magnitudes",
+                           has_scales ? ", divided by their scales," : "", " against the range of ",
+                           name_of(to), ": ", range_key(), "</p>");
+  return (have_telling_errors(converted_among(weights)) ? weights_that_stand_out(std::move(errors))
+                                                        : "") +
+         folded("Tensors, the worst first", start + rows.markup() + "</div>");
 }
 
 inline std::string nodes_section(std::vector<node_report> nodes) {
@@ -100,8 +100,8 @@ inline std::string nodes_section(std::vector<node_report> nodes) {
   for (const auto& [op_type, counts] : by_operator) {
     totals.add({word(op_type), count(counts.first), count(counts.second)});
   }
-  return heading("Nodes that stayed in float32") + left.markup() + heading("Operators") +
-         totals.markup();
+  return folded("Nodes that stayed in float32", left.markup()) +
+         folded("Operators", totals.markup());
 }
 
 inline cell effect(const weight_summary& weight, const scheme& type) {
@@ -122,10 +122,9 @@ void add_conversion(report_page& page, const convert_report& report,
     const auto is_converted = [](const auto& part) { return !part.left; };
     return text(std::count_if(parts.begin(), parts.end(), is_converted), " of ", parts.size());
   };
-  page.figures +=
-      html::figure(text("Tensors in ", options.rules.empty() ? options.to.name : "narrow types"),
-                   converted(report.weights));
-  page.sections += html::weights_section(report, options);
+  add_verdict(page, describe(report.weights));
+  page.figures += html::figure("Tensors converted", converted(report.weights));
+  page.sections += html::weights_section(report.weights, options.to);
   if (!report.nodes.empty()) {
     page.figures += html::figure(text("Nodes in ", name_of(options.to)), converted(report.nodes)) +
                     html::figure("Casts added", text(report.casts));
@@ -163,13 +162,16 @@ void add_weights(report_page& page, const std::vector<weight_summary>& weights,
     for (const scheme& type : options.types) cells.push_back(effect(weight, type));
     rows.add(cells);
   }
-  page.sections += text(
-      heading("Tensors"), "<div class=ranged style='", first_range,
-      "'><p>Magnitudes, unscaled, against the range of <select aria-label=Type autocomplete=off>",
-      choices, "</select>: ", range_key(), "</p>",
-      paragraph("Under each type is the relative RMS error that converting would cause, scales "
-                "included, or the damage for which the tensor would be left alone."),
-      rows.markup(), "</div>\n");
+  page.sections += folded(
+      "Tensors",
+      text("<div class=ranged style='", first_range,
+           "'><p>Magnitudes, unscaled, against the range of <select aria-label=Type "
+           "autocomplete=off>",
+           choices, "</select>: ", range_key(), "</p>",
+           paragraph(
+               "Under each type is the relative RMS error that converting would cause, scales "
+               "included, or the overflow or underflow for which the tensor would be skipped."),
+           rows.markup(), "</div>"));
 }
 
 } // namespace fewbits::rewriter

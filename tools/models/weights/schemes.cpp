@@ -49,13 +49,15 @@ std::string describe(const scheme& held) {
   const scaling scale = scaling_of(held);
   std::string words = held.name;
   if (scale == scaling::tensor || scale == scaling::channel) {
-    words += text(" with a scale per ", scaling_name(scale));
+    words += text(" with per-", scaling_name(scale), " scales");
   } else if (scale == scaling::tile && held.block_rows != held.block) {
     words = to_string(held).c_str();
+  } else if (scale == scaling::tile) {
+    words += text(" with ", held.block, "x", held.block, " block scales");
   } else if (held.block != 0 && !is_block_format(held) && !held.has_blocks()) {
-    words += text(" in ", scaling_name(scale), "s of ", held.block);
+    words += text(" with group size ", held.block);
   }
-  return held.has_zero_points() ? words + ", with zero points" : words;
+  return held.has_zero_points() ? words + " and zero points" : words;
 }
 
 namespace detail {

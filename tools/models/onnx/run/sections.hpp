@@ -51,9 +51,7 @@ inline std::string inside_table(const std::vector<node_difference>& inside) {
 } // namespace detail::html
 
 void add_judgement(report_page& page, const judgement& judged, bool passed) {
-  using namespace detail;
-  page.sections +=
-      text("<p class='verdict", passed ? "'>" : " bad'>", html::escaped(judged.verdict), "</p>\n");
+  add_verdict(page, judged.verdict, passed);
   for (const std::string& note : judged.notes) add_note(page, note);
 }
 
@@ -101,18 +99,18 @@ void add_inside(report_page& page, const std::vector<node_difference>& inside) {
     errors.push_back({label_of(entry), error, std::isinf(error) || &entry == steepest});
     if (entry.growth > 0) growths.push_back({label_of(entry), entry.growth, &entry == steepest});
   }
-  page.sections += heading("Where the error comes from");
-  for (const std::string& sentence : describe_inside(inside)) add_note(page, sentence);
+  std::string sources;
+  for (const std::string& sentence : describe_inside(inside)) sources += paragraph(sentence);
   if (!growths.empty()) {
-    page.sections +=
-        paragraph("These nodes add most to the relative RMS error of their operands.") +
-        ranking(std::move(growths));
+    sources += paragraph("These nodes add most to the relative RMS error of their operands.") +
+               ranking(std::move(growths));
   }
+  sources +=
+      paragraph("The relative RMS error of each node's floats, along the graph. Red marks "
+                "where it grows most, and values that are infinite, NaN or of another shape.") +
+      error_chart(errors);
   page.sections +=
-      heading("Error along the graph") +
-      paragraph("The relative RMS error of each node's floats. Red marks where it grows "
-                "most, and values that are infinite, NaN or of another shape.") +
-      error_chart(errors) + heading("Values inside") + inside_table(inside);
+      folded("Where the error comes from", sources) + folded("Values inside", inside_table(inside));
 }
 
 } // namespace fewbits::rewriter

@@ -7,10 +7,12 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace fewbits::rewriter {
 
@@ -27,8 +29,21 @@ constexpr const char* mix_names = "q3_k_s q3_k_m q3_k_l q4_k_s q4_k_m q5_k_s q5_
 /// One of those in any letter case, as it is spelt there. Empty for any other word.
 std::string mix_named(std::string_view word);
 
-/// Such as "int4 in blocks of 32".
+/// Such as "int4 with group size 32".
 std::string describe(const scheme& held);
+
+/// That, for a weight that was converted, and how a runtime reads it.
+std::string describe_format(const weight_report& weight);
+
+/// A sentence on how many weights were converted, and how much they lost.
+std::string describe(const std::vector<weight_report>& weights);
+
+/// A sentence on how many values a model has, and in how many bits. Any errors are told first.
+std::string describe(const std::map<std::string, type_summary>& types,
+                     const std::vector<finding>& findings);
+
+/// False if no error was measured, or if calibration has added to them, so that they would mislead.
+bool have_telling_errors(const std::vector<const weight_report*>& converted);
 
 /// `automatic` if its groups are open.
 scaling scaling_of(const scheme& held);

@@ -11,13 +11,18 @@
 
 namespace fewbits::rewriter {
 
-/// A page that the `add_...` functions fill, in the order of the calls. It loads nothing from
-/// elsewhere, and names from a model stay text in it.
+/// A page that the `add_...` functions fill, in the order of the calls. Its long tables are
+/// folded, so that it opens on one screen. It loads nothing from elsewhere, and names from a model
+/// stay text in it.
 struct report_page {
   std::string title;
+  std::string verdict{};  ///< For the rewriter's own use.
   std::string figures{};  ///< For the rewriter's own use.
   std::string sections{}; ///< For the rewriter's own use.
 };
+
+/// Puts a sentence at the top. If the page has its verdict already, this one is a note.
+void add_verdict(report_page& page, const std::string& words, bool passed = true);
 
 /// Adds a sentence.
 void add_note(report_page& page, const std::string& words);
