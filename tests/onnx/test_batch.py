@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from command import codes, report
-from support import check_fully, normal, parse, run, save
+from support import check_fully, files_in, normal, parse, run, save
 
 CONSTANTS = {
     "w": normal(1, 9, 4, seed=1),
@@ -19,11 +19,11 @@ LOOP = """l = Loop(rounds, , x) <body = b (int64 i, bool c, float[1, 6, 4] h)
     { d = Identity(c)  a = Gather<axis = 1>(x, i)  m = Unsqueeze(a, one)  k = Add(h, m) }>"""
 
 
-def edit(nodes, size, inputs="", opset=17, **shapes):
+def edit(nodes, size, inputs="", opset=17, status=0, **shapes):
     constants = {name: value for name, value in CONSTANTS.items() if name in nodes}
     constants |= {name: np.int64(shape) for name, shape in shapes.items()}
     model = parse(f"g (float[1, 6, 4] x{inputs}) => (float[] y) {{ {nodes} }}", opset, **constants)
-    return model, report("edit", save(model), "out.onnx", "--batch", size)
+    return model, report("edit", save(model), "out.onnx", "--batch", size, status=status)
 
 
 @pytest.mark.parametrize("size", ["N", "?", 3])
@@ -45,7 +45,7 @@ def edit(nodes, size, inputs="", opset=17, **shapes):
 def test_the_new_size_is_carried_through_constants(nodes, shapes, size):
     if TIME_FIRST in nodes:
         # [6, 1, 4] to [6, 4] fits both [6 * batch, 4] and [6, batch * 4].
-        assert codes(edit(nodes, size, **shapes)[1]) == ["fixed-reshape"]
+        assert codes(edit(nodes, size, status=1, **shapes)[1]) == ["fixed-reshape"]
         shapes = shapes | {"s": [-1, 4]}
     model, result = edit(nodes, size, **shapes)
     assert codes(result) == ["carried-batch"]
@@ -66,8 +66,9 @@ def test_the_new_size_is_carried_through_constants(nodes, shapes, size):
         f"{TIME_FIRST}  [here] y = GRU<hidden_size = 3>(t, w, r, , , zeros)",
     ],
 )
-def test_a_node_that_the_batch_cannot_pass_is_named(nodes):
-    (finding,) = edit(nodes, "N")[1]["findings"]
+def test_a_node_that_the_batch_cannot_pass_is_named_and_nothing_is_written(nodes):
+    (finding,) = edit(nodes, "N", status=1)[1]["findings"]
+    assert files_in() == ["in.onnx"]
     assert finding["code"] == "fixed-batch"
     assert "'here'" in finding["message"]
 

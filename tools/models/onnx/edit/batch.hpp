@@ -77,12 +77,16 @@ inline void replace_operand(graph_index& index, const carried_operand& operand) 
   }
 }
 
-inline std::vector<finding> warnings_of(const batch_outcome& outcome) {
+inline void require_no_obstacle(const batch_outcome& outcome) {
   if (const graph_node* node = outcome.obstacle) {
-    return {{severity::warning, node->is(op::Reshape) ? "fixed-reshape" : "fixed-batch",
-             describe(*node) + " has the old batch size built in, or mixes the samples",
-             "Other sizes will fail or go wrong there; export with dynamic axes."}};
+    fail(node->is(op::Reshape) ? "fixed-reshape" : "fixed-batch",
+         describe(*node) + " has the old batch size built in, or mixes the samples",
+         text("Other sizes would fail or go wrong there, so export the model with dynamic axes. ",
+              control::set_dimension, " changes an input's shape and nothing else."));
   }
+}
+
+inline std::vector<finding> warnings_of(const batch_outcome& outcome) {
   if (outcome.operands.empty()) return {};
   const std::size_t others = outcome.operands.size() - 1;
   return {{severity::warning, "carried-batch",
@@ -125,9 +129,12 @@ void editor::set_batch_size(const dimension& size) {
     if (has_batch_in_functions(*index_)) inline_and_infer(*index_);
     detail::infer_shapes(*index_);
     const batch_outcome outcome = find_batch_axes(*index_, inputs, fixed);
-    for (const carried_operand& operand : outcome.operands) replace_operand(*index_, operand);
+    if (outcome.obstacle == nullptr) {
+      for (const carried_operand& operand : outcome.operands) replace_operand(*index_, operand);
+    }
     levels_->reset(*index_);
     types_are_stale_ = true;
+    require_no_obstacle(outcome);
     append(lasting_warnings_, warnings_of(outcome));
   }
   for (const batch_input& input : inputs) {

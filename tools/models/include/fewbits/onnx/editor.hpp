@@ -144,7 +144,7 @@ public:
   void set_dimension(const std::string& name, const dimension& size);
   /// The same for the first axis of the first input, and for the axis of each other input that
   /// goes with it. Constants that give a Reshape or a Resize the old size are replaced, for which
-  /// functions may be inlined. `warnings` names the first node that the new size will not pass.
+  /// functions may be inlined. Throws, and names the node, if the new size would fail at one.
   void set_batch_size(const dimension& size);
 
   // The whole model
