@@ -229,6 +229,13 @@ def test_data_is_deleted_only_if_no_model_in_the_folder_needs_it(copy):
     assert "Deleted" in fewbits("convert", path, path, "--to=fp8").stdout
 
 
+def test_data_that_a_model_in_a_folder_above_needs_is_kept():
+    above = external_model("a/b/m.onnx.data", "above.onnx")
+    path = external_model("m.onnx.data", "a/b/m.onnx")
+    assert report("convert", path, path, "--to=fp16")["left_behind"] == ["a/b/m.onnx.data"]
+    np.testing.assert_array_equal(run(above)[0], VALUES)
+
+
 def test_a_page_does_not_take_the_place_of_a_model():
     other = save(passthrough(w=VALUES), "other.onnx")
     result = report("inspect", external_model("w.bin"), "--report", other, status=1)

@@ -84,6 +84,7 @@ public:
     }
     if (!input.is_at(path)) needed_ = input.data_entries();
     if (!find_needs_of_other_models()) return;
+    find_needs_of_models_above();
     for (const fs::path& location : locations_) {
       if (!is_ours(location) || !is_unused(location)) continue;
       unused_.emplace(location, stamp_of(folder_ / location));
@@ -125,6 +126,21 @@ private:
       for (const fs::path& location : *theirs) needed_.insert(real_path(folder_ / location));
     }
     return !problem;
+  }
+
+  /// A location may lead down into a folder and never up, so no other model can name this data.
+  void find_needs_of_models_above() {
+    for (fs::path above = real_path(folder_); above.has_relative_path();) {
+      above = above.parent_path();
+      std::error_code problem;
+      for (fs::directory_iterator next(above, problem), end; !problem && next != end;
+           next.increment(problem)) {
+        std::error_code ignored;
+        if (next->path().extension() != ".onnx" || !next->is_regular_file(ignored)) continue;
+        for (const fs::path& location : locations_in(next->path()).value_or(std::set<fs::path>()))
+          needed_.insert(real_path(above / location));
+      }
+    }
   }
 
   [[nodiscard]] bool is_unused(const fs::path& location) const {
