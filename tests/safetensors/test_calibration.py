@@ -9,12 +9,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checkpoints import UP, assert_same, config_of, convert, dequantize, files_in, load, normal
+from checkpoints import (
+    UP,
+    assert_same,
+    config_of,
+    convert,
+    dequantize,
+    files_in,
+    load,
+    normal,
+    save_file,
+)
 from command import FEWBITS, codes, fewbits, report
 from gguf_files import keys_in, save_gguf, types_in, values_in
 from language_models import divergence, forward, save_language_model, uneven_model
 
 TEXTS = np.random.default_rng(0).integers(0, 96, (8, 64))
+MANY_TEXTS = np.random.default_rng(1).integers(0, 96, (32, 64))
+HELD_OUT = MANY_TEXTS[3::8]  # An eighth of them, spread evenly.
 
 
 def kl_of(tensors, folder, texts=TEXTS):
@@ -55,14 +67,13 @@ def test_a_folder_gets_better_values_in_the_same_format(family, flags, dtype):
 
 @pytest.mark.parametrize("to", ["int4,zero_point", "nvfp4"])
 def test_the_report_gives_the_kl_of_what_was_written(to):
-    """All the texts are one, so those that are held out are known."""
     tensors = save_language_model(*uneven_model("qwen2"))
-    np.save("ids.npy", np.tile(TEXTS[0], (32, 1)))
+    np.save("ids.npy", MANY_TEXTS)
     how = convert("in", "out", f"--to={to} --calibrate --inputs ids.npy")["calibration"]
     convert("in", "plain", f"--to={to}")
     assert (how["used"], how["held_out"]) == (28 * 64, 4 * 64)
     for key, folder in {"calibrated": "out", "plain": "plain"}.items():
-        assert how[key]["kl"] == pytest.approx(kl_of(tensors, folder, TEXTS[:1]), 0.002)
+        assert how[key]["kl"] == pytest.approx(kl_of(tensors, folder, HELD_OUT), 0.002)
 
 
 @pytest.mark.parametrize(
@@ -81,9 +92,9 @@ def test_a_gguf_file(family, tied, source):
     ] * (not tied)
     assert types_in("out.gguf") == types_in("plain.gguf")
     assert compared("out.gguf") < 0.7 * compared("plain.gguf")
-    np.save("one.npy", TEXTS[0]), np.save("ids.npy", np.tile(TEXTS[0], (32, 1)))
+    np.save("held_out.npy", HELD_OUT), np.save("ids.npy", MANY_TEXTS)
     how = convert(source, "out.gguf", flags, "--calibrate", "--inputs=ids.npy")["calibration"]
-    found = report("compare", "in", "out.gguf", "--inputs=one.npy")["kl"]
+    found = report("compare", "in", "out.gguf", "--inputs=held_out.npy")["kl"]
     assert how["calibrated"]["kl"] == pytest.approx(found, 0.002)
 
 
@@ -106,6 +117,24 @@ def test_what_is_kept_is_not_rescaled():
         np.corrcoef(tensors[n].astype("f4").ravel(), dequantize(found)[n].ravel())[0, 1] > 0.97
         for n in first
     )
+
+
+def test_a_model_is_not_rescaled_under_its_own_adapter():
+    tensors = save_language_model(*uneven_model())
+    Path("in/adapter_config.json").write_text("{}")
+    save_file({"lora_A.weight": normal(2, 8)}, "in/adapter_model.safetensors")
+    convert("in", "out", "--to=int4 --calibrate")
+    Path("out/adapter_model.safetensors").unlink()
+    found = load("out")
+    norms = [name for name in tensors if "norm" in name]
+    assert len(norms) > 4 and all(found[n].tobytes() == tensors[n].tobytes() for n in norms)
+
+
+def test_repeated_texts_are_not_both_used_and_held_out():
+    save_language_model(*uneven_model())
+    np.save("ids.npy", np.tile(TEXTS, (8, 1)))
+    how = convert("in", "out", "--to=int4 --calibrate --inputs=ids.npy")["calibration"]
+    assert how["used"] == TEXTS.size
 
 
 def test_a_layer_that_nothing_reaches_gets_the_usual_search():

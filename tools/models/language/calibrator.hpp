@@ -40,8 +40,8 @@ public:
   calibrated_tensors done;
   distance calibrated, plain; ///< From the model as it was, on the texts that were held out.
 
-  calibrator(const decoder& model, std::vector<planned_job>& jobs, crew& team)
-      : n_(model), pass_(model, team), team_(team), jobs_(jobs) {
+  calibrator(const decoder& model, std::vector<planned_job>& jobs, bool may_rescale, crew& team)
+      : n_(model), pass_(model, team), team_(team), jobs_(jobs), may_rescale_(may_rescale) {
     for (planned_job& job : jobs) waiting_.emplace(job.of->name, &job);
   }
 
@@ -181,7 +181,7 @@ private:
       const scheme& held = job_for((w.*reader).source)->target.held();
       return held.is_integer || held.has_blocks() || held.bits == 4;
     };
-    return may_change(w.attention_norm) && may_change(w.mlp_norm) &&
+    return may_rescale_ && may_change(w.attention_norm) && may_change(w.mlp_norm) &&
            std::all_of(input.readers.begin(), input.readers.end(), gains) &&
            (input.maker == nullptr || (gains(input.maker) && may_change((w.*input.maker).bias)));
   }
@@ -303,6 +303,7 @@ private:
   forward_pass pass_;
   crew& team_;
   std::vector<planned_job>& jobs_;
+  bool may_rescale_;
   std::map<std::string_view, planned_job*> waiting_; // by the names of their tensors in the input
   std::vector<passage> texts_;
   versions<std::vector<passage>> held_out_;

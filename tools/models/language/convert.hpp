@@ -73,7 +73,7 @@ inline convert_report convert_by_importance(const checkpoint& source, const fs::
         driver queue("calibrating", total, options.work);
         add_jobs(jobs, queue, /*counts_bytes=*/true);
         warn_of_the_rest(jobs, done, "the importance matrix has nothing for it",
-                         "llama-imatrix passes over the head unless it is asked. For any other "
+                         "llama-imatrix skips the LM head unless it is asked. For any other "
                          "tensor, check that the file is for this model.",
                          warnings);
       });
@@ -93,6 +93,11 @@ inline decoder decoder_to_calibrate(const contents& model) {
                          "give each layer's inputs to fewbits.quantize in Python.");
     throw error(found);
   }
+}
+
+/// An adapter is copied beside its model, and a loader adds it to channels of their original size.
+inline bool has_adapter(const contents& model) {
+  return !model.gguf && is_taken(model.folder() / "adapter_config.json");
 }
 
 inline convert_report convert_by_running(const checkpoint& source, const fs::path& output,
@@ -125,7 +130,7 @@ inline convert_report convert_by_running(const checkpoint& source, const fs::pat
       require_some_to_calibrate(jobs);
       const std::vector<planned_job> planned = jobs;
       complete_texts();
-      calibrator all(n, jobs, team);
+      calibrator all(n, jobs, /*may_rescale=*/!has_adapter(source.contents()), team);
       all.run(texts.used, texts.held_out);
       how.calibrated = {all.calibrated.mean_kl(), all.calibrated.top1()};
       how.plain = {all.plain.mean_kl(), all.plain.top1()};

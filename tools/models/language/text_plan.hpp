@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -19,7 +20,8 @@ public:
   text_plan(const decoder& n, const token_lists& inputs, std::vector<finding>& warnings) {
     constexpr std::size_t in_round = 64, most_rounds = 4;
     if (!inputs.empty())
-      share_out(given_texts(inputs, n.vocabulary(), std::min(n.longest(), longest_piece)),
+      share_out(without_repeats(
+                    given_texts(inputs, n.vocabulary(), std::min(n.longest(), longest_piece))),
                 warnings);
     // H needs more tokens than it has rows.
     const std::size_t rounds =
@@ -48,6 +50,14 @@ public:
 private:
   static constexpr std::size_t longest_piece = 512, most_used = 1U << 16, most_held_out = 2048,
                                least_held_out = 256;
+
+  /// A text that is held out would test nothing if a copy of it were used.
+  static text_list without_repeats(text_list all) {
+    std::set<tokens> seen;
+    const auto is_repeat = [&seen](const tokens& next) { return !seen.insert(next).second; };
+    all.erase(std::remove_if(all.begin(), all.end(), is_repeat), all.end());
+    return all;
+  }
 
   /// Both sets are spread evenly over the texts.
   void share_out(const text_list& all, std::vector<finding>& warnings) {
