@@ -7,14 +7,16 @@ add_custom_target(long_tests)
 add_test(NAME build_long_tests COMMAND ${CMAKE_COMMAND} --build ${CMAKE_BINARY_DIR} --target long_tests)
 set_tests_properties(build_long_tests PROPERTIES LABELS long FIXTURES_SETUP long_tests RUN_SERIAL ON)
 
-# fewbits_test(name [LONG] SOURCES file... [FLAGS flag...])
+# fewbits_test(name [LONG] [AS_ONE] SOURCES file... [FLAGS flag...])
+# AS_ONE compiles the sources together, so that the kernels which they share are compiled once.
 function(fewbits_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg LONG "" "SOURCES;FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "LONG;AS_ONE" "" "SOURCES;FLAGS")
   add_executable(test_${name} ${arg_SOURCES})
   target_link_libraries(test_${name} PRIVATE fewbits_oracle)
   target_compile_options(test_${name} PRIVATE ${arg_FLAGS})
   target_link_options(test_${name} PRIVATE ${arg_FLAGS})
   fewbits_strict_warnings(test_${name})
+  set_target_properties(test_${name} PROPERTIES UNITY_BUILD ${arg_AS_ONE} UNITY_BUILD_BATCH_SIZE 0)
   add_test(NAME ${name} COMMAND test_${name})
   if(arg_LONG)
     set_target_properties(test_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
@@ -23,15 +25,17 @@ function(fewbits_test name)
   endif()
 endfunction()
 
-fewbits_test(types SOURCES types/cast_test.cpp types/known_cases_test.cpp types/operators_test.cpp
-                           types/standard_library_test.cpp types/idioms_test.cpp types/math_test.cpp
-                           types/text_test.cpp)
-fewbits_test(bulk SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers_test.cpp
-                          bulk/environment_test.cpp bulk/stochastic_test.cpp bulk/counting_test.cpp
-                          bulk/strided_test.cpp scaled/scaled_test.cpp scaled/schemes_test.cpp
-                          scaled/division_test.cpp scaled/views_test.cpp scaled/blocks_test.cpp)
-fewbits_test(linalg SOURCES linalg/dot_test.cpp linalg/products_test.cpp linalg/any_scheme_test.cpp
-                            linalg/integers_test.cpp linalg/blocks_test.cpp)
+fewbits_test(types AS_ONE SOURCES types/cast_test.cpp types/known_cases_test.cpp types/operators_test.cpp
+                                  types/standard_library_test.cpp types/idioms_test.cpp
+                                  types/math_test.cpp types/text_test.cpp)
+fewbits_test(bulk AS_ONE SOURCES bulk/pairs_test.cpp bulk/dynamic_test.cpp bulk/buffers_test.cpp
+                                 bulk/environment_test.cpp bulk/stochastic_test.cpp
+                                 bulk/counting_test.cpp bulk/strided_test.cpp)
+fewbits_test(scaled AS_ONE SOURCES scaled/scaled_test.cpp scaled/schemes_test.cpp scaled/division_test.cpp
+                                   scaled/views_test.cpp scaled/blocks_test.cpp)
+fewbits_test(gguf SOURCES gguf/file_test.cpp)
+fewbits_test(linalg AS_ONE SOURCES linalg/dot_test.cpp linalg/products_test.cpp linalg/any_scheme_test.cpp
+                                   linalg/integers_test.cpp linalg/blocks_test.cpp)
 fewbits_test(exhaustive LONG SOURCES bulk/exhaustive_test.cpp)
 
 find_package(Eigen3 CONFIG QUIET)
@@ -48,11 +52,11 @@ if(NOT MSVC)
   # Tracking the scope of every vector temporary would take four times as long to compile.
   set(sanitizers -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                  -fno-sanitize-address-use-after-scope)
-  fewbits_test(sanitized SOURCES bulk/buffers_test.cpp gguf/file_test.cpp FLAGS ${sanitizers})
-  fewbits_test(sanitized_schemes LONG
-               SOURCES scaled/scaled_test.cpp scaled/schemes_test.cpp scaled/views_test.cpp
-                       scaled/blocks_test.cpp linalg/products_test.cpp linalg/any_scheme_test.cpp
-                       linalg/blocks_test.cpp
+  # builds/test_platforms.py runs these on every change with Clang, which takes a quarter as long.
+  fewbits_test(sanitized LONG
+               SOURCES bulk/buffers_test.cpp gguf/file_test.cpp scaled/scaled_test.cpp
+                       scaled/schemes_test.cpp scaled/views_test.cpp scaled/blocks_test.cpp
+                       linalg/products_test.cpp linalg/any_scheme_test.cpp linalg/blocks_test.cpp
                FLAGS ${sanitizers} -DFEWBITS_TEST_FEW_KINDS)
 endif()
 
@@ -62,7 +66,7 @@ if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(bulk/mixed_flags_wide.cpp PROPERTIES COMPILE_OPTIONS
                               -march=skylake-avx512)
   # Most processors that run these tests have VNNI, which would hide the kernels for those without.
-  fewbits_test(no_vnni SOURCES linalg/products_test.cpp linalg/blocks_test.cpp
+  fewbits_test(no_vnni AS_ONE SOURCES linalg/products_test.cpp linalg/blocks_test.cpp
                FLAGS -DFEWBITS_AVX_VNNI=0 -DFEWBITS_TEST_FEW_KINDS)
   # Single values then use the processor's conversion.
   fewbits_test(f16c SOURCES bulk/environment_test.cpp FLAGS -mf16c)
@@ -106,14 +110,14 @@ if(TARGET fewbits::onnx)
 endif()
 
 if(TARGET fewbits::weights)
-  fewbits_test(weights SOURCES weights/driver_test.cpp weights/transaction_test.cpp FLAGS -O0)
+  fewbits_test(weights AS_ONE SOURCES weights/driver_test.cpp weights/transaction_test.cpp FLAGS -O0)
   target_link_libraries(test_weights PRIVATE fewbits::weights)
 endif()
 if(can_run_pytest)
   fewbits_pytest(builds.layers builds/test_layers.py "not long")
 endif()
 if(TARGET _core AND can_run_pytest)
-  foreach(subject cast compat manual models quantize routes blocks inputs)
+  foreach(subject cast compat manual models quantize routes blocks inputs screen)
     fewbits_pytest(package.${subject} package/test_${subject}.py "not torch and not long")
   endforeach()
   fewbits_pytest(package.long package/test_routes.py long LABELS long)

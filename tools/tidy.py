@@ -17,27 +17,27 @@ PLAIN = ["--", "-std=c++17", f"-I{ROOT / 'include'}"]
 PEER_HEADERS = ROOT / ".conda-peers/include"
 BARE_METAL = [*PLAIN, "--target=arm-none-eabi", "-ffreestanding"]
 CUDA = [*PLAIN, "-xcuda", "--cuda-host-only", "-Wno-unknown-cuda-version"]
+# A header that one source includes may define a public function. The linker refuses a second.
+WITH_BUNDLE = ["--checks=-misc-definitions-in-headers,-bugprone-suspicious-include"]
 FOR_FOLDER = {
-    # A header that one source includes may define a public function. The linker refuses a second.
-    "tools/models": ["--checks=-misc-definitions-in-headers"],
-    # Some tests are compiled together with a bundle of those sources.
-    "tests/onnx": ["--checks=-misc-definitions-in-headers,-bugprone-suspicious-include"],
-    "tests/safetensors": ["--checks=-misc-definitions-in-headers,-bugprone-suspicious-include"],
+    **dict.fromkeys(["tools/models", "tests/onnx", "tests/safetensors"], WITH_BUNDLE),
     # nanobind passes a package's name as a macro, and its hyphen looks like a subtraction.
     "tools/python": ["--checks=-bugprone-macro-parentheses"],
 }
 
 
+def sources_in(unit: Path) -> set[Path]:
+    """A file, and the sources that it includes, as a bundle or a unity file does."""
+    names = re.findall('#include "(.*[.]cpp)"', unit.read_text(encoding="utf-8"))
+    return {unit}.union(*(sources_in((unit.parent / name).resolve()) for name in names))
+
+
 def compiled_in(build: Path) -> dict[Path, Path]:
-    """Maps each source of a build to the file that is compiled for it: itself, or a unity file."""
-    units: dict[Path, Path] = {}
-    for entry in json.loads((build / "compile_commands.json").read_text(encoding="utf-8")):
-        unit = Path(entry["file"])
-        if unit.parent.name == "bundles":
-            continue
-        members = re.findall('#include "(.*[.]cpp)"', unit.read_text(encoding="utf-8"))
-        units |= {Path(source): unit for source in members or [unit]}
-    return units
+    """Maps each source of a build to the compiled file that has it, and the most others too."""
+    entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
+    units = {unit: sources_in(unit) for unit in (Path(entry["file"]) for entry in entries)}
+    by_size = sorted(units, key=lambda unit: len(units[unit]))
+    return {source: unit for unit in by_size for source in units[unit]}
 
 
 def main() -> None:
@@ -52,9 +52,6 @@ def main() -> None:
         for source in sorted((ROOT / folder).rglob("*.cpp")):
             # The bare-metal program includes a header that the command writes, so a test reads it.
             if source.match("bare_metal/main.cpp"):
-                continue
-            # A bundle only includes sources, each of which is read by itself.
-            if source.parent.name == "bundles":
                 continue
             if source in units:
                 extra = FOR_FOLDER.get("/".join(source.relative_to(ROOT).parts[:2]), [])

@@ -141,9 +141,7 @@ def test_find_package(tmp_path, version, prefix, flags, portable):
 def test_find_package_with_the_onnx_component(tmp_path, prefix):
     getting = "find_package(fewbits REQUIRED COMPONENTS onnx onnx_run)"
     configure = cmake_project(tmp_path, getting, "onnx", ONNX_PROGRAM)
-    # As one source for each library, it takes least time.
-    unity = "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0"
-    run(*configure, f"-DCMAKE_PREFIX_PATH={prefix}", *unity)
+    run(*configure, f"-DCMAKE_PREFIX_PATH={prefix}")
     run("ninja", "-C", tmp_path / "build")
     assert run(tmp_path / "build/user") == "38"
     built = {path.name for path in tmp_path.glob("build/*.a")}

@@ -62,7 +62,7 @@ private:
 };
 
 template <class From, class To, saturation S>
-void check_pair() {
+void check_in_each_mode() {
   std::fesetenv(FE_DFL_ENV); // Linking with -ffast-math switches flushing on at start-up.
   const std::vector<From> source = critical_inputs<From, To>();
   const std::vector<To> expected = cast_each<To, S>(source);
@@ -93,9 +93,9 @@ using each_route = joined<main_types, std::tuple<float8_e8m0fnu, float8_e3m4>>;
 } // namespace
 
 TEMPLATE_LIST_TEST_CASE("conversion ignores the floating-point environment", "[bulk]", each_route) {
-  check_pair<float, TestType, saturation::none>();
-  check_pair<bfloat16, TestType, saturation::keep_inf>();
-  check_pair<TestType, float, saturation::none>();
+  check_in_each_mode<float, TestType, saturation::none>();
+  check_in_each_mode<bfloat16, TestType, saturation::keep_inf>();
+  check_in_each_mode<TestType, float, saturation::none>();
 }
 
 TEST_CASE("conversion leaves subnormals switched on", "[bulk]") {

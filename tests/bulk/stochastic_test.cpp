@@ -7,7 +7,7 @@ using namespace test;
 
 namespace {
 
-using each_route =
+using stochastic_targets =
     std::tuple<float16, bfloat16, float8_e4m3fn, float8_e5m2fnuz, float8_e8m0fnu, float4_e2m1fn>;
 
 } // namespace
@@ -33,7 +33,7 @@ TEMPLATE_LIST_TEST_CASE("the share of random values that round up is the fractio
 }
 
 TEMPLATE_LIST_TEST_CASE("bulk stochastic rounding is the scalar one, however it is split", "[bulk]",
-                        each_route) {
+                        stochastic_targets) {
   std::vector<float> source = critical_inputs<float, TestType>();
   for (const float x : random_codes<float>(20000)) source.push_back(x);
   constexpr std::uint64_t seed = 42, first = (std::uint64_t{1} << 32) - 1001;

@@ -1,8 +1,7 @@
 # These compile the library again, with their own checks.
 set(bundles ${fewbits_models}/bundles)
-fewbits_test(safetensors SOURCES reader_test.cpp ${bundles}/safetensors.cpp FLAGS -O0 -D_GLIBCXX_ASSERTIONS)
+fewbits_test(safetensors AS_ONE SOURCES reader_test.cpp ${bundles}/safetensors.cpp FLAGS -O0 -D_GLIBCXX_ASSERTIONS)
 target_link_libraries(test_safetensors PRIVATE fewbits::weights nlohmann_json::nlohmann_json)
-set_target_properties(test_safetensors PROPERTIES UNITY_BUILD ON)
 
 # Built only on request, and only by Clang; docs/architecture.md says how to run it.
 set(fuzzing -O0 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)

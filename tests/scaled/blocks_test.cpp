@@ -17,8 +17,8 @@ std::vector<float> values_in(const matrix_view& view) {
   return values;
 }
 
-std::vector<std::uint8_t> encoded(block_type type, const std::vector<float>& values,
-                                  std::size_t rows, const encode_options& options = {}) {
+std::vector<std::uint8_t> encoded_blocks(block_type type, const std::vector<float>& values,
+                                         std::size_t rows, const encode_options& options = {}) {
   writable_matrix_view view(scheme::gguf(type), rows, values.size() / rows, nullptr);
   std::vector<std::uint8_t> bytes(view.element_bytes());
   view.elements.data = bytes.data();
@@ -56,8 +56,8 @@ TEST_CASE("blocks are encoded alike on every kernel and in any parts") {
   for (std::size_t i = 2304; i != 2560; ++i) values[i] *= 1e-30F;
   for (const block_type type : block_types) {
     INFO(name_of(type));
-    const std::vector<std::uint8_t> expected = encoded(type, values, 5);
-    for_each_kernel([&] { REQUIRE(difference(encoded(type, values, 5), expected) == ""); });
+    const std::vector<std::uint8_t> expected = encoded_blocks(type, values, 5);
+    for_each_kernel([&] { REQUIRE(difference(encoded_blocks(type, values, 5), expected) == ""); });
     std::vector<std::uint8_t> bytes(expected.size());
     const writable_matrix_view whole(scheme::gguf(type), 5, 768, bytes.data());
     for (std::size_t first = 0; first != values.size(); first += 256) {
@@ -79,7 +79,8 @@ TEST_CASE("an infinity makes its block NaN, unless a policy says to saturate") {
   for (const block_type type :
        {block_type::q4_0, block_type::q5_1, block_type::q4_k, block_type::iq4_xs}) {
     const auto restored = [&](const encode_options& options) {
-      return values_in({scheme::gguf(type), 1, 512, encoded(type, values, 1, options).data()});
+      return values_in(
+          {scheme::gguf(type), 1, 512, encoded_blocks(type, values, 1, options).data()});
     };
     CHECK((std::isnan(restored({})[301]) && !std::isnan(restored({})[255])));
     const float largest = restored({std::nullopt, saturation::finite})[300];
@@ -109,7 +110,7 @@ TEST_CASE("a scheme with the values of a block type is repacked to it, and encod
         1e-6);
     if (planes.held.block != 32) continue;
     bytes.resize(blocks.element_bytes());
-    CHECK(difference(bytes, encoded(type, values, 3)) == "");
+    CHECK(difference(bytes, encoded_blocks(type, values, 3)) == "");
   }
   CHECK_FALSE(can_repack(scheme::int4().per_block(32), scheme::gguf(block_type::q4_0)));
   CHECK_FALSE(can_repack(scheme::mxfp4(), scheme::gguf(block_type::nvfp4)));

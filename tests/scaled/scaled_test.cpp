@@ -1,6 +1,7 @@
 // python/test_scaled.py holds the recipes to a NumPy model. These cases cover what it cannot reach:
 // narrow sources, and the pieces from which a caller builds a recipe.
 #include "../support/kernels.hpp"
+#include "constants.hpp"
 
 #include <fewbits/scaled.hpp>
 
@@ -12,7 +13,6 @@ using namespace test;
 namespace {
 
 using sources = std::tuple<float, float16, bfloat16>;
-constexpr float infinity = std::numeric_limits<float>::infinity();
 
 float finite_magnitude(float x) { return std::isfinite(x) ? std::fabs(x) : 0; }
 

@@ -1,6 +1,7 @@
 // Integers, tiles, the scale rules, and the forms that take a scheme at run time.
 #include "../support/kernels.hpp"
 #include "../support/samples.hpp"
+#include "constants.hpp"
 
 #include <fewbits/scaled.hpp>
 
@@ -12,9 +13,6 @@ using namespace test;
 namespace {
 
 using bytes = std::vector<std::uint8_t>;
-constexpr float infinity = std::numeric_limits<float>::infinity();
-constexpr scale_rule rules[] = {scale_rule::standard, scale_rule::no_clipping,
-                                scale_rule::least_error};
 constexpr scheme fp8 = scheme::scaled(dtype::float8_e4m3fn);
 constexpr scheme schemes[] = {fp8,
                               scheme::scaled(dtype::float8_e5m2fnuz),

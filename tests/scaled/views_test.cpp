@@ -1,6 +1,7 @@
 // Schemes as text, and views in any layout: decode, encode and repack.
 #include "../support/random_views.hpp"
 #include "../support/samples.hpp"
+#include "constants.hpp"
 
 #include <algorithm>
 #include <sstream>
@@ -35,9 +36,6 @@ double error_of(const std::vector<float>& values, const scheme& held, scale_rule
   const conversion_loss loss = measure_loss(values.data(), after.data(), values.size());
   return std::sqrt(loss.squared_error / loss.squared_magnitude);
 }
-
-constexpr scale_rule rules[] = {scale_rule::standard, scale_rule::no_clipping,
-                                scale_rule::least_error};
 
 } // namespace
 

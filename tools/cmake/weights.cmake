@@ -5,14 +5,10 @@
 # Each library is compiled in its user's build, and only if it is linked, because protobuf's ABI
 # depends on the version and the compiler.
 
-# Defines fewbits::NAME, from the sources that bundles/NAME.cpp lists.
+# Defines fewbits::NAME. Its sources share most of their templates and kernels, so compiling them as
+# one takes far less time.
 function(fewbits_add_library name)
-  set(bundle ${fewbits_models}/bundles/${name}.cpp)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${bundle})
-  file(STRINGS ${bundle} sources REGEX "^#include")
-  list(TRANSFORM sources REPLACE "^#include \"\\.\\./(.*)\"$" "\\1")
-  list(TRANSFORM sources PREPEND ${fewbits_models}/)
-  add_library(fewbits_${name} STATIC EXCLUDE_FROM_ALL ${sources})
+  add_library(fewbits_${name} STATIC EXCLUDE_FROM_ALL ${fewbits_models}/bundles/${name}.cpp)
   add_library(fewbits::${name} ALIAS fewbits_${name})
   set_target_properties(fewbits_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_link_libraries(fewbits_${name} PUBLIC ${ARGN})

@@ -1,4 +1,4 @@
-// All of fewbits::arrays as one source, for a build without CMake. CMake compiles each line apart.
+// All of fewbits::arrays as one source.
 #include "../weights/arrays/arrays.cpp"
 #include "../weights/arrays/layout.cpp"
 #include "../weights/arrays/product.cpp"

@@ -1,4 +1,4 @@
-// All of fewbits::onnx as one source, for a build without CMake. CMake compiles each line apart.
+// All of fewbits::onnx as one source.
 #include "../onnx/check/check.cpp"
 #include "../onnx/convert.cpp"
 #include "../onnx/edit/edit.cpp"

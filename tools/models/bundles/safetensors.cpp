@@ -1,5 +1,4 @@
-// All of fewbits::safetensors as one source, for a build without CMake. CMake compiles each line
-// apart.
+// All of fewbits::safetensors as one source.
 #include "../safetensors/safetensors.cpp"
 #include "../gguf/gguf.cpp"
 #include "../language/language.cpp"

@@ -1,4 +1,4 @@
-// All of fewbits::weights as one source, for a build without CMake. CMake compiles each line apart.
+// All of fewbits::weights as one source.
 #include "../files/files.cpp"
 #include "../files/mapping.cpp"
 #include "../report/page.cpp"
