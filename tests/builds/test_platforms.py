@@ -95,12 +95,28 @@ def kernels_skipped(*command):
     return [name for name in ("portable", "avx2", "avx512") if f"skipped: {name}" in report]
 
 
-def test_quickly_with_clang(tmp_path):
-    (tmp_path / "catch2").symlink_to(ENVIRONMENT / "include/catch2")
+def build_with_clang(folder, tests, *flags):
+    (folder / "catch2").symlink_to(ENVIRONMENT / "include/catch2")
     catch2 = [f"-L{ENVIRONMENT / 'lib'}", "-lCatch2Main", "-lCatch2"]
     catch2 += [f"-Wl,-rpath,{ENVIRONMENT / 'lib'}"]
-    flags = ["-std=c++17", "-Wno-c2y-extensions"]
-    assert "portable" not in kernels_skipped(build_tests(tmp_path, "clang++", QUICK, flags, catch2))
+    flags = ["-std=c++17", "-Wno-c2y-extensions", *flags]
+    return build_tests(folder, "clang++", tests, flags, catch2)
+
+
+def test_quickly_with_clang(tmp_path):
+    assert "portable" not in kernels_skipped(build_with_clang(tmp_path, QUICK))
+
+
+def test_under_sanitizers(tmp_path):
+    """The suites of a folder share most of their kernels, so each folder is one source."""
+    tests = ["bulk/buffers_test.cpp", "gguf/file_test.cpp"]
+    for folder in ("scaled", "linalg"):
+        suites = [ROOT / "tests" / name for name in EVERY if name.startswith(folder)]
+        tests.insert(0, tmp_path / f"{folder}.cpp")
+        tests[0].write_text("".join(f'#include "{path}"\n' for path in suites))
+    flags = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    flags += ["-fno-sanitize-address-use-after-scope", "-DFEWBITS_TEST_FEW_KINDS"]
+    assert "portable" not in kernels_skipped(build_with_clang(tmp_path, tests, *flags))
 
 
 def test_clang_has_no_warning_about_the_rewriter():

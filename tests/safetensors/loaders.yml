@@ -1,4 +1,4 @@
-# The loaders that the table of architectures is held to. tools/dev adds vLLM itself.
+# The loader that the table of architectures is held to. other_loaders.txt has the rest.
 channels:
   - conda-forge
 dependencies:
@@ -12,27 +12,3 @@ dependencies:
       - transformers==5.27.1
       - compressed-tensors==0.21.0
       - accelerate
-      - diffusers==0.44.0
-      - timm
-      # What vLLM's models and loader import
-      - aiohttp
-      - cachetools
-      - cbor2
-      - cloudpickle
-      - einops
-      - fastapi
-      - llguidance<1.8
-      - mistral_common[image]
-      - msgspec
-      - openai
-      - opentelemetry-sdk
-      - orjson
-      - oss-harmony
-      - partial-json-parser
-      - prometheus_client
-      - py-cpuinfo
-      - pybase64
-      - pyzmq
-      - sentencepiece
-      - uvloop
-      - xgrammar==0.2.8

@@ -14,6 +14,9 @@ from tiny_models import CHANGES, tiny_model
 
 pytestmark = pytest.mark.torch
 NAMES = sorted({*transformers.CONFIG_MAPPING.keys(), *CHANGES})
+# One for each way in which a checkpoint can go wrong: fused or renamed layers, experts, towers.
+COMMON = ["llama", "qwen3_moe", "mixtral", "deepseek_v3", "gemma3", "phi3", "llava", "mamba"]
+COMMON += ["gpt2", "bert", "t5", "whisper", "vit"]
 TYPES = ["fp8", "int8", "int4", "nvfp4", "mxfp4"]
 # Without `dequantize`, transformers must find the first layer's modules by their names.
 MIXED = "int4 --rule=*.experts.*=int4 --rule=*.0.*=int8 --keep=*vis* --keep=*projector*"
@@ -57,20 +60,34 @@ def judge(original, output, form):
     return "right, with wide experts" if wide_experts else "right"
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_what_is_written_loads_and_is_right(name):
-    if (model := tiny_model(name)) is None:
-        pytest.skip("transformers builds no small model of this type")
+def outcomes_of(model):
     model.save_pretrained("in")
     try:
         original = load(type(model), "in")
     except AttributeError:
-        pytest.skip("transformers does not load what it saved")
+        return None
     output = original.run() if original.runs_on_tokens() else None
+    return {form: judge(original, output, form) for form in FORMS}
+
+
+@pytest.mark.parametrize("name", COMMON)
+def test_a_common_architecture(name):
+    outcomes = outcomes_of(tiny_model(name))
+    # transformers takes scales for Conv1D only in the deepseek format, which is float8's.
+    refused = set(TYPES) - {"fp8"} if name == "gpt2" else set()
+    assert {to: outcomes[to] for to in TYPES} == {
+        to: "refused" if to in refused else "right" for to in TYPES
+    }
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_what_is_written_loads_and_is_right(name):
+    if (model := tiny_model(name)) is None:
+        pytest.skip("transformers builds no small model of this type")
+    if (outcomes := outcomes_of(model)) is None:
+        pytest.skip("transformers does not load what it saved")
     BUILT.add(name.partition("/")[0])
-    for form in FORMS:
-        outcome = judge(original, output, form)
-        OUTCOMES[outcome] += form in TYPES
+    OUTCOMES.update(outcomes[to] for to in TYPES)
 
 
 def test_the_sweep_covered_the_table_and_wrote_nine_in_ten():
