@@ -31,7 +31,7 @@ Results = dict[str, Result]
 
 def title_of(scheme: str, who: str) -> str:
     """One of our products, as a row's heading."""
-    return scheme if who == "exact" else f"{scheme}, 8-bit x"
+    return scheme if who == "exact" else f"{scheme}, int8 activations"
 
 
 def best_peer(results: Results, scheme: str, who: str) -> tuple[float, str]:

@@ -76,12 +76,12 @@ def beside_peers(rates: Rates, avx2: Rates) -> list[str]:
     return [
         table(
             "64 Ki elements",
-            ["", *heads, "Move-only", "On N(0, 0.02)", "Ratio"],
+            ["", *heads, "Copy baseline", "On N(0, 0.02)", "Ratio"],
             map(in_cache, PAIRS),
         ),
         table(
             "64 Mi elements",
-            ["", *heads, "In place", "Move-only", "Of move-only"],
+            ["", *heads, "In place", "Copy baseline", "Of the baseline"],
             map(out_of_cache, PAIRS),
         ),
         table(

@@ -25,7 +25,7 @@ from measuring import Cost, measure, print_table
 from tokenizers import Tokenizer
 
 SMALL, LARGER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
-FEWBITS, LLAMA = "build/bin/fewbits", Path(".conda-llama/bin")
+FEWBITS = "build/bin/fewbits"
 JUDGED_PAGES = ["objects", "naming", "execmodel", "assignment"]
 # The peers' data is of the kind that is judged, which is to their advantage.
 DATA_PAGES = [
@@ -73,12 +73,20 @@ def measured(*command: str | Path) -> Cost:
     return cost
 
 
+def megabytes_of(model: Path) -> float:
+    return sum(file.stat().st_size for file in [*model.glob("*.safetensors")] or [model]) / 1e6
+
+
+def delete(model: Path) -> None:
+    shutil.rmtree(model) if model.is_dir() else model.unlink()
+
+
 def row(title: str, source: str, result: Path, cost: Cost) -> Row:
     """It deletes the result."""
     found = fewbits.compare(source, result, judged_ids(), quiet=True)
-    size = sum(file.stat().st_size for file in [*result.glob("*.safetensors")] or [result])
-    shutil.rmtree(result) if result.is_dir() else result.unlink()
-    figures = f"{size / 1e6:.1f} {found.kl:.3f} {found.top1:.1%} {cost.cpu_seconds:.0f}"
+    size = megabytes_of(result)
+    delete(result)
+    figures = f"{size:.1f} {found.kl:.3f} {found.top1:.1%} {cost.cpu_seconds:.0f}"
     return [title, *figures.split(), f"{cost.mebibytes:.0f}"]
 
 
@@ -111,6 +119,7 @@ def run_llm_compressor(method: str, output: str) -> None:
         "ignore": ["lm_head"],
     }
     recipes: dict[str, Callable[[], list[Any]]] = {
+        "RTN": lambda: [QuantizationModifier(**layers)],
         "GPTQ": lambda: [GPTQModifier(**layers)],
         "AWQ": lambda: [AWQModifier(), QuantizationModifier(**layers)],
         "AutoRound": lambda: [AutoRoundModifier(**layers)],
@@ -140,24 +149,6 @@ def with_data(scratch: Path) -> Iterator[Row]:
     for method in ("GPTQ", "AWQ", "AutoRound"):
         cost = measured(sys.executable, __file__, "--peer", method, result)
         yield row(f"llm-compressor's {method}, int4", source, result, cost)
-
-
-def with_imatrix(scratch: Path) -> Iterator[Row]:
-    """The costs leave out that of making the matrix."""
-    source = folder_of(SMALL)
-    wide, matrix, result = (scratch / f"{name}.gguf" for name in ("wide", "imatrix", "out"))
-    (data := scratch / "data.txt").write_text(
-        " ".join(" ".join(topics[p] for p in DATA_PAGES).split())
-    )
-    fewbits.convert(source, wide, to="f32")
-    measured(
-        LLAMA / "llama-imatrix", "-m", wide, "-f", data, "-o", matrix, "--chunks", "16", "--no-ppl"
-    )
-    for to in ("q4_0", "iq4_nl", "q4_k_m"):
-        cost = measured(LLAMA / "llama-quantize", "--imatrix", matrix, wide, result, to)
-        yield row(f"llama-quantize, {to}", source, result, cost)
-        cost = measured(FEWBITS, "convert", wide, result, "--to", to, "--imatrix", matrix)
-        yield row(f"fewbits, {to}", source, result, cost)
 
 
 def in_onnx(folder: Path, scratch: Path) -> Iterator[Row]:
@@ -217,7 +208,7 @@ def ten_times(scratch: Path) -> Iterator[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure calibration.")
     parser.add_argument("--peer", nargs=2, help=argparse.SUPPRESS)
-    arguments = parse_with_names(parser, ["135M", "360M", "peers", "imatrix", "onnx", "large"])
+    arguments = parse_with_names(parser, ["360M", "peers", "onnx", "large"])
     if arguments.peer:
         return run_llm_compressor(*arguments.peer)
     arguments.folder.mkdir(parents=True, exist_ok=True)
@@ -225,10 +216,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
             scratch = Path(folder)
             headers, rows = {
-                "135M": (HEADERS, ours(SMALL, 105_500_000, scratch)),
                 "360M": (HEADERS, ours(LARGER, 270_500_000, scratch)),
                 "peers": (HEADERS, with_data(scratch)),
-                "imatrix": (HEADERS, with_imatrix(scratch)),
                 "onnx": (
                     ["", "Measure", "Plain", "Calibrated", "CPU s", "MiB"],
                     in_onnx(arguments.folder, scratch),

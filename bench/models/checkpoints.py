@@ -69,7 +69,7 @@ def generate(folder: Path, count: int, rows: int, columns: int) -> Path:
     }
     header = json.dumps(entries).encode()
     folder.mkdir()
-    (folder / "config.json").write_text("{}")
+    (folder / "config.json").write_text('{"model_type": "llama"}')
     with (folder / "model.safetensors").open("wb") as file:
         file.write(struct.pack("<Q", len(header)) + header)
         file.writelines([data.tobytes()] * count)

@@ -103,8 +103,8 @@ def main() -> None:
             speed(*job),
         )
         print_table(
-            "Largest error under true rounding, as a share of the largest output",
-            ["Model", "float16", "Heavy nodes narrow", "bfloat16", "Heavy nodes narrow"],
+            "Largest error under 16-bit emulation, as a fraction of the largest output",
+            ["Model", "float16", "Products in 16 bits", "bfloat16", "Products in 16 bits"],
             accuracy(*job),
         )
 

@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
@@ -140,22 +141,23 @@ def print_memory(model: Path, inputs: Path) -> None:
 def convert(fewbits: Path, source: Path, scratch: Path) -> dict[str, tuple[Path, Cost]]:
     """Each conversion's file, and its best of three runs. The peer's imports are not counted."""
     made = {"float32": (source, Cost(0, 0, 0))}
-    for flags in OURS:
+
+    def ours(flags: str, path: Path) -> Cost:
+        return measure([fewbits, "convert", source, path, "--to", *flags.split()])
+
+    def theirs(name: str, path: Path) -> Cost:
+        cost = measure([sys.executable, "-c", QUANTIZE, source, path, json.dumps(PEERS[name])])
+        return Cost(float(Path(f"{path}.seconds").read_text()), cost.mebibytes, cost.status)
+
+    makers = {f"`--to {flags}`": partial(ours, flags) for flags in OURS}
+    makers |= {f"Quantiser, {name}": partial(theirs, name) for name in PEERS}
+    for title, make in makers.items():
         path = scratch / f"{len(made)}.onnx"
         costs = []
         for _ in range(3):
             path.unlink(missing_ok=True)
-            costs.append(measure([fewbits, "convert", source, path, "--to", *flags.split()]))
-        made[f"`--to {flags}`"] = (path, min(costs))
-    for name, settings in PEERS.items():
-        path = scratch / f"{len(made)}.onnx"
-        costs = []
-        for _ in range(3):
-            path.unlink(missing_ok=True)
-            cost = measure([sys.executable, "-c", QUANTIZE, source, path, json.dumps(settings)])
-            seconds = float(Path(f"{path}.seconds").read_text())
-            costs.append(Cost(seconds, cost.mebibytes, cost.status))
-        made[f"Quantiser, {name}"] = (path, min(costs))
+            costs.append(make(path))
+        made[title] = (path, min(costs))
     if failed := [name for name, (_, cost) in made.items() if cost.status != 0]:
         sys.exit(f"failed: {', '.join(failed)}")
     return made
