@@ -161,7 +161,7 @@ def test_one_sample_is_enough_and_threads_change_nothing():
         "--calibrate",
         "--threads=3",
     )
-    assert "that same sample" in done.stdout
+    assert "the one sample that it was calibrated on" in done.stdout
     assert Path("again.onnx").read_bytes() == Path("out.onnx").read_bytes()
 
 

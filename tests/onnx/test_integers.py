@@ -281,7 +281,7 @@ def test_a_convolution_gets_int8_and_is_said_to_be_widened(kernel, form):
     x = {"x": normal(1, kernel[1], 5, 5)}
     expected = run(parse(graph, w=rounded(w.reshape(len(w), -1), 8, block).reshape(kernel)), x)
     assert error(run("out.onnx", x)[0], expected[0]) < 1e-5
-    assert "widened" in fewbits("convert", "in.onnx", "out.onnx", "--to=int4").stdout
+    assert "dequantised on loading" in fewbits("convert", "in.onnx", "out.onnx", "--to=int4").stdout
 
 
 @pytest.mark.parametrize(
@@ -414,8 +414,8 @@ def test_converting_again_changes_no_result(to, form):
     ("flags", "words"),
     [
         ("--to=int4 --scale=block:512", "16, 32, 64, 128 or 256"),
-        ("--to=int8 --scale=block:48", "blocks of 48"),
-        ("--to=int4 --scale=block:8 --form=dequantize", "blocks of 8"),
+        ("--to=int8 --scale=block:48", "group size 48"),
+        ("--to=int4 --scale=block:8 --form=dequantize", "group size 8"),
         ("--to=int4 --scale=channel --form=dequantize", "a scale for each block"),
         ("--to=int8 --scale=channel --zero-point", "with zero points needs"),
         ("--to=int8 --scale=tensor", "a scale for each block"),

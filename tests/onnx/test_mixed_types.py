@@ -97,7 +97,7 @@ def test_a_departure_from_a_types_usual_scheme_is_explained():
         ("--rule=w1", "GLOB=TYPE"),
         ("--rule=w1=int3", "int3"),
         ("--rule=w1=nvfp4", "no kernel"),
-        ("--rule=w1=int4,block:48", "blocks of 48"),
+        ("--rule=w1=int4,block:48", "group size 48"),
         ("--rule=w1=int4 --compute", "--compute"),
     ],
 )

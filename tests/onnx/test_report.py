@@ -1,38 +1,14 @@
 """`--report`, as headless Chromium shows it."""
 
-import html
-import json
-import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+from browser import browse
 from command import fewbits, report
-from programs import need
 from support import convert, externalize, files_in, normal, parse, passthrough, save
 
 HOSTILE = "<img src=x onerror=alert(1)></table></script><!--'\"&amp;重み"
-
-HELPERS = """
-const table = header => [...document.querySelectorAll(".table")].find(box =>
-    box.querySelector("th").textContent === header);
-const rows = header => [...table(header).querySelectorAll("tbody tr")].map(row =>
-    [...row.cells].map(cell => cell.textContent.trim()));
-const sort = (header, column) => table(header).querySelectorAll("th")[column].click();
-const texts = selector => [...document.querySelectorAll(selector)].map(part => part.textContent);
-"""
-
-
-def browse(script, page="report.html"):
-    """What a script returns, when it runs in the page after the page's own."""
-    probe = f"<script>{HELPERS} document.title = JSON.stringify((() => {{ {script} }})())</script>"
-    Path("probe.html").write_bytes(Path(page).read_bytes() + probe.encode())
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--user-data-dir=profile", "--dump-dom"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
-    command = [need("chromium"), *flags, Path("probe.html").resolve().as_uri()]
-    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-    return json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
 
 
 def layer(first="w"):
@@ -69,8 +45,8 @@ def test_integer_weights_that_save_no_memory_are_marked():
     )
     convert(model, "int4", "--report=report.html")
     tensors = {row[0]: " ".join(row) for row in browse('return rows("Tensor")')}
-    assert "int4" in tensors["dense w"] and "widened at run time" not in tensors["dense w"]
-    assert "int8" in tensors["last v"] and "widened at run time" in tensors["last v"]
+    assert "int4" in tensors["dense w"] and "dequantised on loading" not in tensors["dense w"]
+    assert "int8" in tensors["last v"] and "dequantised on loading" in tensors["last v"]
 
 
 def test_the_worst_weight_comes_first_and_is_drawn_under_its_real_scales():
@@ -86,11 +62,12 @@ def test_the_worst_weight_comes_first_and_is_drawn_under_its_real_scales():
     )
     convert(model, "fp8", "--report=report.html")
     names, ranked, widths = browse(
-        """return [rows("Tensor").map(row => row[0]), texts(".ranking span:nth-child(odd)"),
+        """unfold();
+        return [rows("Tensor").map(row => row[0]), texts(".ranking span:nth-child(odd)"),
             [...document.querySelectorAll(".magnitudes path")].map(bars => bars.getBBox().width)]"""
     )
     assert names == ["three lossy", "two plain", "one even"]
-    assert ranked == ["three (lossy)", "The typical tensor"]
+    assert [label.split(", against ")[0] for label in ranked] == ["three (lossy)"]
     assert widths[0] > 60 and widths[2] == 3
 
 
@@ -99,7 +76,8 @@ def test_magnitudes_are_drawn_where_they_lie_in_the_types_range():
     weights = {name: np.full((32, 32), 2.0**power, np.float32) for name, power in powers.items()}
     convert(passthrough(**weights), "fp16", "--report=report.html")
     places = browse(
-        """return [...document.querySelectorAll(".magnitudes")].map(svg => {
+        """unfold();
+        return [...document.querySelectorAll(".magnitudes")].map(svg => {
             const x = 100 * (svg.firstChild.getBBox().x + 1) / svg.getBoundingClientRect().width;
             const edge = name => parseFloat(getComputedStyle(svg).getPropertyValue(name));
             return ["--least", "--first", "--most"].filter(name => edge(name) < x).length; })"""
@@ -111,7 +89,8 @@ def test_5000_tensors_can_be_sorted_filtered_and_all_shown():
     weights = {f"w{number}": np.full(4, number + 1, np.float32) for number in range(5000)}
     fewbits("inspect", save(passthrough(**weights)), "--report=report.html")
     seen = browse(
-        """const box = table("Tensor"), names = () => texts("td small");
+        """unfold();
+        const box = table("Tensor"), names = () => texts("td small");
         const seen = { first: names().length };
         sort("Tensor", 4);  seen.highest = names()[0];
         sort("Tensor", 4);  seen.lowest = names()[0];

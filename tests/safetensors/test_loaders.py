@@ -67,7 +67,7 @@ def test_nvfp4_experts_have_a_tensor_scale_of_one(size, error, warnings):
 def test_packed_experts_are_all_narrow_or_all_wide():
     save_folder(*llama(experts=2))
     (fault,) = convert("in", "out", f"--to=int4 --keep={EXPERTS}.1.up_proj", status=1)["findings"]
-    assert f"'{EXPERTS}.1.up_proj.weight' is left wide, because you asked" in fault["message"]
+    assert f"'{EXPERTS}.1.up_proj.weight' is skipped, because you asked" in fault["message"]
     convert("in", "out", "--to=int4 --keep=*.experts.*")
     assert codes(report("check", "out")) == []
     config = config_of("out")

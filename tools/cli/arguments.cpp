@@ -110,7 +110,8 @@ void type_arguments::add_to(CLI::App& command, const std::string& help) {
             [this](const std::string& glob, const std::string& word) {
               rules.push_back({glob, parse_scheme("--rule", word)});
             });
-  command.add_flag("--zero-point", has_zero_points, "Give integers an offset for each group");
+  command.add_flag("--zero-point", has_zero_points,
+                   "Asymmetric integers, with a zero point for each group");
 }
 
 void type_arguments::finish() {
@@ -135,12 +136,15 @@ void add_scale(CLI::App& command, rw::scaling& scale, std::uint64_t& block_size)
     if (scale == rw::scaling::block) block_size = named->second;
   };
   add_single(command, "--scale", rw::scaling_names,
-             "What shares a scale (channel for float8, block:32 for integers)", choose);
+             "Granularity: block:N is a group size, and tile a 128x128 block (channel for float8, "
+             "block:32 for integers)",
+             choose);
 }
 
 void add_scale_rule(CLI::App& command, std::optional<scale_rule>& rule) {
   add_choice(command, "--scale-rule", rule, rw::scale_rule_names,
-             "How scales are chosen (standard for float8, else least_error)");
+             "How scales are chosen: standard is absmax, and least_error an MSE search (standard "
+             "for float8, else least_error)");
 }
 
 void add_min_elements(CLI::App& command, std::uint64_t& count, const std::string& help) {

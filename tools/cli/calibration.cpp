@@ -31,8 +31,9 @@ json figures_as_json(const rw::output_error& error) {
 } // namespace
 
 void calibration_arguments::add_to(CLI::App& command) {
-  command.add_flag("--calibrate", calibrate,
-                   "Run the model, and round each matrix to suit its inputs");
+  command.add_flag(
+      "--calibrate", calibrate,
+      "Run the model, and round each matrix to suit its activations, as GPTQ and AWQ do");
   inputs
       .add_to(command, "For --calibrate: an ONNX model's samples, or a language model's token ids, "
                        "as .npy or .npz files (its own text)")

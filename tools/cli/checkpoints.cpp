@@ -57,10 +57,10 @@ std::vector<std::string> paths_of(const st::checkpoint& model) {
 
 void checkpoint_conversion::add_to(CLI::App& command) {
   add_choice(command, "--layout", options.layout, st::layout_names,
-             "Whose names a checkpoint's scales get (compressed-tensors for a folder)");
+             "The checkpoint format to write (compressed-tensors for a folder)");
   add_choice(command, "--activations", options.dynamic_activations,
              std::map<std::string, bool>{{"dynamic", true}},
-             "Round activations too: to 8 bits for an ONNX model in int8, and to float8 in a "
+             "Quantise activations too (W8A8): to int8 in an ONNX model, and to float8 in a "
              "checkpoint's loader");
   add_scale_rule(command, options.rule);
   command.add_flag("--overwrite", options.overwrite,
@@ -153,7 +153,7 @@ void inspect_checkpoint(console& out, inspection& request) {
 
 void check_checkpoint(console& out, const CLI::App& command) {
   refuse_flags(command, {"--target"},
-               "this is for ONNX models; a checkpoint is held to its layout's loaders");
+               "this is for ONNX models; a checkpoint is checked against its format's loaders");
   const std::vector<rw::finding> findings = st::check(out.subject);
   if (out.as_text()) {
     out.line(rw::has_errors(findings)

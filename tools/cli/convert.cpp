@@ -15,10 +15,8 @@
 namespace fewbits::cli {
 
 void add_graph_options(CLI::App& command, rw::convert_options& options) {
-  add_list(command, "--keep", "GLOB", "Leave the tensors and nodes of this name alone",
-           options.keep);
-  add_list(command, "--keep-op", "TYPE", "Leave the nodes of this operator type alone",
-           options.keep_ops);
+  add_list(command, "--keep", "GLOB", "Skip the tensors and nodes of this name", options.keep);
+  add_list(command, "--keep-op", "TYPE", "Skip the nodes of this operator type", options.keep_ops);
   const auto add_glob = [&options](const std::string& glob) {
     options.convert_io.push_back(glob.empty() ? "*" : glob);
   };
@@ -72,7 +70,7 @@ struct convert_command {
 
 void add_convert(CLI::App& program, console& out) {
   CLI::App& command = add_command(program, out, "convert",
-                                  "Store a model's weights, or also compute, in a narrower type",
+                                  "Quantise or dequantise a model, or give it mixed precision",
                                   "model.onnx small.onnx --to fp8 --keep '*embed*'");
   const auto self = std::make_shared<convert_command>();
   rw::convert_options& options = self->options;
@@ -83,7 +81,8 @@ void add_convert(CLI::App& program, console& out) {
                "checkpoint also mxfp8, mxfp4 or nvfp4; for GGUF a block type such as q8_0, a mix "
                "such as q4_k_m, or copy");
   command.add_flag("--compute", options.compute,
-                   "Run the operators in that type too, where that is safe");
+                   "Mixed precision: run the operators in that type too, where that is safe. "
+                   "Without it the conversion is weight-only");
   add_scale(command, options.scale, options.block_size);
   add_choice(command, "--form", options.form,
              std::map<std::string, rw::weight_form>{{"cast", rw::weight_form::cast},
@@ -91,13 +90,13 @@ void add_convert(CLI::App& program, console& out) {
              "How float8 and integers are read: cast for ONNX Runtime (default), or dequantize, "
              "with standard operators only, for TensorRT");
   add_choice(command, "--saturation", options.saturation, rw::saturation_names,
-             "Convert even the tensors that overflow or underflow, under this policy");
-  add_min_elements(command, options.min_elements, "Leave smaller tensors alone (1024)");
+             "Convert even the tensors that overflow or underflow, with this saturation");
+  add_min_elements(command, options.min_elements, "Skip smaller tensors (1024 in ONNX, else 0)");
   add_graph_options(command, options);
-  add_list(command, "--narrow", "GLOB", "Narrow these nodes or tensors against the rules",
-           options.narrow);
+  add_list(command, "--narrow", "GLOB",
+           "Convert these nodes or tensors, though the rules would skip them", options.narrow);
   add_list(command, "--keep-compute", "GLOB",
-           "Leave these nodes in float32, though their weights may be stored narrow",
+           "Compute these nodes in float32, though their weights may be converted",
            options.keep_compute);
   self->checkpoint.add_to(command);
   self->set_by_recipe = command.get_options([](CLI::Option* option) {

@@ -7,17 +7,25 @@
 #include <fewbits/safetensors.hpp>
 #include <fewbits/scaled/scheme_text.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace fewbits::cli {
 namespace {
 
 void print_export(console& out, const rw::export_report& report) {
   table rows{{"name", "shape", "type", "size", "relative RMS error"}};
-  for (std::size_t at = 0; at < report.weights.size(); ++at) {
+  std::vector<std::size_t> largest_first(report.weights.size());
+  std::iota(largest_first.begin(), largest_first.end(), 0);
+  std::stable_sort(largest_first.begin(), largest_first.end(), [&report](auto a, auto b) {
+    return report.weights[a].bytes_after > report.weights[b].bytes_after;
+  });
+  for (const std::size_t at : largest_first) {
     const rw::weight_report& weight = report.weights[at];
     const double error = rw::relative_error(weight.loss.value_or(conversion_loss{}));
     std::string outcome =
@@ -27,7 +35,7 @@ void print_export(console& out, const rw::export_report& report) {
                     weight.format ? to_string(weight.format->scheme).c_str() : name_of(weight.from),
                     size_text(weight.bytes_after), outcome});
   }
-  for (const std::string& name : report.left_out) rows.push_back({name, "", "left out", "", ""});
+  for (const std::string& name : report.left_out) rows.push_back({name, "", "omitted", "", ""});
   constexpr std::size_t most_rows = 12, most_layers = 6;
   out.rows(rows, most_rows);
   table layers{{"layer of integers", "from node", "to node"}};
@@ -101,7 +109,7 @@ void add_export(CLI::App& program, console& out) {
   self->types.add_to(command, "The matrices' type, as for convert (their own)");
   add_scale(command, options.scale, options.block_size);
   add_scale_rule(command, options.rule);
-  add_list(command, "--keep", "GLOB", "Leave these tensors, modules or nodes' weights as they are",
+  add_list(command, "--keep", "GLOB", "Skip these tensors, modules or nodes' weights",
            options.keep);
   command.add_option("--namespace", options.name_space, "The header's namespace (model)")
       ->type_name("NAME");

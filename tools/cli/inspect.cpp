@@ -75,7 +75,7 @@ void add_inspect(CLI::App& program, console& out) {
                    "Read the weights, and show what each type would do to them");
   add_list(command, "--to", "TYPE", "A type to try (all that convert takes)", self->type_names);
   add_scale(command, self->options.scale, self->options.block_size);
-  add_min_elements(command, self->options.min_elements, "Pass over smaller tensors (1)");
+  add_min_elements(command, self->options.min_elements, "Skip smaller tensors (1)");
   add_threads(command, self->threads);
   self->html.add_to(command);
   command.callback([self, &out, &command] {

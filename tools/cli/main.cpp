@@ -34,11 +34,11 @@ std::vector<std::string> arguments_last_first(int argc, char** argv) {
 }
 
 int run(int argc, char** argv, fewbits::cli::console& out) {
-  CLI::App program(
-      "Shrinks ONNX models and safetensors checkpoints, and says why one will not load.",
-      "fewbits");
+  CLI::App program("Quantises ONNX, safetensors and GGUF models, and measures what they lose.",
+                   "fewbits");
   program.set_version_flag("--version", "fewbits " FEWBITS_VERSION);
-  program.footer("Example:\n  fewbits convert model.onnx small.onnx --to fp16");
+  program.footer("Examples:\n  fewbits convert model.onnx small.onnx --to int8\n  fewbits convert "
+                 "SmolLM2-135M small.gguf --to q4_k_m --calibrate");
   program.require_subcommand(0, 1);
   fewbits::cli::add_convert(program, out);
   fewbits::cli::add_inspect(program, out);

@@ -37,7 +37,7 @@ void add_compare(CLI::App& program, console& out) {
   self->inputs.add_to(command, "Token ids, which this build cannot read");
   command.add_option("--max-kl", self->options.max_kl, "The mean KL divergence of the next token");
   command.add_option("--min-top1", self->options.min_top1,
-                     "The share of places with the same likeliest token");
+                     "The fraction of positions with the same likeliest token");
   add_threads(command, self->threads);
   self->html.add_to(command);
   command.callback([self, &out, &command] {

@@ -60,10 +60,10 @@ struct compare_command {
     std::vector<std::string>& notes = report.judged.notes;
     running.describe(notes);
     if (report.first_rounds_truly) {
-      notes.push_back(out.subject + " ran under true 16-bit rounding.");
+      notes.push_back(out.subject + " ran under 16-bit emulation.");
     }
     if (report.second_rounds_truly) {
-      notes.push_back(second_file + " ran under true 16-bit rounding.");
+      notes.push_back(second_file + " ran under 16-bit emulation.");
     }
 
     json result{{"first", out.subject}, {"second", second_file}};
@@ -100,8 +100,9 @@ void add_compare(CLI::App& program, console& out) {
   self->criteria.add_to(command);
   command.add_flag("--inside", self->options.inside,
                    "Compare the values inside too, and say where the error comes from");
-  command.add_flag("--no-true-rounding", self->no_true_rounding,
-                   "Run 16-bit models as the CPU provider does, which hides overflow");
+  command.add_flag(
+      "--no-true-rounding", self->no_true_rounding,
+      "Turn off 16-bit emulation, and run as the CPU provider does, which hides overflow");
   add_threads(command, self->threads);
   self->html.add_to(command);
   command.callback([self, &out, &command] { self->run(out, command); });

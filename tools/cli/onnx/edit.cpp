@@ -146,7 +146,8 @@ void add_edit(CLI::App& program, console& out) {
     constexpr std::uint64_t highest = std::numeric_limits<int>::max();
     self->opset = static_cast<int>(std::min(parse_number("--opset", digits), highest));
   };
-  add_single(command, "--opset", "N", "Raise the opset, without changing any result", choose_opset);
+  add_single(command, "--opset", "N", "Upgrade the opset, without changing any result",
+             choose_opset);
   add_pairs(command, "--rename", "OLD=NEW", "Rename an input, an output, a value or a node",
             [self](const auto& old, const auto& name) { self->names.emplace_back(old, name); });
   command.add_flag("--infer-shapes", self->infers, "Write every value's type and shape afresh");

@@ -57,7 +57,7 @@ struct run_command {
     out.rows(rows, most_rows);
     std::vector<std::string> notes;
     running.describe(notes);
-    if (report.rounds_truly) notes.push_back(out.subject + " ran under true 16-bit rounding.");
+    if (report.rounds_truly) notes.push_back(out.subject + " ran under 16-bit emulation.");
     for (const std::string& note : notes) out.line(note);
   }
 };
@@ -76,8 +76,9 @@ void add_run(CLI::App& program, console& out) {
   self->running.add_to(command);
   add_list(command, "--output", "GLOB", "Save only the outputs of this name",
            self->options.outputs);
-  command.add_flag("--no-true-rounding", self->no_true_rounding,
-                   "Run a 16-bit model as the CPU provider does, which hides overflow");
+  command.add_flag(
+      "--no-true-rounding", self->no_true_rounding,
+      "Turn off 16-bit emulation, and run as the CPU provider does, which hides overflow");
   add_threads(command, self->threads);
   command.callback([self, &out, &command] { self->run(out, command); });
 }

@@ -154,12 +154,12 @@ void criteria_arguments::add_to(CLI::App& command) {
   };
   add("--min-cosine", "C", "The lowest cosine of any row, along the last axis",
       required.min_cosine);
-  add("--max-rms", "R", "The RMS error, as a share of the RMS value", required.max_rms);
-  add("--min-top1", "SHARE", "The share of rows whose largest element is the same",
+  add("--max-rms", "R", "The RMS error, as a fraction of the RMS value", required.max_rms);
+  add("--min-top1", "SHARE", "The fraction of rows whose largest element is the same",
       required.min_top1);
   add("--max-kl", "K", "The mean KL divergence of rows of logits or probabilities",
       required.max_kl);
-  add("--max-outside", "SHARE", "The share of values outside --rtol and --atol",
+  add("--max-outside", "SHARE", "The fraction of values outside --rtol and --atol",
       required.max_outside);
   const auto add_tolerance = [&](const char* option, const char* form, const char* kind,
                                  double& target) {

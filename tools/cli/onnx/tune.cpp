@@ -111,7 +111,7 @@ struct tune_command {
       if (out.is_asked_to_finish()) return false;
       out.status(text("attempt ", now.attempts + 1, ": ", now.narrow_nodes, " of ",
                       counted(now.nodes, is_integer ? "weight" : "node"), " pass ",
-                      is_integer ? "in the narrowest form" : "in 16 bits", " so far"));
+                      is_integer ? "at the lowest precision" : "in 16 bits", " so far"));
       return true;
     };
     out.expect_crash(rw::clean_up_after_crash);
@@ -194,7 +194,7 @@ struct tune_command {
 
 void add_tune(CLI::App& program, console& out) {
   CLI::App& command = add_command(
-      program, out, "tune", "Go to 16 bits or to integers as far as the outputs stay close",
+      program, out, "tune", "Choose each layer's precision, as low as the outputs allow",
       "model.onnx half.onnx --to fp16 --inputs samples/ --min-cosine 0.9999");
   const auto self = std::make_shared<tune_command>();
   rw::tune_options& options = self->options;

@@ -27,7 +27,7 @@ inline void require_options_for_gguf(const contents& model, const convert_option
   if (options.dynamic_activations) refuse(control::dynamic_activations, "which holds only weights");
   if (model.gguf) return;
   if (!model.is_folder) {
-    fail("usage", "a lone safetensors file has no config or tokenizer for a GGUF file's keys",
+    fail("usage", "a single safetensors file has no config or tokenizer for a GGUF file's keys",
          "Name the model's folder.", model.origin.path.string());
   }
   if (options.mix == copying) {
@@ -89,7 +89,7 @@ inline bool spare_the_damaged(std::vector<gguf_step>& steps, finding_list& found
   for (gguf_step& next : steps) {
     const std::optional<reason> damage = next.left ? std::nullopt : damage_done(next);
     if (!damage) continue;
-    found.warn(damage->code.c_str(), next.from->name, "left as it was, because " + damage->text,
+    found.warn(damage->code.c_str(), next.from->name, "skipped, because " + damage->text,
                text(control::saturation, " would force the conversion."));
     gguf_planner::leave(next, *damage);
     is_good = false;

@@ -43,7 +43,7 @@ public:
       }
       if (config.is("gemma3") &&
           is_listed(components_of(name).front(), "vision_tower multi_modal_projector")) {
-        left_out_.warn("not-copied", next.name, "left out, so the model takes text alone",
+        left_out_.warn("not-copied", next.name, "omitted, so the model takes text alone",
                        "llama.cpp's converter makes the other file that images need.");
       } else if (!ends_with(name, "rotary_emb.inv_freq") && !rest_.emplace(name, &next).second) {
         fail("defined-twice", text("there are two tensors called ", quote(name)),

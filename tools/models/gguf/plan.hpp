@@ -94,8 +94,8 @@ public:
 private:
   void decide(gguf_step& step, const scheme& asked, bool is_narrowed) const {
     const tensor& source = step.source();
-    require_decodable(
-        source, text("Leave it as it is with ", control::keep, ", or start from a wider model."));
+    require_decodable(source, text("Leave it as it is with ", control::keep,
+                                   ", or start from a full-precision model."));
     if (!source.format) return;
     if (const auto why = obstacle(*step.from, asked, is_narrowed)) {
       const bool is_widened = !asked.has_blocks() && source.source->scaled;

@@ -213,7 +213,7 @@ private:
       warnings.push_back(
           {severity::warning, "tokenizer",
            text("the model has no rows for the added tokens from ",
-                quote(tokens_[config_.vocabulary].spelling), " on, so they are left out"),
+                quote(tokens_[config_.vocabulary].spelling), " on, so they are omitted"),
            "They are plain text to the GGUF file."});
     }
     tokens_.resize(config_.vocabulary);

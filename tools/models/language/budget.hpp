@@ -35,7 +35,7 @@ public:
               size_text(least_bytes_), "), and ", control::max_size, " is ", options.max_bytes),
          is_gguf_
              ? "Allow at least that."
-             : "Allow at least that, or write a .gguf file, which can narrow the embedding too.");
+             : "Allow at least that, or write a .gguf file, which can quantise the embedding too.");
   }
 
   /// The options that give the best model.

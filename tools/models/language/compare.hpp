@@ -37,7 +37,7 @@ compare_report compare(const checkpoint& first, const checkpoint& second,
   if (options.max_kl.value_or(0) < 0 || options.min_top1.value_or(0) < 0 ||
       options.min_top1.value_or(0) > 1) {
     fail("usage", text(control::max_kl, " is from 0 up, and ", control::min_top1, " from 0 to 1"),
-         "Give a share such as 0.9, not a percentage.");
+         "Give a fraction such as 0.9, not a percentage.");
   }
   const decoder one = decoder_of(first.contents()), other = decoder_of(second.contents());
   const std::string first_file = first.contents().origin.path.string();
@@ -89,7 +89,7 @@ compare_report compare(const checkpoint& first, const checkpoint& second,
     report.findings.push_back(
         {severity::error, "tolerance",
          text(figure, formatted(" is %.4g, and ", found), criterion, formatted(" is %g", bound)),
-         text("Use a wider type, or convert with ", control::calibrate, "."), second_file});
+         text("Use more bits, or convert with ", control::calibrate, "."), second_file});
   };
   if (options.max_kl && report.kl > *options.max_kl)
     miss("the mean KL divergence", report.kl, control::max_kl, *options.max_kl);

@@ -61,7 +61,8 @@ inline void try_widened(graph_index& index, const scheme& type, const scan_optio
   trial.block_size = options.block_size;
   trial.work = options.work;
   if (!type.is_integer) validate(trial);
-  if (type == dtype::float32) fail("usage", "float32 narrows nothing", "Try a narrower type.");
+  if (type == dtype::float32)
+    fail("usage", "float32 shrinks nothing", "Try a type with fewer bits.");
   std::vector<weight> weights = find_weights(index, target_of(trial));
   weight_judge(index, trial).measure(weights, [&summaries](const weight& next) {
     return summaries.count(next.value) != 0;

@@ -98,15 +98,19 @@ inline std::string ranking(std::vector<error_point> points) {
   return markup + "</div>\n";
 }
 
-/// Says whether some weights lose much more than the others of their scheme, and draws them if so.
+/// Draws the weights that lose much more than the others of their scheme, if that is also more than
+/// most of the model loses.
 inline std::string weights_that_stand_out(std::map<std::string, std::vector<error_point>> schemes) {
   constexpr double telling_ratio = 1.25;
-  std::vector<error_point> worse;
+  std::vector<error_point> all, worse;
+  for (const auto& [name, points] : schemes) all.insert(all.end(), points.begin(), points.end());
+  if (all.empty()) return "";
+  sort_by_falling_error(all);
   for (auto& [name, points] : schemes) {
     sort_by_falling_error(points);
     const double typical = points[points.size() / 2].error;
     for (error_point& point : points) {
-      if (point.error <= telling_ratio * typical) break;
+      if (point.error <= telling_ratio * typical || point.error < all[all.size() / 2].error) break;
       point.label += text(", against ", percent(typical));
       worse.push_back(std::move(point));
     }

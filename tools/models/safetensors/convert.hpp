@@ -47,7 +47,7 @@ inline void warn_of_step(const step& next, const target& to, const damage_list& 
                          finding_list& found) {
   const tensor& source = *next.source;
   if (next.left && damaged.count(&source) != 0) {
-    found.warn(next.left->code.c_str(), source.name, "left wide, because " + next.left->text,
+    found.warn(next.left->code.c_str(), source.name, "skipped, because " + next.left->text,
                text(control::saturation, " would force the conversion."));
   } else if (const auto damage = damage_done(next)) {
     found.warn(damage->code.c_str(), source.name, "converted, though " + damage->text,
@@ -57,9 +57,9 @@ inline void warn_of_step(const step& next, const target& to, const damage_list& 
                text(control::keep, " would prevent that."));
   }
   if (const auto& why = next.left ? next.left : next.to->fallback; why && why->code == "experts") {
-    found.warn(
-        "experts", source.name, text("left wide, because ", why->text),
-        "Most of the model stays wide. Use its publisher's quantised version, if there is one.");
+    found.warn("experts", source.name, text("skipped, because ", why->text),
+               "Most of the model stays in full precision. Use its publisher's quantised version, "
+               "if there is one.");
   }
   if (!next.is_converted || is_wide(next.held())) return;
   if (source.source->scaled || source.source->type->bits == 8) {
@@ -86,13 +86,13 @@ inline void warn_of_loaders(const contents& model, const std::vector<step>& step
   if (report.loaded_as && report.loaded_as != to.usual().element) {
     warn("dtype",
          text("the config says ", name_of(*report.loaded_as), ", since a loader's cast to ",
-              to.usual().name, " would damage a tensor that was left"),
+              to.usual().name, " cannot hold a tensor that was skipped"),
          "Load the model in that type.");
   }
   if (!to.needs_config()) return;
   if (!model.is_folder) {
     return warn("no-config",
-                text("loaders read the ", layout_name(to.layout), " layout only with a config"),
+                text("loaders read the ", layout_name(to.layout), " format only with a config"),
                 "Convert the model's folder to get one.");
   }
   if (!to.loader.is_tested) report.warnings.push_back(untested(to.loader));

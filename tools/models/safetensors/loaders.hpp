@@ -36,7 +36,7 @@ inline std::optional<finding> lack_of_kernel(const scheme& held, const loader_fa
   }
   return finding{severity::warning, "kernel",
                  text("transformers loads ", describe(held), ", but vLLM has no kernel for it"),
-                 "For vLLM, use blocks of 32, 64 or 128."};
+                 "For vLLM, use a group size of 32, 64 or 128."};
 }
 
 inline bool is_widened_on_loading(const document& quantization) {
@@ -71,14 +71,14 @@ inline void note_unlisted(const contents& model, const document& quantization,
     const std::optional<bool> is_ignored = ignored.has(module);
     if (!is_ignored) {
       found.warn("untested", name, "the config's `ignore` has a pattern that fewbits cannot try",
-                 "See for yourself that it matches the wide layers, and no others.");
+                 "See for yourself that it matches the unquantised layers, and no others.");
     } else if (is_narrow && *is_ignored) {
       found.add(severity::error, "ignored", name,
-                "narrow, but in the config's `ignore`, so a loader drops the scales",
+                "quantised, but in the config's `ignore`, so a loader drops the scales",
                 "Take the module out of `ignore`.");
     } else if (!is_narrow && !*is_ignored) {
       found.add(severity::error, "not-ignored", name,
-                "wide, but not in the config's `ignore`, so a loader fails or gives NaN",
+                "unquantised, but not in the config's `ignore`, so a loader fails or gives NaN",
                 "Add the module to `ignore`.");
     }
   };
@@ -122,7 +122,8 @@ inline void note_expert_traps(const tensor& next, const weight_format& format,
   }
   if (format.scheme.has_zero_points()) refuse("transformers drops the zero points of experts");
   if (format.scale == scaling::tile || format.scheme == scheme::mxfp8()) {
-    refuse("transformers cannot load float8 experts in tiles or blocks from compressed-tensors");
+    refuse("transformers cannot load float8 experts with block or group scales from "
+           "compressed-tensors");
   }
 }
 
@@ -168,7 +169,7 @@ inline void note_unequal_fused(const contents& model, finding_list& found) {
     const stored_matrices* const mine = next.source->scaled.get();
     const stored_matrices* const first = firsts.emplace(fused_name(next.name), mine).first->second;
     if ((mine == nullptr) != (first == nullptr)) {
-      found.warn("fused", next.name, "vLLM joins projections, and only some of these are narrow",
+      found.warn("fused", next.name, "vLLM joins projections, and only some of these are quantised",
                  "Convert the model again, with all or none of them.");
     } else if (mine != nullptr && !is_alike(mine->held(), first->held())) {
       found.warn("fused", next.name, "vLLM joins projections, and these have different schemes",
@@ -200,7 +201,7 @@ inline void note_compressed_traps(const contents& model, const document& quantiz
       if ((!lets_wide_through && is_rearranged(next, loader)) ||
           (is_turned && is_any_stack(next))) {
         found.add(severity::error, "loader", next.name,
-                  "transformers drops these wide weights under this config", again);
+                  "transformers drops these unquantised weights under this config", again);
       }
       continue;
     }
@@ -214,10 +215,10 @@ inline void note_compressed_traps(const contents& model, const document& quantiz
     }
     if (is_block_format(next.format->scheme) && own != dtype::bfloat16 && !is_widened &&
         !is_joined_expert(next, loader)) {
-      found.add(
-          severity::error, "loader", next.name,
-          text("transformers widens ", next.type, " to bfloat16, and the model is ", name_of(own)),
-          R"(Add "dequantize": true to quantization_config.)");
+      found.add(severity::error, "loader", next.name,
+                text("transformers dequantises ", next.type, " to bfloat16, and the model is ",
+                     name_of(own)),
+                R"(Add "dequantize": true to quantization_config.)");
     }
     if (const auto lack = lack_of_kernel(next.format->scheme, loader)) {
       found.warn("kernel", next.name, lack->message, lack->advice);
@@ -299,7 +300,7 @@ inline std::vector<finding> findings_in(const contents& model) {
   if (is_for_transformers && !loader.reads_scales()) {
     findings.push_back(
         {severity::error, "loader",
-         text(loader.library_name(), " cannot load this model in the ", model.layout, " layout"),
+         text(loader.library_name(), " cannot load this model in the ", model.layout, " format"),
          "Convert it to a 16-bit type."});
   } else if (!loader.is_tested) {
     findings.push_back(untested(loader));
@@ -307,7 +308,7 @@ inline std::vector<finding> findings_in(const contents& model) {
              !is_widened_on_loading(quantization)) {
     warn("untested",
          text("transformers is known to load a quantised ", quote(loader.model_type),
-              " only if it widens the weights at once"),
+              " only if it dequantises the weights at once"),
          R"(Add "dequantize": true to quantization_config.)");
   }
   note_unequal_fused(model, found);
@@ -315,7 +316,7 @@ inline std::vector<finding> findings_in(const contents& model) {
     note_compressed_traps(model, quantization, loader, found);
   }
   if (model.layout == "modelopt") {
-    warn("loader", "transformers cannot load ModelOpt's layout",
+    warn("loader", "transformers cannot load ModelOpt's format",
          "Load the model in vLLM, or convert it.");
   }
   for (const tensor& next : model.tensors) {
@@ -323,7 +324,7 @@ inline std::vector<finding> findings_in(const contents& model) {
     const writable_matrix_view& view = next.source->scaled->view;
     if (!misfit(view.held, view.rows(), view.columns())) continue;
     found.warn("loader", next.name,
-               "the last tiles are short, which transformers on a CPU reads wrongly",
+               "the last 2-D blocks are short, which transformers on a CPU reads wrongly",
                "Load the model in vLLM, or convert it to bfloat16.");
   }
   found.append_to(findings);

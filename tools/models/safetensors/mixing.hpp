@@ -68,7 +68,7 @@ private:
 
 inline std::string in_its_scheme(const step& next) {
   return text(quote(next.source->name), " as ",
-              next.gets_scales() ? describe(next.held()) : "wide");
+              next.gets_scales() ? describe(next.held()) : "full precision");
 }
 
 /// For packed elements, transformers' way with all that it joins drops whatever is wide.
@@ -108,7 +108,7 @@ inline void require_loadable_experts(const std::vector<step>& steps, const mixtu
   const step& named = cause != nullptr ? *cause : *wide;
   fail("loader",
        text("transformers cannot load ", subject, " in ", held.name, " while ",
-            quote(named.source->name), " is left wide",
+            quote(named.source->name), " is skipped",
             named.left ? ", because " + named.left->text : ""),
        text("Use float8_e4m3fn or another type, or leave all the experts with ", control::keep,
             " '*.experts.*'."));
@@ -161,11 +161,11 @@ inline void require_loadable_mixture(const std::vector<step>& steps, const conte
     fail("loader",
          text("transformers cannot load ", in_its_scheme(*mixed.layers.front()), " beside ",
               in_its_scheme(*mixed.odd_one), ", because ", cause),
-         text("Give the linear layers one type with scales, beside any that are wide", other_way,
-              "."));
+         text("Give the linear layers one type with scales, beside any in full precision",
+              other_way, "."));
   };
   if (loader.is_tested && !loader.has(runs_narrow)) {
-    refuse(text("it must widen a ", quote(loader.model_type), " as it loads, all in one way"));
+    refuse(text("it must dequantise a ", quote(loader.model_type), " as it loads, all in one way"));
   }
   if (loader.has(renames_layers)) {
     refuse(text("it renames the layers of a ", quote(loader.model_type),
@@ -177,12 +177,12 @@ inline void require_loadable_mixture(const std::vector<step>& steps, const conte
   };
   if (loader.has(reads_weights) && (any_layer(is_packed) || is_packed(mixed.odd_one->held()))) {
     refuse(text("it takes integers and 4-bit floats in a ", quote(loader.model_type),
-                " only by widening all in one way"));
+                " only by dequantising all in one way"));
   }
   if (type != dtype::bfloat16 && any_layer(is_block_format)) {
-    refuse(
-        text("in a mixture it widens MX and NVFP4 to bfloat16, and the model is ", name_of(type)),
-        ", or convert the model to bfloat16 first");
+    refuse(text("in a mixture it dequantises MX and NVFP4 to bfloat16, and the model is ",
+                name_of(type)),
+           ", or convert the model to bfloat16 first");
   }
   if (const step* const unsafe = find_unsafe(steps, model, loader)) {
     refuse(text("in a mixture it may miss or misread ", quote(unsafe->source->name)),

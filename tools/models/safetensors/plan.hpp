@@ -117,7 +117,7 @@ private:
       if (next.to->rule != nullptr) fail_conflict(*first, next);
       if (extended == nullptr) {
         choice& copy = made.choices.emplace_back(*first->to);
-        copy.fallback = {"fused", text("loaders join it to a weight that ", control::rules, " ",
+        copy.fallback = {"fused", text("loaders fuse it with a weight that ", control::rules, " ",
                                        quote(copy.rule->glob), " names")};
         extended = &copy;
       }
@@ -202,7 +202,7 @@ private:
       if (other == wide.end()) continue;
       next.is_converted = false;
       next.left = {"fused",
-                   text("loaders join it to ", quote(other->second->name), ", which is left")};
+                   text("loaders fuse it with ", quote(other->second->name), ", which is skipped")};
     }
   }
 
@@ -216,7 +216,7 @@ private:
     for (choice& next : made.choices) {
       if (!next.may_use_channels) continue;
       next.held = next.held.per_channel();
-      next.fallback = {"shape", text(quote(odd->source->name), " does not divide into blocks of ",
+      next.fallback = {"shape", text(quote(odd->source->name), " does not divide into groups of ",
                                      usual_block, ", and loaders want the layers alike")};
     }
   }
@@ -257,7 +257,7 @@ private:
     const reason why = example->left.value_or(reason{});
     fail("nothing-fits",
          text(message, ": ", quote(example->source->name), " ", list_text(example->source->shape),
-              ", for one, is left because ", why.text),
+              ", for one, is skipped because ", why.text),
          why.code == "shape"
              ? text("Try a smaller block, or float8_e4m3fn with ", control::scale,
                     " channel in compressed-tensors.")

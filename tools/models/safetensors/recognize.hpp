@@ -222,8 +222,8 @@ private:
       });
     }
     if (end == readings.begin() || !agree(end)) {
-      fail_unsupported("a weight that suits several of the config's groups, with other tiles or "
-                       "blocks in each");
+      fail_unsupported("a weight that suits several of the config's groups, with another group or "
+                       "block size in each");
     }
     return std::move(readings.front().first);
   }
@@ -291,9 +291,10 @@ private:
 
   void note_if_unclaimed(std::string_view name) {
     if (const auto owner = narrow_.owner_of(name)) {
-      faults_.add(severity::error, "unsupported", *owner,
-                  text("its values may depend on ", quote(name), ", which fewbits does not know"),
-                  "Widen the model with the tool that quantised it, or start from the original.");
+      faults_.add(
+          severity::error, "unsupported", *owner,
+          text("its values may depend on ", quote(name), ", which fewbits does not know"),
+          "Dequantise the model with the tool that quantised it, or start from the original.");
     } else if (ends_with(name, ".weight_scale_inv") ||
                (model_.is_quantized() &&
                 (is_about_a_weight(name) || is_listed(last_of(name), "qzeros g_idx")))) {
@@ -302,10 +303,11 @@ private:
   }
 
   void note_apart(std::string_view name) {
-    faults_.add(severity::error, "scale-missing", name,
-                "narrow elements and their scales do not come together, under names that fewbits "
-                "knows",
-                "If this is one shard of a model, name the folder. Otherwise get the model again.");
+    faults_.add(
+        severity::error, "scale-missing", name,
+        "quantised elements and their scales do not come together, under names that fewbits "
+        "knows",
+        "If this is one shard of a model, name the folder. Otherwise get the model again.");
   }
 
   contents& model_;

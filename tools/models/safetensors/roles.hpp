@@ -80,7 +80,7 @@ inline outline outline_of(const contents& model) {
 inline std::optional<reason> role_of(std::string_view module, const outline& model) {
   const std::string_view leaf = leaf_of(module);
   if (is_listed(leaf, "lm_head lm_heads head embed_out classifier score")) {
-    return reason{"head", "it is the head"};
+    return reason{"head", "it is the output head"};
   }
   if (is_embedding(module)) return reason{"embedding", "it is an embedding"};
   if (contains(leaf, "norm") || contains(leaf, "Norm") || starts_with(leaf, "ln_")) {

@@ -101,7 +101,7 @@ inline bool takes(layout which, const scheme& held) {
     }
   }
   fail("usage",
-       text("no loader takes ", describe(format), " in the ", layout_name(which), " layout"),
+       text("no loader takes ", describe(format), " in the ", layout_name(which), " format"),
        others.empty() ? text("Try float8_e4m3fn with ", control::scale,
                              " channel, mxfp8 for blocks, or ", control::scale, " none.")
                       : text("Use ", others, "."));
@@ -148,7 +148,7 @@ inline layout choose_layout(std::vector<request> all, const contents& model,
     which = own(leader != all.end() ? *leader : all.front());
     if (which != layout::plain && !model.is_folder) {
       const bool is_float8 = takes(layout::comfyui, all.front().format().per_tensor());
-      fail("usage", "a lone file has no config to say what its scales mean",
+      fail("usage", "a single file has no config to say what its scales mean",
            text("Name the model's folder, or add ", control::layout,
                 is_float8 ? " comfyui, plain or " : " ", "compressed-tensors."));
     }
@@ -167,7 +167,7 @@ inline choice choice_for(const request& asked, layout which, dtype scale_type,
   if (format != asked.format()) {
     made.fallback = {"loader", which == layout::plain && !loader.reads_scales()
                                    ? text(loader.library_name(), " reads no scales for this model")
-                                   : text("the ", layout_name(which), " layout has no other way")};
+                                   : text("the ", layout_name(which), " format has no other way")};
   }
   if (!format.has_scales() || is_block_format(format)) return made;
   made.asked_scales = format.scales;
@@ -200,7 +200,7 @@ inline void require_reader_of_scales(const target& chosen, const contents& model
   }
   if (chosen.layout == layout::deepseek && loader.has(takes_no_deepseek)) {
     refuse(text("a loader misreads the model_type ", quote(loader.model_type),
-                " in the deepseek layout"),
+                " in the deepseek format"),
            text("Leave out ", control::layout, " and ", control::scale, "."));
   }
   if (loader.library == library::unknown && options.layout == layout::automatic) {
@@ -217,10 +217,10 @@ inline void require_loadable(const target& chosen, const contents& model,
   if (options.dynamic_activations && !(chosen.needs_config() && chosen.find(is_e4m3) != nullptr)) {
     fail("usage",
          text(control::dynamic_activations, " is for float8_e4m3fn weights, with a config"),
-         "Leave it out, or use that type in the compressed-tensors or deepseek layout.");
+         "Leave it out, or use that type in the compressed-tensors or deepseek format.");
   }
   if (chosen.layout == layout::comfyui && model.is_folder) {
-    fail("usage", "ComfyUI loads a lone file, and this is a folder",
+    fail("usage", "ComfyUI loads a single file, and this is a folder",
          text("Name a .safetensors file, or use ", control::layout, " compressed-tensors."));
   }
   if (chosen.needs_config() && model.is_folder) require_reader_of_scales(chosen, model, options);

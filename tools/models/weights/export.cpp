@@ -52,7 +52,7 @@ void require_room(std::uint64_t bytes) {
   fail("too-large",
        text("the arrays would take ", size_text(bytes), " or more, and a header holds at most ",
             size_text(most_bytes)),
-       "Choose a narrower type, or have the program load a checkpoint.");
+       "Choose fewer bits, or have the program load a checkpoint.");
 }
 
 /// A tensor on its way into a header.
@@ -185,7 +185,8 @@ std::vector<export_plan> plans_for(const named_weights& weights, const export_op
     } else if (weight.is_vector) {
       left = {"one-dimensional", "it is no matrix"};
     } else if (!weight.is_factor && rule == nullptr) {
-      left = {"no-layer", text("it is no layer's weight, so only ", control::rules, " narrows it")};
+      left = {"no-layer",
+              text("it is no layer's weight, so only ", control::rules, " converts it")};
     }
     plans.emplace_back(weight, left ? std::nullopt : to, left);
   }
@@ -236,7 +237,7 @@ std::vector<finding> export_warnings(const named_weights& weights,
   warn(repeated, "read-twice", "operators read it in different ways, and each way has a matrix",
        "The first has the plain name. The header's comments say which node the others are for.");
   warn(weights.others, "not-exported",
-       "it is left out, as it is neither dense floats nor quantised in a known way, or the model "
+       "it is omitted, as it is neither dense floats nor quantised in a known way, or the model "
        "computes its weight from it",
        "If it is a weight, export the model from before it was quantised, with its constants "
        "folded.");

@@ -100,7 +100,7 @@ scheme with_scaling(const scheme& to, scaling scale, std::uint64_t block_size) {
 scheme matrix_scheme(const scheme& to, scaling scale, std::uint64_t block_size) {
   const scheme held = with_usual_groups(with_scaling(to, scale, block_size));
   if (held.element == dtype::float64) {
-    fail("usage", "float64 narrows nothing", "Choose float32 or a narrower type.");
+    fail("usage", "float64 shrinks nothing", "Choose float32, or fewer bits.");
   }
   if (held.has_scales() && held.bits > 8) {
     fail("usage", text(to.name, " takes no scales here"), text("Leave out ", control::scale, "."));
@@ -151,8 +151,9 @@ std::optional<reason> misfit(const scheme& held, std::size_t rows, std::size_t c
     return size == scheme::whole || length % size == 0;
   };
   if (!divides(held.block_rows, rows) || !divides(held.block, columns)) {
-    return reason{"shape", text("it does not divide into ", scaling_name(scaling_of(held)), "s of ",
-                                held.block)};
+    return reason{"shape",
+                  text("it does not divide into ", held.block_rows == 1 ? "groups" : "2-D blocks",
+                       " of ", held.block)};
   }
   if (held.bits == 4 && columns % 2 != 0) return reason{"shape", "its rows are odd"};
   return std::nullopt;

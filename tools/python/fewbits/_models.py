@@ -19,7 +19,7 @@ Validate: TypeAlias = Callable[[Outputs, Outputs], object]
 def convert(
     model: Model, out: Path, inputs: Samples | None = None, **options: Unpack[flags.Convert]
 ) -> Report:
-    """Stores the weights of an ONNX model or a checkpoint in a narrower type.
+    """Quantises or dequantises an ONNX model, a checkpoint or a GGUF file.
 
     With `compute=True`, an ONNX model's operators run in that type too. `inputs` is for
     `calibrate=True`: samples as for `compare`, or a language model's token ids.

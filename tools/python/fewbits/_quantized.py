@@ -169,7 +169,7 @@ def quantize(
     saturation: Saturation | None = None,
     threads: int = 0,
 ) -> Quantized:
-    """Chooses scales for an array, and narrows it. Its rows run along the last axis.
+    """Chooses scales for an array, and quantises it. Its rows run along the last axis.
 
     Args:
         scheme: "int8", "int4", "nvfp4", "mxfp4", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp8",

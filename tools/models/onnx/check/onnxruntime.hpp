@@ -75,7 +75,7 @@ private:
     if (opset != 0 && opset < onnxruntime_facts::oldest_opset) {
       found_.add(severity::warning, "runtime-version",
                  text("ONNX Runtime lacks many operators of opset ", opset),
-                 text(control::raise_to_opset_13, " raises it."));
+                 text(control::raise_to_opset_13, " upgrades it."));
     }
   }
 
@@ -159,7 +159,7 @@ private:
       if (opset >= 18 && node.is(op::LayerNormalization, op::LogSoftmax, op::Softmax)) {
         need(first_with::float16_norms_at_opset_18, "it in float16 at this opset");
       } else if (opset < 17 && starts_layer_normalization(node)) {
-        need(first_with::float16_norms_spelt_out, "a normalisation of float16 that is spelt out");
+        need(first_with::float16_norms_spelt_out, "a decomposed normalisation of float16");
       } else if (opset >= 19 && found && found->is_function) {
         need(first_with::float16_functions_at_opset_19, "it in float16 at this opset");
       }

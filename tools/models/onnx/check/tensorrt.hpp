@@ -50,7 +50,7 @@ private:
       found_.add(
           severity::error, "runtime-version",
           text("the model has opset ", opset, ", and ", name_, " starts at ", release.oldest_opset),
-          text(control::raise_to_opset_13, " raises it."));
+          text(control::raise_to_opset_13, " upgrades it."));
     }
   }
 

@@ -32,7 +32,7 @@ inline void require_narrow_matches(const convert_options& options,
   glob_set globs(options.narrow);
   for (const std::string& label : other_labels) globs.note(label);
   for (const node_outcome& next : nodes) globs.note(label_of(*next.node));
-  throw_errors(unmatched_globs(control::narrow, globs, "node that can be narrowed"));
+  throw_errors(unmatched_globs(control::narrow, globs, "node that can run in 16 bits"));
 }
 
 class planner {

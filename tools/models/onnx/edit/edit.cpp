@@ -89,7 +89,7 @@ void editor::import_opset(const std::string& domain, int version) {
     if (plain_domain(node->proto->domain()) != plain_domain(domain)) continue;
     if (schema_of(*node) == nullptr) continue;
     refuse_edit(text("opset ", version, " could change the meaning of ", describe(*node)),
-                "raise_opset raises the default domain safely.");
+                "raise_opset upgrades the default domain safely.");
   }
   set_opset(model_.skeleton, domain, version);
   for (graph_scope* scope : index_->scopes()) {
@@ -105,7 +105,7 @@ void editor::raise_opset(int version) {
   const int old = index_->main().opset();
   if (version < old || (version > old && version > newest_reviewed_opset)) {
     fail("opset", text("cannot go from opset ", old, " to ", version),
-         text("An opset can only be raised, and the newest is ", newest_reviewed_opset, "."));
+         text("An opset can only be upgraded, and the newest is ", newest_reviewed_opset, "."));
   }
   const auto raise = [version](graph_index& index) {
     infer_types(index);

@@ -61,7 +61,7 @@ static void rewrite_changed_nodes(graph_index& index, int target) {
 void raise_opset(graph_index& index, int target) {
   if (index.main().opset() >= target) return;
   if (!index.skeleton().training_info().empty()) {
-    fail("opset", text("cannot raise a model with training graphs to opset ", target),
+    fail("opset", text("cannot upgrade a model with training graphs to opset ", target),
          "Export the model for inference, or choose float16, which needs no newer opset.");
   }
   raise_ir_version(index, ir_version_for(target));

@@ -20,7 +20,7 @@ public:
         proto(*subject.proto), target(final_opset) {}
 
   [[noreturn]] void refuse(const std::string& cause) const {
-    fail("opset", text("cannot raise ", describe(node), " to opset ", target, ": ", cause),
+    fail("opset", text("cannot upgrade ", describe(node), " to opset ", target, ": ", cause),
          "Export the model at a newer opset, or choose float16, which needs none.");
   }
 

@@ -23,7 +23,7 @@ inline std::string advice_on(const std::vector<difference>& outputs, const stand
                              const difference& worst) {
   if (worst.not_finite != 0) return text(control::inside, " names the node where they begin.");
   if (worst.is_label) {
-    return text("Labels are compared exactly. ", control::min_top1, " lets a share differ, and ",
+    return text("Labels are compared exactly. ", control::min_top1, " lets a fraction differ, and ",
                 control::outputs, " chooses the outputs that are judged.");
   }
   const concessions needed(outputs, rules);

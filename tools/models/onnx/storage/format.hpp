@@ -70,7 +70,7 @@ inline chosen_format choose_format(const integers& dims, const std::optional<wei
   }
   if (format.scheme == asked && scaling_of(asked) == scaling::block && axes.outputs != 0 &&
       inputs * axes.outputs != element_count(dims)) {
-    return {format, reason{"loader", "it is summed along several axes, and its blocks lie on one"}};
+    return {format, reason{"loader", "it has several reduction axes, and its groups lie on one"}};
   }
   if (format.scheme == asked && !known && format.scale != scaling::tensor) {
     return {format, reason{"shape", "no operator shows what its axes are, so each row has scales"}};

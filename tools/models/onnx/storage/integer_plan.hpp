@@ -155,7 +155,7 @@ private:
   [[nodiscard]] const char* need_for_8_bits(const planned_matrix& matrix) const {
     if (matrix.is_chosen()) return nullptr;
     if (matrix.is_table() || is_head(matrix))
-      return "an embedding or a head loses too much in 4 bits";
+      return "an embedding or LM head loses too much in 4 bits";
     const bool is_uneven =
         std::max(matrix.facts.in_blocks, matrix.facts.by_offset) > usual_magnification;
     return is_uneven ? "its layer's inputs differ too widely in size for 4 bits" : nullptr;

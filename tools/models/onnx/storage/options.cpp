@@ -23,7 +23,7 @@ void validate_integers(const scheme& to, weight_form form) {
     // ONNX Runtime refuses most other sizes, and up to 1.26 gives garbage for 512 with no error.
     const std::size_t block = to.block;
     if (block >= smallest_integer_block && block <= 256 && (block & (block - 1)) == 0) return;
-    refuse(text("ONNX Runtime cannot multiply by integers in blocks of ", block),
+    refuse(text("ONNX Runtime cannot multiply by integers with group size ", block),
            "Choose 16, 32, 64, 128 or 256.");
   }
   if (scale == scaling::automatic) return;
@@ -49,7 +49,7 @@ void validate_floats(const scheme& to) {
   }
   const scaling scale = scaling_of(to);
   if (scale == scaling::tile) {
-    refuse("ONNX has no scales in tiles", text("Try ", control::blocks_of_32, "."));
+    refuse("ONNX has no scales for 2-D blocks", text("Try ", control::blocks_of_32, "."));
   }
   constexpr std::size_t largest_block = 1U << 30;
   if (scale == scaling::block && (to.block < 2 || to.block > largest_block)) {
@@ -68,7 +68,7 @@ void validate_compute(const convert_options& options, const scheme& to) {
            text("Leave out ", control::scale, ", or ", control::compute, "."));
   }
   if (options.compute && !options.rules.empty() && to != dtype::float32) {
-    refuse(text(control::compute, " has one type for all that it narrows"),
+    refuse(text(control::compute, " has one type for all that it converts"),
            text("Convert with it first, and then with ", control::rules, "."));
   }
   if (!options.compute && !options.keep_compute.empty()) {

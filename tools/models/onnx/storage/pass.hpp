@@ -30,7 +30,7 @@ inline const char* tensorrt_objection(const weight_format& format) {
   const bool is_in_blocks = format.scale == scaling::block;
   if (format.scheme.bits == 4) {
     const bool is_taken = format.block_size == 64 || format.block_size == 128;
-    return is_taken ? nullptr : "int4 weights only in blocks of 64 or 128";
+    return is_taken ? nullptr : "int4 weights only with group size 64 or 128";
   }
   if (format.scheme.is_integer) {
     return is_in_blocks ? "int8 weights only with a scale for each channel" : nullptr;
@@ -106,7 +106,7 @@ inline std::vector<weight> weights_with_types(graph_index& index, const convert_
     // The caller has widened all that is to be float32.
     const bool shrinks = is_narrower(next.to, next.report.from) && next.to != dtype::float32;
     if (!shrinks && !next.has_rule) continue;
-    if (!shrinks) next.report.left = {"rule", text("its rule's ", next.to.name, " is no narrower")};
+    if (!shrinks) next.report.left = {"rule", text("its rule's ", next.to.name, " is no smaller")};
     weights.push_back(std::move(next));
   }
   return weights;

@@ -158,14 +158,14 @@ private:
   std::size_t attempts_ = 0;
 };
 
-/// As in "Of 37 weights, 20 have 4 bits, 15 have 8 bits and 2 stay wide".
+/// As in "Of 37 weights, 20 have 4 bits, 15 have 8 bits and 2 stayed in full precision".
 inline std::string gain_of(const integer_search& done) {
   const auto count = [&done](rung form) {
     return std::count(done.best().begin(), done.best().end(), form);
   };
   return text("Of ", counted(done.best().size(), "weight"), ", ", count(rung::narrowest), " got ",
               done.steps().narrowest_form(), ", ", count(rung::eight_bits), " got 8 bits and ",
-              count(rung::wide), " stayed wide");
+              count(rung::wide), " stayed in full precision");
 }
 
 inline tune_report tune_integers(model& source, const std::vector<tensor_list>& samples,

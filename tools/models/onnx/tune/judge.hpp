@@ -69,7 +69,7 @@ public:
     finding warning{
         severity::warning, "held-back",
         text("the first choice did not hold on the ", counted(held_back_.size(), "sample"),
-             " held back, so the model was fitted to every sample"),
+             " held out, so the model was fitted to every sample"),
         "Other inputs may fail too. Give more samples, or compare the result on new ones."};
     searched_ = all_;
     held_back_.clear();

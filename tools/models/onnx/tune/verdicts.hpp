@@ -24,7 +24,7 @@ inline reason out_of_room() { return {"tolerance", "the criteria leave no room f
 
 inline finding stopped_early() {
   return {severity::warning, "stopped", "the search was stopped before its end",
-          "The model passes, but more time may narrow more of it."};
+          "The model passes, but more time may convert more of it."};
 }
 
 inline session_options session_for(const tune_options& options) {
@@ -62,12 +62,12 @@ inline std::string note_on_samples(const sample_judge& judge) {
   const std::size_t held = judge.held_back().size(), all = judge.all().size();
   if (held != 0) {
     return text("The search never saw ", held, " of the samples, which ",
-                held == 1 ? "was" : "were", " held back and passed too.");
+                held == 1 ? "was" : "were", " held out and passed too.");
   }
   if (all >= fewest_to_hold_back) {
-    return "The search saw every sample, so none was held back to test it.";
+    return "The search saw every sample, so none was held out to test it.";
   }
-  return text("With so few samples, none was held back to test the result. That takes ",
+  return text("With so few samples, none was held out to test the result. That takes ",
               fewest_to_hold_back, " or more.");
 }
 

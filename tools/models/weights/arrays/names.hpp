@@ -52,7 +52,7 @@ inline scheme scheme_for(std::string_view word, std::optional<std::string_view> 
     const auto name_of = [](const auto& known) { return known.name; };
     refuse_word(word, "a scheme",
                 with_commas(fewbits::detail::named_schemes, name_of) + ", " + gguf_type_names() +
-                    ", or a narrow type");
+                    ", or a low-precision float");
   }
   if (!scale) return with_usual_groups(with_any_scaling(*to, scaling::automatic, 0));
   if (const auto named = scaling_named(*scale)) {
