@@ -1,4 +1,4 @@
-"""Every tricky model, in every type and form."""
+"""Every tricky model, in each kind of type and every form."""
 
 import math
 
@@ -6,8 +6,6 @@ import numpy as np
 import onnx
 import pytest
 from support import (
-    FLOAT8,
-    TYPES,
     check_fully,
     convert,
     epsilon,
@@ -19,7 +17,10 @@ from support import (
 )
 from tricky_models import NAMES, model_and_feeds
 
-CHOICES = [(to, "--form=cast") for to in TYPES] + [(to, "--form=dequantize") for to in FLOAT8]
+# Every float8 type gets the same nodes, and test_storage.py has the values of each.
+FLOAT8 = ["float8_e4m3fn", "float8_e5m2fnuz"]
+CHOICES = [(to, "--form=cast") for to in ("float16", "bfloat16", *FLOAT8)]
+CHOICES += [(to, "--form=dequantize") for to in FLOAT8]
 CHOICES += [
     ("float8_e4m3fn", f"--form={form} --scale={scale}")
     for form in ("cast", "dequantize")
