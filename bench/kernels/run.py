@@ -65,7 +65,7 @@ def compile_times() -> str:
     pair = "void f(float* a, fewbits::float8_e4m3fn* b) { fewbits::convert(a, b, size_t(a[0])); }"
     product = "void f(fewbits::linalg::mxfp4_matrix w, float* x, float* y) { matvec(w, x, y); }"
     batch = product.replace(
-        "matvec(w, x, y)", "matmul<fewbits::linalg::products::int8>(w, x, y, *x)"
+        "matvec(w, x, y)", "fewbits::linalg::matmul<fewbits::linalg::products::int8>(w, x, y, *x)"
     )
     cases = {
         "`types.hpp`": "#include <fewbits/types.hpp>",

@@ -65,7 +65,7 @@ def test_the_wheel_needs_nothing_of_the_checkout(tmp_path, wheel):
 @pytest.mark.download
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_pip_in_a_fresh_environment(tmp_path, request, monkeypatch, source):
-    """From git it takes ten minutes, and the system packages that the manual names."""
+    """From git it takes minutes, and the system packages that the manual names."""
     if source == "wheel":
         wanted = [f"{request.getfixturevalue('wheel')}[onnxruntime]"]
     else:

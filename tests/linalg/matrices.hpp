@@ -171,7 +171,7 @@ public:
     ++count_;
   }
 
-  /// The bound of docs/linalg.md.
+  /// The bound of docs/products.md.
   bool allows(float result) const {
     if (std::isnan(sum_)) return std::isnan(result);
     if (std::isinf(sum_)) return result == sum_;

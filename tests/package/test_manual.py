@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/python-models.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_examples(page, digits, feeds):
     program = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
     Path("examples.py").write_text(program)

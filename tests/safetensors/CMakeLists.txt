@@ -3,7 +3,7 @@ set(bundles ${fewbits_models}/bundles)
 fewbits_test(safetensors AS_ONE SOURCES reader_test.cpp ${bundles}/safetensors.cpp FLAGS -O0 -D_GLIBCXX_ASSERTIONS)
 target_link_libraries(test_safetensors PRIVATE fewbits::weights nlohmann_json::nlohmann_json)
 
-# Built only on request, and only by Clang; docs/architecture.md says how to run it.
+# Built only on request, and only by Clang; fuzzer.cpp says how to run it.
 set(fuzzing -O0 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 add_executable(fuzz_safetensors EXCLUDE_FROM_ALL fuzzer.cpp ${bundles}/safetensors.cpp ${bundles}/weights.cpp)
 target_link_libraries(fuzz_safetensors PRIVATE fewbits::weights nlohmann_json::nlohmann_json)

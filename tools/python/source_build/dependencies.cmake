@@ -2,7 +2,7 @@
 #
 # Debian's onnx is too old, so it is compiled from the sources in its Python package, which pip
 # provides. ONNX Runtime's header is in no package at all, so this folder has a stand-in.
-set(advice "The manual's page on Python lists the system packages that are needed.")
+set(advice "docs/installing.md lists the system packages that are needed.")
 find_package(Python REQUIRED COMPONENTS Interpreter)
 find_package(Threads REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
