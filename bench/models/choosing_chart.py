@@ -15,7 +15,7 @@ STYLES = {
     "llama-quantize --imatrix": ("#6b7280", "s", True),
     "llm-compressor, int4": ("#c2571f", "^", True),
 }
-LARGEST_MB = 200
+LARGEST_MB = 125  # The 8-bit types lie far off, and would squeeze the others together.
 
 
 def main() -> None:
@@ -37,12 +37,13 @@ def main() -> None:
             ha = "left" if side > 0 else "right"
             axes.annotate(name, (size, kl), fontsize=8, color=colour, ha=ha, **place)
     axes.set_yscale("log")
+    axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     axes.set_xlabel("File size, MB (SmolLM2-135M-Instruct is 269 in bfloat16)")
     axes.set_ylabel("KL divergence from the original; lower is better")
     axes.margins(x=0.12)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="upper right")
+    axes.legend(frameon=False, loc="upper center", fontsize=9)
     figure.savefig(arguments.chart, metadata={"Date": None, "Creator": None})
 
 
