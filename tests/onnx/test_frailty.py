@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from command import reasons
+from random_graphs import NORMALISATIONS
 from support import check_fully, convert, error_by_spread, layer_of, normal, parse, run
 from true_rounding import run_truly
 
@@ -254,6 +255,37 @@ def test_the_models_own_input_is_not_rounded(to):
     stored(model, to, {"x": x})
     x[3, 5] = np.nan
     assert np.isnan(run("out.onnx", {"x": x})[0]).all(1).tolist() == [n == 3 for n in range(32)]
+
+
+@pytest.mark.parametrize("flags", ["int8", "int4", "int8 --activations=dynamic"])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "a = Sqrt(h)",
+        "l = Log(h)  t = Tanh(l)  a = Add(t, h)",
+        "c = Constant<value_float = 1.5>()  a = Pow(h, c)",
+        "r = Relu(h)  a = Div(r, r)",
+    ],
+)
+def test_a_nan_between_layers_is_not_rounded_away(nodes, flags):
+    graph = (
+        f"g (float[N, 64] x) => (float[N, 64] y) {{ h = MatMul(x, u) {nodes} y = MatMul(a, w) }}"
+    )
+    model, feeds = parse(graph, u=layer_of(64, 64), w=layer_of(64, 64, 1)), {"x": normal(200, 64)}
+    convert(model, *flags.split())
+    assert np.isnan(run(model, feeds)[0]).all() and np.isnan(run("out.onnx", feeds)[0]).all()
+
+
+@pytest.mark.parametrize("nodes", NORMALISATIONS)
+def test_a_normalisation_makes_no_stray_nan(nodes):
+    nodes = nodes.replace("@a", "h").replace("$", "n").replace("MEAN", "ReduceMean<axes = [-1]>")
+    graph = (
+        f"g (float[N, 64] x) => (float[N, 64] y) {{ h = MatMul(x, u) {nodes} y = MatMul(n, w) }}"
+    )
+    small = {"one": 1, "two": 2, "eps": 1e-5, "gain": [1] * 64, "bias": [0] * 64}
+    small = {name: np.float32(value) for name, value in small.items()}
+    model = parse(graph, u=layer_of(64, 64), w=layer_of(64, 64, 1), **small)
+    assert converted(convert(model, "int8"))["w"]["activations"] == "blocks"
 
 
 @pytest.mark.parametrize("width", [64, 96])

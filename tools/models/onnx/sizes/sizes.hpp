@@ -26,6 +26,7 @@ struct layer_facts {
   float least_weights = std::numeric_limits<float>::infinity();
   float most_weights = 0; // and the largest
   bool has_spiky_input = false;
+  bool may_meet_stray_nan = false;
   bool is_head = false; // a last layer, from a normalisation to a vocabulary
   /// For a head: how far one input can move a logit, for weights of their usual size.
   float largest_term = 0;
@@ -38,6 +39,7 @@ struct layer_facts {
     by_offset = std::max(by_offset, other.by_offset);
     least_weights = std::min(least_weights, other.least_weights);
     most_weights = std::max(most_weights, other.most_weights);
+    may_meet_stray_nan = may_meet_stray_nan || other.may_meet_stray_nan;
     is_head = is_head || other.is_head;
     largest_term = std::max(largest_term, other.largest_term);
     has_spiky_input = has_spiky_input || other.has_spiky_input;

@@ -8,6 +8,7 @@
 #include "../graph/layers.hpp"
 #include "logits.hpp"
 #include "operators.hpp"
+#include "stray_nan.hpp"
 #include "weighted.hpp"
 
 #include <algorithm>
@@ -282,6 +283,7 @@ private:
     const value_size given = size_of_value(&data);
     layer_facts& facts = found_.facts_[&node];
     facts.reads_input = layers_.holds_input(&data);
+    facts.may_meet_stray_nan = stray_nan_search(index_).reaches(&data);
     found_.has_inner_layers_ = found_.has_inner_layers_ || !facts.reads_input;
     facts.has_spiky_input = given.is == kind::spiky;
     // A loop that was unrolled may read one matrix any number of times.

@@ -201,9 +201,10 @@ private:
     constexpr int activations_in_int8 = 4; // the default level is slower than float32
     const operands stored = tensors_in(home_);
     // In float16 on a CPU, that level gives NaN unless ONNX Runtime makes all its optimisations.
-    // The model's own input may have any units, and a NaN in it must not be rounded away.
-    const bool rounds =
-        matrix_.type() == onnx::TensorProto::FLOAT && !sizes_.facts_of(old).reads_input;
+    // The model's own input may have any units, and no NaN must be rounded away.
+    const layer_facts facts = sizes_.facts_of(old);
+    const bool rounds = matrix_.type() == onnx::TensorProto::FLOAT && !facts.reads_input &&
+                        !facts.may_meet_stray_nan;
     const int level = rounds ? activations_in_int8 : 0;
     activations_ =
         rounds ? activation_rounding::blocks : activations_.value_or(activation_rounding::none);

@@ -178,6 +178,8 @@ private:
     } else if (facts.reads_input && frail_.sizes().has_inner_layers() && !matrix.is_chosen()) {
       // In a model with no other layers, these are what the request is about.
       matrix.fallback = {"sensitive", "its layer reads the model's own input"};
+    } else if (facts.may_meet_stray_nan && !matrix.is_chosen()) {
+      matrix.fallback = {"sensitive", "its layer may meet a NaN, which would be rounded away"};
     } else if (is_frail && !matrix.is_chosen()) {
       matrix.fallback = {"sensitive", "its layer's inputs differ too widely to share one scale"};
     } else {
