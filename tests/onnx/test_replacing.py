@@ -123,6 +123,26 @@ def test_what_is_private_stays_so_from_the_start(private):
     assert [path.stat().st_mode & 0o777 for path in Path().glob("out.onnx*")] == [0o600] * 2
 
 
+@pytest.mark.parametrize("private", [None, "a/m.onnx", "a/m.onnx.data", "a", "b/x.npy", "b"])
+def test_pages_recipes_and_outputs_are_as_private_as_their_sources(private):
+    Path("a").mkdir(), Path("b").mkdir()
+    model = parse("g (float[1, 64] x) => (float[1, 64] y) { y = MatMul(x, w) }", w=normal(64, 64))
+    onnx.save(model, "a/m.onnx", save_as_external_data=True, location="m.onnx.data")
+    np.save("b/x.npy", normal(1, 64))
+    for path in ["a", "b", *Path().glob("?/*")]:
+        os.chmod(path, 0o700 if str(path) == private else 0o755)
+    sample = ["--inputs=b/x.npy"]
+    report("inspect", "a/m.onnx", "--report=model.html")
+    report("run", "a/m.onnx", "--save=samples.npz", *sample)
+    flags = ["--to=fp16", "--max-rms=0.1", "--save-recipe=model.json", "--report=samples.html"]
+    report("tune", "a/m.onnx", "out.onnx", *flags, *sample)
+    usual = Path("usual")
+    usual.touch()
+    for name in ("model.html", "model.json", "samples.npz", "samples.html"):
+        is_private = private and (private.startswith("a") or name.startswith("samples"))
+        assert os.stat(name).st_mode & 0o077 == (0 if is_private else usual.stat().st_mode & 0o077)
+
+
 @pytest.mark.parametrize(
     ("name", "moment"),
     [("m.onnx", "ftruncate"), ("m.onnx.data", "ftruncate"), ("m.onnx", "renameat2")],

@@ -245,6 +245,8 @@ bool report_argument::start(std::string title, const std::vector<std::string>& f
                             const std::vector<const rw::model_files*>& models) {
   if (!path) return false;
   page.title = std::move(title);
+  sources.files = files;
+  for (const rw::model_files* model : models) sources.models.push_back(*model);
   require_apart("--report", *path, files);
   rw::require_writable(rw::output_kind::page, *path, models);
   return true;
@@ -261,7 +263,7 @@ void report_argument::add_outcome(std::uint64_t bytes_before, std::uint64_t byte
 
 void report_argument::finish(console& out) const {
   if (!path) return;
-  rw::save(page, *path);
+  rw::save(page, *path, sources);
   if (out.as_text()) out.line("Wrote the report to " + *path);
 }
 

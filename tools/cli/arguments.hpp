@@ -146,6 +146,7 @@ void require_apart(const std::string& option, const std::string& path,
 struct report_argument {
   std::optional<std::string> path;
   rw::report_page page;
+  rw::output_sources sources;
 
   void add_to(CLI::App& command);
 

@@ -27,12 +27,13 @@ struct run_command {
     files.push_back(out.subject);
     require_apart("--save", target, files);
     rw::require_writable(rw::output_kind::outputs, target, {&model.origin});
+    const rw::output_sources sources{{model.origin}, files};
     options.sample_names = running.inputs.names;
     options.session = running.session(out.watch(threads));
     options.session.true_rounding = !no_true_rounding;
     out.expect_crash(rw::clean_up_after_crash);
     rw::run_report report = rw::run(std::move(model), running.inputs.samples, options);
-    rw::save(report, target);
+    rw::save(report, target, sources);
     append(report.warnings, running.inputs.warnings);
 
     json result{{"model", out.subject}, {"saved", target}};

@@ -126,7 +126,7 @@ struct tune_command {
       inside = rw::compare(model, tuned, samples, how);
     }
     files.saved = rw::save(std::move(tuned), files.output, files.save);
-    if (recipe) rw::save_recipe(report, *recipe);
+    if (recipe) rw::save_recipe(report, *recipe, {{model.origin}});
     running.describe(report.judged.notes);
     append(report.conversion.warnings, running.inputs.warnings);
 

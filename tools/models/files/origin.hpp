@@ -16,6 +16,16 @@
 
 namespace fewbits::rewriter::detail {
 
+/// A folder that others cannot enter keeps its files private, whatever their own modes are.
+inline privacy entering_folder_of(const fs::path& source, const fs::path& output,
+                                  const privacy& all) {
+  const fs::path folder = real_path(folder_of(source));
+  if (is_within(entry_of(output), folder)) return all;
+  std::optional<file_stamp> entry = stamp_of(folder);
+  if (entry) entry->mode = (entry->mode & 0111U) * 7;
+  return all.and_of(entry);
+}
+
 struct model_origin {
   fs::path path;
   std::vector<std::shared_ptr<const input_file>> files; // the model's own, then its data files
@@ -32,18 +42,10 @@ struct model_origin {
     return entry_of(other) == entry_of(own) || entry_of(other) == real_path(own);
   }
 
-  /// Those who may read all its files.
-  [[nodiscard]] privacy readers(const fs::path& output) const {
-    privacy all;
+  /// Those of `all` who may read all its files.
+  [[nodiscard]] privacy readers(const fs::path& output, privacy all = {}) const {
     for (const auto& file : files) all = all.and_of(file->stamp());
-    // A folder that others cannot enter keeps its files private, whatever their own modes are.
-    const fs::path folder = real_path(folder_of(path));
-    if (!files.empty() && !is_within(entry_of(output), folder)) {
-      std::optional<file_stamp> entry = stamp_of(folder);
-      if (entry) entry->mode = (entry->mode & 0111U) * 7;
-      all = all.and_of(entry);
-    }
-    return all;
+    return files.empty() ? all : entering_folder_of(path, output, all);
   }
 
   /// Fails if replacing the model would lose what somebody has written since it was opened.

@@ -135,7 +135,8 @@ inline void read_member(const std::string& key, const nlohmann::json& value, boo
 
 } // namespace detail::recipes
 
-void save_recipe(const tune_report& report, const std::filesystem::path& path) {
+void save_recipe(const tune_report& report, const std::filesystem::path& path,
+                 const output_sources& sources) {
   using namespace detail;
   const convert_options& options = report.replay;
   // A recipe that version 1 can hold is written so, for the releases that read no other.
@@ -155,7 +156,7 @@ void save_recipe(const tune_report& report, const std::filesystem::path& path) {
   for (const type_rule& rule : options.rules) {
     recipe["rules"].push_back(text(with_bytes_spelt(rule.glob), "=", to_string(rule.to).c_str()));
   }
-  write_side_file(place_for_file(file_kinds::recipe, path),
+  write_side_file(place_for_side_file(file_kinds::recipe, path, sources),
                   payload_in_memory(recipe.dump(1) + "\n"));
 }
 

@@ -51,14 +51,16 @@ std::string to_html(const report_page& page) {
       detail::page_start,
       "<meta name=viewport content='width=device-width, initial-scale=1'>\n<title>",
       escaped(page.title), "</title>\n<style>", style,
-      "</style>\n<noscript><style>tr[hidden] { display: table-row; }</style></noscript>\n<h1>",
-      escaped(page.title), "</h1>\n", page.verdict, "<dl>\n", page.figures, "</dl>\n",
+      "</style>\n<noscript><style>tr[hidden] { display: table-row; }</style></noscript>\n",
+      page.verdict, "<h1>", escaped(page.title), "</h1>\n<dl>\n", page.figures, "</dl>\n",
       page.sections, "<script>", script, "</script>\n</html>\n");
 }
 
-void save(const report_page& page, const std::filesystem::path& path) {
+void save(const report_page& page, const std::filesystem::path& path,
+          const output_sources& sources) {
   using namespace detail;
-  write_side_file(place_for_file(file_kinds::page, path), payload_in_memory(to_html(page)));
+  write_side_file(place_for_side_file(file_kinds::page, path, sources),
+                  payload_in_memory(to_html(page)));
 }
 
 } // namespace fewbits::rewriter

@@ -109,9 +109,10 @@ run_report run(model subject, const std::vector<tensor_list>& samples, const run
   return report;
 }
 
-void save(const run_report& report, const std::filesystem::path& path) {
+void save(const run_report& report, const std::filesystem::path& path,
+          const output_sources& sources) {
   using namespace detail;
-  const file_place place = place_for_file(file_kinds::outputs, path);
+  const file_place place = place_for_side_file(file_kinds::outputs, path, sources);
   about_file(path, [&] {
     npz_writer archive;
     for (std::size_t sample = 0; sample < report.outputs.size(); ++sample) {

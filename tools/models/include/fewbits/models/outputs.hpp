@@ -4,6 +4,7 @@
 #include <fewbits/models/hidden.hpp>
 
 #include <filesystem>
+#include <string>
 #include <vector>
 
 namespace fewbits::rewriter {
@@ -16,6 +17,13 @@ struct model_origin;
 
 /// The files that a model was read from.
 using model_files = detail::hidden<detail::model_origin>;
+
+/// What a page, a recipe or saved outputs were made from. Those who cannot read all of it cannot
+/// read them.
+struct output_sources {
+  std::vector<model_files> models{};
+  std::vector<std::string> files{}; ///< Such as samples.
+};
 
 enum class output_kind { onnx_model, recipe, page, outputs };
 

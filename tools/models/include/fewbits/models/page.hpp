@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fewbits/models/options.hpp>
+#include <fewbits/models/outputs.hpp>
 #include <fewbits/models/reports.hpp>
 
 #include <cstdint>
@@ -46,6 +47,7 @@ std::string to_html(const report_page& page);
 
 /// Writes the page whole or not at all. Throws `error` if it cannot, or if the path holds a file
 /// that is not a page.
-void save(const report_page& page, const std::filesystem::path& path);
+void save(const report_page& page, const std::filesystem::path& path,
+          const output_sources& sources = {});
 
 } // namespace fewbits::rewriter

@@ -14,7 +14,8 @@ namespace fewbits::rewriter {
 
 /// Writes `report.replay`, whole or not at all. The file is ASCII, whatever bytes the names have.
 /// Throws `error` if it cannot, or if the path holds a file that is no recipe.
-void save_recipe(const tune_report& report, const std::filesystem::path& path);
+void save_recipe(const tune_report& report, const std::filesystem::path& path,
+                 const output_sources& sources = {});
 
 /// The options with which `convert` follows a recipe. Throws `error` for a file that is no recipe,
 /// has a key twice or one that its version lacks, or is of a later version.

@@ -132,7 +132,8 @@ run_report run(model subject, const std::vector<tensor_list>& samples,
 
 /// Writes the outputs as an .npz file, whole or not at all. Throws `error` if it cannot, or if the
 /// path holds a file other than outputs that were saved so.
-void save(const run_report& report, const std::filesystem::path& path);
+void save(const run_report& report, const std::filesystem::path& path,
+          const output_sources& sources = {});
 
 /// The same for the outputs of one run, as a `session` or a validation function gets them. They are
 /// saved as `run` would give them.
