@@ -30,7 +30,7 @@ def main() -> None:
         own = [point[1:] for point in points if point[0] == who and point[2] < LARGEST_MB]
         _, sizes, divergences = zip(*own, strict=True)
         inside = colour if is_filled else "none"
-        axes.scatter(sizes, divergences, 36, inside, marker, edgecolors=colour, label=who)
+        axes.scatter(sizes, divergences, 36, inside, marker=marker, edgecolors=colour, label=who)
         side = 1 if who.startswith("fewbits") else -1
         for name, size, kl in own:
             place = {"xytext": (7 * side, 0), "textcoords": "offset points", "va": "center"}
@@ -39,6 +39,7 @@ def main() -> None:
     axes.set_yscale("log")
     axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+    axes.yaxis.set_minor_formatter(ticker.NullFormatter())
     axes.set_xlabel("File size, MB (SmolLM2-135M-Instruct is 269 in bfloat16)")
     axes.set_ylabel("KL divergence from the original; lower is better")
     axes.margins(x=0.12)

@@ -67,7 +67,7 @@ def test_the_worst_weight_comes_first_and_is_drawn_under_its_real_scales():
             [...document.querySelectorAll(".magnitudes path")].map(bars => bars.getBBox().width)]"""
     )
     assert names == ["three lossy", "two plain", "one even"]
-    assert [label.split(", against ")[0] for label in ranked] == ["three (lossy)"]
+    assert [label.split(", whose type")[0] for label in ranked] == ["three (lossy)"]
     assert widths[0] > 60 and widths[2] == 3
 
 

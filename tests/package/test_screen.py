@@ -42,7 +42,9 @@ def assert_fits(*arguments, printed, shown=None):
     assert re.match(printed, lines[0])
     assert len(lines) <= LINES and max(map(len, lines)) <= COLUMNS, lines
     if shown:
-        first, height = browse('return [texts("h1 + p")[0], document.body.scrollHeight]')
+        first, height = browse(
+            'return [texts("body > :first-child")[0], document.body.scrollHeight]'
+        )
         assert re.match(shown, first) and height <= PIXELS
 
 
@@ -55,7 +57,7 @@ def test_each_command(container):
         "convert", container, out, "--to=int4", printed=rf"Wrote {out}\b.* -> ", shown=errors
     )
     assert len(browse('return texts(".ranking i")')) == 1
-    values = r"\d+ values in \d+ tensors, at \d\.\d+ bits each"
+    values = r"\d+ parameters in \d+ tensors, at \d\.\d+ bits per weight"
     assert_fits("inspect", out, printed=f"{out}: {values}", shown=values)
     assert_fits("check", out, printed=f"{out}: OK")
     assert_fits("export", container, "out.hpp", printed="Wrote out.hpp")

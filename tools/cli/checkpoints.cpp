@@ -159,7 +159,7 @@ void check_checkpoint(console& out, const CLI::App& command) {
     out.line(rw::has_errors(findings)
                  ? out.subject + ": will not load, or will give wrong results"
                  : text(out.subject, ": OK (", counted(findings.size(), "warning"),
-                        "). Its headers and config were checked; it was not loaded or run."));
+                        "). Its metadata was checked; it was not loaded or run."));
   }
   out.finish(findings, {{"model", out.subject}});
 }

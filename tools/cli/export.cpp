@@ -29,7 +29,7 @@ void print_export(console& out, const rw::export_report& report) {
     const rw::weight_report& weight = report.weights[at];
     const double error = rw::relative_error(weight.loss.value_or(conversion_loss{}));
     std::string outcome =
-        weight.left ? "none: " + weight.left->text : formatted("%.3g%%", 100 * error);
+        weight.left ? "not converted: " + weight.left->text : formatted("%.3g%%", 100 * error);
     if (weight.fallback) outcome += text(" (another type, as ", weight.fallback->text, ")");
     rows.push_back({report.symbols[at], list_text(weight.shape),
                     weight.format ? to_string(weight.format->scheme).c_str() : name_of(weight.from),
@@ -38,7 +38,7 @@ void print_export(console& out, const rw::export_report& report) {
   for (const std::string& name : report.left_out) rows.push_back({name, "", "omitted", "", ""});
   constexpr std::size_t most_rows = 12, most_layers = 6;
   out.rows(rows, most_rows);
-  table layers{{"layer of integers", "from node", "to node"}};
+  table layers{{"integer layer", "from node", "to node"}};
   for (const rw::exported_layer& layer : report.layers)
     layers.push_back({layer.symbol, layer.first_node, layer.last_node});
   if (!report.layers.empty()) out.rows(layers, most_layers);

@@ -71,7 +71,7 @@ void print_formats(console& out, const weight_list& converted) {
   }
   constexpr std::size_t most_formats = 8;
   out.rows(rows, most_formats);
-  if (!of_scales.empty()) out.line(text("Scales are not float32, because ", of_scales, "."));
+  if (!of_scales.empty()) out.line(text("Note: ", of_scales, "."));
   for (const rw::weight_report* weight : converted) {
     if (weight->same_as) {
       out.line("Stored " + *weight->same_as + " once: " + weight->name + " has the same values.");

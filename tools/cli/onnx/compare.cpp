@@ -90,13 +90,17 @@ struct compare_command {
 } // namespace
 
 void add_compare(CLI::App& program, console& out) {
-  CLI::App& command =
-      add_command(program, out, "compare", "Run two models, and show how far their outputs differ",
-                  "model.onnx half.onnx --inputs samples/ --min-cosine 0.999");
+  CLI::App& command = add_command(program, out, "compare",
+                                  "Run two models, and show their cosine, KL, top-1 or perplexity",
+                                  "model.onnx half.onnx --inputs samples/ --min-cosine 0.999");
   const auto self = std::make_shared<compare_command>();
   command.add_option("A", out.subject, "The reference")->required()->type_name("");
   command.add_option("B", self->second_file, "The model to judge")->required()->type_name("");
   self->running.add_to(command);
+  command.get_option("--inputs")
+      ->description("An ONNX model's samples (random), or a language model's token ids (its own "
+                    "text): .npz or .npy "
+                    "files, or folders of those");
   self->criteria.add_to(command);
   command.add_flag("--inside", self->options.inside,
                    "Compare the values inside too, and say where the error comes from");

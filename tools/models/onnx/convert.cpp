@@ -60,7 +60,7 @@ static convert_report run_passes(model& source, const convert_options& options, 
     }
     if (next.is_equalised && next.is_narrowed()) {
       next.report.fallback = {"equalised",
-                              "its inputs differ widely in size, so a Mul evens them out"};
+                              "its inputs differ widely in size, so they were equalised"};
     }
     report.weights.push_back(std::move(next.report));
   }

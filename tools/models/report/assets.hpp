@@ -11,7 +11,7 @@ inline constexpr const char* style = R"css(
   --lost: #47211d; } }
 body { font: 14px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper);
   max-width: 1400px; margin: 16px auto; padding: 0 24px; }
-h1 { font-size: 22px; overflow-wrap: anywhere; }
+h1 { font-size: 14px; font-weight: 400; color: var(--faint); overflow-wrap: anywhere; }
 h2, summary { font-size: 17px; font-weight: 700; margin: 16px 0 6px; }
 summary { cursor: pointer; }
 p, dt, .controls { color: var(--faint); margin: 6px 0; }
@@ -19,7 +19,7 @@ dl { display: flex; flex-wrap: wrap; gap: 12px; }
 dl div { border: 1px solid var(--line); border-radius: 6px; padding: 4px 16px 10px; }
 dd { font-size: 20px; margin: 0; }
 .scroll { overflow: auto; max-height: min(75vh, 640px); }
-body > .table .scroll { max-height: 200px; }
+body > .table .scroll { max-height: 160px; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { border-bottom: 1px solid var(--line); padding: 3px 9px; text-align: left; }
 td { white-space: nowrap; }
@@ -39,7 +39,7 @@ svg line { stroke: var(--line); }
   max-width: 1100px; overflow-wrap: anywhere; }
 .ranking i { display: inline-block; height: 11px; margin-right: 6px; background: var(--bar); }
 .ranking i.bad { background: var(--bad); }
-.verdict { font-size: 17px; color: var(--ink); }
+.verdict { font-size: 20px; font-weight: 700; color: var(--ink); }
 .magnitudes { width: 256px; height: 20px; background: linear-gradient(to right,
   var(--lost) var(--least), var(--coarse) 0 var(--first), var(--normal) 0 var(--most), var(--lost) 0); }
 .key { padding: 1px 6px; color: var(--ink); }

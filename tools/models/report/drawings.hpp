@@ -106,16 +106,18 @@ inline std::string weights_that_stand_out(std::map<std::string, std::vector<erro
   for (const auto& [name, points] : schemes) all.insert(all.end(), points.begin(), points.end());
   if (all.empty()) return "";
   sort_by_falling_error(all);
+  constexpr double harmless = 0.01;
+  const double least = std::max(all[all.size() / 2].error, harmless);
   for (auto& [name, points] : schemes) {
     sort_by_falling_error(points);
     const double typical = points[points.size() / 2].error;
     for (error_point& point : points) {
-      if (point.error <= telling_ratio * typical || point.error < all[all.size() / 2].error) break;
-      point.label += text(", against ", percent(typical));
+      if (point.error <= telling_ratio * typical || point.error < least) break;
+      point.label += text(", whose type has a median of ", percent(typical));
       worse.push_back(std::move(point));
     }
   }
-  if (worse.empty()) return paragraph("No weight loses much more than the others of its type.");
+  if (worse.empty()) return paragraph("No weight stands out by its error.");
   const std::string words =
       text("The relative RMS error is well above the median for its type in ",
            counted(worse.size(), "tensor"), ". Try ", control::keep, " on the worst first.");

@@ -130,7 +130,7 @@ inline std::string types_section(const std::map<std::string, type_summary>& tota
   for (const auto& [name, total] : totals) {
     types.add({word(name), count(total.tensors), count(total.elements), bytes(total.bytes)});
   }
-  return heading("Stored types") + types.markup();
+  return heading("Stored types") + "<div>" + types.markup() + "</div>"; // which is never cut short
 }
 
 } // namespace fewbits::rewriter::detail::html

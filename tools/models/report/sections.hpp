@@ -38,6 +38,15 @@ inline std::string format_text(const weight_report& weight, const scheme& to) {
   return describe_format(weight) + (weight.fallback ? ", because " + weight.fallback->text : "");
 }
 
+inline std::string formats_paragraph(const std::vector<const weight_report*>& converted) {
+  std::map<std::string, std::uint64_t> counts;
+  for (const weight_report* weight : converted) {
+    if (weight->format) ++counts[describe(weight->format->scheme)];
+  }
+  const auto words_for = [](const auto& entry) { return text(entry.second, " in ", entry.first); };
+  return counts.empty() ? "" : paragraph(text("Tensors: ", with_commas(counts, words_for), "."));
+}
+
 inline std::string weights_section(const std::vector<weight_report>& weights, const scheme& to) {
   const auto scheme_of = [&to](const weight_report& weight) {
     return weight.format ? weight.format->scheme : to;
@@ -78,7 +87,8 @@ inline std::string weights_section(const std::vector<weight_report>& weights, co
                     : text("<div style='", range_style(to.element), "'><p>Magnitudes",
                            has_scales ? ", divided by their scales," : "", " against the range of ",
                            name_of(to), ": ", range_key(), "</p>");
-  return (have_telling_errors(converted_among(weights)) ? weights_that_stand_out(std::move(errors))
+  return formats_paragraph(converted_among(weights)) +
+         (have_telling_errors(converted_among(weights)) ? weights_that_stand_out(std::move(errors))
                                                         : "") +
          folded("Tensors, the worst first", start + rows.markup() + "</div>");
 }
@@ -122,7 +132,7 @@ void add_conversion(report_page& page, const convert_report& report,
     const auto is_converted = [](const auto& part) { return !part.left; };
     return text(std::count_if(parts.begin(), parts.end(), is_converted), " of ", parts.size());
   };
-  add_verdict(page, describe(report.weights));
+  if (page.verdict.empty()) add_verdict(page, describe(report.weights));
   page.figures += html::figure("Tensors converted", converted(report.weights));
   page.sections += html::weights_section(report.weights, options.to);
   if (!report.nodes.empty()) {

@@ -69,8 +69,8 @@ std::string describe(const std::map<std::string, type_summary>& types,
               elements < 1e6   ? formatted("%.0f", elements)
               : elements < 1e9 ? formatted("%.4g million", elements / 1e6)
                                : formatted("%.4g billion", elements / 1e9),
-              " values in ", counted(tensors, "tensor"),
-              formatted(", at %.3g bits each.", 8 * bytes / elements));
+              " parameters in ", counted(tensors, "tensor"),
+              formatted(", at %.3g bits per weight.", 8 * bytes / elements));
 }
 
 } // namespace fewbits::rewriter

@@ -84,7 +84,7 @@ inline document read_document(const input_file& file) {
   if (file.size() > largest_document) {
     fail("limit", "a JSON file may have at most 100 MB", "Check that this is the right file.");
   }
-  constexpr const char* advice = "Mend it and save it as UTF-8, or download it again.";
+  constexpr const char* advice = "Fix it and save it as UTF-8, or download it again.";
   try {
     document read = document::parse(as_strict_json(file.read(0, file.size())));
     if (!read.is_object()) fail("json", "the file holds no JSON object", advice);

@@ -150,7 +150,7 @@ private:
 /// The error that an option's glob matches no name. Throw it before anything is written.
 inline finding unmatched_glob(control option, const std::string& glob, const char* things) {
   return {severity::error, "unmatched", text(option, " ", quote(glob), " matches no ", things),
-          "It must match a whole name; put * around a part of one. Mend it, or leave it out."};
+          "It must match a whole name; put * around a part of one. Fix it, or leave it out."};
 }
 
 /// That error for each of the globs that has matched no name that was noted. A lone "*" names

@@ -154,7 +154,7 @@ private:
     std::string how = own.mismatch.empty() ? own.fault : "has another shape";
     if (how.empty()) {
       how = own.share_used != 0
-                ? formatted("uses %.3g%% of what is allowed", 100 * own.share_used)
+                ? formatted("uses %.3g%% of the error that is allowed", 100 * own.share_used)
                 : formatted("has a relative RMS error of %.3g", own.relative_error());
     }
     return text(start, ", where ", quote(own.name), " ", how, ".",
