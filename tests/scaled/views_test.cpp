@@ -186,6 +186,15 @@ TEST_CASE("a layout changes neither what encode gives nor what repack keeps") {
   CHECK(encoded_count > 200);
 }
 
+TEST_CASE("repack narrows more double scales than a buffer holds") {
+  dice roll(5);
+  const scheme held = scheme::int8().per_block(1).with_scales(dtype::float64);
+  const random_view from(roll, held, 1, 5000);
+  encoded to(held.with_scales(dtype::float32), 1, 5000);
+  REQUIRE(repack(from.view, to.view));
+  CHECK(decoded(to.view) == decoded(from.view));
+}
+
 TEST_CASE("repack refuses what would change a value") {
   encoded from(scheme::int4().per_block(32), 2, 64);
   for (const scheme& held :

@@ -55,8 +55,9 @@ template <class Void>
     copy(from.elements, {row, column, elements.count}, to.elements, elements, element_bits(held));
     if (!held.has_scales() || (r != 0 && elements.row % held.block_rows != 0)) return;
     // Groups of one size go together, and those that were cut up one by one.
-    const std::size_t count = from.held.block == held.block ? groups.count : 1;
-    for (std::size_t g = 0; g != groups.count; g += count) {
+    const std::size_t most = from.held.block == held.block ? span_size(from.held) : 1;
+    for (std::size_t g = 0, count = 0; g != groups.count; g += count) {
+      count = smaller(most, groups.count - g);
       const items source{row / from.held.block_rows, (column + g * held.block) / from.held.block,
                          count};
       const items place{groups.row, groups.column + g, count};
