@@ -114,9 +114,10 @@ def test_under_sanitizers(tmp_path):
         suites = [ROOT / "tests" / name for name in EVERY if name.startswith(folder)]
         tests.insert(0, tmp_path / f"{folder}.cpp")
         tests[0].write_text("".join(f'#include "{path}"\n' for path in suites))
-    flags = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    flags = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     flags += ["-fno-sanitize-address-use-after-scope", "-DFEWBITS_TEST_FEW_KINDS"]
-    assert "portable" not in kernels_skipped(build_with_clang(tmp_path, tests, *flags))
+    program = build_with_clang(tmp_path, tests, *flags)
+    assert "portable" not in kernels_skipped(program, "~[slow]")  # The label `long` has those.
 
 
 def test_clang_has_no_warning_about_the_rewriter():
