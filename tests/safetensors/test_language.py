@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checkpoints import DIGITS, convert, dequantize, load, normal, relative_error
+from checkpoints import DIGITS, convert, dequantize, load, normal, relative_error, save_file
 from command import codes, fewbits, report
 from language_models import divergence, forward, logits_of, save_language_model, uneven_model
 
@@ -87,6 +87,26 @@ def test_the_criteria_give_a_verdict():
         assert "Failed" in Path("page.html").read_text()
     for words in (["in", "out.gguf", "--atol=1"], ["in", DIGITS], ["in", "in", "--min-top1=90"]):
         assert codes(report("compare", *words, status=2)) == ["usage"]
+
+
+def test_an_adapter_is_never_dropped_unseen():
+    save_language_model(*uneven_model())
+    convert("in", "base", "--to=int8")
+    Path("in/adapter_config.json").write_text("{}")
+    save_file({"lora_A.weight": normal(2, 8)}, "in/adapter_model.safetensors")
+    for words in (
+        "convert in out.gguf --to=q8_0",
+        "convert in out.gguf --to=q4_0 --calibrate",
+        "export in out.hpp",
+        "compare in base",
+        "compare base in",
+    ):
+        assert codes(report(*words.split(), status=1)) == ["adapter"]
+    assert not list(Path().glob("out.*"))
+    convert("in", "out", "--to=int8")
+    done = fewbits("compare", "in", "out", "--max-kl=0.1")
+    assert done.stdout.startswith("Passed") and "only the base models" in done.stderr
+    report("export", "in/adapter_model.safetensors", "out.hpp")
 
 
 def test_ids_as_people_save_them():

@@ -106,12 +106,11 @@ void compare_language_models(console& out, const std::string& second_file,
   const st::compare_report report = st::compare(first, second, options);
 
   const bool is_judged = options.max_kl || options.min_top1;
-  std::vector<std::string> sentences{
-      text(!is_judged                ? ""
-           : report.findings.empty() ? "Passed: "
-                                     : "Failed: ",
-           figures_in({report.kl, report.top1}), ", on ", counted(report.tokens, "token"),
-           inputs.empty() ? " that " + out.subject + " wrote." : ".")};
+  const bool has_passed = !rw::has_errors(report.findings);
+  const char* const verdict = has_passed ? "Passed: " : "Failed: ";
+  std::vector<std::string> sentences{text(
+      is_judged ? verdict : "", figures_in({report.kl, report.top1}), ", on ",
+      counted(report.tokens, "token"), inputs.empty() ? " that " + out.subject + " wrote." : ".")};
   if (std::isfinite(report.first_perplexity)) {
     sentences.push_back(formatted("Perplexity goes from %.4g", report.first_perplexity) +
                         formatted(" to %.4g.", report.second_perplexity));
@@ -119,7 +118,7 @@ void compare_language_models(console& out, const std::string& second_file,
   if (!is_judged) sentences.emplace_back("For a verdict, give --max-kl or --min-top1.");
   for (const std::string& next : sentences) {
     if (out.as_text()) out.line(next);
-    if (has_page) rw::add_verdict(html.page, next, report.findings.empty());
+    if (has_page) rw::add_verdict(html.page, next, has_passed);
   }
   if (has_page) {
     rw::add_findings(html.page, report.findings);

@@ -1,6 +1,7 @@
 // Gives a language model's tensors their names and forms in GGUF, and accounts for every one.
 #pragma once
 
+#include "../safetensors/adapter.hpp"
 #include "rope.hpp"
 #include "tokenizer.hpp"
 #include "write.hpp"
@@ -175,6 +176,7 @@ inline gguf_model model_in_folder(const contents& source, convert_report& report
     fail("data-missing", "these weights have no config.json, which a GGUF file's keys come from",
          "Put the model's config.json in the folder, with the weights that it describes.");
   }
+  require_no_adapter(source, "the GGUF file would lack it");
   const decoder_config config(source.config);
   gguf_model model;
   model.facts = {config.heads / config.key_heads};

@@ -1,6 +1,7 @@
 // Defines what <fewbits/safetensors/language.hpp> declares.
 #pragma once
 
+#include "../safetensors/adapter.hpp"
 #include "distance.hpp"
 
 #include <fewbits/safetensors/language.hpp>
@@ -38,6 +39,11 @@ compare_report compare(const checkpoint& first, const checkpoint& second,
       options.min_top1.value_or(0) > 1) {
     fail("usage", text(control::max_kl, " is from 0 up, and ", control::min_top1, " from 0 to 1"),
          "Give a fraction such as 0.9, not a percentage.");
+  }
+  const bool are_adapted = has_adapter(first.contents()) && has_adapter(second.contents());
+  if (!are_adapted) {
+    for (const checkpoint* model : {&first, &second})
+      require_no_adapter(model->contents(), "it would be run without that");
   }
   const decoder one = decoder_of(first.contents()), other = decoder_of(second.contents());
   const std::string first_file = first.contents().origin.path.string();
@@ -85,6 +91,10 @@ compare_report compare(const checkpoint& first, const checkpoint& second,
   compare_report report{apart.count, apart.mean_kl(), apart.top1(),
                         std::exp(apart.first_surprise / double(apart.predicted)),
                         std::exp(apart.second_surprise / double(apart.predicted))};
+  if (are_adapted) {
+    report.findings.push_back(
+        unapplied_adapter(first.contents(), severity::warning, "only the base models were run"));
+  }
   const auto miss = [&](const char* figure, double found, control criterion, double bound) {
     report.findings.push_back(
         {severity::error, "tolerance",

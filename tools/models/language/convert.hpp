@@ -1,6 +1,7 @@
 // Defines `convert`, which calibrates if it is asked to.
 #pragma once
 
+#include "../safetensors/adapter.hpp"
 #include "../weights/calibrated/findings.hpp"
 #include "budget.hpp"
 #include "importance.hpp"
@@ -95,11 +96,6 @@ inline decoder decoder_to_calibrate(const contents& model) {
   }
 }
 
-/// An adapter is copied beside its model, and a loader adds it to channels of their original size.
-inline bool has_adapter(const contents& model) {
-  return !model.gguf && is_taken(model.folder() / "adapter_config.json");
-}
-
 inline convert_report convert_by_running(const checkpoint& source, const fs::path& output,
                                          convert_options options) {
   const decoder n = decoder_to_calibrate(source.contents());
@@ -130,6 +126,7 @@ inline convert_report convert_by_running(const checkpoint& source, const fs::pat
       require_some_to_calibrate(jobs);
       const std::vector<planned_job> planned = jobs;
       complete_texts();
+      // A loader adds the adapter to channels of their original size.
       calibrator all(n, jobs, /*may_rescale=*/!has_adapter(source.contents()), team);
       all.run(texts.used, texts.held_out);
       how.calibrated = {all.calibrated.mean_kl(), all.calibrated.top1()};

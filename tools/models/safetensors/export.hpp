@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../weights/export/named_weight.hpp"
+#include "adapter.hpp"
 #include "orientation.hpp"
 
 #include <fewbits/export.hpp>
@@ -23,6 +24,7 @@ inline bool may_be_factor(const tensor& next) {
 
 inline named_weights weights_of(const contents& model) {
   throw_errors(model.faults);
+  require_no_adapter(model, "the header would lack it");
   const orientation ways(model);
   named_weights found;
   for (const tensor& next : model.tensors) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../files/model_folder.hpp"
+#include "adapter.hpp"
 #include "documents.hpp"
 #include "folder.hpp"
 
@@ -127,13 +128,10 @@ private:
 
   /// transformers applies an adapter that it finds, and fails on half of one.
   void add_adapter() {
-    const auto is_adapter = [](const fs::path& name) { return weights_name(name).is_adapter(); };
-    const bool is_whole = is_taken(root_ / folder_ / "adapter_config.json") &&
-                          std::any_of(files_.begin(), files_.end(), is_adapter);
-    if (!is_whole && why_ == purpose::copying) return;
+    if (why_ == purpose::copying && !holds_adapter(root_ / folder_)) return;
     add_named("adapter_config.json");
     for (const fs::path& name : files_) {
-      if (is_adapter(name)) found_.insert(folder_ / name);
+      if (weights_name(name).is_adapter()) found_.insert(folder_ / name);
     }
   }
 

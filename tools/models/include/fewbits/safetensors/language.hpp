@@ -31,10 +31,11 @@ struct compare_report {
   double top1 = 0; ///< The share of places at which they find the same token likeliest.
   /// On the texts. NaN if none has two tokens.
   double first_perplexity = 0, second_perplexity = 0;
-  std::vector<finding> findings{}; ///< An error for each criterion that is missed.
+  std::vector<finding> findings{}; ///< An error for each criterion that is missed, and warnings.
 };
 
-/// Throws `error` if either cannot be run, or if their vocabularies differ in size.
+/// Throws `error` if either cannot be run, if their vocabularies differ in size, or if only one has
+/// an adapter. No adapter is applied.
 compare_report compare(const checkpoint& first, const checkpoint& second,
                        const compare_options& options = {});
 
