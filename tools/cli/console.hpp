@@ -98,10 +98,6 @@ private:
 
 using namespace rewriter::wording;
 
-inline void append(std::vector<rw::finding>& findings, const std::vector<rw::finding>& more) {
-  findings.insert(findings.end(), more.begin(), more.end());
-}
-
 /// The first of `count` names, whole and with no quotation marks, as in "a and 2 more".
 std::string name_and_more(const std::string& first, std::size_t count);
 

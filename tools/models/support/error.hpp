@@ -15,10 +15,6 @@ namespace fewbits::rewriter::detail {
 
 using namespace wording;
 
-inline void append(std::vector<finding>& findings, const std::vector<finding>& more) {
-  findings.insert(findings.end(), more.begin(), more.end());
-}
-
 /// Throws the errors among `findings`, if there are any.
 inline void throw_errors(const std::vector<finding>& findings) {
   std::vector<finding> errors;

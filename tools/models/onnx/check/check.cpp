@@ -44,16 +44,16 @@ std::vector<finding> findings_for_rewriting(graph_index& index) {
 std::vector<finding> check(model subject, const check_target& target) {
   std::vector<finding> findings = subject.origin->warnings;
   detail::graph_index index(subject);
-  detail::append(findings, detail::graph_rules(index).all());
+  append(findings, detail::graph_rules(index).all());
   if (target.runtime == runtime::onnxruntime || target.runtime == runtime::onnxruntime_cuda) {
     // Loading only warns of these, but ONNX Runtime refuses them.
     for (finding& found : findings) {
       if (detail::is_listed(found.code, "data-key external-shape")) found.level = severity::error;
     }
-    detail::append(findings, detail::onnxruntime_rules(index, target).run());
+    append(findings, detail::onnxruntime_rules(index, target).run());
   }
   if (target.runtime == runtime::tensorrt) {
-    detail::append(findings, detail::tensorrt_rules(index, target.version).run());
+    append(findings, detail::tensorrt_rules(index, target.version).run());
   }
   if (!has_errors(findings)) detail::warn_of_unchecked(index, findings);
   return findings;
@@ -68,7 +68,7 @@ std::vector<finding> check(const std::filesystem::path& path, const check_target
     if (failure.findings().front().code == "usage") throw;
     more = failure.findings();
   }
-  detail::append(findings, more);
+  append(findings, more);
   return detail::in_file(std::move(findings), path);
 }
 

@@ -154,7 +154,7 @@ model editor::result() {
   }
   model copy = model_;
   warnings_ = detail::require_valid_result(copy);
-  detail::append(warnings_, lasting_warnings_);
+  append(warnings_, lasting_warnings_);
   warn_of_limits();
   return copy;
 }

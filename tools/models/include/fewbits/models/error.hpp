@@ -18,4 +18,8 @@ inline bool has_errors(const std::vector<finding>& findings) {
                      [](const finding& found) { return found.level == severity::error; });
 }
 
+inline void append(std::vector<finding>& findings, const std::vector<finding>& more) {
+  findings.insert(findings.end(), more.begin(), more.end());
+}
+
 } // namespace fewbits::rewriter
