@@ -114,6 +114,7 @@ def test_faults_raise_but_verdicts_are_returned(digits, feeds):
     [
         ({}, ValueError, "`to` is required"),
         ({"to": "fp7"}, ValueError, "fp7 is not one of"),
+        ({"to": "W4A16"}, ValueError, "W4A16 is int4"),
         ({"to": "fp8", "min_elements": -1}, ValueError, "`min_elements`"),
         ({"to": "fp8", "keep_ops": "Add"}, TypeError, "no keyword 'keep_ops'.*keep_op,"),
         ({"to": "fp8", "keep": True}, TypeError, "keep takes a value"),

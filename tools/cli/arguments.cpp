@@ -92,6 +92,10 @@ scheme parse_scheme(const std::string& option, const std::string& word) {
                                             rw::scaling_names,
                                             ", scales:TYPE, and zero_point for integers"));
   }
+  if (is_listed(CLI::detail::to_lower(word), "w4a16 w8a16 w8a8")) {
+    throw CLI::ValidationError(option, "give the weights' type: W4A16 is int4, W8A16 is int8 or "
+                                       "fp8, and W8A8 adds --activations dynamic");
+  }
   if (!rw::mix_named(word).empty()) {
     throw CLI::ValidationError(option, word + " is a mix of types, for the whole of a GGUF file");
   }
