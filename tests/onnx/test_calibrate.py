@@ -190,3 +190,10 @@ def test_a_sample_that_is_not_finite_is_named(seed, value):
 def test_a_request_that_makes_no_sense(flags):
     save_samples()
     assert codes(convert(two_layers(), *flags.split(), status=2)) == ["usage"]
+
+
+def test_the_page_is_as_private_as_the_samples():
+    save_samples()
+    Path("samples").chmod(0o700)
+    convert(two_layers(), "int4", *CALIBRATE, "--report=page.html")
+    assert Path("page.html").stat().st_mode & 0o777 == 0o600

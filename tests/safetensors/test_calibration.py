@@ -130,6 +130,16 @@ def test_a_model_is_not_rescaled_under_its_own_adapter():
     assert len(norms) > 4 and all(found[n].tobytes() == tensors[n].tobytes() for n in norms)
 
 
+def test_the_page_is_as_private_as_the_texts():
+    save_language_model(*uneven_model())
+    np.save("ids.npy", TEXTS)
+    for path in Path("in").iterdir():
+        path.chmod(0o644)
+    Path("ids.npy").chmod(0o600)
+    convert("in", "out", "--to=int4 --calibrate --inputs=ids.npy --report=page.html")
+    assert Path("page.html").stat().st_mode & 0o777 == 0o600
+
+
 def test_repeated_texts_are_not_both_used_and_held_out():
     save_language_model(*uneven_model())
     np.save("ids.npy", np.tile(TEXTS, (8, 1)))

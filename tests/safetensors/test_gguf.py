@@ -139,7 +139,8 @@ def test_a_tensor_that_blocks_would_damage_is_left(factor, why):
 def test_split_files_both_ways():
     save_gguf("whole.gguf", language_model(4), keys=lambda w: w.add_string("mine", "kept"))
     save_gguf("theirs.gguf", language_model(4), split_max_tensors=7, small_first_shard=True)
-    convert("theirs-00003-of-00004.gguf", "joined.gguf", "--to=copy")
+    done = fewbits("convert", "theirs-00003-of-00004.gguf", "joined.gguf", "--to=copy")
+    assert "accuracy" not in done.stdout
     assert_same(stored_in("joined.gguf"), stored_in("whole.gguf"))
     assert keys_in("joined.gguf") == {"general.architecture": "llama"}
 

@@ -2,6 +2,7 @@
 #include "onnx_models.hpp"
 #include "printing.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <map>
@@ -105,6 +106,7 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
   const st::checkpoint model(out.subject);
   std::vector<std::string> paths = paths_of(model);
   paths.push_back(files.output);
+  paths.insert(paths.end(), calibration.inputs.paths.begin(), calibration.inputs.paths.end());
   const std::string to = options.max_bytes != 0 ? size_text(options.max_bytes)
                          : options.mix.empty()  ? options.to.name
                                                 : options.mix;
@@ -114,7 +116,10 @@ void checkpoint_conversion::run(console& out, const CLI::App& command,
 
   json result{{"input", out.subject}, {"output", files.output}};
   if (out.as_json) result.update(json_of(report, options));
-  const std::vector<std::string> notes = describe(report.calibration, report.weights);
+  const bool has_changed = std::any_of(report.weights.begin(), report.weights.end(),
+                                       [](const rw::weight_report& next) { return !next.left; });
+  const std::vector<std::string> notes =
+      has_changed ? describe(report.calibration, report.weights) : std::vector<std::string>{};
   if (out.as_text()) {
     out.line(text(options.dry_run ? "Would write " : "Wrote ",
                   report.files.empty() ? files.output

@@ -95,9 +95,10 @@ void convert_onnx(console& out, rw::convert_options& options,
   rw::validate(options);
   rw::model model = files.load(out);
   options.work = files.save.work;
+  std::vector<std::string> paths{out.subject, files.output, files.output + ".data"};
+  paths.insert(paths.end(), calibration.inputs.paths.begin(), calibration.inputs.paths.end());
   options.find_ranges =
-      html.start(out.subject + " converted to " + options.to.name,
-                 {out.subject, files.output, files.output + ".data"}, {&model.origin});
+      html.start(out.subject + " converted to " + options.to.name, paths, {&model.origin});
   const rw::convert_report report = calibration.calibrate
                                         ? calibrated(out, model, options, calibration)
                                         : rw::convert(model, options);
